@@ -1,0 +1,49 @@
+# Every target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: build test test-wide demo lint clean
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(PIP) "pip>=25.1"
+
+# One stamp for each dependency group of pyproject.toml.
+.PRECIOUS: .venv/%.group
+.venv/%.group: pyproject.toml | $(BIN)/python
+	$(PIP) --group $*
+	@touch $@
+
+# The kernels are left to `build`, which unlike pip compiles only what changed.
+.venv/installed: .venv/build.group setup.py
+	KERNELS_BUILD_FAMILIES=none $(PIP) --no-build-isolation --no-deps --editable .
+	@touch $@
+
+build: .venv/installed
+	@echo "Compiling the kernels that changed; all of them take a few minutes"
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+test: build .venv/test.group
+	$(BIN)/python -m pytest --numprocesses=auto
+
+# Runs the AVX-512 vector width and tile shapes on a CPU that has only AVX2.
+test-wide: build .venv/test.group
+	KERNELS_BUILD_ISAS=avx512_on_avx2 $(BIN)/python setup.py --quiet build_ext --inplace
+	$(BIN)/python -m pytest --numprocesses=auto --isa avx512_on_avx2 -k avx512_on_avx2
+
+demo: build .venv/demo.group
+	$(BIN)/python examples/pool_photograph.py
+	$(BIN)/python examples/train_digits.py
+
+# mypy needs the source folders under their package's name.
+lint: .venv/build.group .venv/lint.group
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed
+	cp -r kernels build/typed/adjoint_kernels && cp -r backends pyx build/typed/adjoint_kernels
+	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p adjoint_kernels
+
+clean:
+	rm -rf build .venv/installed
+	find pyx -name "*.so" -delete

@@ -1,0 +1,57 @@
+"""The reference backend: every primitive in plain NumPy, written to be read rather than to be fast."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels.backends.reference import dense, index, window
+from adjoint_kernels.plugin import (
+    Array,
+    AxisReduce,
+    BagReduce,
+    BagScatter,
+    Gather,
+    Indirect,
+    Matmul,
+    Plan,
+    Scatter,
+    Task,
+    WindowReduce,
+    check_indices,
+)
+
+# Each returns the values, or for max, min and replace the values and the positions.
+_FUNCTIONS: dict[type, Callable[..., Any]] = {
+    WindowReduce: window.window_reduce,
+    Gather: index.gather,
+    Scatter: index.scatter,
+    BagReduce: index.bag_reduce,
+    BagScatter: index.bag_scatter,
+    Matmul: dense.matmul,
+    AxisReduce: dense.axis_reduce,
+}
+
+
+class ReferenceBackend:
+    name, device = "reference", "cpu"
+
+    def plan(self, task: Task) -> Plan:
+        primitive, count = task.primitive, len(task.operands)
+
+        def run(*arrays: Array) -> None:
+            if isinstance(primitive, Indirect):
+                check_indices(primitive, arrays)
+            with np.errstate(all="ignore"):
+                found = _FUNCTIONS[type(primitive)](primitive, *arrays[:count])
+                found = found if isinstance(found, tuple) else (found,)
+                if getattr(primitive, "returns", "values") == "positions":
+                    found = found[1:]
+                for result, values in zip(arrays[count:], found, strict=False):
+                    result[...] = values
+
+        return Plan(dense.slicing(primitive) if isinstance(primitive, Matmul) else "plain NumPy", run)
+
+
+def load() -> ReferenceBackend:
+    return ReferenceBackend()

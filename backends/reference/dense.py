@@ -1,0 +1,30 @@
+"""Matrix products and axis sums."""
+
+import math
+
+import numpy as np
+
+from adjoint_kernels.backends.reference.reducers import widened
+from adjoint_kernels.plugin import PANEL, Array, AxisReduce, Matmul
+
+
+def slicing(product: Matmul) -> str:
+    return f"plain NumPy, {max(-(-product.k // product.k_slice), 1)} slices of {product.k_slice} along k"
+
+
+def matmul(product: Matmul, x: Array, weights: Array, bias: Array = 0.0) -> Array:
+    if product.packed:
+        weights = weights.transpose(0, 2, 1).reshape(len(weights) * PANEL, product.k)[: product.n]
+    x, weights = np.ascontiguousarray(x, np.float64), np.ascontiguousarray(weights, np.float64)
+    total = np.zeros((*product.rows, product.n)) + widened(bias, product.dtype)
+    for start in range(0, product.k, product.k_slice):
+        piece = slice(start, start + product.k_slice)
+        total += np.vecdot(x[..., None, piece], weights[:, piece])  # one dot each, so no row depends on its batch
+    return np.clip(total, *product.clamp)
+
+
+def axis_reduce(reduction: AxisReduce, x: Array) -> Array:
+    x = widened(x, reduction.dtype)
+    total = x.sum(reduction.axes, x.dtype, keepdims=reduction.keepdims)
+    count = math.prod(x.shape[axis] for axis in reduction.axes)
+    return total / np.float64(count) if reduction.reducer == "mean" else total

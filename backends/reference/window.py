@@ -1,0 +1,67 @@
+"""Windows, one axis at a time and one tap at a time. Going from the last axis keeps the taps in row-major order."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, widened
+from adjoint_kernels.plugin import Array, WindowAxis, WindowReduce, dtypes
+
+
+def window_reduce(window: WindowReduce, x: Array) -> Array | tuple[Array, Array]:
+    x = widened(x, window.dtype)
+    if window.reducer.endswith(("max", "min")):
+        return _select(window, x)
+    reducer, present = window.reducer.removeprefix("nan"), np.ones(x.shape, np.int64)
+    if reducer != window.reducer:
+        x, present = np.where(x == x, x, 0), (x == x).astype(np.int64)
+    total = _fold(window.axes, "sum" if reducer == "mean" else reducer, x)
+    if reducer != "mean":
+        return total if window.init is None else UFUNCS[reducer](np.asarray(window.init, x.dtype), total)
+    if window.counted is None:
+        return total / _fold(window.axes, "sum", present)
+    return total / functools.reduce(np.multiply.outer, [axis.spans().counts for axis in window.counted], np.float64(1))
+
+
+def _taps(axis: WindowAxis, place: int) -> Iterator[tuple[tuple[slice | Array, ...], tuple[slice | Array, ...]]]:
+    """For each tap in turn, a subscript of the outputs that have it and one of the inputs that they read."""
+    first, counts, step = axis.spans()
+    before = (slice(None),) * place
+    for tap in range(counts.max(initial=0)):
+        (outputs,) = np.nonzero(counts > tap)
+        yield (*before, outputs), (*before, first[outputs] + tap * step)
+
+
+def _resized(x: Array, place: int, size: int, fill: dtypes.Scalar) -> Array:
+    return np.full((*x.shape[:place], size, *x.shape[place + 1 :]), fill, x.dtype)
+
+
+def _fold(axes: Sequence[WindowAxis], reducer: str, x: Array) -> Array:
+    for place, axis in reversed(list(enumerate(axes))):
+        total = _resized(x, place, axis.outputs, dtypes.identity(reducer, x.dtype))
+        for outputs, inputs in _taps(axis, place):
+            total[outputs] = UFUNCS[reducer](total[outputs], x[inputs])
+        x = total
+    return x
+
+
+def _select(window: WindowReduce, x: Array) -> tuple[Array, Array]:
+    skips_nan, empty = window.reducer.startswith("nan"), dtypes.identity(window.reducer, window.dtype)
+    plane = [n if place in window.indexed else 1 for place, n in enumerate(x.shape)]
+    positions = np.broadcast_to(np.arange(math.prod(plane)).reshape(plane), x.shape)
+    if skips_nan:
+        positions = np.where(x == x, positions, -1)
+    for place, axis in reversed(list(enumerate(window.axes))):
+        best, where = _resized(x, place, axis.outputs, empty), _resized(positions, place, axis.outputs, -1)
+        for outputs, inputs in _taps(axis, place):
+            wins = (positions[inputs] >= 0) & ((where[outputs] < 0) | beats(window.reducer, x[inputs], best[outputs]))
+            best[outputs] = np.where(wins, x[inputs], best[outputs])
+            where[outputs] = np.where(wins, positions[inputs], where[outputs])
+        x, positions = best, where
+    if window.init is None or (skips_nan and window.init != window.init):
+        return x, positions
+    init = np.asarray(window.init, x.dtype)
+    wins = (positions >= 0) & beats(window.reducer, x, init)
+    return np.where(wins, x, init), np.where(wins, positions, -1)

@@ -1,0 +1,40 @@
+"""The default thread count, from the environment and the machine."""
+
+import contextlib
+import math
+import os
+
+from adjoint_kernels.pyx import runtime
+
+MOST_THREADS = 1024  # OpenMP ends the process if it cannot start a thread
+
+
+def configure() -> None:
+    """Take the default from the environment, unless a count has been set."""
+    if not runtime.threads():
+        runtime.set_threads(min(_from_environment() or usable_cores(), MOST_THREADS))
+
+
+def _from_environment() -> int:
+    if text := os.environ.get("KERNELS_NUM_THREADS", "").strip():
+        if not text.isdecimal() or int(text) < 1:
+            raise ValueError(f"KERNELS_NUM_THREADS must be a positive integer, not {text!r}")
+        return int(text)
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else 0
+
+
+def _read(path: str) -> str:
+    with open(path) as file:
+        return file.read()
+
+
+def usable_cores(cgroups: str = "/sys/fs/cgroup") -> int:
+    """The cores that this process may run on, or its container's quota if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
+        with contextlib.suppress(OSError):
+            quota, period = " ".join(_read(f"{cgroups}/{name}") for name in files).split()
+            if quota.isdecimal():
+                return min(cores, math.ceil(int(quota) / int(period)))
+    return cores

@@ -1,0 +1,43 @@
+"""Fast windowed reductions, pooling, indirect reads and writes, and dense layers, each with exact gradients."""
+
+from adjoint_kernels.explanation import explain
+from adjoint_kernels.gradients import jvp, vjp
+from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401  (importing a rule registers it)
+from adjoint_kernels.ops.folds import Reducer
+from adjoint_kernels.ops.pooling import (
+    adaptive_avg_pool,
+    adaptive_max_pool,
+    adaptive_max_pool_with_indices,
+    avg_pool,
+    max_pool,
+    max_pool_backward,
+    max_pool_with_indices,
+    max_unpool,
+)
+from adjoint_kernels.ops.windows import reduce_window, reduce_window_transpose
+from adjoint_kernels.protocol import BackendError
+from adjoint_kernels.registry import available_backends, use_backend
+from adjoint_kernels.threads import get_num_threads, set_num_threads
+from adjoint_kernels.version import __version__ as __version__
+
+__all__ = [
+    "BackendError",
+    "Reducer",
+    "adaptive_avg_pool",
+    "adaptive_max_pool",
+    "adaptive_max_pool_with_indices",
+    "available_backends",
+    "avg_pool",
+    "explain",
+    "get_num_threads",
+    "jvp",
+    "max_pool",
+    "max_pool_backward",
+    "max_pool_with_indices",
+    "max_unpool",
+    "reduce_window",
+    "reduce_window_transpose",
+    "set_num_threads",
+    "use_backend",
+    "vjp",
+]

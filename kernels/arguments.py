@@ -1,0 +1,198 @@
+"""Turn what users pass into clean values, or raise an error that names the argument."""
+
+import importlib
+import math
+import operator
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.dtypes import DType, Scalar
+from adjoint_kernels.geometry import Array, Shape
+from adjoint_kernels.kinds import NUMPY, kind_of
+
+PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+LARGEST = 2**63 - 1
+_KIND_NAMES = {"b": "bool", "u": "integer", "i": "integer", "f": "floating", "c": "complex"}
+
+
+class Operand(NamedTuple):
+    """An array argument. Data has a gradient, an index has none, and a constant has None in its place."""
+
+    name: str
+    array: Array
+    shape: Shape
+    dtype: DType
+    role: Literal["data", "index", "constant"] = "data"
+    literal: bool = False
+    """Made here from Python numbers, so it may move to wherever the other operands live."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = None) -> Operand:
+    """An array whose dtype is of one of `kinds`. A Python scalar takes the dtype `weak` if it casts to it."""
+    kind, literal = kind_of(value), isinstance(value, int | float | complex | list | tuple | range | np.generic)
+    if kind is NUMPY and type(value) is not np.ndarray:
+        value = _to_numpy(name, value, weak)
+    shape, dtype = kind.spec(value)
+    _check_kind(f"{name} has dtype", dtype, kinds)
+    return Operand(name, value, shape, dtype, literal=literal)
+
+
+def index_operand(name: str, value: Any) -> Operand:
+    """An array of integers. An empty list is one."""
+    index = operand(name, value, "ui" if not isinstance(value, list | tuple | range) else "buifc")
+    if index.literal and 0 in index.shape:
+        index = index._replace(array=np.empty(index.shape, np.int64), dtype=dtypes.INT64)
+    _check_kind(f"{name} has dtype", index.dtype, "ui")
+    return index._replace(role="index")
+
+
+def _to_numpy(name: str, value: Any, weak: DType | None) -> Array:
+    masked = sys.modules.get("numpy.ma")  # nobody holds a masked array without having imported it
+    parts = value if isinstance(value, list | tuple) else [value]
+    if masked and any(issubclass(cls, masked.MaskedArray) for cls in set(map(type, parts))):
+        raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)")
+    if weak is not None and _is_weakly(value, weak):
+        try:
+            with np.errstate(over="ignore"):
+                return np.asarray(float(value) if dtypes.is_float(weak) else value, weak)
+        except OverflowError:
+            raise ValueError(f"{name} is {value}, which does not fit in {weak}") from None
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+
+
+def _is_weakly(value: object, dtype: DType) -> bool:
+    return dtypes.kind(dtype) in {bool: "buifc", int: "uifc", float: "fc", complex: "c"}.get(type(value), "")
+
+
+def _check_kind(subject: str, dtype: DType, kinds: str) -> None:
+    if dtypes.kind(dtype) not in kinds:
+        *others, last = dict.fromkeys(_KIND_NAMES[kind] for kind in kinds)
+        wanted = f"{', '.join(others)} or {last}" if others else last
+        raise TypeError(f"{subject} {dtype}, but must be {wanted}" + " (64 bits at most)" * (dtype.char in "gG"))
+
+
+def check_cast(name: str, source: DType, target: DType) -> None:
+    if not dtypes.casts(source, target):
+        raise TypeError(f"{name} has dtype {source}, which does not cast same_kind to {target}")
+
+
+def scalar(name: str, value: Any, dtype: DType) -> Scalar:
+    """One number, cast `same_kind` to `dtype`."""
+    given = operand(name, value, "buifc", weak=dtype)
+    if given.shape:
+        raise ValueError(f"{name} must be one number, not an array of shape {given.shape}")
+    check_cast(name, given.dtype, dtype)
+    with np.errstate(over="ignore"):
+        number: Scalar = np.asarray(given.array.item(), given.dtype).astype(dtype).item()
+    return number
+
+
+def dtype_argument(value: Any, kinds: str = "buif", name: str = "dtype") -> DType:
+    """Any spelling of a dtype, in native byte order."""
+    if isinstance(value, str) and len(value) > 3:  # in codes such as "F" and "<U3", letter case has a meaning
+        value = value.lower()
+        if value == "bfloat16":
+            try:
+                importlib.import_module("ml_dtypes")
+            except ImportError:
+                raise TypeError(f"{name} is bfloat16, which needs the ml_dtypes package") from None
+    try:
+        dtype: DType = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        raise TypeError(f"{name} must be a NumPy dtype, not {value!r}") from None
+    _check_kind(f"{name} is", dtype, kinds)
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def accumulated_dtype(reducer: str, source: DType, wanted: Any = None, name: str = "x") -> DType:
+    """The dtype of a sum, prod, mean or logsumexp of the operand `name`, given the caller's `dtype=`."""
+    divides = reducer in ("mean", "logsumexp")
+    if wanted is None:
+        return dtypes.for_mean(source) if divides else dtypes.for_sum(source)
+    result = dtype_argument(wanted, ("f" if divides else "uif") + "c" * (reducer in ("sum", "mean")))
+    if dtypes.kind(source) in "fc":  # integers wrap into any width, as in np.sum
+        check_cast(name, source, result)
+    return result
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def integer(name: str, value: Any, least: int = -LARGEST) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if abs(number) > LARGEST:
+        raise ValueError(f"{name} is {number}, which overflows 64 bits")
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return int(number)
+
+
+def entries(name: str, value: Any, count: int) -> tuple[Any, ...]:
+    """One value for all `count` axes, or one for each."""
+    if not is_sequence(value):
+        return (value,) * count
+    if len(value) != count:
+        raise ValueError(f"{name} has {len(value)} entries, but needs one for each of {count} axes: got {value!r}")
+    return tuple(value)
+
+
+def per_axis(name: str, value: Any, count: int, least: int = 1) -> Shape:
+    if not is_sequence(value):
+        return (integer(name, value, least),) * count
+    return tuple(integer(name, entry, least) for entry in entries(name, value, count))
+
+
+def shape_argument(name: str, value: Any) -> Shape:
+    return per_axis(name, value, len(value) if is_sequence(value) else 1, least=0)
+
+
+def one_axis(value: Any, rank: int, name: str = "axis") -> int:
+    axis = integer(name, value)
+    if not -rank <= axis < rank:
+        raise np.exceptions.AxisError(f"{name} {axis} is out of range for an array of rank {rank}")
+    return axis % rank
+
+
+def axes_argument(value: Any, rank: int, name: str = "axis") -> Shape:
+    """Distinct axes, in the order given. None is all of them."""
+    if value is None:
+        return tuple(range(rank))
+    axes = tuple(one_axis(entry, rank, name) for entry in (value if is_sequence(value) else [value]))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{name} names an axis twice: {value!r}")
+    return axes
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> Any:
+    """One of `options`, in any letter case."""
+    if not isinstance(value, str) or value.lower() not in options:
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value.lower()
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.integer | np.bool) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def check_size(name: str, shape: Shape, dtype: DType) -> None:
+    if math.prod(n for n in shape if n) * dtype.itemsize > LARGEST:
+        raise ValueError(f"{name} would have shape {shape}, whose size in bytes overflows 64 bits")

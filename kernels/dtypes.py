@@ -1,0 +1,63 @@
+"""Which dtypes exist here, and how they widen, promote and cast."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+Scalar: TypeAlias = bool | int | float | complex
+
+BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int64", "uint64", "float32", "float64"))
+_KINDS = "buifc"  # a value casts `same_kind` to its own kind and to those after it
+
+
+def kind(dtype: DType) -> str:
+    """NumPy's one-letter kind, with bfloat16 as "f", and "?" for a dtype that no op takes."""
+    if dtype.type.__name__ == "bfloat16":
+        return "f"
+    return dtype.kind if dtype.char in "?bBhHiIlLqQnNefdFD" and dtype.isbuiltin != 2 else "?"
+
+
+def is_float(dtype: DType) -> bool:
+    return kind(dtype) == "f"
+
+
+def casts(source: DType, target: DType) -> bool:
+    """Whether the cast is `same_kind`."""
+    return _KINDS.index(kind(source)) <= _KINDS.index(kind(target))
+
+
+def for_sum(dtype: DType) -> DType:
+    """The dtype of a sum or a product of such values."""
+    return {"b": INT64, "i": INT64, "u": UINT64}.get(kind(dtype), dtype)
+
+
+def for_mean(dtype: DType) -> DType:
+    """The dtype of a mean or a logsumexp of such values."""
+    return dtype if kind(dtype) in "fc" else FLOAT64
+
+
+def working(dtype: DType) -> DType:
+    """The dtype to compute in: float32 for the half types, which round only once, at the end."""
+    return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
+
+
+def real(dtype: DType) -> DType:
+    """The dtype of each half of a complex number; any other dtype as it is."""
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
+def promote(*dtypes: DType) -> DType:
+    """NumPy's promotion, with bfloat16 meeting any other type as float32."""
+    if len(set(dtypes)) == 1:
+        return dtypes[0]
+    return np.result_type(*(FLOAT32 if dtype.type.__name__ == "bfloat16" else dtype for dtype in dtypes))
+
+
+def identity(reducer: str, dtype: DType) -> Scalar:
+    """What `reducer` gives for no terms."""
+    if reducer in ("max", "min") and not is_float(dtype):
+        lowest, highest = (False, True) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return lowest if reducer == "max" else highest
+    known = {"sum": 0, "nansum": 0, "replace": 0, "prod": 1, "max": -np.inf, "logsumexp": -np.inf, "min": np.inf}
+    return known.get(reducer, np.nan)

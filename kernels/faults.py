@@ -1,0 +1,53 @@
+"""The errors for bad index values, which only a running kernel can find. Every backend raises these."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from adjoint_kernels.geometry import Array, Mode
+from adjoint_kernels.primitives import BagReduce, BagScatter, Indirect, Scatter
+
+
+def check_indices(primitive: Indirect, operands: Sequence[Array]) -> None:
+    """Raise for the first bad index or offset among the primitive's operands, if there is one."""
+    if isinstance(primitive, BagReduce | BagScatter):
+        if primitive.bags.offsets_dtype is not None:
+            _check_offsets(operands[2], operands[1].size)
+        _check_range("index", operands[1], primitive.bags.size, primitive.bags.mode)
+        return
+    lookup = primitive.lookup
+    first = 0 if isinstance(primitive, Scatter) and primitive.fill is not None else 1
+    for part, limit in enumerate(lookup.limits):
+        name = "indices" if lookup.mode == "skip" else "index" if len(lookup.limits) == 1 else f"index[{part}]"
+        _check_range(name, operands[first + part], limit, lookup.mode)
+
+
+def _check_range(name: str, index: Array, limit: int, mode: Mode) -> None:
+    if mode == "drop" or (mode in ("wrap", "clip") and limit > 0):
+        return
+    bad = (index < (-1 if mode == "skip" else 0)) | (index >= limit)
+    if not bad.any():
+        return
+    position = tuple(map(int, np.unravel_index(int(bad.argmax()), index.shape)))
+    value = int(index[position])
+    place = f"{name}[{', '.join(map(str, position))}]" if position else name
+    message = f"{place} is {value}, outside the valid range [0, {limit})"
+    if mode == "skip":
+        message += "; -1, which marks an empty window, is also allowed"
+    elif value < 0 < limit:
+        message += '; pass mode="wrap" to count from the end, or mode="drop" to skip it'
+    raise IndexError(message)
+
+
+def _check_offsets(offsets: Array, length: int) -> None:
+    if offsets.size == 0:
+        return
+    bad = offsets > length
+    bad[0] = offsets[0] != 0
+    bad[1:] |= offsets[1:] < offsets[:-1]
+    if bad.any():
+        position = int(bad.argmax())
+        raise ValueError(
+            f"offsets[{position}] is {int(offsets[position])}; offsets must start at 0, never decrease, "
+            f"and be at most len(index), which is {length}"
+        )

@@ -1,0 +1,203 @@
+"""Frozen descriptions of arrays, windows and lookups. They hold valid values only and never raise."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from adjoint_kernels.dtypes import DType
+
+Array: TypeAlias = Any  # NumPy's, CuPy's or another library's
+Shape: TypeAlias = tuple[int, ...]
+Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+
+
+class Spec(NamedTuple):
+    """An array's shape and dtype."""
+
+    shape: Shape
+    dtype: DType
+
+
+class Layout(NamedTuple):
+    """An array's shape, dtype and strides. Strides count elements, and may be zero or negative."""
+
+    shape: Shape
+    dtype: DType
+    strides: Shape
+
+    @staticmethod
+    def dense(spec: Spec, order: Sequence[int] | None = None) -> "Layout":
+        """No gaps, with the axes nested in `order`, outermost first. The default is C order."""
+        strides, step = [0] * len(spec.shape), 1
+        for axis in reversed(range(len(spec.shape)) if order is None else order):
+            strides[axis] = step
+            step *= max(spec.shape[axis], 1)
+        return Layout(*spec, tuple(strides))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def order(self) -> Shape:
+        """The axes from outermost in memory to innermost. Those whose stride tells nothing keep their place."""
+        telling = [axis for axis, n in enumerate(self.shape) if n > 1 and self.strides[axis]]
+        by_stride = iter(sorted(telling, key=lambda axis: -abs(self.strides[axis])))
+        return tuple(next(by_stride) if axis in telling else axis for axis in range(len(self.shape)))
+
+    def is_dense(self, order: Sequence[int] | None = None) -> bool:
+        """Whether it addresses the same elements as `Layout.dense(..., order)`."""
+        wanted = Layout.dense(Spec(self.shape, self.dtype), order).strides
+        return self.size == 0 or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True))
+
+
+class Spans(NamedTuple):
+    """Output `o` of an axis reads inputs `first[o] + j * step`, for `j` below `counts[o]`."""
+
+    first: Integers
+    counts: Integers
+    step: int
+
+
+class Sliding(NamedTuple):
+    """A window that slides along one axis.
+
+    Tap `j` of output `o` lies at `p = o * stride - low + j * dilation`. It reads input
+    `p / base_dilation` if that is a whole number in `[0, size)`, and otherwise contributes nothing.
+    """
+
+    size: int
+    outputs: int
+    window: int = 1
+    stride: int = 1
+    low: int = 0
+    base_dilation: int = 1
+    dilation: int = 1
+
+    @property
+    def untouched(self) -> bool:
+        """Whether each output is just the input at the same place."""
+        return self == (self.size, self.size, 1, 1, 0, 1, 1)
+
+    def transposed(self) -> "Sliding":
+        """The axis on which each input reads the outputs that read it."""
+        low = (self.window - 1) * self.dilation - self.low
+        return Sliding(self.outputs, self.size, self.window, self.base_dilation, low, self.stride, self.dilation)
+
+    def spans(self) -> Spans:
+        common = math.gcd(self.base_dilation, self.dilation)
+        period, step = self.base_dilation // common, self.dilation // common  # every `period`th tap is no hole
+        exact = object if period >= 2**31 else np.int64
+        start = np.arange(self.outputs).astype(exact) * self.stride - self.low
+        lowest = np.maximum(-(start // self.dilation), 0)
+        highest = np.minimum(((self.size - 1) * self.base_dilation - start) // self.dilation, self.window - 1)
+        lowest += (-(start // common) % period * pow(step, -1, period) - lowest) % period
+        counts = np.where(start % common == 0, np.maximum((highest - lowest) // period + 1, 0), 0)
+        first = np.where(counts > 0, (start + lowest * self.dilation) // self.base_dilation, 0)
+        return Spans(first.astype(np.int64), counts.astype(np.int64), step)
+
+
+class Bins(NamedTuple):
+    """An adaptive pool's axis: output `o` reads `floor(o * size / outputs)` up to `ceil((o + 1) * size / outputs)`."""
+
+    size: int
+    outputs: int
+
+    @property
+    def untouched(self) -> bool:
+        return self.size == self.outputs
+
+    def transposed(self) -> "Bins":
+        return Bins(self.outputs, self.size)
+
+    def spans(self) -> Spans:
+        edges, divisor = np.arange(self.outputs + 1) * self.size, max(self.outputs, 1)
+        first = edges[:-1] // divisor
+        return Spans(first, -(-edges[1:] // divisor) - first, 1)
+
+
+WindowAxis: TypeAlias = Sliding | Bins
+
+# What becomes of an index outside [0, size). "skip" drops -1 and raises for the rest.
+Mode: TypeAlias = Literal["raise", "wrap", "clip", "drop", "skip"]
+
+
+class Rows(NamedTuple):
+    """A lookup of whole slices: `table[..., index_0[i], index_1[i], ..., :]`.
+
+    There is one index array for each of the consecutive `axes`, and all have `index_shape`.
+    The mode applies to each on its own; an element is dropped if any of its indices is.
+    """
+
+    table: Shape
+    axes: Shape
+    index_shape: Shape
+    index_dtypes: tuple[DType, ...]
+    mode: Mode
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of what is looked up."""
+        return (*self.table[: self.axes[0]], *self.index_shape, *self.table[self.axes[-1] + 1 :])
+
+    @property
+    def indices(self) -> tuple[Spec, ...]:
+        return tuple(Spec(self.index_shape, dtype) for dtype in self.index_dtypes)
+
+    @property
+    def limits(self) -> Shape:
+        """The size that each index array must stay below."""
+        return tuple(self.table[axis] for axis in self.axes)
+
+    def on_pairs(self) -> "Rows":
+        return self._replace(table=(*self.table, 2))
+
+
+class Along(NamedTuple):
+    """A lookup of single elements, as in `np.take_along_axis`.
+
+    The one index array has `shape`, which differs from the table's only on `axes` (ascending).
+    It holds row-major positions within those axes; on the others, each element keeps its place.
+    """
+
+    table: Shape
+    axes: Shape
+    shape: Shape
+    index_dtype: DType
+    mode: Mode
+
+    @property
+    def indices(self) -> tuple[Spec, ...]:
+        return (Spec(self.shape, self.index_dtype),)
+
+    @property
+    def limits(self) -> Shape:
+        return (math.prod(self.table[axis] for axis in self.axes),)
+
+    def on_pairs(self) -> "Along":
+        return self._replace(table=(*self.table, 2), shape=(*self.shape, 2))
+
+
+Lookup: TypeAlias = Rows | Along
+
+
+class Bags(NamedTuple):
+    """Groups of row numbers into a `(size, width)` table.
+
+    With no `offsets_dtype` the index is `(bags, per_bag)`. Otherwise it is flat, and an array of `bags`
+    offsets holds each bag's start: from 0, never decreasing, at most the index's length.
+    """
+
+    size: int
+    width: int
+    bags: int
+    index: Spec
+    offsets_dtype: DType | None
+    mode: Mode
+
+    @property
+    def indices(self) -> tuple[Spec, ...]:
+        """The index, and the offsets if there are any."""
+        return (self.index,) if self.offsets_dtype is None else (self.index, Spec((self.bags,), self.offsets_dtype))

@@ -1,0 +1,137 @@
+"""The kinds of array that ops take, and the few things that differ between them."""
+
+import functools
+import importlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.geometry import Array, Layout, Spec
+from adjoint_kernels.pyx import runtime
+
+# The top-level package of an array's class -> the module whose KIND handles it. Imported on first sight.
+_MODULES: dict[str, str] = {}
+
+
+class Kind:
+    """One library's arrays."""
+
+    name: str
+    xp: Any
+    """NumPy's functions for these arrays, for the elementwise parts of gradient rules."""
+
+    def spec(self, array: Array) -> Spec:
+        return Spec(array.shape, array.dtype)
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array if array.dtype == dtype else array.astype(dtype)
+
+    def constant(self, values: Any, like: Array) -> Array:
+        """A NumPy array as one of this kind, beside `like`."""
+        return self.xp.asarray(values)
+
+    def owned(self, array: Array, others: Iterable[Array]) -> Array:
+        """`array`, copied if writing to it would fail or would change one of `others`."""
+        return array
+
+    def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        """Run an operation, for a kind that is not `Resident`."""
+        raise NotImplementedError
+
+
+class Resident(Kind):
+    """Arrays that kernels read and write directly, in the memory of `device`."""
+
+    device: str
+
+    def layout(self, array: Array) -> Layout | None:
+        """None if a kernel cannot read it as it is."""
+        raise NotImplementedError
+
+    def empty(self, layout: Layout, like: Array) -> Array:
+        raise NotImplementedError
+
+    def address(self, array: Array) -> int:
+        raise NotImplementedError
+
+    def writable(self, array: Array) -> bool:
+        return True
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def owned(self, array: Array, others: Iterable[Array]) -> Array:
+        array = self.xp.asarray(array)  # arithmetic at rank 0 gives a scalar
+        repeats = any(n > 1 and not stride for n, stride in zip(array.shape, array.strides, strict=True))
+        shared = repeats or not self.writable(array) or any(self.xp.may_share_memory(array, other) for other in others)
+        return array.copy(order="C" if repeats else "K") if shared else array
+
+
+class _NumPy(Resident):
+    name, device, xp = "NumPy", "cpu", np
+
+    def spec(self, array: Array) -> Spec:
+        return Spec(array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
+
+    def layout(self, array: Array) -> Layout | None:
+        size = array.itemsize
+        if not (array.flags.aligned and array.dtype.isnative) or any(stride % size for stride in array.strides):
+            return None
+        return Layout(array.shape, array.dtype, tuple(stride // size for stride in array.strides))
+
+    def empty(self, layout: Layout, like: Array) -> Array:
+        return runtime.empty(*layout)
+
+    def address(self, array: Array) -> int:
+        return int(array.__array_interface__["data"][0])
+
+    def writable(self, array: Array) -> bool:
+        return bool(array.flags.writeable)
+
+
+NUMPY = _NumPy()
+
+
+@functools.lru_cache(maxsize=256)
+def _kind_of_class(cls: type) -> Kind:
+    for base in cls.__mro__:
+        if module := _MODULES.get(base.__module__.partition(".")[0]):
+            kind: Kind = importlib.import_module(module).KIND
+            return kind
+    return NUMPY
+
+
+def kind_of(value: object) -> Kind:
+    """NUMPY for anything that belongs to no other kind."""
+    return NUMPY if type(value) is np.ndarray else _kind_of_class(value.__class__)
+
+
+def resident_on(device: str) -> Resident:
+    """The kind of array that a backend for `device` works on."""
+    return {"cpu": NUMPY}[device]
+
+
+def common_kind(arrays: Iterable[Array]) -> Kind:
+    kinds = set(map(kind_of, arrays))
+    if len(kinds) > 1:
+        names = " and ".join(sorted(kind.name for kind in kinds))
+        raise TypeError(f"operands must be of one kind and on one device, but these are {names} arrays")
+    return kinds.pop()
+
+
+def namespace(array: Array) -> Any:
+    return kind_of(array).xp
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    return kind_of(array).cast(array, dtype)
+
+
+def constant(values: Any, like: Array) -> Array:
+    return kind_of(like).constant(values, like)
+
+
+def spec_of(array: Array) -> Spec:
+    return kind_of(array).spec(array)

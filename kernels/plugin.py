@@ -1,0 +1,65 @@
+"""All that a backend imports: the protocol, the primitives' contracts and their geometry."""
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.faults import check_indices
+from adjoint_kernels.geometry import (
+    Along,
+    Array,
+    Bags,
+    Bins,
+    Layout,
+    Lookup,
+    Mode,
+    Rows,
+    Shape,
+    Sliding,
+    Spans,
+    Spec,
+    WindowAxis,
+)
+from adjoint_kernels.primitives import (
+    PANEL,
+    AxisReduce,
+    BagReduce,
+    BagScatter,
+    Gather,
+    Indirect,
+    Matmul,
+    Primitive,
+    Scatter,
+    WindowReduce,
+)
+from adjoint_kernels.protocol import API_VERSION, Backend, BackendError, Plan, Task
+
+__all__ = [
+    "API_VERSION",
+    "PANEL",
+    "Along",
+    "Array",
+    "AxisReduce",
+    "Backend",
+    "BackendError",
+    "BagReduce",
+    "BagScatter",
+    "Bags",
+    "Bins",
+    "Gather",
+    "Indirect",
+    "Layout",
+    "Lookup",
+    "Matmul",
+    "Mode",
+    "Plan",
+    "Primitive",
+    "Rows",
+    "Scatter",
+    "Shape",
+    "Sliding",
+    "Spans",
+    "Spec",
+    "Task",
+    "WindowAxis",
+    "WindowReduce",
+    "check_indices",
+    "dtypes",
+]

@@ -1,0 +1,98 @@
+"""Which backends exist, and which one a call asks for."""
+
+import contextlib
+import functools
+import importlib
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from adjoint_kernels.protocol import Backend, BackendError
+
+_BUILT_IN = ("cpu", "reference")
+
+# What the innermost `use_backend` block chose. "auto" overrides the environment; None defers to it.
+chosen: ContextVar[Backend | str | None] = ContextVar("adjoint_kernels.backend", default=None)
+
+
+class Availability(NamedTuple):
+    """True if the backend is usable here; otherwise `reason` says why not."""
+
+    usable: bool
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return self.usable
+
+    def __str__(self) -> str:
+        return "usable" if self.usable else f"unusable: {self.reason}"
+
+
+@functools.cache
+def _load(name: str) -> Backend:
+    if name not in _BUILT_IN:
+        raise BackendError("no backend has this name")
+    backend: Backend = importlib.import_module(f"adjoint_kernels.backends.{name}").load()
+    return backend
+
+
+def _availability(name: str) -> Availability:
+    try:
+        _load(name)
+    except BackendError as error:
+        return Availability(False, str(error))
+    return Availability(True)
+
+
+def available_backends() -> dict[str, Availability]:
+    """Each backend's name, with whether it is usable here and, if not, why.
+
+    >>> print(available_backends()["cpu"])
+    usable
+    """
+    return {name: _availability(name) for name in _BUILT_IN}
+
+
+def named(name: str) -> Backend:
+    try:
+        return _load(name)
+    except BackendError as error:
+        usable = ", ".join(other for other, availability in available_backends().items() if availability)
+        raise BackendError(f"cannot use backend {name!r}: {error} (available: {usable})") from error
+
+
+def _resolve(name: str) -> Backend | str:
+    name = name.strip().lower()
+    return "auto" if name in ("", "auto") else named(name)
+
+
+@functools.cache
+def _from_environment() -> Backend | str:
+    try:
+        return _resolve(os.environ.get("KERNELS_BACKEND", ""))
+    except BackendError as error:
+        raise BackendError(f"KERNELS_BACKEND: {error}") from error
+
+
+def requested() -> Backend | None:
+    """The backend that was asked for, or None where the arrays' device decides."""
+    backend = chosen.get() or _from_environment()
+    return None if isinstance(backend, str) else backend
+
+
+@contextlib.contextmanager
+def use_backend(name: str | Backend) -> Iterator[None]:
+    """Run the calls in this block, in this thread or task, on the backend of that name, or on that backend object.
+
+    >>> with use_backend("reference"):
+    ...     explain(reduce_window, [1, 2, 3], "sum", 2).backend
+    'reference'
+    """
+    if not isinstance(name, str) and not hasattr(name, "plan"):
+        raise TypeError(f"name must be a backend's name, such as 'cpu', not {name!r}")
+    token = chosen.set(_resolve(name) if isinstance(name, str) else name)
+    try:
+        yield
+    finally:
+        chosen.reset(token)

@@ -1,0 +1,189 @@
+"""The warm path of every op: one key, one look-up, one allocation and one kernel call.
+
+The key spells out the arguments: NumPy arrays by layout, everything else by exact type and value, so
+that `2.0` never passes for `2`. A call with an argument that cannot be spelled is checked afresh.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.contextvars cimport get_value
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport PyObject
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+from adjoint_kernels.pyx.runtime import empty
+
+cnp.import_array()
+
+cdef enum:
+    MOST_CALLS = 512
+    MOST_WORDS = 256
+    MOST_ARRAYS = 16
+    MOST_NAMED = 16
+
+cdef enum Tag:
+    ARRAY, INTEGER, FLOAT, TEXT, TUPLE, LIST, NAMED, NUMBER
+
+cdef struct Key:
+    int64_t words[MOST_WORDS]
+    PyObject* arrays[MOST_ARRAYS]
+    PyObject* named[MOST_NAMED]  # objects spelled by address, which must outlive the key
+    int word_count, array_count, named_count
+
+cdef object ndarray = np.ndarray, number = np.number, dtype = np.dtype
+
+
+cdef inline bint put(Key* key, int64_t word) noexcept:
+    if key.word_count == MOST_WORDS:
+        return False
+    key.words[key.word_count] = word
+    key.word_count += 1
+    return True
+
+
+cdef bint put_bytes(Key* key, const char* data, Py_ssize_t size) noexcept:
+    cdef Py_ssize_t words = size // 8 + 1
+    if not put(key, size) or words > MOST_WORDS - key.word_count:
+        return False
+    key.words[key.word_count + words - 1] = 0
+    memcpy(key.words + key.word_count, data, size)
+    key.word_count += words
+    return True
+
+
+cdef bint put_named(Key* key, value) noexcept:
+    if key.named_count == MOST_NAMED:
+        return False
+    key.named[key.named_count] = <PyObject*> value
+    key.named_count += 1
+    return put(key, NAMED) and put(key, <Py_ssize_t> <PyObject*> value)
+
+
+cdef bint put_array(Key* key, cnp.ndarray array) noexcept:
+    cdef int rank = cnp.PyArray_NDIM(array), first = 0, axis
+    cdef bint readable = cnp.PyArray_ISALIGNED(array) and cnp.PyArray_ISNOTSWAPPED(array)
+    if key.array_count == MOST_ARRAYS:
+        return False
+    key.arrays[key.array_count] = <PyObject*> array
+    key.array_count += 1
+    while key.arrays[first] != <PyObject*> array:  # f(a, a) and f(a, b) find their operands differently
+        first += 1
+    if not put(key, ARRAY | readable << 7 | rank << 8 | first << 16 | <int64_t> cnp.PyArray_TYPE(array) << 32):
+        return False
+    for axis in range(rank):
+        if not (put(key, cnp.PyArray_DIM(array, axis)) and put(key, cnp.PyArray_STRIDE(array, axis))):
+            return False
+    return True
+
+
+cdef int put_value(Key* key, value) except -1:
+    cdef int overflow = 0
+    cdef int64_t word
+    cdef double real
+    cdef Py_ssize_t size = 0
+    cdef const char* text
+    cls = type(value)
+    if cls is ndarray:
+        return put_array(key, <cnp.ndarray> value)
+    if cls is int:
+        word = PyLong_AsLongLongAndOverflow(value, &overflow)
+        return not overflow and put(key, INTEGER) and put(key, word)
+    if cls is str:
+        text = PyUnicode_AsUTF8AndSize(value, &size)
+        return put(key, TEXT) and put_bytes(key, text, size)
+    if cls is tuple or cls is list:
+        if not (put(key, TUPLE if cls is tuple else LIST) and put(key, len(value))):
+            return False
+        for item in value:
+            if not put_value(key, item):
+                return False
+        return True
+    if cls is float:
+        real = value
+        return put(key, FLOAT) and put_bytes(key, <char*> &real, sizeof(real))
+    if value is None or cls is bool or cls is type or isinstance(value, dtype):
+        return put_named(key, value)
+    if isinstance(value, number):
+        raw = value.tobytes()
+        return put(key, NUMBER) and put_named(key, cls) and put_bytes(key, raw, len(raw))
+    # An immutable holder of arrays, such as packed weights, lists what it holds.
+    parts = getattr(value, "_call_parts", None)
+    return type(parts) is tuple and put_named(key, cls) and put_value(key, parts)
+
+
+cdef bytes spell(Key* key, backend, tuple args, dict kwargs):
+    key.word_count = key.array_count = key.named_count = 0
+    if not (put_named(key, backend) and put_value(key, args)):
+        return None
+    for name, value in kwargs.items():
+        if not (put_value(key, name) and put_value(key, value)):
+            return None
+    return PyBytes_FromStringAndSize(<char*> key.words, key.word_count * sizeof(int64_t))
+
+
+@cython.final
+cdef class Entry:
+    """A checked call, with the places of its operands and its `out` among the key's arrays."""
+
+    cdef object bound, named
+    cdef tuple operands, out
+
+
+cdef list pick(Key* key, tuple places):
+    return [<object> key.arrays[<int> place] for place in places]
+
+
+@cython.final
+cdef class CallCache:
+    """One op's checked calls. `bind(args, kwargs)` checks a new one, and `apply` runs any that has no launch."""
+
+    cdef dict entries
+    cdef object check, apply, backend
+
+    def __init__(self, bind, apply, backend):
+        self.entries, self.check, self.apply, self.backend = {}, bind, apply, backend
+
+    cpdef tuple bind(self, tuple args, dict kwargs):
+        cdef Key key
+        cdef Entry entry
+        backend = get_value(self.backend)
+        spelling = spell(&key, backend, args, kwargs)
+        if spelling is None:
+            return self.check(args, kwargs)
+        entry = self.entries.get(spelling)
+        if entry is not None:
+            return entry.bound, pick(&key, entry.operands), None if entry.out is None else tuple(pick(&key, entry.out))
+        seen = [<object> key.arrays[place] for place in range(key.array_count)]
+        named = [<object> key.named[place] for place in range(key.named_count)]
+        checked = self.check(args, kwargs)
+        self.remember(spelling, checked, seen, named)
+        return checked
+
+    cdef remember(self, bytes spelling, tuple checked, list seen, list named):
+        bound, operands, out = checked
+        places = [id(array) for array in seen]
+        # Otherwise an operand was made from something else, or an array's contents served as an option.
+        if sorted(places) != sorted([id(array) for array in [*operands, *(out or ())]]):
+            return
+        cdef Entry entry = Entry()
+        entry.bound, entry.named = bound, named
+        entry.operands = tuple([places.index(id(array)) for array in operands])
+        entry.out = None if out is None else tuple([places.index(id(array)) for array in out])
+        if len(self.entries) >= MOST_CALLS:
+            self.entries.pop(next(iter(self.entries)), None)
+        self.entries[spelling] = entry
+
+    def run(self, tuple args, dict kwargs):
+        cdef list arrays, results
+        bound, arrays, out = self.bind(args, kwargs)
+        launch = bound.launch
+        if launch is None:
+            return self.apply(bound.operation, *arrays, out=out)
+        results = [empty(layout[0], layout[1], layout[2]) for layout in <tuple> launch.results]
+        launch.plan.run(*(arrays + results))
+        return results[0] if len(results) == 1 else tuple(results)

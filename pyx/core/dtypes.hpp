@@ -1,0 +1,98 @@
+// Run-time dtypes, and conversion of runs of values to and from the few types that kernels compute in.
+#pragma once
+#include "core/simd.hpp"
+
+// In the order of DTYPE_CODES in the cpu backend.
+enum class DType { boolean, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 };
+
+struct Bool {
+    std::uint8_t byte;
+};
+struct Float16 {
+    std::uint16_t bits;
+};
+struct BFloat16 {
+    std::uint16_t bits;
+};
+
+template <class T>
+constexpr bool IS_HALF = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+// Calls visit(T{}) with the type that stores `dtype`.
+template <class Visit>
+ALWAYS_INLINE auto with_type(DType dtype, Visit visit) {
+    switch (dtype) {
+        case DType::boolean: return visit(Bool{});
+        case DType::i8: return visit(std::int8_t{});
+        case DType::u8: return visit(std::uint8_t{});
+        case DType::i16: return visit(std::int16_t{});
+        case DType::u16: return visit(std::uint16_t{});
+        case DType::i32: return visit(std::int32_t{});
+        case DType::u32: return visit(std::uint32_t{});
+        case DType::i64: return visit(std::int64_t{});
+        case DType::u64: return visit(std::uint64_t{});
+        case DType::f16: return visit(Float16{});
+        case DType::bf16: return visit(BFloat16{});
+        case DType::f32: return visit(float{});
+        default: return visit(double{});
+    }
+}
+
+inline i64 size_of(DType dtype) {
+    return with_type(dtype, [](auto value) { return i64(sizeof value); });
+}
+
+inline bool is_float(DType dtype) { return dtype >= DType::f16; }
+
+template <class T>
+bool stores(DType dtype) {
+    return with_type(dtype, [](auto value) { return std::is_same_v<decltype(value), T>; });
+}
+
+template <class Half>
+ALWAYS_INLINE Vec<float> widen(Vec<std::uint16_t, LANES<float>> bits) {
+    return std::is_same_v<Half, Float16> ? from_float16(bits) : from_bfloat16(bits);
+}
+
+template <class Half>
+ALWAYS_INLINE Vec<std::uint16_t, LANES<float>> narrow(Vec<float> value) {
+    return std::is_same_v<Half, Float16> ? to_float16(value) : to_bfloat16(value);
+}
+
+template <class To, class From>
+ALWAYS_INLINE To convert(From value) {
+    if constexpr (std::is_same_v<To, From>) return value;
+    else if constexpr (std::is_same_v<From, Bool>) return convert<To>(std::uint8_t(value.byte != 0));
+    else if constexpr (IS_HALF<From>) return convert<To>(widen<From>(Vec<std::uint16_t, LANES<float>>{value.bits})[0]);
+    else if constexpr (std::is_same_v<To, Bool>) return {value != 0};
+    else if constexpr (IS_HALF<To>) return {narrow<To>(Vec<float>{float(value)})[0]};
+    else return To(value);
+}
+
+template <class To, class From>
+void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to, i64 to_stride, i64 count) {
+    constexpr int BLOCK = IS_HALF<From> || IS_HALF<To> ? LANES<float> : 32;
+    i64 i = 0;
+    if (from_stride == 1 && to_stride == 1)
+        for (; i + BLOCK <= count; i += BLOCK) {
+            if constexpr (IS_HALF<From> && std::is_same_v<To, float>)
+                store(to + i, widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)));
+            else if constexpr (IS_HALF<To> && std::is_same_v<From, float>)
+                store(&to[i].bits, narrow<To>(load(from + i)));
+            else  // a fixed length, so that the compiler vectorises it with no remainder loop
+                for (int j = 0; j < BLOCK; j++) to[i + j] = convert<To>(from[i + j]);
+        }
+    for (; i < count; i++) to[i * to_stride] = convert<To>(from[i * from_stride]);
+}
+
+// Reads `count` values of any dtype, `stride` elements apart, as T.
+template <class T>
+[[gnu::noinline]] void read_as(DType dtype, const void* from, i64 stride, T* to, i64 count) {
+    with_type(dtype, [&]<class From>(From) { convert_run(static_cast<const From*>(from), stride, to, 1, count); });
+}
+
+// Writes `count` values as any dtype, `stride` elements apart.
+template <class T>
+[[gnu::noinline]] void write_as(DType dtype, const T* from, void* to, i64 stride, i64 count) {
+    with_type(dtype, [&]<class To>(To) { convert_run(from, 1, static_cast<To*>(to), stride, count); });
+}

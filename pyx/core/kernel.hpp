@@ -1,0 +1,72 @@
+// What a kernel is, and the threads and memory that the runtime lends it.
+#pragma once
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+using i64 = std::int64_t;
+
+constexpr i64 ceil_div(i64 a, i64 b) { return a / b + (a % b > 0); }
+constexpr i64 floor_div(i64 a, i64 b) { return a / b - (a % b < 0); }
+constexpr i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
+
+constexpr i64 CACHE_LINE = 64;
+
+// Waking another thread pays once it has about this many bytes to move, or the like in arithmetic.
+constexpr double BYTES_PER_THREAD = 96 * 1024;
+
+struct Team {
+    using Body = void (*)(void* context, i64 task, int worker) noexcept;
+
+    int threads;
+    void (*launch)(int workers, i64 tasks, Body body, void* context) noexcept;
+    void* (*allocate)(size_t bytes) noexcept;  // aligned to a cache line, or null
+    void (*release)(void* block) noexcept;
+
+    int workers(double bytes) const { return int(std::clamp(bytes / BYTES_PER_THREAD, 1.0, double(threads))); }
+
+    // Calls work(task, scratch) for each task, on as many threads as `bytes` of work deserve. Tasks are handed
+    // out one at a time, so make them coarse. Scratch is the thread's own, and is allocated before any task
+    // starts: `work` must not allocate or throw.
+    template <class Work>
+    void run(i64 tasks, double bytes, i64 scratch_bytes, Work work) const;
+};
+
+// Uninitialised memory for the length of one call.
+template <class T>
+class Buffer {
+  public:
+    Buffer(const Team& team, i64 count) : team_(team) {
+        size_t bytes;
+        if (__builtin_mul_overflow(count, sizeof(T), &bytes)) throw std::bad_alloc();
+        if (bytes && !(data_ = static_cast<T*>(team.allocate(bytes)))) throw std::bad_alloc();
+    }
+    Buffer(const Buffer&) = delete;
+    ~Buffer() { team_.release(data_); }
+    operator T*() const { return data_; }
+
+  private:
+    const Team& team_;
+    T* data_ = nullptr;
+};
+
+template <class Work>
+void Team::run(i64 tasks, double bytes, i64 scratch_bytes, Work work) const {
+    if (tasks <= 0) return;
+    const int count = int(std::min<i64>(workers(bytes), tasks));
+    const i64 pitch = round_up(scratch_bytes, CACHE_LINE);
+    if (pitch > INT64_MAX / count) throw std::bad_alloc();
+    const Buffer<char> scratch(*this, pitch * count);
+    auto call = [&](i64 task, int worker) { work(task, scratch + worker * pitch); };
+    Body body = [](void* context, i64 task, int worker) noexcept { (*static_cast<decltype(call)*>(context))(task, worker); };
+    launch(count, tasks, body, &call);
+}
+
+// A planned computation. It is immutable, since many threads may run it at once.
+struct Kernel {
+    virtual ~Kernel() = default;
+
+    // `arrays` holds the data of the operands, then of the results. Returns false on finding a bad index.
+    virtual bool run(char* const* arrays, const Team& team) const = 0;
+};

@@ -1,0 +1,195 @@
+// Vectors of the width this module is built for, and the only intrinsics in the library.
+#pragma once
+#include <cstring>
+#include <type_traits>
+#include <utility>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#include "core/kernel.hpp"
+
+#define ALWAYS_INLINE [[gnu::always_inline]] inline
+#define INLINE_LAMBDA __attribute__((always_inline))
+
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+constexpr int REGISTERS = 32;
+#else
+constexpr int REGISTERS = 16;
+#endif
+
+template <class T>
+constexpr int LANES = VECTOR_BYTES / sizeof(T);
+
+template <class T, int N>
+struct VectorOf {
+    typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+
+template <class T, int N = LANES<T>>
+using Vec = typename VectorOf<T, N>::type;
+
+template <class V>
+using Element = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
+
+template <class V>
+constexpr int WIDTH = sizeof(V) / sizeof(Element<V>);
+
+// Calls body(i) for i in [0, N), with i a compile-time constant.
+template <int N, class Body>
+ALWAYS_INLINE void unrolled(Body body) {
+    [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+        (body(std::integral_constant<int, I>{}), ...);
+    }(std::make_integer_sequence<int, N>{});
+}
+
+// Lane i of the result is lane Pick{}(i) of a followed by b.
+template <class V, class Pick>
+ALWAYS_INLINE V shuffle(V a, V b, Pick) {
+    return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+        return __builtin_shufflevector(a, b, Pick{}(I)...);
+    }(std::make_integer_sequence<int, WIDTH<V>>{});
+}
+
+template <class T, int N = LANES<T>>
+ALWAYS_INLINE Vec<T, N> splat(T value) {
+    return value - Vec<T, N>{};  // subtracting zero keeps -0.0, and compiles to a plain broadcast
+}
+
+template <class T, int N = LANES<T>>
+ALWAYS_INLINE Vec<T, N> iota() {
+    return []<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+        return Vec<T, N>{T(I)...};
+    }(std::make_integer_sequence<int, N>{});
+}
+
+template <class T, int N = LANES<T>>
+ALWAYS_INLINE Vec<T, N> load(const T* from) {
+    // Typed as T, unlike a memcpy, so that the compiler knows what a store cannot change.
+    typedef T Unaligned __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T))));
+    return *reinterpret_cast<const Unaligned*>(from);
+}
+
+template <class V>
+ALWAYS_INLINE void store(Element<V>* to, V value) {
+    typedef Element<V> Unaligned __attribute__((vector_size(sizeof(V)), aligned(sizeof(Element<V>))));
+    *reinterpret_cast<Unaligned*>(to) = value;
+}
+
+// The first `count` lanes, and zeros after them. Touches no memory beyond.
+template <class T>
+ALWAYS_INLINE Vec<T> load_first(const T* from, i64 count) {
+#if defined(__AVX512BW__) && VECTOR_BYTES == 64
+    return Vec<T>(_mm512_maskz_loadu_epi8(_bzhi_u64(~0ull, unsigned(count * sizeof(T))), from));
+#else
+#if defined(__AVX2__) && VECTOR_BYTES == 32
+    if constexpr (sizeof(T) >= 4) {
+        const auto mask = iota<int>() < int(count * (sizeof(T) / 4));
+        return Vec<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), __m256i(mask)));
+    }
+#endif
+    Vec<T> value{};
+    std::memcpy(&value, from, count * sizeof(T));
+    return value;
+#endif
+}
+
+template <class V>
+ALWAYS_INLINE void store_first(Element<V>* to, V value, i64 count) {
+#if defined(__AVX512BW__) && VECTOR_BYTES == 64
+    if constexpr (sizeof(V) == 64)
+        return _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ull, unsigned(count * sizeof(Element<V>))), __m512i(value));
+#endif
+    // AVX2's masked store is microcoded on AMD, so go by halves.
+    constexpr int HALF = WIDTH<V> / 2;
+    if (count >= WIDTH<V>) return store(to, value);
+    if constexpr (HALF == 1) {
+        if (count) *to = value[0];
+    } else {
+        Vec<Element<V>, HALF> halves[2];
+        std::memcpy(halves, &value, sizeof value);
+        if (count < HALF) return store_first(to, halves[0], count);
+        store(to, halves[0]);
+        store_first(to + HALF, halves[1], count - HALF);
+    }
+}
+
+// a * b + c, fused where the instruction set can.
+template <class V>
+ALWAYS_INLINE V multiply_add(V a, V b, V c) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<float, 16>>) return _mm512_fmadd_ps(a, b, c);
+    if constexpr (std::is_same_v<V, Vec<double, 8>>) return _mm512_fmadd_pd(a, b, c);
+#endif
+#if defined(__FMA__)
+    if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_fmadd_ps(a, b, c);
+    if constexpr (std::is_same_v<V, Vec<double, 4>>) return _mm256_fmadd_pd(a, b, c);
+#endif
+    return a * b + c;
+}
+
+// Whether any lane of a comparison's result is set.
+template <class Mask>
+ALWAYS_INLINE bool any_lane(Mask mask) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof mask == 64) return _mm512_test_epi64_mask(__m512i(mask), __m512i(mask));
+#endif
+#if defined(__AVX2__)
+    if constexpr (sizeof mask == 32) return _mm256_movemask_epi8(__m256i(mask));
+#endif
+#if defined(__SSE2__)
+    if constexpr (sizeof mask == 16) return _mm_movemask_epi8(__m128i(mask));
+#endif
+    bool found = false;
+    for (int lane = 0; lane < WIDTH<Mask>; lane++) found |= mask[lane] != 0;
+    return found;
+}
+
+// float16 bits to float32, exactly.
+ALWAYS_INLINE Vec<float> from_float16(Vec<std::uint16_t, LANES<float>> half) {
+#if defined(__AVX512F__) && VECTOR_BYTES == 64
+    return _mm512_maskz_cvtph_ps(0xffff, __m256i(half));
+#elif defined(__F16C__) && VECTOR_BYTES == 32
+    return _mm256_cvtph_ps(__m128i(half));
+#else
+    using Bits = Vec<std::int32_t>;
+    const Bits bits = __builtin_convertvector(half, Bits), size = bits & 0x7fff;
+    const Bits subnormal = Bits(__builtin_convertvector(size, Vec<float>) * 0x1p-24f);
+    const Bits normal = (size << 13) + (size >= 0x7c00 ? splat(224 << 23) : splat(112 << 23));
+    return Vec<float>((size < 0x400 ? subnormal : normal) | (bits & 0x8000) << 16);
+#endif
+}
+
+// float32 to float16 bits, rounding to nearest even.
+ALWAYS_INLINE Vec<std::uint16_t, LANES<float>> to_float16(Vec<float> value) {
+    using Half = Vec<std::uint16_t, LANES<float>>;
+#if defined(__AVX512F__) && VECTOR_BYTES == 64
+    return Half(_mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__F16C__) && VECTOR_BYTES == 32
+    return Half(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+#else
+    using Bits = Vec<std::int32_t>;
+    const Bits size = Bits(value) & 0x7fffffff;
+    const Bits subnormal = Bits(Vec<float>(size) + 0.5f) - Bits(splat(0.5f));  // the addition does the rounding
+    const Bits normal = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    const Bits special = size > 0x7f800000 ? splat(0x7e00) : splat(0x7c00);
+    const Bits bits = size >= (143 << 23) ? special : size < (113 << 23) ? subnormal : normal;
+    return __builtin_convertvector(bits | (Bits(value) >> 16 & 0x8000), Half);
+#endif
+}
+
+ALWAYS_INLINE Vec<float> from_bfloat16(Vec<std::uint16_t, LANES<float>> half) {
+#if defined(__AVX512F__) && VECTOR_BYTES == 64
+    return Vec<float>(Vec<std::uint32_t>(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(half))) << 16);
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+    return Vec<float>(Vec<std::uint32_t>(_mm256_cvtepu16_epi32(__m128i(half))) << 16);
+#else
+    return Vec<float>(__builtin_convertvector(half, Vec<std::uint32_t>) << 16);
+#endif
+}
+
+ALWAYS_INLINE Vec<std::uint16_t, LANES<float>> to_bfloat16(Vec<float> value) {
+    const auto bits = Vec<std::uint32_t>(value);
+    const auto rounded = value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+    return __builtin_convertvector(rounded >> 16, Vec<std::uint16_t, LANES<float>>);
+}

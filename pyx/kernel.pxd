@@ -1,0 +1,31 @@
+# What every kernel family shares with the runtime.
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from libc.stdint cimport int64_t
+
+
+cdef extern from "core/kernel.hpp" nogil:
+    ctypedef int64_t i64
+    ctypedef void (*Body "Team::Body")(void* context, i64 task, int worker) noexcept
+
+    cdef cppclass Team:
+        int threads
+        void (*launch)(int workers, i64 tasks, Body body, void* context) noexcept
+        void* (*allocate)(size_t size) noexcept
+        void (*release)(void* block) noexcept
+
+    cdef cppclass Kernel:
+        bint run(char** arrays, const Team& team) except +
+
+
+cdef inline Kernel* unwrap(object capsule) except NULL:
+    return <Kernel*> PyCapsule_GetPointer(capsule, "adjoint_kernels.Kernel")
+
+
+cdef inline void _destroy(object capsule) noexcept:
+    cdef Kernel* kernel = unwrap(capsule)
+    del kernel
+
+
+cdef inline object wrap(Kernel* kernel):
+    """A capsule that owns the kernel, for `runtime.Driver`."""
+    return PyCapsule_New(kernel, "adjoint_kernels.Kernel", _destroy)

@@ -1,0 +1,117 @@
+"""Build the extensions: the runtime once, and each kernel family once per instruction set.
+
+Every instruction set gets extension modules of its own, so the linker can never hand a
+function compiled for a new CPU to code that runs on an old one.
+
+KERNELS_BUILD_ISAS and KERNELS_BUILD_FAMILIES (comma-separated, or "none" for no family) narrow a development build.
+"""
+
+import copy
+import os
+import platform
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
+
+PACKAGE = "adjoint_kernels"
+FOLDERS = {PACKAGE: "kernels", f"{PACKAGE}.backends": "backends", f"{PACKAGE}.pyx": "pyx"}
+ISA_FLAGS = {
+    "baseline": ["-DVECTOR_BYTES=16"],
+    "avx2": ["-DVECTOR_BYTES=32", "-march=x86-64-v3"],
+    "avx512": ["-DVECTOR_BYTES=64", "-march=x86-64-v4", "-mprefer-vector-width=512"],
+    # For tests only: the AVX-512 vector width and tile shapes, on a CPU that has just AVX2.
+    "avx512_on_avx2": ["-DVECTOR_BYTES=64", "-march=x86-64-v3"],
+}
+SHIPPED_ISAS = ["baseline", "avx2", "avx512"] if platform.machine() == "x86_64" else ["baseline"]
+# Contraction is off so that rounding never depends on which loop the compiler gave an element to.
+FLAGS = ["-std=c++20", "-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-Wno-psabi"]
+
+
+def chosen(variable: str, default: list[str]) -> list[str]:
+    return os.environ[variable].split(",") if os.environ.get(variable) else default
+
+
+def files(folder: Path, pattern: str) -> list[str]:
+    return sorted(map(str, folder.rglob(pattern)))
+
+
+def extension(name: str, source: Path, flags: list[str], folder: Path | None = None) -> Extension:
+    """One Cython module, with the C++ files of `folder`."""
+    (translated,) = cythonize(
+        Extension(f"{PACKAGE}.pyx.{source.stem}", [str(source)], language="c++"),
+        build_dir="build/cython",
+        include_path=["pyx"],
+        compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True},
+        quiet=True,
+    )
+    return Extension(
+        f"{PACKAGE}.pyx.{name}",
+        translated.sources + (files(folder, "*.cpp") if folder else []),
+        depends=files(Path("pyx/core"), "*.hpp") + (files(folder, "*.hpp") if folder else []),
+        include_dirs=["pyx", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS + flags,
+        extra_link_args=[flag for flag in flags if flag == "-fopenmp"],
+        language="c++",
+    )
+
+
+def extensions() -> list[Extension]:
+    families = chosen("KERNELS_BUILD_FAMILIES", sorted(source.stem for source in Path("pyx").glob("*/*.pyx")))
+    return [
+        *(
+            extension(f"{isa}.{family}", Path("pyx", family, f"{family}.pyx"), ISA_FLAGS[isa], Path("pyx", family))
+            for family in families
+            if family != "none"
+            for isa in chosen("KERNELS_BUILD_ISAS", SHIPPED_ISAS)
+        ),
+        extension("runtime", Path("pyx/runtime.pyx"), ["-fopenmp"]),
+        extension("calls", Path("pyx/calls.pyx"), []),
+    ]
+
+
+class BuildExt(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or True
+
+    def build_extension(self, ext: Extension) -> None:
+        # One source is compiled several ways, so each module needs its own folder of objects.
+        builder = copy.copy(self)
+        builder.build_temp = str(Path(self.build_temp, ext.name))
+        build_ext.build_extension(builder, ext)
+
+    def copy_extensions_to_source(self) -> None:
+        for ext in self.extensions:
+            Path(*ext.name.split(".")[1:-1]).mkdir(exist_ok=True)
+        super().copy_extensions_to_source()
+
+
+class BuildPy(build_py):
+    """Put the `kernels` alias on sys.path after site-packages, where it yields to any package of that name."""
+
+    def run(self) -> None:
+        super().run()
+        if self.editable_mode:
+            root, alias = self.get_finalized_command("install").install_lib, Path("kernels/alias").resolve()
+        else:
+            root, alias = self.build_lib, Path(PACKAGE, "alias")
+        Path(root, f"{PACKAGE}.pth").write_text(f"{alias}\n")
+
+
+setup(
+    package_dir=FOLDERS,
+    packages=[
+        ".".join([package, *marker.parent.relative_to(folder).parts])
+        for package, folder in FOLDERS.items()
+        for marker in sorted(Path(folder).rglob("__init__.py"))
+    ],
+    package_data={"": ["py.typed", "*.pyi"]},
+    include_package_data=False,
+    ext_modules=extensions(),
+    cmdclass={"build_ext": BuildExt, "build_py": BuildPy},
+)
