@@ -118,7 +118,7 @@ def _run(
             arrays[place] = array.copy(order="K")
             layout = kind.layout(arrays[place])
         layouts.append(layout)
-    launch = prepare(type(primitive), primitive, tuple(layouts), backend, out is not None, in_place)
+    launch = prepare(primitive, tuple(layouts), backend, out is not None, in_place)
     if out is not None and (in_place or _can_write_directly(out, launch.results, arrays, kind)):
         launch.plan.run(*arrays, *map(kind.xp.asarray, out))
         return out
@@ -143,9 +143,8 @@ def _can_write_directly(out: Sequence[Array], wanted: Sequence[Layout], arrays: 
     )
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=2048, typed=True)  # named tuples of two classes can be equal
 def prepare(
-    cls: type,  # in the key because named tuples of two classes can be equal
     primitive: Primitive,
     operands: tuple[Layout, ...],
     backend: Backend,

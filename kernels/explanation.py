@@ -39,8 +39,8 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     if isinstance(operation, Primitive):
         in_place = out is not None and kind is resident and is_in_place(operation, arrays[0], out, resident)
         layouts = tuple(map(layout, arrays, operation.operands))
-        launch = prepare(type(operation), operation, layouts, backend, out is not None, in_place)
+        launch = prepare(operation, layouts, backend, out is not None, in_place)
         return Explanation(op.__name__, launch.backend.name, launch.plan.algorithm)
-    launches = [prepare(type(p), p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
+    launches = [prepare(p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
     backends = " and ".join(dict.fromkeys(launch.backend.name for launch in launches)) or backend.name
     return Explanation(op.__name__, backends, "; ".join([operation.algorithm, *(x.plan.algorithm for x in launches)]))

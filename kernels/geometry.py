@@ -193,11 +193,13 @@ class Bags(NamedTuple):
     size: int
     width: int
     bags: int
-    index: Spec
+    index_shape: Shape
+    index_dtype: DType
     offsets_dtype: DType | None
     mode: Mode
 
     @property
     def indices(self) -> tuple[Spec, ...]:
         """The index, and the offsets if there are any."""
-        return (self.index,) if self.offsets_dtype is None else (self.index, Spec((self.bags,), self.offsets_dtype))
+        index = Spec(self.index_shape, self.index_dtype)
+        return (index,) if self.offsets_dtype is None else (index, Spec((self.bags,), self.offsets_dtype))

@@ -105,7 +105,8 @@ def _kind_of_class(cls: type) -> Kind:
 
 def kind_of(value: object) -> Kind:
     """NUMPY for anything that belongs to no other kind."""
-    return NUMPY if type(value) is np.ndarray else _kind_of_class(value.__class__)
+    cls: type = type(value)
+    return NUMPY if cls is np.ndarray else _kind_of_class(cls)
 
 
 def resident_on(device: str) -> Resident:

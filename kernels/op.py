@@ -98,4 +98,4 @@ def _direct_launch(operation: Operation, arrays: list[Array]) -> Launch | None:
         return None
     backend, layouts = backend_for(NUMPY), tuple(map(NUMPY.layout, arrays))
     as_declared = all(layout and layout[:2] == spec for layout, spec in zip(layouts, operation.operands, strict=True))
-    return prepare(type(operation), operation, layouts, backend) if as_declared and backend.device == "cpu" else None
+    return prepare(operation, layouts, backend) if as_declared and backend.device == "cpu" else None

@@ -126,7 +126,7 @@ class BagReduce(NamedTuple):
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        weights = (Spec(self.bags.index.shape, self.dtype),) if self.weighted else ()
+        weights = (Spec(self.bags.index_shape, self.dtype),) if self.weighted else ()
         return (Spec((self.bags.size, self.bags.width), self.source), *self.bags.indices, *weights)
 
     @property
@@ -147,7 +147,7 @@ class BagScatter(NamedTuple):
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        weights = (Spec(self.bags.index.shape, self.source),) if self.weighted else ()
+        weights = (Spec(self.bags.index_shape, self.source),) if self.weighted else ()
         return (Spec((self.bags.bags, self.bags.width), self.source), *self.bags.indices, *weights)
 
     @property

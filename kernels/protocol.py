@@ -1,6 +1,6 @@
 """What a backend is: something that turns a task into a plan, or declines it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, Protocol
 
 from adjoint_kernels.geometry import Layout
@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     run: Callable[..., object]
 
 
-class Backend(Protocol):
+class Backend(Hashable, Protocol):
     name: str
     device: str
     """Where its arrays live: "cpu" for NumPy's, "cuda" for CuPy's."""

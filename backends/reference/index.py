@@ -96,7 +96,7 @@ def scatter(primitive: Scatter, *operands: Array) -> tuple[Array, Array]:
 def _members(bags: Bags, operands: Sequence[Array], weighted: bool) -> tuple[Array, Array, Array, Array]:
     """The position, the row, the bag and the weight of each index that is not dropped."""
     rows = _resolve(operands[0].ravel(), bags.size, bags.mode)
-    starts = np.arange(bags.bags) * bags.index.shape[1] if bags.offsets_dtype is None else operands[1].astype(np.int64)
+    starts = np.arange(bags.bags) * bags.index_shape[1] if bags.offsets_dtype is None else operands[1].astype(np.int64)
     owners = np.searchsorted(starts, np.arange(rows.size), "right") - 1
     (kept,) = np.nonzero((rows >= 0) & (owners >= 0))
     return kept, rows[kept], owners[kept], operands[-1].ravel()[kept, None] if weighted else np.ones(1, bool)

@@ -1,6 +1,5 @@
 """Windows, one axis at a time and one tap at a time. Going from the last axis keeps the taps in row-major order."""
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -22,7 +21,7 @@ def window_reduce(window: WindowReduce, x: Array) -> Array | tuple[Array, Array]
         return total if window.init is None else UFUNCS[reducer](np.asarray(window.init, x.dtype), total)
     if window.counted is None:
         return total / _fold(window.axes, "sum", present)
-    return total / functools.reduce(np.multiply.outer, [axis.spans().counts for axis in window.counted], np.float64(1))
+    return total / math.prod(np.ix_(*(axis.spans().counts for axis in window.counted)), start=np.float64(1))
 
 
 def _taps(axis: WindowAxis, place: int) -> Iterator[tuple[tuple[slice | Array, ...], tuple[slice | Array, ...]]]:

@@ -20,9 +20,9 @@ struct Team {
     using Body = void (*)(void* context, i64 task, int worker) noexcept;
 
     int threads;
-    void (*launch)(int workers, i64 tasks, Body body, void* context) noexcept;
-    void* (*allocate)(size_t bytes) noexcept;  // aligned to a cache line, or null
-    void (*release)(void* block) noexcept;
+    void (*launch)(int workers, i64 tasks, Body body, void* context);
+    void* (*allocate)(size_t bytes);  // aligned to a cache line, or null
+    void (*release)(void* block);
 
     int workers(double bytes) const { return int(std::clamp(bytes / BYTES_PER_THREAD, 1.0, double(threads))); }
 
