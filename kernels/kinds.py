@@ -32,6 +32,10 @@ class Kind:
         """A NumPy array as one of this kind, beside `like`."""
         return self.xp.asarray(values)
 
+    def resident(self, array: Array) -> Array:
+        """Its values now, as an array of a `Resident` kind."""
+        return np.asarray(array)
+
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         """`array`, copied if writing to it would fail or would change one of `others`."""
         return array
@@ -58,6 +62,9 @@ class Resident(Kind):
 
     def writable(self, array: Array) -> bool:
         return True
+
+    def resident(self, array: Array) -> Array:
+        return array
 
     def to_host(self, array: Array) -> Array:
         return array
