@@ -3,7 +3,10 @@
 from adjoint_kernels.explanation import explain
 from adjoint_kernels.gradients import jvp, vjp
 from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401  (importing a rule registers it)
+from adjoint_kernels.ops.axes import expand_dims, mean, sum
+from adjoint_kernels.ops.dense import fully_connected
 from adjoint_kernels.ops.folds import Reducer
+from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.pooling import (
     adaptive_avg_pool,
     adaptive_max_pool,
@@ -22,22 +25,28 @@ from adjoint_kernels.version import __version__ as __version__
 
 __all__ = [
     "BackendError",
+    "PackedWeights",
     "Reducer",
     "adaptive_avg_pool",
     "adaptive_max_pool",
     "adaptive_max_pool_with_indices",
     "available_backends",
     "avg_pool",
+    "expand_dims",
     "explain",
+    "fully_connected",
     "get_num_threads",
     "jvp",
     "max_pool",
     "max_pool_backward",
     "max_pool_with_indices",
     "max_unpool",
+    "mean",
+    "pack_weights",
     "reduce_window",
     "reduce_window_transpose",
     "set_num_threads",
+    "sum",
     "use_backend",
     "vjp",
 ]

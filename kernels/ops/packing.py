@@ -1,0 +1,141 @@
+"""Weights laid out once for `fully_connected`, and their pickle."""
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from adjoint_kernels.arguments import Operand, dtype_argument, operand
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.geometry import Array, Layout, Shape, Spec
+from adjoint_kernels.kinds import NUMPY, Resident, kind_of
+from adjoint_kernels.primitives import PANEL
+
+PICKLE_VERSION = 1
+_CACHE_LINE = 64
+
+
+class PackedWeights:
+    """What `pack_weights` returns: an immutable `(n, k)` matrix, stored the same way on every CPU and device.
+
+    >>> packed = pack_weights([[1.0, 2.0]], dtype="float16")
+    >>> packed, packed.unpack()
+    (PackedWeights(shape=(1, 2), dtype=float16), array([[1., 2.]], dtype=float16))
+    """
+
+    __slots__ = ("_call_parts",)
+    _call_parts: tuple[Array, int]  # the panels, and n
+
+    def __init__(self, panels: Array, n: int) -> None:
+        if isinstance(panels, np.ndarray):
+            panels.flags.writeable = False
+        object.__setattr__(self, "_call_parts", (panels, n))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        panels, n = self._call_parts
+        return n, panels.shape[1]
+
+    @property
+    def dtype(self) -> DType:
+        dtype: DType = self._call_parts[0].dtype
+        return dtype
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._call_parts[0].nbytes)
+
+    def unpack(self) -> Array:
+        """The stored values, as a new `(n, k)` array."""
+        return columns(*self._call_parts).T.copy()
+
+    def __repr__(self) -> str:
+        return f"PackedWeights(shape={self.shape}, dtype={self.dtype})"
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("packed weights are immutable")
+
+    def __copy__(self) -> "PackedWeights":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "PackedWeights":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        panels = self._call_parts[0]
+        data = _resident_kind(panels).to_host(panels).view(f"u{self.dtype.itemsize}")
+        state = {"version": PICKLE_VERSION, "shape": self.shape, "dtype": self.dtype.name}
+        return restore, ({**state, "data": data.astype(data.dtype.newbyteorder("<"), copy=False).tobytes()},)
+
+
+def pack_weights(weights: Array, *, dtype: Any = None) -> PackedWeights:
+    """An immutable copy of `(n, k)` weights, in the order in which `fully_connected` reads them.
+
+    With it, a row's result has the same bits in any batch. It can be pickled, and loaded on another CPU.
+    `dtype` may be "float16" or "bfloat16", to store it at half the size; the arithmetic stays float32.
+
+    >>> fully_connected([1.0, 2.0], pack_weights([[3.0, 4.0], [5.0, 6.0]]))
+    array([11., 17.])
+    """
+    given = matrix_operand(weights.unpack() if isinstance(weights, PackedWeights) else weights)
+    stored = given.dtype if dtype is None else dtype_argument(dtype, "f")
+    matrix = kind_of(given.array).resident(given.array)
+    kind, (n, k) = _resident_kind(matrix), given.shape
+    panels, whole = _empty_panels(kind, (-(-n // PANEL), k, PANEL), stored, matrix), n // PANEL
+    with np.errstate(over="ignore"):
+        panels[:whole] = matrix[: whole * PANEL].reshape(whole, PANEL, k).swapaxes(1, 2)
+        panels[whole:] = 0
+        panels[whole:, :, : n % PANEL] = matrix[whole * PANEL :].T
+    if stored != given.dtype and kind.xp.isinf(panels).sum() > kind.xp.isinf(matrix).sum():
+        raise ValueError(f"weights has values that are too large for dtype {stored}")
+    return PackedWeights(panels, n)
+
+
+def matrix_operand(weights: Array) -> Operand:
+    given = operand("weights", weights, "f")
+    if given.ndim != 2:
+        raise ValueError(f"weights must have shape (n, k), not {given.shape}")
+    return given
+
+
+def panels_operand(weights: PackedWeights, x: Operand) -> Operand:
+    """The panels, which a framework takes in as a constant, since it has no packed arrays of its own."""
+    panels = operand("weights", weights._call_parts[0], "f")
+    return panels._replace(role="constant", literal=not isinstance(kind_of(x.array), Resident))
+
+
+def columns(panels: Array, n: int) -> Array:
+    """The transpose, `(k, n)`, of the matrix that the panels hold."""
+    count, k, _ = panels.shape
+    return panels.swapaxes(0, 1).reshape((k, count * PANEL))[:, :n]
+
+
+def restore(state: Any) -> PackedWeights:
+    """Load a pickle. Pickles hold this function's name and module, so it stays where it is."""
+    version = state.get("version") if isinstance(state, dict) else None
+    if version != PICKLE_VERSION:
+        raise ValueError(f"this pickle of packed weights has version {version!r}, but must have {PICKLE_VERSION}")
+    match state:
+        case {"shape": (int(n), int(k)), "dtype": str(name), "data": bytes(data)} if n >= 0 and k >= 0:
+            dtype, shape = dtype_argument(name, "f", "the dtype of pickled weights"), (-(-n // PANEL), k, PANEL)
+        case _:
+            raise ValueError("this pickle of packed weights is damaged: it must hold a shape, a dtype and data")
+    if len(data) != (size := math.prod(shape) * dtype.itemsize):
+        raise ValueError(f"this pickle of packed weights is damaged: it has {len(data)} bytes of data, not {size}")
+    panels = _empty_panels(NUMPY, shape, dtype, None)
+    panels.view(f"u{dtype.itemsize}")[...] = np.frombuffer(data, f"<u{dtype.itemsize}").reshape(shape)
+    return PackedWeights(panels, n)
+
+
+def _resident_kind(array: Array) -> Resident:
+    kind = kind_of(array)
+    assert isinstance(kind, Resident)
+    return kind
+
+
+def _empty_panels(kind: Resident, shape: Shape, dtype: DType, like: Array) -> Array:
+    """They start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    flat = kind.empty(Layout.dense(Spec((size + _CACHE_LINE // dtype.itemsize,), dtype)), like)
+    start = -kind.address(flat) % _CACHE_LINE // dtype.itemsize
+    return flat[start : start + size].reshape(shape)
