@@ -2,10 +2,12 @@
 
 from adjoint_kernels.explanation import explain
 from adjoint_kernels.gradients import jvp, vjp
+from adjoint_kernels.ops import index_rules as _index_rules  # noqa: F401
 from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops.axes import expand_dims, mean, sum
 from adjoint_kernels.ops.dense import fully_connected
 from adjoint_kernels.ops.folds import Reducer
+from adjoint_kernels.ops.indexing import gather, gather_along_axis, scatter_add, scatter_along_axis, scatter_reduce
 from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.pooling import (
     adaptive_avg_pool,
@@ -17,6 +19,7 @@ from adjoint_kernels.ops.pooling import (
     max_pool_with_indices,
     max_unpool,
 )
+from adjoint_kernels.ops.segments import segment_reduce, segment_sum
 from adjoint_kernels.ops.windows import reduce_window, reduce_window_transpose
 from adjoint_kernels.protocol import BackendError
 from adjoint_kernels.registry import available_backends, use_backend
@@ -35,6 +38,8 @@ __all__ = [
     "expand_dims",
     "explain",
     "fully_connected",
+    "gather",
+    "gather_along_axis",
     "get_num_threads",
     "jvp",
     "max_pool",
@@ -45,6 +50,11 @@ __all__ = [
     "pack_weights",
     "reduce_window",
     "reduce_window_transpose",
+    "scatter_add",
+    "scatter_along_axis",
+    "scatter_reduce",
+    "segment_reduce",
+    "segment_sum",
     "set_num_threads",
     "sum",
     "use_backend",
