@@ -151,9 +151,8 @@ def prepare(
     protected: bool = False,
     in_place: bool = False,
 ) -> Launch:
-    order = _result_order(primitive, operands)
-    results = operands[:1] if in_place else tuple(Layout.dense(spec, order) for spec in primitive.results)
-    task = Task(primitive, operands, results, protected, in_place)
+    task = task_for(primitive, operands, protected, in_place)
+    results = task.results
     if results[0].size == 0 and not isinstance(primitive, Indirect):
         return Launch(backend, Plan("nothing to compute", lambda *arrays: None), results)
     for candidate in (backend, registry.named(backend.device)):
@@ -161,6 +160,12 @@ def prepare(
         if plan is not None:
             return Launch(candidate, plan, results)
     raise BackendError(f"backend {backend.name!r} has no kernel for {primitive}")
+
+
+def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool, in_place: bool) -> Task:
+    order = _result_order(primitive, operands)
+    results = operands[:1] if in_place else tuple(Layout.dense(spec, order) for spec in primitive.results)
+    return Task(primitive, operands, results, protected, in_place)
 
 
 def _result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence[int] | None:
