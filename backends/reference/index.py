@@ -40,8 +40,9 @@ def _numbered(shape: Shape, axes: Sequence[int]) -> Array:
 def _addresses(lookup: Lookup, indices: Sequence[Array]) -> tuple[Array, Array, Array]:
     """A mask of the elements that are not dropped, then the address and the position of each of those."""
     slots = [_resolve(index, limit, lookup.mode) for index, limit in zip(indices, lookup.limits, strict=True)]
-    grid, first, spanned = list(np.indices(lookup.shape, sparse=True)), lookup.axes[0], lookup.axes
+    grid, spanned = list(np.indices(lookup.shape, sparse=True)), lookup.axes
     if isinstance(lookup, Rows):
+        first = lookup.axes[0]
         spanned = tuple(range(first, first + len(lookup.index_shape)))
         trailing = (1,) * (len(lookup.table) - lookup.axes[-1] - 1)
         slots = [slot.reshape(slot.shape + trailing) for slot in slots]
