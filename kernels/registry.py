@@ -62,7 +62,12 @@ def named(name: str) -> Backend:
         raise BackendError(f"cannot use backend {name!r}: {error} (available: {usable})") from error
 
 
-def _resolve(name: str) -> Backend | str:
+def resolve(name: str | Backend) -> Backend | str:
+    """The backend that a user means, or "auto"."""
+    if not isinstance(name, str):
+        if not hasattr(name, "plan"):
+            raise TypeError(f"name must be a backend's name, such as 'cpu', not {name!r}")
+        return name
     name = name.strip().lower()
     return "auto" if name in ("", "auto") else named(name)
 
@@ -70,7 +75,7 @@ def _resolve(name: str) -> Backend | str:
 @functools.cache
 def _from_environment() -> Backend | str:
     try:
-        return _resolve(os.environ.get("KERNELS_BACKEND", ""))
+        return resolve(os.environ.get("KERNELS_BACKEND", ""))
     except BackendError as error:
         raise BackendError(f"KERNELS_BACKEND: {error}") from error
 
@@ -89,9 +94,7 @@ def use_backend(name: str | Backend) -> Iterator[None]:
     ...     explain(reduce_window, [1, 2, 3], "sum", 2).backend
     'reference'
     """
-    if not isinstance(name, str) and not hasattr(name, "plan"):
-        raise TypeError(f"name must be a backend's name, such as 'cpu', not {name!r}")
-    token = chosen.set(_resolve(name) if isinstance(name, str) else name)
+    token = chosen.set(resolve(name))
     try:
         yield
     finally:

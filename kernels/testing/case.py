@@ -1,0 +1,100 @@
+"""One conformance case, and what its results must be."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint_kernels.backends.reference import ReferenceBackend
+from adjoint_kernels.dispatch import task_for
+from adjoint_kernels.dtypes import FLOAT64, is_float
+from adjoint_kernels.faults import check_indices
+from adjoint_kernels.geometry import Array, Layout
+from adjoint_kernels.primitives import Gather, Indirect, Matmul, Primitive, WindowReduce
+from adjoint_kernels.testing.memory import Placement
+
+
+class Wanted(NamedTuple):
+    """Each element must equal `rounded`, or be within `allowed` of `exact`."""
+
+    rounded: Array
+    exact: Array = None
+    allowed: Array = None
+
+    def misses(self, got: Array) -> Array:
+        with np.errstate(all="ignore"):
+            wrong = (got != self.rounded) & ((got == got) | (self.rounded == self.rounded))
+            if self.exact is None or not wrong.any():
+                return wrong
+            return wrong & ~(abs(got.astype(FLOAT64) - self.exact) <= self.allowed)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Case:
+    """A primitive with operands on the host. The words of `name` say what it covers."""
+
+    name: str
+    primitive: Primitive
+    operands: tuple[Array, ...]
+    placements: tuple[Placement, ...]
+    protected: bool = False
+    in_place: bool = False
+    known: tuple[Any, ...] | None = None
+    """The right results, where they are known without the reference backend."""
+
+    @functools.cached_property
+    def error(self) -> Exception | None:
+        """What must be raised, if an index is bad."""
+        try:
+            if isinstance(self.primitive, Indirect):
+                check_indices(self.primitive, self.operands)
+        except (IndexError, ValueError) as error:
+            return error.with_traceback(None)
+        return None
+
+    @functools.cached_property
+    @np.errstate(all="ignore")
+    def wanted(self) -> list[Wanted]:
+        primitive, dtype = self.primitive, self.primitive.dtype
+        if self.error is not None:
+            return []
+        if not is_float(dtype) or _reducer(primitive).endswith(("max", "min", "replace")):
+            results = self.known or _reference(primitive, self.operands)
+            return [Wanted(np.asarray(x, spec.dtype)) for x, spec in zip(results, primitive.results, strict=True)]
+        wide = _in_float64(primitive)
+        operands = tuple(x.astype(spec.dtype) for x, spec in zip(self.operands, wide.operands, strict=True))
+        exact = np.asarray((self.known or _reference(wide, operands))[0], FLOAT64)
+        rounded = exact.astype(dtype)
+        rounding = np.spacing(abs(rounded)).astype(FLOAT64) / (2 if dtype.itemsize == 2 else 1)
+        scale = abs(exact) if self.known else _scale(wide, operands, exact)
+        allowed = rounding + (1e-11 if dtype == FLOAT64 else 1e-4) * scale
+        return [Wanted(rounded, exact, np.where(np.isfinite(allowed), allowed, 0))]
+
+
+def _reducer(primitive: Primitive) -> str:
+    return "replace" if isinstance(primitive, Gather) else getattr(primitive, "reducer", "sum")
+
+
+def _in_float64(primitive: Any) -> Any:
+    if isinstance(primitive, Matmul):
+        return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
+    return primitive._replace(source=FLOAT64, dtype=FLOAT64)
+
+
+def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> Any:
+    """What an element's error is measured against: for a sum, the sum of its own terms' magnitudes."""
+    if _reducer(primitive) in ("prod", "logsumexp"):
+        return abs(exact) + (_reducer(primitive) == "logsumexp")
+    if isinstance(primitive, Matmul):
+        primitive = primitive._replace(clamp=(-np.inf, np.inf))
+    elif isinstance(primitive, WindowReduce) and primitive.init is not None:
+        primitive = primitive._replace(init=abs(primitive.init))
+    return _reference(primitive, tuple(abs(x) if x.dtype == FLOAT64 else x for x in operands))[0]
+
+
+def _reference(primitive: Primitive, operands: tuple[Array, ...]) -> list[Array]:
+    task = task_for(primitive, tuple(map(Layout.dense, primitive.operands)), False, False)
+    results = [np.empty(*spec) for spec in primitive.results]
+    ReferenceBackend().plan(task).run(*(np.asarray(x, order="C") for x in operands), *results)
+    return results

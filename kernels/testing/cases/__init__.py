@@ -1,0 +1,44 @@
+"""The list of cases. The same seed always gives the same list."""
+
+import dataclasses
+import functools
+
+from adjoint_kernels.testing.case import Case
+from adjoint_kernels.testing.cases import dense, index, known, window
+from adjoint_kernels.testing.cases.draw import Draw
+
+_SOURCES = (
+    known.cases,
+    window.cases,
+    index.gathers,
+    index.scatters,
+    index.bags,
+    index.faults,
+    dense.products,
+    dense.axis_sums,
+)
+
+
+@functools.lru_cache(maxsize=1)
+def _all_cases(seed: int) -> list[Case]:
+    drawn = (case for place, source in enumerate(_SOURCES) for case in source(Draw(seed, place)))
+    return [dataclasses.replace(case, name=f"{number} {case.name}") for number, case in enumerate(drawn)]
+
+
+def select_cases(only: str = "", skip: str = "", seed: int = 0) -> list[Case]:
+    """The cases whose names have all the words of `only` and none of `skip`, in any letter case.
+
+    >>> select_cases("known AxisReduce float32")[0].primitive.shape
+    (100000, 2)
+    """
+    if seed < 0:
+        raise ValueError(f"seed must be at least 0, not {seed}")
+    required, refused = (set(text.lower().split()) for text in (only, skip))
+    words = {case: set(case.name.lower().split()) for case in _all_cases(seed)}
+    if unknown := (required | refused).difference(*words.values()):
+        vocabulary = sorted(word for word in set().union(*words.values()) if not word.isdecimal())
+        raise ValueError(f"no case has the word {min(unknown)!r}; the words are {', '.join(vocabulary)}")
+    selected = [case for case, its in words.items() if required <= its and not refused & its]
+    if not selected:
+        raise ValueError(f"no case has all the words of {only!r} and none of {skip!r}")
+    return selected

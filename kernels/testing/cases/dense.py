@@ -1,0 +1,69 @@
+"""Cases for `Matmul` and `AxisReduce`."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType
+from adjoint_kernels.geometry import Shape
+from adjoint_kernels.primitives import PANEL, AxisReduce, Matmul
+from adjoint_kernels.testing.case import Case
+from adjoint_kernels.testing.cases.draw import FLOATS, Draw, variants
+
+_CLAMPS = (*[(-math.inf, math.inf)] * 3, (0.0, math.inf), (-math.inf, 0.5), (-1.0, 2.0))
+
+# Rows, k and n: the edges, then each side of the usual tile sizes.
+_PRODUCTS: list[tuple[Shape, int, int]] = [
+    *(((), 1, 1), ((), 0, 3), ((4,), 0, 18), ((), 130, 35), ((1,), 67, 70), ((3,), 257, 5), ((2, 3), 16, 16)),
+    *(((13,), 33, 49), ((31,), 9, 97), ((70,), 20, 1), ((50,), 1, 33)),
+]
+_LARGE_PRODUCTS: list[tuple[Shape, int, int]] = [((100,), 300, 150), ((2,), 20_000, 3), ((1,), 400, 330)]
+
+_SUMS: list[tuple[Shape, Shape]] = [
+    *(((), ()), ((5, 3), ()), ((0,), (0,)), ((4, 0, 3), (1,)), ((1, 1), (0,)), ((1000,), (0,)), ((300, 3), (0,))),
+    *(((300, 3), (1,)), ((9, 130), (0,)), ((9, 130), (1,)), ((4, 5, 6, 7), (0, 2, 3)), ((4, 5, 6, 7), (1, 3))),
+]
+_LARGE_SUMS: list[tuple[Shape, Shape]] = [((200_003,), (0,)), ((401, 500), (0,)), ((401, 500), (1,))]
+
+
+def _product(
+    draw: Draw, sizes: tuple[Shape, int, int], sources: tuple[DType, DType], packed: bool, *words: str
+) -> Case:
+    (rows, k, n), biased = sizes, draw.coin()
+    dtype = dtypes.promote(*sources, *([draw.one(FLOATS)] if biased and draw.between(0, 5) == 0 else []))
+    k_slice = max(k // draw.one((1, 1, 2, 7)), 1)
+    product = Matmul(rows, k, n, sources, dtype, k_slice, biased, draw.one(_CLAMPS), packed)
+    flavour = draw.one(("plain", "plain", "plain", "nan"))
+    operands = [draw.values(spec, "plain" if place else flavour) for place, spec in enumerate(product.operands)]
+    if packed and n % PANEL:
+        operands[1][-1, :, n % PANEL :] = 0
+    layout = "contiguous" if "large" in words or draw.coin() else None
+    return draw.case(product, operands, flavour, *words, "k-slices" if k_slice < k else "", layout=layout)
+
+
+def products(draw: Draw) -> Iterator[Case]:
+    for packed in (False, True):
+        for x, weights, _ in itertools.product(FLOATS, FLOATS, range(2)):
+            sizes = draw.shape(draw.between(0, 2)), draw.between(1, 80), draw.between(1, 50)
+            yield _product(draw, sizes, (x, weights), packed)
+        for sizes, dtype in itertools.product(_PRODUCTS, (FLOAT32, FLOAT32, FLOAT64)):
+            yield _product(draw, sizes, (dtype, dtype), packed)
+        for sizes in _LARGE_PRODUCTS:
+            yield _product(draw, sizes, (FLOAT32, FLOAT32), packed, "large")
+
+
+def _sum(draw: Draw, reduction: AxisReduce, *words: str) -> Case:
+    flavour, layout = draw.flavour(reduction.source), "contiguous" if "large" in words else None
+    x = draw.values(reduction.operands[0], flavour)
+    return draw.case(reduction._replace(keepdims=draw.coin()), [x], flavour, *words, layout=layout)
+
+
+def axis_sums(draw: Draw) -> Iterator[Case]:
+    for reducer, source, dtype, _ in variants("sum", "mean"):
+        shape = draw.shape(draw.between(1, 4))
+        yield _sum(draw, AxisReduce(shape, draw.subset(range(len(shape))), reducer, source, dtype))
+        yield _sum(draw, AxisReduce(*draw.one(_SUMS), reducer, source, dtype))
+    for sums, size in ((_SUMS, ""), (_LARGE_SUMS, "large")):
+        for (shape, axes), (reducer, dtype) in itertools.product(sums, (("sum", FLOAT32), ("mean", FLOAT64))):
+            yield _sum(draw, AxisReduce(shape, axes, reducer, dtype, dtype), size)

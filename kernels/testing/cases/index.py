@@ -1,0 +1,187 @@
+"""Cases for `Gather`, `Scatter`, `BagReduce` and `BagScatter`."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType
+from adjoint_kernels.geometry import Along, Array, Bags, Lookup, Mode, Rows, Spec
+from adjoint_kernels.primitives import BagReduce, BagScatter, Gather, Indirect, Scatter
+from adjoint_kernels.testing.case import Case
+from adjoint_kernels.testing.cases.draw import FLOAT16, INTEGERS, REALS, Draw, typings, variants
+
+MODES: tuple[Mode, ...] = ("raise", "wrap", "clip", "drop", "skip")
+_INT32 = np.dtype("int32")
+_INDEX_DTYPES = [*INTEGERS, *[INT64] * 6, *[_INT32] * 2]
+
+_EDGES: list[Lookup] = [
+    Rows((5,), (0,), (), (INT64,), "raise"),
+    Rows((5, 3), (0,), (0,), (INT64,), "raise"),
+    Rows((5, 0), (0,), (4,), (INT64,), "raise"),
+    Rows((0, 5), (1,), (4,), (INT64,), "wrap"),
+    Rows((0, 3), (0,), (4,), (INT64,), "drop"),
+    Rows((0, 3), (0,), (0,), (INT64,), "clip"),
+    Rows((300,), (0,), (40,), (np.dtype("int8"),), "wrap"),
+    Along((), (), (), INT64, "skip"),
+    Along((3, 4), (), (3, 4), INT64, "skip"),
+    Along((3, 4), (1,), (3, 0), INT64, "raise"),
+    Along((3, 0), (1,), (3, 2), INT64, "skip"),
+]
+_LARGE: list[Lookup] = [
+    Rows((300,), (0,), (70_000,), (INT64,), "raise"),
+    Rows((90_000,), (0,), (50_000,), (_INT32,), "drop"),
+    Rows((200, 48), (0,), (1500,), (INT64,), "raise"),
+    Rows((5000, 20), (0,), (60,), (INT64,), "raise"),
+    Along((2, 9, 61, 63), (2, 3), (2, 9, 31, 32), INT64, "skip"),
+]
+
+
+def _lookup(draw: Draw, form: type, mode: Mode) -> Lookup:
+    rank = draw.between(1, 3)
+    table, first = draw.shape(rank), draw.between(0, rank - 1)
+    if form is Rows:
+        axes = tuple(range(first, min(first + draw.one((1, 1, 2, 3)), rank)))
+        index_shape = draw.shape(draw.one((1, 1, 2)))
+        return Rows(table, axes, index_shape, tuple(draw.one(_INDEX_DTYPES) for _ in axes), mode)
+    axes = tuple(sorted({first, *draw.subset(range(rank))})) if draw.coin() else (first,)
+    shape = tuple(draw.between(1, 2 * n + 1) if axis in axes else n for axis, n in enumerate(table))
+    return Along(table, axes, shape, draw.one(_INDEX_DTYPES), mode)
+
+
+def _bags(draw: Draw, mode: Mode) -> Bags:
+    size, width, count = draw.between(1, 40), draw.one((1, 3, 8, 16, 37, 64, 70)), draw.between(1, 9)
+    if draw.coin():
+        return Bags(size, width, count, (count, draw.between(0, 12)), draw.one(_INDEX_DTYPES), None, mode)
+    return Bags(size, width, count, (draw.between(0, 60),), draw.one(_INDEX_DTYPES), draw.one(_INDEX_DTYPES), mode)
+
+
+def _index(draw: Draw, spec: Spec, limit: int, mode: Mode) -> Array:
+    """Spread out, crowded or sorted, with some of whatever else the mode allows."""
+    (shape, dtype), rng, info = spec, draw.arrays, np.iinfo(spec.dtype)
+    spread = rng.random(shape) ** draw.one((1, 1, 6))
+    if draw.between(0, 3) == 0:
+        spread = np.sort(spread, axis=None).reshape(shape)
+    index = np.asarray(spread * min(limit, info.max)).astype(dtype)
+    strays = [-1] if mode == "skip" else [info.min, -limit - 1, -limit, -2, -1, limit, 2 * limit + 1, info.max]
+    allowed = np.array([stray for stray in strays if info.min <= stray <= info.max and mode != "raise"], dtype)
+    if allowed.size:
+        index = np.where(rng.random(shape) < (0.25 if limit else 1), rng.choice(allowed, shape), index)
+    return index
+
+
+def _operands(draw: Draw, primitive: Indirect, flavour: str) -> list[Array]:
+    specs, reducer = primitive.operands, getattr(primitive, "reducer", "sum")
+    if isinstance(primitive, BagReduce | BagScatter):
+        bags = primitive.bags
+        operands = [draw.values(specs[0], flavour), _index(draw, specs[1], bags.size, bags.mode)]
+        if bags.offsets_dtype is not None:
+            starts = np.sort(draw.arrays.integers(0, operands[1].size + 1, bags.bags))
+            operands.append(np.where(np.arange(bags.bags) > 0, starts, 0).astype(bags.offsets_dtype))
+        if primitive.weighted and reducer in ("max", "min"):  # exact products, so that rounding picks no winner
+            operands.append(draw.arrays.choice([-2, -1, 1, 2], specs[-1].shape).astype(specs[-1].dtype))
+        elif primitive.weighted:
+            operands.append(draw.values(specs[-1]))
+        return operands
+    lookup = primitive.lookup
+    first = 0 if isinstance(primitive, Scatter) and primitive.fill is not None else 1
+    indices = [_index(draw, *each, lookup.mode) for each in zip(lookup.indices, lookup.limits, strict=True)]
+    before, after = (
+        [draw.values(spec, flavour, reducer) for spec in part]
+        for part in (specs[:first], specs[first + len(indices) :])
+    )
+    return [*before, *indices, *after]
+
+
+def _case(draw: Draw, primitive: Indirect, *words: str, in_place: bool = False) -> Case:
+    flavour = draw.flavour(getattr(primitive, "source", primitive.dtype), getattr(primitive, "reducer", "sum"))
+    layout = "contiguous" if "large" in words else None
+    return draw.case(primitive, _operands(draw, primitive, flavour), flavour, *words, layout=layout, in_place=in_place)
+
+
+def gathers(draw: Draw) -> Iterator[Case]:
+    for dtype, form, mode in itertools.product(REALS, (Rows, Along), MODES):
+        yield _case(draw, Gather(_lookup(draw, form, mode), dtype))
+    for lookup in _EDGES:
+        yield _case(draw, Gather(lookup, FLOAT32))
+    for lookup in _LARGE:
+        yield _case(draw, Gather(lookup, FLOAT32), "large")
+
+
+def _filled(draw: Draw, lookup: Lookup, reducer: str, source: DType, dtype: DType, returns: Any) -> Scatter:
+    fill = draw.one((dtypes.identity(reducer, dtype), dtype.type(0).item(), dtype.type(7).item()))
+    return Scatter(lookup, reducer, source, dtype, fill, returns=returns)
+
+
+def _onto(draw: Draw, lookup: Lookup, reducer: str, dtype: DType, returns: Any, *words: str) -> Case:
+    scatter = Scatter(lookup, reducer, dtype, dtype, None, draw.between(0, 2) > 0, returns)
+    return _case(draw, scatter, "target", *words, in_place=returns == "values" and draw.coin())
+
+
+def scatters(draw: Draw) -> Iterator[Case]:
+    for reducer, source, dtype, returns in variants("sum", "prod", "mean", "logsumexp", "max", "min", "replace"):
+        for form in (Rows, Along) if returns == "values" else (draw.one((Rows, Along)),):
+            yield _case(draw, _filled(draw, _lookup(draw, form, draw.one(MODES)), reducer, source, dtype, returns))
+            if reducer != "logsumexp" and (reducer != "mean" or dtypes.is_float(source)):
+                yield _onto(draw, _lookup(draw, form, draw.one(MODES)), reducer, source, returns)
+    for lookups, size in ((_EDGES, ""), (_LARGE, "large")):
+        for lookup in lookups:
+            yield _case(draw, Scatter(lookup, "sum", FLOAT32, FLOAT32), size)
+            yield _case(draw, _filled(draw, lookup, "max", FLOAT32, FLOAT32, "both"), size)
+            yield _onto(draw, lookup, "sum", draw.one((FLOAT32, FLOAT64)), "values", size)
+
+
+def bags(draw: Draw) -> Iterator[Case]:
+    for reducer, source, dtype, returns in variants("sum", "mean", "max", "min"):
+        weighted = draw.coin() and (source == dtype if dtypes.is_float(dtype) else reducer == "sum")
+        yield _case(draw, BagReduce(_bags(draw, draw.one(MODES[:4])), reducer, source, dtype, weighted, returns))
+    for reducer in ("sum", "mean", "max", "min"):
+        yield _case(draw, BagReduce(_bags(draw, "drop"), reducer, FLOAT16, FLOAT32, weighted=True))
+    for (source, dtype), weighted in itertools.product(typings("sum"), (False, True)):
+        if dtypes.is_float(source):
+            yield _case(draw, BagScatter(_bags(draw, draw.one(MODES[:4])), source, dtype, weighted))
+    for each, size in (
+        (Bags(5, 0, 2, (2, 3), INT64, None, "raise"), ""),
+        (Bags(5, 4, 0, (0, 3), INT64, None, "raise"), ""),
+        (Bags(5, 4, 0, (0,), INT64, INT64, "raise"), ""),
+        (Bags(0, 4, 2, (5,), INT64, INT64, "drop"), ""),
+        (Bags(900, 32, 120, (120, 20), INT64, None, "raise"), "large"),
+        (Bags(50, 20, 3, (4000,), _INT32, _INT32, "raise"), "large"),
+    ):
+        yield _case(draw, BagReduce(each, "sum", FLOAT32, FLOAT32), size)
+        yield _case(draw, BagReduce(each, "max", FLOAT32, FLOAT32, returns="both"), size)
+        yield _case(draw, BagScatter(each, FLOAT32, FLOAT32, weighted=True), size)
+
+
+def _spoiled(draw: Draw, primitive: Indirect, place: int, at: int, value: int, in_place: bool = False) -> Case:
+    operands = _operands(draw, primitive, "plain")
+    operands[place].flat[at] = value
+    layout = draw.one(("contiguous", "contiguous", "mixed"))
+    return draw.case(primitive, operands, "bad-index", layout=layout, protected=draw.coin(), in_place=in_place)
+
+
+def faults(draw: Draw) -> Iterator[Case]:
+    """One bad index or offset, mostly the last, so that a kernel has had every chance to write before it."""
+    for lookup in (
+        Rows((9,), (0,), (70,), (INT64,), "raise"),
+        Rows((9, 33), (0,), (5, 4), (INT64,), "raise"),
+        Rows((2, 4, 9), (1, 2), (20,), (_INT32, INT64), "raise"),
+        Rows((9, 0), (0,), (3,), (INT64,), "raise"),
+        Rows((0, 3), (0,), (3,), (INT64,), "wrap"),
+        Rows((0, 3), (0,), (3,), (INT64,), "clip"),
+        Along((4, 9), (1,), (4, 20), INT64, "raise"),
+        Along((2, 3, 3, 18), (1, 2), (2, 2, 2, 18), INT64, "skip"),
+    ):
+        last = len(lookup.indices)
+        for value in (9, -2 if lookup.mode == "skip" else -1, 2**32, -(2**63)):
+            reducer, in_place = draw.one(("sum", "sum", "max", "mean", "replace")), draw.between(0, 2) > 0
+            yield _spoiled(draw, Gather(lookup, FLOAT32), last, -1, value)
+            yield _spoiled(draw, Scatter(lookup, reducer, FLOAT32, FLOAT32), last - 1, -1, value)
+            yield _spoiled(draw, Scatter(lookup, reducer, FLOAT32, FLOAT32, None, True), last, -1, value, in_place)
+    for width in (0, 20):
+        ragged = Bags(9, width, 4, (30,), INT64, INT64, "raise")
+        for spoil in ((1, -1, 9), (1, 0, -1), (1, -1, 2**32), (2, 0, 1), (2, -1, 31), (2, -1, -1), (2, 1, 2**40)):
+            yield _spoiled(draw, BagReduce(ragged, draw.one(("sum", "max")), FLOAT32, FLOAT32), *spoil)
+            yield _spoiled(draw, BagScatter(ragged, FLOAT32, FLOAT32), *spoil)
