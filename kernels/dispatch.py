@@ -70,6 +70,11 @@ def is_variadic(operation: Operation) -> bool:
     return getattr(operation, "variadic", False)
 
 
+def is_ragged(operation: Operation) -> bool:
+    """Whether its operands' values decide how long its results are. `results` then gives the most they can be."""
+    return getattr(operation, "ragged", False)
+
+
 def packed(operation: Operation, results: Sequence[Array]) -> Any:
     return tuple(results) if len(results) > 1 or is_variadic(operation) else results[0]
 

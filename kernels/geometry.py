@@ -199,6 +199,11 @@ class Bags(NamedTuple):
     mode: Mode
 
     @property
+    def members(self) -> int:
+        """The number of indices."""
+        return math.prod(self.index_shape)
+
+    @property
     def indices(self) -> tuple[Spec, ...]:
         """The index, and the offsets if there are any."""
         index = Spec(self.index_shape, self.index_dtype)

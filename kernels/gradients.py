@@ -8,7 +8,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, check_cast, operand
-from adjoint_kernels.dispatch import Operation, apply, as_tuple, conform, is_variadic, packed
+from adjoint_kernels.dispatch import Operation, apply, as_tuple, conform, is_ragged, is_variadic, packed
 from adjoint_kernels.geometry import Array, Spec
 from adjoint_kernels.kinds import cast, common_kind, constant, kind_of, namespace, spec_of
 from adjoint_kernels.op import bind
@@ -115,6 +115,8 @@ def _differentiate(
     """Run the forward pass. Also returns the operands that have a gradient, by place."""
     (operation, operands, _), arrays, out = bind(op, args, kwargs)
     rule = rule_for(operation)
+    if is_ragged(operation):
+        raise TypeError(f"{op.__name__} has no gradient, since the length of its result depends on the data")
     if out is not None:
         raise TypeError("out= cannot be used under vjp or jvp")
     for given in operands:
