@@ -5,6 +5,7 @@ from adjoint_kernels.gradients import jvp, vjp
 from adjoint_kernels.ops import index_rules as _index_rules  # noqa: F401
 from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops.axes import expand_dims, mean, sum
+from adjoint_kernels.ops.bags import embedding_bag, embedding_bag_backward
 from adjoint_kernels.ops.dense import fully_connected
 from adjoint_kernels.ops.folds import Reducer
 from adjoint_kernels.ops.indexing import gather, gather_along_axis, scatter_add, scatter_along_axis, scatter_reduce
@@ -35,6 +36,8 @@ __all__ = [
     "adaptive_max_pool_with_indices",
     "available_backends",
     "avg_pool",
+    "embedding_bag",
+    "embedding_bag_backward",
     "expand_dims",
     "explain",
     "fully_connected",
