@@ -38,6 +38,17 @@ ALWAYS_INLINE auto with_type(DType dtype, Visit visit) {
     }
 }
 
+// The same, for a dtype that is known to be floating.
+template <class Visit>
+ALWAYS_INLINE auto with_float_type(DType dtype, Visit visit) {
+    switch (dtype) {
+        case DType::f16: return visit(Float16{});
+        case DType::bf16: return visit(BFloat16{});
+        case DType::f32: return visit(float{});
+        default: return visit(double{});
+    }
+}
+
 inline i64 size_of(DType dtype) {
     return with_type(dtype, [](auto value) { return i64(sizeof value); });
 }

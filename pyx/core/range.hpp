@@ -1,0 +1,16 @@
+// Stretches of indices, and cutting them up.
+#pragma once
+#include "core/kernel.hpp"
+
+struct Range {
+    i64 first, count;
+
+    i64 end() const { return first + count; }
+    // At most `most` of it, starting at `start`.
+    Range from(i64 start, i64 most) const { return {start, std::min(most, end() - start)}; }
+};
+
+// The length of the fewest near-equal pieces of `count` that are at most `most`, itself a multiple of `unit`.
+inline i64 even_piece(i64 count, i64 most, i64 unit) {
+    return round_up(count <= most ? count : ceil_div(count, ceil_div(count, most)), unit);
+}
