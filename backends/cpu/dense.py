@@ -1,0 +1,64 @@
+"""Plans matrix products."""
+
+import math
+from typing import Any
+
+from adjoint_kernels.backends.cpu.planning import dtype_code, via_dense_copy
+from adjoint_kernels.plugin import Layout, Matmul, Plan, Spec, Task
+from adjoint_kernels.pyx import runtime
+
+_DESCRIPTIONS = {
+    "tiles": "register tiles",
+    "sweep": "register tiles that sweep along n",
+    "dots": "dot products",
+}
+
+
+def plan(task: Task, module: Any) -> Plan:
+    product, (x, weights, *bias) = task.primitive, task.operands
+    assert isinstance(product, Matmul)
+    if product.packed and product.k and weights.strides[2] != 1:
+        return via_dense_copy(task, 1, None, lambda dense: plan(dense, module))
+    m, k, n = math.prod(product.rows), product.k, product.n
+    x_step, weights_step = (x.strides[-1], weights.strides[1]) if k > 1 or product.packed else (1, 1)
+    method = _method(product, x_step, weights.strides[0], weights_step)
+    kernel = module.product(
+        method,
+        (m, k, n, product.k_slice),
+        (dtype_code(x.dtype), _row_axes(x), x_step),
+        (dtype_code(weights.dtype), [(weights.shape[0], weights.strides[0], 1)], weights_step),
+        dtype_code(product.dtype),
+        product.packed,
+        bias[0].strides[0] if bias else None,
+        product.clamp,
+    )
+    slices = max(-(-k // product.k_slice), 1)
+    slicing = f"{slices} slices of {product.k_slice}" if slices > 1 else f"1 slice of {k}"
+    packed = " on packed weights" * product.packed
+    return Plan(f"{_DESCRIPTIONS[method]}{packed}, {slicing} along k", runtime.Driver(kernel))
+
+
+def _method(product: Matmul, x_step: int, weights_stride: int, weights_step: int) -> str:
+    m, n, depth = math.prod(product.rows), product.n, min(product.k, product.k_slice)
+    if depth == 0:
+        return "dots"  # which leaves the bias when there is nothing to multiply
+    if product.packed:
+        return "tiles"
+    few, streamed_step = (m, weights_step) if m <= n else (n, x_step)
+    if streamed_step == 1 and few <= min(depth // 16, 24):
+        return "dots"
+    return "sweep" if weights_stride == 1 != weights_step and m <= 16 and n >= 128 else "tiles"
+
+
+def _row_axes(x: Layout) -> list[tuple[int, int, int]]:
+    """Each leading axis's size, stride, and stride in rows of the result: innermost in `x` first, and merged."""
+    rows = Layout(x.shape[:-1], x.dtype, x.strides[:-1])
+    result = Layout.dense(Spec(rows.shape, rows.dtype))
+    axes: list[tuple[int, int, int]] = []
+    for axis in reversed(rows.order):
+        size, strides = rows.shape[axis], (rows.strides[axis], result.strides[axis])
+        if axes and strides == (axes[-1][0] * axes[-1][1], axes[-1][0] * axes[-1][2]):
+            axes[-1] = (axes[-1][0] * size, *axes[-1][1:])
+        elif size > 1:
+            axes.append((size, *strides))
+    return axes or [(1, 0, 1)]

@@ -1,0 +1,193 @@
+// Cuts a product into blocks of the result and parts of k, and shares them among threads.
+//
+// A sum has three levels, which keep float32 accurate at any k: a chain is summed in registers, a part's chains
+// in memory, and the parts in float64, in order. A part is a slice, or a piece of a very long one. Only these cuts
+// affect rounding, so blocks, and whether parts run side by side, are free to follow the thread count.
+#include <cmath>
+#include <functional>
+#include <tuple>
+
+#include "dense/tiles.hpp"
+#include "dense/dots.hpp"
+
+namespace {
+
+constexpr i64 MOST_CHAINS = 256;             // in one part
+constexpr i64 FEW_RESULTS = 64 << 10;        // up to here, threads share the parts of k
+constexpr i64 PART_SUMS_BYTES = 4 << 20;     // and keep this much of their sums at a time
+
+class Parts {
+  public:
+    Parts(i64 k, i64 slice, i64 longest)
+        : k_(k), slice_(slice), longest_(longest), per_slice_(ceil_div(slice, longest)),
+          count_(std::max<i64>(k / slice * per_slice_ + ceil_div(k % slice, longest), 1)) {}
+
+    i64 count() const { return count_; }
+
+    Range operator[](i64 part) const {
+        const Range slice = Range{0, k_}.from(part / per_slice_ * slice_, slice_);
+        return slice.from(slice.first + part % per_slice_ * longest_, longest_);
+    }
+
+  private:
+    i64 k_, slice_, longest_, per_slice_, count_;
+};
+
+// The result, cut into equal blocks.
+struct Grid {
+    i64 m, n, rows, columns;
+
+    i64 count() const { return ceil_div(m, rows) * ceil_div(n, columns); }
+    Range rows_of(i64 block) const { return Range{0, m}.from(block % ceil_div(m, rows) * rows, rows); }
+    Range columns_of(i64 block) const { return Range{0, n}.from(block / ceil_div(m, rows) * columns, columns); }
+};
+
+// The grid that should finish first, when each block makes `tasks_each` tasks.
+Grid choose_grid(i64 m, i64 n, const BlockLimits& limits, i64 tasks_each, int workers) {
+    const i64 down = ceil_div(m, limits.most_rows), across = ceil_div(n, limits.most_columns);
+    const auto cut = [&](i64 down, i64 across) {
+        return Grid{m, n, std::min(m, round_up(ceil_div(m, down), limits.row_unit)),
+                    std::min(n, round_up(ceil_div(n, across), limits.column_unit))};
+    };
+    Grid best = cut(down, across);
+    if (workers == 1) return best;
+    const auto time = [&](const Grid& grid) {
+        const double each = grid.rows * grid.columns + grid.rows * limits.row_cost + grid.columns * limits.column_cost;
+        return each * (ceil_div(grid.count() * tasks_each, workers) + 0.15);  // threads never finish quite together
+    };
+    double least = time(best);
+    for (i64 d = down; d < down + 2 * workers; d += 1 + (d - down) / 4)
+        for (i64 waves = 1; waves <= 8; waves *= 2) {
+            const Grid grid = cut(d, std::max(across, waves * workers / (d * tasks_each)));
+            if (const double taken = time(grid); taken < least) best = grid, least = taken;
+        }
+    return best;
+}
+
+template <class T>
+void add_to_totals(const T* sums, double* totals, i64 count, bool first) {
+    i64 i = 0;
+    for (; i + LANES<double> <= count; i += LANES<double>)
+        store(totals + i, first ? load_as<double>(sums + i) : load(totals + i) + load_as<double>(sums + i));
+    for (; i < count; i++) totals[i] = first ? sums[i] : totals[i] + sums[i];
+}
+
+template <class T, class Multiply>
+class ProductKernel final : public Kernel {
+  public:
+    explicit ProductKernel(const Product& product)
+        : product_(product),
+          limits_(Multiply::limits(product)),
+          parts_(product.k, product.k_slice, MOST_CHAINS * limits_.chain),
+          clamp_{T(product.low), T(product.high)},
+          clamps_(product.low > -INFINITY || product.high < INFINITY),
+          writes_in_place_(parts_.count() == 1 && stores<T>(product.dtype) && product.x.axes.size() == 1),
+          work_(sizeof(T) * ((product.m + 6.0) * (product.n + 6.0) * (product.k + 6.0)) / 12),
+          alone_(choose_grid(product.m, product.n, limits_, 1, 1)) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const Call call{{arrays[0], product_.x}, {arrays[1], product_.weights}, arrays[2], arrays[2 + product_.biased]};
+        const int workers = team.workers(work_);
+        if (workers > 1 && parts_.count() > 1 && product_.m * product_.n <= FEW_RESULTS) share_parts(call, team, workers);
+        else share_blocks(call, team, workers == 1 ? alone_ : choose_grid(product_.m, product_.n, limits_, 1, workers));
+        return true;
+    }
+
+  private:
+    struct Call {
+        Matrix x, weights;
+        const char* bias;
+        char* result;
+    };
+
+    static i64 bytes_of(i64 count) { return round_up(count * sizeof(T), CACHE_LINE); }
+    i64 multiply_bytes(const Grid& grid) const { return bytes_of(grid.columns) + Multiply::scratch_bytes(product_, grid.rows); }
+
+    void multiply(const Call& call, Range rows, Range columns, i64 part, T* sums, i64 pitch, char* scratch) const {
+        Block<T> block{rows, columns, parts_[part], nullptr, clamps_ && parts_.count() == 1 ? &clamp_ : nullptr, sums, pitch};
+        if (product_.biased && part == 0) {
+            const char* bias = call.bias + columns.first * product_.bias_stride * size_of(product_.dtype);
+            copy_block(product_.dtype, bias, 0, product_.bias_stride, 1, columns.count, reinterpret_cast<T*>(scratch), 0);
+            block.bias = reinterpret_cast<T*>(scratch);
+        }
+        Multiply(product_, call.x, call.weights, block, scratch + bytes_of(columns.count)).run();
+    }
+
+    void share_blocks(const Call& call, const Team& team, const Grid& grid) const {
+        const i64 size = writes_in_place_ ? 0 : grid.rows * grid.columns;
+        const i64 totals_bytes = parts_.count() > 1 ? round_up(size * sizeof(double), CACHE_LINE) : 0;
+        team.run(grid.count(), work_, totals_bytes + bytes_of(size) + multiply_bytes(grid), [&](i64 block, char* scratch) {
+            const Range rows = grid.rows_of(block), columns = grid.columns_of(block);
+            if (writes_in_place_) {
+                T* corner = reinterpret_cast<T*>(call.result) + rows.first * product_.n + columns.first;
+                return multiply(call, rows, columns, 0, corner, product_.n, scratch);
+            }
+            double* totals = reinterpret_cast<double*>(scratch);
+            T* sums = reinterpret_cast<T*>(scratch + totals_bytes);
+            for (i64 part = 0; part < parts_.count(); part++) {
+                multiply(call, rows, columns, part, sums, columns.count, scratch + totals_bytes + bytes_of(size));
+                if (parts_.count() > 1) add_to_totals(sums, totals, rows.count * columns.count, part == 0);
+            }
+            if (parts_.count() > 1) round_totals(totals, sums, rows.count * columns.count);
+            write(call, rows, columns, sums);
+        });
+    }
+
+    // In rounds, so that the memory does not grow with k.
+    void share_parts(const Call& call, const Team& team, int workers) const {
+        const i64 m = product_.m, n = product_.n, pitch = bytes_of(m * n) / sizeof(T);
+        const i64 round = even_piece(parts_.count(), PART_SUMS_BYTES / bytes_of(m * n), 1);
+        const i64 per_task = ceil_div(round, 16 * workers);
+        const Grid grid = choose_grid(m, n, limits_, ceil_div(round, per_task), workers);
+        const Buffer<T> sums(team, round * pitch);
+        const Buffer<double> totals(team, m * n);
+        for (i64 first = 0; first < parts_.count(); first += round) {
+            const Range parts = Range{0, parts_.count()}.from(first, round);
+            team.run(ceil_div(parts.count, per_task) * grid.count(), work_, multiply_bytes(grid), [&](i64 task, char* scratch) {
+                const Range rows = grid.rows_of(task % grid.count()), columns = grid.columns_of(task % grid.count());
+                const Range own = parts.from(first + task / grid.count() * per_task, per_task);
+                for (i64 part = own.first; part < own.end(); part++)
+                    multiply(call, rows, columns, part, sums + (part - first) * pitch + rows.first * n + columns.first, n, scratch);
+            });
+            for (i64 i = 0; i < parts.count; i++) add_to_totals(sums + i * pitch, totals, m * n, first + i == 0);
+        }
+        round_totals(totals, sums, m * n);
+        write(call, {0, m}, {0, n}, sums);
+    }
+
+    void round_totals(const double* totals, T* sums, i64 count) const {
+        copy_lines(totals, 0, 1, 1, count, sums, 0);
+        if (clamps_) std::transform(sums, sums + count, sums, clamp_);
+    }
+
+    void write(const Call& call, Range rows, Range columns, const T* sums) const {
+        const i64 step = product_.x.axes[0].result_stride;
+        with_float_type(product_.dtype, [&]<class To>(To) {
+            if constexpr (sizeof(To) <= sizeof(T) && (std::is_same_v<T, float> || std::is_same_v<To, double>))
+                for_each_run(product_.x.axes, rows, [&](Range run, i64, i64 row) {
+                    for (i64 i = run.first; i < run.end(); i++, row += step)
+                        convert_run(sums + i * columns.count, 1, reinterpret_cast<To*>(call.result) + row * product_.n + columns.first, 1, columns.count);
+                });
+        });
+    }
+
+    const Product product_;
+    const BlockLimits limits_;
+    const Parts parts_;
+    const Clamp<T> clamp_;
+    const bool clamps_, writes_in_place_;
+    const double work_;  // as bytes to move
+    const Grid alone_;
+};
+
+template <class T>
+Kernel* plan_in(const Product& product) {
+    if (product.method == Method::dots) return new ProductKernel<T, Dots<T>>(product);
+    return new ProductKernel<T, Tiles<T>>(product);
+}
+
+}  // namespace
+
+Kernel* plan_product(const Product& product) {
+    return product.dtype == DType::f64 ? plan_in<double>(product) : plan_in<float>(product);
+}
