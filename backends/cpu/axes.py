@@ -17,9 +17,9 @@ class Axis(NamedTuple):
     result_stride: int
 
     @property
-    def depth(self) -> float:
+    def depth(self) -> tuple[float, int]:
         """Its rank in memory. A broadcast axis is outermost, since it brings nothing new to a cache line."""
-        return self.stride or math.inf
+        return self.stride or math.inf, abs(self.result_stride)
 
 
 SINGLE = Axis(1, 0, 0)
@@ -28,7 +28,7 @@ SINGLE = Axis(1, 0, 0)
 def merged(axes: Iterable[Axis]) -> list[Axis]:
     """The same elements in the fewest axes, innermost first."""
     fewest: list[Axis] = []
-    for axis in sorted(reversed([axis for axis in axes if axis.size != 1]), key=lambda axis: axis.depth):
+    for axis in sorted((axis for axis in axes if axis.size != 1), key=lambda axis: axis.depth):
         last = fewest[-1] if fewest else None
         if last and axis[1:] == (last.size * last.stride, last.size * last.result_stride):
             fewest[-1] = last._replace(size=last.size * axis.size)
