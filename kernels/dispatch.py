@@ -15,7 +15,10 @@ from adjoint_kernels.protocol import Backend, BackendError, Plan, Task
 
 
 class Composite(Protocol):
-    """An operation that is written in primitives and elementwise functions, so every backend has it."""
+    """An operation that is written in primitives and elementwise functions, so every backend has it.
+
+    `run` is only ever given `Resident` arrays: other kinds treat the operation as a whole, with its own rule.
+    """
 
     @property
     def operands(self) -> tuple[Spec, ...]: ...

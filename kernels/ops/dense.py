@@ -50,12 +50,12 @@ def fully_connected(
         raise ValueError(f"bias has shape {operands[-1].shape}, but must have shape {(n,)}")
     dtype = dtypes.promote(*(each.dtype for each in operands))
     block = None if k_block_bytes is None else integer("k_block_bytes", k_block_bytes, least=1)
-    product = _product(data.shape[:-1], k, n, (data.dtype, matrix.dtype), dtype, block)
+    product = sliced_product(data.shape[:-1], k, n, (data.dtype, matrix.dtype), dtype, block)
     packed = isinstance(weights, PackedWeights)
     return Call(product._replace(biased=bias is not None, clamp=_bounds(clamp, dtype), packed=packed), operands, out)
 
 
-def _product(
+def sliced_product(
     rows: Shape, k: int, n: int, sources: tuple[DType, DType], dtype: DType, block: int | None = K_BLOCK_BYTES
 ) -> Matmul:
     return Matmul(rows, k, n, sources, dtype, max(k if block is None else min(k, block // dtype.itemsize), 1))
@@ -99,10 +99,10 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
         x, weights = self.given[:2]
         if place == 0:
             transposed = columns(weights, n) if self.operation.packed else weights.T
-            return apply(_product(rows, n, k, (dtype, weights_dtype), dtype), cotangent, transposed)
+            return apply(sliced_product(rows, n, k, (dtype, weights_dtype), dtype), cotangent, transposed)
         if place == 1:
             batch = math.prod(rows)
-            product = _product((n,), batch, k, (dtype, x_dtype), dtype)
+            product = sliced_product((n,), batch, k, (dtype, x_dtype), dtype)
             return apply(product, cotangent.reshape((batch, n)).T, x.reshape((batch, k)).T)
         return apply(AxisReduce((*rows, n), tuple(range(len(rows))), "sum", dtype, dtype), cotangent)
 
