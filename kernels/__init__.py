@@ -9,6 +9,7 @@ from adjoint_kernels.ops.bags import embedding_bag, embedding_bag_backward
 from adjoint_kernels.ops.dense import fully_connected
 from adjoint_kernels.ops.folds import Reducer
 from adjoint_kernels.ops.indexing import gather, gather_along_axis, scatter_add, scatter_along_axis, scatter_reduce
+from adjoint_kernels.ops.notation import define
 from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.pooling import (
     adaptive_avg_pool,
@@ -36,6 +37,7 @@ __all__ = [
     "adaptive_max_pool_with_indices",
     "available_backends",
     "avg_pool",
+    "define",
     "embedding_bag",
     "embedding_bag_backward",
     "expand_dims",
