@@ -22,6 +22,16 @@ def check_indices(primitive: Indirect, operands: Sequence[Array]) -> None:
         _check_range(name, operands[first + part], limit, lookup.mode)
 
 
+def resolve_index(index: Array, limit: int, mode: Mode) -> Array:
+    """A checked index as int64 within `[0, limit)`, or -1 where it is dropped."""
+    index = index.astype(np.uint64 if index.dtype.kind == "u" else np.int64)
+    if mode == "wrap":
+        index = index % max(limit, 1)
+    elif mode == "clip":
+        index = np.minimum(np.maximum(index, 0), max(limit - 1, 0))
+    return np.where((index >= 0) & (index < limit), index.astype(np.int64), -1)
+
+
 def _check_range(name: str, index: Array, limit: int, mode: Mode) -> None:
     if mode == "drop" or (mode in ("wrap", "clip") and limit > 0):
         return

@@ -1,7 +1,7 @@
 """All that a backend imports: the protocol, the primitives' contracts and their geometry."""
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.faults import check_indices
+from adjoint_kernels.faults import check_indices, resolve_index
 from adjoint_kernels.geometry import (
     Along,
     Array,
@@ -29,7 +29,7 @@ from adjoint_kernels.primitives import (
     Scatter,
     WindowReduce,
 )
-from adjoint_kernels.protocol import API_VERSION, Backend, BackendError, Plan, Task
+from adjoint_kernels.protocol import API_VERSION, Backend, BackendError, Plan, Plugin, Task, check_interface
 
 __all__ = [
     "API_VERSION",
@@ -50,6 +50,7 @@ __all__ = [
     "Matmul",
     "Mode",
     "Plan",
+    "Plugin",
     "Primitive",
     "Rows",
     "Scatter",
@@ -61,5 +62,7 @@ __all__ = [
     "WindowAxis",
     "WindowReduce",
     "check_indices",
+    "check_interface",
     "dtypes",
+    "resolve_index",
 ]

@@ -1,7 +1,7 @@
 """What a backend is: something that turns a task into a plan, or declines it."""
 
 from collections.abc import Callable, Hashable
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 from adjoint_kernels.geometry import Layout
 from adjoint_kernels.primitives import Primitive
@@ -43,3 +43,25 @@ class Backend(Hashable, Protocol):
 
     def plan(self, task: Task) -> Plan | None:
         """A plan, or None to leave the task to the device's built-in backend."""
+
+
+class Plugin(Backend, Protocol):
+    """The class that an entry point names. It is called with no arguments, and may raise `BackendError`."""
+
+    api_version: ClassVar[int]
+    """The `API_VERSION` that it was written for, as a literal: the imported one would always match."""
+
+
+def check_interface(backend: Any) -> Backend:
+    """`backend`, or a `TypeError` that says what keeps it from being one."""
+    if isinstance(backend, type):
+        raise TypeError(f"a backend must be an instance, not the class {backend.__name__}")
+    if not callable(getattr(backend, "plan", None)):
+        raise TypeError(f"a backend must be a name, such as 'cpu', or have a method plan(task), unlike {backend!r}")
+    if not isinstance(name := getattr(backend, "name", None), str):
+        raise TypeError(f"a backend's name must be a string, not {name!r}")
+    if (device := getattr(backend, "device", None)) not in ("cpu", "cuda"):
+        raise TypeError(f"a backend's device must be 'cpu' or 'cuda', not {device!r}")
+    if not isinstance(backend, Hashable):
+        raise TypeError(f"a backend must be hashable, as its plans are cached, and {type(backend).__name__} is not")
+    return cast(Backend, backend)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from adjoint_kernels.protocol import Backend, BackendError
+from adjoint_kernels.protocol import Backend, BackendError, check_interface
 
 _BUILT_IN = ("cpu", "reference")
 
@@ -32,7 +32,9 @@ class Availability(NamedTuple):
 @functools.cache
 def _load(name: str) -> Backend:
     if name not in _BUILT_IN:
-        raise BackendError("no backend has this name")
+        from adjoint_kernels.backends import discovery  # importlib.metadata is slow to import
+
+        return discovery.load(name)
     backend: Backend = importlib.import_module(f"adjoint_kernels.backends.{name}").load()
     return backend
 
@@ -46,12 +48,21 @@ def _availability(name: str) -> Availability:
 
 
 def available_backends() -> dict[str, Availability]:
-    """Each backend's name, with whether it is usable here and, if not, why.
+    """Each backend's name, with whether it is usable here and, if not, why. Imports every plugin.
 
     >>> print(available_backends()["cpu"])
     usable
     """
-    return {name: _availability(name) for name in _BUILT_IN}
+    from adjoint_kernels.backends import discovery
+
+    found = {name: _availability(name) for name in _BUILT_IN}
+    for name, claims in discovery.installed().items():
+        if name in (*_BUILT_IN, "auto"):
+            for origin in map(discovery.origin, claims):
+                found[f"{name} (from {origin})"] = Availability(False, f"a plugin cannot take the name {name!r}")
+        else:
+            found[name] = _availability(name)
+    return found
 
 
 def named(name: str) -> Backend:
@@ -65,9 +76,7 @@ def named(name: str) -> Backend:
 def resolve(name: str | Backend) -> Backend | str:
     """The backend that a user means, or "auto"."""
     if not isinstance(name, str):
-        if not hasattr(name, "plan"):
-            raise TypeError(f"name must be a backend's name, such as 'cpu', not {name!r}")
-        return name
+        return check_interface(name)
     name = name.strip().lower()
     return "auto" if name in ("", "auto") else named(name)
 

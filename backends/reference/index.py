@@ -13,22 +13,12 @@ from adjoint_kernels.plugin import (
     BagScatter,
     Gather,
     Lookup,
-    Mode,
     Rows,
     Scatter,
     Shape,
     dtypes,
+    resolve_index,
 )
-
-
-def _resolve(index: Array, limit: int, mode: Mode) -> Array:
-    """The index within `[0, limit)`, or -1 where it is dropped."""
-    index = index.astype(np.uint64 if index.dtype.kind == "u" else np.int64)
-    if mode == "wrap":
-        index = index % max(limit, 1)
-    elif mode == "clip":
-        index = np.minimum(np.maximum(index, 0), max(limit - 1, 0))
-    return np.where((index >= 0) & (index < limit), index.astype(np.int64), -1)
 
 
 def _numbered(shape: Shape, axes: Sequence[int]) -> Array:
@@ -39,7 +29,7 @@ def _numbered(shape: Shape, axes: Sequence[int]) -> Array:
 
 def _addresses(lookup: Lookup, indices: Sequence[Array]) -> tuple[Array, Array, Array]:
     """A mask of the elements that are not dropped, then the address and the position of each of those."""
-    slots = [_resolve(index, limit, lookup.mode) for index, limit in zip(indices, lookup.limits, strict=True)]
+    slots = [resolve_index(index, limit, lookup.mode) for index, limit in zip(indices, lookup.limits, strict=True)]
     grid, spanned = list(np.indices(lookup.shape, sparse=True)), lookup.axes
     if isinstance(lookup, Rows):
         first = lookup.axes[0]
@@ -96,7 +86,7 @@ def scatter(primitive: Scatter, *operands: Array) -> tuple[Array, Array]:
 
 def _members(bags: Bags, operands: Sequence[Array], weighted: bool) -> tuple[Array, Array, Array, Array]:
     """The position, the row, the bag and the weight of each index that is not dropped."""
-    rows = _resolve(operands[0].ravel(), bags.size, bags.mode)
+    rows = resolve_index(operands[0].ravel(), bags.size, bags.mode)
     starts = np.arange(bags.bags) * bags.index_shape[1] if bags.offsets_dtype is None else operands[1].astype(np.int64)
     owners = np.searchsorted(starts, np.arange(rows.size), "right") - 1
     (kept,) = np.nonzero((rows >= 0) & (owners >= 0))
