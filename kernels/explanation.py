@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from adjoint_kernels.dispatch import backend_for, is_in_place, prepare
 from adjoint_kernels.geometry import Array, Layout, Spec
-from adjoint_kernels.kinds import NUMPY, Resident, common_kind
+from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind
 from adjoint_kernels.op import bind
 from adjoint_kernels.primitives import Primitive
 
 
 class Explanation(NamedTuple):
+    """`backend` is the one that would do the work: the built-in one, where a plugin declines it."""
+
     op: str
     backend: str
     algorithm: str
@@ -29,18 +31,25 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     kind = common_kind(arrays)
     resident = kind if isinstance(kind, Resident) else NUMPY
     backend = backend_for(resident)
-
-    def layout(array: Array, spec: Spec) -> Layout:
-        """What the kernel would see: a broadcast view, or else a dense copy."""
-        if kind is resident and array.dtype == spec.dtype:
-            return resident.layout(resident.xp.broadcast_to(array, spec.shape)) or Layout.dense(spec)
-        return Layout.dense(spec)
-
     if isinstance(operation, Primitive):
         in_place = out is not None and kind is resident and is_in_place(operation, arrays[0], out, resident)
-        layouts = tuple(map(layout, arrays, operation.operands))
+        layouts = tuple(_layout_seen(x, spec, kind) for x, spec in zip(arrays, operation.operands, strict=True))
         launch = prepare(operation, layouts, backend, out is not None, in_place)
         return Explanation(op.__name__, launch.backend.name, launch.plan.algorithm)
     launches = [prepare(p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
     backends = " and ".join(dict.fromkeys(launch.backend.name for launch in launches)) or backend.name
     return Explanation(op.__name__, backends, "; ".join([operation.algorithm, *(x.plan.algorithm for x in launches)]))
+
+
+def _layout_seen(array: Array, spec: Spec, kind: Kind) -> Layout:
+    """The layout that the kernel would get, once the operand is cast or copied in its own order, and broadcast."""
+    if not isinstance(kind, Resident):
+        return Layout.dense(spec)
+    layout = kind.layout(array) if array.dtype == spec.dtype else None
+    if layout is None:
+        order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+        layout = Layout.dense(Spec(array.shape, spec.dtype), order)
+    if layout.shape == spec.shape:
+        return layout
+    strides = (0 if n == 1 else stride for n, stride in zip(layout.shape, layout.strides, strict=True))
+    return Layout(*spec, (*[0] * (len(spec.shape) - array.ndim), *strides))
