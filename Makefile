@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build test test-wide demo lint clean
+.PHONY: build test test-plugin test-wide demo lint clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -27,6 +27,12 @@ build: .venv/installed
 test: build .venv/test.group
 	$(BIN)/python -m pytest --numprocesses=auto
 
+# The example plugin goes into a folder of its own, so that .venv never has it.
+test-plugin: build .venv/test.group
+	rm -rf build/plugin
+	$(PIP) --no-deps --target build/plugin examples/plugin/
+	PYTHONPATH=build/plugin KERNELS_BACKEND=precise $(BIN)/python -m pytest examples/plugin
+
 # Runs the AVX-512 vector width and tile shapes on a CPU that has only AVX2.
 test-wide: build .venv/test.group
 	KERNELS_BUILD_ISAS=avx512_on_avx2 $(BIN)/python setup.py --quiet build_ext --inplace
@@ -42,7 +48,9 @@ lint: .venv/build.group .venv/lint.group
 	$(BIN)/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed
 	cp -r kernels build/typed/adjoint_kernels && cp -r backends pyx build/typed/adjoint_kernels
-	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p adjoint_kernels
+	cp -r examples/plugin/src/adjoint_kernels_precise build/typed
+	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy \
+		-p adjoint_kernels -p adjoint_kernels_precise
 
 clean:
 	rm -rf build .venv/installed
