@@ -1,13 +1,17 @@
 """Gathers and scatters."""
 
-from typing import Any, SupportsIndex
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsIndex
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, check_cast, choice, flag, index_operand, operand
-from adjoint_kernels.geometry import Array, Lookup
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.geometry import Array, Lookup, Spec
+from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.op import Call, op
+from adjoint_kernels.ops.index_rules import add_up
 from adjoint_kernels.ops.lookups import along, broadcast, index_parts, rows
-from adjoint_kernels.primitives import Gather, Scatter
+from adjoint_kernels.primitives import Gather, Primitive, Scatter
 
 _TARGET_KINDS = {"sum": "buifc", "prod": "buif", "mean": "fc", "max": "buif", "min": "buif", "replace": "buif"}
 _ON_BOOL = {"sum": "max", "prod": "min"}
@@ -32,16 +36,19 @@ def gather(x: Array, index: Any, *, axis: SupportsIndex = 0, mode: str = "raise"
 
 @op
 def gather_along_axis(
-    x: Array, index: Array, axis: SupportsIndex, *, mode: str = "raise", out: Array | None = None
+    x: Array, index: Array, axis: SupportsIndex | None, *, mode: str = "raise", out: Array | None = None
 ) -> Call:
     """One element of `x` for each of `index`, which has the rank of `x`, as in `np.take_along_axis`.
+
+    With `axis=None`, a flat `index` holds row-major positions in the whole of `x`.
 
     >>> gather_along_axis([[1, 2, 3], [4, 5, 6]], [[2], [0]], 1)
     array([[3],
            [4]])
     """
     table, places = operand("x", x, "buifc"), index_operand("index", index)
-    return Call(Gather(along(table, places, axis, mode), table.dtype), (table, places), out)
+    lookup = Gather(along(table, places, axis, mode), table.dtype)
+    return Call(FlatGather(lookup) if axis is None else lookup, (table, places), out)
 
 
 @op
@@ -91,7 +98,7 @@ def scatter_along_axis(
     target: Array,
     index: Array,
     updates: Array,
-    axis: SupportsIndex,
+    axis: SupportsIndex | None,
     reducer: str = "sum",
     *,
     include_self: bool = True,
@@ -107,6 +114,40 @@ def scatter_along_axis(
     reducer = choice("reducer", reducer, _TARGET_KINDS)
     table, places = _target(target, reducer), index_operand("index", index)
     return _scatter(table, along(table, places, axis, mode), (places,), updates, reducer, include_self, out)
+
+
+class FlatGather(NamedTuple):
+    """A gather along all axes at once, whose result has lost the leading axes of length 1."""
+
+    whole: Gather
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        table, index = self.whole.operands
+        return table, Spec(index.shape[-1:], index.dtype)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (Spec(self.whole.lookup.shape[-1:], self.whole.dtype),)
+
+    @property
+    def algorithm(self) -> str:
+        return "along all axes"
+
+    @property
+    def primitives(self) -> tuple[Primitive, ...]:
+        return (self.whole,)
+
+    def run(self, *operands: Array) -> Array:
+        return apply(self.whole, *operands).reshape(-1)
+
+
+class FlatGatherDerivative(Derivative[FlatGather], of=FlatGather):
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        return add_up(self.operation.whole.lookup, cotangent, self.given[1])
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return apply(self.operation, tangents[0], self.given[1])
 
 
 def _target(target: Array, reducer: str) -> Operand:

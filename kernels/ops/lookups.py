@@ -58,6 +58,14 @@ def rows(table: Operand, parts: Sequence[Operand], axis: Any, mode: Any) -> Rows
 
 
 def along(table: Operand, index: Operand, axis: Any, mode: Any) -> Along:
+    if axis is None:
+        if index.ndim != 1 or table.ndim == 0:
+            raise ValueError(
+                f"axis=None needs a flat index and at least one axis in {table.name}, "
+                f"but their shapes are {index.shape} and {table.shape}"
+            )
+        flat = (1,) * (table.ndim - 1) + index.shape
+        return Along(table.shape, tuple(range(table.ndim)), flat, index.dtype, mode_argument(mode))
     chosen = one_axis(axis, table.ndim)
     shape = None
     if index.ndim == table.ndim:
