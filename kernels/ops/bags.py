@@ -40,7 +40,7 @@ def embedding_bag(
     selects = reducer in ("max", "min")
     kinds = "buif" if selects else "buifc"
     rows = _matrix("table", table, kinds, "(size, width)")
-    bags, members = _bags(*rows.shape, index, offsets, mode)
+    bags, members = _bags(rows.shape[0], rows.shape[1], index, offsets, mode)
     scales = _weights(weights, bags, kinds)
     dtype = dtypes.promote(rows.dtype, *(scale.dtype for scale in scales))
     if not selects:
