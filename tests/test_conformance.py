@@ -1,5 +1,6 @@
 """The built-in backends pass the conformance suite, and the suite fails backends that break the contracts."""
 
+import doctest
 import typing
 
 import numpy as np
@@ -196,10 +197,17 @@ def test_words_select_cases_in_any_letter_case():
     assert [case.name.split()[0] for case in select_cases("17")] == ["17"]
 
 
+def test_examples_in_the_docstrings():
+    for function in (check_backend, select_cases):
+        (example,) = doctest.DocTestFinder().find(function, globs=globals().copy())
+        failed, attempted = doctest.DocTestRunner().run(example)
+        assert attempted and not failed
+
+
 def test_command_passes_a_sound_backend(capsys):
     assert main(["Reference", "--only", "gather", "known", "-v"]) == 0
     printed = capsys.readouterr().out
-    assert printed.count("passed: ") == 4
+    assert printed.count(": passed\n") == 4
     assert printed.endswith("reference: 4 passed, 0 failed, 0 not supplied\n")
 
 

@@ -14,14 +14,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--only", nargs="+", default=[], metavar="WORD", help="run the cases with all these words")
     parser.add_argument("--skip", nargs="+", default=[], metavar="WORD", help="leave out those with any of these")
     parser.add_argument("--seed", type=int, default=0, help="draw other shapes, layouts and values")
-    parser.add_argument("--verbose", "-v", action="store_true", help="list every case")
+    parser.add_argument("--verbose", "-v", action="store_true", help="name each case before it runs")
     options = parser.parse_args(arguments)
     try:
         only, skip = " ".join(options.only), " ".join(options.skip)
-        report = check_backend(options.backend, only=only, skip=skip, seed=options.seed)
+        report = check_backend(options.backend, only=only, skip=skip, seed=options.seed, verbose=options.verbose)
     except (BackendError, ValueError) as error:
         parser.error(str(error))
-    print(*(report.outcomes if options.verbose else ()), report, sep="\n")
+    print(report)
     return 0 if report else 1
 
 

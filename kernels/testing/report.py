@@ -52,8 +52,12 @@ def _counts(outcomes: Iterable[Outcome], width: int) -> str:
     return ", ".join(f"{counts[status]:{width}} {status}" for status in ("passed", "failed", "not supplied"))
 
 
-def check_backend(backend: str | Backend, *, only: str = "", skip: str = "", seed: int = 0) -> Report:
+def check_backend(
+    backend: str | Backend, *, only: str = "", skip: str = "", seed: int = 0, verbose: bool = False
+) -> Report:
     """Check a backend, given by name or as an object, on the cases that `select_cases` gives.
+
+    `verbose` prints each case's name before it runs, so the last line names any that ends the process.
 
     >>> report = check_backend("reference", only="AxisReduce mean float32", skip="large")
     >>> bool(report), report.failed, report.not_supplied
@@ -62,4 +66,11 @@ def check_backend(backend: str | Backend, *, only: str = "", skip: str = "", see
     resolved = registry.resolve(backend)
     if isinstance(resolved, str):
         raise ValueError(f"backend must name one backend, such as 'cpu', not {backend!r}")
-    return Report(resolved.name, tuple(check_case(resolved, case) for case in select_cases(only, skip, seed)))
+    outcomes = []
+    for case in select_cases(only, skip, seed):
+        if verbose:
+            print(case.name, end=": ", flush=True)
+        outcomes.append(check_case(resolved, case))
+        if verbose:
+            print(outcomes[-1].status)
+    return Report(resolved.name, tuple(outcomes))
