@@ -193,3 +193,61 @@ ALWAYS_INLINE Vec<std::uint16_t, LANES<float>> to_bfloat16(Vec<float> value) {
     const auto rounded = value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
     return __builtin_convertvector(rounded >> 16, Vec<std::uint16_t, LANES<float>>);
 }
+
+// a > b ? a : b in one instruction, so b if either is NaN.
+template <class V>
+ALWAYS_INLINE V larger(V a, V b) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<float, 16>>) return _mm512_maskz_max_ps(0xffff, a, b);
+    if constexpr (std::is_same_v<V, Vec<double, 8>>) return _mm512_maskz_max_pd(0xff, a, b);
+#endif
+#if defined(__AVX__)
+    if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_max_ps(a, b);
+    if constexpr (std::is_same_v<V, Vec<double, 4>>) return _mm256_max_pd(a, b);
+#endif
+#if defined(__SSE2__)
+    if constexpr (std::is_same_v<V, Vec<float, 4>>) return _mm_max_ps(a, b);
+    if constexpr (std::is_same_v<V, Vec<double, 2>>) return _mm_max_pd(a, b);
+#endif
+    return a > b ? a : b;
+}
+
+// a < b ? a : b, likewise.
+template <class V>
+ALWAYS_INLINE V smaller(V a, V b) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<float, 16>>) return _mm512_maskz_min_ps(0xffff, a, b);
+    if constexpr (std::is_same_v<V, Vec<double, 8>>) return _mm512_maskz_min_pd(0xff, a, b);
+#endif
+#if defined(__AVX__)
+    if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_min_ps(a, b);
+    if constexpr (std::is_same_v<V, Vec<double, 4>>) return _mm256_min_pd(a, b);
+#endif
+#if defined(__SSE2__)
+    if constexpr (std::is_same_v<V, Vec<float, 4>>) return _mm_min_ps(a, b);
+    if constexpr (std::is_same_v<V, Vec<double, 2>>) return _mm_min_pd(a, b);
+#endif
+    return a < b ? a : b;
+}
+
+// a in the lanes where `mask` is all ones, b where it is zero.
+template <class Mask, class V>
+ALWAYS_INLINE V select(Mask mask, V a, V b) {
+#if defined(__AVX2__)
+    if constexpr (sizeof(V) == 32 && sizeof(Element<V>) >= 4) return V(_mm256_blendv_ps(__m256(b), __m256(a), __m256(mask)));
+#endif
+    if constexpr (sizeof(V) == 16) return V((mask & Mask(a)) | (~mask & Mask(b)));
+    else return mask ? a : b;
+}
+
+// The lanes of a, then those of b.
+template <class V>
+ALWAYS_INLINE auto concatenate(V a, V b) {
+#if defined(__AVX__)
+    if constexpr (std::is_same_v<V, Vec<double, 2>>) return Vec<double, 4>(_mm256_set_m128d(b, a));
+    else
+#endif
+    return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+        return __builtin_shufflevector(a, b, I...);
+    }(std::make_integer_sequence<int, 2 * WIDTH<V>>{});
+}

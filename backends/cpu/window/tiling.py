@@ -1,0 +1,174 @@
+"""Chooses the separable kernel's method for each dim, the order of its passes, and tiles that stay in cache."""
+
+import math
+
+from adjoint_kernels.backends.cpu.window.problem import Dim, taps
+from adjoint_kernels.plugin import Bins, Sliding, WindowAxis
+
+METHODS = ("none", "fold", "scan", "shifts", "lanes")
+
+TILE_BYTES = 64 << 10  # two such buffers, and the source rows in use, share the L2 cache
+STRIP_BYTES = 4 << 10  # a shorter run from memory wastes the prefetcher
+LINE_BYTES = 12 << 10  # two such lines share the L1 cache
+PIECE_BYTES = 1 << 20
+BLOCK_BYTES = 16 << 20  # the most for a block of transposed rows
+HALO_SHARE = 4  # a tile is this many times as long as the inputs that it shares with its neighbour
+
+
+def _inputs(axis: WindowAxis, outputs: int) -> int:
+    """The most inputs that so many consecutive outputs draw on."""
+    if isinstance(axis, Bins):
+        return min(outputs * axis.size // axis.outputs + 2, axis.size)
+    return min(((outputs - 1) * axis.stride + (axis.window - 1) * axis.dilation) // axis.base_dilation + 1, axis.size)
+
+
+def _overlap(axis: WindowAxis) -> int:
+    """How many consecutive windows can share an input."""
+    if isinstance(axis, Bins):
+        return axis.outputs // max(axis.size, 1) + 1
+    return min((axis.window - 1) * axis.dilation // axis.stride + 1, axis.outputs)
+
+
+class Passes:
+    """`converts`: each tile is encoded first. `costly`: a combine costs much more than a load."""
+
+    def __init__(self, dims: list[Dim], value_bytes: int, vector_bytes: int, converts: bool, costly: bool) -> None:
+        self.axes = [dim.axis for dim in dims]
+        self.value_bytes, self.lanes, self.costly = value_bytes, vector_bytes // value_bytes, costly
+        lengths = [max(axis.size, axis.outputs) for axis in self.axes]
+        self.inner = [math.prod(lengths[place + 1 :]) for place in range(len(dims))]
+        touched = [place for place, axis in enumerate(self.axes) if not axis.untouched]
+        # From this dim on, less than a vector lies between taps, so the passes work along contiguous rows.
+        self.narrow = next((place for place in touched if self.inner[place] < self.lanes), len(dims))
+        self.methods = [self._method(place) if place in touched else "none" for place in range(len(dims))]
+        self.order = sorted(touched, key=self._turn)
+        step, self.copies = 1, False
+        for dim in reversed(dims[min(self.narrow, len(dims) - 1) :]):
+            self.copies |= dim.source_stride != step
+            step *= dim.axis.size
+        self.encodes = converts or self.copies
+        self.interleave, self.segments = [1] * len(dims), [1] * len(dims)
+        for place in touched:
+            if place >= self.narrow and self.methods[place] in ("fold", "scan"):
+                self._transpose(place)
+        self.tile = [axis.outputs for axis in self.axes]
+        self._cut_tiles()
+        self.piece = [self._extent(place) for place in range(len(dims))]
+        self._cut_pieces()
+
+    def stages(self) -> list[tuple[int, int, int, int, int]]:
+        methods = map(METHODS.index, self.methods)
+        return list(zip(methods, self.tile, self.piece, self.interleave, self.segments, strict=True))
+
+    def __str__(self) -> str:
+        names = {"fold": "tap by tap", "scan": "van Herk scans", "shifts": "doubling", "lanes": "lane sums"}
+        passes = (names[self.methods[p]] + " of transposed rows" * (self.interleave[p] > 1) for p in self.order)
+        return ", then ".join(passes) or "a copy"
+
+    def _method(self, place: int) -> str:
+        axis, count = self.axes[place], taps(self.axes[place])
+        reads = count * axis.outputs / max(axis.size, axis.outputs)
+        if place >= self.narrow:
+            plain = isinstance(axis, Sliding) and axis.base_dilation == 1
+            if isinstance(axis, Sliding) and plain and axis.stride == 1 and self._suits_doubling(axis, place):
+                return "shifts"
+            contiguous = self.inner[place] == 1 and (isinstance(axis, Bins) or axis.dilation == 1)
+            if contiguous and count >= 4 * self.lanes and reads <= 4:
+                return "lanes"
+        return "fold" if reads <= (3 if self.costly else 5) else "scan"
+
+    def _suits_doubling(self, axis: Sliding, place: int) -> bool:
+        # Small values take many shuffles to transpose, so doubling stays ahead for longer.
+        longest = 3 if self.costly else 64 if self.value_bytes >= 4 else 1024
+        reach = (axis.window - 1) * axis.dilation
+        long_rows = axis.outputs * self.inner[place] >= 6 * min(self.lanes, 16)
+        return axis.window <= longest and long_rows and max(reach, abs(axis.low)) <= axis.outputs
+
+    def _turn(self, place: int) -> tuple[int, int]:
+        """Passes along rows cost the most, so they come when the tile is smallest."""
+        grows = self.axes[place].outputs >= 1.5 * self.axes[place].size
+        return (1 if place >= self.narrow else 2 if grows else 0), place
+
+    def _transpose(self, place: int) -> None:
+        axis, vector = self.axes[place], self.lanes * self.value_bytes * self.inner[place]
+        rows = math.prod(other.outputs for other in self.axes[:place])
+        block = _inputs(axis, min(axis.outputs, 2 * _overlap(axis))) * vector
+        if block > BLOCK_BYTES and _overlap(axis) > 1:
+            return
+        # Several vectors side by side hide each combine's latency, while the block stays small.
+        wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 4 <= TILE_BYTES
+        self.interleave[place] = self.lanes * (4 if wide else 1)
+        if isinstance(axis, Sliding) and 2 * rows <= self.lanes:
+            segments = self.lanes // rows
+            if axis.outputs >= segments * max(axis.base_dilation, _overlap(axis) // 2) and block <= BLOCK_BYTES:
+                self.segments[place] = segments
+
+    def _extent(self, place: int) -> int:
+        """How many inputs a tile has. Taking a few unused ones keeps rows contiguous."""
+        axis = self.axes[place]
+        needed = _inputs(axis, self.tile[place])
+        whole = self.tile[place] == axis.outputs and (place > self.narrow or 2 * needed > axis.size)
+        return axis.size if whole else needed
+
+    def _bytes(self, extents: list[int]) -> int:
+        """The size of a tile's largest buffer."""
+        extents = list(extents)
+        largest = math.prod(extents) if self.encodes else 0
+        for place in self.order:
+            if self.interleave[place] > 1:
+                rows = self.interleave[place] // self.segments[place]
+                largest = max(largest, rows * extents[place] * self.inner[place])
+            extents[place] = self.tile[place]
+            largest = max(largest, math.prod(extents))
+        return largest * self.value_bytes
+
+    def _shortest(self, place: int) -> int:
+        """The shortest tile that wastes neither work nor lanes."""
+        axis, method = self.axes[place], self.methods[place]
+        shortest = HALO_SHARE * (_overlap(axis) - 1) * self.segments[place]
+        if place == self.order[0] and place < self.narrow and not self.encodes:
+            shortest = _overlap(axis) if method == "scan" else 1  # it reads the source in place, so a halo is free
+        elif place == len(self.axes) - 1 or (place == self.narrow and method != "lanes"):
+            per_output = self.value_bytes * self.inner[place] * max(axis.size // axis.outputs, 1)
+            shortest = max(shortest, STRIP_BYTES // per_output, self.segments[place])
+        for later in self.order:
+            if later > place and self.interleave[later] > 1:
+                rows = math.prod(self.tile[other] for other in range(later) if other != place)
+                shortest = max(shortest, -(-self.interleave[later] // self.segments[later] // rows))
+        return max(shortest, 1)
+
+    def _cut_tiles(self) -> None:
+        def fits() -> bool:
+            return self._bytes([self._extent(place) for place in range(len(self.axes))]) <= TILE_BYTES
+
+        if not self.order:
+            self.order = [0]
+        for place in self.order:
+            if self.methods[place] == "shifts" and place == self.narrow:
+                line = LINE_BYTES // (self.value_bytes * self.inner[place])
+                self._shorten(place, max(line, self._shortest(place)))
+        cuttable = range(min(self.narrow + 1, len(self.axes)))
+        for place in sorted(cuttable, key=lambda place: self.methods[place] != "none"):
+            shortest = self._shortest(place)
+            while self.tile[place] > shortest and not fits():
+                before = self.tile[place]
+                self.tile[place] = max(shortest * (before // shortest // 2), shortest)
+            self._shorten(place, self.tile[place], evenly=self.methods[place] == "none")
+        self.order = [place for place in self.order if self.methods[place] != "none"]
+
+    def _shorten(self, place: int, most: int, evenly: bool = True) -> None:
+        outputs = self.axes[place].outputs
+        if evenly and place >= len(self.axes) - 1 - (self.narrow == place):
+            unit = max(self.lanes * 4 // self.inner[place], 1)
+            most = -(-outputs // -(-outputs // most) // unit) * unit
+        self.tile[place] = min(most, outputs)
+
+    def _cut_pieces(self) -> None:
+        """Where a few outputs read very many inputs, take those a piece at a time."""
+        for place in sorted(self.order):
+            shortest = max(HALO_SHARE * self.tile[place], 64)
+            while self.segments[place] == 1 and self.piece[place] > 2 * shortest and self._bytes(self.piece) > PIECE_BYTES:
+                if not self.encodes and place == self.order[0] and self.interleave[place] == 1:
+                    break
+                self.piece[place] = -(-self.piece[place] // 2)
+        self.piece = [max(piece, 1) for piece in self.piece]

@@ -1,0 +1,39 @@
+// Turns source values into what the passes combine, and what they leave into results.
+#pragma once
+#include <memory>
+
+#include "window/passes.hpp"
+#include "window/problem.hpp"
+
+namespace window {
+
+// What to divide a mean's sums by: one number, or one for each, stored as the codec chooses.
+struct Divisors {
+    double all;
+    const char* each;
+};
+
+class Codec {
+  public:
+    virtual ~Codec() = default;
+    explicit Codec(const Passes& passes) : passes(passes) {}
+
+    const Passes& passes;
+    bool reads_as_is = false, writes_as_is = false;
+
+    // A row's positions repeat those of `pattern`, each time `advance` further on.
+    virtual void set_row_positions(const std::vector<i64>& pattern, i64 advance) {}
+
+    virtual void encode(const char* from, i64 stride, char* to, i64 count, i64 position) const = 0;
+    virtual void decode(const char* from, Divisors divisors, char* values, i64* positions, i64 count) const = 0;
+
+    // For nanmean: 1 for each value that is not NaN.
+    virtual void encode_presence(const char* from, i64 stride, char* to, i64 count) const {}
+
+    // For means: to = from * factor, on divisors. A null `from` is ones.
+    virtual void scale(const char* from, i64 factor, char* to, i64 count) const {}
+};
+
+std::unique_ptr<Codec> make_codec(const Problem& problem);
+
+}  // namespace window

@@ -1,0 +1,137 @@
+// The separable kernel's inner loops, once for each reducer. Sizes and strides here count bytes.
+#pragma once
+#include "window/reducers.hpp"
+#include "window/sweeps.hpp"
+
+namespace window {
+
+// `batch` blocks of rows. Each row is `width` bytes of independent values.
+struct Rows {
+    const char* from;
+    char* to;
+    i64 width, from_row, to_row, batch, from_batch, to_batch;
+};
+
+struct Passes {
+    i64 value_bytes;
+    bool idempotent;
+    const char* identity;  // one vector
+
+    // `carry` has room for one row.
+    void (*sweep)(const Rows& rows, const Sweep* begin, const Sweep* end, char* carry);
+    // to = combine(taps...), elementwise. `to` may be a tap, or lie before one.
+    void (*combine)(char* to, const char* const* taps, int count, i64 bytes);
+    // Combines all the values in `bytes` into one.
+    void (*collapse)(char* to, const char* from, i64 bytes);
+};
+
+template <class Op>
+class PassesFor {
+    using T = typename Op::Lane;
+    using V = Vec<T>;
+    static constexpr int L = LANES<T>;
+
+    ALWAYS_INLINE static const T* at(const char* bytes) { return reinterpret_cast<const T*>(bytes); }
+    ALWAYS_INLINE static T* at(char* bytes) { return reinterpret_cast<T*>(bytes); }
+
+    // Calls body(offset, N, access) for blocks of N vectors.
+    template <class Body>
+    ALWAYS_INLINE static void each_block(i64 bytes, Body body) {
+        i64 x = 0;
+        for (; x + 4 * VECTOR_BYTES <= bytes; x += 4 * VECTOR_BYTES) body(x, std::integral_constant<int, 4>{}, Whole{});
+        for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, Whole{});
+        if (x < bytes) body(x, std::integral_constant<int, 1>{}, Partial{i64((bytes - x) / sizeof(T))});
+    }
+
+    template <Sweep::Use USE>
+    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry) {
+        const i64 from_step = sweep.input_step * rows.from_row, to_step = sweep.output_step * rows.to_row;
+        const i64 restart = sweep.advance * rows.from_row - sweep.taps * from_step;
+        each_block(rows.width, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
+            constexpr int N = n;
+            V running[N];
+            const char* input = from + x;
+            char* output = to + x;
+            const auto take = [&]() INLINE_LAMBDA {
+                UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(input) + v * L));
+                input += from_step;
+            };
+            const auto use = [&]() INLINE_LAMBDA {
+                UNROLLED for (int v = 0; v < N; v++) {
+                    T* const place = at(output) + v * L;
+                    access.put(place, USE == Sweep::Use::merge ? Op::combine(access.get(place), running[v]) : running[v]);
+                }
+                output += to_step;
+            };
+            UNROLLED for (int v = 0; v < N; v++) running[v] = sweep.resumes ? load(at(carry + x) + v * L) : Op::identity();
+            if (USE == Sweep::Use::fold && sweep.taps) {
+                for (i64 o = sweep.outputs; o--; input += restart) {
+                    UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(input) + v * L);
+                    input += from_step;
+                    for (i64 tap = sweep.taps; --tap;) take();
+                    use();
+                }
+            } else if (sweep.taps == 1 && sweep.use != Sweep::Use::keep) {
+                for (i64 o = sweep.outputs; o--;) take(), use();
+            } else {
+                for (i64 o = sweep.outputs; o--;) {
+                    for (i64 tap = sweep.taps; tap--;) take();
+                    if (sweep.use != Sweep::Use::keep) use();
+                }
+            }
+            if (sweep.suspends) UNROLLED for (int v = 0; v < N; v++) store(at(carry + x) + v * L, running[v]);
+        });
+    }
+
+    static void sweep(const Rows& given, const Sweep* begin, const Sweep* end, char* carry) {
+        const Rows rows = given;  // a copy, which no store can be thought to change
+        for (i64 block = 0; block < rows.batch; block++)
+            for (const Sweep* each = begin; each < end; each++) {
+                const char* from = rows.from + block * rows.from_batch + each->input * rows.from_row;
+                char* to = rows.to + block * rows.to_batch + each->output * rows.to_row;
+                if (each->use == Sweep::Use::fold) sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry);
+                else if (each->use == Sweep::Use::merge) sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry);
+                else sweep_one<Sweep::Use::store>(rows, from, to, *each, carry);
+            }
+    }
+
+    static void combine(char* to, const char* const* taps, int count, i64 bytes) {
+        each_block(bytes, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
+            constexpr int N = n;
+            V running[N];
+            UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(taps[0] + x) + v * L);
+            for (int tap = 1; tap < count; tap++)
+                UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(taps[tap] + x) + v * L));
+            UNROLLED for (int v = 0; v < N; v++) access.put(at(to + x) + v * L, running[v]);
+        });
+    }
+
+    template <int DISTANCE>
+    ALWAYS_INLINE static V across_lanes(V values) {
+        if constexpr (DISTANCE < Op::LANES_PER_VALUE) return values;
+        else return across_lanes<DISTANCE / 2>(Op::combine(values, shuffle(values, values, [](int i) { return i ^ DISTANCE; })));
+    }
+
+    static void collapse(char* to, const char* from, i64 bytes) {
+        V running[4] = {Op::identity(), Op::identity(), Op::identity(), Op::identity()};
+        each_block(bytes, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
+            constexpr int N = n;
+            UNROLLED for (int v = 0; v < N; v++) {
+                V terms = access.get(at(from + x) + v * L);
+                if constexpr (std::is_same_v<decltype(access), Partial>) terms = iota<Bits<T>>() < Bits<T>(access.count) ? terms : Op::identity();
+                running[v] = Op::combine(running[v], terms);
+            }
+        });
+        const V all = Op::combine(Op::combine(running[0], running[1]), Op::combine(running[2], running[3]));
+        store_first(at(to), across_lanes<L / 2>(all), Op::LANES_PER_VALUE);
+    }
+
+  public:
+    static const Passes& table() {
+        static const V identity = Op::identity();
+        static const Passes passes{sizeof(T) * Op::LANES_PER_VALUE, Op::IDEMPOTENT, reinterpret_cast<const char*>(&identity), sweep, combine, collapse};
+        return passes;
+    }
+};
+
+}  // namespace window

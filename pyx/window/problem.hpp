@@ -1,0 +1,76 @@
+// A window reduction as the planner hands it over: axes in memory order, with the untouched ones merged.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "core/dtypes.hpp"
+#include "window/axis.hpp"
+
+namespace window {
+
+constexpr int MOST_DIMS = 68;  // NumPy's 64, the halves of a complex number, and some added by the planner
+
+// Strides count elements.
+struct Dim {
+    Axis axis, counted;
+    i64 source_stride, result_stride, position_stride;
+};
+
+// In the order of REDUCERS in the planner.
+enum class Reducer { sum, mean, prod, logsumexp, max, min };
+
+struct Problem {
+    std::vector<Dim> dims;
+    Reducer reducer;
+    bool skips_nan, has_values, has_positions;
+    DType source, dtype;
+    DType working;     // what the arithmetic is done in
+    std::string init;  // one value of `dtype`, or nothing
+    std::string empty;  // the result for a window with no term, likewise
+
+    template <class T>
+    T read(const std::string& bytes) const {
+        alignas(8) char aligned[8];
+        T value;
+        bytes.copy(aligned, sizeof aligned);
+        read_as(dtype, aligned, 1, &value, 1);
+        return value;
+    }
+
+    double bytes_moved() const {
+        double inputs = 1, outputs = 1;
+        for (const Dim& dim : dims) inputs *= dim.axis.size, outputs *= dim.axis.outputs;
+        return inputs * size_of(source) + outputs * (has_values * size_of(dtype) + has_positions * sizeof(i64));
+    }
+};
+
+// The arrays of one call.
+struct Arrays {
+    const char* source;
+    char* values;
+    i64* positions;
+
+    Arrays(const Problem& problem, char* const* arrays)
+        : source(arrays[0]),
+          values(problem.has_values ? arrays[1] : nullptr),
+          positions(problem.has_positions ? reinterpret_cast<i64*>(arrays[1 + problem.has_values]) : nullptr) {}
+};
+
+// Every tap of a window in one pass. The last dim's elements are pixels of `channels` values each.
+Kernel* make_direct(const Problem& problem, i64 channels);
+
+// How the separable kernel reduces one dim. In the order of METHODS in the planner.
+enum class Method { none, fold, scan, shifts, lanes };
+
+struct Stage {
+    Method method;
+    i64 tile;        // outputs per tile
+    i64 piece;       // inputs at a time: a tile that needs more combines several partial results
+    i64 interleave;  // if above 1, this many rows are transposed into vector lanes
+    i64 segments;    // if above 1, each row is cut into this many, to make up those rows
+};
+
+// One dim at a time, in `order`, over tiles that stay in cache. `copies` forces a dense copy of each tile first.
+Kernel* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies);
+
+}  // namespace window

@@ -1,0 +1,169 @@
+#include "window/reduction.hpp"
+
+namespace window {
+namespace {
+
+constexpr i64 MOST_STREAMS = 8, MOST_INTERLEAVED = 4 * VECTOR_BYTES;
+
+// The steps with the fewest loads, counting each step as two more.
+std::pair<i64, std::vector<Doubling>> plan_doublings(i64 window, bool may_overlap) {
+    std::pair<i64, std::vector<Doubling>> best{INT64_MAX, {}};
+    if (window <= Doubling::MOST_TAPS) {
+        best = {window + 2, {{window, {}, std::vector<i64>(window)}}};
+        std::iota(best.second[0].of_row.begin(), best.second[0].of_row.end(), 0);
+    }
+    for (i64 copies = 3; copies <= 5 && window > 5; copies++) {
+        const i64 part = may_overlap ? ceil_div(window, copies) : window / copies;
+        Doubling step{window, {}, {}};
+        for (i64 copy = 0; copy < copies; copy++) step.of_last.push_back(std::min(copy * part, window - part));
+        for (i64 tap = copies * part; tap < window; tap++) step.of_row.push_back(tap);
+        auto [cost, steps] = plan_doublings(part, may_overlap);
+        cost += copies + i64(step.of_row.size()) + 2;
+        steps.push_back(std::move(step));
+        if (cost < best.first) best = {cost, std::move(steps)};
+    }
+    return best;
+}
+
+// Writes whole vectors, so up to one vector too many.
+void fill(char* to, i64 bytes, const char* vector) {
+    for (i64 x = 0; x < bytes; x += VECTOR_BYTES) std::memcpy(to + x, vector, VECTOR_BYTES);
+}
+
+i64 with_slack(i64 bytes) { return round_up(bytes, CACHE_LINE) + CACHE_LINE; }
+
+}  // namespace
+
+Reduction::Reduction(const Dim& dim, const Stage& stage, const Passes& passes, i64 inner, bool is_mean)
+    : stage_(stage), passes_(passes), row_bytes_(inner * passes.value_bytes), interleaving_(Interleaving::of(passes.value_bytes)) {
+    const Axis& axis = dim.axis;
+    if (stage.method == Method::shifts) doublings_ = plan_doublings(axis.window, passes.idempotent).second;
+    const auto add_cuts = [&](Range outputs, i64 tile, i64 segments) {
+        for (i64 begin = outputs.begin; begin < outputs.end; begin += tile) add_cut(dim, {begin, std::min(begin + tile, outputs.end)}, segments, is_mean);
+    };
+    // Segments share a program, so they must have no edge, and must all start alike among any holes.
+    Range even = stage.segments > 1 ? axis.interior() : Range{0, 0};
+    const i64 unit = stage.segments * (stage.segments > 1 ? axis.base_dilation : 1), edge_tile = ceil_div(stage.tile, stage.segments);
+    even.end -= even.size() % unit;
+    add_cuts({0, even.begin}, edge_tile, 1);
+    add_cuts(even, round_up(stage.tile, unit), stage.segments);
+    add_cuts({even.end, axis.outputs}, edge_tile, 1);
+}
+
+void Reduction::add_cut(const Dim& dim, Range outputs, i64 segments, bool is_mean) {
+    const Axis& axis = dim.axis;
+    Cut cut{outputs, {}, 1};
+    if (is_mean && !dim.counted.untouched()) {
+        const Range full = dim.counted.base_dilation == 1 ? dim.counted.interior() : Range{0, 0};
+        cut.divisor = outputs.begin >= full.begin && outputs.end <= full.end ? dim.counted.window : -1;
+    }
+    const Range inputs = outputs.size() == axis.outputs && stage_.piece >= axis.size && segments == 1 ? Range{0, axis.size} : axis.inputs(outputs);
+    if (segments > 1) {
+        const Range first{outputs.begin, outputs.begin + outputs.size() / segments};
+        cut.pieces.push_back({inputs, &program_for(axis.part(first, axis.inputs(first)), segments)});
+    } else {
+        i64 begin = inputs.begin;
+        do {
+            const Range piece{begin, std::min(begin + stage_.piece, inputs.end)};
+            cut.pieces.push_back({piece, &program_for(axis.part(outputs, piece), 1)});
+            begin = piece.end;
+        } while (begin < inputs.end);
+    }
+    most_inputs = std::max(most_inputs, cut.pieces[0].inputs.size()), most_outputs = std::max(most_outputs, outputs.size());
+    cuts.push_back(std::move(cut));
+}
+
+const Program& Reduction::program_for(const Axis& axis, i64 segments) {
+    const auto [place, is_new] = programs_.try_emplace({axis, segments}, Program{axis, segments, {}});
+    if (!is_new) return place->second;
+    const i64 width = row_bytes_ * stage_.interleave;
+    if (stage_.method == Method::fold || stage_.method == Method::scan) {
+        SweepList list(width > 16 * VECTOR_BYTES ? MOST_STREAMS : INT32_MAX);
+        stage_.method == Method::fold ? list.fold(axis) : list.scan(axis);
+        place->second.sweeps = std::move(list.sweeps);
+        const i64 blocks = stage_.interleave > 1 ? with_slack(axis.size * width) + with_slack(axis.outputs * width) : 0;
+        scratch_bytes = std::max(scratch_bytes, with_slack(width) + blocks);
+    } else if (stage_.method == Method::shifts) {
+        scratch_bytes = std::max(scratch_bytes, 2 * with_slack((axis.outputs + axis.reach()) * width));
+    }
+    return place->second;
+}
+
+void Reduction::run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch) const {
+    // A row is as much of the later dims as is contiguous on both sides. All other dims make up the batch.
+    int first_in_row = rank;
+    i64 width = passes_.value_bytes;
+    for (int d = rank - 1; d > dim && (to.extents[d] == 1 || (from.strides[d] == width && to.strides[d] == width)); d--)
+        width *= to.extents[first_in_row = d];
+    if (!width) return;
+    Nest batch;
+    for (int d = 0; d < first_in_row; d++)
+        if (d != dim) batch.add({to.extents[d], from.strides[d], to.strides[d]});
+
+    const Rows rows{from.data, to.data, width, from.strides[dim], to.strides[dim], 1, 0, 0};
+    const Axis& axis = program.axis;
+    if (stage_.interleave > 1) return run_interleaved(program, batch, rows, scratch);
+    if (stage_.method == Method::shifts)
+        return batch.each([&](i64 source, i64 result, i64) { run_shifts(axis, from.data + source, to.data + result, width, scratch); });
+    if (stage_.method == Method::lanes)
+        return batch.each([&](i64 source, i64 result, i64) {
+            for (i64 o = 0; o < axis.outputs; o++) {
+                const Span span = axis.span(o);
+                passes_.collapse(to.data + result + o * rows.to_row, from.data + source + span.first * width, span.count * width);
+            }
+        });
+    const Loop last = batch.pop();
+    batch.each([&](i64 source, i64 result, i64) {
+        const Rows block{from.data + source, to.data + result, width, rows.from_row, rows.to_row, last.count, last.from, last.to};
+        passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch);
+    });
+}
+
+void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch) const {
+    const Axis& axis = program.axis;
+    const i64 value = passes_.value_bytes, lanes = VECTOR_BYTES / value;
+    char* const inputs = scratch + with_slack(rows.width * stage_.interleave);
+    char* const outputs = inputs + with_slack(axis.size * rows.width * stage_.interleave);
+    const char* sources[MOST_INTERLEAVED];
+    char* results[MOST_INTERLEAVED];
+    i64 count = 0;
+    const auto flush = [&] {
+        for (; count % lanes; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
+        const i64 pitch = count * value, width = count * rows.width;
+        for (i64 r = 0; r < count; r += lanes) interleaving_.gather(sources + r, axis.size * rows.width, inputs + r * value, pitch);
+        passes_.sweep({inputs, outputs, width, width, width, 1, 0, 0}, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch);
+        for (i64 r = 0; r < count; r += lanes) interleaving_.scatter(results + r, axis.outputs * rows.width, outputs + r * value, pitch);
+        count = 0;
+    };
+    const i64 segment_inputs = program.segments > 1 ? axis.outputs / axis.base_dilation * axis.stride : 0;
+    batch.each([&](i64 source, i64 result, i64) {
+        for (i64 segment = 0; segment < program.segments; segment++) {
+            sources[count] = rows.from + source + segment * segment_inputs * rows.width;
+            results[count] = rows.to + result + segment * axis.outputs * rows.width;
+            if (++count == stage_.interleave) flush();
+        }
+    });
+    if (count) flush();
+}
+
+void Reduction::run_shifts(const Axis& axis, const char* from, char* to, i64 width, char* scratch) const {
+    const i64 length = axis.outputs + axis.reach(), shift = axis.dilation * width;
+    char* const last = scratch + with_slack(length * width);
+    const char* row = from - axis.low * width;
+    if (axis.low > 0 || length - axis.low > axis.size) {
+        const i64 begin = std::clamp<i64>(axis.low, 0, length), end = std::clamp(axis.low + axis.size, begin, length);
+        fill(scratch, begin * width, passes_.identity);
+        if (end > begin) std::memcpy(scratch + begin * width, row + begin * width, (end - begin) * width);
+        fill(scratch + end * width, (length - end) * width, passes_.identity);
+        row = scratch;
+    }
+    for (const Doubling& step : doublings_) {
+        const char* taps[Doubling::MOST_TAPS];
+        int count = 0;
+        for (i64 tap : step.of_last) taps[count++] = last + tap * shift;
+        for (i64 tap : step.of_row) taps[count++] = row + tap * shift;
+        passes_.combine(step.window == axis.window ? to : last, taps, count, length * width - (step.window - 1) * shift);
+    }
+}
+
+}  // namespace window

@@ -1,0 +1,62 @@
+// One dim of the separable kernel: how it is cut into tiles, and the pass that reduces a tile along it.
+#pragma once
+#include <map>
+
+#include "window/interleave.hpp"
+#include "window/nest.hpp"
+#include "window/passes.hpp"
+
+namespace window {
+
+// A window of neighbouring taps as a few steps, each of which combines some shifted copies of the step before
+// and of the row itself. Shifts count taps.
+struct Doubling {
+    static constexpr int MOST_TAPS = 10;
+    i64 window;
+    std::vector<i64> of_last, of_row;
+};
+
+// What is done to a tile along one dim. Tiles in the interior all share one.
+struct Program {
+    Axis axis;  // of one segment
+    i64 segments;
+    std::vector<Sweep> sweeps;
+};
+
+struct Piece {
+    Range inputs;
+    const Program* program;
+};
+
+struct Cut {
+    Range outputs;
+    std::vector<Piece> pieces;
+    i64 divisor;  // each output's count of taps, or -1 if they differ
+};
+
+class Reduction {
+  public:
+    // `inner` is the most values that later dims have in a tile.
+    Reduction(const Dim& dim, const Stage& stage, const Passes& passes, i64 inner, bool is_mean);
+    Reduction(Reduction&&) = default;
+
+    std::vector<Cut> cuts;
+    i64 most_inputs = 0, most_outputs = 0, scratch_bytes = 0;
+
+    void run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch) const;
+
+  private:
+    void add_cut(const Dim& dim, Range outputs, i64 segments, bool is_mean);
+    const Program& program_for(const Axis& axis, i64 segments);
+    void run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch) const;
+    void run_shifts(const Axis& axis, const char* from, char* to, i64 width, char* scratch) const;
+
+    const Stage stage_;
+    const Passes& passes_;
+    const i64 row_bytes_;
+    const Interleaving interleaving_;
+    std::vector<Doubling> doublings_;
+    std::map<std::pair<Axis, i64>, Program> programs_;
+};
+
+}  // namespace window

@@ -1,0 +1,233 @@
+// The separable kernel, for every geometry, dtype and reducer. Each tile of outputs is encoded if need be,
+// reduced along one dim after another between two buffers that stay in cache, and decoded if need be.
+// Tiles are cut by shape alone, since the cuts affect rounding.
+#include "window/codec.hpp"
+#include "window/reduction.hpp"
+
+namespace window {
+namespace {
+
+constexpr i64 TASKS_PER_THREAD = 8, PATTERN_VALUES = 1024;
+
+class Separable : public Kernel {
+  public:
+    Separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies)
+        : problem_(problem), rank_(int(problem.dims.size())), order_(order), codec_(make_codec(problem)), value_bytes_(codec_->passes.value_bytes) {
+        i64 inner = 1;
+        std::vector<Reduction> reversed;
+        for (int d = rank_; d--;) {
+            const Reduction& added = reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner, problem.reducer == Reducer::mean);
+            inner *= std::max(added.most_inputs, added.most_outputs);
+        }
+        for (int d = rank_; d--;) {
+            const Reduction& added = reductions_.emplace_back(std::move(reversed[d]));
+            tiles_ *= i64(added.cuts.size());
+            pass_bytes_ = std::max(pass_bytes_, added.scratch_bytes);
+            for (const Cut& cut : added.cuts) has_pieces_ |= cut.pieces.size() > 1;
+        }
+        encodes_ = copies || order.empty() || !codec_->reads_as_is;
+        decodes_ = has_pieces_ || order.empty() || !codec_->writes_as_is;
+        measure_buffers();
+        choose_rows();
+    }
+
+    bool run(char* const* data, const Team& team) const override {
+        const Arrays arrays(problem_, data);
+        const double work = problem_.bytes_moved() * double(order_.size() + encodes_ + decodes_);
+        const i64 tasks = std::min(tiles_, team.workers(work) * TASKS_PER_THREAD), each = ceil_div(tiles_, tasks);
+        team.run(ceil_div(tiles_, each), work, 2 * buffer_bytes_ + 2 * stash_bytes_ + pass_bytes_, [&](i64 task, char* scratch) {
+            for (i64 tile = task * each; tile < std::min(tiles_, (task + 1) * each); tile++) Tile(*this, arrays, tile, scratch).run();
+        });
+        return true;
+    }
+
+  private:
+    void measure_buffers() {
+        std::vector<i64> extents;
+        for (const Reduction& reduction : reductions_) extents.push_back(reduction.most_inputs);
+        const auto bytes = [&] {
+            const double size = std::accumulate(extents.begin(), extents.end(), double(value_bytes_), std::multiplies<double>());
+            if (size > 0x1p58) throw std::bad_alloc();
+            return round_up(i64(size), CACHE_LINE) + 3 * CACHE_LINE;  // codecs touch whole vectors
+        };
+        if (encodes_) buffer_bytes_ = bytes();
+        for (int d : order_) {
+            extents[d] = reductions_[d].most_outputs;
+            if (d != order_.back() || decodes_) buffer_bytes_ = std::max(buffer_bytes_, bytes());
+        }
+        if (has_pieces_ || problem_.reducer == Reducer::mean) stash_bytes_ = bytes();
+    }
+
+    // The encoder takes the last dims as one row, as far as they are evenly spaced in the source and never cut.
+    void choose_rows() {
+        const std::vector<Dim>& dims = problem_.dims;
+        std::vector<i64> pattern{0};
+        const auto repeat = [&](i64 times, i64 advance) {
+            const size_t period = pattern.size();
+            for (size_t i = period; i < times * period; i++) pattern.push_back(pattern[i - period] + advance);
+        };
+        for (row_dim_ = rank_ - 1; row_dim_ > 0; row_dim_--) {
+            const Dim& dim = dims[row_dim_];
+            const Reduction& reduction = reductions_[row_dim_];
+            const bool whole = reduction.cuts.size() == 1 && reduction.most_inputs == dim.axis.size && dim.axis.size > 0;
+            if (!whole || dim.axis.size > PATTERN_VALUES / i64(pattern.size()) || dims[row_dim_ - 1].source_stride != dim.axis.size * dim.source_stride) break;
+            repeat(dim.axis.size, dim.position_stride);
+        }
+        if (!problem_.has_positions) return;
+        const i64 times = std::max<i64>(std::min(PATTERN_VALUES / i64(pattern.size()), reductions_[row_dim_].most_inputs), 1);
+        repeat(times, dims[row_dim_].position_stride);
+        codec_->set_row_positions(pattern, times * dims[row_dim_].position_stride);
+    }
+
+    class Tile {
+      public:
+        Tile(const Separable& kernel, const Arrays& arrays, i64 number, char* scratch)
+            : kernel_(kernel), dims_(kernel.problem_.dims), codec_(*kernel.codec_), rank_(kernel.rank_), arrays_(arrays),
+              buffers_{scratch, scratch + kernel.buffer_bytes_}, totals_(scratch + 2 * kernel.buffer_bytes_),
+              divisors_(totals_ + kernel.stash_bytes_), pass_scratch_(divisors_ + kernel.stash_bytes_) {
+            const auto take = [&](int d) {
+                const std::vector<Cut>& cuts = kernel.reductions_[d].cuts;
+                cuts_[d] = &cuts[cuts.size() > 1 ? std::exchange(number, number / cuts.size()) % cuts.size() : 0];
+                result_ += cuts_[d]->outputs.begin * dims_[d].result_stride, size_ *= cuts_[d]->outputs.size();
+            };
+            // Tiles that follow each other share the inputs where their first pass overlaps.
+            const int fastest = kernel.order_.empty() ? 0 : kernel.order_[0];
+            take(fastest);
+            for (int d = rank_; d--;)
+                if (d != fastest) take(d);
+        }
+
+        void run() {
+            Divisors divisors{1, nullptr};
+            if (kernel_.problem_.reducer == Reducer::mean) divisors = kernel_.problem_.skips_nan ? count_present() : count_taps();
+            const char* reduced = reduce(false);
+            if (kernel_.decodes_) decode(reduced, divisors);
+        }
+
+      private:
+        i64 bytes() const { return size_ * kernel_.value_bytes_; }
+
+        Divisors count_present() {
+            std::memcpy(divisors_, reduce(true), bytes());
+            return {0, divisors_};
+        }
+
+        Divisors count_taps() const {
+            double all = 1;
+            for (int d = 0; d < rank_; d++) all = cuts_[d]->divisor < 0 || all < 0 ? -1 : all * double(cuts_[d]->divisor);
+            if (all >= 0) return {all, nullptr};
+            for (i64 d = rank_, block = 1; d--; block *= cuts_[d]->outputs.size()) {
+                const Cut& cut = *cuts_[d];
+                const char* const inner = d == rank_ - 1 ? nullptr : divisors_;
+                if (!inner && cut.divisor >= 0) codec_.scale(nullptr, cut.divisor, divisors_, cut.outputs.size());
+                else for (i64 o = cut.outputs.size(); o--;) {
+                    const i64 count = cut.divisor < 0 ? dims_[d].counted.span(cut.outputs.begin + o).count : cut.divisor;
+                    codec_.scale(inner, count, divisors_ + o * block * kernel_.value_bytes_, block);
+                }
+            }
+            return {0, divisors_};
+        }
+
+        // Returns the dense box of reduced values, unless they went straight to the result.
+        const char* reduce(bool presence) {
+            size_t piece[MOST_DIMS];
+            std::fill_n(piece, rank_, 0);
+            for (bool first = true;; first = false) {
+                for (int d = 0; d < rank_; d++) pieces_[d] = &cuts_[d]->pieces[piece[d]];
+                const char* const taps[] = {reduce_piece(presence), totals_};
+                if (!kernel_.has_pieces_) return taps[0];
+                codec_.passes.combine(totals_, taps, first ? 1 : 2, bytes());
+                int d = rank_;
+                while (d-- && ++piece[d] == cuts_[d]->pieces.size()) piece[d] = 0;
+                if (d < 0) return totals_;
+            }
+        }
+
+        const char* reduce_piece(bool presence) {
+            Box boxes[2], *from = boxes, *to = boxes + 1;
+            const i64 source_bytes = size_of(kernel_.problem_.source);
+            from->data = const_cast<char*>(arrays_.source);
+            for (int d = 0; d < rank_; d++) {
+                from->extents[d] = to->extents[d] = pieces_[d]->inputs.size();
+                from->strides[d] = dims_[d].source_stride * source_bytes;
+                from->data += pieces_[d]->inputs.begin * from->strides[d];
+            }
+            int turn = 0;
+            if (kernel_.encodes_) {
+                to->make_dense(buffers_[turn++], rank_, kernel_.value_bytes_);
+                encode(*from, *to, presence);
+                std::swap(from, to);
+            }
+            for (int d : kernel_.order_) {
+                std::copy_n(from->extents, rank_, to->extents);
+                to->extents[d] = cuts_[d]->outputs.size();
+                to->make_dense(buffers_[turn++ % 2], rank_, kernel_.value_bytes_);
+                if (d == kernel_.order_.back() && !kernel_.decodes_) {
+                    to->data = arrays_.values + result_ * kernel_.value_bytes_;
+                    for (int e = 0; e < rank_; e++) to->strides[e] = dims_[e].result_stride * kernel_.value_bytes_;
+                }
+                kernel_.reductions_[d].run(*pieces_[d]->program, d, rank_, *from, *to, pass_scratch_);
+                std::swap(from, to);
+            }
+            return from->data;
+        }
+
+        void encode(const Box& from, const Box& to, bool presence) const {
+            Nest nest;
+            i64 origin = 0, count = 1;
+            for (int d = 0; d < rank_; d++) {
+                origin += pieces_[d]->inputs.begin * dims_[d].position_stride;
+                if (d < kernel_.row_dim_) nest.add({from.extents[d], from.strides[d], to.strides[d], dims_[d].position_stride});
+                else count *= from.extents[d];
+            }
+            const i64 stride = dims_.back().source_stride;
+            nest.each([&](i64 source, i64 encoded, i64 position) {
+                if (presence) codec_.encode_presence(from.data + source, stride, to.data + encoded, count);
+                else codec_.encode(from.data + source, stride, to.data + encoded, count, origin + position);
+            });
+        }
+
+        void decode(const char* reduced, Divisors divisors) const {
+            Nest nest;
+            for (i64 d = 0, inner = size_; d < rank_; d++) {
+                const i64 extent = cuts_[d]->outputs.size();
+                nest.add({extent, inner /= extent, dims_[d].result_stride});
+            }
+            const i64 count = nest.pop_run(1, 1), result_bytes = size_of(kernel_.problem_.dtype);
+            nest.each([&](i64 from, i64 to, i64) {
+                const i64 offset = from * kernel_.value_bytes_, result = result_ + to;
+                codec_.decode(reduced + offset, {divisors.all, divisors.each ? divisors.each + offset : nullptr},
+                              arrays_.values ? arrays_.values + result * result_bytes : nullptr,
+                              arrays_.positions ? arrays_.positions + result : nullptr, count);
+            });
+        }
+
+        const Separable& kernel_;
+        const std::vector<Dim>& dims_;
+        const Codec& codec_;
+        const int rank_;
+        const Arrays& arrays_;
+        char *const buffers_[2], *const totals_, *const divisors_, *const pass_scratch_;
+        const Cut* cuts_[MOST_DIMS];
+        const Piece* pieces_[MOST_DIMS];
+        i64 result_ = 0, size_ = 1;
+    };
+
+    const Problem problem_;
+    const int rank_;
+    const std::vector<int> order_;
+    const std::unique_ptr<Codec> codec_;
+    const i64 value_bytes_;
+    std::vector<Reduction> reductions_;
+    bool encodes_, decodes_, has_pieces_ = false;
+    int row_dim_;
+    i64 tiles_ = 1, buffer_bytes_ = 0, stash_bytes_ = 0, pass_bytes_ = 0;
+};
+
+}  // namespace
+
+Kernel* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies) {
+    return new Separable(problem, stages, order, copies);
+}
+
+}  // namespace window

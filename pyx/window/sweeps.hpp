@@ -1,0 +1,102 @@
+// An axis's windows as a short list of sweeps: regular runs down the rows, with one running value.
+#pragma once
+#include <vector>
+
+#include "window/axis.hpp"
+
+namespace window {
+
+// For each of `outputs` rows: combine `taps` more input rows into the running value, then use it.
+struct Sweep {
+    enum class Use {
+        fold,   // store it, and start afresh `advance` rows after the last start
+        store,  // store it and go on
+        merge,  // combine it into the output and go on
+        keep,   // nothing
+    };
+
+    Use use;
+    bool resumes = false, suspends = false;  // whether the running value comes from, or goes to, another sweep
+    i64 input, input_step, output, output_step, outputs, taps, advance = 0;
+};
+
+class SweepList {
+  public:
+    // A sweep reads about `most_rows` input rows at most, since the CPU can follow only so many streams.
+    explicit SweepList(i64 most_rows) : most_rows_(most_rows) {}
+
+    std::vector<Sweep> sweeps;
+
+    // Each window on its own.
+    void fold(const Axis& axis) {
+        // Among holes, windows of one shape recur with this period.
+        const i64 period = axis.is_bins() ? 1 : axis.base_dilation / std::gcd(axis.base_dilation, axis.stride), step = axis.step();
+        for (i64 phase = 0; phase < std::min(period, axis.outputs); phase++)
+            for (i64 o = phase; o < axis.outputs; o = period < axis.outputs ? o + period : axis.outputs) {
+                const Span span = axis.span(o);
+                if (span.count <= most_rows_) add_fold(span, step, o, period);
+                else begin(span.first, step, period), extend(Sweep::Use::store, span.count, o);
+            }
+    }
+
+    // van Herk, Gil and Werman's method, for any geometry. The windows that hold a pivot row each take a suffix
+    // that ends there and a prefix that starts after it: three combines for each row, and no subtraction.
+    void scan(const Axis& axis) {
+        // Windows this far apart draw their taps from the same rows.
+        const i64 period = std::min(axis.dilation / std::gcd(axis.dilation, axis.stride), axis.outputs), step = axis.step();
+        const auto end_of = [&](Span span) { return span.first + span.count * step; };
+        const auto rows_in = [&](i64 length) { return step == 1 ? length : length / step; };
+        for (i64 phase = 0; phase < period; phase++)
+            for (i64 first = phase, next; first < axis.outputs; first = next) {
+                const i64 pivot = end_of(axis.span(first));
+                next = first + period;
+                if (!pivot) {
+                    add_fold({0, 0}, step, first, period);
+                    continue;
+                }
+                for (Span span; next < axis.outputs && (span = axis.span(next)).count && span.first < pivot;) next += period;
+                begin(pivot - step, -step, -period);
+                for (i64 o = next - period, reached = pivot; o >= first; o -= period) {
+                    const i64 start = axis.span(o).first;
+                    extend(Sweep::Use::store, rows_in(std::exchange(reached, start) - start), o);
+                }
+                begin(pivot, step, period);
+                for (i64 o = first, reached = pivot; o < next; o += period)
+                    if (const i64 end = end_of(axis.span(o)); end > pivot) extend(Sweep::Use::merge, rows_in(end - std::exchange(reached, end)), o);
+            }
+    }
+
+  private:
+    void add_fold(Span span, i64 step, i64 output, i64 period) {
+        if (!sweeps.empty()) {
+            Sweep& last = sweeps.back();
+            const i64 advance = last.outputs == 1 ? span.first - last.input : last.advance;
+            if (last.use == Sweep::Use::fold && last.taps == span.count && output == last.output + last.outputs * period &&
+                span.first == last.input + last.outputs * advance && last.outputs * std::max<i64>(advance, 1) + last.taps <= most_rows_) {
+                last.advance = advance, last.outputs++;
+                return;
+            }
+        }
+        sweeps.push_back({Sweep::Use::fold, false, false, span.first, step, output, period, 1, span.count});
+    }
+
+    void begin(i64 input, i64 input_step, i64 output_step) { input_ = input, input_step_ = input_step, output_step_ = output_step, running_ = false; }
+
+    void extend(Sweep::Use use, i64 taps, i64 output) {
+        for (; taps > most_rows_; taps -= most_rows_) extend(Sweep::Use::keep, most_rows_, output);
+        Sweep* last = running_ ? &sweeps.back() : nullptr;
+        if (last && use != Sweep::Use::keep && last->use == use && last->taps == taps && (last->outputs + 1) * std::max<i64>(taps, 1) <= most_rows_) {
+            last->outputs++;
+        } else {
+            if (last) last->suspends = true;
+            sweeps.push_back({use, running_, false, input_, input_step_, output, output_step_, 1, taps});
+        }
+        input_ += taps * input_step_, running_ = true;
+    }
+
+    const i64 most_rows_;
+    i64 input_ = 0, input_step_ = 0, output_step_ = 0;
+    bool running_ = false;
+};
+
+}  // namespace window

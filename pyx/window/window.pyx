@@ -1,0 +1,77 @@
+"""Window kernels, from the planner's description of a problem."""
+
+from libcpp cimport bool
+from libcpp.string cimport string
+from libcpp.vector cimport vector
+
+from kernel cimport Kernel, i64, wrap
+
+
+cdef extern from "window/problem.hpp":
+    const int VECTOR_SIZE "VECTOR_BYTES"
+
+    cdef enum class DType:
+        pass
+
+cdef extern from "window/problem.hpp" namespace "window":
+    cdef enum class Reducer:
+        pass
+
+    cdef enum class Method:
+        pass
+
+    cdef struct Axis:
+        i64 size, outputs, window, stride, low, base_dilation, dilation, first_bin
+
+    cdef struct Dim:
+        Axis axis, counted
+        i64 source_stride, result_stride, position_stride
+
+    cdef struct Stage:
+        Method method
+        i64 tile, piece, interleave, segments
+
+    cdef cppclass Problem:
+        vector[Dim] dims
+        Reducer reducer
+        bool skips_nan, has_values, has_positions
+        DType source, dtype, working
+        string init, empty
+
+    Kernel* make_direct(const Problem& problem, i64 channels) except +
+    Kernel* make_separable(const Problem& problem, const vector[Stage]& stages, const vector[int]& order, bool copies) except +
+
+VECTOR_BYTES = VECTOR_SIZE
+
+
+cdef Axis to_axis(axis):
+    if len(axis) == 2:  # bins
+        return Axis(axis.size, axis.outputs, 0, axis.size, 0, axis.outputs, 1, 0)
+    return Axis(axis.size, axis.outputs, axis.window, axis.stride, axis.low, axis.base_dilation, axis.dilation, 0)
+
+
+cdef int describe(Problem& problem, dims, arithmetic) except -1:
+    cdef int reducer, source, dtype, working
+    for axis, counted, source_stride, result_stride, position_stride in dims:
+        problem.dims.push_back(Dim(to_axis(axis), to_axis(counted), source_stride, result_stride, position_stride))
+    (reducer, problem.skips_nan, problem.has_values, problem.has_positions,
+     source, dtype, working, problem.init, problem.empty) = arithmetic
+    problem.reducer = <Reducer> reducer
+    problem.source, problem.dtype, problem.working = <DType> source, <DType> dtype, <DType> working
+    return 0
+
+
+def direct(dims, arithmetic, i64 channels):
+    cdef Problem problem
+    describe(problem, dims, arithmetic)
+    return wrap(make_direct(problem, channels))
+
+
+def separable(dims, arithmetic, stages, order, bool copies):
+    cdef Problem problem
+    cdef vector[Stage] planned
+    cdef int method
+    describe(problem, dims, arithmetic)
+    for method, tile, piece, interleave, segments in stages:
+        planned.push_back(Stage(<Method> method, tile, piece, interleave, segments))
+    return wrap(make_separable(problem, planned, order, copies))

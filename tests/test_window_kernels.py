@@ -1,0 +1,132 @@
+"""The cpu kernels against the reference, at sizes that reach every method, tile edge and thread."""
+
+import os
+
+import numpy as np
+import pytest
+from support import LAYOUTS, REALS, assert_close, assert_same, assert_same_bits_at_any_thread_count, sample
+
+import adjoint_kernels as K
+from adjoint_kernels.backends.cpu.window import tiling
+from adjoint_kernels.dispatch import prepare
+from adjoint_kernels.dtypes import is_float
+
+REDUCERS = ["sum", "mean", "max", "min", "argmax", "argmin"]
+RARE_REDUCERS = ["prod", "logsumexp", "any", "all", "nansum", "nanmean", "nanmax", "nanmin"]
+
+
+def assert_matches_reference(op, x, *args, **options):
+    got = op(x, *args, **options)
+    with K.use_backend("reference"):
+        want = op(x, *args, **options)
+    for mine, theirs in zip(*(part if isinstance(part, tuple) else (part,) for part in (got, want)), strict=True):
+        assert mine.dtype == theirs.dtype
+        scale = 30.0 * (1 if is_float(x.dtype) or x.dtype.kind in "bc" else float(np.iinfo(x.dtype).max))
+        (assert_same if "max" in f"{op.__name__}{args[0]}" else lambda a, b: assert_close(a, b, scale))(mine, theirs)
+
+
+def random_case(rng):
+    rank = int(rng.integers(1, 5))
+    longest = [3000, 130, 36, 14][rank - 1]
+    shape = [int(rng.choice([1, 2, 3, *rng.integers(1, longest, 9)])) for _ in range(rank)]
+    axes = [axis for axis in range(rank) if rng.random() < 0.65] or [rank - 1]
+    plain = rng.random() < 0.6
+
+    def each(choices):
+        return [int(rng.choice(choices)) for _ in axes]
+
+    window = each([1, 2, 3, 3] if rng.random() < 0.4 else [2, 3, 5, 6, 9, 17, 40, 70][: 9 - rank])
+    options = {"axis": axes, "strides": each([1, 1, 2] if plain else [1, 1, 2, 3, 7, 40])}
+    if not plain:
+        options |= {"base_dilation": each([1, 1, 2, 3]), "window_dilation": each([1, 1, 2, 3, 4])}
+    pads = [(int(rng.integers(-1, size + 2)), int(rng.integers(-1, size + 2))) for size in window]
+    return shape, window, options | {"padding": ["valid", "same", pads][rng.integers(3)]}
+
+
+@pytest.fixture(params=["usual tiles", "tiny tiles"])
+def tiles(request, monkeypatch):
+    """Tiny tiles put many cuts, pieces and segments into arrays that the reference can check quickly."""
+    if request.param == "tiny tiles":
+        for name, size in {"TILE": 512, "STRIP": 64, "LINE": 256, "PIECE": 1024, "BLOCK": 8192}.items():
+            monkeypatch.setattr(tiling, f"{name}_BYTES", size)
+    prepare.cache_clear()
+    return request.param
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
+def test_random_geometries(cpu, tiles, seed):
+    rng = np.random.default_rng([seed, len(tiles)])
+    for _ in range(150):
+        shape, window, options = random_case(rng)
+        reducer = str(rng.choice(REDUCERS if rng.random() < 0.75 else RARE_REDUCERS))
+        dtype = rng.choice(np.array(REALS, object)) if rng.random() < 0.4 else rng.choice(["f4", "f4", "f8", "u1", "i2"])
+        x = sample(rng, shape, dtype, ties=rng.random() < 0.5, special=rng.random() < 0.2)
+        if reducer == "prod" and is_float(x.dtype):
+            x = np.sign(x)
+        x = LAYOUTS[rng.choice(["C", "C", "C", "Fortran", "permuted", "sliced", "reversed"])](x)
+        if reducer in ("sum", "max", "min", "nanmax") and rng.random() < 0.15:
+            options["init"] = True
+        case = f"{reducer} of {x.dtype} {shape} by {x.strides}, window {window}, {options}"
+        try:
+            assert_matches_reference(K.reduce_window, x, reducer, window, **options)
+        except AssertionError as error:
+            raise AssertionError(f"{case}: {K.explain(K.reduce_window, x, reducer, window, **options)}") from error
+
+
+@pytest.mark.parametrize("reducer", ["sum", "max", "argmin"])
+@pytest.mark.parametrize("window", [5, 6, 9, 10, 16, 17, 64, 65])
+def test_either_side_of_each_switch(cpu, rng, reducer, window):
+    for shape, axis in [((700,), 0), ((9, 150), 1), ((90, 37), 0), ((3, 80, 3), 1)]:
+        x = sample(rng, shape, ties=True)
+        assert_matches_reference(K.reduce_window, x, reducer, window, padding="same", axis=axis)
+
+
+@pytest.mark.parametrize(("dtype", "reducer"), [("uint8", "max"), ("float32", "sum"), ("int16", "sum")])
+@pytest.mark.parametrize("window", [1024, 1025])
+def test_either_side_of_the_long_window_switches(cpu, rng, dtype, reducer, window):
+    assert_matches_reference(K.reduce_window, sample(rng, 2300, dtype, ties=True), reducer, window)
+
+
+@pytest.mark.parametrize("window", [32767, 32768, 65537])
+def test_integer_sums_never_overflow_a_narrow_accumulator(cpu, window):
+    x = np.full(window + 1, 65535, np.uint16)
+    assert K.reduce_window(x, "sum", window).tolist() == [65535 * window] * 2
+
+
+@pytest.mark.parametrize("reducer", ["sum", "mean", "nanmean", "max", "argmax"])
+@pytest.mark.parametrize(("shape", "window"), [((2, 700), (1, 690)), ((600, 9), (600, 2)), ((150, 170), (150, 170))])
+def test_few_outputs_of_very_long_windows(cpu, tiles, rng, reducer, shape, window):
+    assert_matches_reference(K.reduce_window, sample(rng, shape, "float16", ties=True), reducer, window)
+
+
+@pytest.mark.parametrize("width", [*range(1, 20), 31, 32, 33, 63, 64, 65, 66, 129, 4500])
+def test_pools_of_every_width(cpu, rng, width):
+    for dtype, op in [("f4", K.max_pool_with_indices), ("f8", K.max_pool_with_indices), ("u1", K.max_pool), ("f4", K.avg_pool)]:
+        x = sample(rng, (1, 2, 3, width), dtype, ties=True, special=op is not K.avg_pool)
+        for stride in (1, 2):
+            assert_matches_reference(op, x, 3, stride, 1)
+            assert_matches_reference(op, x, 2, stride, 1, channels_last=True)
+
+
+@pytest.mark.parametrize("reducer", ["sum", "mean", "argmax"])
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [((300_000,), (3,)), ((300_000,), (200,)), ((500, 600), (3, 3)), ((500, 600), (15, 15)), ((70, 5000), (30, 1))],
+)
+def test_same_bits_at_any_thread_count(cpu, rng, reducer, shape, window):
+    x = sample(rng, shape)
+    assert_same_bits_at_any_thread_count(lambda: K.reduce_window(x, reducer, window, padding="same"))
+
+
+@pytest.mark.parametrize("window", [(3, 3), (7, 7), (1, 70)])
+def test_threaded_sizes(cpu, rng, window):
+    x = sample(rng, (1, 1, 210, 330), ties=True)
+    assert_matches_reference(K.max_pool_with_indices, x, window, 1, "same")
+    assert_matches_reference(K.avg_pool, x, window, 1, "same", count_include_pad=False)
+
+
+@pytest.mark.parametrize("shape", [(3_000_000,), (1_500_000, 2), (2, 1_500_000)])
+def test_long_float32_sums_stay_accurate(cpu, shape):
+    window = [max(n - 2, 1) for n in shape]
+    total = K.reduce_window(np.full(shape, 0.1, np.float32), "sum", window)
+    np.testing.assert_allclose(total, 0.1 * max(window), rtol=1e-6)
