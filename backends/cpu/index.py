@@ -1,0 +1,147 @@
+"""Plans gathers, scatters and bags: chooses the axis that the inner loops run along, and the algorithm."""
+
+import functools
+import math
+import sys
+from types import ModuleType
+
+import numpy as np
+
+from adjoint_kernels.backends.cpu.index_problem import ABSENT, Axis, Folded, Problem, View, fold, matrix
+from adjoint_kernels.backends.cpu.planning import dtype_code
+from adjoint_kernels.plugin import BagReduce, BagScatter, Gather, Plan, Scatter, Task, check_indices, dtypes
+from adjoint_kernels.pyx import runtime
+
+# In the order of Mode and Reducer in pyx/index/problem.hpp.
+_MODES = ("raise", "wrap", "clip", "drop", "skip")
+_REDUCERS = ("sum", "prod", "mean", "logsumexp", "max", "min", "replace")
+
+_ALGORITHMS = {
+    "check": "nothing to compute but a check of the index",
+    "gather": "gather",
+    "accumulation": "scatter in order, into wide accumulators",
+    "sorted_scatter": "sort by destination, then reduce each group",
+    "bag_reduction": "reduce each bag in registers",
+}
+
+_WIDE_BYTES = 32  # a row this long is worth fetching out of order
+_CACHED_CELLS = 32 << 10  # this many accumulators stay in a second-level cache
+_SPARSE = 8  # with more slots than this for each update, sorting the updates beats visiting the slots
+
+
+def plan(task: Task, module: ModuleType) -> Plan:
+    primitive = task.primitive
+    if isinstance(primitive, Gather):
+        kernel, problem = "gather", _gather(task, primitive)
+    elif isinstance(primitive, Scatter):
+        kernel, problem = _scatter(task, primitive)
+    else:
+        assert isinstance(primitive, BagReduce | BagScatter)
+        kernel, problem = _bags(task, primitive)
+    if task.results[0].size == 0:
+        kernel = "check"
+    driver = runtime.Driver(getattr(module, kernel)(problem), functools.partial(check_indices, primitive))
+    return Plan(_ALGORITHMS[kernel], driver)
+
+
+def _innermost(folded: Folded, looked_up: int) -> Axis | None:
+    """The axis of the planes to make the columns, unless the inner loop is better run along the positions."""
+    if not folded.planes or folded.planes[-1].extent == 0:
+        return None
+    axis = folded.planes[-1]
+    # Where what is looked up is broadcast, the last result's layout decides.
+    place, own = (looked_up, folded.positions) if axis.strides[looked_up] else (-1, folded.slots)
+    nearest = min((abs(each.strides[place]) for each in own if each.extent > 1 and each.strides[place]), default=None)
+    if nearest is None and place == looked_up:
+        place = -1
+        nearest = min((abs(each.strides[-1]) for each in folded.slots if each.extent > 1), default=None)
+    tiny = folded.position_count < 8 and folded.slot_count <= 16
+    return axis if nearest is None or abs(axis.strides[place]) < nearest or tiny else None
+
+
+def _gather(task: Task, gather: Gather) -> Problem:
+    result = len(task.operands)
+    folded = fold(gather.lookup, task.operands + task.results, tuple(range(1, result)), result)
+    # Positions may be visited in any order, so follow the result's memory.
+    folded = folded._replace(positions=tuple(sorted(folded.positions, key=lambda axis: -axis.strides[result])))
+    if columns := _innermost(folded, result):
+        folded = folded.with_columns(columns)
+    views = folded.view(0, folded.slots), folded.view(result, folded.positions)
+    return folded.problem(_MODES.index(gather.lookup.mode), task.protected, *views)
+
+
+def _scatter(task: Task, scatter: Scatter) -> tuple[str, Problem]:
+    updates, has_target = len(task.operands) - 1, scatter.fill is None
+    folded = fold(scatter.lookup, task.operands + task.results, tuple(range(has_target, updates)), updates)
+    columns = _innermost(folded, updates)
+    sorts = _should_sort(scatter, folded, columns)
+    if sorts:  # planes that share an index go outermost, and share its sort too
+        folded = folded._replace(planes=tuple(sorted(folded.planes, key=folded.varies)))
+        shared = [axis for axis in folded.planes if not folded.varies(axis)]
+        columns = columns if columns in shared else min(shared, key=lambda axis: abs(axis.strides[-1]), default=None)
+    if columns:
+        folded = folded.with_columns(columns)
+
+    nothing = _filled(0, scatter.dtype)
+    result = nothing if scatter.returns == "positions" else folded.view(updates + 1, folded.slots)
+    mode, seeded = _MODES.index(scatter.lookup.mode), has_target and scatter.include_self
+    problem = folded.problem(mode, task.protected, folded.view(updates, folded.positions), result)._replace(
+        winners=ABSENT if scatter.returns == "values" else folded.view(len(folded.arrays) - 1, folded.slots),
+        background=folded.view(0, folded.slots) if scatter.fill is None else _filled(scatter.fill, scatter.dtype),
+        reducer=_REDUCERS.index(scatter.reducer),
+        seeded=seeded,
+        neutral=seeded
+        or scatter.reducer == "replace"
+        or scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype),
+        in_place=task.in_place,
+    )
+    return "sorted_scatter" if sorts else "accumulation", problem
+
+
+def _should_sort(scatter: Scatter, folded: Folded, columns: Axis | None) -> bool:
+    """The two algorithms round differently, so the choice must not depend on whether the scatter is in place."""
+    slots, count, width = folded.slot_count, folded.position_count, columns.extent if columns else 1
+    if scatter.reducer == "logsumexp" or count == 0:
+        return True
+    if slots * width * math.prod(axis.extent for axis in folded.planes if axis is not columns) <= 512:
+        return False
+    if columns and not folded.varies(columns) and width * dtypes.working(scatter.dtype).itemsize >= _WIDE_BYTES:
+        return slots * width > _CACHED_CELLS or count < _SPARSE * slots or scatter.returns != "values"
+    return slots > _SPARSE * count and scatter.lookup.mode != "skip"
+
+
+def _bags(task: Task, primitive: BagReduce | BagScatter) -> tuple[str, Problem]:
+    bags, arrays, count = primitive.bags, task.operands + task.results, len(task.operands)
+
+    def table(place: int) -> View:
+        (rows, _), dtype, (pitch, step) = arrays[place]
+        return matrix(place, dtype, [(rows, pitch)], step)
+
+    def flat(place: int) -> View:
+        shape, dtype, strides = arrays[place]
+        return matrix(place, dtype, list(zip(shape, strides, strict=True)))
+
+    nothing, returns = _filled(0, primitive.dtype), getattr(primitive, "returns", "values")
+    problem = Problem(
+        *(arrays[1].size, bags.size, bags.width, (flat(1),), (bags.size,), _MODES.index(bags.mode), task.protected),
+        source=table(0),
+        result=nothing if returns == "positions" else table(count),
+        winners=ABSENT if returns == "values" else table(len(arrays) - 1),
+        background=nothing,
+        weights=flat(count - 1) if primitive.weighted else ABSENT,
+        offsets=ABSENT if bags.offsets_dtype is None else flat(2),
+        bags=bags.bags,
+    )
+    if isinstance(primitive, BagReduce):
+        return "bag_reduction", problem._replace(reducer=_REDUCERS.index(primitive.reducer))
+    if bags.offsets_dtype is None:  # a bag's row, broadcast to each of its positions
+        pitch, step = arrays[0].strides
+        problem = problem._replace(
+            source=matrix(0, primitive.source, [(bags.bags, pitch), (bags.index_shape[1], 0)], step)
+        )
+    return "sorted_scatter", problem
+
+
+def _filled(value: dtypes.Scalar, dtype: dtypes.DType) -> View:
+    bits = np.full((), value, dtype).tobytes().ljust(8, b"\0")
+    return View(-1, dtype_code(dtype), constant=int.from_bytes(bits, sys.byteorder))

@@ -1,0 +1,166 @@
+// The kernels that reduce groups of rows: bags, which come grouped, and scatters, which sort their updates first.
+#include "index/groups.hpp"
+#include "index/sorting.hpp"
+
+namespace {
+
+// The least x in [0, limit] whose cost, which never falls, reaches piece / pieces of the cost of `limit`.
+template <class Cost>
+i64 cut_by_cost(i64 limit, i64 pieces, i64 piece, Cost cost) {
+    if (piece == 0 || piece == pieces) return piece ? limit : 0;
+    const i64 wanted = cut(cost(limit), pieces, piece);
+    i64 below = 0;
+    while (below < limit) {
+        const i64 middle = below + (limit - below) / 2;
+        if (cost(middle) >= wanted) limit = middle;
+        else below = middle + 1;
+    }
+    return below;
+}
+
+template <class T>
+class BagReduction : public Kernel {
+  public:
+    explicit BagReduction(const Problem& problem) : plan_(problem) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const Problem& problem = plan_.problem;
+        const BagStarts starts(problem, arrays, team);
+        if (!starts.sound || (problem.guarded && !plan_.index.is_sound(arrays, team))) return false;
+        const double bytes = double(problem.count + problem.bags) * (problem.width * sizeof(T) + 32);
+        const i64 pieces = std::min(ceil_div(task_count(team, bytes, problem.bags * plan_.blocks), plan_.blocks), problem.bags);
+        Flag fault;
+        team.run(pieces * plan_.blocks, bytes, Slots::scratch_bytes(TILE) + GroupReducer<T>::scratch_bytes(plan_), [&](i64 task, char* scratch) {
+            const auto edge = [&](i64 piece) { return cut_by_cost(problem.bags, pieces, piece, [&](i64 bag) { return starts[bag] + bag; }); };
+            const i64 begin = edge(task % pieces), end = edge(task % pieces + 1);
+            Arena arena(scratch);
+            Lookups lookups(plan_, arrays, arena.take<i64>(2 * TILE), fault);
+            GroupReducer<T> reducer(plan_, arrays, lookups, starts[end], task / pieces * plan_.block, arena);
+            for (i64 bag = begin; bag < end; bag++) reducer.reduce(starts[bag], starts[bag + 1], bag);
+        });
+        return !fault;
+    }
+
+  private:
+    // The members are the index's positions.
+    struct Lookups : Sequence<T> {
+        Lookups(const GroupPlan<T>& plan, char* const* arrays, i64* scratch, Flag& fault) : plan(plan), arrays(arrays), scratch(scratch), fault(fault) {}
+
+        bool describe(i64 first, i64 count, Members<T> members) override {
+            const i64 *const slots = plan.index.read(arrays, {first, count, 0, 1}, scratch), pitch = plan.source.view.pitch() * plan.source.item;
+            const u64 limit = plan.index.limit;
+            bool drops = false;
+            for (i64 k = 0; k < count; k++) {
+                const i64 slot = load_slot(slots + k);
+                members.offsets[k] = slot * pitch;
+                if (u64(slot) < limit) [[likely]] continue;
+                if (!plan.index.forgives(slot)) fault.raise();
+                members.offsets[k] = NOWHERE, drops = true;
+            }
+            if (plan.weights.view.given()) plan.weights.copy(arrays, {first, count, 0, 1}, members.weights);
+            if (plan.winners.view.given())
+                for (i64 k = 0; k < count; k++) members.positions[k] = first + k;
+            return drops;
+        }
+
+        const GroupPlan<T>& plan;
+        char* const* const arrays;
+        i64* const scratch;
+        Flag& fault;
+    };
+
+    const GroupPlan<T> plan_;
+};
+
+// Also the transpose of a bag sum, where a position's row of the source is that of its bag.
+template <class T>
+class SortedScatter : public Kernel {
+  public:
+    explicit SortedScatter(const Problem& problem)
+        : plan_(problem), rows_(problem.planes / problem.repeats * problem.count), slots_(problem.planes / problem.repeats * problem.slots),
+          fills_gaps_(!problem.in_place && problem.width * plan_.result.item >= CACHE_LINE && (problem.result.given() ? problem.result : problem.winners).step == 1) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const Problem& problem = plan_.problem;
+        const bool ragged = problem.offsets.given(), ownerless = ragged && problem.bags == 0;
+        const BagStarts starts(problem, arrays, team);
+        if (!starts.sound || (ownerless && !plan_.index.is_sound(arrays, team))) return false;
+        const SortedUpdates sorted(plan_.index, ownerless ? 0 : rows_, slots_, arrays, team);
+        if (!sorted.sound) return false;
+
+        const Buffer<i64> owners(team, ragged ? rows_ : 0);
+        for (i64 bag = 0; ragged && bag < problem.bags; bag++) std::fill(owners + starts[bag], owners + starts[bag + 1], bag);
+        const Buffer<T> weight_copy(team, problem.weights.given() ? rows_ : 0);
+        const T* const weights = weight_copy ? static_cast<const T*>(plan_.weights.read(arrays, {0, rows_, 0, 1}, weight_copy)) : nullptr;
+
+        const i64 row_cost = plan_.block * sizeof(T), update_cost = row_cost + 128, slot_cost = problem.in_place ? 0 : row_cost;
+        const i64 sheets = problem.repeats * plan_.blocks;
+        const double bytes = sheets * (double(sorted.count()) * update_cost + double(slots_) * slot_cost);
+        const i64 tasks = task_count(team, bytes, sheets * slots_), pieces = ceil_div(tasks, sheets), bundles = std::min(tasks, sheets);
+        team.run(pieces * bundles, bytes, GroupReducer<T>::scratch_bytes(plan_), [&](i64 task, char* scratch) {
+            const auto edge = [&](i64 piece) {
+                return cut_by_cost(slots_, pieces, piece, [&](i64 slot) { return sorted.first_of(slot) * update_cost + slot * slot_cost; });
+            };
+            const i64 low = edge(task % pieces), high = edge(task % pieces + 1);
+            for (i64 sheet = cut(sheets, bundles, task / pieces); sheet < cut(sheets, bundles, task / pieces + 1); sheet++) {
+                Updates updates(plan_, sorted, owners, weights, sheet / plan_.blocks * rows_);
+                reduce_slots(arrays, updates, sheet / plan_.blocks * slots_, low, high, sheet % plan_.blocks * plan_.block, scratch);
+            }
+        });
+        return true;
+    }
+
+  private:
+    // The members are the sorted updates.
+    struct Updates : Sequence<T> {
+        Updates(const GroupPlan<T>& plan, const SortedUpdates& sorted, const i64* owners, const T* weights, i64 origin)
+            : plan(plan), sorted(sorted), owners(owners), weights(weights), origin(origin) {}
+
+        bool describe(i64 first, i64 count, Members<T> members) override {
+            const View& source = plan.source.view;
+            for (i64 k = 0; k < count; k++) {
+                const i64 row = sorted.row(first + k);
+                members.offsets[k] = source.offset(owners ? owners[row] : origin + row) * plan.source.item;
+                if (weights) members.weights[k] = weights[row];
+            }
+            if (plan.winners.view.given())
+                for (i64 k = 0; k < count; k++) members.positions[k] = sorted.row(first + k) % plan.problem.count;
+            return false;
+        }
+
+        const GroupPlan<T>& plan;
+        const SortedUpdates& sorted;
+        const i64* const owners;
+        const T* const weights;
+        const i64 origin;
+    };
+
+    // Writes one block of columns of the slots from `low` to `high`, whose rows in the results count from `origin`.
+    void reduce_slots(char* const* arrays, Updates& updates, i64 origin, i64 low, i64 high, i64 column, char* scratch) const {
+        const SortedUpdates& sorted = updates.sorted;
+        const i64 width = std::min(plan_.block, plan_.problem.width - column), end = sorted.first_of(high);
+        const auto write_empty = [&](i64 from, i64 to) {
+            if (from < to) plan_.write_empty(arrays, {origin + from, to - from, column, width});
+        };
+        if (!fills_gaps_ && !plan_.problem.in_place) write_empty(low, high);
+        const i64 prefetched = !fills_gaps_ && plan_.result.view.given() ? (plan_.result.view.step == 1 ? width * plan_.result.item : 1) : 0;
+        GroupReducer<T> reducer(plan_, arrays, updates, end, column, Arena(scratch));
+        for (i64 first = sorted.first_of(low), next; first < end; first = next) {
+            const i64 slot = sorted.slot(first);
+            for (next = first + 1; next < end && sorted.slot(next) == slot;) next++;
+            if (prefetched && first + AHEAD < end) prefetch_bytes(plan_.result.at(arrays, origin + sorted.slot(first + AHEAD), column), prefetched);
+            if (fills_gaps_) write_empty(std::exchange(low, slot + 1), slot);
+            reducer.reduce(first, next, origin + slot);
+        }
+        if (fills_gaps_) write_empty(low, high);
+    }
+
+    const GroupPlan<T> plan_;
+    const i64 rows_, slots_;  // of all the planes that have an index of their own
+    const bool fills_gaps_;   // the slots with no update are written on the way, rather than all slots beforehand
+};
+
+}  // namespace
+
+Kernel* new_bag_reduction(const Problem& problem) { return new_for_working_type<BagReduction>(problem); }
+Kernel* new_sorted_scatter(const Problem& problem) { return new_for_working_type<SortedScatter>(problem); }

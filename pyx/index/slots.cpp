@@ -1,0 +1,124 @@
+#include "index/slots.hpp"
+
+namespace {
+
+constexpr i64 DROPPED = -1, BAD = -2;
+
+// Whether every value lies in [low, high).
+bool all_within(const i64* values, i64 count, i64 low, i64 high) {
+    Vec<i64> signs{};
+    i64 sign = 0, i = 0;
+    for (; i + LANES<i64> <= count; i += LANES<i64>) signs |= (load(values + i) - low) | (high - 1 - load(values + i));
+    for (; i < count; i++) sign |= (values[i] - low) | (high - 1 - values[i]);
+    for (int lane = 0; lane < LANES<i64>; lane++) sign |= signs[lane];
+    return sign >= 0;
+}
+
+// slots = outer * limit + inner. Returns whether all of `inner` was in range; if not, the slots mean nothing.
+bool nest(const i64* outer, const i64* inner, i64 limit, i64* slots, i64 count) {
+    Vec<i64> signs{};
+    i64 sign = 0, i = 0;
+    for (; i + LANES<i64> <= count; i += LANES<i64>) {
+        const auto part = load(inner + i);
+        signs |= part | (limit - 1 - part);
+        store(slots + i, outer ? load(outer + i) * limit + part : part);
+    }
+    for (; i < count; i++) {
+        sign |= inner[i] | (limit - 1 - inner[i]);
+        slots[i] = outer ? outer[i] * limit + inner[i] : inner[i];
+    }
+    for (int lane = 0; lane < LANES<i64>; lane++) sign |= signs[lane];
+    return sign >= 0;
+}
+
+class Check : public Kernel {
+  public:
+    explicit Check(const Problem& problem) : problem_(problem), slots_(problem) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        return BagStarts(problem_, arrays, team).sound && slots_.is_sound(arrays, team);
+    }
+
+  private:
+    const Problem problem_;
+    const Slots slots_;
+};
+
+}  // namespace
+
+Slots::Slots(const Problem& problem)
+    : limit(problem.slots), limits_(problem.limits), mode_(problem.mode), count_(problem.count),
+      rows_(problem.planes / problem.repeats * problem.count), columns_(problem.lanes ? problem.width : 1),
+      as_given_(problem.parts.size() == 1 && mode_ != Mode::wrap && mode_ != Mode::clip),
+      skips_(mode_ == Mode::skip && !(as_given_ && problem.parts[0].dtype == DType::u64)) {
+    for (const View& part : problem.parts) parts_.emplace_back(part, DType::i64);
+}
+
+const i64* Slots::resolve(char* const* arrays, Tile tile, i64* scratch) const {
+    const i64 count = tile.size();
+    i64 *const slots = scratch, *const spare = scratch + count;
+    const auto given = [&](size_t part) { return static_cast<const i64*>(parts_[part].read(arrays, tile, spare)); };
+    size_t part = 0;
+    while (part < parts_.size() && nest(part ? slots : nullptr, given(part), limits_[part], slots, count)) part++;
+    if (part == parts_.size()) return slots;
+
+    mend(0, given(0), slots, count);
+    for (part = 1; part < parts_.size(); part++) {
+        mend(part, given(part), spare, count);
+        for (i64 i = 0, size = limits_[part]; i < count; i++) {
+            const i64 lower = std::min(slots[i], spare[i]);
+            slots[i] = lower < 0 ? lower : slots[i] * size + spare[i];
+        }
+    }
+    return slots;
+}
+
+// Applies the mode to one part: each value ends in range, DROPPED or BAD.
+void Slots::mend(size_t part, const i64* given, i64* mended, i64 count) const {
+    const i64 size = limits_[part];
+    const bool is_unsigned = parts_[part].view.dtype == DType::u64;
+    const auto each = [&](auto rule) {
+        for (i64 i = 0; i < count; i++) mended[i] = rule(given[i]);
+    };
+    if (size == 0 || (mode_ != Mode::wrap && mode_ != Mode::clip)) {
+        const i64 minus_one = mode_ == Mode::skip && !is_unsigned ? DROPPED : BAD;
+        each([=](i64 x) { return u64(x) < u64(size) ? x : x == -1 ? minus_one : BAD; });
+    } else if (is_unsigned) {
+        each([=, clips = mode_ == Mode::clip](u64 x) { return i64(clips ? std::min<u64>(x, size - 1) : x % size); });
+    } else if (mode_ == Mode::clip) {
+        each([=](i64 x) { return std::min(std::max<i64>(x, 0), size - 1); });
+    } else {
+        each([=](i64 x) {
+            if (u64(x + size) >= 2 * u64(size)) x %= size;
+            return x + (x >> 63 & size);
+        });
+    }
+}
+
+bool Slots::is_sound(char* const* arrays, const Team& team) const {
+    const bool mends = (mode_ == Mode::wrap || mode_ == Mode::clip) && limit > 0;
+    if (mode_ == Mode::drop || mends || rows_ == 0 || columns_ == 0) return true;
+    const i64 width = std::min(columns_, TILE), height = std::min(TILE / width, rows_);
+    const double bytes = 8.0 * rows_ * columns_ * parts_.size();
+    const i64 tasks = task_count(team, bytes, rows_);
+    Flag fault;
+    team.run(tasks, bytes, scratch_bytes(width * height), [&](i64 task, char* scratch) {
+        for (i64 row = cut(rows_, tasks, task), end = cut(rows_, tasks, task + 1); row < end; row += height)
+            for (i64 column = 0; column < columns_; column += width) {
+                const Tile tile{row, std::min(height, end - row), column, std::min(width, columns_ - column)};
+                if (!all_within(read(arrays, tile, reinterpret_cast<i64*>(scratch)), tile.size(), skips_ ? -1 : 0, limit)) fault.raise();
+            }
+    });
+    return !fault;
+}
+
+BagStarts::BagStarts(const Problem& problem, char* const* arrays, const Team& team)
+    : per_bag_(problem.offsets.given() ? -1 : problem.count / std::max<i64>(problem.bags, 1)), starts_(team, per_bag_ < 0 ? problem.bags + 1 : 0) {
+    if (per_bag_ >= 0) return;
+    const View& offsets = problem.offsets;
+    if (problem.bags) converter(offsets.dtype, DType::i64)(offsets.data(arrays), offsets.pitch(), starts_, 1, problem.bags);
+    starts_[problem.bags] = problem.count;
+    sound = problem.bags == 0 || (starts_[0] == 0 && std::is_sorted(starts_ + 0, starts_ + problem.bags + 1));
+}
+
+Kernel* new_check(const Problem& problem) { return new Check(problem); }

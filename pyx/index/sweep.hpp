@@ -1,0 +1,171 @@
+// One thread's pass over a range of slots: cells are opened just before they are needed and written out once they
+// are old, through a ring that stays in cache. Every slot of the range is written exactly once.
+#pragma once
+#include "index/cells.hpp"
+
+// What every sweep of one scatter shares.
+class Cells {
+  public:
+    Cells(const Problem& problem, bool merges)
+        : problem(problem), index(problem), terms(problem.source, working_type(problem)),
+          marked(problem.in_place || problem.winners.given() || problem.reducer == Reducer::mean || !problem.neutral ||
+                 (merges && problem.reducer == Reducer::replace)),
+          type_(is_float(problem.result.dtype) ? DType::f64 : DType::i64), start_(problem.background, type_), result_(problem.result, type_),
+          raw_background_(problem.background, problem.result.dtype), raw_result_(problem.result, problem.result.dtype),
+          winners_(problem.winners, DType::i64), round_(converter(type_, problem.result.dtype)),
+          loops_(with_reducer(problem.reducer, working_type(problem), problem.result.dtype,
+                              []<class Op, class T>(Op, T) { return &CellFold<Op, T>::loops; })) {}
+
+    CellLoops loops(i64 width) const { return loops_(width, problem.lanes, marked); }
+
+    // Bytes for each cell, with its mark.
+    i64 size() const { return marked ? 16 : 8; }
+
+    // Gives a tile of slots their first values: the background's if `first` and that is a term, or else `identity`.
+    void open(char* const* arrays, Tile tile, u64* cells, i64* marks, u64 identity, bool first) const {
+        if (first && (problem.seeded || !marked)) start_.copy(arrays, tile, cells);
+        else std::fill_n(cells, tile.size(), identity);
+        if (marked) std::memset(marks, 0, tile.size() * sizeof(i64));
+    }
+
+    // Writes a tile of at most TILE cells to the results, spoiling them.
+    void close(char* const* arrays, Tile tile, u64* cells, i64* marks) const {
+        if (!marked) return result_.write(arrays, tile, cells);
+        const i64 count = tile.size();
+        if (problem.reducer == Reducer::mean) {
+            double* const sums = reinterpret_cast<double*>(cells);
+            for (i64 i = 0; i < count; i++) sums[i] /= double(marks[i] + problem.seeded);
+        }
+        if (problem.result.given()) {
+            u64 rounded[TILE];
+            if (!problem.in_place) raw_result_.copy_from(arrays, tile, raw_background_);
+            round_(cells, 1, rounded, 1, count);
+            raw_result_.write_marked(arrays, tile, rounded, marks);
+        }
+        if (problem.winners.given()) {
+            for (i64 i = 0; i < count; i++) marks[i]--;
+            winners_.write(arrays, tile, marks);
+        }
+    }
+
+    const Problem problem;
+    const Slots index;
+    const Access terms;
+    const bool marked;
+
+  private:
+    const DType type_;
+    const Access start_, result_, raw_background_, raw_result_, winners_;
+    const Convert round_;
+    CellLoops (*const loops_)(i64 width, bool lanes, bool marked);
+};
+
+// Rows of cells are opened and closed this many at a time.
+inline i64 stride_of(i64 width) { return i64(std::bit_floor(u64(TILE / width))); }
+
+// The rows of a ring that keeps `reach` slots open behind the highest so far.
+inline i64 ring_for(i64 reach, i64 width) { return i64(std::bit_ceil(u64(reach + stride_of(width)))); }
+
+class Sweep final : public Window {
+  public:
+    // `range` is the slots, numbered through the planes, and `memory` has room for the fewer of those and `ring` rows.
+    Sweep(const Cells& shared, char* const* arrays, Tile range, i64 ring, void* memory, bool first = true)
+        : shared_(shared), arrays_(arrays), range_(range), loops_(shared.loops(range.width)), ring_(ring),
+          stride_(stride_of(range.width)), first_(first) {
+        cells = memory;
+        marks = shared.marked ? static_cast<i64*>(memory) + std::min(ring, range.rows) * range.width : nullptr;
+        width = range.width, mask = ring - 1, seeded = first && shared.problem.seeded;
+    }
+
+    static i64 memory_bytes(const Cells& shared, i64 rows, i64 width) { return Arena::bytes(rows * width, shared.size()); }
+    static i64 scratch_bytes(i64 elements) { return Slots::scratch_bytes(elements) + Arena::bytes(elements); }
+
+    // Folds in the updates from row `begin` to `end`, or stops early at a fault or a slot that has closed.
+    void fold(i64 begin, i64 end, char* scratch) {
+        const Problem& problem = shared_.problem;
+        const i64 height = std::min(TILE / width, end - begin), lanes = problem.lanes ? width : 1;
+        const i64 row_bytes = width * size_of(working_type(problem));
+        Arena arena(scratch);
+        i64 *const slot_scratch = arena.take<i64>(2 * height * lanes), *const term_scratch = arena.take<i64>(height * width);
+        for (i64 row = begin; row < end && !faulty && !needed_reach; row += height) {
+            const i64 rows = std::min(height, end - row);
+            const i64* slots = shared_.index.read(arrays_, {row, rows, problem.lanes ? range_.column : 0, lanes}, slot_scratch);
+            const char* terms = static_cast<const char*>(shared_.terms.read(arrays_, {row, rows, range_.column, width}, term_scratch));
+            i64 plane = row / problem.count, position = row % problem.count;
+            for (i64 done = 0, part; done < rows; done += part, plane++, position = 0) {
+                part = std::min(rows - done, problem.count - position);
+                enter(plane * problem.slots, problem.slots);
+                fold({slots + done * lanes, terms + done * row_bytes, part, position});
+            }
+        }
+    }
+
+    // From now on, slots count from `origin`, and there are `limit` of them.
+    void enter(i64 origin, i64 limit) {
+        shift = origin - range_.first, limit_ = limit;
+        bound();
+    }
+
+    void fold(const Updates& updates) { loops_.fold(*this, updates); }
+
+    void open_all() {
+        while (opened_ < range_.rows) open_next();
+    }
+
+    void finish() {
+        open_all();
+        while (closed_ < range_.rows) close_next();
+    }
+
+    bool admit(i64 slot) override {
+        if (u64(slot) >= u64(limit_)) {
+            faulty |= !shared_.index.forgives(slot);
+            dropped++;
+            return false;
+        }
+        const i64 row = slot + shift;
+        if (row < closed_ || row >= range_.rows) {
+            if (row >= 0 && row < closed_) needed_reach = std::max(needed_reach, opened_ - row);
+            foreign++;
+            return false;
+        }
+        while (opened_ <= row) open_next();
+        bound();
+        return true;
+    }
+
+    bool faulty = false;
+    i64 needed_reach = 0;          // not 0 once an update has come for a slot that had closed
+    i64 dropped = 0, foreign = 0;  // counts of the updates that had no slot, or one of another range
+
+  private:
+    void bound() {
+        low = std::max<i64>(closed_ - shift, 0);
+        span = std::max<i64>(std::min(opened_ - shift, limit_) - low, 0);
+    }
+
+    Tile tile_at(i64 row) const { return {range_.first + row, std::min(stride_, range_.rows - row), range_.column, width}; }
+    u64* cells_at(i64 row) const { return static_cast<u64*>(cells) + (row & mask) * width; }
+    i64* marks_at(i64 row) const { return marks ? marks + (row & mask) * width : nullptr; }
+
+    void open_next() {
+        if (opened_ - closed_ == ring_) close_next();
+        const Tile tile = tile_at(opened_);
+        shared_.open(arrays_, tile, cells_at(opened_), marks_at(opened_), loops_.identity, first_);
+        opened_ += tile.rows;
+    }
+
+    void close_next() {
+        const Tile tile = tile_at(closed_);
+        shared_.close(arrays_, tile, cells_at(closed_), marks_at(closed_));
+        closed_ += tile.rows;
+    }
+
+    const Cells& shared_;
+    char* const* const arrays_;
+    const Tile range_;
+    const CellLoops loops_;
+    const i64 ring_, stride_;
+    const bool first_;
+    i64 limit_ = 0, closed_ = 0, opened_ = 0;
+};

@@ -1,0 +1,194 @@
+"""The cpu backend's index kernels at sizes that reach each way of sharing out the work, and their limits."""
+
+import contextlib
+import ctypes
+import mmap
+import threading
+
+import numpy as np
+import pytest
+from support import FLOATS, assert_same, assert_same_bits_at_any_thread_count, sample, threads
+
+import adjoint_kernels as K
+
+# Updates, slots and the shape of a row.
+SHAPES = {
+    "chunks": (150_000, 100, ()),
+    "chunks of short rows": (60_000, 3000, (3,)),
+    "chunks of wide rows": (8000, 10, (20,)),
+    "large table": (150_000, 200_000, ()),
+    "large table of short rows": (40_000, 50_000, (3,)),
+    "large table of longer rows": (20_000, 20_000, (5,)),
+    "wide rows": (12_000, 5000, (24,)),
+    "sparse": (12_000, 300_000, ()),
+}
+
+
+def ids(rng, kind, count, size):
+    if kind == "skewed":
+        return rng.permutation(size)[(size ** rng.random(count)).astype(np.int64) - 1]
+    index = rng.integers(0, size, count)
+    if kind == "uniform":
+        return index
+    index.sort()
+    if kind == "a straggler":
+        index[-count // 7] = 0
+    elif kind == "a runaway":
+        index[count // 7] = size - 1
+    elif kind == "a step back":
+        index[count // 9] = max(index[count // 9] - 6000, 0)
+    elif kind == "padded":
+        index[rng.random(count) < 0.3] = -1
+    return index
+
+
+@pytest.mark.parametrize("kind", ["uniform", "skewed", "sorted", "a straggler", "a runaway", "a step back", "padded"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sums_are_right_and_have_the_same_bits_at_any_thread_count_and_in_place(cpu, rng, shape, kind):
+    count, size, row = SHAPES[shape]
+    index, updates, target = ids(rng, kind, count, size), sample(rng, (count, *row)), sample(rng, (size, *row))
+    kept, columns = index >= 0, updates.reshape(count, -1).T
+    wanted = target + np.stack([np.bincount(index[kept], c[kept], size) for c in columns], 1).reshape(target.shape)
+    result = K.scatter_add(target, index, updates, mode="drop")
+    assert np.abs(result - wanted).max() < 1e-3
+    assert_same_bits_at_any_thread_count(lambda: K.scatter_add(target, index, updates, mode="drop"))
+    assert K.scatter_add(target, index, updates, mode="drop", out=target).tobytes() == result.tobytes()
+
+
+@pytest.mark.parametrize("reducer", ["mean", "max", "argmin", "replace", "logsumexp"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_other_reducers(cpu, rng, shape, reducer):
+    count, size, row = SHAPES[shape]
+    count //= 2
+    index, data = ids(rng, "skewed", count, size), sample(rng, (count, *row), ties=True)
+
+    def call():
+        if reducer == "replace":
+            return K.scatter_reduce(np.full((size, *row), 9, "float32"), index, data, reducer)
+        return K.segment_reduce(data, index, size, reducer, fill_value=9)
+
+    with K.use_backend("reference"):
+        wanted = call()
+    assert np.abs(call() - wanted).max() < 1e-5
+    assert_same_bits_at_any_thread_count(call)
+
+
+@pytest.mark.parametrize("layout", ["first", "last", "last view"])
+@pytest.mark.parametrize(
+    ("shape", "jitter"), [((1, 1, 400_000), 900), ((1, 20, 9000), 150), ((3, 5, 20_000), 20_000), ((40, 30, 49), 49)]
+)
+def test_pool_gradients(cpu, rng, shape, jitter, layout):
+    size, count = shape[2], shape[2] // 3
+    index = np.clip(3 * np.arange(count) + rng.integers(-jitter, jitter, (*shape[:2], count)), -1, size - 1)
+    cotangent = sample(rng, index.shape, ties=True)
+    slots = (np.arange(shape[0] * shape[1]).reshape(*shape[:2], 1) * size + index)[index >= 0]
+    wanted = np.bincount(slots, cotangent[index >= 0], np.prod(shape)).reshape(shape).astype("float32")
+    if layout != "first":
+        index, cotangent, wanted = (array.transpose(0, 2, 1).copy() for array in (index, cotangent, wanted))
+    if layout == "last view":
+        index, cotangent, wanted = (array.transpose(0, 2, 1) for array in (index, cotangent, wanted))
+    for count in (1, 2, 5):
+        with threads(count):
+            assert np.array_equal(
+                K.max_pool_backward(cotangent, index, wanted.shape, channels_last=layout == "last"), wanted
+            )
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "row"), [(20_000_000, 1, ()), (2_000_000, 1_000_000, ()), (500_000, 5000, (8,))]
+)
+def test_a_hot_slot_stays_accurate(cpu, count, size, row):
+    index, updates = np.broadcast_to(np.int8(0), count), np.broadcast_to(np.float32(0.1), (count, *row))
+    np.testing.assert_allclose(K.segment_sum(updates, index, size)[0], count / 10, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3])
+def test_a_long_bag_stays_accurate_and_rounds_once(cpu, dtype):
+    table = np.full((2, 9), 0.1, dtype)
+    mean = K.embedding_bag(table, np.ones((1, 500_000), np.int32), reducer="mean")
+    np.testing.assert_allclose(mean.astype(float), table[:1].astype(float), 1e-5)
+
+
+def test_gathers_and_bags_on_many_threads(cpu, rng):
+    table, index = sample(rng, (3000, 40)), rng.integers(0, 3000, (300, 50))
+    weights, offsets = sample(rng, index.size), np.array([0, 0, 7, 9000, 9001, 15_000])
+    assert_same(K.gather(table, index), table[index])
+    assert_same(K.gather(np.asfortranarray(table), index), table[index])
+    assert_same(K.embedding_bag(table, index, reducer="max"), table[index].max(1))
+    assert_same_bits_at_any_thread_count(lambda: K.embedding_bag(table, index.ravel(), offsets, weights=weights))
+
+
+@pytest.mark.parametrize("bad", [-1, 2**40])
+@pytest.mark.parametrize("kind", ["uniform", "sorted"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_bad_last_index_is_named_and_nothing_is_written(cpu, rng, shape, kind, bad):
+    count, size, row = SHAPES[shape]
+    index, updates, target = (
+        ids(rng, kind, count, size),
+        np.ones((count, *row), "float32"),
+        np.ones((size, *row), "float32"),
+    )
+    index[-1], table = bad, 2 * target.reshape(size, -1)
+    for call in (
+        lambda: K.segment_sum(updates, index, size),
+        lambda: K.segment_sum(updates, index, size, out=target),
+        lambda: K.scatter_add(target, index, updates, out=target),
+        lambda: K.gather(2 * target, index, out=updates),
+        lambda: K.embedding_bag(table, index, np.arange(count), out=updates.reshape(count, -1)),
+    ):
+        with pytest.raises(IndexError, match=rf"index\[{count - 1}\] is {bad}"):
+            call()
+    assert (target == 1).all()
+    assert (updates == 1).all()
+
+
+@pytest.mark.parametrize("row", [(), (16,)])
+def test_in_place_touches_only_the_named_slots(cpu, rng, row):
+    """The table is 2**40 rows that overlap in a few bytes, so a pass over it would never end."""
+    memory = np.zeros(row, "float32")[None]
+    table = np.lib.stride_tricks.as_strided(memory, (2**40, *row), (0, *memory.strides[1:]))
+    with threads(1):
+        K.scatter_reduce(table, rng.integers(0, 2**40, 1000), np.float32(3), "max", out=table)
+    assert (memory == 3).all()
+
+
+def before_an_unreadable_page(array):
+    pages = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + pages), mmap.PAGESIZE, 0) == 0
+    guarded = memory[pages - array.nbytes : pages].view(array.dtype).reshape(array.shape)
+    guarded[...] = array
+    return guarded
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("width", [1, 3, 7, 13, 70])
+def test_nothing_past_the_end_of_an_array_is_touched(cpu, rng, width, dtype):
+    index = before_an_unreadable_page(np.append(rng.integers(0, 700, 99), 699))
+    table, rows = (before_an_unreadable_page(sample(rng, (n, width), dtype, ties=True)) for n in (700, 100))
+    assert_same(K.gather(table, index, out=rows), table[index])
+    assert_same(K.embedding_bag(table, index[:, None], out=rows), table[index])
+    wanted = table.copy()
+    assert_same(K.scatter_reduce(table, index, rows, "max", out=table), wanted)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_an_index_that_changes_during_a_call_gives_a_result_or_an_error(cpu, rng, shape):
+    count, size, row = SHAPES[shape]
+    index, updates, done = ids(rng, "uniform", count, size), np.ones((count, *row), "float32"), threading.Event()
+    table = np.ones((size, *row), "float32")
+
+    def meddle():
+        while not done.is_set():
+            index[count // 2 :] ^= 2**40
+
+    meddler = threading.Thread(target=meddle)
+    meddler.start()
+    try:
+        for _ in range(5):
+            assert K.segment_sum(updates, index, size, mode="drop").sum(dtype=float) <= updates.size
+            with contextlib.suppress(IndexError):
+                assert K.gather(table, index, out=updates).all()
+    finally:
+        done.set()
+        meddler.join()
