@@ -128,6 +128,20 @@ ALWAYS_INLINE V multiply_add(V a, V b, V c) {
     return a * b + c;
 }
 
+// sum += a * b, for a loop whose running sums fill the registers. Given `multiply_add`, the compiler there moves
+// sums between registers and loads each factor several times.
+template <class V>
+ALWAYS_INLINE void add_product(V& sum, V a, V b) {
+#if defined(__AVX512F__) || (defined(__FMA__) && VECTOR_BYTES < 64)
+    V held = sum;
+    if constexpr (sizeof(Element<V>) == 4) asm("vfmadd231ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
+    else asm("vfmadd231pd %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
+    sum = held;
+#else
+    sum = multiply_add(a, b, sum);
+#endif
+}
+
 // Whether any lane of a comparison's result is set.
 template <class Mask>
 ALWAYS_INLINE bool any_lane(Mask mask) {
