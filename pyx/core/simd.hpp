@@ -244,6 +244,16 @@ ALWAYS_INLINE V smaller(V a, V b) {
     return a < b ? a : b;
 }
 
+template <class V>
+ALWAYS_INLINE auto either_is_nan(V a, V b) {
+    using Mask = decltype(a != b);
+#if defined(__AVX__)
+    if constexpr (std::is_same_v<V, Vec<float, 8>>) return Mask(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+    if constexpr (std::is_same_v<V, Vec<double, 4>>) return Mask(_mm256_cmp_pd(a, b, _CMP_UNORD_Q));
+#endif
+    return Mask((a != a) | (b != b));
+}
+
 // a in the lanes where `mask` is all ones, b where it is zero.
 template <class Mask, class V>
 ALWAYS_INLINE V select(Mask mask, V a, V b) {

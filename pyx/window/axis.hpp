@@ -13,9 +13,14 @@ struct Span {
     i64 first, count;
 };
 
-struct Range {
+struct Interval {
     i64 begin, end;
     i64 size() const { return end - begin; }
+};
+
+// Outputs `period` apart, each with `taps` inputs, the first of which move on by `advance`.
+struct Run {
+    i64 output, period, outputs, input, advance, taps;
 };
 
 // The geometry of `Sliding`, or of `Bins` if `window` is 0. Then `stride` inputs are shared among
@@ -31,24 +36,24 @@ struct Axis {
     i64 step() const { return std::min(dilation / std::gcd(dilation, base_dilation), std::max<i64>(size, 1)); }
 
     // The smallest range that holds every input of these outputs.
-    Range inputs(Range of) const {
+    Interval inputs(Interval of) const {
         const i64 first = (first_bin + of.begin) * stride, last = (first_bin + of.end - 1) * stride;
-        const Range all = is_bins()
-            ? Range{first / base_dilation - low, ceil_div(last + stride, base_dilation) - low}
-            : Range{ceil_div(first - low, base_dilation), floor_div(last - low + reach(), base_dilation) + 1};
+        const Interval all = is_bins()
+            ? Interval{first / base_dilation - low, ceil_div(last + stride, base_dilation) - low}
+            : Interval{ceil_div(first - low, base_dilation), floor_div(last - low + reach(), base_dilation) + 1};
         const i64 begin = std::clamp<i64>(all.begin, 0, size);
         return {begin, std::clamp(all.end, begin, size)};
     }
 
     // The outputs whose windows reach past neither end.
-    Range interior() const {
+    Interval interior() const {
         if (is_bins()) return {0, 0};
         const i64 begin = std::clamp<i64>(ceil_div(low, stride), 0, outputs);
         return {begin, std::clamp(floor_div((size - 1) * base_dilation + low - reach(), stride) + 1, begin, outputs)};
     }
 
     // The same windows for some of the outputs, as if only `in` existed. Both are renumbered from 0.
-    Axis part(Range out, Range in) const {
+    Axis part(Interval out, Interval in) const {
         Axis cut = *this;
         cut.size = in.size(), cut.outputs = out.size();
         if (is_bins()) cut.low += in.begin, cut.first_bin += out.begin;
@@ -63,8 +68,31 @@ struct Axis {
             const i64 end = std::min(start + window, size);
             return end > first ? Span{first, end - first} : Span{0, 0};
         }
-        const Range range = inputs({output, output + 1});
+        const Interval range = inputs({output, output + 1});
         return range.size() ? Span{range.begin, range.size()} : Span{0, 0};
+    }
+
+    // Calls use(run) for runs that cover these outputs, which the runs number from 0.
+    template <class Use>
+    void each_run(Interval of, Use use) const {
+        // Among holes, windows of one shape recur with this period.
+        const i64 period = std::min(is_bins() ? 1 : base_dilation / std::gcd(base_dilation, stride), of.size());
+        const Interval full = interior();
+        for (i64 phase = 0; phase < period; phase++)
+            for (i64 o = of.begin + phase; o < of.end;) {
+                const Span first = span(o);
+                Run run{o - of.begin, period, 1, first.first, 0, first.count};
+                for (o += period; o < of.end; o += period, run.outputs++) {
+                    const Span next = span(o);
+                    if (run.outputs == 1) run.advance = next.first - run.input;
+                    if (next.count != run.taps || next.first != run.input + run.outputs * run.advance) break;
+                    if (o - period >= full.begin && o < full.end) {  // the rest of the interior is the same
+                        const i64 more = (std::min(full.end, of.end) - 1 - o) / period;
+                        o += more * period, run.outputs += more;
+                    }
+                }
+                use(run);
+            }
     }
 
   private:

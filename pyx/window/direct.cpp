@@ -7,6 +7,7 @@ namespace window {
 namespace {
 
 constexpr i64 STRETCH_BYTES = 8192;  // so that a line's rows are still in cache for the next line
+constexpr int BLOCK = 4;  // lines folded side by side
 constexpr i64 MOST_LINES = 512, TASKS_PER_THREAD = 8;
 
 // Hands out consecutive, aligned parts of a scratch block. With no block it only measures.
@@ -22,12 +23,18 @@ struct Carver {
 };
 
 template <class T>
+struct Folders {
+    using Folder = void (*)(const Plane<T>&, const Stretch<T>&, const Run&);
+    Folder block, single, guarded;
+    i64 block_taps;  // the rows that `block` is built for, or 0 for any
+    i64 overshoot;   // elements loaded past the last tap
+};
+
+template <class T>
 class Direct : public Kernel {
   public:
-    using Folder = void (*)(const Lines<T>&, const Stretch<T>&);
-
-    Direct(const Problem& problem, i64 channels, Folder folder)
-        : problem_(problem), columns_(problem_.dims.back()), lines_(problem_.dims.end()[-2]), channels_(channels), folder_(folder) {
+    Direct(const Problem& problem, i64 channels, Folders<T> folders)
+        : problem_(problem), columns_(problem_.dims.back()), lines_(problem_.dims.end()[-2]), channels_(channels), folders_(folders) {
         for (const Dim& dim : problem.dims) {
             const i64 width = &dim == &problem.dims.back() ? channels : 1;
             source_size_ += (dim.axis.size * width - 1) * (width > 1 ? 1 : dim.source_stride);
@@ -39,6 +46,10 @@ class Direct : public Kernel {
             steps_.push_back(axis.step());
         }
         stretches_ = ceil_div(row_outputs() * sizeof(T), STRETCH_BYTES);
+        line_step_ = lines_.axis.step();
+        // Along a long row; otherwise into the next block of lines, or further.
+        const i64 row_bytes = lines_.source_stride * sizeof(T);
+        lookahead_ = (row_bytes == 0 || row_bytes > 2048 ? 1024 : std::max<i64>(2048, row_bytes * BLOCK * std::min<i64>(lines_.axis.stride, 2))) / sizeof(T);
         start_ = problem.read<T>(problem.init.empty() ? problem.empty : problem.init);
         if (is_mean()) start_ = 0;
         Carver measure{nullptr};
@@ -56,10 +67,10 @@ class Direct : public Kernel {
         team.run(tasks, bytes_moved_, scratch_bytes_, [&](i64 task, char* scratch) {
             Carver carver{scratch};
             const Tables tables(*this, carver);
-            const Range mine = share(units, tasks, task);
+            const Interval mine = share(units, tasks, task);
             for (i64 unit = mine.begin; unit < mine.end;) {
                 const i64 first_plane = unit % planes_, planes = std::min(planes_ - first_plane, mine.end - unit);
-                run_block(arrays, tables, share(row_outputs(), stretches_, unit / planes_ / bands, LANES<T>),
+                run_band(arrays, tables, share(row_outputs(), stretches_, unit / planes_ / bands, LANES<T>),
                           share(lines, bands, unit / planes_ % bands), {first_plane, first_plane + planes});
                 unit += planes;
             }
@@ -73,8 +84,8 @@ class Direct : public Kernel {
         Vec<Bits<T>>* masks;
         Bits<T>* positions;
         T *divisors, *line_divisors;
-        Span* spans;
-        Offset* planes;
+        Run* runs;
+        Offset* outer_taps;
 
         Tables(const Direct& kernel, Carver& carver) {
             const i64 vectors = ceil_div(kernel.row_outputs(), kernel.stretches_ * LANES<T>) + 2;
@@ -84,8 +95,8 @@ class Direct : public Kernel {
             positions = carver.take<Bits<T>>(vectors * LANES<T>);
             divisors = carver.take<T>(vectors * LANES<T>);
             line_divisors = carver.take<T>(lines);
-            spans = carver.take<Span>(lines);
-            planes = carver.take<Offset>(kernel.most_plane_taps_);
+            runs = carver.take<Run>(lines);
+            outer_taps = carver.take<Offset>(kernel.most_plane_taps_);
         }
     };
 
@@ -94,20 +105,20 @@ class Direct : public Kernel {
     bool is_mean() const { return problem_.reducer == Reducer::mean; }
 
     // Part number `part` of `total`, in near-equal multiples of `unit`.
-    static Range share(i64 total, i64 parts, i64 part, i64 unit = 1) {
+    static Interval share(i64 total, i64 parts, i64 part, i64 unit = 1) {
         if (parts == 1) return {0, total};
         const i64 units = ceil_div(total, unit), each = units / parts, extra = units % parts;
         const auto start = [&](i64 p) { return std::min((p * each + std::min(p, extra)) * unit, total); };
         return {start(part), start(part + 1)};
     }
 
-    Stretch<T> prepare_stretch(const Tables& tables, Range outputs) const {
+    Stretch<T> prepare_stretch(const Tables& tables, Interval outputs) const {
         constexpr int L = LANES<T>;
         const Axis& axis = columns_.axis;
         const i64 count = outputs.size(), stride = axis.stride, row = axis.size * channels_;
         const Offset column{axis.dilation * channels_, axis.dilation * columns_.position_stride};
-        const i64 start = outputs.begin * stride - axis.low * channels_, reach = (axis.window - 1) * column.source;
-        Stretch<T> stretch{count, start, axis.window, column, {}, tables.edges, 0, std::max<i64>(count, L) * stride + reach,
+        const i64 start = outputs.begin * stride - axis.low * channels_, reach = (axis.window - 1) * column.source + folders_.overshoot - (stride - 1);
+        Stretch<T> stretch{count, start, axis.window, column, std::max<i64>(count, L) * stride + reach, {}, tables.edges, 0,
                            tables.positions, is_mean() ? tables.divisors : nullptr};
         const auto add_edge = [&](i64 x) {
             x = std::max<i64>(std::min(x, count - L), 0);
@@ -134,7 +145,7 @@ class Direct : public Kernel {
                 fill_by_pixel(tables.positions, outputs, [&](i64 pixel) { return Bits<T>(origin + pixel * pitch); });
         }
         if (is_mean()) {
-            const Range full = columns_.counted.interior();
+            const Interval full = columns_.counted.interior();
             for (x = 0; x < count; x += L) store(tables.divisors + x, splat(T(columns_.counted.window)));
             const auto counted = [&](i64 pixel) { return T(columns_.counted.span(pixel).count); };
             const i64 left = std::min(full.begin * channels_, outputs.end), right = std::max(full.end * channels_, outputs.begin);
@@ -145,39 +156,55 @@ class Direct : public Kernel {
     }
 
     template <class Value, class Of>
-    void fill_by_pixel(Value* to, Range outputs, Of of) const {
+    void fill_by_pixel(Value* to, Interval outputs, Of of) const {
         for (i64 x = outputs.begin, pixel = x / channels_; x < outputs.end; pixel++) {
             const Value value = of(pixel);
             for (const i64 end = std::min((pixel + 1) * channels_, outputs.end); x < end; x++) *to++ = value;
         }
     }
 
-    void run_block(const Arrays& arrays, const Tables& tables, Range outputs, Range band, Range planes) const {
+    void run_band(const Arrays& arrays, const Tables& tables, Interval outputs, Interval band, Interval planes) const {
         const Stretch<T> stretch = prepare_stretch(tables, outputs);
-        for (i64 i = 0; i < band.size(); i++) {
-            tables.spans[i] = lines_.axis.span(band.begin + i);
-            if (is_mean()) tables.line_divisors[i] = T(lines_.counted.span(band.begin + i).count);
-        }
+        Run* runs_end = tables.runs;
+        lines_.axis.each_run(band, [&](const Run& run) { *runs_end++ = run; });
+        for (i64 i = 0; i < band.size() && is_mean(); i++) tables.line_divisors[i] = T(lines_.counted.span(band.begin + i).count);
+
         const T* source = reinterpret_cast<const T*>(arrays.source);
-        const Offset input{lines_.source_stride, lines_.position_stride};
-        const i64 step = lines_.axis.step();
-        Lines<T> lines{source, source, source + source_size_, nullptr, nullptr, band.size(), lines_.result_stride, tables.spans,
-                       tables.line_divisors, input, {input.source * step, input.position * step}, tables.planes, 0, start_, 1};
+        const Offset input{lines_.source_stride, lines_.position_stride}, tap{input.source * line_step_, input.position * line_step_};
+        Plane<T> plane{source, source, source + source_size_, nullptr, nullptr, lines_.result_stride, input, tap,
+                       tables.outer_taps, 0, tables.line_divisors, 1, start_, lookahead_};
         i64 place[MOST_DIMS];
         for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem_.dims[d].axis.outputs) place[d] = rest % problem_.dims[d].axis.outputs;
-        for (i64 plane = planes.begin; plane < planes.end; plane++) {
-            const i64 result = enter_plane(lines, tables.planes, place) + band.begin * lines_.result_stride + outputs.begin;
-            if (arrays.values) lines.values = reinterpret_cast<T*>(arrays.values) + result;
-            if (arrays.positions) lines.positions = arrays.positions + result;
-            folder_(lines, stretch);
+        for (i64 left = planes.size(); left--;) {
+            plane.source = source + stretch.start;
+            const i64 result = enter_plane(plane, tables.outer_taps, place) + band.begin * lines_.result_stride + outputs.begin;
+            if (arrays.values) plane.values = reinterpret_cast<T*>(arrays.values) + result;
+            if (arrays.positions) plane.positions = arrays.positions + result;
+            for (const Run* run = tables.runs; run < runs_end; run++) fold_run(plane, stretch, *run);
             for (int d = outer_rank(); d-- && ++place[d] == problem_.dims[d].axis.outputs;) place[d] = 0;
         }
     }
 
+    void fold_run(const Plane<T>& plane, const Stretch<T>& stretch, Run run) const {
+        if (stretch.edge_count && plane.outer_count) {
+            const i64 reach = plane.outer_taps[plane.outer_count - 1].source + (run.taps - 1) * plane.tap.source + stretch.end;
+            const auto line = [&](i64 i) { return Run{run.output + i * run.period, run.period, 1, run.input + i * run.advance, 0, run.taps}; };
+            const auto is_near_end = [&](i64 i) {
+                const T* first = plane.source + line(i).input * plane.input.source;
+                return first < plane.lowest || first + reach > plane.highest;
+            };
+            while (run.outputs && is_near_end(run.outputs - 1)) folders_.guarded(plane, stretch, line(--run.outputs));
+            for (; run.outputs && is_near_end(0); run.outputs--, run.output += run.period, run.input += run.advance)
+                folders_.guarded(plane, stretch, line(0));
+        }
+        const bool as_built = !folders_.block_taps || (run.taps == folders_.block_taps && run.advance == lines_.axis.stride);
+        (run.outputs >= BLOCK && as_built ? folders_.block : folders_.single)(plane, stretch, run);
+    }
+
     // Lists the taps of one plane of outputs in row-major order. Returns the plane's offset in the results.
-    i64 enter_plane(Lines<T>& lines, Offset* taps, const i64* place) const {
+    i64 enter_plane(Plane<T>& plane, Offset* taps, const i64* place) const {
         i64 result = 0, count = 1;
-        lines.source = lines.lowest, lines.divisor = 1;
+        plane.divisor = 1;
         taps[0] = {0, 0};
         for (int d = outer_rank(); d--;) {
             const Dim& dim = problem_.dims[d];
@@ -187,37 +214,52 @@ class Direct : public Kernel {
                     taps[tap * count + i] = {taps[i].source + tap * steps_[d] * dim.source_stride,
                                              taps[i].position + (span.first + tap * steps_[d]) * dim.position_stride};
             count *= span.count;
-            lines.source += span.first * dim.source_stride;
+            plane.source += span.first * dim.source_stride;
             result += place[d] * dim.result_stride;
-            if (is_mean()) lines.divisor *= T(dim.counted.span(place[d]).count);
+            if (is_mean()) plane.divisor *= T(dim.counted.span(place[d]).count);
         }
-        lines.plane_count = count;
+        plane.outer_count = count;
         return result;
     }
 
     const Problem problem_;
     const Dim &columns_, &lines_;
     const i64 channels_;
-    const Folder folder_;
+    const Folders<T> folders_;
     std::vector<i64> steps_;
-    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, stretches_, scratch_bytes_;
+    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, stretches_, scratch_bytes_, line_step_, lookahead_;
     double bytes_moved_;
     T start_;
 };
 
-// Loops over two or three columns are unrolled for float32 only, which keeps the build short.
+template <class Op, bool POSITIONS, int STRIDE, int COLUMNS, int ROWS = 0, int LINE_STRIDE = 0>
+constexpr Folders<typename Op::Lane> FOLDERS{
+    LineFolder<Op, POSITIONS, Form{STRIDE, COLUMNS, BLOCK, ROWS, LINE_STRIDE}>::fold,
+    LineFolder<Op, POSITIONS, Form{STRIDE, COLUMNS, 1}>::fold,
+    LineFolder<Op, POSITIONS, Form{STRIDE, 0, 1, 0, 0, true}>::fold,
+    ROWS,
+    STRIDE == 2 && !COLUMNS,
+};
+
+template <class Op, bool POSITIONS>
+Folders<typename Op::Lane> choose_folders(const Axis& lines, const Axis& columns) {
+    const auto is = [](const Axis& axis, i64 window, i64 stride) {
+        return axis.window == window && axis.stride == stride && axis.dilation == 1 && axis.base_dilation == 1;
+    };
+    // The commonest windows are unrolled for float32 only, which keeps the build short.
+    if constexpr (std::is_same_v<typename Op::Lane, float> && !std::is_same_v<Op, Extreme<float, false>>) {
+        if (is(columns, 3, 1) && is(lines, 3, 1)) return FOLDERS<Op, POSITIONS, 1, 3, 3, 1>;
+        if (is(columns, 3, 2) && is(lines, 3, 2)) return FOLDERS<Op, POSITIONS, 2, 3, 3, 2>;
+        if (is(columns, 2, 2) && is(lines, 2, 2)) return FOLDERS<Op, POSITIONS, 2, 2, 2, 2>;
+        if (is(columns, 1, 1) && is(lines, 3, 2)) return FOLDERS<Op, POSITIONS, 1, 1, 3, 2>;
+    }
+    if (is(columns, 1, 1)) return FOLDERS<Op, POSITIONS, 1, 1>;
+    return columns.stride == 1 ? FOLDERS<Op, POSITIONS, 1, 0> : FOLDERS<Op, POSITIONS, 2, 0>;
+}
+
 template <class Op, bool POSITIONS = false>
 Kernel* make(const Problem& problem, i64 channels) {
-    using T = typename Op::Lane;
-    const Axis& axis = problem.dims.back().axis;
-    auto folder = axis.stride == 1 ? LineFolder<Op, POSITIONS, 1, 0>::run : LineFolder<Op, POSITIONS, 2, 0>::run;
-    if (axis.stride == 1 && axis.window == 1) folder = LineFolder<Op, POSITIONS, 1, 1>::run;
-    if constexpr (std::is_same_v<T, float> && !std::is_same_v<Op, Extreme<T, false>>) {
-        if (axis.stride == 1 && axis.window == 3) folder = LineFolder<Op, POSITIONS, 1, 3>::run;
-        if (axis.stride == 2 && axis.window == 2) folder = LineFolder<Op, POSITIONS, 2, 2>::run;
-        if (axis.stride == 2 && axis.window == 3) folder = LineFolder<Op, POSITIONS, 2, 3>::run;
-    }
-    return new Direct<T>(problem, channels, folder);
+    return new Direct(problem, channels, choose_folders<Op, POSITIONS>(problem.dims.end()[-2].axis, problem.dims.back().axis));
 }
 
 template <class T>

@@ -1,12 +1,12 @@
-// The direct kernel's inner loops. A vector of neighbouring outputs takes every tap of its windows while
-// its values, and their positions, stay in registers. Nothing branches on the data.
+// The direct kernel's inner loops. Vectors of neighbouring outputs take every tap of their windows while
+// their values, and their positions, stay in registers. Nothing branches on the data.
 #pragma once
 #include "window/axis.hpp"
 #include "window/reducers.hpp"
 
 namespace window {
 
-// A way to step through taps: in the source, and in positions.
+// A step from tap to tap: in the source, and in positions.
 struct Offset {
     i64 source, position;
 };
@@ -23,36 +23,36 @@ template <class T>
 struct Stretch {
     i64 count, start, columns;
     Offset column;
-    Range plain;  // covered by vectors that need no mask
+    i64 end;         // how far beyond `start` its vectors load
+    Interval plain;  // covered by vectors that need no mask
     const Edge<T>* edges;
     i64 edge_count;
-    i64 end;                   // one past the last element that any vector loads
     const Bits<T>* positions;  // of each output's column 0
     const T* divisors;         // each output's count of columns, for a mean
 };
 
-// Lines of outputs that share a stretch and their taps on all outer axes.
+// Lines of outputs that have the same taps on all outer axes.
 template <class T>
-struct Lines {
-    const T* source;
+struct Plane {
+    const T* source;            // at the stretch's start
     const T *lowest, *highest;  // the ends of the whole source
     T* values;
     i64* positions;
-    i64 count, result_stride;
-    const Span* spans;  // of each line
-    const T* divisors;  // likewise
-    Offset input, tap;  // from one input of the lines' axis to the next, and from one tap to the next
-    const Offset* planes;
-    i64 plane_count;
-    T start, divisor;
+    i64 result_stride;
+    Offset input, tap;  // on the lines' axis: from one input to the next, and from one tap to the next
+    const Offset* outer_taps;
+    i64 outer_count;
+    const T* divisors;  // each line's count of rows, for a mean
+    T divisor, init;
+    i64 lookahead;  // how far beyond each load to prefetch
 };
 
+// Which output a lane holds. At stride 2, lanes stay within their 16 bytes until the result is stored.
 template <class T>
-struct Line {
-    const T* source;  // its first tap on the lines' axis
-    i64 position, taps, result;
-    T divisor;
-};
+constexpr int output_of_lane(int lane, i64 stride) {
+    constexpr int HALF = 8 / sizeof(T);
+    return stride == 1 ? lane : lane / (2 * HALF) * HALF + lane % HALF + lane / HALF % 2 * LANES<T> / 2;
+}
 
 // A vector whose lanes outside [lowest, highest) are not read.
 template <class T>
@@ -63,119 +63,145 @@ template <class T>
     return some;
 }
 
-// Which output a lane holds. At stride 2, lanes stay within their 16 bytes until the result is stored.
-template <class T>
-constexpr int output_of_lane(int lane, i64 stride) {
-    constexpr int HALF = 8 / sizeof(T);
-    return stride == 1 ? lane : lane / (2 * HALF) * HALF + lane % HALF + lane / HALF % 2 * LANES<T> / 2;
-}
+// What a loop knows at compile time. A count of 0 is left to run time.
+struct Form {
+    int stride, columns;            // at stride 2, known columns are adjacent
+    int lines;                      // folded side by side
+    int rows = 0, line_stride = 0;  // known rows are adjacent, and lines share those that they have in common
+    bool guarded = false;           // an edge vector may load from the next row, but never from outside the array
+};
 
-template <class Op, bool POSITIONS, int STRIDE, int COLUMNS>
-struct LineFolder {
+// Taps go from last to first, so that the first of equal values, -inf included, is the one that stays.
+// Every form combines them in the same order, so they all give the same bits.
+template <class Op, bool POSITIONS, Form FORM>
+class LineFolder {
     using T = typename Op::Lane;
     using V = Vec<T>;
     using Mask = Vec<Bits<T>>;
-    static constexpr int L = LANES<T>, UNROLL = POSITIONS && REGISTERS < 32 ? 2 : 4;
-    enum class Loads { plain, masked, guarded };
+    static constexpr int L = LANES<T>, N = FORM.lines;
+    static constexpr Bits<T> NOWHERE = std::numeric_limits<Bits<T>>::min() / 2;
 
-    static void run(const Lines<T>& given, const Stretch<T>& given_stretch) {
-        const Lines<T> lines = given;  // copies, which no store can be thought to change
+    struct Best {
+        V value;
+        Mask where;
+    };
+
+  public:
+    // The run has at least N lines.
+    static void fold(const Plane<T>& given_plane, const Stretch<T>& given_stretch, const Run& run) {
+        const Plane<T> plane = given_plane;  // copies, which no store can be thought to change
         const Stretch<T> stretch = given_stretch;
-        const i64 last_plane = lines.plane_count ? lines.planes[lines.plane_count - 1].source : 0;
-        for (i64 i = 0; i < lines.count; i++) {
-            const Span span = lines.spans[i];
-            const Line<T> line{lines.source + span.first * lines.input.source + stretch.start, span.first * lines.input.position,
-                            span.count, i * lines.result_stride, stretch.divisors ? T(lines.divisor * lines.divisors[i]) : T()};
-            // An edge vector may load from the next row, but never from outside the array.
-            const bool inside = line.source >= lines.lowest &&
-                                line.source + last_plane + (span.count - 1) * lines.tap.source + stretch.end <= lines.highest;
-            i64 x = stretch.plain.begin;
-            for (; x + UNROLL * L <= stretch.plain.end; x += UNROLL * L) fold<UNROLL, Loads::plain>(lines, stretch, line, x, nullptr);
-            for (; x < stretch.plain.end; x += L) fold<1, Loads::plain>(lines, stretch, line, std::min(x, stretch.plain.end - L), nullptr);
-            for (const Edge<T>* edge = stretch.edges; edge < stretch.edges + stretch.edge_count; edge++) {
-                if (inside) fold<1, Loads::masked>(lines, stretch, line, edge->start, edge->masks);
-                else LineFolder<Op, POSITIONS, STRIDE, 0>::guarded(given, given_stretch, line, *edge);
-            }
+        const Offset advance{run.advance * plane.input.source, run.advance * plane.input.position};
+        const i64 taps = run.taps, period = run.period;
+        for (i64 done = 0; done < run.outputs; done += N) {
+            const i64 first = std::min(done, run.outputs - N), input = run.input + first * run.advance;
+            const Block block{plane, stretch, advance, {input * plane.input.source, input * plane.input.position}, taps, run.output + first * period, period};
+            for (i64 x = stretch.plain.begin; x < stretch.plain.end; x += L)
+                block.template fold<false>(std::min(x, stretch.plain.end - L), nullptr);
+            for (const Edge<T>* edge = stretch.edges; edge < stretch.edges + stretch.edge_count; edge++)
+                block.template fold<true>(edge->start, edge->masks);
         }
     }
 
-    [[gnu::noinline]] static void guarded(const Lines<T>& lines, const Stretch<T>& stretch, Line<T> line, Edge<T> edge) {
-        fold<1, Loads::guarded>(lines, stretch, line, edge.start, edge.masks);
-    }
+  private:
+    struct Block {
+        const Plane<T>& plane;
+        const Stretch<T>& stretch;
+        Offset advance, origin;
+        i64 taps, line, period;
 
-    template <Loads LOADS>
-    ALWAYS_INLINE static V taps_at(const Lines<T>& lines, const T* from) {
-        const auto vector = [&](const T* at) INLINE_LAMBDA {
-            if constexpr (LOADS == Loads::guarded) return load_within(at, lines.lowest, lines.highest);
-            else return load(at);
-        };
-        if constexpr (STRIDE == 1) return vector(from);
-        else return shuffle(vector(from), vector(from + L), [](int lane) { return 2 * output_of_lane<T>(lane, 2); });
-    }
-
-    template <class Vector>
-    ALWAYS_INLINE static Vector in_order(Vector mixed) {
-        if constexpr (STRIDE == 1) return mixed;
-        constexpr int HALF = LANES<double> / 2;
-        const auto chunks = Vec<double>(mixed);
-        return Vector(shuffle(chunks, chunks, [](int i) { return i % HALF * 2 + i / HALF; }));
-    }
-
-    // From the last tap to the first, so that the first of equal values, -inf included, is the one that stays.
-    template <int N, Loads LOADS>
-    ALWAYS_INLINE static void fold(const Lines<T>& lines, const Stretch<T>& stretch, const Line<T>& line, i64 x, const Mask* masks) {
-        V best[N];
-        Mask where[N];
-        UNROLLED for (int v = 0; v < N; v++) best[v] = splat(lines.start), where[v] = splat(NOWHERE);
-        const i64 columns = COLUMNS ? COLUMNS : stretch.columns;
-        const Mask column_step = splat(Bits<T>(stretch.column.position)), row_step = splat(Bits<T>(lines.tap.position));
-        const i64 last_position = line.position + (line.taps - 1) * lines.tap.position + (columns - 1) * stretch.column.position;
-        const T* const last_row = line.source + (line.taps - 1) * lines.tap.source + x * STRIDE;
-        for (i64 plane = lines.plane_count; plane--;) {
-            const T* row = last_row + lines.planes[plane].source;
-            Mask row_position = splat(Bits<T>(last_position + lines.planes[plane].position));
-            for (i64 left = line.taps; left--; row -= lines.tap.source, row_position -= row_step) {
-                Mask position = row_position;
-                const auto take = [&](i64 j) INLINE_LAMBDA {
-                    UNROLLED for (int v = 0; v < N; v++) {
-                        const V term = taps_at<LOADS>(lines, row + j * stretch.column.source + v * L * STRIDE);
-                        if constexpr (POSITIONS) {
-                            Mask wins = Op::precedes(term, best[v]);
-                            if constexpr (LOADS != Loads::plain) wins &= masks[j];
-                            best[v] = select(wins, term, best[v]), where[v] = select(wins, position, where[v]);
-                        } else if constexpr (LOADS == Loads::plain) {
-                            best[v] = Op::combine(best[v], term);
-                        } else {
-                            best[v] = Op::combine(best[v], Op::IDEMPOTENT ? select(masks[j], term, Op::identity()) : V(Mask(term) & masks[j]));
-                        }
+        template <bool MASKED>
+        ALWAYS_INLINE void fold(i64 x, const Mask* masks) const {
+            Best best[N];
+            UNROLLED for (int n = 0; n < N; n++) best[n] = {splat(plane.init), splat(NOWHERE)};
+            const i64 rows = FORM.rows ? (N - 1) * FORM.line_stride + FORM.rows : taps;
+            const T* const last = plane.source + origin.source + (rows - 1) * plane.tap.source + x * FORM.stride;
+            for (i64 outer = plane.outer_count; outer--;) {
+                const T* from = last + plane.outer_taps[outer].source;
+                Mask position = splat(Bits<T>(origin.position + (rows - 1) * plane.tap.position + plane.outer_taps[outer].position));
+                const auto to_earlier_row = [&]() INLINE_LAMBDA { from -= plane.tap.source, position -= Bits<T>(plane.tap.position); };
+                if constexpr (FORM.rows) {
+                    UNROLLED for (int r = (N - 1) * FORM.line_stride + FORM.rows - 1; r >= 0; r--, to_earlier_row()) {
+                        const Best row = fold_row<MASKED>(from, position, masks);
+                        UNROLLED for (int n = 0; n < N; n++)
+                            if (r >= n * FORM.line_stride && r < n * FORM.line_stride + FORM.rows) merge(best[n], row);
                     }
-                    position -= column_step;
-                };
-                if constexpr (COLUMNS) {
-                    UNROLLED for (int j = COLUMNS - 1; j >= 0; j--) take(j);
                 } else {
-                    for (i64 j = columns; j--;) take(j);
+                    for (i64 r = rows; r--; to_earlier_row()) {
+                        UNROLLED for (int n = 0; n < N; n++)
+                            merge(best[n], fold_row<MASKED>(from + n * advance.source, position + Bits<T>(n * advance.position), masks));
+                    }
                 }
             }
+            if (!MASKED || stretch.count >= L) finish(x, best, Whole{});
+            else finish(x, best, Partial{stretch.count});
         }
-        UNROLLED for (int v = 0; v < N; v++) {
-            if (LOADS == Loads::plain || stretch.count >= L) finish(lines, stretch, line, x + v * L, best[v], where[v], Whole{});
-            else finish(lines, stretch, line, x, best[v], where[v], Partial{stretch.count});
+
+        ALWAYS_INLINE V vector(const T* from) const {
+            if constexpr (FORM.guarded) return load_within(from, plane.lowest, plane.highest);
+            else return load(from);
         }
-    }
 
-    static constexpr Bits<T> NOWHERE = POSITIONS ? std::numeric_limits<Bits<T>>::min() / 2 : 0;
+        ALWAYS_INLINE V column(const T* row, i64 j) const {
+            if constexpr (FORM.stride == 1) return vector(row + j * stretch.column.source);
+            if (FORM.columns && j)  // as the odd lanes of a load that the column before it may share
+                return shuffle(vector(row + j - 1), vector(row + j - 1 + L), [](int lane) { return 2 * output_of_lane<T>(lane, 2) + 1; });
+            row += j * stretch.column.source;
+            return shuffle(vector(row), vector(row + L), [](int lane) { return 2 * output_of_lane<T>(lane, 2); });
+        }
 
-    template <class Access>
-    ALWAYS_INLINE static void finish(const Lines<T>& lines, const Stretch<T>& stretch, const Line<T>& line, i64 x, V best, Mask where,
-                                     Access access) {
-        best = in_order(best);
-        if constexpr (!Op::IDEMPOTENT)
-            if (stretch.divisors) best /= load(stretch.divisors + x) * line.divisor;
-        if (!POSITIONS || lines.values) access.put(lines.values + line.result + x, best);
-        if constexpr (POSITIONS)
-            put_positions(lines.positions + line.result + x, larger(in_order(where) + load(stretch.positions + x), splat(Bits<T>(-1))), access);
-    }
+        template <bool MASKED>
+        ALWAYS_INLINE Best fold_row(const T* row, Mask position, const Mask* masks) const {
+            __builtin_prefetch(row + plane.lookahead);
+            const auto term = [&](i64 j) INLINE_LAMBDA {
+                if constexpr (!MASKED) return column(row, j);
+                else if constexpr (Op::IDEMPOTENT) return select(masks[j], column(row, j), Op::identity());
+                else return V(Mask(column(row, j)) & masks[j]);
+            };
+            const auto place = [&](i64 j) INLINE_LAMBDA { return splat(Bits<T>(j * stretch.column.position)); };
+            i64 j = (FORM.columns ? FORM.columns : stretch.columns) - 1;
+            Best best{term(j), MASKED ? select(masks[j], place(j), splat(NOWHERE)) : place(j)};
+            if constexpr (POSITIONS) {
+                const auto take = [&](i64 j) INLINE_LAMBDA { merge(best, {column(row, j), place(j)}, MASKED ? masks[j] : ~Mask{}); };
+                if constexpr (FORM.columns == 3) take(1), take(0);
+                else while (j--) take(j);
+            } else {
+                for (; j > 1; j -= 2) best.value = combine_both<Op>(best.value, term(j - 1), term(j - 2));
+                if (j) best.value = Op::combine(best.value, term(0));
+            }
+            return {best.value, best.where + position};
+        }
+
+        ALWAYS_INLINE static void merge(Best& best, Best earlier, Mask allowed = ~Mask{}) {
+            if constexpr (POSITIONS) {
+                const Mask wins = Op::precedes(earlier.value, best.value) & allowed;
+                best = {select(wins, earlier.value, best.value), select(wins, earlier.where, best.where)};
+            } else {
+                best.value = Op::combine(best.value, earlier.value);
+            }
+        }
+
+        template <class Vector>
+        ALWAYS_INLINE static Vector in_order(Vector mixed) {
+            if constexpr (FORM.stride == 1) return mixed;
+            constexpr int HALF = LANES<double> / 2;
+            const auto chunks = Vec<double>(mixed);
+            return Vector(shuffle(chunks, chunks, [](int i) { return i % HALF * 2 + i / HALF; }));
+        }
+
+        template <class Access>
+        ALWAYS_INLINE void finish(i64 x, const Best (&best)[N], Access access) const {
+            UNROLLED for (int n = 0; n < N; n++) {
+                const i64 result = (line + n * period) * plane.result_stride + x;
+                V value = in_order(best[n].value);
+                if constexpr (!Op::IDEMPOTENT)
+                    if (stretch.divisors) value /= load(stretch.divisors + x) * (plane.divisor * plane.divisors[line + n * period]);
+                if (!POSITIONS || plane.values) access.put(plane.values + result, value);
+                if constexpr (POSITIONS)
+                    put_positions(plane.positions + result, larger(in_order(best[n].where) + load(stretch.positions + x), ~Mask{}), access);
+            }
+        }
+    };
 };
 
 }  // namespace window

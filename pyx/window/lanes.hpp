@@ -2,7 +2,7 @@
 #pragma once
 #include "core/simd.hpp"
 
-#define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED _Pragma("GCC unroll 16")
 
 namespace window {
 

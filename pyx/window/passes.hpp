@@ -56,6 +56,13 @@ class PassesFor {
                 UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(input) + v * L));
                 input += from_step;
             };
+            const auto take_many = [&](i64 taps) INLINE_LAMBDA {
+                for (; taps > 1; taps -= 2, input += 2 * from_step) {
+                    UNROLLED for (int v = 0; v < N; v++)
+                        running[v] = combine_both<Op>(running[v], access.get(at(input) + v * L), access.get(at(input + from_step) + v * L));
+                }
+                if (taps) take();
+            };
             const auto use = [&]() INLINE_LAMBDA {
                 UNROLLED for (int v = 0; v < N; v++) {
                     T* const place = at(output) + v * L;
@@ -68,14 +75,14 @@ class PassesFor {
                 for (i64 o = sweep.outputs; o--; input += restart) {
                     UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(input) + v * L);
                     input += from_step;
-                    for (i64 tap = sweep.taps; --tap;) take();
+                    take_many(sweep.taps - 1);
                     use();
                 }
             } else if (sweep.taps == 1 && sweep.use != Sweep::Use::keep) {
                 for (i64 o = sweep.outputs; o--;) take(), use();
             } else {
                 for (i64 o = sweep.outputs; o--;) {
-                    for (i64 tap = sweep.taps; tap--;) take();
+                    take_many(sweep.taps);
                     if (sweep.use != Sweep::Use::keep) use();
                 }
             }
@@ -100,8 +107,14 @@ class PassesFor {
             constexpr int N = n;
             V running[N];
             UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(taps[0] + x) + v * L);
-            for (int tap = 1; tap < count; tap++)
+            int tap = 1;
+            for (; tap + 1 < count; tap += 2) {
+                UNROLLED for (int v = 0; v < N; v++)
+                    running[v] = combine_both<Op>(running[v], access.get(at(taps[tap] + x) + v * L), access.get(at(taps[tap + 1] + x) + v * L));
+            }
+            if (tap < count) {
                 UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(taps[tap] + x) + v * L));
+            }
             UNROLLED for (int v = 0; v < N; v++) access.put(at(to + x) + v * L, running[v]);
         });
     }

@@ -44,11 +44,24 @@ struct Extreme : Combiner<T, true> {
         else return better;
     }
 
+    // One test for NaN serves both terms.
+    ALWAYS_INLINE static Vec<T> combine(Vec<T> best, Vec<T> a, Vec<T> b)
+        requires(Limits::has_infinity && !SKIPS_NAN)
+    {
+        return Vec<T>(Mask(MAX ? larger(b, larger(a, best)) : smaller(b, smaller(a, best))) | either_is_nan(a, b));
+    }
+
     // Whether a term takes over from one that comes after it in row-major order.
     ALWAYS_INLINE static Mask precedes(Vec<T> term, Vec<T> best) {
         return (MAX ? term >= best : term <= best) | (term != term);
     }
 };
+
+template <class Op>
+ALWAYS_INLINE typename Op::V combine_both(typename Op::V running, typename Op::V a, typename Op::V b) {
+    if constexpr (requires { Op::combine(running, a, b); }) return Op::combine(running, a, b);
+    else return Op::combine(running, Op::combine(a, b));
+}
 
 struct LogSumExp : Combiner<double> {
     static V identity() { return splat(-std::numeric_limits<double>::infinity()); }

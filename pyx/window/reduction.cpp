@@ -38,11 +38,11 @@ Reduction::Reduction(const Dim& dim, const Stage& stage, const Passes& passes, i
     : stage_(stage), passes_(passes), row_bytes_(inner * passes.value_bytes), interleaving_(Interleaving::of(passes.value_bytes)) {
     const Axis& axis = dim.axis;
     if (stage.method == Method::shifts) doublings_ = plan_doublings(axis.window, passes.idempotent).second;
-    const auto add_cuts = [&](Range outputs, i64 tile, i64 segments) {
+    const auto add_cuts = [&](Interval outputs, i64 tile, i64 segments) {
         for (i64 begin = outputs.begin; begin < outputs.end; begin += tile) add_cut(dim, {begin, std::min(begin + tile, outputs.end)}, segments, is_mean);
     };
     // Segments share a program, so they must have no edge, and must all start alike among any holes.
-    Range even = stage.segments > 1 ? axis.interior() : Range{0, 0};
+    Interval even = stage.segments > 1 ? axis.interior() : Interval{0, 0};
     const i64 unit = stage.segments * (stage.segments > 1 ? axis.base_dilation : 1), edge_tile = ceil_div(stage.tile, stage.segments);
     even.end -= even.size() % unit;
     add_cuts({0, even.begin}, edge_tile, 1);
@@ -50,21 +50,21 @@ Reduction::Reduction(const Dim& dim, const Stage& stage, const Passes& passes, i
     add_cuts({even.end, axis.outputs}, edge_tile, 1);
 }
 
-void Reduction::add_cut(const Dim& dim, Range outputs, i64 segments, bool is_mean) {
+void Reduction::add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_mean) {
     const Axis& axis = dim.axis;
     Cut cut{outputs, {}, 1};
     if (is_mean && !dim.counted.untouched()) {
-        const Range full = dim.counted.base_dilation == 1 ? dim.counted.interior() : Range{0, 0};
+        const Interval full = dim.counted.base_dilation == 1 ? dim.counted.interior() : Interval{0, 0};
         cut.divisor = outputs.begin >= full.begin && outputs.end <= full.end ? dim.counted.window : -1;
     }
-    const Range inputs = outputs.size() == axis.outputs && stage_.piece >= axis.size && segments == 1 ? Range{0, axis.size} : axis.inputs(outputs);
+    const Interval inputs = outputs.size() == axis.outputs && stage_.piece >= axis.size && segments == 1 ? Interval{0, axis.size} : axis.inputs(outputs);
     if (segments > 1) {
-        const Range first{outputs.begin, outputs.begin + outputs.size() / segments};
+        const Interval first{outputs.begin, outputs.begin + outputs.size() / segments};
         cut.pieces.push_back({inputs, &program_for(axis.part(first, axis.inputs(first)), segments)});
     } else {
         i64 begin = inputs.begin;
         do {
-            const Range piece{begin, std::min(begin + stage_.piece, inputs.end)};
+            const Interval piece{begin, std::min(begin + stage_.piece, inputs.end)};
             cut.pieces.push_back({piece, &program_for(axis.part(outputs, piece), 1)});
             begin = piece.end;
         } while (begin < inputs.end);

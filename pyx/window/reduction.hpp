@@ -24,12 +24,12 @@ struct Program {
 };
 
 struct Piece {
-    Range inputs;
+    Interval inputs;
     const Program* program;
 };
 
 struct Cut {
-    Range outputs;
+    Interval outputs;
     std::vector<Piece> pieces;
     i64 divisor;  // each output's count of taps, or -1 if they differ
 };
@@ -46,7 +46,7 @@ class Reduction {
     void run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch) const;
 
   private:
-    void add_cut(const Dim& dim, Range outputs, i64 segments, bool is_mean);
+    void add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_mean);
     const Program& program_for(const Axis& axis, i64 segments);
     void run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch) const;
     void run_shifts(const Axis& axis, const char* from, char* to, i64 width, char* scratch) const;

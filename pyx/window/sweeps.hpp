@@ -29,14 +29,15 @@ class SweepList {
 
     // Each window on its own.
     void fold(const Axis& axis) {
-        // Among holes, windows of one shape recur with this period.
-        const i64 period = axis.is_bins() ? 1 : axis.base_dilation / std::gcd(axis.base_dilation, axis.stride), step = axis.step();
-        for (i64 phase = 0; phase < std::min(period, axis.outputs); phase++)
-            for (i64 o = phase; o < axis.outputs; o = period < axis.outputs ? o + period : axis.outputs) {
-                const Span span = axis.span(o);
-                if (span.count <= most_rows_) add_fold(span, step, o, period);
-                else begin(span.first, step, period), extend(Sweep::Use::store, span.count, o);
+        const i64 step = axis.step();
+        axis.each_run({0, axis.outputs}, [&](const Run& run) {
+            const i64 together = std::max<i64>((most_rows_ - run.taps) / std::max<i64>(run.advance, 1), 1);
+            for (i64 o = 0; o < run.outputs; o += together) {
+                const i64 input = run.input + o * run.advance, output = run.output + o * run.period;
+                if (run.taps > most_rows_) begin(input, step, 0), extend(Sweep::Use::store, run.taps, output);
+                else sweeps.push_back({Sweep::Use::fold, false, false, input, step, output, run.period, std::min(together, run.outputs - o), run.taps, run.advance});
             }
+        });
     }
 
     // van Herk, Gil and Werman's method, for any geometry. The windows that hold a pivot row each take a suffix
@@ -51,7 +52,7 @@ class SweepList {
                 const i64 pivot = end_of(axis.span(first));
                 next = first + period;
                 if (!pivot) {
-                    add_fold({0, 0}, step, first, period);
+                    begin(0, 0, 0), extend(Sweep::Use::store, 0, first);
                     continue;
                 }
                 for (Span span; next < axis.outputs && (span = axis.span(next)).count && span.first < pivot;) next += period;
@@ -67,19 +68,6 @@ class SweepList {
     }
 
   private:
-    void add_fold(Span span, i64 step, i64 output, i64 period) {
-        if (!sweeps.empty()) {
-            Sweep& last = sweeps.back();
-            const i64 advance = last.outputs == 1 ? span.first - last.input : last.advance;
-            if (last.use == Sweep::Use::fold && last.taps == span.count && output == last.output + last.outputs * period &&
-                span.first == last.input + last.outputs * advance && last.outputs * std::max<i64>(advance, 1) + last.taps <= most_rows_) {
-                last.advance = advance, last.outputs++;
-                return;
-            }
-        }
-        sweeps.push_back({Sweep::Use::fold, false, false, span.first, step, output, period, 1, span.count});
-    }
-
     void begin(i64 input, i64 input_step, i64 output_step) { input_ = input, input_step_ = input_step, output_step_ = output_step, running_ = false; }
 
     void extend(Sweep::Use use, i64 taps, i64 output) {
