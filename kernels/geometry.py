@@ -167,6 +167,8 @@ class Along(NamedTuple):
     shape: Shape
     index_dtype: DType
     mode: Mode
+    windows: tuple[WindowAxis, ...] = ()
+    """A promise that a backend is free to ignore: each index is -1, or a tap of its own window along these axes."""
 
     @property
     def indices(self) -> tuple[Spec, ...]:
@@ -177,7 +179,7 @@ class Along(NamedTuple):
         return (math.prod(self.table[axis] for axis in self.axes),)
 
     def on_pairs(self) -> "Along":
-        return self._replace(table=(*self.table, 2), shape=(*self.shape, 2))
+        return self._replace(table=(*self.table, 2), shape=(*self.shape, 2), windows=())
 
 
 Lookup: TypeAlias = Rows | Along

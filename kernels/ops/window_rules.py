@@ -38,7 +38,8 @@ class _Selected(Derivative[WindowReduce]):
     @property
     def winners(self) -> Along:
         window = self.recording(self.operation)
-        return Along(window.operands[0].shape, window.indexed, window.results[0].shape, dtypes.INT64, "skip")
+        table, shape = window.operands[0].shape, window.results[0].shape
+        return Along(table, window.indexed, shape, dtypes.INT64, "skip", window.axes)
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         dtype = self.operation.dtype
