@@ -52,20 +52,25 @@ def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None 
     kind = common_kind(operands)
     if not isinstance(kind, Resident):
         return kind.apply(operation, operands, out)
+    with kind.located((*operands, *(out or ()))):
+        return packed(operation, _compute(operation, operands, out, kind))
+
+
+def _compute(
+    operation: Operation, operands: Sequence[Array], out: tuple[Array, ...] | None, kind: Resident
+) -> Sequence[Array]:
     if out is not None:
         _check_writable(out, kind)
     backend = backend_for(kind)
     if not isinstance(operation, Primitive):
         with np.errstate(all="ignore"):
             computed = as_tuple(operation.run(*conform(operation, operands, kind)))
-        results = _store([kind.xp.asarray(array) for array in computed], out)  # arithmetic at rank 0 gives scalars
-    elif backend.device == kind.device:
-        results = _run(operation, operands, out, kind, backend)
-    else:
-        away = resident_on(backend.device)
-        visited = _run(operation, [away.xp.asarray(kind.to_host(array)) for array in operands], None, away, backend)
-        results = _store([kind.constant(away.to_host(array), operands[0]) for array in visited], out)
-    return packed(operation, results)
+        return _store([kind.xp.asarray(array) for array in computed], out)  # arithmetic at rank 0 gives scalars
+    if backend.device == kind.device:
+        return _run(operation, operands, out, kind, backend)
+    away = resident_on(backend.device)
+    visited = _run(operation, [away.from_host(kind.to_host(array)) for array in operands], None, away, backend)
+    return _store([kind.constant(away.to_host(array), operands[0]) for array in visited], out)
 
 
 def is_variadic(operation: Operation) -> bool:
@@ -104,7 +109,7 @@ def conform(operation: Operation, operands: Sequence[Array], kind: Kind) -> list
 def _check_writable(out: tuple[Array, ...], kind: Resident) -> None:
     if not all(map(kind.writable, out)):
         raise ValueError("out is read-only")
-    if any(kind.xp.shares_memory(*pair) for pair in itertools.combinations(out, 2)):
+    if any(kind.may_overlap(*pair) and kind.xp.shares_memory(*pair) for pair in itertools.combinations(out, 2)):
         raise ValueError("the arrays of out overlap each other")
 
 
@@ -122,7 +127,7 @@ def _run(
     layouts = []
     for place, array in enumerate(arrays):
         layout = kind.layout(array)
-        if layout is None or (out and in_place and place > 0 and kind.xp.may_share_memory(array, out[0])):
+        if layout is None or (out and in_place and place > 0 and kind.may_overlap(array, out[0])):
             arrays[place] = array.copy(order="K")
             layout = kind.layout(arrays[place])
         layouts.append(layout)
@@ -146,7 +151,7 @@ def _can_write_directly(out: Sequence[Array], wanted: Sequence[Layout], arrays: 
     return all(
         (layout := kind.layout(array)) is not None
         and layout.is_dense(wanted[place].order)
-        and not any(kind.xp.may_share_memory(array, other) for other in arrays)
+        and not any(kind.may_overlap(array, other) for other in arrays)
         for place, array in enumerate(out)
     )
 

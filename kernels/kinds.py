@@ -1,5 +1,6 @@
 """The kinds of array that ops take, and the few things that differ between them."""
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,9 @@ from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.pyx import runtime
 
 # The top-level package of an array's class -> the module whose KIND handles it. Imported on first sight.
-_MODULES: dict[str, str] = {}
+_MODULES = {"cupy": "adjoint_kernels.cupy_kind"}
+
+_ANYWHERE = contextlib.nullcontext()
 
 
 class Kind:
@@ -24,6 +27,10 @@ class Kind:
 
     def spec(self, array: Array) -> Spec:
         return Spec(array.shape, array.dtype)
+
+    def located(self, arrays: Sequence[Array]) -> contextlib.AbstractContextManager[object]:
+        """A context in which `xp` works where the arrays are. Raises if that is not one place."""
+        return _ANYWHERE
 
     def cast(self, array: Array, dtype: DType) -> Array:
         return array if array.dtype == dtype else array.astype(dtype)
@@ -66,13 +73,19 @@ class Resident(Kind):
     def resident(self, array: Array) -> Array:
         return array
 
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        return bool(self.xp.may_share_memory(a, b))
+
+    def from_host(self, array: Array) -> Array:
+        return self.xp.asarray(array)
+
     def to_host(self, array: Array) -> Array:
         return array
 
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         array = self.xp.asarray(array)  # arithmetic at rank 0 gives a scalar
         repeats = any(n > 1 and not stride for n, stride in zip(array.shape, array.strides, strict=True))
-        shared = repeats or not self.writable(array) or any(self.xp.may_share_memory(array, other) for other in others)
+        shared = repeats or not self.writable(array) or any(self.may_overlap(array, other) for other in others)
         return array.copy(order="C" if repeats else "K") if shared else array
 
 
@@ -118,7 +131,8 @@ def kind_of(value: object) -> Kind:
 
 def resident_on(device: str) -> Resident:
     """The kind of array that a backend for `device` works on."""
-    return {"cpu": NUMPY}[device]
+    kind: Resident = NUMPY if device == "cpu" else importlib.import_module(_MODULES["cupy"]).KIND
+    return kind
 
 
 def common_kind(arrays: Iterable[Array]) -> Kind:
