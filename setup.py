@@ -19,6 +19,7 @@ from setuptools.command.build_py import build_py
 
 PACKAGE = "adjoint_kernels"
 FOLDERS = {PACKAGE: "kernels", f"{PACKAGE}.backends": "backends", f"{PACKAGE}.pyx": "pyx"}
+CUDA = f"{PACKAGE}.cuda"  # data only: an __init__.py there would hide the `cuda` package that CuPy imports
 ISA_FLAGS = {
     "baseline": ["-DVECTOR_BYTES=16"],
     "avx2": ["-DVECTOR_BYTES=32", "-march=x86-64-v3"],
@@ -104,13 +105,14 @@ class BuildPy(build_py):
 
 
 setup(
-    package_dir=FOLDERS,
+    package_dir={**FOLDERS, CUDA: "cuda"},
     packages=[
         ".".join([package, *marker.parent.relative_to(folder).parts])
         for package, folder in FOLDERS.items()
         for marker in sorted(Path(folder).rglob("__init__.py"))
-    ],
-    package_data={"": ["py.typed", "*.pyi"]},
+    ]
+    + [CUDA],
+    package_data={"": ["py.typed", "*.pyi"], CUDA: ["*.cu", "*.cuh"]},
     include_package_data=False,
     ext_modules=extensions(),
     cmdclass={"build_ext": BuildExt, "build_py": BuildPy},

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from adjoint_kernels.protocol import Backend, BackendError, check_interface
 
-_BUILT_IN = ("cpu", "reference")
+_BUILT_IN = ("cpu", "cuda", "reference")
 
 # What the innermost `use_backend` block chose. "auto" overrides the environment; None defers to it.
 chosen: ContextVar[Backend | str | None] = ContextVar("adjoint_kernels.backend", default=None)

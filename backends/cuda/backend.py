@@ -1,0 +1,56 @@
+"""From a task to a program of launches, and from a program to the device."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from adjoint_kernels.backends.cuda import device, index, product, window
+from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program
+from adjoint_kernels.plugin import (
+    Array,
+    AxisReduce,
+    BagReduce,
+    BagScatter,
+    Gather,
+    Indirect,
+    Matmul,
+    Plan,
+    Scatter,
+    Task,
+    WindowReduce,
+    check_indices,
+)
+
+# Each adds its launches to the program.
+_PLANNERS: dict[type, Callable[[Program, Any], None]] = {
+    WindowReduce: window.window_reduce,
+    AxisReduce: window.axis_reduce,
+    Gather: index.gather,
+    Scatter: index.scatter,
+    BagReduce: index.bag_reduce,
+    BagScatter: index.bag_scatter,
+    Matmul: product.matmul,
+}
+
+
+class CudaBackend:
+    name, device = "cuda", "cuda"
+
+    def plan(self, task: Task) -> Plan:
+        @functools.cache
+        def program(aligned: bool) -> Program:
+            """Layouts say nothing of addresses, so there may be a second program without vector loads."""
+            built = Program(task, aligned)
+            _PLANNERS[type(task.primitive)](built, task.primitive)
+            return built
+
+        def run(*arrays: Array) -> None:
+            addresses = [array.data.ptr for array in arrays]
+            chosen = program(not any(address % VECTOR_BYTES for address in addresses))
+            with arrays[-1].device:
+                if chosen.checks and device.finds_fault(chosen.checks, addresses):
+                    assert isinstance(task.primitive, Indirect)
+                    check_indices(task.primitive, [x.get() if x.dtype.kind in "ui" else x for x in arrays])
+                device.run(chosen.launches, addresses, chosen.scratch_bytes)
+
+        return Plan(program(True).algorithm, run)

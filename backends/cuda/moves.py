@@ -1,0 +1,85 @@
+"""Launches that only move values: gathers, copies, fills and conversions."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
+from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Extent, Program, count_of, cover, extents, walk
+from adjoint_kernels.plugin import Layout, Shape, Spec, dtypes
+
+_WORDS = {1: "u8, 1", 2: "u16, 1", 4: "u32, 1", 8: "u64, 1", 16: "u64, 2"}
+
+
+def sharing(count: int) -> int:
+    """The threads for a kernel that gives each a Share of the elements."""
+    return cover(count, 4)
+
+
+def move(
+    program: Program,
+    axes: Sequence[Extent],
+    itemsize: int,
+    table: Pointer | None,
+    result: Pointer,
+    indices: Fields | None = None,
+    scale: int = 0,
+    fill: int = 0,
+) -> None:
+    """Fill a dense result, in the widest words that the layout allows. `axes` go through the indices and the table."""
+    if count_of(axes) == 0:
+        return
+    *outer, last = axes
+    pack = 1
+    if program.aligned and last.strides == (0, 1):
+        pack = math.gcd(VECTOR_BYTES // itemsize, last.size, scale, *(axis.strides[1] for axis in outer))
+        axes = [Extent(size, (index, stride // pack)) for size, (index, stride) in outer]
+        axes.append(Extent(last.size // pack, (0, 1)))
+    program.launch(
+        f"gather<{_WORDS[pack * itemsize]}>",
+        sharing(count_of(axes)),
+        indices=indices or {"values": None, "dtype": None, "mode": "located", "limit": None},
+        table=table,
+        result=result,
+        count=count_of(axes),
+        scale=scale // pack,
+        fill=fill,
+        walk=walk(axes),
+    )
+
+
+def fill(program: Program, result: Pointer, count: int, value: dtypes.Scalar, dtype: dtypes.DType) -> None:
+    with np.errstate(over="ignore"):
+        pattern = int(np.full(8 // dtype.itemsize, value, dtype).view(np.int64)[0])
+    move(program, [Extent(count, (0, 1))], dtype.itemsize, None, result, fill=pattern)
+
+
+def copy(program: Program, source: Pointer, layout: Layout, order: Shape, result: Pointer | None = None) -> Pointer:
+    """A dense copy with the axes nested in `order`, by default in scratch memory."""
+    result = result or program.scratch(layout.size, layout.dtype.itemsize)
+    axes = extents(layout.shape, (0,) * len(order), layout.strides, order=order)
+    move(program, axes, layout.dtype.itemsize, source, result)
+    return result
+
+
+def dense(program: Program, source: Pointer, layout: Layout, order: Shape) -> Pointer:
+    return source if layout.is_dense(order) else copy(program, source, layout, order)
+
+
+def convert(program: Program, source: Pointer, layout: Layout, dtype: dtypes.DType) -> tuple[Pointer, Layout]:
+    """A copy of floats in C order, with each row starting on a vector's boundary."""
+    padded = Layout.dense(Spec((*layout.shape[:-1], cover(layout.shape[-1], 4) * 4), dtype))
+    result = program.scratch(padded.size, dtype.itemsize)
+    if layout.size:
+        program.launch(
+            "convert",
+            layout.size,
+            source=source,
+            result=result,
+            source_dtype=layout.dtype.name,
+            dtype=dtype.name,
+            count=layout.size,
+            walk=walk(extents(layout.shape, layout.strides, padded.strides)),
+        )
+    return result, padded._replace(shape=layout.shape)

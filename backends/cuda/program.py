@@ -1,0 +1,96 @@
+"""A task as a list of launches, with the scratch memory that they need. Planning touches no device."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from adjoint_kernels.backends.cuda.arguments import Argument, Fields, Pointer
+from adjoint_kernels.backends.cuda.catalogue import KERNELS, THREADS
+from adjoint_kernels.backends.cuda.reducers import Terms, destination
+from adjoint_kernels.plugin import Shape, Task
+
+VECTOR_BYTES = 16
+BUSY_THREADS = 2**18  # enough to fill a large GPU. It is no property of the device, so that bits are not either.
+
+
+class Launch(NamedTuple):
+    kernel: str
+    blocks: int
+    argument: Argument
+
+
+class Extent(NamedTuple):
+    """An axis, with its stride in each of up to three arrays."""
+
+    size: int
+    strides: Shape
+
+
+def cover(count: int, by: int) -> int:
+    return -(-count // by)
+
+
+def power_of_two(limit: float, least: int, most: int) -> int:
+    """The largest up to `limit`, kept within the bounds."""
+    return max(least, min(most, 1 << max(int(limit), 1).bit_length() - 1))
+
+
+def extents(shape: Shape, *strides: Sequence[int], order: Iterable[int] | None = None) -> list[Extent]:
+    """The fewest axes, outermost first, that visit the same elements in the same order. There is at least one."""
+    merged: list[Extent] = []
+    for axis in range(len(shape)) if order is None else order:
+        size, own = shape[axis], tuple(array[axis] for array in strides)
+        if merged and merged[-1].strides == tuple(size * stride for stride in own):
+            merged[-1] = Extent(merged[-1].size * size, own)
+        elif size != 1:
+            merged.append(Extent(size, own))
+    return merged or [Extent(1, (0,) * len(strides))]
+
+
+def count_of(axes: Iterable[Extent]) -> int:
+    return math.prod(axis.size for axis in axes)
+
+
+def walk(axes: Sequence[Extent]) -> Fields:
+    return {"rank": len(axes), "extents": [{"size": size, "strides": strides} for size, strides in reversed(axes)]}
+
+
+class Program:
+    def __init__(self, task: Task, aligned: bool) -> None:
+        self.task = task
+        self.aligned = aligned
+        """Whether all the arrays start on a vector's boundary. It must never change how a result is rounded."""
+        self.checks: list[Launch] = []
+        """These run first, and set a flag that lies where the first scratch memory otherwise does."""
+        self.launches: list[Launch] = []
+        self.scratch_bytes: list[int] = []
+        self.first_scratch = len(task.operands) + len(task.results)
+
+    @property
+    def algorithm(self) -> str:
+        return ", ".join(dict.fromkeys(launch.kernel for launch in (*self.checks, *self.launches))) or "no kernel"
+
+    def result(self, number: int = 0) -> Pointer:
+        return Pointer(len(self.task.operands) + number)
+
+    def values_and_positions(self, returns: str) -> tuple[Pointer | None, Pointer | None]:
+        first, second = self.result(0), self.result(1)
+        return {"values": (first, None), "positions": (None, first), "both": (first, second)}[returns]
+
+    def scratch(self, count: int, itemsize: int) -> Pointer:
+        self.scratch_bytes.append(count * itemsize)
+        return Pointer(self.first_scratch + len(self.scratch_bytes) - 1)
+
+    def partials(self, terms: Terms, count: int, average: str = "total") -> tuple[Fields, Terms]:
+        """Where a pass over `terms` leaves its results, and what the next pass makes of them."""
+        values = self.scratch(count, terms.reducer.partial.itemsize)
+        extra = self.scratch(count, 8) if terms.carries else None
+        return destination(values, extra, terms.reducer.partial, average), terms.continued(values, extra)
+
+    def launch(self, kernel: str, threads: int, /, **fields: Any) -> None:
+        blocks = cover(threads, THREADS)
+        if blocks >= 2**31:
+            raise MemoryError(f"the task needs {threads} threads, which is more than a GPU can start")
+        if blocks:  # CuPy would make a grid of no blocks into one of one
+            queue = self.checks if kernel == "check" else self.launches
+            queue.append(Launch(kernel, blocks, Argument(KERNELS[kernel].struct, fields)))

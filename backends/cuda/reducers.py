@@ -1,0 +1,127 @@
+"""The reducers of cuda/reducers.cuh, and which of them serves a reduction."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, bits
+from adjoint_kernels.plugin import dtypes
+
+_FLOAT32, _FLOAT64, _INT64, _UINT8 = dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT64, np.dtype("uint8")
+_SIGN = -(2**63)
+
+STORED = {"float16": "Half", "bfloat16": "Half", "float32": "float", "float64": "double"}
+
+
+class Reducer(NamedTuple):
+    name: str
+    partial: dtypes.DType
+    """The dtype in which it leaves values for a later pass."""
+    next: str
+    """The reducer of that pass."""
+    pack: int = 1
+    """How many neighbouring channels a thread takes, where the layout allows."""
+    sides: tuple[int, ...] = (1,)
+    """The sides of the squares of taps that `direct` is unrolled for."""
+    fold_pack: int = 1
+    scatters: bool = True
+
+    @property
+    def general(self) -> bool:
+        return self.name.startswith("General")
+
+    @property
+    def index(self) -> tuple[str, int]:
+        """The type of its coordinates and keys, and their size."""
+        return ("i64", 8) if self.general else ("int", 4)
+
+
+REDUCERS = {
+    reducer.name: reducer
+    for reducer in (
+        Reducer("Sum<Half>", _FLOAT32, "Sum<float>", 8, (2, 3), 8),
+        Reducer("Sum<float>", _FLOAT32, "Sum<float>", 4, (2, 3), 4),
+        Reducer("Sum<double>", _FLOAT64, "Sum<double>", 2, (2,)),
+        Reducer("Max<Half>", _FLOAT32, "Max<float>", 8, (2, 3)),
+        Reducer("Max<float>", _FLOAT32, "Max<float>", 4, (2, 3)),
+        Reducer("Max<double>", _FLOAT64, "Max<double>", 1, (2,)),
+        Reducer("MaxBytes", _UINT8, "MaxBytes", 1, (2,), scatters=False),
+        Reducer("ArgMax<Half>", _FLOAT32, "ArgMax<float, true>", 4, (2, 3)),
+        Reducer("ArgMax<float>", _FLOAT32, "ArgMax<float, true>", 4, (2, 3)),
+        Reducer("ArgMax<float, true>", _FLOAT32, "ArgMax<float, true>", 1, (2,)),
+        Reducer("Chosen<Half>", _FLOAT32, "", 4, (2,), scatters=False),
+        Reducer("Chosen<float>", _FLOAT32, "", 4, (2,), scatters=False),
+        Reducer("General<double>", _FLOAT64, "General<double>"),
+        Reducer("General<i64>", _INT64, "General<i64>"),
+    )
+}
+
+
+def fits_32_bits(*numbers: int) -> bool:
+    """With room for the threads and the taps that overshoot."""
+    return max(numbers, default=0) < 2**31 - 2**24
+
+
+def number(value: dtypes.Scalar, dtype: dtypes.DType) -> int:
+    """A value of `dtype` as a kernel takes it: the bits of a double, or a 64-bit integer."""
+    assert not isinstance(value, complex)
+    return bits(value) if dtypes.is_float(dtype) else (int(value) - _SIGN) % 2**64 + _SIGN
+
+
+class Terms(NamedTuple):
+    """What a pass reads, with the reducer and the rule to read it by."""
+
+    reducer: Reducer
+    rule: Fields
+    values: Pointer
+    dtype: dtypes.DType
+    extra: Pointer | None = None
+    carries: bool = False
+    """Whether a later pass needs positions or counts beside the values."""
+
+    @property
+    def fields(self) -> Fields:
+        return {"values": self.values, "extra": self.extra, "dtype": self.dtype.name}
+
+    def continued(self, values: Pointer, extra: Pointer | None) -> "Terms":
+        rule = {**self.rule, "skips_nan": False, "logical": False}
+        return Terms(REDUCERS[self.reducer.next], rule, values, self.reducer.partial, extra, self.carries)
+
+
+def destination(
+    values: Pointer | None, extra: Pointer | None, dtype: dtypes.DType, average: str = "total", init: int | None = None
+) -> Fields:
+    fields = {"values": values, "extra": extra, "dtype": dtype.name, "average": average}
+    return {**fields, "has_init": init is not None, "init": init}
+
+
+def _tuned(operation: str, source: dtypes.DType, dtype: dtypes.DType, positions: bool) -> str:
+    stored = STORED.get(source.name)
+    if operation == "sum" and stored and dtypes.working(source) == dtypes.working(dtype):
+        return f"Sum<{stored}>"
+    if operation == "max" and source == dtype and stored:
+        return f"ArgMax<{stored}>" if positions else f"Max<{stored}>"
+    return "MaxBytes" if operation == "max" and source == dtype and dtype.char in "?B" and not positions else ""
+
+
+def terms_of(
+    values: Pointer, reducer: str, source: dtypes.DType, dtype: dtypes.DType, positions: bool, tunable: bool
+) -> Terms:
+    """`tunable` says that the task's coordinates fit 32 bits, and that it needs nothing of the general reducer."""
+    plain = reducer.removeprefix("nan")
+    operation = {"mean": "sum", "min": "max"}.get(plain, plain)
+    floating = dtypes.is_float(dtype)
+    tuned = _tuned(operation, source, dtype, positions) if tunable and plain == reducer else ""
+    chosen = REDUCERS.get(tuned) or REDUCERS["General<double>" if floating else "General<i64>"]
+    flip = 0 if plain != "min" else _SIGN if floating else -1
+    if operation == "max" and dtype == dtypes.UINT64:
+        flip ^= _SIGN
+    rule = {
+        "operation": operation,
+        "flip": flip,
+        "skips_nan": plain != reducer,
+        "logical": dtype == dtypes.BOOL and source != dtype,
+        "empty": number(dtypes.identity("sum" if plain == "mean" else reducer, dtype), dtype),
+    }
+    carries = positions or (chosen.general and (operation in ("max", "replace") or reducer == "nanmean"))
+    return Terms(chosen, rule, values, source, None, carries)

@@ -1,0 +1,116 @@
+"""Sort entries by their key, and reduce each run of equal keys."""
+
+import math
+from typing import NamedTuple
+
+from adjoint_kernels.backends.cuda import moves
+from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
+from adjoint_kernels.backends.cuda.catalogue import THREADS
+from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Extent, Program, count_of, cover, power_of_two, walk
+from adjoint_kernels.backends.cuda.reducers import Reducer, Terms
+from adjoint_kernels.plugin import dtypes
+
+_SORT_TILE = 8 * THREADS
+_MOST_SORT_BLOCKS = 1024
+_SORT_GROUP = 32
+_MOST_CHUNK = 64
+
+
+class Entries(NamedTuple):
+    """Entry i sends row `rows[order[i]]` of the terms to slot `keys[i]`. None is the identity."""
+
+    count: int
+    keys: Pointer
+    row_stride: int
+    rows: Pointer | None = None
+    order: Pointer | None = None
+    counts: Pointer | None = None
+    weights: Fields | None = None
+    plane: int = 1
+    """An entry's position is its number before sorting, modulo this."""
+
+
+class Slots(NamedTuple):
+    """Key k stands for the row at `(first + k) * stride` in the results."""
+
+    results: Fields
+    stride: int
+    first: int = 0
+    include_self: bool = False
+
+
+def sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> Entries:
+    """By keys below `limit`, stably, so that no rounding depends on how threads are scheduled."""
+    (index, itemsize), count = reducer.index, entries.count
+    per_block = cover(cover(count, _SORT_TILE), _MOST_SORT_BLOCKS) * _SORT_TILE
+    blocks = cover(count, per_block)
+    counts = program.scratch(blocks * THREADS, 4)
+    # Each pass reads one pair of keys and order, and writes the other.
+    pairs = [(program.scratch(count, itemsize), program.scratch(count, itemsize))]
+    if limit.bit_length() > 8:
+        pairs.append((entries.keys, program.scratch(count, itemsize)))
+    rows = cover(blocks, _SORT_GROUP)
+    shifts = range(0, limit.bit_length(), 8)
+    totals = program.scratch(len(shifts) * rows * THREADS, 8)
+    moves.fill(program, totals, len(shifts) * rows * THREADS, 0, dtypes.INT64)
+    for number, shift in enumerate(shifts):
+        keys, order = pairs[number % 2]
+        for kernel in ("count_digits", "place_digits"):
+            program.launch(
+                f"{kernel}<{index}>",
+                blocks * THREADS,
+                keys=entries.keys,
+                order=entries.order,
+                sorted_keys=keys,
+                sorted_order=order,
+                counts=counts,
+                totals=totals._replace(offset=number * rows * THREADS * 8),
+                count=count,
+                shift=shift,
+                per_block=per_block,
+                blocks=blocks,
+            )
+        entries = entries._replace(keys=keys, order=order)
+    return entries
+
+
+def reduce(
+    program: Program, terms: Terms, entries: Entries, columns: list[Extent], slots: Slots, chunk: int | None = None
+) -> None:
+    """`columns` go through a row of the terms and of the results. No run may cross the edge of a given `chunk`."""
+    *outer, last = columns
+    strides = (stride for axis in outer for stride in axis.strides)
+    fits = math.gcd(terms.reducer.pack, last.size, entries.row_stride, slots.stride, *strides)
+    pack = fits if fits == terms.reducer.pack and last.strides == (1, 1) else 1
+    closed = chunk is not None or entries.count <= _MOST_CHUNK
+    if chunk is None:
+        least = _MOST_CHUNK if closed else 8 if entries.counts is None else 32
+        chunk = power_of_two(entries.count * count_of(columns) / pack / BUSY_THREADS, least, _MOST_CHUNK)
+    pack = pack if program.aligned else 1
+    packs = [*outer, Extent(last.size // pack, tuple(stride * pack for stride in last.strides))]
+    chunks, width = cover(entries.count, chunk), count_of(columns)
+
+    partials, keys, counts = None, None, None
+    if not closed:
+        partials, later = program.partials(terms, 2 * chunks * width)
+        keys, counts = (program.scratch(2 * chunks, terms.reducer.index[1]) for _ in range(2))
+    program.launch(
+        f"segments<{terms.reducer.name}, {pack}>",
+        chunks * count_of(packs),
+        **entries._asdict(),
+        terms=terms.fields,
+        rule=terms.rule,
+        results=slots.results,
+        partials=partials,
+        partial_keys=keys,
+        partial_counts=counts,
+        chunk=chunk,
+        slot_stride=slots.stride,
+        first_slot=slots.first,
+        include_self=slots.include_self,
+        packs=count_of(packs),
+        walk=walk(packs),
+    )
+    if keys is not None:
+        dense = [Extent(size, (count_of(columns[i + 1 :]), strides[1])) for i, (size, strides) in enumerate(columns)]
+        reduce(program, later, Entries(2 * chunks, keys, width, counts=counts), dense, slots)

@@ -1,0 +1,81 @@
+// Kernels with a thread for each few elements of an index: checks, gathers, copies, and a scatter's keys.
+#include "indices.cuh"
+
+INLINE void check(const Check& task) {
+    const Share share(task.indices, task.walk, task.count);
+    bool bad = false;
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i) {
+        const i64 index = share.values[i];
+        bad |= index < task.least || index >= task.indices.limit;
+        if (task.ascending && Share::number(i) < task.count) {
+            const i64 previous = share.offsets[i].at[0] - task.walk.extents[0].strides[0];
+            bad |= Share::number(i) ? index < read_integer(task.indices.values, task.indices.dtype, previous) : index != 0;
+        }
+    }
+    if (bad) *task.fault = 1;
+}
+
+INLINE void locate(const Locate& task) {
+    const Share share(task.indices, task.walk, task.count);
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i) {
+        if (Share::number(i) >= task.count) return;
+        i64& offset = task.offsets[Share::number(i)];
+        const i64 slot = resolve(task.indices, share.values[i]), before = task.first ? 0 : offset;
+        const bool dropped = slot == DROPPED<i64> || before == DROPPED<i64>;
+        offset = dropped ? DROPPED<i64> : before + modulo(divide(slot, task.divisor), task.size) * task.stride;
+    }
+}
+
+// Moves N integers at a time, whatever the dtype. With no indices it copies, and with no table it fills.
+template <class T, int N>
+INLINE void gather(const Gather& task) {
+    const Share share(task.indices, task.walk, task.count);
+    i64 slots[Share::SIZE];
+    Pack<T, N> words[Share::SIZE];
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i) slots[i] = task.table ? resolve(task.indices, share.values[i]) : DROPPED<i64>;
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i) {
+        for (T& word : words[i].at) word = T(task.fill);
+        if (slots[i] != DROPPED<i64>)
+            words[i] = static_cast<const Pack<T, N>*>(task.table)[slots[i] * task.scale + share.offsets[i].at[1]];
+    }
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i)
+        if (Share::number(i) < task.count) static_cast<Pack<T, N>*>(task.result)[Share::number(i)] = words[i];
+}
+
+INLINE void convert(const Convert& task) {
+    if (thread_number() >= task.count) return;
+    const Offsets offsets = visit(task.walk, thread_number());
+    write_any(task.result, task.dtype, offsets.at[1], read_real(task.source, task.source_dtype, offsets.at[0]));
+}
+
+// The last bag that starts at or before `number`.
+OUTLINE i64 bag_of(const void* offsets, int dtype, i64 stride, i64 bags, i64 number) {
+    i64 bag = 0;
+    while (bags > 1) {
+        const i64 half = bags / 2;
+        if (read_integer(offsets, dtype, (bag + half) * stride) <= number) bag += half;
+        bags -= half;
+    }
+    return bag;
+}
+
+template <class Index>
+INLINE void entries(const Entries& task) {
+    const Share share(task.indices, task.walk, task.count);
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i) {
+        const i64 number = Share::number(i), slot = resolve(task.indices, share.values[i]);
+        if (number >= task.count) return;
+        static_cast<Index*>(task.slots)[number] =
+            slot == DROPPED<i64> ? DROPPED<Index> : slot * task.scale + share.offsets[i].at[1] - task.first_slot;
+        if (!task.sources) continue;
+        i64 source = task.bags ? divide(number, task.per_bag) : share.offsets[i].at[2];
+        if (task.offsets.values) source = bag_of(task.offsets.values, task.offsets.dtype, task.offset_stride, task.bags, number);
+        static_cast<Index*>(task.sources)[number] = source;
+    }
+}
