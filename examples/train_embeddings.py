@@ -13,7 +13,7 @@ import numpy as np
 
 import adjoint_kernels as K
 
-WIDTH, REACH, DECOYS, BATCH, EPOCHS, RATE = 48, 3, 7, 512, 15, 0.2
+WIDTH, REACH, DECOYS, BATCH, RATE = 48, 3, 7, 512, 0.2
 MISSING = -1  # a word too rare to learn, which mode="drop" leaves out of its bag
 MEAN = {"reducer": "mean", "mode": "drop"}
 
@@ -41,7 +41,7 @@ def read_text() -> tuple[list[str], np.ndarray]:
     return vocabulary, np.array([numbers.get(word, MISSING) for word in words])
 
 
-def main() -> None:
+def main(epochs: int = 15) -> None:
     rng, (vocabulary, text) = np.random.default_rng(0), read_text()
     size = len(vocabulary)
     windows = np.lib.stride_tricks.sliding_window_view(text, 2 * REACH + 1)
@@ -73,11 +73,11 @@ def main() -> None:
     print(f"How often a held-out word beats {DECOYS} decoys:")
     test, start = examples(held_out), time.perf_counter()
     print(f"  untrained {accuracy(*test):.0%}")
-    for epoch in range(1, EPOCHS + 1):
+    for epoch in range(1, epochs + 1):
         neighbours, candidates = examples(rng.permutation(training))
         for first in range(0, len(training), BATCH):
             step(neighbours[first : first + BATCH], candidates[first : first + BATCH])
-        if epoch % 5 == 0:
+        if epoch % 5 == 0 or epoch == epochs:
             print(f"  epoch {epoch:<3} {accuracy(*test):.0%}  after {time.perf_counter() - start:.1f} s")
 
     print("Nearest words:")

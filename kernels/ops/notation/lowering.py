@@ -128,7 +128,7 @@ class Terms(Lowering):
         steps = {
             "gather": self.gathered(*statement.terms),
             "multiply": self.is_product,
-            "reduce": statement.reduced,
+            "reduce": problem.count(statement.reduced) > 1,
             "scatter": self.output.computed,
         }
         self.algorithm = ", ".join(step for step, needed in steps.items() if needed) or "copy"
@@ -142,7 +142,7 @@ class Terms(Lowering):
     def kernel(self, box: Box, wanted: Wanted) -> Primitive | None:
         shape, reducer = box.shape(self.variables), self.statement.reducer
         axes = tuple(range(len(self.kept), len(shape)))
-        if not axes:
+        if not axes or (reducer == "sum" and box.count(self.statement.reduced) == 1):
             return None
         if reducer == "sum":
             return AxisReduce(shape, axes, "sum", self.source, wanted.dtype)
@@ -163,9 +163,8 @@ class Terms(Lowering):
         if statement.guard is not None:
             terms = only(tile.read(statement.guard).over(self.variables) >= 0, terms)
         kernel = self.kernel(tile, wanted)
-        if kernel is None:
-            return [Labelled(terms, self.kept)]
-        return [Labelled(each.reshape(tile.shape(self.kept)), self.kept) for each in as_tuple(apply(kernel, terms))]
+        found = (terms,) if kernel is None else as_tuple(apply(kernel, terms))
+        return [Labelled(each.reshape(tile.shape(self.kept)), self.kept) for each in found]
 
 
 class Product(Lowering):
