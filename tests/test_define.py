@@ -12,7 +12,7 @@ from support import COMPLEXES, FLOATS, LAYOUTS, REALS, assert_close, assert_grad
 
 import adjoint_kernels as K
 from adjoint_kernels.dtypes import for_sum
-from adjoint_kernels.ops.notation import evaluation, lowering, rules
+from adjoint_kernels.ops.notation import evaluation, patterns, rules
 
 RANGES = {"b": 2, "n": 3, "r": 4, "k": 5}
 # A statement, its operands' shapes, the output's shape, and how its `+=!` form is lowered. I and J hold 0 to 2.
@@ -82,7 +82,7 @@ def loops(text, arrays, shape, dtype):
 @pytest.fixture(params=[evaluation.CHUNK, 7], ids=["whole", "chunks"], autouse=True)
 def chunk(request, monkeypatch):
     monkeypatch.setattr(evaluation, "CHUNK", request.param)
-    monkeypatch.setattr(lowering, "_SMALLEST_BATCHED_PRODUCT", 1)
+    monkeypatch.setattr(patterns, "_SMALLEST_BATCHED_PRODUCT", 1)
     yield
     for cached in (rules._gradients, rules._tangents, rules._with_positions):
         cached.cache_clear()

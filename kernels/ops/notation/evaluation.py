@@ -1,6 +1,6 @@
 """The operation behind a defined op: cut the index space into tiles of bounded size, and merge what they give."""
 
-import itertools
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import FLOAT64, INT64
 from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import Resident, cast, kind_of, namespace
-from adjoint_kernels.ops.notation.lowering import Lowering, Wanted, lowering_for
+from adjoint_kernels.ops.notation.lowering import Lowering, Wanted
+from adjoint_kernels.ops.notation.patterns import lowering_for
 from adjoint_kernels.ops.notation.syntax import Problem
 from adjoint_kernels.ops.notation.tiles import Box, Tile
 from adjoint_kernels.primitives import AxisReduce, Primitive
@@ -78,6 +79,9 @@ class Schedule:
         self.merges = any(self.steps[name] < self.problem.ranges[name] for name in statement.contested)
         returns: Any = "both" if positions or (statement.selects and self.merges) else "values"
         self.wanted = Wanted(dtypes.working(dtype) if self.merges else dtype, returns)
+        self.first_box = Box(self.problem, next(self.boxes()))
+        is_whole = self.tile_count == 1 and returns == "values"
+        self.shortcut = self.lowering.shortcut(self.first_box, self.wanted) if is_whole else None
 
     @property
     def algorithm(self) -> str:
@@ -86,23 +90,29 @@ class Schedule:
 
     @property
     def primitives(self) -> tuple[Primitive, ...]:
-        box = Box(self.problem, next(self.boxes()))
-        return tuple(each for each in (self.first_sum, *self.lowering.primitives(box, self.wanted)) if each)
+        return tuple(each for each in (self.first_sum, *self.lowering.primitives(self.first_box, self.wanted)) if each)
 
     def boxes(self) -> Iterator[dict[str, range]]:
         """In the order of the loops."""
-        ranges, steps = self.problem.ranges, self.steps
-        for starts in itertools.product(*(range(0, size, steps[name]) for name, size in ranges.items())):
-            yield {
-                name: range(start, min(start + steps[name], size))
-                for (name, size), start in zip(ranges.items(), starts, strict=True)
-            }
+        for number in range(self.tile_count):
+            box = {}
+            for name, size in reversed(self.problem.ranges.items()):
+                step = self.steps[name]
+                number, place = divmod(number, -(-size // step))
+                box[name] = range(size)[place * step : (place + 1) * step]
+            yield box
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         problem, statement, xp = self.problem, self.problem.statement, namespace(operands[0])
         arrays = dict(zip(problem.names, operands, strict=True))
         if self.first_sum:
             arrays[statement.factors[0].name] = apply(self.first_sum, arrays[statement.factors[0].name])
+        if self.shortcut:
+            primitive, views = self.shortcut
+            pairs = zip(views, primitive.operands, strict=True)
+            viewed = [arrays[name].transpose(order).reshape(spec.shape) for (name, order), spec in pairs]
+            with contextlib.suppress(IndexError):  # a tile will find the fault again, and point at the text
+                return [apply(primitive, *viewed).reshape(problem.result.shape)]
         tiles = (Tile(problem, box, arrays) for box in self.boxes())
         if self.tile_count == 1:
             return self.lowering.block(next(tiles), self.wanted)
