@@ -34,7 +34,7 @@ struct Partial {
     template <class T>
     Vec<T> get(const T* from) const { return load_first(from, count); }
     template <class V>
-    void put(Element<V>* to, V value) const { store_first(to, value, count); }
+    [[gnu::noinline]] void put(Element<V>* to, V value) const { store_first(to, value, count); }
 };
 
 // Calls body(start, access) for each vector of `count` values.

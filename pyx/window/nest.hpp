@@ -52,16 +52,22 @@ class Nest {
     int depth_ = 0;
 };
 
+struct Margins {
+    i64 before = 0, after = 0;
+};
+
 // Part of an array, with strides in bytes.
 struct Box {
     char* data;
     i64 extents[MOST_DIMS], strides[MOST_DIMS];
 
-    // Returns its size in bytes.
-    i64 make_dense(char* at, int rank, i64 value_bytes) {
+    // Lays it out densely, but for margins on either side along one dim.
+    void place(char* at, int rank, i64 value_bytes, int dim, Margins margins) {
         data = at;
-        for (int d = rank; d--; value_bytes *= extents[d]) strides[d] = value_bytes;
-        return value_bytes;
+        for (int d = rank; d--; value_bytes *= extents[d] + (d == dim ? margins.before + margins.after : 0)) {
+            strides[d] = value_bytes;
+            if (d == dim) data += margins.before * value_bytes;
+        }
     }
 };
 

@@ -1,5 +1,6 @@
 // The separable kernel's inner loops, once for each reducer. Sizes and strides here count bytes.
 #pragma once
+#include "window/prefetch.hpp"
 #include "window/reducers.hpp"
 #include "window/sweeps.hpp"
 
@@ -18,9 +19,9 @@ struct Passes {
     const char* identity;  // one vector
 
     // `carry` has room for one row.
-    void (*sweep)(const Rows& rows, const Sweep* begin, const Sweep* end, char* carry);
+    void (*sweep)(const Rows& rows, const Sweep* begin, const Sweep* end, char* carry, Prefetcher& prefetcher);
     // to = combine(taps...), elementwise. `to` may be a tap, or lie before one.
-    void (*combine)(char* to, const char* const* taps, int count, i64 bytes);
+    void (*combine)(char* to, const char* const* taps, int count, i64 bytes, Prefetcher& prefetcher);
     // Combines all the values in `bytes` into one.
     void (*collapse)(char* to, const char* from, i64 bytes);
 };
@@ -44,7 +45,7 @@ class PassesFor {
     }
 
     template <Sweep::Use USE>
-    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry) {
+    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry, Prefetcher::Cursor& ahead) {
         const i64 from_step = sweep.input_step * rows.from_row, to_step = sweep.output_step * rows.to_row;
         const i64 restart = sweep.advance * rows.from_row - sweep.taps * from_step;
         each_block(rows.width, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
@@ -69,10 +70,25 @@ class PassesFor {
                     access.put(place, USE == Sweep::Use::merge ? Op::combine(access.get(place), running[v]) : running[v]);
                 }
                 output += to_step;
+                ahead.advance<std::max<int>(N * VECTOR_BYTES / CACHE_LINE / 2, 1)>();
             };
             UNROLLED for (int v = 0; v < N; v++) running[v] = sweep.resumes ? load(at(carry + x) + v * L) : Op::identity();
             if (USE == Sweep::Use::fold && sweep.taps) {
-                for (i64 o = sweep.outputs; o--; input += restart) {
+                i64 left = sweep.outputs;
+                for (; left > 1 && sweep.taps > 2 && sweep.advance == sweep.input_step; left -= 2) {  // two windows share all taps but one
+                    const char* const first = input;
+                    V shared[N];
+                    UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(first + from_step) + v * L);
+                    input += 2 * from_step;
+                    take_many(sweep.taps - 2);
+                    UNROLLED for (int v = 0; v < N; v++) shared[v] = running[v];
+                    for (const char* own : {first, input}) {
+                        UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(shared[v], access.get(at(own) + v * L));
+                        use();
+                    }
+                    input = first + 2 * from_step;
+                }
+                for (; left--; input += restart) {
                     UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(input) + v * L);
                     input += from_step;
                     take_many(sweep.taps - 1);
@@ -90,21 +106,26 @@ class PassesFor {
         });
     }
 
-    static void sweep(const Rows& given, const Sweep* begin, const Sweep* end, char* carry) {
+    static void sweep(const Rows& given, const Sweep* begin, const Sweep* end, char* carry, Prefetcher& prefetcher) {
         const Rows rows = given;  // a copy, which no store can be thought to change
+        Prefetcher::Cursor ahead(prefetcher);
         for (i64 block = 0; block < rows.batch; block++)
             for (const Sweep* each = begin; each < end; each++) {
+                ahead.refill();
                 const char* from = rows.from + block * rows.from_batch + each->input * rows.from_row;
                 char* to = rows.to + block * rows.to_batch + each->output * rows.to_row;
-                if (each->use == Sweep::Use::fold) sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry);
-                else if (each->use == Sweep::Use::merge) sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry);
-                else sweep_one<Sweep::Use::store>(rows, from, to, *each, carry);
+                if (each->use == Sweep::Use::fold) sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry, ahead);
+                else if (each->use == Sweep::Use::merge) sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry, ahead);
+                else sweep_one<Sweep::Use::store>(rows, from, to, *each, carry, ahead);
             }
     }
 
-    static void combine(char* to, const char* const* taps, int count, i64 bytes) {
+    static void combine(char* to, const char* const* taps, int count, i64 bytes, Prefetcher& prefetcher) {
+        Prefetcher::Cursor ahead(prefetcher);
+        ahead.refill();
         each_block(bytes, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
             constexpr int N = n;
+            ahead.advance<std::max<int>(N * VECTOR_BYTES / CACHE_LINE, 1)>();
             V running[N];
             UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(taps[0] + x) + v * L);
             int tap = 1;

@@ -25,9 +25,8 @@ std::pair<i64, std::vector<Doubling>> plan_doublings(i64 window, bool may_overla
     return best;
 }
 
-// Writes whole vectors, so up to one vector too many.
-void fill(char* to, i64 bytes, const char* vector) {
-    for (i64 x = 0; x < bytes; x += VECTOR_BYTES) std::memcpy(to + x, vector, VECTOR_BYTES);
+ALWAYS_INLINE void fill(char* to, i64 bytes, const char* vector) {
+    each_vector<char>(bytes, [&](i64 x, auto access) INLINE_LAMBDA { access.put(to + x, load(vector)); });
 }
 
 i64 with_slack(i64 bytes) { return round_up(bytes, CACHE_LINE) + CACHE_LINE; }
@@ -84,12 +83,14 @@ const Program& Reduction::program_for(const Axis& axis, i64 segments) {
         const i64 blocks = stage_.interleave > 1 ? with_slack(axis.size * width) + with_slack(axis.outputs * width) : 0;
         scratch_bytes = std::max(scratch_bytes, with_slack(width) + blocks);
     } else if (stage_.method == Method::shifts) {
-        scratch_bytes = std::max(scratch_bytes, 2 * with_slack((axis.outputs + axis.reach()) * width));
+        scratch_bytes = std::max(scratch_bytes, with_slack((axis.outputs + axis.reach()) * width));
+        const auto [before, after] = margins(place->second);
+        most_margins = std::max(most_margins, before + after);
     }
     return place->second;
 }
 
-void Reduction::run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch) const {
+void Reduction::run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch, Prefetcher& prefetcher) const {
     // A row is as much of the later dims as is contiguous on both sides. All other dims make up the batch.
     int first_in_row = rank;
     i64 width = passes_.value_bytes;
@@ -102,9 +103,15 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
 
     const Rows rows{from.data, to.data, width, from.strides[dim], to.strides[dim], 1, 0, 0};
     const Axis& axis = program.axis;
-    if (stage_.interleave > 1) return run_interleaved(program, batch, rows, scratch);
-    if (stage_.method == Method::shifts)
-        return batch.each([&](i64 source, i64 result, i64) { run_shifts(axis, from.data + source, to.data + result, width, scratch); });
+    if (stage_.interleave > 1) return run_interleaved(program, batch, rows, scratch, prefetcher);
+    if (stage_.method == Method::shifts) {
+        if (const auto [before, after] = margins(program); before || after)
+            batch.each([&](i64 source, i64, i64) {
+                fill(from.data + source - before * width, before * width, passes_.identity);
+                fill(from.data + source + axis.size * width, after * width, passes_.identity);
+            });
+        return batch.each([&](i64 source, i64 result, i64) { run_shifts(axis, from.data + source, to.data + result, width, scratch, prefetcher); });
+    }
     if (stage_.method == Method::lanes)
         return batch.each([&](i64 source, i64 result, i64) {
             for (i64 o = 0; o < axis.outputs; o++) {
@@ -115,11 +122,11 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
     const Loop last = batch.pop();
     batch.each([&](i64 source, i64 result, i64) {
         const Rows block{from.data + source, to.data + result, width, rows.from_row, rows.to_row, last.count, last.from, last.to};
-        passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch);
+        passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
     });
 }
 
-void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch) const {
+void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch, Prefetcher& prefetcher) const {
     const Axis& axis = program.axis;
     const i64 value = passes_.value_bytes, lanes = VECTOR_BYTES / value;
     char* const inputs = scratch + with_slack(rows.width * stage_.interleave);
@@ -131,7 +138,7 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
         for (; count % lanes; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
         const i64 pitch = count * value, width = count * rows.width;
         for (i64 r = 0; r < count; r += lanes) interleaving_.gather(sources + r, axis.size * rows.width, inputs + r * value, pitch);
-        passes_.sweep({inputs, outputs, width, width, width, 1, 0, 0}, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch);
+        passes_.sweep({inputs, outputs, width, width, width, 1, 0, 0}, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
         for (i64 r = 0; r < count; r += lanes) interleaving_.scatter(results + r, axis.outputs * rows.width, outputs + r * value, pitch);
         count = 0;
     };
@@ -146,23 +153,15 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
     if (count) flush();
 }
 
-void Reduction::run_shifts(const Axis& axis, const char* from, char* to, i64 width, char* scratch) const {
+void Reduction::run_shifts(const Axis& axis, const char* from, char* to, i64 width, char* scratch, Prefetcher& prefetcher) const {
     const i64 length = axis.outputs + axis.reach(), shift = axis.dilation * width;
-    char* const last = scratch + with_slack(length * width);
-    const char* row = from - axis.low * width;
-    if (axis.low > 0 || length - axis.low > axis.size) {
-        const i64 begin = std::clamp<i64>(axis.low, 0, length), end = std::clamp(axis.low + axis.size, begin, length);
-        fill(scratch, begin * width, passes_.identity);
-        if (end > begin) std::memcpy(scratch + begin * width, row + begin * width, (end - begin) * width);
-        fill(scratch + end * width, (length - end) * width, passes_.identity);
-        row = scratch;
-    }
+    const char* const row = from - axis.low * width;
     for (const Doubling& step : doublings_) {
         const char* taps[Doubling::MOST_TAPS];
         int count = 0;
-        for (i64 tap : step.of_last) taps[count++] = last + tap * shift;
+        for (i64 tap : step.of_last) taps[count++] = scratch + tap * shift;
         for (i64 tap : step.of_row) taps[count++] = row + tap * shift;
-        passes_.combine(step.window == axis.window ? to : last, taps, count, length * width - (step.window - 1) * shift);
+        passes_.combine(step.window == axis.window ? to : scratch, taps, count, length * width - (step.window - 1) * shift, prefetcher);
     }
 }
 

@@ -36,7 +36,11 @@ class Separable : public Kernel {
         const double work = problem_.bytes_moved() * double(order_.size() + encodes_ + decodes_);
         const i64 tasks = std::min(tiles_, team.workers(work) * TASKS_PER_THREAD), each = ceil_div(tiles_, tasks);
         team.run(ceil_div(tiles_, each), work, 2 * buffer_bytes_ + 2 * stash_bytes_ + pass_bytes_, [&](i64 task, char* scratch) {
-            for (i64 tile = task * each; tile < std::min(tiles_, (task + 1) * each); tile++) Tile(*this, arrays, tile, scratch).run();
+            for (i64 tile = task * each, end = std::min(tiles_, tile + each); tile < end; tile++) {
+                Tile current(*this, arrays, tile, scratch);
+                if (tile + 1 < end) current.prefetch_for(Tile(*this, arrays, tile + 1, scratch));
+                current.run();
+            }
         });
         return true;
     }
@@ -46,11 +50,12 @@ class Separable : public Kernel {
         std::vector<i64> extents;
         for (const Reduction& reduction : reductions_) extents.push_back(reduction.most_inputs);
         const auto bytes = [&] {
-            const double size = std::accumulate(extents.begin(), extents.end(), double(value_bytes_), std::multiplies<double>());
+            double size = double(value_bytes_);
+            for (int d = 0; d < rank_; d++) size *= double(extents[d] + reductions_[d].most_margins);
             if (size > 0x1p58) throw std::bad_alloc();
             return round_up(i64(size), CACHE_LINE) + 3 * CACHE_LINE;  // codecs touch whole vectors
         };
-        if (encodes_) buffer_bytes_ = bytes();
+        if (encodes_ || reductions_[order_[0]].most_margins) buffer_bytes_ = bytes();
         for (int d : order_) {
             extents[d] = reductions_[d].most_outputs;
             if (d != order_.back() || decodes_) buffer_bytes_ = std::max(buffer_bytes_, bytes());
@@ -69,7 +74,7 @@ class Separable : public Kernel {
         for (row_dim_ = rank_ - 1; row_dim_ > 0; row_dim_--) {
             const Dim& dim = dims[row_dim_];
             const Reduction& reduction = reductions_[row_dim_];
-            const bool whole = reduction.cuts.size() == 1 && reduction.most_inputs == dim.axis.size && dim.axis.size > 0;
+            const bool whole = !reduction.most_margins && reduction.cuts.size() == 1 && reduction.most_inputs == dim.axis.size && dim.axis.size > 0;
             if (!whole || dim.axis.size > PATTERN_VALUES / i64(pattern.size()) || dims[row_dim_ - 1].source_stride != dim.axis.size * dim.source_stride) break;
             repeat(dim.axis.size, dim.position_stride);
         }
@@ -95,6 +100,28 @@ class Separable : public Kernel {
             take(fastest);
             for (int d = rank_; d--;)
                 if (d != fastest) take(d);
+        }
+
+        // While this tile is reduced, fetch its place in the result, then the inputs that only the next one has.
+        void prefetch_for(const Tile& next) {
+            Nest results, inputs;
+            const i64 source_bytes = size_of(kernel_.problem_.source), result_bytes = arrays_.values ? size_of(kernel_.problem_.dtype) : 8;
+            const char* source = arrays_.source;
+            for (int d = 0; d < rank_; d++) {
+                const Interval mine = cuts_[d]->pieces[0].inputs;
+                Interval fresh = next.cuts_[d]->pieces[0].inputs;
+                if (fresh.begin >= mine.begin && fresh.end > mine.end) fresh.begin = std::max(fresh.begin, mine.end);
+                source += fresh.begin * dims_[d].source_stride * source_bytes;
+                inputs.add({fresh.size(), dims_[d].source_stride * source_bytes, 0});
+                results.add({cuts_[d]->outputs.size(), dims_[d].result_stride * result_bytes, 0});
+            }
+            const auto add = [&](const char* start, Nest& nest, i64 bytes) {
+                bytes *= nest.pop_run(bytes, 0);
+                const Loop rows = nest.pop();
+                prefetcher_.add({start, bytes, rows.count, rows.from});
+            };
+            add((arrays_.values ? arrays_.values : reinterpret_cast<char*>(arrays_.positions)) + result_ * result_bytes, results, result_bytes);
+            add(source, inputs, source_bytes);
         }
 
         void run() {
@@ -136,7 +163,7 @@ class Separable : public Kernel {
                 for (int d = 0; d < rank_; d++) pieces_[d] = &cuts_[d]->pieces[piece[d]];
                 const char* const taps[] = {reduce_piece(presence), totals_};
                 if (!kernel_.has_pieces_) return taps[0];
-                codec_.passes.combine(totals_, taps, first ? 1 : 2, bytes());
+                codec_.passes.combine(totals_, taps, first ? 1 : 2, bytes(), prefetcher_);
                 int d = rank_;
                 while (d-- && ++piece[d] == cuts_[d]->pieces.size()) piece[d] = 0;
                 if (d < 0) return totals_;
@@ -152,21 +179,24 @@ class Separable : public Kernel {
                 from->strides[d] = dims_[d].source_stride * source_bytes;
                 from->data += pieces_[d]->inputs.begin * from->strides[d];
             }
-            int turn = 0;
-            if (kernel_.encodes_) {
-                to->make_dense(buffers_[turn++], rank_, kernel_.value_bytes_);
+            const std::vector<int>& order = kernel_.order_;
+            const auto margins = [&](size_t pass) { return pass < order.size() ? kernel_.reductions_[order[pass]].margins(*pieces_[order[pass]]->program) : Margins{}; };
+            const auto place_for = [&](size_t pass) { to->place(buffers_[pass % 2], rank_, kernel_.value_bytes_, pass < order.size() ? order[pass] : 0, margins(pass)); };
+            if (kernel_.encodes_ || margins(0).before || margins(0).after) {
+                place_for(0);
                 encode(*from, *to, presence);
                 std::swap(from, to);
             }
-            for (int d : kernel_.order_) {
+            for (size_t pass = 0; pass < order.size(); pass++) {
+                const int d = order[pass];
                 std::copy_n(from->extents, rank_, to->extents);
                 to->extents[d] = cuts_[d]->outputs.size();
-                to->make_dense(buffers_[turn++ % 2], rank_, kernel_.value_bytes_);
-                if (d == kernel_.order_.back() && !kernel_.decodes_) {
+                place_for(pass + 1);
+                if (d == order.back() && !kernel_.decodes_) {
                     to->data = arrays_.values + result_ * kernel_.value_bytes_;
                     for (int e = 0; e < rank_; e++) to->strides[e] = dims_[e].result_stride * kernel_.value_bytes_;
                 }
-                kernel_.reductions_[d].run(*pieces_[d]->program, d, rank_, *from, *to, pass_scratch_);
+                kernel_.reductions_[d].run(*pieces_[d]->program, d, rank_, *from, *to, pass_scratch_, prefetcher_);
                 std::swap(from, to);
             }
             return from->data;
@@ -210,6 +240,7 @@ class Separable : public Kernel {
         char *const buffers_[2], *const totals_, *const divisors_, *const pass_scratch_;
         const Cut* cuts_[MOST_DIMS];
         const Piece* pieces_[MOST_DIMS];
+        Prefetcher prefetcher_;
         i64 result_ = 0, size_ = 1;
     };
 

@@ -127,7 +127,7 @@ class Passes:
         axis, method = self.axes[place], self.methods[place]
         shortest = HALO_SHARE * (_overlap(axis) - 1) * self.segments[place]
         if place == self.order[0] and place < self.narrow and not self.encodes:
-            shortest = _overlap(axis) if method == "scan" else 1  # it reads the source in place, so a halo is free
+            shortest = _overlap(axis) if method == "scan" else 2  # it reads the source in place: a halo is free
         elif place == len(self.axes) - 1 or (place == self.narrow and method != "lanes"):
             per_output = self.value_bytes * self.inner[place] * max(axis.size // axis.outputs, 1)
             shortest = max(shortest, STRIP_BYTES // per_output, self.segments[place])

@@ -1,0 +1,55 @@
+// Fetches the memory that later passes will need, a little at each step of those that work in cache.
+// Otherwise memory would idle while the CPU computes, and the CPU while memory streams.
+#pragma once
+#include "core/simd.hpp"
+
+namespace window {
+
+struct Region {
+    const char* start;
+    i64 bytes, rows, pitch;
+};
+
+class Prefetcher {
+  public:
+    // A loop keeps one of these in registers.
+    class Cursor {
+      public:
+        explicit Cursor(Prefetcher& owner) : owner_(owner), next_(owner.next_), end_(owner.end_) {}
+        ~Cursor() { owner_.next_ = next_; }
+
+        template <int LINES>
+        ALWAYS_INLINE void advance() {
+            if (next_ >= end_) return;
+            for (int line = 0; line < LINES; line++) __builtin_prefetch(next_ + line * CACHE_LINE, 0, 2);
+            next_ += LINES * CACHE_LINE;
+        }
+
+        // Between loops.
+        ALWAYS_INLINE void refill() {
+            if (next_ >= end_ && owner_.region_ < owner_.count_) owner_.next_row(), next_ = owner_.next_, end_ = owner_.end_;
+        }
+
+      private:
+        Prefetcher& owner_;
+        const char *next_, *end_;
+    };
+
+    void add(Region region) {
+        if (region.bytes > 0 && region.rows > 0) regions_[count_++] = region;
+    }
+
+  private:
+    void next_row() {
+        Region& region = regions_[region_];
+        next_ = region.start, end_ = next_ + region.bytes;
+        region.start += region.pitch;
+        region_ += !--region.rows;
+    }
+
+    Region regions_[2];
+    int count_ = 0, region_ = 0;
+    const char *next_ = nullptr, *end_ = nullptr;
+};
+
+}  // namespace window
