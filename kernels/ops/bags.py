@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, accumulated_dtype, choice, index_operand, integer, operand
+from adjoint_kernels.arguments import LARGEST, Operand, accumulated_dtype, choice, index_operand, integer, operand
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.faults import check_indices
@@ -178,14 +178,10 @@ class SparseBagScatter(NamedTuple):
     def run(self, cotangent: Array, index: Array, *rest: Array) -> tuple[Array, Array]:
         bags = self.dense.bags
         check_indices(self.dense, (cotangent, index, *rest))
-        flat = _resolved(index.reshape(-1) if bags.bags else index.reshape(-1)[:0], bags)
-        rows, places = namespace(index).unique(flat, return_inverse=True)
-        if bags.mode == "drop" and len(rows) and rows[0] < 0:
-            rows, places = rows[1:], places - 1
-        compact = self.compact(len(rows))
-        if len(rows) == 0:
-            return rows, namespace(index).zeros(*compact.results[0])
-        places = places.reshape(index.shape)
+        rows, places = _numbered(_resolved(index.reshape(-1), bags), bags.size)
+        compact, places = self.compact(len(rows) if bags.bags else 0), places.reshape(index.shape)
+        if compact.bags.size == 0:
+            return rows[:0], namespace(index).zeros(*compact.results[0])
         if self.reducer == "mean":
             cotangent = per_member(
                 compact.bags, cast(cotangent, compact.source), places, *rest[: len(bags.indices) - 1]
@@ -202,3 +198,18 @@ def _resolved(index: Array, bags: Bags) -> Array:
         index = xp.clip(index, 0, max(bags.size - 1, 0))
     rows = cast(index, INT64)
     return xp.where((rows >= 0) & (rows < bags.size), rows, -1) if bags.mode == "drop" else rows
+
+
+def _numbered(rows: Array, size: int) -> tuple[Array, Array]:
+    """The sorted distinct rows, and the place among them of each of `rows`. A -1 is left out, and has place -1."""
+    xp, bits = namespace(rows), len(rows).bit_length()
+    if size << bits <= LARGEST:  # sorting keys that carry their position is several times faster than argsort
+        keys = xp.sort(rows << bits | xp.arange(len(rows)))
+        order, ordered = keys & (2**bits - 1), keys >> bits
+    else:
+        order = xp.argsort(rows)
+        ordered = rows[order]
+    is_new, places = ordered >= 0, xp.empty_like(order)
+    is_new[1:] &= ordered[1:] != ordered[:-1]
+    places[order] = xp.cumsum(is_new) - 1
+    return ordered[is_new], places
