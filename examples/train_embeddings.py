@@ -13,7 +13,7 @@ import numpy as np
 
 import adjoint_kernels as K
 
-WIDTH, REACH, DECOYS, BATCH, RATE = 48, 3, 7, 512, 0.2
+WIDTH, REACH, DECOYS, BATCH, RATE = 48, 3, 7, 512, 0.1
 MISSING = -1  # a word too rare to learn, which mode="drop" leaves out of its bag
 MEAN = {"reducer": "mean", "mode": "drop"}
 
@@ -41,7 +41,7 @@ def read_text() -> tuple[list[str], np.ndarray]:
     return vocabulary, np.array([numbers.get(word, MISSING) for word in words])
 
 
-def main(epochs: int = 15) -> None:
+def main(epochs: int = 10) -> None:
     rng, (vocabulary, text) = np.random.default_rng(0), read_text()
     size = len(vocabulary)
     windows = np.lib.stride_tricks.sliding_window_view(text, 2 * REACH + 1)
@@ -82,7 +82,7 @@ def main(epochs: int = 15) -> None:
 
     print("Nearest words:")
     unit = as_context.vectors / np.linalg.norm(as_context.vectors, axis=1, keepdims=True)
-    for word in ("left", "true", "list", "lowercase", "try", "integer", "local"):
+    for word in ("left", "true", "try", "local", "list"):
         nearest = np.argsort(-K.fully_connected(unit[vocabulary.index(word)], unit))[1:6]
         print(f"  {word:<10} {', '.join(vocabulary[number] for number in nearest)}")
 

@@ -96,7 +96,7 @@ def test_values_match_loops(backend, rng):
         assert_same(got, loops(text, arrays, shape, got.dtype))
 
 
-def test_gradients(backend, rng):
+def test_gradients(rng):
     for text, shapes, shape in variants():
         arrays = operands(rng, shapes)
         floating = [place for place, name in enumerate(arrays) if name not in "IJ"]
@@ -110,7 +110,7 @@ def test_lowerings(rng):
         assert K.explain(defined, *arrays.values(), shape=shape).algorithm.startswith(algorithm), text
 
 
-def test_every_dtype_and_layout(backend, rng):
+def test_every_dtype_and_layout(rng):
     cases = zip(variants(), itertools.cycle(REALS + COMPLEXES), itertools.cycle(LAYOUTS.values()))
     for (text, shapes, shape), dtype, held in cases:
         if dtype in COMPLEXES and ("max" in text or "min" in text):
