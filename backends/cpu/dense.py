@@ -7,11 +7,8 @@ from adjoint_kernels.backends.cpu.planning import dtype_code, via_dense_copy
 from adjoint_kernels.plugin import Layout, Matmul, Plan, Spec, Task
 from adjoint_kernels.pyx import runtime
 
-_DESCRIPTIONS = {
-    "tiles": "register tiles",
-    "sweep": "register tiles that sweep along n",
-    "dots": "dot products",
-}
+# In the order of Method in dense/product.hpp.
+TILES, SWAPPED_TILES, DOTS = METHODS = ("register tiles", "register tiles of the transpose", "dot products")
 
 
 def plan(task: Task, module: Any) -> Plan:
@@ -21,11 +18,12 @@ def plan(task: Task, module: Any) -> Plan:
         return via_dense_copy(task, 1, None, lambda dense: plan(dense, module))
     m, k, n = math.prod(product.rows), product.k, product.n
     x_step, weights_step = (x.strides[-1], weights.strides[1]) if k > 1 or product.packed else (1, 1)
-    method = _method(product, x_step, weights.strides[0], weights_step)
+    rows = _row_axes(x)
+    method = _method(product, len(rows) == 1, x_step, weights_step)
     kernel = module.product(
-        method,
+        METHODS.index(method),
         (m, k, n, product.k_slice),
-        (dtype_code(x.dtype), _row_axes(x), x_step),
+        (dtype_code(x.dtype), rows, x_step),
         (dtype_code(weights.dtype), [(weights.shape[0], weights.strides[0], 1)], weights_step),
         dtype_code(product.dtype),
         product.packed,
@@ -35,19 +33,19 @@ def plan(task: Task, module: Any) -> Plan:
     slices = max(-(-k // product.k_slice), 1)
     slicing = f"{slices} slices of {product.k_slice}" if slices > 1 else f"1 slice of {k}"
     packed = " on packed weights" * product.packed
-    return Plan(f"{_DESCRIPTIONS[method]}{packed}, {slicing} along k", runtime.Driver(kernel))
+    return Plan(f"{method}{packed}, {slicing} along k", runtime.Driver(kernel))
 
 
-def _method(product: Matmul, x_step: int, weights_stride: int, weights_step: int) -> str:
+def _method(product: Matmul, flat: bool, x_step: int, weights_step: int) -> str:
     m, n, depth = math.prod(product.rows), product.n, min(product.k, product.k_slice)
     if depth == 0:
-        return "dots"  # which leaves the bias when there is nothing to multiply
+        return DOTS  # which leaves the bias when there is nothing to multiply
     if product.packed:
-        return "tiles"
+        return TILES
     few, streamed_step = (m, weights_step) if m <= n else (n, x_step)
     if streamed_step == 1 and few <= min(depth // 16, 24):
-        return "dots"
-    return "sweep" if weights_stride == 1 != weights_step and m <= 16 and n >= 128 else "tiles"
+        return DOTS
+    return SWAPPED_TILES if flat and n <= (12 if x_step == 1 else 48) and m >= 4 * n + 16 else TILES
 
 
 def _row_axes(x: Layout) -> list[tuple[int, int, int]]:

@@ -11,11 +11,9 @@
 
 namespace {
 
-constexpr i64 TILE = 2048;        // running sums, which stay in the first-level cache
-constexpr i64 SHEET = 4096;       // values converted at a time
-constexpr i64 LONGEST_RUN = 1024; // terms that one sheet adds to one sum
-constexpr i64 MOST_SHEETS = 32;   // in a running sum: with the above, 2**15 terms of 16 bits fit in int32
-constexpr i64 TASK = 32 << 10;    // values worth handing to a thread
+constexpr i64 TILE = 2048;      // running sums, which stay in the first-level cache
+constexpr i64 SHEET = 4096;     // values converted at a time
+constexpr i64 TASK = 64 << 10;  // values worth handing to a thread
 constexpr i64 ENOUGH_TASKS = 64;
 
 struct Offsets {
@@ -33,7 +31,8 @@ Offsets locate(const std::vector<Axis>& axes, size_t first_axis, i64 place) {
 }
 
 i64 size_from(const std::vector<Axis>& axes, size_t first_axis) {
-    return std::accumulate(axes.begin() + first_axis, axes.end(), i64(1), [](i64 size, const Axis& axis) { return size * axis.size; });
+    return std::accumulate(axes.begin() + first_axis, axes.end(), i64(1),
+                           [](i64 size, const Axis& axis) { return size * axis.size; });
 }
 
 // Results along the two innermost kept axes.
@@ -49,33 +48,37 @@ struct Schedule : Reduction {
     i64 terms, item_bytes;
     i64 fold = 1;  // narrow lines that lie end to end are read this many at a time, as one
     i64 width, height, tiles_across, tiles_down, tiles;
-    i64 run;  // terms of the innermost summed axis in one sheet
+    i64 run;          // terms of the innermost summed axis in one sheet
+    i64 most_sheets;  // in a running sum. Converted terms come to at most 2**15, which int32 holds of 16-bit ones
     i64 share, shares;
 
-    Schedule(const Reduction& reduction, bool converts) : Reduction(reduction), terms(size_from(summed, 0)), item_bytes(size_of(source)) {
+    Schedule(const Reduction& reduction, bool converts)
+        : Reduction(reduction), terms(size_from(summed, 0)), item_bytes(size_of(source)) {
         const i64 worth_a_task = ceil_div(TASK, std::max<i64>(terms, 1));
         if (along_lines) {
-            width = even_piece(kept[0].size, std::min(round_up(worth_a_task, 4), TILE), 4);
-            run = LONGEST_RUN;
+            width = std::min(even_piece(kept[0].size, std::min(round_up(worth_a_task, 4), TILE), 4), kept[0].size);
+            run = converts ? SHEET / 4 : width < 4 ? 8192 : 2048;  // a lone line is read as four
+            most_sheets = 32;
         } else {
-            width = even_piece(kept[0].size, converts ? SHEET / 8 : TILE, 16);
-            choose_fold();
+            width = std::min(even_piece(kept[0].size, converts ? SHEET / 8 : TILE, 16), kept[0].size);
+            choose_fold(converts ? SHEET / 8 : TILE / 2);
+            const i64 lines = converts ? std::min<i64>(SHEET / (width * fold), 64) : 128;
+            run = fold * lines, most_sheets = 256 / std::clamp<i64>(summed[0].size / fold, 8, lines);
         }
-        width = std::min(width, kept[0].size);
-        if (!along_lines) run = fold * std::clamp<i64>(SHEET / 4 / (width * fold), FL, 32);
         height = std::clamp<i64>(std::min(TILE / (width * fold), worth_a_task / width), 1, kept[1].size);
         tiles_across = ceil_div(kept[0].size, width), tiles_down = ceil_div(kept[1].size, height);
         tiles = tiles_across * tiles_down * size_from(kept, 2);
-        const i64 least_share = std::max(ceil_div(TASK, width * height), 16 * run);
+        const i64 least_share = std::max(ceil_div(TASK, width * height), 128 * fold);
         shares = std::clamp<i64>(terms / least_share, 1, ceil_div(ENOUGH_TASKS, tiles));
         share = round_up(ceil_div(terms, shares), run);
         shares = terms ? ceil_div(terms, share) : 1;
     }
 
-    void choose_fold() {
-        const i64 length = kept[0].size, lines = summed[0].size, whole_vectors = 16 / std::gcd<i64>(length, 16);
-        if (length >= 128 || summed[0].stride != length * kept[0].stride) return;
-        for (i64 f = whole_vectors; f * length <= 512 && 16 * f <= lines; f *= 2) fold = f;
+    // Unfolding takes time too, so only the first few vectors are filled for a short sum.
+    void choose_fold(i64 widest) {
+        const i64 length = kept[0].size, lines = summed[0].size;
+        if (summed[0].stride != length * kept[0].stride) return;
+        for (i64 f = 2; f * length <= widest && f * (f * length <= 32 ? 16 : 128) <= lines; f *= 2) fold = f;
     }
 
     Tile tile(i64 number) const {
@@ -159,7 +162,7 @@ class ReductionKernel final : public Kernel, Schedule {
             const Range line{term % inner.size, std::min(own.end() - term, inner.size - term % inner.size)};
             const char* start = x + (tile.corner.source + locate(summed, 1, term / inner.size).source) * item_bytes;
             for (i64 place = line.first; place < line.end(); place += Schedule::run, sheets++) {
-                if (sheets && sheets % MOST_SHEETS == 0) move_to_totals(), std::fill_n(sums, count, Sum{});
+                if (sheets == most_sheets) move_to_totals(), std::fill_n(sums, count, Sum{}), sheets = 0;
                 for (i64 row = 0; row < tile.height; row++)
                     add_run(start + (row * kept[1].stride + place * inner.stride) * item_bytes, tile.width,
                             line.from(place, Schedule::run).count, sums + row * tile.width * fold, converted);
@@ -177,20 +180,28 @@ class ReductionKernel final : public Kernel, Schedule {
         if (along_lines) {
             const i64 most = readable_ ? results : SHEET / count;
             for (i64 i = 0; i < results; i += most)
-                add_along_lines(read(from + i * result_stride * item_bytes, std::min(most, results - i), count, result_stride, term_stride, converted), sums + i);
+                add_along_lines(read(from + i * result_stride * item_bytes, std::min(most, results - i), count,
+                                     result_stride, term_stride, converted),
+                                sums + i);
         } else if (fold == 1) {
             add_across_lines(read(from, count, results, term_stride, result_stride, converted), sums);
         } else {
             const i64 rest = count % fold;
-            add_across_lines(read(from, count / fold, results * fold, term_stride * fold, result_stride, converted), sums);
-            if (rest) add_across_lines(read(from + (count - rest) * term_stride * item_bytes, 1, results * rest, 0, result_stride, converted), sums);
+            add_across_lines(read(from, count / fold, results * fold, term_stride * fold, result_stride, converted),
+                             sums);
+            if (rest)
+                add_across_lines(read(from + (count - rest) * term_stride * item_bytes, 1, results * rest, 0,
+                                      result_stride, converted),
+                                 sums);
         }
     }
 
     ALWAYS_INLINE Sheet<Sum> read(const char* from, i64 lines, i64 length, i64 stride, i64 step, Sum* converted) const {
         if (readable_) return {reinterpret_cast<const Sum*>(from), lines, length, stride};
         if (stride == length * step) read_as(source, from, step, converted, lines * length);
-        else for (i64 i = 0; i < lines; i++) read_as(source, from + i * stride * item_bytes, step, converted + i * length, length);
+        else
+            for (i64 i = 0; i < lines; i++)
+                read_as(source, from + i * stride * item_bytes, step, converted + i * length, length);
         return {converted, lines, length, length};
     }
 
@@ -206,11 +217,13 @@ class ReductionKernel final : public Kernel, Schedule {
     template <class Value>
     [[gnu::noinline]] void finish(const Tile& tile, Value* values, char* result) const {
         if constexpr (std::is_floating_point_v<Value>)
-            if (const Value count = Value(terms); mean) for_each_vectorised(tile.size(), [&](i64 i) INLINE_LAMBDA { values[i] /= count; });
+            if (const Value count = Value(terms); mean)
+                for_each_vectorised(tile.size(), [&](i64 i) INLINE_LAMBDA { values[i] /= count; });
         const i64 step = kept[0].result_stride, stride = kept[1].result_stride, bytes = size_of(dtype);
         char* const corner = result + tile.corner.result * bytes;
         if (stride == tile.width * step) return write_as(dtype, values, corner, step, tile.size());
-        for (i64 row = 0; row < tile.height; row++) write_as(dtype, values + row * tile.width, corner + row * stride * bytes, step, tile.width);
+        for (i64 row = 0; row < tile.height; row++)
+            write_as(dtype, values + row * tile.width, corner + row * stride * bytes, step, tile.width);
     }
 
     const bool readable_;
@@ -225,6 +238,7 @@ Kernel* plan_reduction(const Reduction& reduction) {
         return new ReductionKernel<i64, i64>(reduction);
     }
     if (narrow_integers) return new ReductionKernel<std::int32_t, double>(reduction);
-    if (is_float(reduction.source) && std::max(reduction.source, reduction.dtype) < DType::f64) return new ReductionKernel<float, double>(reduction);
+    if (is_float(reduction.source) && std::max(reduction.source, reduction.dtype) < DType::f64)
+        return new ReductionKernel<float, double>(reduction);
     return new ReductionKernel<double, double>(reduction);
 }

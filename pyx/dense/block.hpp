@@ -1,9 +1,29 @@
 // What the methods have in common: the operands, and the block of the result that one is asked for.
 #pragma once
+#include <cmath>
+
 #include "core/range.hpp"
 #include "dense/copying.hpp"
 #include "dense/lookahead.hpp"
 #include "dense/product.hpp"
+
+// An operand up to this size is likely to be in cache already, so it is not prefetched.
+constexpr double CACHED_BYTES = 2 << 20;
+
+// A pitch for rows of `count` values that is an odd number of cache lines, and so spreads them over the cache's sets.
+template <class T>
+constexpr i64 odd_lines(i64 count) {
+    constexpr i64 LINE = CACHE_LINE / sizeof(T);
+    return round_up(count, LINE) | LINE;
+}
+
+// The heights of the fewest tiles that cover some rows. They are near-equal, since a last one of a row or two is slow.
+struct Split {
+    i64 count, least, taller;
+
+    Split(i64 rows, i64 most) : count(ceil_div(rows, most)), least(rows / count), taller(rows % count) {}
+    i64 operator[](i64 tile) const { return least + (tile < taller); }
+};
 
 // Calls visit(run, offset, result row) for each evenly spaced run of `rows`; `run.first` counts from their start.
 template <class Visit>
@@ -28,7 +48,11 @@ struct Matrix {
     const std::vector<RowAxis>& axes;
 
     Matrix(const char* data, const MatrixLayout& layout)
-        : data(data), dtype(layout.dtype), item_bytes(size_of(dtype)), stride(layout.axes[0].stride), step(layout.step),
+        : data(data),
+          dtype(layout.dtype),
+          item_bytes(size_of(dtype)),
+          stride(layout.axes[0].stride),
+          step(layout.step),
           axes(layout.axes) {}
 
     bool is_flat() const { return axes.size() == 1; }
@@ -42,17 +66,17 @@ struct Matrix {
         });
     }
 
-    Lookahead lookahead(Range rows, Range depth, i64 turns) const {
+    Region region(Range rows, Range depth) const {
         if (!is_flat() || rows.count <= 0 || depth.count <= 0 || (step != 1 && stride != 1)) return {};
         const char* first = at(rows.first, depth.first);
-        if (step == 1) return {first, rows.count, depth.count * item_bytes, stride * item_bytes, turns};
-        return {first, depth.count, rows.count * item_bytes, step * item_bytes, turns};
+        if (step == 1) return {first, rows.count, depth.count * item_bytes, stride * item_bytes};
+        return {first, depth.count, rows.count * item_bytes, step * item_bytes};
     }
 };
 
 template <class T>
 struct Clamp {
-    T low, high;
+    T low = -INFINITY, high = INFINITY;
 
     template <class Value>
     ALWAYS_INLINE Value operator()(Value value) const {  // NaN fails both tests
@@ -62,7 +86,16 @@ struct Clamp {
     }
 };
 
-// sums[i * pitch + j] = clamp(bias[j] + the product of row i and column j over `depth`), counting from the block's corner.
+// Replaces each value by `change` of it, which takes both vectors and single values.
+template <class T, class Change>
+void update(T* values, i64 count, Change change) {
+    i64 i = 0;
+    for (; i + LANES<T> <= count; i += LANES<T>) store(values + i, change(load(values + i)));
+    for (; i < count; i++) values[i] = change(values[i]);
+}
+
+// sums[i * pitch + j] = clamp(bias[j] + the product of row i and column j over `depth`), counting from the block's
+// corner.
 template <class T>
 struct Block {
     Range rows, columns, depth;
@@ -77,5 +110,10 @@ struct BlockLimits {
     i64 most_rows, most_columns;
     i64 row_unit, column_unit;
     double row_cost, column_cost;  // of bringing one into a block, in results
+    double block_cost;             // of starting a block
     i64 chain;                     // the stretch of k that is summed in registers
+
+    BlockLimits swapped() const {
+        return {most_columns, most_rows, column_unit, row_unit, column_cost, row_cost, block_cost, chain};
+    }
 };

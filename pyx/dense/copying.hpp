@@ -21,7 +21,8 @@ ALWAYS_INLINE Vec<T> load_as(const From* from) {
 
 // to[i * pitch + j] = from[i * line_stride + j * step]
 template <class T, class From>
-[[gnu::noinline]] void copy_lines(const From* from, i64 line_stride, i64 step, i64 lines, i64 length, T* to, i64 pitch) {
+[[gnu::noinline]] void copy_lines(const From* from, i64 line_stride, i64 step, i64 lines, i64 length, T* to,
+                                  i64 pitch) {
     constexpr int L = LANES<T>;
     if (step == 1 && length >= L) {
         for (; lines--; from += line_stride, to += pitch) {
@@ -41,13 +42,16 @@ template <class T, class From>
 template <class T, int N = LANES<T>>
 ALWAYS_INLINE Vec<T, N> load_groups(const T* from, i64 stride) {
     if constexpr (N == GROUP<T>) return load<T, N>(from);
-    else return join(load_groups<T, N / 2>(from, stride), load_groups<T, N / 2>(from + N / 2 / GROUP<T> * stride, stride));
+    else
+        return join(load_groups<T, N / 2>(from, stride),
+                    load_groups<T, N / 2>(from + N / 2 / GROUP<T> * stride, stride));
 }
 
 // Turns a vector's worth of lines, one group long, into a group's worth of vectors.
 template <class T>
 ALWAYS_INLINE void transpose_groups(const T* from, i64 line_stride, T* to, i64 pitch) {
-    const auto lines = [&](int first) INLINE_LAMBDA { return load_groups(from + first * line_stride, GROUP<T> * line_stride); };
+    const auto lines = [&](int first)
+                           INLINE_LAMBDA { return load_groups(from + first * line_stride, GROUP<T> * line_stride); };
     const auto store_pair = [&](int first, Vec<T> a, Vec<T> b) INLINE_LAMBDA {
         store(to + first * pitch, interleave<0>(a, b));
         store(to + (first + 1) * pitch, interleave<1>(a, b));
@@ -87,14 +91,15 @@ void copy_block(const From* from, i64 row_stride, i64 column_stride, i64 rows, i
     for (i64 j = 0; j < columns; j += LINES)
         for (i64 i = 0; i < rows; i += LENGTH) {
             const i64 lines = std::min(LINES, columns - j), length = std::min(LENGTH, rows - i);
-            copy_lines(from + i * row_stride + j * column_stride, column_stride, row_stride, lines, length, converted, LENGTH);
+            copy_lines(from + i * row_stride + j * column_stride, column_stride, row_stride, lines, length, converted,
+                       LENGTH);
             transpose_lines(converted, LENGTH, lines, length, to + i * pitch + j, pitch);
         }
 }
 
 template <class T>
-[[gnu::noinline]] void copy_block(DType dtype, const void* from, i64 row_stride, i64 column_stride, i64 rows, i64 columns,
-                                  T* to, i64 pitch) {
+[[gnu::noinline]] void copy_block(DType dtype, const void* from, i64 row_stride, i64 column_stride, i64 rows,
+                                  i64 columns, T* to, i64 pitch) {
     with_float_type(dtype, [&]<class From>(From) {
         copy_block(static_cast<const From*>(from), row_stride, column_stride, rows, columns, to, pitch);
     });

@@ -10,7 +10,7 @@ cdef extern from "dense/product.hpp":
         pass
 
     cdef enum class Method:
-        tiles, sweep, dots
+        pass
 
     cdef struct RowAxis:
         i64 size, stride, result_stride
@@ -38,10 +38,10 @@ cdef int describe(MatrixLayout* layout, int dtype, axes, i64 step) except -1:
     return 0
 
 
-def product(str method, sizes, x, weights, int dtype, bint packed, bias_stride, clamp):
+def product(int method, sizes, x, weights, int dtype, bint packed, bias_stride, clamp):
     """`sizes` is `(m, k, n, k_slice)`, and each matrix is `(dtype code, row axes, step)`. See product.hpp."""
     cdef Product described
-    described.method = Method.dots if method == "dots" else Method.sweep if method == "sweep" else Method.tiles
+    described.method = <Method> method
     described.m, described.k, described.n, described.k_slice = sizes
     describe(&described.x, x[0], x[1], x[2])
     describe(&described.weights, weights[0], weights[1], weights[2])

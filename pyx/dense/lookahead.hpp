@@ -2,29 +2,37 @@
 #pragma once
 #include "core/simd.hpp"
 
+// `runs` runs of `bytes` each, `pitch` bytes apart.
+struct Region {
+    const char* first = nullptr;
+    i64 runs = 0, bytes = 0, pitch = 0;
+
+    i64 lines() const {
+        return runs * (ceil_div(bytes, CACHE_LINE) + ((std::uintptr_t(first) | pitch) % CACHE_LINE != 0));
+    }
+};
+
 class Lookahead {
   public:
     Lookahead() = default;
 
-    // `runs` runs of `bytes` each, `pitch` bytes apart, to be covered by `turns` calls of `advance`.
-    Lookahead(const char* first, i64 runs, i64 bytes, i64 pitch, i64 turns) {
-        if (pitch == bytes) bytes *= std::exchange(runs, 1);
-        start_ = std::uintptr_t(first), line_ = start_ & -CACHE_LINE;
-        runs_ = runs, bytes_ = bytes, pitch_ = pitch;
-        const i64 straddles = (start_ | pitch) % CACHE_LINE != 0;
-        burst_ = ceil_div(runs * (ceil_div(bytes, CACHE_LINE) + straddles), std::max<i64>(turns, 1));
+    // Covers the region in `turns` calls of `advance`.
+    Lookahead(Region region, i64 turns) {
+        if (region.pitch == region.bytes && region.runs) region.bytes *= std::exchange(region.runs, 1);
+        start_ = std::uintptr_t(region.first), line_ = start_ & -CACHE_LINE;
+        runs_ = region.runs, bytes_ = region.bytes, pitch_ = region.pitch;
+        burst_ = ceil_div(region.lines(), std::max<i64>(turns, 1)) * CACHE_LINE;
     }
 
     ALWAYS_INLINE void advance() {
-        if (!runs_) return;
-        std::uintptr_t line = line_;
-        for (i64 left = burst_; left--;) {
-            __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
-            if ((line += CACHE_LINE) < start_ + bytes_) continue;
-            if (!--runs_) return;
-            line = (start_ += pitch_) & -CACHE_LINE;
+        for (i64 left = burst_; runs_;) {
+            const std::uintptr_t end = start_ + bytes_, first = line_, stop = std::min(end, first + left);
+            std::uintptr_t line = first;
+            do __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
+            while ((line += CACHE_LINE) < stop);
+            line_ = line < end ? line : (runs_--, (start_ += pitch_) & -CACHE_LINE);
+            if (!(left -= line - first)) return;
         }
-        line_ = line;
     }
 
   private:

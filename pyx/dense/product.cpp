@@ -3,23 +3,22 @@
 // A sum has three levels, which keep float32 accurate at any k: a chain is summed in registers, a part's chains
 // in memory, and the parts in float64, in order. A part is a slice, or a piece of a very long one. Only these cuts
 // affect rounding, so blocks, and whether parts run side by side, are free to follow the thread count.
-#include <cmath>
-#include <functional>
-#include <tuple>
-
-#include "dense/tiles.hpp"
 #include "dense/dots.hpp"
+#include "dense/swapped_tiles.hpp"
 
 namespace {
 
-constexpr i64 MOST_CHAINS = 256;             // in one part
-constexpr i64 FEW_RESULTS = 64 << 10;        // up to here, threads share the parts of k
-constexpr i64 PART_SUMS_BYTES = 4 << 20;     // and keep this much of their sums at a time
+constexpr i64 MOST_CHAINS = 256;          // in one part
+constexpr i64 FEW_RESULTS = 64 << 10;     // up to here, threads share the parts of k
+constexpr i64 PART_SUMS_BYTES = 4 << 20;  // and keep this much of their sums at a time
 
 class Parts {
   public:
     Parts(i64 k, i64 slice, i64 longest)
-        : k_(k), slice_(slice), longest_(longest), per_slice_(ceil_div(slice, longest)),
+        : k_(k),
+          slice_(slice),
+          longest_(longest),
+          per_slice_(ceil_div(slice, longest)),
           count_(std::max<i64>(k / slice * per_slice_ + ceil_div(k % slice, longest), 1)) {}
 
     i64 count() const { return count_; }
@@ -52,7 +51,8 @@ Grid choose_grid(i64 m, i64 n, const BlockLimits& limits, i64 tasks_each, int wo
     Grid best = cut(down, across);
     if (workers == 1) return best;
     const auto time = [&](const Grid& grid) {
-        const double each = grid.rows * grid.columns + grid.rows * limits.row_cost + grid.columns * limits.column_cost;
+        const double each = limits.block_cost + grid.rows * grid.columns + grid.rows * limits.row_cost +
+                            grid.columns * limits.column_cost;
         return each * (ceil_div(grid.count() * tasks_each, workers) + 0.15);  // threads never finish quite together
     };
     double least = time(best);
@@ -77,7 +77,8 @@ class ProductKernel final : public Kernel {
   public:
     explicit ProductKernel(const Product& product)
         : product_(product),
-          limits_(Multiply::limits(product)),
+          method_(product),
+          limits_(method_.limits()),
           parts_(product.k, product.k_slice, MOST_CHAINS * limits_.chain),
           clamp_{T(product.low), T(product.high)},
           clamps_(product.low > -INFINITY || product.high < INFINITY),
@@ -88,7 +89,8 @@ class ProductKernel final : public Kernel {
     bool run(char* const* arrays, const Team& team) const override {
         const Call call{{arrays[0], product_.x}, {arrays[1], product_.weights}, arrays[2], arrays[2 + product_.biased]};
         const int workers = team.workers(work_);
-        if (workers > 1 && parts_.count() > 1 && product_.m * product_.n <= FEW_RESULTS) share_parts(call, team, workers);
+        if (workers > 1 && parts_.count() > 1 && product_.m * product_.n <= FEW_RESULTS)
+            share_parts(call, team, workers);
         else share_blocks(call, team, workers == 1 ? alone_ : choose_grid(product_.m, product_.n, limits_, 1, workers));
         return true;
     }
@@ -101,36 +103,41 @@ class ProductKernel final : public Kernel {
     };
 
     static i64 bytes_of(i64 count) { return round_up(count * sizeof(T), CACHE_LINE); }
-    i64 multiply_bytes(const Grid& grid) const { return bytes_of(grid.columns) + Multiply::scratch_bytes(product_, grid.rows); }
+    i64 multiply_bytes(const Grid& grid) const {
+        return bytes_of(grid.columns) + method_.scratch_bytes(grid.rows, grid.columns);
+    }
 
     void multiply(const Call& call, Range rows, Range columns, i64 part, T* sums, i64 pitch, char* scratch) const {
-        Block<T> block{rows, columns, parts_[part], nullptr, clamps_ && parts_.count() == 1 ? &clamp_ : nullptr, sums, pitch};
+        Block<T> block{rows, columns, parts_[part], nullptr, clamps_ && parts_.count() == 1 ? &clamp_ : nullptr,
+                       sums, pitch};
         if (product_.biased && part == 0) {
             const char* bias = call.bias + columns.first * product_.bias_stride * size_of(product_.dtype);
-            copy_block(product_.dtype, bias, 0, product_.bias_stride, 1, columns.count, reinterpret_cast<T*>(scratch), 0);
+            copy_block(product_.dtype, bias, 0, product_.bias_stride, 1, columns.count, reinterpret_cast<T*>(scratch),
+                       0);
             block.bias = reinterpret_cast<T*>(scratch);
         }
-        Multiply(product_, call.x, call.weights, block, scratch + bytes_of(columns.count)).run();
+        method_.run(call.x, call.weights, block, scratch + bytes_of(columns.count));
     }
 
     void share_blocks(const Call& call, const Team& team, const Grid& grid) const {
         const i64 size = writes_in_place_ ? 0 : grid.rows * grid.columns;
         const i64 totals_bytes = parts_.count() > 1 ? round_up(size * sizeof(double), CACHE_LINE) : 0;
-        team.run(grid.count(), work_, totals_bytes + bytes_of(size) + multiply_bytes(grid), [&](i64 block, char* scratch) {
-            const Range rows = grid.rows_of(block), columns = grid.columns_of(block);
-            if (writes_in_place_) {
-                T* corner = reinterpret_cast<T*>(call.result) + rows.first * product_.n + columns.first;
-                return multiply(call, rows, columns, 0, corner, product_.n, scratch);
-            }
-            double* totals = reinterpret_cast<double*>(scratch);
-            T* sums = reinterpret_cast<T*>(scratch + totals_bytes);
-            for (i64 part = 0; part < parts_.count(); part++) {
-                multiply(call, rows, columns, part, sums, columns.count, scratch + totals_bytes + bytes_of(size));
-                if (parts_.count() > 1) add_to_totals(sums, totals, rows.count * columns.count, part == 0);
-            }
-            if (parts_.count() > 1) round_totals(totals, sums, rows.count * columns.count);
-            write(call, rows, columns, sums);
-        });
+        team.run(
+            grid.count(), work_, totals_bytes + bytes_of(size) + multiply_bytes(grid), [&](i64 block, char* scratch) {
+                const Range rows = grid.rows_of(block), columns = grid.columns_of(block);
+                if (writes_in_place_) {
+                    T* corner = reinterpret_cast<T*>(call.result) + rows.first * product_.n + columns.first;
+                    return multiply(call, rows, columns, 0, corner, product_.n, scratch);
+                }
+                double* totals = reinterpret_cast<double*>(scratch);
+                T* sums = reinterpret_cast<T*>(scratch + totals_bytes);
+                for (i64 part = 0; part < parts_.count(); part++) {
+                    multiply(call, rows, columns, part, sums, columns.count, scratch + totals_bytes + bytes_of(size));
+                    if (parts_.count() > 1) add_to_totals(sums, totals, rows.count * columns.count, part == 0);
+                }
+                if (parts_.count() > 1) round_totals(totals, sums, rows.count * columns.count);
+                write(call, rows, columns, sums);
+            });
     }
 
     // In rounds, so that the memory does not grow with k.
@@ -143,12 +150,15 @@ class ProductKernel final : public Kernel {
         const Buffer<double> totals(team, m * n);
         for (i64 first = 0; first < parts_.count(); first += round) {
             const Range parts = Range{0, parts_.count()}.from(first, round);
-            team.run(ceil_div(parts.count, per_task) * grid.count(), work_, multiply_bytes(grid), [&](i64 task, char* scratch) {
-                const Range rows = grid.rows_of(task % grid.count()), columns = grid.columns_of(task % grid.count());
-                const Range own = parts.from(first + task / grid.count() * per_task, per_task);
-                for (i64 part = own.first; part < own.end(); part++)
-                    multiply(call, rows, columns, part, sums + (part - first) * pitch + rows.first * n + columns.first, n, scratch);
-            });
+            team.run(ceil_div(parts.count, per_task) * grid.count(), work_, multiply_bytes(grid),
+                     [&](i64 task, char* scratch) {
+                         const Range rows = grid.rows_of(task % grid.count()),
+                                     columns = grid.columns_of(task % grid.count());
+                         const Range own = parts.from(first + task / grid.count() * per_task, per_task);
+                         for (i64 part = own.first; part < own.end(); part++)
+                             multiply(call, rows, columns, part,
+                                      sums + (part - first) * pitch + rows.first * n + columns.first, n, scratch);
+                     });
             for (i64 i = 0; i < parts.count; i++) add_to_totals(sums + i * pitch, totals, m * n, first + i == 0);
         }
         round_totals(totals, sums, m * n);
@@ -157,7 +167,7 @@ class ProductKernel final : public Kernel {
 
     void round_totals(const double* totals, T* sums, i64 count) const {
         copy_lines(totals, 0, 1, 1, count, sums, 0);
-        if (clamps_) std::transform(sums, sums + count, sums, clamp_);
+        if (clamps_) update(sums, count, clamp_);
     }
 
     void write(const Call& call, Range rows, Range columns, const T* sums) const {
@@ -166,12 +176,15 @@ class ProductKernel final : public Kernel {
             if constexpr (sizeof(To) <= sizeof(T) && (std::is_same_v<T, float> || std::is_same_v<To, double>))
                 for_each_run(product_.x.axes, rows, [&](Range run, i64, i64 row) {
                     for (i64 i = run.first; i < run.end(); i++, row += step)
-                        convert_run(sums + i * columns.count, 1, reinterpret_cast<To*>(call.result) + row * product_.n + columns.first, 1, columns.count);
+                        convert_run(sums + i * columns.count, 1,
+                                    reinterpret_cast<To*>(call.result) + row * product_.n + columns.first, 1,
+                                    columns.count);
                 });
         });
     }
 
     const Product product_;
+    const Multiply method_;
     const BlockLimits limits_;
     const Parts parts_;
     const Clamp<T> clamp_;
@@ -183,6 +196,7 @@ class ProductKernel final : public Kernel {
 template <class T>
 Kernel* plan_in(const Product& product) {
     if (product.method == Method::dots) return new ProductKernel<T, Dots<T>>(product);
+    if (product.method == Method::swapped_tiles) return new ProductKernel<T, SwappedTiles<T>>(product);
     return new ProductKernel<T, Tiles<T>>(product);
 }
 

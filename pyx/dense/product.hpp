@@ -17,11 +17,7 @@ struct MatrixLayout {
     i64 step;
 };
 
-enum class Method {
-    tiles,  // outer products in a tile of registers
-    sweep,  // the same, along a few lines of weights at a time: for few rows, where n is the contiguous axis
-    dots,   // dot products of rows that are read where they lie
-};
+enum class Method { tiles, swapped_tiles, dots };  // in the order of METHODS in the planner
 
 struct Product {
     i64 m, k, n, k_slice;

@@ -1,39 +1,45 @@
-// The innermost kernel: a few rows of x times a strip of weights, summed in registers in the order of k.
+// The innermost kernel: a few rows of x times each strip of a group of weights, summed in registers in the order of k.
 // Every shape of tile adds in that one order, which is why a row has the same bits in any batch.
 #pragma once
 #include <array>
 
 #include "dense/block.hpp"
 
-constexpr int TILE_ROWS = REGISTERS * 3 / 8;
-constexpr int TURN = 16;  // steps along k between bursts of prefetches
+constexpr int TILE_ROWS = REGISTERS * 3 / 8, TILE_UNROLL = 4;
+constexpr i64 LONGEST_CHAIN = 512;
 
+// Copied rows of x are a fixed distance apart, so that one register addresses them all.
 template <class T>
-constexpr i64 CHAIN = 256;
+constexpr i64 X_PITCH = odd_lines<T>(LONGEST_CHAIN);
 
-// Copied rows of x are this far apart. The extra line spreads them over the cache's sets.
-template <class T>
-constexpr i64 X_PITCH = CHAIN<T> + CACHE_LINE / sizeof(T);
+// Few rows take a wider strip, for enough independent sums, and to stream several panels from memory at once.
+constexpr int tile_vectors(i64 rows) { return rows == 1 && VECTOR_BYTES < 64 ? 8 : 2 * rows < TILE_ROWS ? 4 : 2; }
 
-// Few rows take a wider strip, to have enough independent sums for the multipliers.
-constexpr int tile_vectors(i64 rows) { return 2 * rows < TILE_ROWS ? 4 : 2; }
+// The strip that starts at column j is at `j / PANEL * panel_stride + j % PANEL * column_stride`.
+// Its rows are `step` apart, and contiguous within each panel.
+struct Strips {
+    const void* data;
+    i64 step, panel_stride, column_stride;
+};
 
 template <class T>
 struct Tile {
     const T* x;
-    const void* weights;  // weight j of step i is at [i * step + j / PANEL * panel_stride + j % PANEL]
-    i64 step, panel_stride, depth, columns;
+    Strips weights;
+    i64 depth, columns;
     const T* addend;  // or null
     i64 addend_pitch;
-    const Clamp<T>* clamp;
+    const Clamp<T>* clamp;  // or null
     T* sums;
     i64 pitch;
-    Lookahead next_weights, next_x;
+    Lookahead next;
+    i64 turn = LONGEST_CHAIN;  // steps between bursts of prefetches
 };
 
 template <class T>
-[[gnu::noinline]] void finish_narrow_tile(const Tile<T>& tile, const Vec<T>* products, int rows, int vectors) {
-    for (i64 j = 0; j < tile.columns; j += LANES<T>, products++) {
+[[gnu::noinline]] void finish_last_strip(const Tile<T>& tile, i64 column, const Vec<T>* products, int rows,
+                                         int vectors) {
+    for (i64 j = column; j < tile.columns; j += LANES<T>, products++) {
         const i64 count = std::min<i64>(LANES<T>, tile.columns - j);
         for (int r = 0; r < rows; r++) {
             Vec<T> sum = products[r * vectors];
@@ -44,44 +50,62 @@ template <class T>
 }
 
 template <class T, class Weight, int ROWS>
-void multiply_tile(Tile<T>& tile) {
-    constexpr int L = LANES<T>, VECTORS = tile_vectors(ROWS), SUMS = ROWS * VECTORS, PANELS = ceil_div(VECTORS * L, PANEL);
+ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
+    constexpr int L = LANES<T>, VECTORS = tile_vectors(ROWS), SUMS = ROWS * VECTORS,
+                  PANELS = ceil_div(VECTORS * L, PANEL);
+    const auto [data, step, panel_stride, column_stride] = tile.weights;
+    const i64 columns = tile.columns - column, row_step = step;
     const T* x = tile.x;
-    const i64 step = tile.step, pitch = tile.pitch;
-    const Weight* weights = static_cast<const Weight*>(tile.weights);
+    const Weight* weights =
+        static_cast<const Weight*>(data) + i64(column / PANEL) * panel_stride + i64(column % PANEL) * column_stride;
     i64 panels[PANELS];  // those past the last repeat the first
-    unrolled<PANELS>([&](int p) INLINE_LAMBDA { panels[p] = p * PANEL < tile.columns ? p * tile.panel_stride : 0; });
-    for (int r = 0; r < ROWS; r++)
-        for (int j = 0; j < VECTORS * L; j += CACHE_LINE / sizeof(T)) __builtin_prefetch(tile.sums + r * pitch + j + VECTORS * L - 1);
+    for (int p = 0; p < PANELS; p++) panels[p] = p && p * PANEL < columns ? p * panel_stride : 0;
+
+    // Visits each vector of a tile in memory.
+    const auto each = [](auto* corner, i64 pitch, auto visit) INLINE_LAMBDA {
+        unrolled<ROWS>([&](int r) INLINE_LAMBDA {
+            unrolled<VECTORS>([&](int v) INLINE_LAMBDA { visit(r * VECTORS + v, corner + v * L); });
+            corner += pitch;
+        });
+    };
+    each(tile.sums + column, tile.pitch, [](int i, T* place) INLINE_LAMBDA {
+        if (i % VECTORS * VECTOR_BYTES % CACHE_LINE == 0) __builtin_prefetch(place + 2 * L - 1);
+    });
 
     Vec<T> sums[SUMS];
     unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = Vec<T>{}; });
     const auto take_step = [&]() INLINE_LAMBDA {
         Vec<T> strip[VECTORS];
-        unrolled<VECTORS>([&](int v) INLINE_LAMBDA { strip[v] = load_as<T>(weights + panels[v * L / PANEL] + v * L % PANEL); });
-        unrolled<SUMS>([&](int i) INLINE_LAMBDA {
-            sums[i] = multiply_add(splat(x[i / VECTORS * X_PITCH<T>]), strip[i % VECTORS], sums[i]);
-        });
-        x++, weights += step;
+        unrolled<VECTORS>(
+            [&](int v) INLINE_LAMBDA { strip[v] = load_as<T>(weights + panels[v * L / PANEL] + v * L % PANEL); });
+        unrolled<SUMS>(
+            [&](int i) INLINE_LAMBDA { add_product(sums[i], splat(x[i / VECTORS * X_PITCH<T>]), strip[i % VECTORS]); });
+        x++, weights += row_step;
     };
-    for (i64 turns = tile.depth / TURN; turns--;) {
-        tile.next_weights.advance();
-        tile.next_x.advance();
-#pragma GCC unroll 4
-        for (int i = 0; i < TURN; i++) take_step();
+    for (const T* const last = x + (tile.depth & -TILE_UNROLL); x < last;) {
+        tile.next.advance();
+        const T* const stop = std::min(last, x + tile.turn);
+        do unrolled<TILE_UNROLL>([&](int) INLINE_LAMBDA { take_step(); });
+        while (x < stop);
     }
-    for (i64 left = tile.depth % TURN; left--;) take_step();
+    for (i64 left = tile.depth & (TILE_UNROLL - 1); left--;) take_step();
 
-    if (tile.columns < VECTORS * L) {
+    if (columns < VECTORS * L) {
         Vec<T> products[SUMS];
         unrolled<SUMS>([&](int i) INLINE_LAMBDA { products[i] = sums[i]; });
-        return finish_narrow_tile(tile, products, ROWS, VECTORS);
+        return finish_last_strip(tile, column, products, ROWS, VECTORS);
     }
-    if (const T* addend = tile.addend)
-        unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] += load(addend + i / VECTORS * tile.addend_pitch + i % VECTORS * L); });
+    if (tile.addend)
+        each(tile.addend + column, tile.addend_pitch,
+             [&](int i, const T* from) INLINE_LAMBDA { sums[i] += load(from); });
     if (const Clamp<T>* clamp = tile.clamp) unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = (*clamp)(sums[i]); });
-    T* const to = tile.sums;
-    unrolled<SUMS>([&](int i) INLINE_LAMBDA { store(to + i / VECTORS * pitch + i % VECTORS * L, sums[i]); });
+    each(tile.sums + column, tile.pitch, [&](int i, T* to) INLINE_LAMBDA { store(to, sums[i]); });
+}
+
+template <class T, class Weight, int ROWS>
+void multiply_tile(Tile<T>& tile) {
+    for (i64 column = 0; column < tile.columns; column += tile_vectors(ROWS) * LANES<T>)
+        multiply_strip<T, Weight, ROWS>(tile, column);
 }
 
 template <class T>
