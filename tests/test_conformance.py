@@ -15,10 +15,14 @@ from adjoint_kernels.testing.__main__ import main
 
 
 @pytest.mark.parametrize("primitive", [primitive.__name__ for primitive in typing.get_args(Primitive)])
-def test_built_in_backend_conforms(backend, primitive):
+def test_cpu_backend_conforms(cpu, primitive):
     report = check_backend(registry.requested(), only=primitive)
     assert report, str(report)
     assert not report.not_supplied
+
+
+def test_reference_backend_gives_the_known_results():
+    assert check_backend("reference", only="known")  # in the other cases it would be compared with itself
 
 
 class Flawed:
