@@ -13,7 +13,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import BOOL, INT64, DType
-from adjoint_kernels.geometry import Along, Array, Bags, Rows, Spec
+from adjoint_kernels.geometry import Array, Bags, Rows, Spec
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import cast, constant, namespace, spec_of
 from adjoint_kernels.ops.index_rules import add_up, only, read, widen
@@ -166,12 +166,12 @@ class _Selected(Derivative[BagReduce]):
         return Rows((bags.members,), (0,), (bags.bags, bags.width), (INT64,), "skip")
 
     @functools.cached_property
-    def in_table(self) -> tuple[Along, Array]:
-        """The lookup of each winner in the table, and its index. An empty bag has none, and needs a mask."""
+    def in_table(self) -> tuple[Rows, tuple[Array, Array]]:
+        """The lookup of each winner in the table, and its indices. An empty bag has none, and needs a mask."""
         bags = self.operation.bags
         mode = bags.mode if bags.mode in ("wrap", "clip") and bags.size else "drop"
-        lookup = Along((bags.size, bags.width), (0,), (bags.bags, bags.width), bags.index_dtype, mode)
-        return lookup, self.winning(self.given[1])
+        lookup = Rows((bags.size, bags.width), (0, 1), (bags.bags, bags.width), (bags.index_dtype, INT64), mode)
+        return lookup, (self.winning(self.given[1]), constant(np.arange(bags.width), self.given[0]))
 
     def winning(self, members: Array) -> Array:
         return read(self.in_index, members.reshape(self.in_index.table), self.outputs[1])
@@ -180,18 +180,18 @@ class _Selected(Derivative[BagReduce]):
         return widen(values) * widen(self.winning(self.operands[-1])) if self.operation.weighted else values
 
     def times_table(self, values: Array) -> Array:
-        lookup, rows = self.in_table
-        return widen(values) * widen(read(lookup, self.given[0], rows))
+        lookup, places = self.in_table
+        return widen(values) * widen(read(lookup, self.given[0], *places))
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         positions = self.outputs[1]
         if place > 0:
             return add_up(self.in_index, self.times_table(cotangent), positions).reshape(self.given[1].shape)
-        lookup, rows = self.in_table
-        return add_up(lookup, only(positions >= 0, self.times_weights(cotangent)), rows)
+        lookup, places = self.in_table
+        return add_up(lookup, only(positions >= 0, self.times_weights(cotangent)), *places)
 
     def tangent(self, tangents: Sequence[Array | None]) -> Array:
-        lookup, rows = self.in_table
-        parts = [] if tangents[0] is None else [self.times_weights(read(lookup, tangents[0], rows))]
+        lookup, places = self.in_table
+        parts = [] if tangents[0] is None else [self.times_weights(read(lookup, tangents[0], *places))]
         parts += [] if tangents[-1] is None else [self.times_table(self.winning(tangents[-1]))]
         return only(self.outputs[1] >= 0, sum(parts[1:], parts[0]))

@@ -156,8 +156,14 @@ class _Selected(ScatterDerivative):
         return only(self.outputs[1] < 0, cotangent)
 
     def for_updates(self, cotangent: Array) -> Array:
-        winners, positions = self.winners
-        return add_up(winners, cotangent.reshape(winners.shape), positions).reshape(self.operation.lookup.shape)
+        lookup, dtype = self.operation.lookup, self.operation.dtype
+        if isinstance(lookup, Rows) and (count := math.prod(lookup.index_shape)) <= 2 * math.prod(lookup.limits):
+            # Most updates win somewhere, and reading whole rows is faster than writing single values.
+            own = constant(np.arange(count).reshape(lookup.index_shape + self.bare[1]), cotangent)
+            return only(self.read(self.outputs[1]) == own, self.read(cotangent))
+        winners, positions = self.winners  # no update wins twice
+        spread = apply(Scatter(winners, "replace", dtype, dtype), positions, cotangent.reshape(winners.shape))
+        return spread.reshape(lookup.shape)
 
     def from_updates(self, tangent: Array) -> Array:
         winners, positions = self.winners
