@@ -41,6 +41,7 @@ test-wide: build .venv/test.group
 demo: build .venv/demo.group
 	$(BIN)/python examples/pool_photograph.py
 	$(BIN)/python examples/train_digits.py
+	$(BIN)/python examples/train_embeddings.py
 
 # mypy needs the source folders under their package's name.
 lint: .venv/build.group .venv/lint.group
