@@ -9,8 +9,10 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.geometry import Array, Spec
 from adjoint_kernels.gradients import Derivative
+from adjoint_kernels.ops.index_rules import ScatterDerivative
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Expression, Problem, Statement, Variable
+from adjoint_kernels.primitives import Scatter
 
 
 class EvaluationDerivative(Derivative[Evaluation], of=Evaluation):
@@ -20,12 +22,25 @@ class EvaluationDerivative(Derivative[Evaluation], of=Evaluation):
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         problem = self.operation.problem
+        if scatter := self.as_scatter():
+            return scatter.gradient(len(scatter.given) - 1, cotangent)
         return self.total([(each, cotangent) for each in _gradients(problem, problem.names[place])])
 
     def tangent(self, tangents: Sequence[Array | None]) -> Array:
         problem = self.operation.problem
         moved = {name: tangent for name, tangent in zip(problem.names, tangents, strict=True) if tangent is not None}
         return self.total([(each, moved[name]) for name, each in _tangents(problem, tuple(moved))])
+
+    def as_scatter(self) -> Derivative[Scatter] | None:
+        """A selection that is just a scatter of its operands has the same positions, and a cheaper rule."""
+        problem, schedule = self.operation.problem, self.operation.schedule
+        if not (problem.statement.selects and schedule and schedule.shortcut):
+            return None
+        scatter, views = schedule.shortcut
+        if not isinstance(scatter, Scatter) or any(list(order) != sorted(order) for _, order in views):
+            return None
+        operands = [self.given[problem.names.index(name)] for name, _ in views]
+        return ScatterDerivative.specialised(scatter)(scatter, operands, self.outputs)
 
     def total(self, parts: Sequence[tuple[Evaluation, Array]]) -> Array:
         """The sum of derived statements, each of which reads one more array: its seed."""
