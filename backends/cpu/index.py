@@ -20,12 +20,14 @@ _ALGORITHMS = {
     "check": "nothing to compute but a check of the index",
     "gather": "gather",
     "accumulation": "scatter in order, into wide accumulators",
+    "tables": "scatter in order, into a table for each stretch of the updates",
     "sorted_scatter": "sort by destination, then reduce each group",
     "bag_reduction": "reduce each bag in registers",
 }
 
 _WIDE_BYTES = 32  # a row this long is worth fetching out of order
-_CACHED_CELLS = 32 << 10  # this many accumulators stay in a second-level cache
+_TILE = 1024  # as in pyx/index/tiles.hpp
+_TABLE_BYTES = 13 << 20  # two tables of this size still gain from a last-level cache
 _SPARSE = 8  # with more slots than this for each update, sorting the updates beats visiting the slots
 
 
@@ -74,8 +76,8 @@ def _scatter(task: Task, scatter: Scatter) -> tuple[str, Problem]:
     updates, has_target = len(task.operands) - 1, scatter.fill is None
     folded = fold(scatter.lookup, task.operands + task.results, tuple(range(has_target, updates)), updates)
     columns = _innermost(folded, updates)
-    sorts = _should_sort(scatter, folded, columns)
-    if sorts:  # planes that share an index go outermost, and share its sort too
+    kernel = _scatter_kernel(scatter, folded, columns)
+    if kernel == "sorted_scatter":  # planes that share an index go outermost, and share its sort too
         folded = folded._replace(planes=tuple(sorted(folded.planes, key=folded.varies)))
         shared = [axis for axis in folded.planes if not folded.varies(axis)]
         columns = columns if columns in shared else min(shared, key=lambda axis: abs(axis.strides[-1]), default=None)
@@ -95,19 +97,25 @@ def _scatter(task: Task, scatter: Scatter) -> tuple[str, Problem]:
         or scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype),
         in_place=task.in_place,
     )
-    return "sorted_scatter" if sorts else "accumulation", problem
+    return kernel, problem
 
 
-def _should_sort(scatter: Scatter, folded: Folded, columns: Axis | None) -> bool:
-    """The two algorithms round differently, so the choice must not depend on whether the scatter is in place."""
+def _scatter_kernel(scatter: Scatter, folded: Folded, columns: Axis | None) -> str:
+    """The kernels round differently, so the choice must not depend on whether the scatter is in place."""
     slots, count, width = folded.slot_count, folded.position_count, columns.extent if columns else 1
+    planes = math.prod(axis.extent for axis in folded.planes if axis is not columns)
     if scatter.reducer == "logsumexp" or count == 0:
-        return True
-    if slots * width * math.prod(axis.extent for axis in folded.planes if axis is not columns) <= 512:
-        return False
-    if columns and not folded.varies(columns) and width * dtypes.working(scatter.dtype).itemsize >= _WIDE_BYTES:
-        return slots * width > _CACHED_CELLS or count < _SPARSE * slots or scatter.returns != "values"
-    return slots > _SPARSE * count and scatter.lookup.mode != "skip"
+        return "sorted_scatter"
+    if columns and not folded.varies(columns):
+        item = max(dtypes.working(scatter.dtype).itemsize, scatter.source.itemsize) if dtypes.is_float(scatter.dtype) else 8
+        table_bytes, allowed = slots * width * item, max(slots * width * scatter.dtype.itemsize, 16 * count, 1 << 20)
+        fits = planes == 1 and 4 < width <= _TILE and table_bytes <= min(_TABLE_BYTES, allowed)
+        if fits and count >= max(4 * slots, 4096 // width) and scatter.returns == "values" and scatter.reducer != "replace":
+            return "tables"
+        if width * item >= _WIDE_BYTES and planes * slots * width > 512:
+            return "sorted_scatter"
+    sparse = slots > _SPARSE * count and planes * slots * width > 512 and scatter.lookup.mode != "skip"
+    return "sorted_scatter" if sparse else "accumulation"
 
 
 def _bags(task: Task, primitive: BagReduce | BagScatter) -> tuple[str, Problem]:

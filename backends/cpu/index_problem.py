@@ -117,7 +117,7 @@ class Folded(NamedTuple):
 
 
 def fold(lookup: Lookup, arrays: tuple[Layout, ...], indices: Shape, looked_up: int) -> Folded:
-    """Sort the axes of `arrays` by role, with no columns yet. All but `indices` and `looked_up` are shaped like the table.
+    """Sort the axes by role, with no columns yet. All arrays but `indices` and `looked_up` have the table's shape.
 
     The planes' axes follow the memory order of what is looked up, and are merged where every array allows it.
     """

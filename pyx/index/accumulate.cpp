@@ -8,11 +8,10 @@
 // All but chunks take each slot's terms strictly in order, so they give the same bits. Only the shape chooses chunks.
 #include <optional>
 
-#include "index/sweep.hpp"
+#include "index/buckets.hpp"
 
 namespace {
 
-constexpr i64 CACHED_CELLS = 32 << 10;  // half of a second-level cache
 constexpr i64 MOST_CHUNKED_CELLS = 1 << 20;
 
 i64 chunk_count(const Problem& problem) {
@@ -37,7 +36,7 @@ class Accumulation : public Kernel {
         if (const std::optional<bool> sound = by_sliding(arrays, team)) return *sound;
         const bool busy = problem_.planes >= team.workers(bytes_) && plane_cells <= 8 * CACHED_CELLS;
         const bool dealable = !problem_.lanes && !problem_.winners.given() && problem_.width <= 8;
-        return busy || !dealable ? by_planes(arrays, team) : by_buckets(arrays, team);
+        return busy || !dealable ? by_planes(arrays, team) : scatter_by_buckets(cells_, arrays, team, bytes_);
     }
 
   private:
@@ -168,84 +167,11 @@ class Accumulation : public Kernel {
         return fault ? -1 : needed ? needed.load() : missed ? reach : 0;
     }
 
-    // Each stretch of updates is sorted by bucket within its own part of `dealt`; then each bucket is one sweep.
-    bool by_buckets(char* const* arrays, const Team& team) const;
-
     const i64 chunks_;
     const Cells cells_;
     const Problem& problem_;
     const double bytes_;
 };
-
-// Copies each update to the next free place of its bucket. BYTES is the size of a row of terms, or 0 for `bytes`.
-template <int BYTES>
-void deal(const i64* slots, const char* terms, i64 rows, i64 bytes, int shift, std::uint32_t* next, std::uint32_t* places, char* dealt) {
-    const i64 size = BYTES ? BYTES : bytes, mask = (i64(1) << shift) - 1;
-    for (i64 k = 0; k < rows; k++, terms += size) {
-        const i64 slot = slots[k], at = next[slot >> shift]++;
-        places[at] = std::uint32_t(slot & mask);
-        if constexpr (BYTES) std::memcpy(dealt + at * size, terms, BYTES);
-        else for (i64 byte = 0; byte < size; byte += 4) std::memcpy(dealt + at * size + byte, terms + byte, 4);
-    }
-}
-
-bool Accumulation::by_buckets(char* const* arrays, const Team& team) const {
-    constexpr i64 MOST_BUCKETS = 512, STRETCH_BYTES = 128 << 10;
-    const i64 width = problem_.width, rows = problem_.planes * problem_.count, slots = problem_.planes * problem_.slots;
-    const i64 cached = std::min(CACHED_CELLS * 8 / cells_.size() / width, ceil_div(slots, 4 * team.workers(bytes_)));
-    const int shift = std::min<int>(std::bit_width(u64(std::max({cached / 2, slots / MOST_BUCKETS, TILE}))), 32);
-    const i64 span = i64(1) << shift, buckets = ceil_div(slots, span), row_bytes = width * size_of(working_type(problem_));
-    const i64 stretch = std::min(rows, STRETCH_BYTES / (4 + row_bytes)), stretches = ceil_div(rows, stretch), height = TILE / width;
-    const Buffer<std::uint32_t> places(team, rows), ends(team, stretches * (buckets + 2));
-    const Buffer<char> dealt(team, rows * row_bytes);
-    const auto dealer = row_bytes == 4 ? deal<4> : row_bytes == 8 ? deal<8> : row_bytes == 12 ? deal<12> : row_bytes == 16 ? deal<16> : deal<0>;
-
-    Flag fault;
-    team.run(stretches, bytes_, Arena::bytes(stretch) + Slots::scratch_bytes(TILE), [&](i64 task, char* scratch) {
-        const i64 begin = task * stretch, length = std::min(stretch, rows - begin);
-        Arena arena(scratch);
-        i64 *const found = arena.take<i64>(stretch), *const spare = arena.take<i64>(2 * TILE);
-        std::uint32_t* const next = ends + task * (buckets + 2);
-        std::fill_n(next, buckets + 2, 0);
-        const bool sound = cells_.index.for_each(arrays, begin, begin + length, spare, buckets << shift, [=](i64 row, i64 slot) INLINE_LAMBDA {
-            found[row - begin] = slot;
-            next[(slot >> shift) + 1]++;
-        });
-        if (!sound) return fault.raise();
-        for (i64 bucket = 0; bucket < buckets; bucket++) next[bucket + 1] += next[bucket];
-        for (i64 done = 0; done < length; done += height) {
-            const Tile tile{begin + done, std::min(height, length - done), 0, width};
-            const char* terms = static_cast<const char*>(cells_.terms.read(arrays, tile, spare));
-            dealer(found + done, terms, tile.rows, row_bytes, shift, next, places + begin, dealt + begin * row_bytes);
-        }
-    });
-    if (fault) return false;
-
-    const i64 memory = Sweep::memory_bytes(cells_, span, width);
-    const Convert widen_places = converter(DType::u32, DType::i64);
-    team.run(buckets, bytes_, memory + Arena::bytes(TILE), [&](i64 bucket, char* scratch) {
-        const Tile range{bucket * span, std::min(span, slots - bucket * span), 0, width};
-        i64* const local = reinterpret_cast<i64*>(scratch + memory);
-        const auto edge = [&](i64 part, i64 after) { return part * stretch + (after < 0 ? 0 : ends[part * (buckets + 2) + after]); };
-        Sweep sweep(cells_, arrays, range, span, scratch);
-        sweep.open_all();
-        sweep.enter(range.first, range.rows);
-        for (i64 part = 0; part < stretches; part++) {
-            if (part + 2 < stretches) {
-                const i64 first = edge(part + 2, bucket - 1), length = std::min(edge(part + 2, bucket) - first, TILE / 4);
-                prefetch_bytes(places + first, length * 4);
-                prefetch_bytes(dealt + first * row_bytes, length * row_bytes);
-            }
-            for (i64 at = edge(part, bucket - 1), end = edge(part, bucket); at < end; at += TILE) {
-                const i64 length = std::min(TILE, end - at);
-                widen_places(places + at, 1, local, 1, length);
-                sweep.fold({local, dealt + at * row_bytes, length, 0});
-            }
-        }
-        sweep.finish();
-    });
-    return true;
-}
 
 }  // namespace
 

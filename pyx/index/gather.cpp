@@ -3,6 +3,8 @@
 
 namespace {
 
+constexpr i64 CACHED_BYTES = 256 << 10;
+
 // Consecutive positions of one plane. Strides count bytes.
 struct Run {
     const i64* slots;
@@ -11,6 +13,7 @@ struct Run {
     i64 table_pitch, table_step;
     char* result;
     i64 result_pitch, result_step;
+    bool far;  // the table outgrows the second-level cache
 };
 
 using CopyRun = bool (*)(const Slots& index, const Run& run);
@@ -23,10 +26,10 @@ struct ShortRow {
         if (!EXACT) std::memcpy(to + run.width - BYTES, from + run.width - BYTES, BYTES);
     }
     static void clear(char* to, const Run& run) { std::memset(to, 0, EXACT ? BYTES : run.width); }
-    static i64 ahead(const Run&) { return BYTES < 8 || (BYTES == 8 && EXACT) ? 0 : 32; }
+    static i64 ahead(const Run& run) { return run.far ? 32 : 0; }
     static void prefetch(const char* row, const Run& run) {
         __builtin_prefetch(row);
-        __builtin_prefetch(row + run.width - 1);
+        if (BYTES > 8 || !EXACT) __builtin_prefetch(row + run.width - 1);
     }
 };
 
@@ -73,13 +76,19 @@ bool copy_rows(const Slots& index, const Run& given) {
     };
     for (i64 k = 0; k < std::min(ahead, run.count); k++) prefetch(k);
     char* to = run.result;
-    for (i64 k = 0; k < run.count; k++, to += run.result_pitch) {
-        if (ahead && k + ahead < run.count) prefetch(k + ahead);
+    const auto copy = [&](i64 k) INLINE_LAMBDA {
         const i64 slot = load_slot(run.slots + k);
         if (u64(slot) < limit) [[likely]] Row::copy(run.table + slot * run.table_pitch, to, run);
         else if (index.forgives(slot)) Row::clear(to, run);
         else return false;
-    }
+        to += run.result_pitch;
+        return true;
+    };
+    i64 k = 0;
+    for (; ahead && k + ahead < run.count; k++)
+        if (prefetch(k + ahead); !copy(k)) return false;
+    for (; k < run.count; k++)
+        if (!copy(k)) return false;
     return true;
 }
 
@@ -147,17 +156,25 @@ class Gather : public Kernel {
             return problem_.lanes ? copy_lanes<T> : copy_rows<StridedRow<T>>;
         });
         Run run{slots, 0, dense_ ? tile.width * item_ : tile.width, nullptr, table.pitch() * item_, table.step * item_,
-                nullptr, result.pitch() * item_, result.step * item_};
+                nullptr, result.pitch() * item_, result.step * item_, plane_bytes_ > CACHED_BYTES};
         i64 plane = tile.first / problem_.count, left = problem_.count - tile.first % problem_.count;
         for (i64 row = tile.first, end = row + tile.rows; row < end; row += run.count, run.slots += run.count * lanes) {
             run.count = result.run(row, std::min(left, end - row));
             run.table = arrays[table.place] + tile.column * run.table_step;
             run.result = arrays[result.place] + (result.offset(row) + tile.column * result.step) * item_;
             if (even_) run.table += table.offset(plane * problem_.slots) * item_;
+            if (streams_) prefetch_next_plane(run, plane, problem_.count - left);
             if (!(even_ ? copy(index_, run) : copy_uneven(run, plane, tile.width))) return false;
             if ((left -= run.count) == 0) plane++, left = problem_.count;
         }
         return true;
+    }
+
+    // Asks for as large a share of the next plane as the run is of this one's positions.
+    void prefetch_next_plane(const Run& run, i64 plane, i64 position) const {
+        const i64 share = ceil_div(plane_bytes_, problem_.count), from = std::min(position * share, plane_bytes_);
+        const i64 hop = (problem_.source.offset((plane + 1) * problem_.slots) - problem_.source.offset(plane * problem_.slots)) * item_;
+        if (hop) prefetch_bytes(reinterpret_cast<const char*>(uintptr_t(run.table) + hop + from), std::min(run.count * share, plane_bytes_ - from));
     }
 
     // For a table whose slots have no one stride.
@@ -185,7 +202,10 @@ class Gather : public Kernel {
     const Slots index_;
     const i64 item_;
     const bool dense_, even_;
-    const i64 block_;
+    const i64 block_, plane_bytes_ = problem_.slots * problem_.width * item_;
+    // Planes that fit in cache and are mostly read are best fetched in order, rather than miss by miss.
+    const bool streams_ = dense_ && even_ && problem_.planes > 1 && problem_.source.pitch() == problem_.width && plane_bytes_ >= 1024 &&
+                          plane_bytes_ <= CACHED_BYTES && plane_bytes_ <= 32 * problem_.count;
 };
 
 }  // namespace

@@ -49,13 +49,14 @@ class BagReduction : public Kernel {
         bool describe(i64 first, i64 count, Members<T> members) override {
             const i64 *const slots = plan.index.read(arrays, {first, count, 0, 1}, scratch), pitch = plan.source.view.pitch() * plan.source.item;
             const u64 limit = plan.index.limit;
+            i64* const offsets = members.offsets;
             bool drops = false;
             for (i64 k = 0; k < count; k++) {
                 const i64 slot = load_slot(slots + k);
-                members.offsets[k] = slot * pitch;
+                offsets[k] = slot * pitch;
                 if (u64(slot) < limit) [[likely]] continue;
                 if (!plan.index.forgives(slot)) fault.raise();
-                members.offsets[k] = NOWHERE, drops = true;
+                offsets[k] = NOWHERE, drops = true;
             }
             if (plan.weights.view.given()) plan.weights.copy(arrays, {first, count, 0, 1}, members.weights);
             if (plan.winners.view.given())
@@ -118,11 +119,17 @@ class SortedScatter : public Kernel {
 
         bool describe(i64 first, i64 count, Members<T> members) override {
             const View& source = plan.source.view;
-            for (i64 k = 0; k < count; k++) {
-                const i64 row = sorted.row(first + k);
-                members.offsets[k] = source.offset(owners ? owners[row] : origin + row) * plan.source.item;
-                if (weights) members.weights[k] = weights[row];
-            }
+            const i64 item = plan.source.item, pitch = source.pitch() * item;
+            i64* const rows = members.offsets;
+            sorted.copy_rows(first, count, rows);
+            if (weights)
+                for (i64 k = 0; k < count; k++) members.weights[k] = weights[rows[k]];
+            const auto locate = [=](auto offset_of) {
+                for (i64 k = 0; k < count; k++) rows[k] = offset_of(rows[k]);
+            };
+            if (owners) locate([=, bags = owners](i64 row) { return bags[row] * pitch; });
+            else if (source.rows.size() == 1) locate([=, start = origin](i64 row) { return (start + row) * pitch; });
+            else locate([&](i64 row) { return source.offset(origin + row) * item; });
             if (plan.winners.view.given())
                 for (i64 k = 0; k < count; k++) members.positions[k] = sorted.row(first + k) % plan.problem.count;
             return false;
@@ -138,17 +145,16 @@ class SortedScatter : public Kernel {
     // Writes one block of columns of the slots from `low` to `high`, whose rows in the results count from `origin`.
     void reduce_slots(char* const* arrays, Updates& updates, i64 origin, i64 low, i64 high, i64 column, char* scratch) const {
         const SortedUpdates& sorted = updates.sorted;
-        const i64 width = std::min(plan_.block, plan_.problem.width - column), end = sorted.first_of(high);
-        const auto write_empty = [&](i64 from, i64 to) {
-            if (from < to) plan_.write_empty(arrays, {origin + from, to - from, column, width});
+        const i64 end = sorted.first_of(high);
+        GroupReducer<T> reducer(plan_, arrays, updates, end, column, Arena(scratch));
+        const auto write_empty = [&](i64 from, i64 to) INLINE_LAMBDA {
+            if (from < to) reducer.write_empty(origin + from, to - from);
         };
         if (!fills_gaps_ && !plan_.problem.in_place) write_empty(low, high);
-        const i64 prefetched = !fills_gaps_ && plan_.result.view.given() ? (plan_.result.view.step == 1 ? width * plan_.result.item : 1) : 0;
-        GroupReducer<T> reducer(plan_, arrays, updates, end, column, Arena(scratch));
         for (i64 first = sorted.first_of(low), next; first < end; first = next) {
             const i64 slot = sorted.slot(first);
             for (next = first + 1; next < end && sorted.slot(next) == slot;) next++;
-            if (prefetched && first + AHEAD < end) prefetch_bytes(plan_.result.at(arrays, origin + sorted.slot(first + AHEAD), column), prefetched);
+            if (!fills_gaps_ && first + 16 < end) reducer.prefetch_result(origin + sorted.slot(first + 16));
             if (fills_gaps_) write_empty(std::exchange(low, slot + 1), slot);
             reducer.reduce(first, next, origin + slot);
         }

@@ -39,12 +39,6 @@ struct GroupPlan {
         add = row_fold<T>(Reducer::sum, Extra::none, type, working);
     }
 
-    // Gives the rows of a tile what a group with no members gets.
-    void write_empty(char* const* arrays, Tile tile) const {
-        if (problem.result.given()) raw_result.copy_from(arrays, tile, raw_background);
-        if (problem.winners.given()) winners.copy_from(arrays, tile, no_winner);
-    }
-
     const Problem problem;
     const Slots index;
     const DType type;
@@ -82,12 +76,44 @@ class GroupReducer {
           start_(arena.take<T>(width_)), folded_(arena.take<T>(width_)), partial_(arena.take<T>(width_)), totals_(arena.take<double>(width_)),
           ordinals_(arena.take<Ordinal<T>>(width_)), winners_(arena.take<i64>(width_)), stage_(arena.take<T>(4 * TILE + LANES<T>)),
           simple_(plan.direct && !problem_.winners.given() && problem_.reducer != Reducer::logsumexp) {
+        if (plan.result.is_plain(width_) && !problem_.winners.given()) {
+            result_ = reinterpret_cast<T*>(const_cast<char*>(plan.result.at(arrays, 0, column))), result_pitch_ = problem_.result.pitch();
+            constant_background_ = !problem_.background.given() && result_pitch_ == width_;
+            std::memcpy(&background_, &problem_.background.constant, sizeof(T));
+            if (problem_.seeded && plan.start.is_plain(width_)) seeds_ = reinterpret_cast<const T*>(plan.start.at(arrays, 0, column));
+            plain_ = simple_ && problem_.reducer != Reducer::replace && (seeds_ || !problem_.seeded);
+        }
         if (!simple_)
             for (i64 k = 0; k < PIECE + AHEAD; k++) stage_offsets_[k] = k * width_ * sizeof(T);
     }
 
     // Reduces the members from `begin` to `end` into `row`.
     ALWAYS_INLINE void reduce(i64 begin, i64 end, i64 row) {
+        i64 count = end - begin;
+        if (plain_ && u64(count - 1) < u64(PIECE)) {
+            const Members<T> members = piece(begin, count);
+            if (count == 0) return write_empty(row, 1);
+            T* const folded = result_ + row * result_pitch_;
+            direct_({base_, members.offsets, members.weights, count, width_, seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr});
+            if (averages_) divide(folded, count + (seeds_ != nullptr));
+        } else reduce_any(begin, end, row);
+    }
+
+    // Gives rows what a group with no members gets.
+    ALWAYS_INLINE void write_empty(i64 row, i64 rows) {
+        if (constant_background_) return fill(result_ + row * width_, rows * width_, background_);
+        const Tile tile{row, rows, column_, width_};
+        if (problem_.result.given()) plan_.raw_result.copy_from(arrays_, tile, plan_.raw_background);
+        if (problem_.winners.given()) plan_.winners.copy_from(arrays_, tile, plan_.no_winner);
+    }
+
+    ALWAYS_INLINE void prefetch_result(i64 row) const {
+        if (result_) prefetch_bytes(result_ + row * result_pitch_, width_ * sizeof(T));
+        else if (problem_.result.given()) prefetch(plan_.result.at(arrays_, row, column_), 0);
+    }
+
+  private:
+    [[gnu::noinline]] void reduce_any(i64 begin, i64 end, i64 row) {
         const Tile tile{row, 1, column_, width_};
         const bool replaces = problem_.reducer == Reducer::replace;
         if (replaces) begin = end - 1;
@@ -99,13 +125,12 @@ class GroupReducer {
             const Members<T> members = piece(begin, count);
             if (count) plan_.direct({base_, members.offsets, members.weights, count, width_, start, folded, nullptr});
         } else count = reduce_in_pieces(begin, end, start, folded);
-        if (count == 0) return plan_.write_empty(arrays_, tile);
+        if (count == 0) return write_empty(row, 1);
         if (problem_.reducer == Reducer::mean) divide(folded, count + problem_.seeded);
         if (!in_result && problem_.result.given()) plan_.result.write(arrays_, tile, folded);
         if (problem_.winners.given()) plan_.winners.write(arrays_, tile, winners_);
     }
 
-  private:
     // The `count` members from `first`, less those that are dropped, which `count` loses too.
     ALWAYS_INLINE Members<T> piece(i64 first, i64& count) {
         if (first < window_first_ || first + count > window_end_) describe_from(first);
@@ -189,7 +214,7 @@ class GroupReducer {
             const i64 rows = std::min(height, count - done);
             for (i64 k = 0; k < rows; k++) {
                 T* const row = stage_ + k * width_;
-                prefetch_bytes(base_ + part.offsets[k + AHEAD], step == 1 ? width_ * plan_.source.item : 1);
+                prefetch_bytes(base_ + part.offsets[k + 16], step == 1 ? width_ * plan_.source.item : 1);
                 plan_.stage(base_ + part.offsets[k], step, row, 1, width_);
                 if (plan_.scales) scale(row, part.weights[k]);
             }
@@ -256,6 +281,16 @@ class GroupReducer {
     i64* const winners_;
     T* const stage_;
     const bool simple_;
+
+    // What the common case needs, close at hand: rows that can be read and written where they lie.
+    const FoldRows<T> direct_ = plan_.direct;
+    const bool averages_ = problem_.reducer == Reducer::mean;
+    const i64 seed_pitch_ = problem_.background.pitch();
+    const T* seeds_ = nullptr;
+    T *result_ = nullptr, background_;
+    i64 result_pitch_ = 0;
+    bool plain_ = false, constant_background_ = false;
+
     i64 window_first_ = 0, window_end_ = 0;
     bool drops_ = false;
 };

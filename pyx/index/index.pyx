@@ -38,6 +38,7 @@ cdef extern from "index/problem.hpp":
     Kernel* new_check(const Problem& problem) except +
     Kernel* new_gather(const Problem& problem) except +
     Kernel* new_accumulation(const Problem& problem) except +
+    Kernel* new_tables(const Problem& problem) except +
     Kernel* new_sorted_scatter(const Problem& problem) except +
     Kernel* new_bag_reduction(const Problem& problem) except +
 
@@ -77,6 +78,10 @@ def gather(given):
 
 def accumulation(given):
     return wrap(new_accumulation(problem(given)))
+
+
+def tables(given):
+    return wrap(new_tables(problem(given)))
 
 
 def sorted_scatter(given):

@@ -69,5 +69,6 @@ struct Problem {
 Kernel* new_check(const Problem& problem);
 Kernel* new_gather(const Problem& problem);
 Kernel* new_accumulation(const Problem& problem);
+Kernel* new_tables(const Problem& problem);
 Kernel* new_sorted_scatter(const Problem& problem);
 Kernel* new_bag_reduction(const Problem& problem);

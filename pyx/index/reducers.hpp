@@ -41,6 +41,35 @@ struct Replace {
     ALWAYS_INLINE static bool beats(auto, auto) { return true; }
 };
 
+// cells[c] = combine(cells[c], terms[c]) for N columns.
+template <class Op, int N, class Cell, class Term>
+ALWAYS_INLINE void fold_block(Cell* cells, const Term* terms) {
+    if constexpr (N == 1) {
+        *cells = Op::combine(*cells, Cell(*terms));
+    } else if constexpr (N == 3 || N > LANES<Cell>) {
+        fold_block<Op, 2>(cells, terms);
+        fold_block<Op, N - 2>(cells + 2, terms + 2);
+    } else if constexpr (std::is_same_v<Cell, Term>) {
+        store(cells, Op::combine(load<Cell, N>(cells), load<Cell, N>(terms)));
+    } else {  // spelt by lane, which compiles to one conversion where __builtin_convertvector takes two
+        const auto widened = [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA { return Vec<Cell, N>{Cell(terms[I])...}; };
+        store(cells, Op::combine(load<Cell, N>(cells), widened(std::make_integer_sequence<int, N>{})));
+    }
+}
+
+// The same for any width below 2 * N, or by default for any at all.
+template <class Op, class Cell, class Term, int N = LANES<Cell>>
+ALWAYS_INLINE void fold_row(Cell* cells, const Term* terms, i64 width) {
+    if constexpr (N == LANES<Cell>) {
+        for (; width >= N; width -= N, cells += N, terms += N) fold_block<Op, N>(cells, terms);
+        if (width == 0) return;
+    } else if (width & N) {
+        fold_block<Op, N>(cells, terms);
+        cells += N, terms += N;
+    }
+    if constexpr (N > 1) fold_row<Op, Cell, Term, N / 2>(cells, terms, width);
+}
+
 // Calls visit(Op{}, T{}) with the reducer's arithmetic and the type to do it in: uint64 where signs would mislead it.
 template <class Visit>
 auto with_reducer(Reducer reducer, DType working, DType dtype, Visit visit) {

@@ -4,7 +4,8 @@
 #include "index/tiles.hpp"
 
 // How many rows ahead are prefetched, across the ends of groups too.
-constexpr i64 AHEAD = 16;
+constexpr i64 AHEAD = 64;
+inline const i64 TUNE = getenv("TUNE") ? atoi(getenv("TUNE")) : 16;
 
 // An integer as wide as T, which numbers a row within one fold.
 template <class T>
@@ -75,12 +76,13 @@ class RowFold {
         });
         const uintptr_t base = uintptr_t(rows.base) + column * sizeof(Source);
         const i64* const offsets = rows.offsets;
+        const i64* const later = offsets + TUNE;
         for (i64 k = 0, count = rows.count; k < count; k++) {
-            const Source *const row = reinterpret_cast<const Source*>(base + offsets[k]), *const coming = reinterpret_cast<const Source*>(base + offsets[k + AHEAD]);
-            unrolled<ceil_div(V * N * sizeof(Source), CACHE_LINE)>([&](int line) INLINE_LAMBDA {
-                __builtin_prefetch(coming + std::min<i64>(line * (CACHE_LINE / sizeof(Source)), width - 1));
+            const Source *const row = reinterpret_cast<const Source*>(base + offsets[k]), *const coming = reinterpret_cast<const Source*>(base + later[k]);
+            unrolled<V>([&](int v) INLINE_LAMBDA {
+                if (v * N * sizeof(Source) % CACHE_LINE == 0) prefetch(coming, place(v));
             });
-            __builtin_prefetch(coming + width - 1);
+            prefetch(coming, width - 1);
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 const Vec<T> term = get(row, v);
                 if constexpr (EXTRA == Extra::weights) {

@@ -95,6 +95,26 @@ void Slots::mend(size_t part, const i64* given, i64* mended, i64 count) const {
     }
 }
 
+bool Slots::list(char* const* arrays, i64 begin, i64 end, i64 nowhere, i64* slots, i64* scratch) const {
+    for (i64 first = begin; first < end; first += TILE) {
+        const i64 last = std::min(first + TILE, end), *given = read(arrays, {first, last - first, 0, 1}, scratch);
+        for (i64 row = first, plane = first / count_, length; row < last; row += length, given += length, slots += length, plane++) {
+            const i64 origin = plane * limit;
+            length = std::min(last, (plane + 1) * count_) - row;
+            std::copy_n(given, length, slots);  // the copy is what is checked
+            if (origin == 0 && all_within(slots, length, 0, limit)) continue;
+            bool sound = true;
+            for (i64 i = 0; i < length; i++) {
+                const i64 inside = -i64(holds(slots[i]));
+                sound &= (inside != 0) | forgives(slots[i]);
+                slots[i] = ((origin + slots[i]) & inside) | (nowhere & ~inside);
+            }
+            if (!sound) return false;
+        }
+    }
+    return true;
+}
+
 bool Slots::is_sound(char* const* arrays, const Team& team) const {
     const bool mends = (mode_ == Mode::wrap || mode_ == Mode::clip) && limit > 0;
     if (mode_ == Mode::drop || mends || rows_ == 0 || columns_ == 0) return true;

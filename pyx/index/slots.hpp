@@ -23,23 +23,9 @@ class Slots {
     bool holds(i64 slot) const { return u64(slot) < u64(limit); }
     bool forgives(i64 slot) const { return mode_ == Mode::drop || (slot == -1 && skips_); }
 
-    // Calls visit(row, slot) for a range of rows, with slots numbered through the planes, and `nowhere` for a
-    // dropped one. Returns false at a fault.
-    template <class Visit>
-    ALWAYS_INLINE bool for_each(char* const* arrays, i64 begin, i64 end, i64* scratch, i64 nowhere, Visit visit) const {
-        const i64 size = limit;
-        for (i64 first = begin; first < end; first += TILE) {
-            const i64 last = std::min(first + TILE, end), *next = read(arrays, {first, last - first, 0, 1}, scratch);
-            for (i64 row = first, plane = first / count_; row < last; plane++)
-                for (const i64 stop = std::min(last, (plane + 1) * count_), origin = plane * size; row < stop; row++) {
-                    const i64 slot = load_slot(next++);
-                    if (u64(slot) < u64(size)) [[likely]] visit(row, origin + slot);
-                    else if (forgives(slot)) visit(row, nowhere);
-                    else return false;
-                }
-        }
-        return true;
-    }
+    // Copies the slots of a range of rows, numbered through the planes, with `nowhere` for a dropped one.
+    // Needs the scratch of a tile. Returns false at a fault.
+    bool list(char* const* arrays, i64 begin, i64 end, i64 nowhere, i64* slots, i64* scratch) const;
 
     // Looks at the whole index.
     bool is_sound(char* const* arrays, const Team& team) const;

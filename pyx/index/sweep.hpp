@@ -3,6 +3,8 @@
 #pragma once
 #include "index/cells.hpp"
 
+constexpr i64 CACHED_CELLS = 32 << 10;  // half of a second-level cache
+
 // What every sweep of one scatter shares.
 class Cells {
   public:
@@ -12,9 +14,7 @@ class Cells {
                  (merges && problem.reducer == Reducer::replace)),
           type_(is_float(problem.result.dtype) ? DType::f64 : DType::i64), start_(problem.background, type_), result_(problem.result, type_),
           raw_background_(problem.background, problem.result.dtype), raw_result_(problem.result, problem.result.dtype),
-          winners_(problem.winners, DType::i64), round_(converter(type_, problem.result.dtype)),
-          loops_(with_reducer(problem.reducer, working_type(problem), problem.result.dtype,
-                              []<class Op, class T>(Op, T) { return &CellFold<Op, T>::loops; })) {}
+          winners_(problem.winners, DType::i64), round_(converter(type_, problem.result.dtype)), loops_(cell_loops(problem)) {}
 
     CellLoops loops(i64 width) const { return loops_(width, problem.lanes, marked); }
 
@@ -24,7 +24,7 @@ class Cells {
     // Gives a tile of slots their first values: the background's if `first` and that is a term, or else `identity`.
     void open(char* const* arrays, Tile tile, u64* cells, i64* marks, u64 identity, bool first) const {
         if (first && (problem.seeded || !marked)) start_.copy(arrays, tile, cells);
-        else std::fill_n(cells, tile.size(), identity);
+        else fill(cells, tile.size(), identity);
         if (marked) std::memset(marks, 0, tile.size() * sizeof(i64));
     }
 
@@ -48,6 +48,22 @@ class Cells {
         }
     }
 
+    // Does `close` for a tile and `open` for the same cells in one pass, where that is easy. Returns whether it was.
+    bool recycle(char* const* arrays, Tile tile, u64* cells) const {
+        float* const result = recycles_ ? static_cast<float*>(raw_result_.address(arrays, tile)) : nullptr;
+        if (!result) return false;
+        double* const sums = reinterpret_cast<double*>(cells);
+        const double start = std::bit_cast<float>(std::uint32_t(problem.background.constant));
+        in_batches<4 * LANES<double>>(tile.size(), [=](i64 first, auto count) INLINE_LAMBDA {
+            constexpr int N = std::min<int>(count, LANES<double>);
+            unrolled<count / N>([&](int v) INLINE_LAMBDA {
+                store(result + first + v * N, __builtin_convertvector((load<double, N>(sums + first + v * N)), Vec<float, N>));
+                store(sums + first + v * N, splat<double, N>(start));
+            });
+        });
+        return true;
+    }
+
     const Problem problem;
     const Slots index;
     const Access terms;
@@ -57,7 +73,8 @@ class Cells {
     const DType type_;
     const Access start_, result_, raw_background_, raw_result_, winners_;
     const Convert round_;
-    CellLoops (*const loops_)(i64 width, bool lanes, bool marked);
+    const bool recycles_ = !marked && !problem.background.given() && problem.result.dtype == DType::f32;
+    const ChooseLoops loops_;
 };
 
 // Rows of cells are opened and closed this many at a time.
@@ -75,6 +92,7 @@ class Sweep final : public Window {
         cells = memory;
         marks = shared.marked ? static_cast<i64*>(memory) + std::min(ring, range.rows) * range.width : nullptr;
         width = range.width, mask = ring - 1, seeded = first && shared.problem.seeded;
+        far = std::min(ring, range.rows) * range.width * shared.size() > 16 * CACHED_CELLS;
     }
 
     static i64 memory_bytes(const Cells& shared, i64 rows, i64 width) { return Arena::bytes(rows * width, shared.size()); }
@@ -149,9 +167,14 @@ class Sweep final : public Window {
     i64* marks_at(i64 row) const { return marks ? marks + (row & mask) * width : nullptr; }
 
     void open_next() {
-        if (opened_ - closed_ == ring_) close_next();
         const Tile tile = tile_at(opened_);
-        shared_.open(arrays_, tile, cells_at(opened_), marks_at(opened_), loops_.identity, first_);
+        const bool full = opened_ - closed_ == ring_;
+        if (full && shared_.recycle(arrays_, tile_at(closed_), cells_at(closed_))) {
+            closed_ += stride_;
+        } else {
+            if (full) close_next();
+            shared_.open(arrays_, tile, cells_at(opened_), marks_at(opened_), loops_.identity, first_);
+        }
         opened_ += tile.rows;
     }
 

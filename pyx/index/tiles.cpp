@@ -1,5 +1,7 @@
 #include "index/tiles.hpp"
 
+#include <bit>
+
 namespace {
 
 template <class To, class From>
@@ -8,12 +10,9 @@ void convert_line(const void* from, i64 from_stride, void* to, i64 to_stride, i6
         if (from_stride == 1 && to_stride == 1) return void(std::memcpy(to, from, count * sizeof(To)));
     }
     if (from_stride == 0 && to_stride == 1) {
-        const auto value = convert<To>(*static_cast<const From*>(from));
-        constexpr int BLOCK = 64 / sizeof(To);
-        To* next = static_cast<To*>(to);
-        for (; count >= BLOCK; count -= BLOCK, next += BLOCK)
-            for (int i = 0; i < BLOCK; i++) next[i] = value;
-        for (; count; count--) *next++ = value;
+        using Bits = std::conditional_t<std::is_class_v<To>, std::conditional_t<sizeof(To) == 1, std::uint8_t, std::uint16_t>, To>;
+        const Bits value = std::bit_cast<Bits>(convert<To>(*static_cast<const From*>(from)));
+        fill(static_cast<Bits*>(to), count, value);
         return;
     }
     convert_run(static_cast<const From*>(from), from_stride, static_cast<To*>(to), to_stride, count);
@@ -71,6 +70,8 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
     for (i64 done = 0, rows; done < tile.rows; done += rows) {
         rows = view.run(tile.first + done, tile.rows - done);
         char* const corner = const_cast<char*>(at(arrays, tile.first + done, tile.column));
+        if (view.step == 1 && rows > 1 && std::abs(view.pitch()) > 2 * tile.width)  // no stream for the hardware to follow
+            for (i64 row = 0; row < rows; row++) prefetch_bytes(corner + row * view.pitch() * item, tile.width * item);
         cover(rows, tile.width, {view.pitch(), view.step}, {tile.width, 1}, [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
             line(corner + here * item, stride, done * tile.width + there, spacing, length);
         });

@@ -42,6 +42,9 @@ class Access {
         return view.data(arrays) + (view.offset(row) + column * view.step) * item;
     }
 
+    // Whether every row is dense, of the right type, and a pitch after the last.
+    bool is_plain(i64 width) const { return same_type_ && view.given() && view.rows.size() == 1 && (view.step == 1 || width == 1); }
+
     void copy(char* const* arrays, Tile tile, void* to) const;
     void write(char* const* arrays, Tile tile, const void* from) const;
 
@@ -69,10 +72,36 @@ ALWAYS_INLINE auto with_size(i64 item, Visit visit) {
     return item == 1 ? visit(std::uint8_t{}) : item == 2 ? visit(std::uint16_t{}) : item == 4 ? visit(std::uint32_t{}) : visit(u64{});
 }
 
+// Asks for an element that may not exist.
+template <class T>
+ALWAYS_INLINE void prefetch(const T* array, i64 place) {
+    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(array) + place * sizeof(T)));
+}
+
 // Asks for every line of a range that may not exist.
 ALWAYS_INLINE void prefetch_bytes(const void* start, i64 bytes) {
     const uintptr_t end = uintptr_t(start) + bytes;
     for (uintptr_t line = uintptr_t(start) & -CACHE_LINE; line < end; line += CACHE_LINE) __builtin_prefetch(reinterpret_cast<const void*>(line));
+}
+
+// Calls step(k, size) to cover [0, count): with a size of N, a compile-time constant, and then of 1.
+// Loops whose stores go where an earlier load says do all of a batch's loads first. A CPU that may not let loads
+// pass stores of unknown address, as is usual in the cloud, otherwise takes them one at a time.
+template <int N, class Step>
+ALWAYS_INLINE void in_batches(i64 count, Step step) {
+    i64 k = 0;
+    for (; k + N <= count; k += N) step(k, std::integral_constant<int, N>{});
+    for (; k < count; k++) step(k, std::integral_constant<int, 1>{});
+}
+
+template <class T>
+ALWAYS_INLINE void fill(T* to, i64 count, T value) {
+    constexpr int N = LANES<T>;
+    if (count < N) return void(std::fill_n(to, count, value));
+    const Vec<T> values = splat(value);
+#pragma GCC unroll 4
+    for (i64 i = 0; i < count - N; i += N) store(to + i, values);
+    store(to + count - N, values);
 }
 
 // Hands out consecutive pieces of a thread's scratch.

@@ -1,0 +1,148 @@
+// Scatter of many wide rows into a table that the last-level cache can hold. Reading the updates in order beats
+// fetching them by group, so stretches of them are folded into tables of their own, which are then merged.
+// The number of stretches depends on the shape alone.
+#include "index/sweep.hpp"
+
+namespace {
+
+// A float32 row moves to a float64 total after this many terms.
+constexpr i64 SPILL = 512;
+
+// One stretch's table, for a range of slots.
+struct Table {
+    void* rows;
+    i64* counts;  // of each slot's terms
+    i64 width, low, high;
+    double* totals;     // room for a row for each SPILL updates
+    i64* total_places;  // of the slots that have had SPILL terms
+    i64 spilt;
+
+    [[gnu::noinline]] void spill(i64 slot) {
+        float* const row = static_cast<float*>(rows) + slot * width;
+        if (counts[slot] == SPILL) std::fill_n(totals + (total_places[slot] = spilt++) * width, width, 0.0);
+        fold_row<Sum>(totals + total_places[slot] * width, row, width);
+        fill(row, width, 0.0f);
+    }
+
+    void return_totals() {
+        for (i64 slot = low; spilt && slot < high; slot++) {
+            if (counts[slot] < SPILL) continue;
+            float* const row = static_cast<float*>(rows) + slot * width;
+            for (i64 c = 0; c < width; c++) row[c] = float(totals[total_places[slot] * width + c] + row[c]);
+        }
+    }
+};
+
+// Folds in `count` updates, and may look at `known` slots. Returns false at a fault.
+template <class Op, class T>
+bool fold_updates(Table& table, const Slots& index, const i64* slots, const void* terms, i64 count, i64 known) {
+    constexpr i64 AHEAD = 16;
+    T* const rows = static_cast<T*>(table.rows);
+    i64* const counts = table.counts;
+    const i64 width = table.width, low = table.low, span = table.high - low;
+    const i64 prefetches = span * width * i64(sizeof(T)) > 8 * CACHED_CELLS ? known - AHEAD : 0, reach = std::min<i64>(width, 512 / sizeof(T));
+    for (i64 k = 0; k < count; k++) {
+        if (const i64 coming = k < prefetches ? slots[k + AHEAD] : -1; u64(coming - low) < u64(span)) {
+            prefetch_bytes(rows + coming * width, reach * sizeof(T));
+            prefetch(counts, coming);
+        }
+        const i64 slot = load_slot(slots + k);
+        if (u64(slot - low) >= u64(span)) [[unlikely]] {
+            if (index.holds(slot) || index.forgives(slot)) continue;
+            return false;
+        }
+        fold_row<Op>(rows + slot * width, static_cast<const T*>(terms) + k * width, width);
+        const i64 terms_so_far = ++counts[slot];
+        if (std::is_same_v<Op, Sum> && std::is_same_v<T, float> && terms_so_far % SPILL == 0) table.spill(slot);
+    }
+    return true;
+}
+
+struct TableLoops {
+    decltype(&fold_updates<Sum, float>) fold;
+    void (*clear)(void* rows, i64 count);
+};
+
+class Tables : public Kernel {
+  public:
+    explicit Tables(const Problem& problem)
+        : cells_(problem, true), problem_(cells_.problem), item_(size_of(working_type(problem))),
+          table_bytes_(Arena::bytes(problem.slots * problem.width, item_)),
+          stretches_(std::bit_floor(u64(std::max<i64>(std::min<i64>({problem.count / (8 * problem.slots), (4 << 20) / table_bytes_,
+                                                                      problem.count * problem.width / (32 << 10), 64}), 2)))),
+          widen_(converter(working_type(problem), is_float(problem.result.dtype) ? DType::f64 : DType::i64)),
+          loops_(with_reducer(problem.reducer, working_type(problem), problem.result.dtype, []<class Op, class T>(Op, T) {
+              return TableLoops{fold_updates<Op, T>, [](void* rows, i64 count) { fill(static_cast<T*>(rows), count, Op::template IDENTITY<T>); }};
+          })) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const i64 slots = problem_.slots, width = problem_.width, count = problem_.count;
+        const double bytes = double(count) * width * item_;
+        // Threads beyond the stretches take ranges of slots. Each still reads most of the updates, so few ranges gain nothing.
+        const i64 spare = team.workers(bytes) / stretches_, ranges = spare < 4 ? 1 : std::min(spare, slots);
+        const i64 totals = item_ == 4 ? (count / stretches_ / SPILL + 1) * width : 0;
+        const Buffer<char> tables(team, stretches_ * table_bytes_);
+        const i64 pitch = round_up(slots, CACHE_LINE / sizeof(i64));
+        const Buffer<i64> counts(team, 2 * stretches_ * pitch);
+        Flag fault;
+        team.run(stretches_ * ranges, bytes, Arena::bytes(totals) + Slots::scratch_bytes(TILE) + Arena::bytes(TILE), [&](i64 task, char* scratch) {
+            const i64 stretch = task / ranges, low = cut(slots, ranges, task % ranges), high = cut(slots, ranges, task % ranges + 1);
+            Arena arena(scratch);
+            Table table{tables + stretch * table_bytes_, counts + stretch * pitch, width, low, high, arena.take<double>(totals),
+                        counts + (stretches_ + stretch) * pitch, 0};
+            loops_.clear(tables + stretch * table_bytes_ + low * width * item_, (high - low) * width);
+            std::fill(table.counts + low, table.counts + high, 0);
+            if (!fold(arrays, table, cut(count, stretches_, stretch), cut(count, stretches_, stretch + 1), arena)) fault.raise();
+            table.return_totals();
+        });
+        if (fault) return false;
+
+        const i64 height = TILE / width, tiles = ceil_div(slots, height), tasks = task_count(team, double(stretches_ * table_bytes_), tiles);
+        team.run(tasks, double(stretches_ * table_bytes_), 0, [&](i64 task, char*) {
+            for (i64 number = cut(tiles, tasks, task); number < cut(tiles, tasks, task + 1); number++)
+                merge(arrays, {number * height, std::min(height, slots - number * height), 0, width}, tables, counts, pitch);
+        });
+        return true;
+    }
+
+  private:
+    bool fold(char* const* arrays, Table& table, i64 begin, i64 end, Arena arena) const {
+        i64 *const slot_scratch = arena.take<i64>(2 * TILE), *const term_scratch = arena.take<i64>(TILE);
+        for (i64 first = begin; first < end; first += TILE) {
+            const i64 rows = std::min(TILE, end - first), *slots = cells_.index.read(arrays, {first, rows, 0, 1}, slot_scratch);
+            const i64 height = cells_.terms.address(arrays, {first, rows, 0, table.width}) ? rows : TILE / table.width;
+            for (i64 done = 0; done < rows; done += height) {
+                const Tile tile{first + done, std::min(height, rows - done), 0, table.width};
+                if (!loops_.fold(table, cells_.index, slots + done, cells_.terms.read(arrays, tile, term_scratch), tile.rows, rows - done)) return false;
+            }
+        }
+        return true;
+    }
+
+    void merge(char* const* arrays, Tile tile, const char* tables, const i64* counts, i64 pitch) const {
+        alignas(CACHE_LINE) u64 merged[TILE], later[TILE];
+        alignas(CACHE_LINE) i64 marks[TILE];
+        const CellLoops loops = cells_.loops(tile.width);
+        cells_.open(arrays, tile, merged, marks, loops.identity, true);
+        for (i64 stretch = 0; stretch < stretches_; stretch++) {
+            widen_(tables + stretch * table_bytes_ + tile.first * tile.width * item_, 1, later, 1, tile.size());
+            loops.merge(merged, nullptr, later, nullptr, tile.size(), false);
+        }
+        for (i64 row = 0; cells_.marked && row < tile.rows; row++) {
+            i64 count = 0;
+            for (i64 stretch = 0; stretch < stretches_; stretch++) count += counts[stretch * pitch + tile.first + row];
+            fill(marks + row * tile.width, tile.width, count);
+        }
+        cells_.close(arrays, tile, merged, marks);
+    }
+
+    const Cells cells_;
+    const Problem& problem_;
+    const i64 item_, table_bytes_, stretches_;
+    const Convert widen_;
+    const TableLoops loops_;
+};
+
+}  // namespace
+
+Kernel* new_tables(const Problem& problem) { return new Tables(problem); }
