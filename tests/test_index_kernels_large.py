@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import mmap
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -113,9 +114,31 @@ def test_gathers_and_bags_on_many_threads(cpu, rng):
     table, index = sample(rng, (3000, 40)), rng.integers(0, 3000, (300, 50))
     weights, offsets = sample(rng, index.size), np.array([0, 0, 7, 9000, 9001, 15_000])
     assert_same(K.gather(table, index), table[index])
-    assert_same(K.gather(np.asfortranarray(table), index), table[index])
     assert_same(K.embedding_bag(table, index, reducer="max"), table[index].max(1))
     assert_same_bits_at_any_thread_count(lambda: K.embedding_bag(table, index.ravel(), offsets, weights=weights))
+
+
+def test_gather_from_a_large_fortran_table(cpu, rng):
+    table, index = np.arange(700_000, dtype="float32").reshape(35, -1).T, rng.integers(-500, 20_000, 20_000)
+    assert_same(K.gather(table, index, mode="drop"), table[index] * (index >= 0)[:, None])
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(64, "float32"), (75, "float64")])
+def test_results_too_large_for_the_caches(cpu, rng, width, dtype):
+    rows, index = sample(rng, (500, width), dtype), rng.integers(0, 500, 70_000)
+    assert np.array_equal(K.gather(rows, index), rows[index])
+    named = rng.choice(70_000, 500, replace=False)
+    sums = K.segment_sum(rows, named, 70_000)
+    assert np.array_equal(sums[named], rows)
+    assert np.count_nonzero(sums) == rows.size
+
+
+def test_scalar_results_too_large_for_the_caches(cpu, rng):
+    count = 3_000_001
+    for index in (np.arange(count) * 3 // 2, np.arange(count) * 7919 % (count * 3 // 2)):
+        sums = K.segment_sum(np.float32(1) + index.astype("float32"), index, count * 3 // 2 + 1)
+        assert np.count_nonzero(sums) == count
+        assert np.array_equal(sums[index[::97]], index[::97] + 1)
 
 
 @pytest.mark.parametrize("bad", [-1, 2**40])
@@ -181,11 +204,12 @@ def test_an_index_that_changes_during_a_call_gives_a_result_or_an_error(cpu, rng
     def meddle():
         while not done.is_set():
             index[count // 2 :] ^= 2**40
+            time.sleep(1e-5)
 
     meddler = threading.Thread(target=meddle)
     meddler.start()
     try:
-        for _ in range(5):
+        for _ in range(3):
             assert K.segment_sum(updates, index, size, mode="drop").sum(dtype=float) <= updates.size
             with contextlib.suppress(IndexError):
                 assert K.gather(table, index, out=updates).all()

@@ -76,6 +76,9 @@ def _scatter(task: Task, scatter: Scatter) -> tuple[str, Problem]:
     updates, has_target = len(task.operands) - 1, scatter.fill is None
     folded = fold(scatter.lookup, task.operands + task.results, tuple(range(has_target, updates)), updates)
     columns = _innermost(folded, updates)
+    if not columns and len(folded.planes) == 1 and folded.planes[0].extent <= _TILE // 16:
+        # Transposing the updates tile by tile beats a pass over the index for each plane.
+        columns = folded.planes[0] if _scatter_kernel(scatter, folded, folded.planes[0]) == "tables" else None
     kernel = _scatter_kernel(scatter, folded, columns)
     if kernel == "sorted_scatter":  # planes that share an index go outermost, and share its sort too
         folded = folded._replace(planes=tuple(sorted(folded.planes, key=folded.varies)))
@@ -107,10 +110,19 @@ def _scatter_kernel(scatter: Scatter, folded: Folded, columns: Axis | None) -> s
     if scatter.reducer == "logsumexp" or count == 0:
         return "sorted_scatter"
     if columns and not folded.varies(columns):
-        item = max(dtypes.working(scatter.dtype).itemsize, scatter.source.itemsize) if dtypes.is_float(scatter.dtype) else 8
+        item = (
+            max(dtypes.working(scatter.dtype).itemsize, scatter.source.itemsize)
+            if dtypes.is_float(scatter.dtype)
+            else 8
+        )
         table_bytes, allowed = slots * width * item, max(slots * width * scatter.dtype.itemsize, 16 * count, 1 << 20)
         fits = planes == 1 and 4 < width <= _TILE and table_bytes <= min(_TABLE_BYTES, allowed)
-        if fits and count >= max(4 * slots, 4096 // width) and scatter.returns == "values" and scatter.reducer != "replace":
+        if (
+            fits
+            and count >= max(4 * slots, 4096 // width)
+            and scatter.returns == "values"
+            and scatter.reducer != "replace"
+        ):
             return "tables"
         if width * item >= _WIDE_BYTES and planes * slots * width > 512:
             return "sorted_scatter"

@@ -76,6 +76,28 @@ ALWAYS_INLINE void store(Element<V>* to, V value) {
     *reinterpret_cast<Unaligned*>(to) = value;
 }
 
+// A store that bypasses the caches, to an address aligned to the vector. Whole cache lines written so are never
+// read first, which leaves the bandwidth to the loads. The thread must call `end_streams` before others read them.
+template <class V>
+ALWAYS_INLINE void stream(Element<V>* to, V value) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof value == 64) return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(value));
+#endif
+#if defined(__AVX__)
+    if constexpr (sizeof value == 32) return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(value));
+#endif
+#if defined(__SSE2__)
+    if constexpr (sizeof value == 16) return _mm_stream_si128(reinterpret_cast<__m128i*>(to), __m128i(value));
+#endif
+    store(to, value);
+}
+
+ALWAYS_INLINE void end_streams() {
+#if defined(__SSE2__)
+    _mm_sfence();
+#endif
+}
+
 // The first `count` lanes, and zeros after them. Touches no memory beyond.
 template <class T>
 ALWAYS_INLINE Vec<T> load_first(const T* from, i64 count) {

@@ -45,6 +45,7 @@ struct GroupPlan {
     const Access source, weights, start, result, raw_background, raw_result, winners, no_winner;
     const Convert stage;
     const i64 block, blocks;  // of columns
+    const bool large = double(problem.result.rows[0].extent) * problem.width * result.item >= STREAMED_BYTES;
     bool scales;              // rows are multiplied by their weights as they are staged
     FoldRows<T> direct = nullptr, staged, add;
 };
@@ -67,7 +68,7 @@ class GroupReducer {
     }
 
     // No member from `end` on is looked at.
-    GroupReducer(const GroupPlan<T>& plan, char* const* arrays, Sequence<T>& sequence, i64 end, i64 column, Arena arena)
+    [[gnu::noinline]] GroupReducer(const GroupPlan<T>& plan, char* const* arrays, Sequence<T>& sequence, i64 end, i64 column, Arena arena)
         : plan_(plan), problem_(plan.problem), arrays_(arrays), sequence_(sequence), end_(end), column_(column),
           width_(std::min(plan.block, problem_.width - column)),
           base_(problem_.source.data(arrays) + column * problem_.source.step * plan.source.item),
@@ -82,6 +83,7 @@ class GroupReducer {
             std::memcpy(&background_, &problem_.background.constant, sizeof(T));
             if (problem_.seeded && plan.start.is_plain(width_)) seeds_ = reinterpret_cast<const T*>(plan.start.at(arrays, 0, column));
             plain_ = simple_ && problem_.reducer != Reducer::replace && (seeds_ || !problem_.seeded);
+            streams_ = plan.large && constant_background_ && !averages_ && width_ * sizeof(T) % CACHE_LINE == 0 && starts_a_line(result_);
         }
         if (!simple_)
             for (i64 k = 0; k < PIECE + AHEAD; k++) stage_offsets_[k] = k * width_ * sizeof(T);
@@ -94,17 +96,23 @@ class GroupReducer {
             const Members<T> members = piece(begin, count);
             if (count == 0) return write_empty(row, 1);
             T* const folded = result_ + row * result_pitch_;
-            direct_({base_, members.offsets, members.weights, count, width_, seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr});
+            direct_({base_, members.offsets, members.weights, count, width_, seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr, streams_});
             if (averages_) divide(folded, count + (seeds_ != nullptr));
         } else reduce_any(begin, end, row);
     }
 
     // Gives rows what a group with no members gets.
     ALWAYS_INLINE void write_empty(i64 row, i64 rows) {
-        if (constant_background_) return fill(result_ + row * width_, rows * width_, background_);
-        const Tile tile{row, rows, column_, width_};
-        if (problem_.result.given()) plan_.raw_result.copy_from(arrays_, tile, plan_.raw_background);
-        if (problem_.winners.given()) plan_.winners.copy_from(arrays_, tile, plan_.no_winner);
+        if (!constant_background_) return copy_background({row, rows, column_, width_});
+        T* const first = result_ + row * width_;
+        if (!streams_) return fill(first, rows * width_, background_);
+        const Vec<T> values = splat(background_);
+        for (T *line = first, *const end = first + rows * width_; line < end; line += CACHE_LINE / sizeof(T))
+            unrolled<CACHE_LINE / VECTOR_BYTES>([&](int v) INLINE_LAMBDA { stream(line + v * LANES<T>, values); });
+    }
+
+    ~GroupReducer() {
+        if (streams_) end_streams();
     }
 
     ALWAYS_INLINE void prefetch_result(i64 row) const {
@@ -113,6 +121,11 @@ class GroupReducer {
     }
 
   private:
+    [[gnu::noinline]] void copy_background(Tile tile) const {
+        if (problem_.result.given()) plan_.raw_result.copy_from(arrays_, tile, plan_.raw_background);
+        if (problem_.winners.given()) plan_.winners.copy_from(arrays_, tile, plan_.no_winner);
+    }
+
     [[gnu::noinline]] void reduce_any(i64 begin, i64 end, i64 row) {
         const Tile tile{row, 1, column_, width_};
         const bool replaces = problem_.reducer == Reducer::replace;
@@ -125,7 +138,7 @@ class GroupReducer {
             const Members<T> members = piece(begin, count);
             if (count) plan_.direct({base_, members.offsets, members.weights, count, width_, start, folded, nullptr});
         } else count = reduce_in_pieces(begin, end, start, folded);
-        if (count == 0) return write_empty(row, 1);
+        if (count == 0) return copy_background(tile);
         if (problem_.reducer == Reducer::mean) divide(folded, count + problem_.seeded);
         if (!in_result && problem_.result.given()) plan_.result.write(arrays_, tile, folded);
         if (problem_.winners.given()) plan_.winners.write(arrays_, tile, winners_);
@@ -138,14 +151,14 @@ class GroupReducer {
         return drops_ ? without_drops(members, count) : members;
     }
 
-    void describe_from(i64 first) {
+    [[gnu::noinline]] void describe_from(i64 first) {
         const i64 count = std::min(TILE, end_ - first);
         drops_ = sequence_.describe(first, count, window_);
         std::fill_n(window_.offsets + count, AHEAD, 0);
         window_first_ = first, window_end_ = first + count == end_ ? end_ : first + count - AHEAD;
     }
 
-    Members<T> without_drops(Members<T> members, i64& count) {
+    [[gnu::noinline]] Members<T> without_drops(Members<T> members, i64& count) {
         i64 kept = 0;
         for (i64 k = 0; k < count; k++) {
             kept_.offsets[kept] = members.offsets[k];
@@ -192,7 +205,7 @@ class GroupReducer {
         for (i64 c = 0; c < width_; c++) totals_[c] += partial_[c];
     }
 
-    void fold(Members<T> members, i64 count, const T* start, T* folded) {
+    [[gnu::noinline]] void fold(Members<T> members, i64 count, const T* start, T* folded) {
         const auto with = [&](FoldRows<T> loop, const void* base, const i64* offsets, Members<T> part, i64 n) {
             loop({static_cast<const char*>(base), offsets, part.weights, n, width_, std::exchange(start, folded), folded, ordinals_});
             if (problem_.winners.given())
@@ -214,7 +227,7 @@ class GroupReducer {
             const i64 rows = std::min(height, count - done);
             for (i64 k = 0; k < rows; k++) {
                 T* const row = stage_ + k * width_;
-                prefetch_bytes(base_ + part.offsets[k + 16], step == 1 ? width_ * plan_.source.item : 1);
+                prefetch_bytes(base_ + part.offsets[k + AHEAD / 2], step == 1 ? width_ * plan_.source.item : 1);
                 plan_.stage(base_ + part.offsets[k], step, row, 1, width_);
                 if (plan_.scales) scale(row, part.weights[k]);
             }
@@ -289,7 +302,7 @@ class GroupReducer {
     const T* seeds_ = nullptr;
     T *result_ = nullptr, background_;
     i64 result_pitch_ = 0;
-    bool plain_ = false, constant_background_ = false;
+    bool plain_ = false, constant_background_ = false, streams_ = false;
 
     i64 window_first_ = 0, window_end_ = 0;
     bool drops_ = false;

@@ -35,10 +35,26 @@ cdef extern from "index/problem.hpp":
         Reducer reducer
         bint lanes, seeded, neutral, guarded, in_place
 
-    Kernel* new_check(const Problem& problem) except +
-    Kernel* new_gather(const Problem& problem) except +
-    Kernel* new_accumulation(const Problem& problem) except +
-    Kernel* new_tables(const Problem& problem) except +
+
+cdef extern from "index/gather.hpp":
+    cdef cppclass Check(Kernel):
+        Check(const Problem& problem) except +
+
+    cdef cppclass Gather(Kernel):
+        Gather(const Problem& problem) except +
+
+
+cdef extern from "index/accumulate.hpp":
+    cdef cppclass Accumulation(Kernel):
+        Accumulation(const Problem& problem) except +
+
+
+cdef extern from "index/tables.hpp":
+    cdef cppclass Tables(Kernel):
+        Tables(const Problem& problem) except +
+
+
+cdef extern from "index/grouped.hpp":
     Kernel* new_sorted_scatter(const Problem& problem) except +
     Kernel* new_bag_reduction(const Problem& problem) except +
 
@@ -69,19 +85,19 @@ cdef Problem problem(given) except *:
 
 
 def check(given):
-    return wrap(new_check(problem(given)))
+    return wrap(new Check(problem(given)))
 
 
 def gather(given):
-    return wrap(new_gather(problem(given)))
+    return wrap(new Gather(problem(given)))
 
 
 def accumulation(given):
-    return wrap(new_accumulation(problem(given)))
+    return wrap(new Accumulation(problem(given)))
 
 
 def tables(given):
-    return wrap(new_tables(problem(given)))
+    return wrap(new Tables(problem(given)))
 
 
 def sorted_scatter(given):

@@ -65,10 +65,3 @@ struct Problem {
     bool guarded;  // nothing may be written if an index is bad
     bool in_place;
 };
-
-Kernel* new_check(const Problem& problem);
-Kernel* new_gather(const Problem& problem);
-Kernel* new_accumulation(const Problem& problem);
-Kernel* new_tables(const Problem& problem);
-Kernel* new_sorted_scatter(const Problem& problem);
-Kernel* new_bag_reduction(const Problem& problem);

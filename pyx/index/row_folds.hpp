@@ -3,9 +3,9 @@
 #include "index/reducers.hpp"
 #include "index/tiles.hpp"
 
-// How many rows ahead are prefetched, across the ends of groups too.
-constexpr i64 AHEAD = 64;
-inline const i64 TUNE = getenv("TUNE") ? atoi(getenv("TUNE")) : 16;
+// How many rows ahead the first line of a row is prefetched, across the ends of groups too. That also finds its
+// page, in time for the other lines, which follow at half the distance.
+constexpr i64 AHEAD = 32;
 
 // An integer as wide as T, which numbers a row within one fold.
 template <class T>
@@ -20,6 +20,7 @@ struct RowList {
     const T* start;       // the first term, if any; it may be `folded`
     T* folded;
     Ordinal<T>* winners;  // -1 where `start` won
+    bool streams = false;  // `folded` is whole cache lines that will not be read soon
 };
 
 template <class T>
@@ -35,6 +36,7 @@ class RowFold {
 
   public:
     static void fold(const RowList<Stored>& rows) {
+        if (rows.width == 1 && EXTRA != Extra::winners) return scalars(rows);
         if (rows.width < N) return tile<1>(rows, 0, rows.width);
         for (i64 column = 0, width; column < rows.width; column += width) {
             const i64 left = rows.width - column;
@@ -46,6 +48,16 @@ class RowFold {
     }
 
   private:
+    static void scalars(const RowList<Stored>& rows) {
+        T value = rows.start ? *rows.start : Op::template IDENTITY<T>;
+        for (i64 k = 0; k < rows.count; k++) {
+            prefetch(rows.base, rows.offsets[k + AHEAD]);
+            const T term = convert<T>(*reinterpret_cast<const Source*>(rows.base + rows.offsets[k]));
+            value = Op::combine(value, EXTRA == Extra::weights ? rows.weights[k] * term : term);
+        }
+        *rows.folded = value;
+    }
+
     template <class From>
     ALWAYS_INLINE static Vec<T> whole(const From* from) {
         if constexpr (IS_HALF<From>) return widen<From>(load<std::uint16_t, N>(&from->bits));
@@ -76,11 +88,11 @@ class RowFold {
         });
         const uintptr_t base = uintptr_t(rows.base) + column * sizeof(Source);
         const i64* const offsets = rows.offsets;
-        const i64* const later = offsets + TUNE;
         for (i64 k = 0, count = rows.count; k < count; k++) {
-            const Source *const row = reinterpret_cast<const Source*>(base + offsets[k]), *const coming = reinterpret_cast<const Source*>(base + later[k]);
+            const Source *const row = reinterpret_cast<const Source*>(base + offsets[k]), *const coming = reinterpret_cast<const Source*>(base + offsets[k + AHEAD / 2]);
+            prefetch(reinterpret_cast<const char*>(base), offsets[k + AHEAD]);
             unrolled<V>([&](int v) INLINE_LAMBDA {
-                if (v * N * sizeof(Source) % CACHE_LINE == 0) prefetch(coming, place(v));
+                if (v && v * N * sizeof(Source) % CACHE_LINE == 0) prefetch(coming, place(v));
             });
             prefetch(coming, width - 1);
             unrolled<V>([&](int v) INLINE_LAMBDA {
@@ -95,6 +107,8 @@ class RowFold {
             });
         }
         Stored* const folded = rows.folded + column;
+        if (V > 1 && EXTRA != Extra::winners && rows.streams)
+            return unrolled<V>([&](int v) INLINE_LAMBDA { stream(folded + place(v), Vec<Stored>(values[v])); });
         unrolled<V>([&](int v) INLINE_LAMBDA {
             put(folded, v, Vec<Stored>(values[v]));
             if constexpr (EXTRA == Extra::winners) put(rows.winners + column, v, winners[v]);
@@ -102,7 +116,48 @@ class RowFold {
     }
 };
 
+
+template <class Source, class T, class Stored = T>
+FoldRows<Stored> extreme_fold(bool largest, Extra extra) {
+    const auto of = [&]<class Op>(Op) -> FoldRows<Stored> {
+        if constexpr (!IS_HALF<Source>) {
+            if (extra == Extra::winners) return RowFold<Op, Source, T, Extra::winners, Stored>::fold;
+        }
+        return extra == Extra::none ? RowFold<Op, Source, T, Extra::none, Stored>::fold : nullptr;
+    };
+    return largest ? of(Extreme<true>{}) : of(Extreme<false>{});
+}
+
+template <class Source, class T>
+FoldRows<T> typed_fold(Reducer reducer, Extra extra) {
+    if (reducer == Reducer::max || reducer == Reducer::min) return extreme_fold<Source, T>(reducer == Reducer::max, extra);
+    if (reducer == Reducer::prod) {
+        if constexpr (IS_HALF<Source>) return nullptr;
+        else return RowFold<Product, Source, T, Extra::none, T>::fold;
+    }
+    return extra == Extra::weights ? RowFold<Sum, Source, T, Extra::weights, T>::fold : RowFold<Sum, Source, T, Extra::none, T>::fold;
+}
+
 // The loop that reads rows of `source` as they are, or null if they must be converted first.
 // `working` is T's own dtype, or uint64 to compare without signs.
 template <class T>
 FoldRows<T> row_fold(Reducer reducer, Extra extra, DType source, DType working);
+
+template <>
+inline FoldRows<float> row_fold(Reducer reducer, Extra extra, DType source, DType) {
+    return source == DType::f16    ? typed_fold<Float16, float>(reducer, extra)
+           : source == DType::bf16 ? typed_fold<BFloat16, float>(reducer, extra)
+                                   : typed_fold<float, float>(reducer, extra);
+}
+
+template <>
+inline FoldRows<double> row_fold(Reducer reducer, Extra extra, DType source, DType) {
+    return source == DType::f64 ? typed_fold<double, double>(reducer, extra) : nullptr;
+}
+
+template <>
+inline FoldRows<i64> row_fold(Reducer reducer, Extra extra, DType source, DType working) {
+    if (source != DType::i64 && source != DType::u64) return nullptr;
+    const bool compares = reducer == Reducer::max || reducer == Reducer::min;
+    return compares && working == DType::u64 ? extreme_fold<u64, u64, i64>(reducer == Reducer::max, extra) : typed_fold<i64, i64>(reducer, extra);
+}

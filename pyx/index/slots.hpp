@@ -27,6 +27,22 @@ class Slots {
     // Needs the scratch of a tile. Returns false at a fault.
     bool list(char* const* arrays, i64 begin, i64 end, i64 nowhere, i64* slots, i64* scratch) const;
 
+    // Where the first few parts lie from `row` on, to prefetch them by.
+    struct Streams {
+        static constexpr int MOST = 3;
+        const char* starts[MOST];
+        i64 pitches[MOST];
+    };
+
+    Streams streams(char* const* arrays, i64 row) const {
+        Streams found{};
+        for (size_t part = 0; part < Streams::MOST; part++) {
+            const Access& access = parts_[std::min(part, parts_.size() - 1)];
+            found.starts[part] = access.at(arrays, row, 0), found.pitches[part] = access.view.pitch() * access.item;
+        }
+        return found;
+    }
+
     // Looks at the whole index.
     bool is_sound(char* const* arrays, const Team& team) const;
 
@@ -66,3 +82,141 @@ class Flag {
   private:
     std::atomic<bool> raised_ = false;
 };
+
+constexpr i64 DROPPED = -1, BAD = -2;
+
+// Whether every value lies in [low, high).
+inline bool all_within(const i64* values, i64 count, i64 low, i64 high) {
+    Vec<i64> signs{};
+    i64 sign = 0, i = 0;
+    for (; i + LANES<i64> <= count; i += LANES<i64>) signs |= (load(values + i) - low) | (high - 1 - load(values + i));
+    for (; i < count; i++) sign |= (values[i] - low) | (high - 1 - values[i]);
+    for (int lane = 0; lane < LANES<i64>; lane++) sign |= signs[lane];
+    return sign >= 0;
+}
+
+// slots = outer * limit + inner. Returns whether all of `inner` was in range; if not, the slots mean nothing.
+inline bool nest(const i64* outer, const i64* inner, i64 limit, i64* slots, i64 count) {
+    Vec<i64> signs{};
+    i64 sign = 0, i = 0;
+    for (; i + LANES<i64> <= count; i += LANES<i64>) {
+        const auto part = load(inner + i);
+        signs |= part | (limit - 1 - part);
+        store(slots + i, outer ? load(outer + i) * limit + part : part);
+    }
+    for (; i < count; i++) {
+        sign |= inner[i] | (limit - 1 - inner[i]);
+        slots[i] = outer ? outer[i] * limit + inner[i] : inner[i];
+    }
+    for (int lane = 0; lane < LANES<i64>; lane++) sign |= signs[lane];
+    return sign >= 0;
+}
+
+class Check : public Kernel {
+  public:
+    explicit Check(const Problem& problem) : problem_(problem), slots_(problem) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        return BagStarts(problem_, arrays, team).sound && slots_.is_sound(arrays, team);
+    }
+
+  private:
+    const Problem problem_;
+    const Slots slots_;
+};
+
+[[gnu::noinline]] inline Slots::Slots(const Problem& problem)
+    : limit(problem.slots), limits_(problem.limits), mode_(problem.mode), count_(problem.count),
+      rows_(problem.planes / problem.repeats * problem.count), columns_(problem.lanes ? problem.width : 1),
+      as_given_(problem.parts.size() == 1 && mode_ != Mode::wrap && mode_ != Mode::clip),
+      skips_(mode_ == Mode::skip && !(as_given_ && problem.parts[0].dtype == DType::u64)) {
+    for (const View& part : problem.parts) parts_.emplace_back(part, DType::i64);
+}
+
+inline const i64* Slots::resolve(char* const* arrays, Tile tile, i64* scratch) const {
+    const i64 count = tile.size();
+    i64 *const slots = scratch, *const spare = scratch + count;
+    const auto given = [&](size_t part) { return static_cast<const i64*>(parts_[part].read(arrays, tile, spare)); };
+    size_t part = 0;
+    while (part < parts_.size() && nest(part ? slots : nullptr, given(part), limits_[part], slots, count)) part++;
+    if (part == parts_.size()) return slots;
+
+    mend(0, given(0), slots, count);
+    for (part = 1; part < parts_.size(); part++) {
+        mend(part, given(part), spare, count);
+        for (i64 i = 0, size = limits_[part]; i < count; i++) {
+            const i64 lower = std::min(slots[i], spare[i]);
+            slots[i] = lower < 0 ? lower : slots[i] * size + spare[i];
+        }
+    }
+    return slots;
+}
+
+// Applies the mode to one part: each value ends in range, DROPPED or BAD.
+inline void Slots::mend(size_t part, const i64* given, i64* mended, i64 count) const {
+    const i64 size = limits_[part];
+    const bool is_unsigned = parts_[part].view.dtype == DType::u64;
+    const auto each = [&](auto rule) {
+        for (i64 i = 0; i < count; i++) mended[i] = rule(given[i]);
+    };
+    if (size == 0 || (mode_ != Mode::wrap && mode_ != Mode::clip)) {
+        const i64 minus_one = mode_ == Mode::skip && !is_unsigned ? DROPPED : BAD;
+        each([=](i64 x) { return u64(x) < u64(size) ? x : x == -1 ? minus_one : BAD; });
+    } else if (is_unsigned) {
+        each([=, clips = mode_ == Mode::clip](u64 x) { return i64(clips ? std::min<u64>(x, size - 1) : x % size); });
+    } else if (mode_ == Mode::clip) {
+        each([=](i64 x) { return std::min(std::max<i64>(x, 0), size - 1); });
+    } else {
+        each([=](i64 x) {
+            if (u64(x + size) >= 2 * u64(size)) x %= size;
+            return x + (x >> 63 & size);
+        });
+    }
+}
+
+inline bool Slots::list(char* const* arrays, i64 begin, i64 end, i64 nowhere, i64* slots, i64* scratch) const {
+    for (i64 first = begin; first < end; first += TILE) {
+        const i64 last = std::min(first + TILE, end), *given = read(arrays, {first, last - first, 0, 1}, scratch);
+        for (i64 row = first, plane = first / count_, length; row < last; row += length, given += length, slots += length, plane++) {
+            const i64 origin = plane * limit;
+            length = std::min(last, (plane + 1) * count_) - row;
+            std::copy_n(given, length, slots);  // the copy is what is checked
+            if (origin == 0 && all_within(slots, length, 0, limit)) continue;
+            bool sound = true;
+            for (i64 i = 0; i < length; i++) {
+                const i64 inside = -i64(holds(slots[i]));
+                sound &= (inside != 0) | forgives(slots[i]);
+                slots[i] = ((origin + slots[i]) & inside) | (nowhere & ~inside);
+            }
+            if (!sound) return false;
+        }
+    }
+    return true;
+}
+
+inline bool Slots::is_sound(char* const* arrays, const Team& team) const {
+    const bool mends = (mode_ == Mode::wrap || mode_ == Mode::clip) && limit > 0;
+    if (mode_ == Mode::drop || mends || rows_ == 0 || columns_ == 0) return true;
+    const i64 width = std::min(columns_, TILE), height = std::min(TILE / width, rows_);
+    const double bytes = 8.0 * rows_ * columns_ * parts_.size();
+    const i64 tasks = task_count(team, bytes, rows_);
+    Flag fault;
+    team.run(tasks, bytes, scratch_bytes(width * height), [&](i64 task, char* scratch) {
+        for (i64 row = cut(rows_, tasks, task), end = cut(rows_, tasks, task + 1); row < end; row += height)
+            for (i64 column = 0; column < columns_; column += width) {
+                const Tile tile{row, std::min(height, end - row), column, std::min(width, columns_ - column)};
+                if (!all_within(read(arrays, tile, reinterpret_cast<i64*>(scratch)), tile.size(), skips_ ? -1 : 0, limit)) fault.raise();
+            }
+    });
+    return !fault;
+}
+
+inline BagStarts::BagStarts(const Problem& problem, char* const* arrays, const Team& team)
+    : per_bag_(problem.offsets.given() ? -1 : problem.count / std::max<i64>(problem.bags, 1)), starts_(team, per_bag_ < 0 ? problem.bags + 1 : 0) {
+    if (per_bag_ >= 0) return;
+    const View& offsets = problem.offsets;
+    if (problem.bags) converter(offsets.dtype, DType::i64)(offsets.data(arrays), offsets.pitch(), starts_, 1, problem.bags);
+    starts_[problem.bags] = problem.count;
+    sound = problem.bags == 0 || (starts_[0] == 0 && std::is_sorted(starts_ + 0, starts_ + problem.bags + 1));
+}
+

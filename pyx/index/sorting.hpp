@@ -4,18 +4,24 @@
 
 #include "index/slots.hpp"
 
+struct Nothing {
+    void operator()(auto...) const {}
+};
+
 // Counts things into bins: calls visit(k, counts[bin_of(k)]++) for each k below `count`.
-template <class Count, class BinOf, class Visit>
-ALWAYS_INLINE void tally(i64 count, BinOf bin_of, Count* counts, Visit visit) {
-    in_batches<8>(count, [=](i64 k, auto n) INLINE_LAMBDA {
+// Calls coming(k) before each whole batch.
+template <int BATCH = 8, class Count, class BinOf, class Visit, class Coming = Nothing>
+ALWAYS_INLINE void tally(i64 count, BinOf bin_of, Count* counts, Visit visit, Coming coming = {}) {
+    in_batches<BATCH>(count, [=](i64 k, auto n) INLINE_LAMBDA {
         i64 batch[n];
+        if (n > 1) coming(k);
         unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = bin_of(k + i); });
         unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = counts[batch[i]]++; });
         unrolled<n>([&](int i) INLINE_LAMBDA { visit(k + i, batch[i]); });
     });
 }
 
-// The updates that are not dropped, by slot and then by position. Each is one key: its slot above its row in the index.
+// The updates by slot and then by position. Each is one key: its slot above its row in the index.
 class SortedUpdates {
   public:
     SortedUpdates(const Slots& index, i64 rows, i64 slots, char* const* arrays, const Team& team)
@@ -40,6 +46,7 @@ class SortedUpdates {
         count_ = first_of(slots);
     }
 
+    // Dropped updates come after these, with the number of slots for a slot.
     i64 count() const { return count_; }
     i64 slot(i64 k) const { return keys_[k] >> shift_; }
     i64 row(i64 k) const { return keys_[k] & ((u64(1) << shift_) - 1); }
@@ -66,27 +73,59 @@ class SortedUpdates {
         return std::is_sorted(keys + first, keys + last);
     }
 
-    // A stable radix sort on the slots' bits, the lowest digit first.
-    void sort(const Team& team, int bits, i64 pieces, double bytes) {
-        const i64 passes = ceil_div(bits, std::clamp(shift_ - 1, 4, 11)), digit = ceil_div(bits, passes), radix = i64(1) << digit;
-        const Buffer<i64> counts(team, pieces * radix);
-        u64* sorted = keys_ + count_;
-        for (i64 pass = 0; pass < passes; pass++, std::swap(keys_, sorted)) {
-            const auto each = [&](auto step) {
-                team.run(pieces, bytes, 0, [&](i64 piece, char*) {
-                    const i64 begin = cut(count_, pieces, piece);
-                    const auto digit_of = [keys = keys_ + begin, low = u64(shift_ + pass * digit), mask = radix - 1](i64 k) INLINE_LAMBDA { return keys[k] >> low & mask; };
-                    step(keys_ + begin, cut(count_, pieces, piece + 1) - begin, digit_of, counts + piece * radix);
-                });
-            };
-            std::fill_n(counts + 0, pieces * radix, 0);
-            each([](const u64*, i64 count, auto digit_of, i64* own) { tally(count, digit_of, own, [](i64, i64) {}); });
-            for (i64 value = 0, total = 0; value < radix; value++)
-                for (i64 piece = 0; piece < pieces; piece++) total += std::exchange(counts[piece * radix + value], total);
-            each([sorted](const u64* keys, i64 count, auto digit_of, i64* next) {
-                tally(count, digit_of, next, [=](i64 k, i64 place) INLINE_LAMBDA { sorted[place] = keys[k]; });
-            });
+    // Reads `bits` bits of keys, from bit `low` up.
+    static auto digits(const u64* keys, u64 low, int bits) {
+        return [=, mask = (u64(1) << bits) - 1](i64 k) INLINE_LAMBDA { return keys[k] >> low & mask; };
+    }
+
+    [[gnu::noinline]] static void count_digits(const u64* keys, i64 count, int low, int bits, i64* counts) {
+        std::fill_n(counts, 1 << bits, 0);
+        tally(count, digits(keys, low, bits), counts, Nothing{});
+    }
+
+    [[gnu::noinline]] static void deal_keys(const u64* keys, i64 count, int low, int bits, i64* next, u64* dealt) {
+        tally(count, digits(keys, low, bits), next, [=](i64 k, i64 place) INLINE_LAMBDA {
+            prefetch(dealt, place + 16);
+            dealt[place] = keys[k];
+        });
+    }
+
+    // A stable radix sort on the lowest `bits` of the slots, the lowest digit first. Returns `keys` or `spare`.
+    u64* sort_in_cache(u64* keys, u64* spare, i64 count, int bits) const {
+        constexpr int MOST_BITS = 11;
+        i64 counts[1 << MOST_BITS];
+        const int passes = ceil_div(bits, std::clamp<int>(std::bit_width(u64(count)) - 2, 4, MOST_BITS));
+        for (int pass = 0; pass < passes && count > 1; pass++, std::swap(keys, spare)) {
+            const int low = cut(bits, passes, pass), digit = cut(bits, passes, pass + 1) - low;
+            count_digits(keys, count, shift_ + low, digit, counts);
+            for (i64 value = 0, total = 0; value < 1 << digit; value++) total += std::exchange(counts[value], total);
+            deal_keys(keys, count, shift_ + low, digit, counts, spare);
         }
+        return keys;
+    }
+
+    // Many keys are first dealt by their highest digit, so that each bucket is then sorted in one core's cache.
+    void sort(const Team& team, int bits, i64 pieces, double bytes) {
+        u64* const spare = keys_ + count_;
+        const int top = std::min({bits, int(std::bit_width(u64(count_ / (8 << 10)))), 9}), rest = bits - top;
+        if (top < 2) return void(keys_ = sort_in_cache(keys_, spare, count_, bits));
+        const i64 buckets = i64(1) << top, pitch = buckets + 512;  // a page apart, or prefetchers steal each other's counts
+        const Buffer<i64> counts(team, pieces * pitch);
+        const auto each_piece = [&](auto step) {
+            team.run(pieces, bytes, 0, [&](i64 piece, char*) {
+                step(keys_ + cut(count_, pieces, piece), cut(count_, pieces, piece + 1) - cut(count_, pieces, piece), counts + piece * pitch);
+            });
+        };
+        each_piece([&](const u64* keys, i64 count, i64* own) { count_digits(keys, count, shift_ + rest, top, own); });
+        for (i64 bucket = 0, total = 0; bucket < buckets; bucket++)
+            for (i64 piece = 0; piece < pieces; piece++) total += std::exchange(counts[piece * pitch + bucket], total);
+        each_piece([&](const u64* keys, i64 count, i64* own) { deal_keys(keys, count, shift_ + rest, top, own, spare); });
+        const i64* const ends = counts + (pieces - 1) * pitch;
+        team.run(buckets, bytes, 0, [&](i64 bucket, char*) {
+            const i64 begin = bucket ? ends[bucket - 1] : 0, count = ends[bucket] - begin;
+            const u64* const sorted = sort_in_cache(spare + begin, keys_ + begin, count, rest);
+            if (sorted != keys_ + begin) std::copy_n(sorted, count, keys_ + begin);
+        });
     }
 
     const int shift_;

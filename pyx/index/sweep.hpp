@@ -1,6 +1,7 @@
 // One thread's pass over a range of slots: cells are opened just before they are needed and written out once they
 // are old, through a ring that stays in cache. Every slot of the range is written exactly once.
 #pragma once
+#include "core/lanes.hpp"
 #include "index/cells.hpp"
 
 constexpr i64 CACHED_CELLS = 32 << 10;  // half of a second-level cache
@@ -54,13 +55,18 @@ class Cells {
         if (!result) return false;
         double* const sums = reinterpret_cast<double*>(cells);
         const double start = std::bit_cast<float>(std::uint32_t(problem.background.constant));
-        in_batches<4 * LANES<double>>(tile.size(), [=](i64 first, auto count) INLINE_LAMBDA {
-            constexpr int N = std::min<int>(count, LANES<double>);
-            unrolled<count / N>([&](int v) INLINE_LAMBDA {
-                store(result + first + v * N, __builtin_convertvector((load<double, N>(sums + first + v * N)), Vec<float, N>));
-                store(sums + first + v * N, splat<double, N>(start));
-            });
-        });
+        constexpr int N = LANES<double>;
+        const auto take = [=](i64 at) INLINE_LAMBDA {
+            const auto values = __builtin_convertvector(load(sums + at), Vec<float, N>);
+            store(sums + at, splat(start));
+            return values;
+        };
+        i64 at = 0;
+        if (large_ && starts_a_line(result))
+            for (; at + 16 <= tile.size(); at += 16)
+                unrolled<8 / N>([&](int v) INLINE_LAMBDA { stream(result + at + 2 * v * N, join(take(at + 2 * v * N), take(at + (2 * v + 1) * N))); });
+        for (; at + 2 * N <= tile.size(); at += 2 * N) store(result + at, join(take(at), take(at + N)));
+        for (; at < tile.size(); at++) result[at] = float(std::exchange(sums[at], start));
         return true;
     }
 
@@ -73,6 +79,7 @@ class Cells {
     const DType type_;
     const Access start_, result_, raw_background_, raw_result_, winners_;
     const Convert round_;
+    const bool large_ = 4.0 * problem.planes * problem.slots * problem.width >= STREAMED_BYTES;
     const bool recycles_ = !marked && !problem.background.given() && problem.result.dtype == DType::f32;
     const ChooseLoops loops_;
 };
@@ -83,7 +90,7 @@ inline i64 stride_of(i64 width) { return i64(std::bit_floor(u64(TILE / width)));
 // The rows of a ring that keeps `reach` slots open behind the highest so far.
 inline i64 ring_for(i64 reach, i64 width) { return i64(std::bit_ceil(u64(reach + stride_of(width)))); }
 
-class Sweep final : public Window {
+class Sweep : public Window {
   public:
     // `range` is the slots, numbered through the planes, and `memory` has room for the fewer of those and `ring` rows.
     Sweep(const Cells& shared, char* const* arrays, Tile range, i64 ring, void* memory, bool first = true)
@@ -92,20 +99,24 @@ class Sweep final : public Window {
         cells = memory;
         marks = shared.marked ? static_cast<i64*>(memory) + std::min(ring, range.rows) * range.width : nullptr;
         width = range.width, mask = ring - 1, seeded = first && shared.problem.seeded;
-        far = std::min(ring, range.rows) * range.width * shared.size() > 16 * CACHED_CELLS;
+        far = range.rows <= ring && range.rows * range.width * shared.size() > 16 * CACHED_CELLS;
+    }
+
+    ~Sweep() {
+        if (range_.rows > ring_) end_streams();
     }
 
     static i64 memory_bytes(const Cells& shared, i64 rows, i64 width) { return Arena::bytes(rows * width, shared.size()); }
     static i64 scratch_bytes(i64 elements) { return Slots::scratch_bytes(elements) + Arena::bytes(elements); }
 
     // Folds in the updates from row `begin` to `end`, or stops early at a fault or a slot that has closed.
-    void fold(i64 begin, i64 end, char* scratch) {
+    [[gnu::noinline]] void fold(i64 begin, i64 end, char* scratch) {
         const Problem& problem = shared_.problem;
         const i64 height = std::min(TILE / width, end - begin), lanes = problem.lanes ? width : 1;
         const i64 row_bytes = width * size_of(working_type(problem));
         Arena arena(scratch);
         i64 *const slot_scratch = arena.take<i64>(2 * height * lanes), *const term_scratch = arena.take<i64>(height * width);
-        for (i64 row = begin; row < end && !faulty && !needed_reach; row += height) {
+        for (i64 row = begin; row < end && !faulty() && !needed_reach; row += height) {
             const i64 rows = std::min(height, end - row);
             const i64* slots = shared_.index.read(arrays_, {row, rows, problem.lanes ? range_.column : 0, lanes}, slot_scratch);
             const char* terms = static_cast<const char*>(shared_.terms.read(arrays_, {row, rows, range_.column, width}, term_scratch));
@@ -118,13 +129,17 @@ class Sweep final : public Window {
         }
     }
 
-    // From now on, slots count from `origin`, and there are `limit` of them.
-    void enter(i64 origin, i64 limit) {
-        shift = origin - range_.first, limit_ = limit;
+    // From now on, slots count from `origin`, and there are `slots` of them.
+    void enter(i64 origin, i64 slots) {
+        shift = origin - range_.first, limit = slots;
         bound();
     }
 
-    void fold(const Updates& updates) { loops_.fold(*this, updates); }
+    void fold(const Updates& updates) {
+        const i64 count = updates.rows * (shared_.problem.lanes ? width : 1);
+        for (i64 k = 0; (k = loops_.fold(*this, updates, k)) < count;)
+            while (k < count && is_foreign(load_slot(updates.slots + k))) k++, foreign++;
+    }
 
     void open_all() {
         while (opened_ < range_.rows) open_next();
@@ -135,38 +150,33 @@ class Sweep final : public Window {
         while (closed_ < range_.rows) close_next();
     }
 
-    bool admit(i64 slot) override {
-        if (u64(slot) >= u64(limit_)) {
-            faulty |= !shared_.index.forgives(slot);
-            dropped++;
-            return false;
-        }
-        const i64 row = slot + shift;
-        if (row < closed_ || row >= range_.rows) {
-            if (row >= 0 && row < closed_) needed_reach = std::max(needed_reach, opened_ - row);
-            foreign++;
-            return false;
-        }
-        while (opened_ <= row) open_next();
-        bound();
-        return true;
-    }
+    bool faulty() const { return dropped && !shared_.index.forgives(strayed ? -2 : -1); }
 
-    bool faulty = false;
-    i64 needed_reach = 0;          // not 0 once an update has come for a slot that had closed
-    i64 dropped = 0, foreign = 0;  // counts of the updates that had no slot, or one of another range
+    i64 needed_reach = 0;  // not 0 once an update has come for a slot that had closed
+    i64 foreign = 0;       // the count of updates for the slots of other ranges
 
   private:
+    // Whether a slot is another range's, or has closed. If it is this sweep's, it is opened.
+    bool is_foreign(i64 slot) {
+        if (u64(slot) >= limit) return false;
+        const i64 row = slot + shift;
+        if (row >= 0 && row < closed_) needed_reach = std::max(needed_reach, opened_ - row);
+        if (row < closed_ || row >= range_.rows) return true;
+        while (opened_ <= row) open_next();
+        bound();
+        return false;
+    }
+
     void bound() {
         low = std::max<i64>(closed_ - shift, 0);
-        span = std::max<i64>(std::min(opened_ - shift, limit_) - low, 0);
+        span = std::max<i64>(std::min<i64>(opened_ - shift, limit) - low, 0);
     }
 
     Tile tile_at(i64 row) const { return {range_.first + row, std::min(stride_, range_.rows - row), range_.column, width}; }
     u64* cells_at(i64 row) const { return static_cast<u64*>(cells) + (row & mask) * width; }
     i64* marks_at(i64 row) const { return marks ? marks + (row & mask) * width : nullptr; }
 
-    void open_next() {
+    [[gnu::noinline]] void open_next() {
         const Tile tile = tile_at(opened_);
         const bool full = opened_ - closed_ == ring_;
         if (full && shared_.recycle(arrays_, tile_at(closed_), cells_at(closed_))) {
@@ -178,7 +188,7 @@ class Sweep final : public Window {
         opened_ += tile.rows;
     }
 
-    void close_next() {
+    [[gnu::noinline]] void close_next() {
         const Tile tile = tile_at(closed_);
         shared_.close(arrays_, tile, cells_at(closed_), marks_at(closed_));
         closed_ += tile.rows;
@@ -190,5 +200,5 @@ class Sweep final : public Window {
     const CellLoops loops_;
     const i64 ring_, stride_;
     const bool first_;
-    i64 limit_ = 0, closed_ = 0, opened_ = 0;
+    i64 closed_ = 0, opened_ = 0;
 };

@@ -1,7 +1,6 @@
 // Gather: copies bytes, so it knows sizes but no dtypes.
-#include "index/slots.hpp"
-
-namespace {
+#pragma once
+#include "index/sorting.hpp"
 
 constexpr i64 CACHED_BYTES = 256 << 10;
 
@@ -34,10 +33,12 @@ struct ShortRow {
 };
 
 // Dense rows of at least a cache line.
+template <bool STREAMS>
 struct LongRow {
     static constexpr i64 PREFETCHED = 1024;  // beyond this, the hardware has seen the stream
 
     static void copy(const char* from, char* to, const Run& run) {
+        if (STREAMS) return stream_bytes(to, from, run.width);
         const auto line = [&](i64 at) INLINE_LAMBDA {
             unrolled<CACHE_LINE / VECTOR_BYTES>([&](int v) INLINE_LAMBDA { store(to + at + v * VECTOR_BYTES, load(from + at + v * VECTOR_BYTES)); });
         };
@@ -112,7 +113,7 @@ bool copy_lanes(const Slots& index, const Run& given) {
 
 template <int BYTES = 1>
 CopyRun dense_copier(i64 bytes) {
-    if constexpr (BYTES == CACHE_LINE) return copy_rows<LongRow>;
+    if constexpr (BYTES == CACHE_LINE) return copy_rows<LongRow<false>>;
     else if (bytes == BYTES) return copy_rows<ShortRow<BYTES, true>>;
     else return bytes < 2 * BYTES ? copy_rows<ShortRow<BYTES, false>> : dense_copier<2 * BYTES>(bytes);
 }
@@ -125,6 +126,7 @@ class Gather : public Kernel {
           even_(problem.slots <= 1 || problem.source.rows[0].extent % problem.slots == 0), block_(block_width()) {}
 
     bool run(char* const* arrays, const Team& team) const override {
+        if (sorts_) return by_sorting(arrays, team);
         if (problem_.guarded && !index_.is_sound(arrays, team)) return false;
         const i64 rows = problem_.planes * problem_.count, blocks = ceil_div(problem_.width, block_);
         const double bytes = rows * (2.0 * problem_.width * item_ + 8);
@@ -137,6 +139,7 @@ class Gather : public Kernel {
                 const Tile tile{row, std::min(height, end - row), column, std::min(block_, problem_.width - column)};
                 if (!copy_tile(arrays, tile, reinterpret_cast<i64*>(scratch))) fault.raise();
             }
+            if (large_) end_streams();
         });
         return !fault;
     }
@@ -148,14 +151,42 @@ class Gather : public Kernel {
         return std::min(problem_.width, dense_ ? (256 << 10) / item_ : apart ? CACHE_LINE / item_ : TILE / 4);
     }
 
+    // Each element of a row is on a line of its own, as in Fortran order. Taken in the table's order, rows share those lines.
+    bool by_sorting(char* const* arrays, const Team& team) const {
+        const View &table = problem_.source, &result = problem_.result;
+        const SortedUpdates sorted(index_, problem_.count, problem_.slots, arrays, team);
+        if (!sorted.sound) return false;
+        const i64 count = problem_.count;
+        const double bytes = double(count) * problem_.width * CACHE_LINE;
+        const i64 tasks = task_count(team, bytes, count);
+        team.run(tasks, bytes, 0, [&](i64 task, char*) {
+            with_size(item_, [&]<class T>(T) {
+                for (i64 column = 0; column < problem_.width; column += block_) {
+                    const Run run{.width = std::min(block_, problem_.width - column), .table_step = table.step * item_, .result_step = result.step * item_};
+                    const char* const from = arrays[table.place] + column * run.table_step;
+                    char* const to = arrays[result.place] + column * run.result_step;
+                    for (i64 k = cut(count, tasks, task), end = cut(count, tasks, task + 1); k < end; k++) {
+                        if (k + 8 < end) prefetch_bytes(to + result.offset(sorted.row(k + 8)) * item_, CACHE_LINE);
+                        char* const row = to + result.offset(sorted.row(k)) * item_;
+                        if (k < sorted.count()) StridedRow<T>::copy(from + table.offset(sorted.slot(k)) * item_, row, run);
+                        else StridedRow<T>::clear(row, run);
+                    }
+                }
+            });
+        });
+        return true;
+    }
+
     bool copy_tile(char* const* arrays, Tile tile, i64* scratch) const {
         const View &table = problem_.source, &result = problem_.result;
         const i64 lanes = problem_.lanes ? tile.width : 1;
         const i64* slots = index_.read(arrays, {tile.first, tile.rows, problem_.lanes ? tile.column : 0, lanes}, scratch);
-        const CopyRun copy = dense_ ? dense_copier(tile.width * item_) : with_size(item_, [&]<class T>(T) -> CopyRun {
+        const i64 bytes = tile.width * item_;
+        const bool whole_lines = bytes % CACHE_LINE == 0 && starts_a_line(arrays[result.place]);
+        const CopyRun copy = dense_ && large_ && (whole_lines || bytes >= 8 * CACHE_LINE) ? copy_rows<LongRow<true>> : dense_ ? dense_copier(bytes) : with_size(item_, [&]<class T>(T) -> CopyRun {
             return problem_.lanes ? copy_lanes<T> : copy_rows<StridedRow<T>>;
         });
-        Run run{slots, 0, dense_ ? tile.width * item_ : tile.width, nullptr, table.pitch() * item_, table.step * item_,
+        Run run{slots, 0, dense_ ? bytes : tile.width, nullptr, table.pitch() * item_, table.step * item_,
                 nullptr, result.pitch() * item_, result.step * item_, plane_bytes_ > CACHED_BYTES};
         i64 plane = tile.first / problem_.count, left = problem_.count - tile.first % problem_.count;
         for (i64 row = tile.first, end = row + tile.rows; row < end; row += run.count, run.slots += run.count * lanes) {
@@ -163,7 +194,7 @@ class Gather : public Kernel {
             run.table = arrays[table.place] + tile.column * run.table_step;
             run.result = arrays[result.place] + (result.offset(row) + tile.column * result.step) * item_;
             if (even_) run.table += table.offset(plane * problem_.slots) * item_;
-            if (streams_) prefetch_next_plane(run, plane, problem_.count - left);
+            if (prefetches_planes_) prefetch_next_plane(run, plane, problem_.count - left);
             if (!(even_ ? copy(index_, run) : copy_uneven(run, plane, tile.width))) return false;
             if ((left -= run.count) == 0) plane++, left = problem_.count;
         }
@@ -203,11 +234,10 @@ class Gather : public Kernel {
     const i64 item_;
     const bool dense_, even_;
     const i64 block_, plane_bytes_ = problem_.slots * problem_.width * item_;
+    const bool large_ = double(problem_.planes * problem_.count) * problem_.width * item_ >= STREAMED_BYTES;
+    const bool sorts_ = !dense_ && !problem_.lanes && problem_.planes == 1 && problem_.width >= 8 && plane_bytes_ > 8 * CACHED_BYTES &&
+                        std::abs(problem_.source.pitch()) * item_ * problem_.slots < CACHE_LINE * problem_.count;
     // Planes that fit in cache and are mostly read are best fetched in order, rather than miss by miss.
-    const bool streams_ = dense_ && even_ && problem_.planes > 1 && problem_.source.pitch() == problem_.width && plane_bytes_ >= 1024 &&
+    const bool prefetches_planes_ = dense_ && even_ && problem_.planes > 1 && problem_.source.pitch() == problem_.width && plane_bytes_ >= 1024 &&
                           plane_bytes_ <= CACHED_BYTES && plane_bytes_ <= 32 * problem_.count;
 };
-
-}  // namespace
-
-Kernel* new_gather(const Problem& problem) { return new Gather(problem); }

@@ -6,15 +6,14 @@
 //   buckets    anything else: updates are first dealt into ranges of slots that fit in cache
 //
 // All but chunks take each slot's terms strictly in order, so they give the same bits. Only the shape chooses chunks.
+#pragma once
 #include <optional>
 
 #include "index/buckets.hpp"
 
-namespace {
-
 constexpr i64 MOST_CHUNKED_CELLS = 1 << 20;
 
-i64 chunk_count(const Problem& problem) {
+inline i64 chunk_count(const Problem& problem) {
     if (problem.planes >= 16 || problem.width > TILE || problem.slots * problem.width > MOST_CHUNKED_CELLS) return 1;
     const double updates = double(problem.count) * problem.width;
     const i64 most = std::min({problem.count / (4 * problem.slots), i64(updates / (16 << 10)), 64 / problem.planes});
@@ -55,7 +54,7 @@ class Accumulation : public Kernel {
             const Tile range{begin * slots, (end - begin) * slots, column, std::min(block, problem_.width - column)};
             Sweep sweep(cells_, arrays, range, ring, scratch);
             sweep.fold(begin * problem_.count, end * problem_.count, scratch + memory);
-            if (sweep.faulty) return fault.raise();
+            if (sweep.faulty()) return fault.raise();
             sweep.finish();
         });
         return !fault;
@@ -71,7 +70,7 @@ class Accumulation : public Kernel {
             Sweep sweep(cells_, arrays, {plane * slots, slots, 0, width}, ring_for(slots, width), tables + task * table_bytes, chunk == 0);
             sweep.open_all();
             sweep.fold(plane * count + cut(count, chunks_, chunk), plane * count + cut(count, chunks_, chunk + 1), scratch);
-            if (sweep.faulty) fault.raise();
+            if (sweep.faulty()) fault.raise();
         });
         if (fault) return false;
 
@@ -159,7 +158,7 @@ class Accumulation : public Kernel {
             sweep.fold(plane * count + start[0], plane * count + start[1], scratch + memory);
             const i64 dropped = sweep.dropped;
             sweep.fold(plane * count + start[1], plane * count + beyond, scratch + memory);
-            if (sweep.faulty) return fault.raise();
+            if (sweep.faulty()) return fault.raise();
             if (sweep.needed_reach) return needed.store(sweep.needed_reach);
             missed += sweep.foreign + sweep.dropped - dropped - (beyond - start[1]) * (problem_.lanes ? sweep.width : 1);
             sweep.finish();
@@ -172,7 +171,3 @@ class Accumulation : public Kernel {
     const Problem& problem_;
     const double bytes_;
 };
-
-}  // namespace
-
-Kernel* new_accumulation(const Problem& problem) { return new Accumulation(problem); }

@@ -1,25 +1,26 @@
 // Scatter of many wide rows into a table that the last-level cache can hold. Reading the updates in order beats
 // fetching them by group, so stretches of them are folded into tables of their own, which are then merged.
 // The number of stretches depends on the shape alone.
+#pragma once
 #include "index/sweep.hpp"
-
-namespace {
 
 // A float32 row moves to a float64 total after this many terms.
 constexpr i64 SPILL = 512;
 
+using Count = std::uint32_t;
+
 // One stretch's table, for a range of slots.
 struct Table {
     void* rows;
-    i64* counts;  // of each slot's terms
+    Count* counts;  // of each slot's terms, where they are needed
     i64 width, low, high;
     double* totals;     // room for a row for each SPILL updates
-    i64* total_places;  // of the slots that have had SPILL terms
+    Count* total_places;  // of the slots that have had SPILL terms
     i64 spilt;
 
     [[gnu::noinline]] void spill(i64 slot) {
         float* const row = static_cast<float*>(rows) + slot * width;
-        if (counts[slot] == SPILL) std::fill_n(totals + (total_places[slot] = spilt++) * width, width, 0.0);
+        if (counts[slot] == SPILL) std::fill_n(totals + (total_places[slot] = Count(spilt++)) * width, width, 0.0);
         fold_row<Sum>(totals + total_places[slot] * width, row, width);
         fill(row, width, 0.0f);
     }
@@ -38,21 +39,24 @@ template <class Op, class T>
 bool fold_updates(Table& table, const Slots& index, const i64* slots, const void* terms, i64 count, i64 known) {
     constexpr i64 AHEAD = 16;
     T* const rows = static_cast<T*>(table.rows);
-    i64* const counts = table.counts;
+    Count* const counts = table.counts;
     const i64 width = table.width, low = table.low, span = table.high - low;
     const i64 prefetches = span * width * i64(sizeof(T)) > 8 * CACHED_CELLS ? known - AHEAD : 0, reach = std::min<i64>(width, 512 / sizeof(T));
     for (i64 k = 0; k < count; k++) {
         if (const i64 coming = k < prefetches ? slots[k + AHEAD] : -1; u64(coming - low) < u64(span)) {
             prefetch_bytes(rows + coming * width, reach * sizeof(T));
-            prefetch(counts, coming);
+            if (counts) prefetch(counts, coming);
         }
+        if (k < prefetches)  // so that the updates do not push the tables out of the last-level cache
+            for (i64 c = 0; c < width; c += CACHE_LINE / sizeof(T)) prefetch<true>(static_cast<const T*>(terms), k * width + c + 2048 / sizeof(T));
         const i64 slot = load_slot(slots + k);
         if (u64(slot - low) >= u64(span)) [[unlikely]] {
             if (index.holds(slot) || index.forgives(slot)) continue;
             return false;
         }
         fold_row<Op>(rows + slot * width, static_cast<const T*>(terms) + k * width, width);
-        const i64 terms_so_far = ++counts[slot];
+        if (!counts) continue;
+        const Count terms_so_far = ++counts[slot];
         if (std::is_same_v<Op, Sum> && std::is_same_v<T, float> && terms_so_far % SPILL == 0) table.spill(slot);
     }
     return true;
@@ -61,18 +65,28 @@ bool fold_updates(Table& table, const Slots& index, const i64* slots, const void
 struct TableLoops {
     decltype(&fold_updates<Sum, float>) fold;
     void (*clear)(void* rows, i64 count);
+    void (*merge)(void* rows, const void* later, i64 count);
 };
+
+inline i64 stretch_count(const Problem& problem, i64 table_bytes) {
+    const i64 wanted = std::min<i64>({problem.count / (8 * problem.slots), (4 << 20) / table_bytes, problem.count * problem.width / (32 << 10), 64});
+    return std::max<i64>(std::bit_floor(u64(wanted)), 2 + problem.count / std::numeric_limits<Count>::max());
+}
 
 class Tables : public Kernel {
   public:
     explicit Tables(const Problem& problem)
-        : cells_(problem, true), problem_(cells_.problem), item_(size_of(working_type(problem))),
-          table_bytes_(Arena::bytes(problem.slots * problem.width, item_)),
-          stretches_(std::bit_floor(u64(std::max<i64>(std::min<i64>({problem.count / (8 * problem.slots), (4 << 20) / table_bytes_,
-                                                                      problem.count * problem.width / (32 << 10), 64}), 2)))),
-          widen_(converter(working_type(problem), is_float(problem.result.dtype) ? DType::f64 : DType::i64)),
-          loops_(with_reducer(problem.reducer, working_type(problem), problem.result.dtype, []<class Op, class T>(Op, T) {
-              return TableLoops{fold_updates<Op, T>, [](void* rows, i64 count) { fill(static_cast<T*>(rows), count, Op::template IDENTITY<T>); }};
+        : cells_(problem, true), problem_(cells_.problem), type_(working_type(problem)), item_(size_of(type_)),
+          table_bytes_(Arena::bytes(problem.slots * problem.width, item_)), stretches_(stretch_count(problem, table_bytes_)),
+          start_(problem.background, type_), result_(problem.result, type_),
+          spills_(type_ == DType::f32 && (problem.reducer == Reducer::sum || problem.reducer == Reducer::mean)),
+          in_result_(!cells_.marked && !problem.guarded && result_.is_plain(problem.width) && problem.result.pitch() == problem.width),
+          count_pitch_(spills_ || cells_.marked ? round_up(problem.slots, CACHE_LINE / sizeof(Count)) : 0),
+          widen_(converter(type_, is_float(type_) ? DType::f64 : DType::i64)),
+          loops_(with_reducer(problem.reducer, type_, problem.result.dtype, []<class Op, class T>(Op, T) -> TableLoops {
+              if constexpr (std::is_same_v<Op, Replace>) return {};
+              else return {fold_updates<Op, T>, [](void* rows, i64 count) { fill(static_cast<T*>(rows), count, Op::template IDENTITY<T>); },
+                           [](void* rows, const void* later, i64 count) { fold_row<Op>(static_cast<T*>(rows), static_cast<const T*>(later), count); }};
           })) {}
 
     bool run(char* const* arrays, const Team& team) const override {
@@ -80,18 +94,21 @@ class Tables : public Kernel {
         const double bytes = double(count) * width * item_;
         // Threads beyond the stretches take ranges of slots. Each still reads most of the updates, so few ranges gain nothing.
         const i64 spare = team.workers(bytes) / stretches_, ranges = spare < 4 ? 1 : std::min(spare, slots);
-        const i64 totals = item_ == 4 ? (count / stretches_ / SPILL + 1) * width : 0;
-        const Buffer<char> tables(team, stretches_ * table_bytes_);
-        const i64 pitch = round_up(slots, CACHE_LINE / sizeof(i64));
-        const Buffer<i64> counts(team, 2 * stretches_ * pitch);
+        const i64 totals = spills_ ? (count / stretches_ / SPILL + 1) * width : 0;
+        const Buffer<char> tables(team, (stretches_ - in_result_) * table_bytes_);
+        const Buffer<Count> counts(team, 2 * stretches_ * count_pitch_);
+        const auto row_of = [&](i64 stretch, i64 slot) {
+            return (stretch < in_result_ ? arrays[problem_.result.place] : tables + (stretch - in_result_) * table_bytes_) + slot * width * item_;
+        };
         Flag fault;
         team.run(stretches_ * ranges, bytes, Arena::bytes(totals) + Slots::scratch_bytes(TILE) + Arena::bytes(TILE), [&](i64 task, char* scratch) {
             const i64 stretch = task / ranges, low = cut(slots, ranges, task % ranges), high = cut(slots, ranges, task % ranges + 1);
             Arena arena(scratch);
-            Table table{tables + stretch * table_bytes_, counts + stretch * pitch, width, low, high, arena.take<double>(totals),
-                        counts + (stretches_ + stretch) * pitch, 0};
-            loops_.clear(tables + stretch * table_bytes_ + low * width * item_, (high - low) * width);
-            std::fill(table.counts + low, table.counts + high, 0);
+            Table table{row_of(stretch, 0), counts + stretch * count_pitch_, width, low, high, arena.take<double>(totals),
+                        counts + (stretches_ + stretch) * count_pitch_, 0};
+            if (stretch == 0 && (problem_.seeded || !cells_.marked)) start_.copy(arrays, {low, high - low, 0, width}, row_of(0, low));
+            else loops_.clear(row_of(stretch, low), (high - low) * width);
+            if (table.counts) std::fill(table.counts + low, table.counts + high, 0);
             if (!fold(arrays, table, cut(count, stretches_, stretch), cut(count, stretches_, stretch + 1), arena)) fault.raise();
             table.return_totals();
         });
@@ -99,8 +116,13 @@ class Tables : public Kernel {
 
         const i64 height = TILE / width, tiles = ceil_div(slots, height), tasks = task_count(team, double(stretches_ * table_bytes_), tiles);
         team.run(tasks, double(stretches_ * table_bytes_), 0, [&](i64 task, char*) {
-            for (i64 number = cut(tiles, tasks, task); number < cut(tiles, tasks, task + 1); number++)
-                merge(arrays, {number * height, std::min(height, slots - number * height), 0, width}, tables, counts, pitch);
+            for (i64 number = cut(tiles, tasks, task); number < cut(tiles, tasks, task + 1); number++) {
+                const Tile tile{number * height, std::min(height, slots - number * height), 0, width};
+                char* const merged = row_of(0, tile.first);
+                for (i64 stretch = 1; stretch < stretches_; stretch++) loops_.merge(merged, row_of(stretch, tile.first), tile.size());
+                if (cells_.marked) write_marked(arrays, tile, merged, counts);
+                else if (!in_result_) result_.write(arrays, tile, merged);
+            }
         });
         return true;
     }
@@ -119,30 +141,25 @@ class Tables : public Kernel {
         return true;
     }
 
-    void merge(char* const* arrays, Tile tile, const char* tables, const i64* counts, i64 pitch) const {
-        alignas(CACHE_LINE) u64 merged[TILE], later[TILE];
+    void write_marked(char* const* arrays, Tile tile, const char* merged, const Count* counts) const {
+        alignas(CACHE_LINE) u64 cells[TILE];
         alignas(CACHE_LINE) i64 marks[TILE];
-        const CellLoops loops = cells_.loops(tile.width);
-        cells_.open(arrays, tile, merged, marks, loops.identity, true);
-        for (i64 stretch = 0; stretch < stretches_; stretch++) {
-            widen_(tables + stretch * table_bytes_ + tile.first * tile.width * item_, 1, later, 1, tile.size());
-            loops.merge(merged, nullptr, later, nullptr, tile.size(), false);
-        }
-        for (i64 row = 0; cells_.marked && row < tile.rows; row++) {
+        widen_(merged, 1, cells, 1, tile.size());
+        for (i64 row = 0; row < tile.rows; row++) {
             i64 count = 0;
-            for (i64 stretch = 0; stretch < stretches_; stretch++) count += counts[stretch * pitch + tile.first + row];
+            for (i64 stretch = 0; stretch < stretches_; stretch++) count += counts[stretch * count_pitch_ + tile.first + row];
             fill(marks + row * tile.width, tile.width, count);
         }
-        cells_.close(arrays, tile, merged, marks);
+        cells_.close(arrays, tile, cells, marks);
     }
 
     const Cells cells_;
     const Problem& problem_;
+    const DType type_;
     const i64 item_, table_bytes_, stretches_;
+    const Access start_, result_;
+    const bool spills_, in_result_;  // the latter: the first table is the result itself
+    const i64 count_pitch_;
     const Convert widen_;
     const TableLoops loops_;
 };
-
-}  // namespace
-
-Kernel* new_tables(const Problem& problem) { return new Tables(problem); }

@@ -1,8 +1,7 @@
 // The kernels that reduce groups of rows: bags, which come grouped, and scatters, which sort their updates first.
+#pragma once
 #include "index/groups.hpp"
 #include "index/sorting.hpp"
-
-namespace {
 
 // The least x in [0, limit] whose cost, which never falls, reaches piece / pieces of the cost of `limit`.
 template <class Cost>
@@ -154,7 +153,7 @@ class SortedScatter : public Kernel {
         for (i64 first = sorted.first_of(low), next; first < end; first = next) {
             const i64 slot = sorted.slot(first);
             for (next = first + 1; next < end && sorted.slot(next) == slot;) next++;
-            if (!fills_gaps_ && first + 16 < end) reducer.prefetch_result(origin + sorted.slot(first + 16));
+            if (!fills_gaps_ && first + AHEAD < end) reducer.prefetch_result(origin + sorted.slot(first + AHEAD));
             if (fills_gaps_) write_empty(std::exchange(low, slot + 1), slot);
             reducer.reduce(first, next, origin + slot);
         }
@@ -166,7 +165,5 @@ class SortedScatter : public Kernel {
     const bool fills_gaps_;   // the slots with no update are written on the way, rather than all slots beforehand
 };
 
-}  // namespace
-
-Kernel* new_bag_reduction(const Problem& problem) { return new_for_working_type<BagReduction>(problem); }
-Kernel* new_sorted_scatter(const Problem& problem) { return new_for_working_type<SortedScatter>(problem); }
+inline Kernel* new_bag_reduction(const Problem& problem) { return new_for_working_type<BagReduction>(problem); }
+inline Kernel* new_sorted_scatter(const Problem& problem) { return new_for_working_type<SortedScatter>(problem); }
