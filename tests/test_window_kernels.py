@@ -130,3 +130,9 @@ def test_long_float32_sums_stay_accurate(cpu, shape):
     window = [max(n - 2, 1) for n in shape]
     total = K.reduce_window(np.full(shape, 0.1, np.float32), "sum", window)
     np.testing.assert_allclose(total, 0.1 * max(window), rtol=1e-6)
+
+
+def test_two_narrow_axes_with_an_edge_on_the_last(cpu):
+    x = 2 ** np.arange(9).reshape(3, 3)
+    got = K.reduce_window(x, "sum", (2, 2), 1, ((0, 0), (0, 1)), window_dilation=(1, 2))
+    assert got.tolist() == [[45, 18], [360, 144]]

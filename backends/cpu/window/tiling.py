@@ -98,7 +98,8 @@ class Passes:
         # Several vectors side by side hide each combine's latency, while the block stays small.
         wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 4 <= TILE_BYTES
         self.interleave[place] = self.lanes * (4 if wide else 1)
-        if isinstance(axis, Sliding) and 2 * rows <= self.lanes:
+        # Segments cut their dim, and a pass along rows needs every later dim whole.
+        if isinstance(axis, Sliding) and place == self.narrow and 2 * rows <= self.lanes:
             segments = self.lanes // rows
             if axis.outputs >= segments * max(axis.base_dilation, _overlap(axis) // 2) and block <= BLOCK_BYTES:
                 self.segments[place] = segments
