@@ -41,6 +41,13 @@ void for_each_run(const std::vector<RowAxis>& axes, Range rows, Visit visit) {
     }
 }
 
+// Contiguous rows, `pitch` apart.
+template <class T>
+struct Rows {
+    const T* data;
+    i64 pitch;
+};
+
 struct Matrix {
     const char* data;
     DType dtype;
@@ -58,12 +65,16 @@ struct Matrix {
     bool is_flat() const { return axes.size() == 1; }
     const char* at(i64 row, i64 place) const { return data + (row * stride + place * step) * item_bytes; }
 
+    // The rows where they lie, if that is allowed and a kernel can read them there, or else a copy at `to`.
     template <class T>
-    void copy(Range rows, Range depth, T* to, i64 pitch) const {
+    Rows<T> provide(Range rows, Range depth, bool may_stay, T* to, i64 pitch) const {
+        if (may_stay && stores<T>(dtype) && step == 1 && is_flat())
+            return {reinterpret_cast<const T*>(at(rows.first, depth.first)), stride};
         for_each_run(axes, rows, [&](Range run, i64 offset, i64) {
             copy_block(dtype, at(0, depth.first) + offset * item_bytes, stride, step, run.count, depth.count,
                        to + run.first * pitch, pitch);
         });
+        return {to, pitch};
     }
 
     Region region(Range rows, Range depth) const {

@@ -9,14 +9,8 @@ constexpr int HELD_ROWS = REGISTERS / 4, STREAMED_ROWS = 3;
 constexpr int DOT_TURN = 16;  // vectors along k between bursts of prefetches
 
 template <class T>
-struct DotRows {
-    const T* data;
-    i64 pitch;
-};
-
-template <class T>
 struct DotTile {
-    DotRows<T> held, streamed;
+    Rows<T> held, streamed;
     i64 streamed_rows, depth;
     T* sums;
     i64 sums_held_stride, sums_streamed_stride;
@@ -114,21 +108,11 @@ class Dots {
         i64 sums_stride;
     };
 
-    static bool is_readable(const Matrix& matrix) {
-        return stores<T>(matrix.dtype) && matrix.step == 1 && matrix.is_flat();
-    }
-
-    DotRows<T> provide(const Matrix& matrix, Range rows, Range chain, bool in_place, T* copy) const {
-        if (in_place) return {reinterpret_cast<const T*>(matrix.at(rows.first, chain.first)), matrix.stride};
-        matrix.copy(rows, chain, copy, pitch_);
-        return {copy, pitch_};
-    }
-
     void add_chain(const Side& held, const Side& streamed, Range chain, Range next_chain, T* sums, T* scratch) const {
         const Range all = streamed.rows;
-        const bool worth_aligning = all.count >= 64, in_place = is_readable(streamed.matrix);
-        const DotRows<T> held_rows = provide(held.matrix, held.rows, chain, is_readable(held.matrix) && !worth_aligning,
-                                             scratch + STREAMED_ROWS * pitch_);
+        const bool worth_aligning = all.count >= 64;
+        const Rows<T> held_rows =
+            held.matrix.provide(held.rows, chain, !worth_aligning, scratch + STREAMED_ROWS * pitch_, pitch_);
         const Split tiles(held.rows.count, HELD_ROWS);
         DotTile<T> tile;
         tile.depth = chain.count, tile.sums_held_stride = held.sums_stride,
@@ -140,7 +124,7 @@ class Dots {
                                  ? streamed.matrix.region(all.from(rows.end(), STREAMED_ROWS), chain)
                                  : streamed.matrix.region(all.from(all.first, STREAMED_ROWS), next_chain),
                              tiles.count * (chain.count / (DOT_TURN * LANES<T>))};
-            tile.held = held_rows, tile.streamed = provide(streamed.matrix, rows, chain, in_place, scratch);
+            tile.held = held_rows, tile.streamed = streamed.matrix.provide(rows, chain, true, scratch, pitch_);
             tile.streamed_rows = rows.count, tile.sums = sums + (rows.first - all.first) * streamed.sums_stride;
             for (i64 t = 0; t < tiles.count; t++) {
                 DOT_KERNELS<T>[tiles[t] - 1](tile);

@@ -8,10 +8,6 @@
 constexpr int TILE_ROWS = REGISTERS * 3 / 8, TILE_UNROLL = 4;
 constexpr i64 LONGEST_CHAIN = 512;
 
-// Copied rows of x are a fixed distance apart, so that one register addresses them all.
-template <class T>
-constexpr i64 X_PITCH = odd_lines<T>(LONGEST_CHAIN);
-
 // Few rows take a wider strip, for enough independent sums, and to stream several panels from memory at once.
 constexpr int tile_vectors(i64 rows) { return rows == 1 && VECTOR_BYTES < 64 ? 8 : 2 * rows < TILE_ROWS ? 4 : 2; }
 
@@ -24,7 +20,7 @@ struct Strips {
 
 template <class T>
 struct Tile {
-    const T* x;
+    Rows<T> x;
     Strips weights;
     i64 depth, columns;
     const T* addend;  // or null
@@ -55,7 +51,8 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
                   PANELS = ceil_div(VECTORS * L, PANEL);
     const auto [data, step, panel_stride, column_stride] = tile.weights;
     const i64 columns = tile.columns - column, row_step = step;
-    const T* x = tile.x;
+    const T* x = tile.x.data;
+    const i64 x_pitch = tile.x.pitch;
     const Weight* weights =
         static_cast<const Weight*>(data) + i64(column / PANEL) * panel_stride + i64(column % PANEL) * column_stride;
     i64 panels[PANELS];  // those past the last repeat the first
@@ -79,7 +76,7 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
         unrolled<VECTORS>(
             [&](int v) INLINE_LAMBDA { strip[v] = load_as<T>(weights + panels[v * L / PANEL] + v * L % PANEL); });
         unrolled<SUMS>(
-            [&](int i) INLINE_LAMBDA { add_product(sums[i], splat(x[i / VECTORS * X_PITCH<T>]), strip[i % VECTORS]); });
+            [&](int i) INLINE_LAMBDA { add_product(sums[i], splat(x[i / VECTORS * x_pitch]), strip[i % VECTORS]); });
         x++, weights += row_step;
     };
     for (const T* const last = x + (tile.depth & -TILE_UNROLL); x < last;) {
