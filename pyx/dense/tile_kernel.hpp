@@ -45,14 +45,23 @@ template <class T>
     }
 }
 
+// Keeps the compiler from trading the pointer for several others.
+template <class T>
+ALWAYS_INLINE const T* opaque(const T* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
+}
+
 template <class T, class Weight, int ROWS>
 ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     constexpr int L = LANES<T>, VECTORS = tile_vectors(ROWS), SUMS = ROWS * VECTORS,
                   PANELS = ceil_div(VECTORS * L, PANEL);
     const auto [data, step, panel_stride, column_stride] = tile.weights;
     const i64 columns = tile.columns - column, row_step = step;
-    const T* x = tile.x.data;
     const i64 x_pitch = tile.x.pitch;
+    constexpr int TRIOS = ceil_div(ROWS, 3);
+    const T* x[TRIOS];  // a pointer for each row would not fit in the registers
+    unrolled<TRIOS>([&](int t) INLINE_LAMBDA { x[t] = tile.x.data + 3 * t * x_pitch; });
     const Weight* weights =
         static_cast<const Weight*>(data) + i64(column / PANEL) * panel_stride + i64(column % PANEL) * column_stride;
     i64 panels[PANELS];  // those past the last repeat the first
@@ -71,21 +80,26 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
 
     Vec<T> sums[SUMS];
     unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = Vec<T>{}; });
-    const auto take_step = [&]() INLINE_LAMBDA {
-        Vec<T> strip[VECTORS];
-        unrolled<VECTORS>(
-            [&](int v) INLINE_LAMBDA { strip[v] = load_as<T>(weights + panels[v * L / PANEL] + v * L % PANEL); });
-        unrolled<SUMS>(
-            [&](int i) INLINE_LAMBDA { add_product(sums[i], splat(x[i / VECTORS * x_pitch]), strip[i % VECTORS]); });
-        x++, weights += row_step;
+    const auto take_steps = [&]<int STEPS>() INLINE_LAMBDA {
+        unrolled<STEPS>([&](int place) INLINE_LAMBDA {
+            Vec<T> strip[VECTORS];
+            unrolled<VECTORS>(
+                [&](int v) INLINE_LAMBDA { strip[v] = load_as<T>(weights + panels[v * L / PANEL] + v * L % PANEL); });
+            unrolled<ROWS>([&](int r) INLINE_LAMBDA {
+                const Vec<T> factor = splat(x[r / 3][r % 3 * x_pitch + place]);
+                unrolled<VECTORS>([&](int v) INLINE_LAMBDA { add_product(sums[r * VECTORS + v], factor, strip[v]); });
+            });
+            weights += row_step;
+        });
+        unrolled<TRIOS>([&](int t) INLINE_LAMBDA { x[t] = opaque(x[t] + STEPS); });
     };
-    for (const T* const last = x + (tile.depth & -TILE_UNROLL); x < last;) {
+    for (const T* const last = x[0] + (tile.depth & -TILE_UNROLL); x[0] < last;) {
         tile.next.advance();
-        const T* const stop = std::min(last, x + tile.turn);
-        do unrolled<TILE_UNROLL>([&](int) INLINE_LAMBDA { take_step(); });
-        while (x < stop);
+        const T* const stop = std::min(last, x[0] + tile.turn);
+        do take_steps.template operator()<TILE_UNROLL>();
+        while (x[0] < stop);
     }
-    for (i64 left = tile.depth & (TILE_UNROLL - 1); left--;) take_step();
+    for (i64 left = tile.depth & (TILE_UNROLL - 1); left--;) take_steps.template operator()<1>();
 
     if (columns < VECTORS * L) {
         Vec<T> products[SUMS];
