@@ -9,9 +9,10 @@ import numpy as np
 
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.geometry import Along, Array, Layout, Spec
-from adjoint_kernels.kinds import Kind, Resident, common_kind, kind_of, resident_on
+from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, kind_of, resident_on
 from adjoint_kernels.primitives import Gather, Indirect, Primitive, Scatter, WindowReduce
 from adjoint_kernels.protocol import Backend, BackendError, Plan, Task
+from adjoint_kernels.pyx.calls import CallCache
 
 
 class Composite(Protocol):
@@ -49,6 +50,36 @@ class Launch(NamedTuple):
 
 def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None = None) -> Any:
     """The operation's result, or a tuple if it has several. Operands are cast and broadcast to its specs."""
+    if out is None and type(operands[0]) is np.ndarray and isinstance(operation, Primitive):
+        return _warm_calls(operation).run(operands, {})
+    return _apply(operation, *operands, out=out)
+
+
+class _Warm(NamedTuple):
+    operation: Primitive
+    launch: Launch | None
+
+
+@functools.lru_cache(maxsize=512, typed=True)
+def _warm_calls(primitive: Primitive) -> CallCache:
+    """Gradient rules come back to the same primitives, which then take the short way that public ops take."""
+
+    def bind(operands: tuple[Array, ...], _: object) -> tuple[_Warm, list[Array], None]:
+        return _Warm(primitive, direct_launch(primitive, operands)), list(operands), None
+
+    return CallCache(bind, _apply, registry.chosen)
+
+
+def direct_launch(operation: Operation, arrays: Sequence[Array]) -> Launch | None:
+    """The launch, if new NumPy results and one kernel call are all that it takes."""
+    if not isinstance(operation, Primitive) or any(type(array) is not np.ndarray for array in arrays):
+        return None
+    backend, layouts = backend_for(NUMPY), tuple(map(NUMPY.layout, arrays))
+    as_declared = all(layout and layout[:2] == spec for layout, spec in zip(layouts, operation.operands, strict=True))
+    return prepare(operation, layouts, backend) if as_declared and backend.device == "cpu" else None
+
+
+def _apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None) -> Any:
     kind = common_kind(operands)
     if not isinstance(kind, Resident):
         return kind.apply(operation, operands, out)

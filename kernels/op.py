@@ -8,10 +8,9 @@ import numpy as np
 
 from adjoint_kernels import registry
 from adjoint_kernels.arguments import Operand, check_size
-from adjoint_kernels.dispatch import Launch, Operation, apply, backend_for, is_variadic, prepare
+from adjoint_kernels.dispatch import Launch, Operation, apply, direct_launch, is_variadic
 from adjoint_kernels.geometry import Array
 from adjoint_kernels.kinds import NUMPY, common_kind, constant, kind_of, spec_of
-from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.pyx.calls import CallCache
 
 Parameters = ParamSpec("Parameters")
@@ -70,7 +69,7 @@ def _bind(
     arrays = [constant(operand.array, anchor) if operand.literal else operand.array for operand in operands]
     if out is not None:
         out = _checked_out(out, operation, arrays)
-    launch = _direct_launch(operation, arrays) if out is None else None
+    launch = direct_launch(operation, arrays) if out is None else None
     return Bound(operation, tuple(operand._replace(array=None) for operand in operands), launch), arrays, out
 
 
@@ -91,11 +90,3 @@ def _checked_out(out: Any, operation: Operation, arrays: list[Array]) -> tuple[A
         if dtype != wanted.dtype:
             raise TypeError(f"out has dtype {dtype}, but the result has dtype {wanted.dtype}")
     return destinations
-
-
-def _direct_launch(operation: Operation, arrays: list[Array]) -> Launch | None:
-    if not isinstance(operation, Primitive) or any(type(array) is not np.ndarray for array in arrays):
-        return None
-    backend, layouts = backend_for(NUMPY), tuple(map(NUMPY.layout, arrays))
-    as_declared = all(layout and layout[:2] == spec for layout, spec in zip(layouts, operation.operands, strict=True))
-    return prepare(operation, layouts, backend) if as_declared and backend.device == "cpu" else None
