@@ -59,7 +59,9 @@ def test_random_geometries(cpu, tiles, seed):
     for _ in range(150):
         shape, window, options = random_case(rng)
         reducer = str(rng.choice(REDUCERS if rng.random() < 0.75 else RARE_REDUCERS))
-        dtype = rng.choice(np.array(REALS, object)) if rng.random() < 0.4 else rng.choice(["f4", "f4", "f8", "u1", "i2"])
+        dtype = (
+            rng.choice(np.array(REALS, object)) if rng.random() < 0.4 else rng.choice(["f4", "f4", "f8", "u1", "i2"])
+        )
         x = sample(rng, shape, dtype, ties=rng.random() < 0.5, special=rng.random() < 0.2)
         if reducer == "prod" and is_float(x.dtype):
             x = np.sign(x)
@@ -101,7 +103,12 @@ def test_few_outputs_of_very_long_windows(cpu, tiles, rng, reducer, shape, windo
 
 @pytest.mark.parametrize("width", [*range(1, 20), 31, 32, 33, 63, 64, 65, 66, 129, 4500])
 def test_pools_of_every_width(cpu, rng, width):
-    for dtype, op in [("f4", K.max_pool_with_indices), ("f8", K.max_pool_with_indices), ("u1", K.max_pool), ("f4", K.avg_pool)]:
+    for dtype, op in [
+        ("f4", K.max_pool_with_indices),
+        ("f8", K.max_pool_with_indices),
+        ("u1", K.max_pool),
+        ("f4", K.avg_pool),
+    ]:
         x = sample(rng, (1, 2, 3, width), dtype, ties=True, special=op is not K.avg_pool)
         for stride in (1, 2):
             assert_matches_reference(op, x, 3, stride, 1)

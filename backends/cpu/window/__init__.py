@@ -31,6 +31,7 @@ def plan(task: Task, kernels: Any) -> Plan:
         dims, channels = columns
         kernel = kernels.direct([untouched(1)] * (2 - len(dims)) + dims, arithmetic, channels)
         return Plan("one fused pass over every tap", runtime.Driver(kernel))
+    runtime.empty(*task.results[0])  # a plan lists every tile, so fail at once for a result that cannot exist
     value_bytes = working.itemsize * (2 if arithmetic.has_positions else 1)
     converts = window.source != working or arithmetic.has_positions or window.reducer in ("nansum", "nanmean")
     costly = window.reducer == "logsumexp" or value_bytes > 8

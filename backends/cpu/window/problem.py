@@ -88,7 +88,11 @@ def working_dtype(window: WindowReduce) -> dtypes.DType:
         return np.dtype(f"{'f' if dtypes.is_float(dtype) else 'i'}{4 if narrow else 8}")
     if window.reducer.endswith(("sum", "mean")):
         largest = math.prod(max(a, taps(b)) for a, b in zip(counts, window.counted or window.axes, strict=True))
-        if dtypes.kind(window.source) in "bui" and window.init is None and largest << 8 * window.source.itemsize < 2**31:
+        if (
+            dtypes.kind(window.source) in "bui"
+            and window.init is None
+            and largest << 8 * window.source.itemsize < 2**31
+        ):
             return _INT32
         if dtype == dtypes.FLOAT32 and sum(counts) <= FLOAT32_ADDITIONS and largest <= 2**24:
             return dtype

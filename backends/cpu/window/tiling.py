@@ -168,7 +168,9 @@ class Passes:
         """Where a few outputs read very many inputs, take those a piece at a time."""
         for place in sorted(self.order):
             shortest = max(HALO_SHARE * self.tile[place], 64)
-            while self.segments[place] == 1 and self.piece[place] > 2 * shortest and self._bytes(self.piece) > PIECE_BYTES:
+            while (
+                self.segments[place] == 1 and self.piece[place] > 2 * shortest and self._bytes(self.piece) > PIECE_BYTES
+            ):
                 if not self.encodes and place == self.order[0] and self.interleave[place] == 1:
                     break
                 self.piece[place] = -(-self.piece[place] // 2)

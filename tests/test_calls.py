@@ -1,0 +1,186 @@
+"""What holds for every call: the warm path, `out=`, threads and forks."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import LAYOUTS, assert_same, sample
+
+import adjoint_kernels as K
+from adjoint_kernels.backends.thread_count import usable_cores
+
+
+def python(code, **environment):
+    """Run code in a new interpreter, and return all that it prints."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("KERNELS_", "OMP_"))}
+    command = [sys.executable, "-P", "-c", "import numpy as np, kernels as K\n" + textwrap.dedent(code)]
+    done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=120)
+    return (done.stdout + done.stderr).strip()
+
+
+def test_a_warm_call_still_checks_types():
+    x = np.ones((1, 1, 4))
+    K.max_pool(x, (2,), ceil_mode=True)
+    with pytest.raises(TypeError, match="kernel_size"):
+        K.max_pool(x, (2.0,), ceil_mode=True)
+    with pytest.raises(TypeError, match="ceil_mode"):
+        K.max_pool(x, (2,), ceil_mode=1.0)
+
+
+def test_a_warm_call_reads_mutable_options_again():
+    x, window, init = np.arange(5.0), [2], np.array(1.0)
+    assert K.reduce_window(x, "sum", window, init=init).tolist() == [2, 4, 6, 8]
+    init[...] = 10
+    assert K.reduce_window(x, "sum", window, init=init).tolist() == [11, 13, 15, 17]
+    K.reduce_window(x, "sum", window)
+    window[0] = 4
+    assert K.reduce_window(x, "sum", window).tolist() == [6, 10]
+
+
+def test_a_warm_call_tells_repeated_operands_from_distinct_ones():
+    a, b = np.eye(2), np.full((2, 2), 3.0)
+    assert_same(K.fully_connected(a, a), a)
+    assert_same(K.fully_connected(a, b), b)
+
+
+def test_a_warm_call_tells_layouts_apart(rng):
+    x = sample(rng, (6, 6))
+    for layout in [*LAYOUTS.values()] * 2:
+        assert_same(K.reduce_window(layout(x), "max", (2, 3)), K.reduce_window(x.tolist(), "max", (2, 3), dtype="f4"))
+
+
+def test_subclasses_and_memory_maps_give_plain_arrays(tmp_path):
+    mapped = np.memmap(tmp_path / "x", np.float32, "w+", shape=(3, 3))
+    mapped[...] = 1
+    result = K.reduce_window(mapped, "sum", (2, 2))
+    assert type(result) is np.ndarray and (result == 4).all()
+
+
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "read-only"])
+def test_out_of_any_layout_is_filled_and_returned(backend, rng, layout):
+    x, out = sample(rng, (9, 40)), LAYOUTS[layout](np.zeros((8, 38), np.float32))
+    assert K.reduce_window(x, "max", (2, 3), out=out) is out
+    assert_same(out.astype(np.float32), K.reduce_window(x, "max", (2, 3)))
+
+
+def test_out_may_overlap_the_input(backend):
+    x = np.arange(100.0)
+    want = K.reduce_window(x, "sum", 3)
+    assert_same(K.reduce_window(x, "sum", 3, out=x[2:]), want)
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "out"),
+    [
+        (ValueError, r"out has shape \(3,\)", np.zeros(3)),
+        (TypeError, "out has dtype float32", np.zeros(2, np.float32)),
+        (TypeError, "out must be a NumPy array", [0.0, 0.0]),
+        (TypeError, "out must be a NumPy array", np.ma.zeros(2)),
+        (ValueError, "read-only", LAYOUTS["read-only"](np.zeros(2))),
+    ],
+)
+def test_bad_out(error, message, out):
+    K.reduce_window(np.ones(3), "sum", 2, out=np.zeros(2))
+    with pytest.raises(error, match=message):
+        K.reduce_window(np.ones(3), "sum", 2, out=out)
+
+
+def test_out_for_two_results():
+    x, out = np.array([[[1, 3, 2, 0]]]), (np.zeros((1, 1, 2), int), np.zeros((1, 1, 2), int))
+    values, indices = K.max_pool_with_indices(x, (2,), out=out)
+    assert values is out[0] and indices is out[1] and np.ravel(out).tolist() == [3, 2, 1, 2]
+    with pytest.raises(ValueError, match="overlap each other"):
+        K.max_pool_with_indices(x, (2,), out=(values, values))
+    with pytest.raises(TypeError, match="tuple of 2"):
+        K.max_pool_with_indices(x, (2,), out=values)
+
+
+def test_large_results_are_ordinary_arrays():
+    first, second = (K.reduce_window(np.full(100_000, value), "sum", 2) for value in (1.0, 2.0))
+    first.resize(300_000, refcheck=False)
+    assert first.flags.owndata and first.sum() == 2 * 99_999 and (second == 4).all()
+
+
+def test_eight_threads_call_at_once(rng):
+    inputs = [sample(rng, (2, 8, 40 + n, 90)) for n in range(8)]
+
+    def work(x):
+        return [K.vjp(K.max_pool, x, size, 2)[1](1)[0].tobytes() for size in (2, 3, 7) * 3]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, inputs)) == list(map(work, inputs))
+
+
+def test_a_forked_child_can_use_threads():
+    code = """
+        import os
+        x = np.ones((1000, 1000))
+        work = lambda: K.reduce_window(x, "sum", (3, 3)).sum() == 9 * 998**2
+        work()
+        if not (child := os.fork()):
+            os._exit(not work())
+        print(os.waitpid(child, 0)[1], work())
+    """
+    assert python(code, KERNELS_NUM_THREADS="3", PYTHONWARNINGS="ignore") == "0 True"
+
+
+@pytest.mark.parametrize(
+    ("environment", "printed"),
+    [
+        ({"KERNELS_NUM_THREADS": " 3 ", "OMP_NUM_THREADS": "1"}, "3"),
+        ({"KERNELS_NUM_THREADS": "", "OMP_NUM_THREADS": "5,2"}, "5"),
+        ({"KERNELS_NUM_THREADS": "many"}, "KERNELS_NUM_THREADS must be a positive integer, not 'many'"),
+    ],
+)
+def test_the_thread_count_comes_from_the_environment(environment, printed):
+    assert python("print(K.get_num_threads())", **environment).endswith(printed)
+
+
+@pytest.mark.parametrize(
+    ("files", "limited"),
+    [
+        ({"cpu.max": "50000 100000\n"}, True),
+        ({"cpu.max": "max 100000\n"}, False),
+        ({"cpu/cpu.cfs_quota_us": "100000\n", "cpu/cpu.cfs_period_us": "100000\n"}, True),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, False),
+    ],
+)
+def test_a_container_quota_limits_the_default(tmp_path, monkeypatch, files, limited):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert usable_cores(str(tmp_path)) == (1 if limited else 6)
+
+
+def test_threadpoolctl_limits_are_obeyed():
+    code = """
+        import threadpoolctl
+        with threadpoolctl.threadpool_limits(1):
+            print(K.get_num_threads())
+        print(K.get_num_threads())
+    """
+    assert python(code, OMP_NUM_THREADS="4").split() == ["1", "4"]
+
+
+@pytest.mark.parametrize(("count", "error"), [(0, ValueError), (10**6, ValueError), (2.0, TypeError)])
+def test_bad_thread_counts(count, error):
+    with pytest.raises(error, match="n must be"):
+        K.set_num_threads(count)
+
+
+def test_the_instruction_set_can_be_capped():
+    assert python("print(K.explain(K.sum, [1.0]))", KERNELS_ISA="Baseline").endswith("[baseline]")
+    assert "KERNELS_ISA must be one of" in python("K.sum([1.0])", KERNELS_ISA="sse9")
+
+
+def test_importing_loads_no_optional_library():
+    heavy = {"torch", "jax", "dask", "cupy", "ml_dtypes", "importlib.metadata", "numpy.ma"}
+    assert (
+        python(f"import sys; print({heavy} & set(sys.modules), K.__all__ == sys.modules['adjoint_kernels'].__all__)")
+        == "set() True"
+    )
