@@ -4,7 +4,7 @@ cimport numpy as cnp
 cimport openmp
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
 
 from kernel cimport Body, Kernel, Team, i64, unwrap
@@ -21,6 +21,11 @@ cdef extern from "core/pool.hpp" namespace "pool" nogil:
     void* allocate(size_t size) noexcept
     void release(void* block) noexcept
     size_t block_size "pool::size"(void* block) noexcept
+
+cdef extern from "core/task_queue.hpp" nogil:
+    cdef cppclass TaskQueue:
+        void reset(int workers, i64 tasks)
+        void drain(int worker, Body body, void* context)
 
 cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
@@ -89,12 +94,15 @@ cpdef int threads() noexcept nogil:
 
 cdef void launch(int workers, i64 tasks, Body body, void* context) noexcept nogil:
     cdef i64 task
+    cdef int worker
+    cdef TaskQueue queue
     if workers == 1:
         for task in range(tasks):
             body(context, task, 0)
     else:
-        for task in prange(tasks, num_threads=workers, schedule="dynamic"):
-            body(context, task, threadid())
+        queue.reset(workers, tasks)
+        for worker in prange(workers, num_threads=workers, schedule="static"):
+            queue.drain(worker, body, context)
 
 
 cdef void before_fork() noexcept nogil:
