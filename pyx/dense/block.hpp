@@ -17,12 +17,16 @@ constexpr i64 odd_lines(i64 count) {
     return round_up(count, LINE) | LINE;
 }
 
-// The heights of the fewest tiles that cover some rows. They are near-equal, since a last one of a row or two is slow.
+// The fewest tiles that cover some rows. They are of near-equal height, since a last one of a row or two is slow.
 struct Split {
-    i64 count, least, taller;
+    i64 first, count, least, taller;
 
-    Split(i64 rows, i64 most) : count(ceil_div(rows, most)), least(rows / count), taller(rows % count) {}
-    i64 operator[](i64 tile) const { return least + (tile < taller); }
+    Split(Range rows, i64 most)
+        : first(rows.first), count(ceil_div(rows.count, most)), least(rows.count / count), taller(rows.count % count) {}
+
+    Range operator[](i64 tile) const {
+        return {first + tile * least + std::min(tile, taller), least + (tile < taller)};
+    }
 };
 
 // Calls visit(run, offset, result row) for each evenly spaced run of `rows`; `run.first` counts from their start.

@@ -113,7 +113,7 @@ class Dots {
         const bool worth_aligning = all.count >= 64;
         const Rows<T> held_rows =
             held.matrix.provide(held.rows, chain, !worth_aligning, scratch + STREAMED_ROWS * pitch_, pitch_);
-        const Split tiles(held.rows.count, HELD_ROWS);
+        const Split tiles(held.rows, HELD_ROWS);
         DotTile<T> tile;
         tile.depth = chain.count, tile.sums_held_stride = held.sums_stride,
         tile.sums_streamed_stride = streamed.sums_stride;
@@ -127,8 +127,8 @@ class Dots {
             tile.held = held_rows, tile.streamed = streamed.matrix.provide(rows, chain, true, scratch, pitch_);
             tile.streamed_rows = rows.count, tile.sums = sums + (rows.first - all.first) * streamed.sums_stride;
             for (i64 t = 0; t < tiles.count; t++) {
-                DOT_KERNELS<T>[tiles[t] - 1](tile);
-                tile.held.data += tiles[t] * held_rows.pitch, tile.sums += tiles[t] * held.sums_stride;
+                DOT_KERNELS<T>[tiles[t].count - 1](tile);
+                tile.held.data += tiles[t].count * held_rows.pitch, tile.sums += tiles[t].count * held.sums_stride;
             }
         }
     }

@@ -18,7 +18,8 @@ class Lookahead {
 
     // Covers the region in `turns` calls of `advance`.
     Lookahead(Region region, i64 turns) {
-        if (region.pitch == region.bytes && region.runs) region.bytes *= std::exchange(region.runs, 1);
+        if (!region.runs) return;
+        if (region.pitch == region.bytes) region.bytes *= std::exchange(region.runs, 1);
         start_ = std::uintptr_t(region.first), line_ = start_ & -CACHE_LINE;
         runs_ = region.runs, bytes_ = region.bytes, pitch_ = region.pitch;
         burst_ = ceil_div(region.lines(), std::max<i64>(turns, 1)) * CACHE_LINE;

@@ -28,7 +28,7 @@ struct Tile {
     const Clamp<T>* clamp;  // or null
     T* sums;
     i64 pitch;
-    Lookahead next;
+    Lookahead next_weights, next_x;
     i64 turn = LONGEST_CHAIN;  // steps between bursts of prefetches
 };
 
@@ -94,7 +94,7 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
         unrolled<TRIOS>([&](int t) INLINE_LAMBDA { x[t] = opaque(x[t] + STEPS); });
     };
     for (const T* const last = x[0] + (tile.depth & -TILE_UNROLL); x[0] < last;) {
-        tile.next.advance();
+        tile.next_weights.advance(), tile.next_x.advance();
         const T* const stop = std::min(last, x[0] + tile.turn);
         do take_steps.template operator()<TILE_UNROLL>();
         while (x[0] < stop);

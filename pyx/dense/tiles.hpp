@@ -9,7 +9,8 @@ class Tiles {
     explicit Tiles(const Product& product)
         : order_(order_of(product)),
           cached_(double(product.n) * product.k * size_of(product.weights.dtype) <= CACHED_BYTES),
-          x_may_stay_(may_stay(product)),
+          x_streams_(product.x.step == 1 && product.k * sizeof(T) > 512 &&
+                     double(product.m) * product.k * sizeof(T) > CACHED_BYTES),
           column_unit_(std::max(PANEL, tile_vectors(product.m) * LANES<T>)),
           chain_(order_ == WeightOrder::along_n ? sweeping_chain(product.m, product.n) : LONGEST_CHAIN),
           depth_(std::min(product.k, chain_)),
@@ -37,8 +38,7 @@ class Tiles {
         const WeightStrips<T> strips(weights, order_, rows.count, columns, length, own_sums + rows.count * own);
         if (own) block.sums = own_sums, block.pitch = own;
         for (i64 start = depth.first; start < depth.end(); start += length) {
-            const Rows<T> x_rows = x.provide(rows, depth.from(start, length), x_may_stay_, x_copy, x_pitch_);
-            multiply_chain(x, x_rows, strips, block, depth.from(start, length), depth.from(start + length, length));
+            multiply_chain(x, x_copy, strips, block, depth.from(start, length), depth.from(start + length, length));
         }
         if (own) copy_lines(own_sums, own, 1, rows.count, columns.count, sums, pitch);
     }
@@ -53,12 +53,6 @@ class Tiles {
         return along_n && product.n * i64(sizeof(T)) > least_bytes ? WeightOrder::along_n : WeightOrder::other;
     }
 
-    // A copy of x pays if it draws long rows from memory, or spreads rows that would share the cache's sets.
-    static bool may_stay(const Product& product) {
-        const bool cached = double(product.m) * product.k * sizeof(T) <= CACHED_BYTES;
-        return (cached || product.k * sizeof(T) <= 512) && product.x.axes[0].stride * sizeof(T) % 2048 != 0;
-    }
-
     // A short chain lets a group hold long runs of n, which is what matters while the rows are few.
     static i64 sweeping_chain(i64 rows, i64 n) {
         if (rows <= WeightStrips<T>::FEW_ROWS) return n < 512 ? 32 : 8;
@@ -69,47 +63,53 @@ class Tiles {
     // threads' prefetchers. This is their pitch there, or 0.
     i64 own_pitch(i64 columns) const { return chain_ <= 64 && chain_ == depth_ ? odd_lines<T>(columns) : 0; }
 
-    void multiply_chain(const Matrix& x, Rows<T> x_rows, const WeightStrips<T>& strips, const Block<T>& block,
-                        Range chain, Range next_chain) const {
+    void multiply_chain(const Matrix& x, T* x_copy, const WeightStrips<T>& strips, const Block<T>& block, Range chain,
+                        Range next_chain) const {
         const bool first = chain.first == block.depth.first, last = next_chain.count <= 0;
         const Range rows = block.rows, columns = block.columns, first_group = strips.group_at(columns.first);
-        const Split heights(rows.count, TILE_ROWS);
-        // Where few groups share the cost of reading x, half of the tiles fetch its next chain instead of weights.
-        const i64 groups = ceil_div(columns.count, first_group.count);
-        const i64 x_fetchers = !last && groups <= 16 && heights.count >= 4 ? heights.count / 2 : 0;
-        const i64 x_share = x_fetchers ? ceil_div(rows.count, groups) : 0;
+        const Split tiles(rows, TILE_ROWS);
+        // Rows that would crowd a few of the cache's sets are copied, if they are read again.
+        const bool may_stay = x.stride * sizeof(T) % 2048 != 0 || first_group.count == columns.count;
+        const bool by_tiles = x_streams_ && tiles.count > 1;
+        const Rows<T> x_rows = x.provide(by_tiles ? tiles[0] : rows, chain, may_stay, x_copy, x_pitch_);
 
         Tile<T> tile;
-        tile.depth = chain.count, tile.pitch = block.pitch, tile.addend_pitch = first ? 0 : block.pitch;
-        tile.clamp = last ? block.clamp : nullptr;
-        Range group = first_group;
-        for (i64 x_row = rows.first; group.count > 0; x_row += x_share) {
+        tile.x.pitch = x_rows.pitch, tile.depth = chain.count, tile.clamp = last ? block.clamp : nullptr;
+        tile.pitch = block.pitch, tile.addend_pitch = first ? 0 : block.pitch;
+        for (Range group = first_group; group.count > 0; group = strips.group_at(group.end())) {
             const auto [weights, kernels] = strips.provide(group, chain);
-            const Range next_group = strips.group_at(group.end());
-            const i64 column = group.first - columns.first;
-            tile.x = x_rows, tile.weights = weights, tile.columns = group.count, tile.sums = block.sums + column;
+            const i64 column = group.first - columns.first, strip_count = strips.strips_in(group);
+            const bool brings_x = by_tiles && column == 0;
+            Region next;
             if (!cached_ && !strips.streams())
-                fetch(tile, (heights.count - x_fetchers) * strips.strips_in(group),
-                      next_group.count > 0 ? strips.region(next_group, chain) : strips.region(first_group, next_chain));
-            for (i64 t = 0; t < heights.count; t++) {
-                if (t == heights.count - x_fetchers)
-                    fetch(tile, x_fetchers * strips.strips_in(group), x.region(rows.from(x_row, x_share), next_chain));
+                next = group.end() < columns.end() ? strips.region(strips.group_at(group.end()), chain)
+                                                   : strips.region(first_group, next_chain);
+            const i64 lines = next.lines() + (brings_x ? x.region(rows, chain).lines() : 0);
+            const i64 turns = lines ? strip_count * pace(tile, lines / (tiles.count * strip_count)) : 0;
+            tile.weights = weights, tile.columns = group.count, tile.next_weights = {next, turns * tiles.count};
+            for (i64 t = 0; t < tiles.count; t++) {
+                const i64 row = tiles[t].first - rows.first;
+                if (brings_x) {
+                    if (t) x.provide(tiles[t], chain, may_stay, x_copy + row * x_pitch_, x_pitch_);
+                    tile.next_x = {t + 1 < tiles.count ? x.region(tiles[t + 1], chain) : x.region(tiles[0], next_chain),
+                                   turns};
+                }
+                tile.x.data = x_rows.data + row * x_rows.pitch, tile.sums = block.sums + row * block.pitch + column;
                 tile.addend = !first ? tile.sums : block.bias ? block.bias + column : nullptr;
-                kernels[heights[t] - 1](tile);
-                tile.x.data += heights[t] * x_rows.pitch, tile.sums += heights[t] * block.pitch;
+                kernels[tiles[t].count - 1](tile);
             }
-            group = next_group;
         }
     }
 
-    // Spreads the prefetching of a region over the next strips that the kernels multiply.
-    static void fetch(Tile<T>& tile, i64 strips, Region region) {
-        const i64 turns = std::max<i64>(std::min(region.lines() / (strips * BURST), tile.depth / 8), 1);
+    // Sets how often the kernels prefetch, for so many lines in each strip. Returns their turns in a strip.
+    static i64 pace(Tile<T>& tile, i64 lines) {
+        const i64 turns = std::max<i64>(std::min(lines / BURST, tile.depth / 8), 1);
         tile.turn = round_up(ceil_div(tile.depth, turns), TILE_UNROLL);
-        tile.next = {region, strips * ceil_div(tile.depth, tile.turn)};
+        return ceil_div(tile.depth, tile.turn);
     }
 
     const WeightOrder order_;
-    const bool cached_, x_may_stay_;
+    const bool cached_;     // the weights
+    const bool x_streams_;  // its rows are long and far away, so they come in a tile at a time, during the first group
     const i64 column_unit_, chain_, depth_, x_pitch_;
 };
