@@ -44,7 +44,7 @@ class Accumulation : public Kernel {
     bool by_planes(char* const* arrays, const Team& team) const {
         const i64 planes = problem_.planes, slots = problem_.slots;
         const i64 shared_out = ceil_div(problem_.width, ceil_div(team.workers(bytes_), planes));
-        const i64 block = std::min({problem_.width, TILE, round_up(std::clamp<i64>(CACHED_CELLS / slots, 1, shared_out), 16)});
+        const i64 block = std::min({problem_.width, TILE, round_up(std::clamp<i64>(4 * CACHED_CELLS / slots, 1, shared_out), 16)});
         const i64 blocks = ceil_div(problem_.width, block), ring = ring_for(slots, block);
         const i64 pieces = slots * block > CACHED_CELLS ? planes : std::min(ceil_div(task_count(team, bytes_, planes * blocks), blocks), planes);
         const i64 memory = Sweep::memory_bytes(cells_, std::min(ring, ceil_div(planes, pieces) * slots), block);

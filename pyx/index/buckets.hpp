@@ -35,10 +35,10 @@ void deal(const i64* slots, const char* terms, i64 rows, i64 bytes, int shift, s
 inline bool scatter_by_buckets(const Cells& cells, char* const* arrays, const Team& team, double bytes) {
     const Problem& problem = cells.problem;
     const i64 width = problem.width, rows = problem.planes * problem.count, slots = problem.planes * problem.slots;
-    const i64 cached = std::min(CACHED_CELLS * 8 / cells.size() / width, ceil_div(slots, 4 * team.workers(bytes)));
+    const i64 cached = std::min(CACHED_CELLS * 4 / cells.size() / width, ceil_div(slots, 4 * team.workers(bytes)));
     const int shift = std::min<int>(std::bit_width(u64(std::max({cached / 2, slots / 256, TILE}))), 16);
     const i64 span = i64(1) << shift, buckets = ceil_div(slots, span), row_bytes = width * size_of(working_type(problem));
-    const i64 stretch = std::min(rows, std::max((256 << 10) / (10 + row_bytes), 32 * buckets)), stretches = ceil_div(rows, stretch), height = TILE / width;
+    const i64 stretch = std::min(rows, std::max((320 << 10) / (10 + row_bytes), 32 * buckets)), stretches = ceil_div(rows, stretch), height = TILE / width;
     const Buffer<Place> places(team, rows);
     const Buffer<char> dealt(team, rows * row_bytes);
     const Buffer<std::uint32_t> ends(team, stretches * (buckets + 2));  // one more bucket takes the dropped updates
@@ -55,7 +55,7 @@ inline bool scatter_by_buckets(const Cells& cells, char* const* arrays, const Te
         Place* const own_places = arena.take<Place>(stretch);
         char* const own_terms = arena.take<char>(stretch * row_bytes);
         const auto copy_out = [=](void* to, const void* from, i64 size) {
-            if (streams && size >= CACHE_LINE) stream_bytes(static_cast<char*>(to), static_cast<const char*>(from), size);
+            if (streams) stream_bytes(static_cast<char*>(to), static_cast<const char*>(from), size);
             else std::memcpy(to, from, size);
         };
         // Each round deals one stretch and, tile by tile in its place, lists and counts the next.

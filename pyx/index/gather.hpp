@@ -32,13 +32,16 @@ struct ShortRow {
     }
 };
 
+enum class Stores { cached, streamed, streamed_lines };
+
 // Dense rows of at least a cache line.
-template <bool STREAMS>
+template <Stores STORES>
 struct LongRow {
     static constexpr i64 PREFETCHED = 1024;  // beyond this, the hardware has seen the stream
 
     static void copy(const char* from, char* to, const Run& run) {
-        if (STREAMS) return stream_bytes(to, from, run.width);
+        if (STORES == Stores::streamed) return stream_bytes(to, from, run.width);
+        if (STORES == Stores::streamed_lines) return stream_lines(to, from, run.width);
         const auto line = [&](i64 at) INLINE_LAMBDA {
             unrolled<CACHE_LINE / VECTOR_BYTES>([&](int v) INLINE_LAMBDA { store(to + at + v * VECTOR_BYTES, load(from + at + v * VECTOR_BYTES)); });
         };
@@ -46,7 +49,7 @@ struct LongRow {
         line(run.width - CACHE_LINE);
     }
     static void clear(char* to, const Run& run) { std::memset(to, 0, run.width); }
-    static i64 ahead(const Run& run) { return std::clamp<i64>(4096 / run.width, 2, 24); }
+    static i64 ahead(const Run& run) { return std::clamp<i64>(2048 / run.width, 2, 24); }
     static void prefetch(const char* row, const Run& run) {
         const i64 bytes = std::min(run.width, PREFETCHED);
         for (i64 at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(row + at);
@@ -113,7 +116,7 @@ bool copy_lanes(const Slots& index, const Run& given) {
 
 template <int BYTES = 1>
 CopyRun dense_copier(i64 bytes) {
-    if constexpr (BYTES == CACHE_LINE) return copy_rows<LongRow<false>>;
+    if constexpr (BYTES == CACHE_LINE) return copy_rows<LongRow<Stores::cached>>;
     else if (bytes == BYTES) return copy_rows<ShortRow<BYTES, true>>;
     else return bytes < 2 * BYTES ? copy_rows<ShortRow<BYTES, false>> : dense_copier<2 * BYTES>(bytes);
 }
@@ -177,15 +180,19 @@ class Gather : public Kernel {
         return true;
     }
 
+    CopyRun copier(i64 bytes, const char* result) const {
+        if (!dense_) return with_size(item_, [&]<class T>(T) -> CopyRun { return problem_.lanes ? copy_lanes<T> : copy_rows<StridedRow<T>>; });
+        const bool whole_lines = problem_.width * item_ % CACHE_LINE == 0 && starts_a_line(result);
+        if (large_ && whole_lines) return copy_rows<LongRow<Stores::streamed_lines>>;
+        return large_ && bytes >= 8 * CACHE_LINE ? copy_rows<LongRow<Stores::streamed>> : dense_copier(bytes);
+    }
+
     bool copy_tile(char* const* arrays, Tile tile, i64* scratch) const {
         const View &table = problem_.source, &result = problem_.result;
         const i64 lanes = problem_.lanes ? tile.width : 1;
         const i64* slots = index_.read(arrays, {tile.first, tile.rows, problem_.lanes ? tile.column : 0, lanes}, scratch);
         const i64 bytes = tile.width * item_;
-        const bool whole_lines = bytes % CACHE_LINE == 0 && starts_a_line(arrays[result.place]);
-        const CopyRun copy = dense_ && large_ && (whole_lines || bytes >= 8 * CACHE_LINE) ? copy_rows<LongRow<true>> : dense_ ? dense_copier(bytes) : with_size(item_, [&]<class T>(T) -> CopyRun {
-            return problem_.lanes ? copy_lanes<T> : copy_rows<StridedRow<T>>;
-        });
+        const CopyRun copy = copier(bytes, arrays[result.place]);
         Run run{slots, 0, dense_ ? bytes : tile.width, nullptr, table.pitch() * item_, table.step * item_,
                 nullptr, result.pitch() * item_, result.step * item_, plane_bytes_ > CACHED_BYTES};
         i64 plane = tile.first / problem_.count, left = problem_.count - tile.first % problem_.count;
@@ -194,18 +201,16 @@ class Gather : public Kernel {
             run.table = arrays[table.place] + tile.column * run.table_step;
             run.result = arrays[result.place] + (result.offset(row) + tile.column * result.step) * item_;
             if (even_) run.table += table.offset(plane * problem_.slots) * item_;
-            if (prefetches_planes_) prefetch_next_plane(run, plane, problem_.count - left);
+            if (warms_planes_ && left == problem_.count) warm(run.table);
             if (!(even_ ? copy(index_, run) : copy_uneven(run, plane, tile.width))) return false;
             if ((left -= run.count) == 0) plane++, left = problem_.count;
         }
         return true;
     }
 
-    // Asks for as large a share of the next plane as the run is of this one's positions.
-    void prefetch_next_plane(const Run& run, i64 plane, i64 position) const {
-        const i64 share = ceil_div(plane_bytes_, problem_.count), from = std::min(position * share, plane_bytes_);
-        const i64 hop = (problem_.source.offset((plane + 1) * problem_.slots) - problem_.source.offset(plane * problem_.slots)) * item_;
-        if (hop) prefetch_bytes(reinterpret_cast<const char*>(uintptr_t(run.table) + hop + from), std::min(run.count * share, plane_bytes_ - from));
+    // Loads, since the CPU drops most of so many prefetches.
+    void warm(const volatile char* plane) const {
+        for (i64 at = 0; at < plane_bytes_; at += CACHE_LINE) (void)+plane[at];
     }
 
     // For a table whose slots have no one stride.
@@ -238,6 +243,6 @@ class Gather : public Kernel {
     const bool sorts_ = !dense_ && !problem_.lanes && problem_.planes == 1 && problem_.width >= 8 && plane_bytes_ > 8 * CACHED_BYTES &&
                         std::abs(problem_.source.pitch()) * item_ * problem_.slots < CACHE_LINE * problem_.count;
     // Planes that fit in cache and are mostly read are best fetched in order, rather than miss by miss.
-    const bool prefetches_planes_ = dense_ && even_ && problem_.planes > 1 && problem_.source.pitch() == problem_.width && plane_bytes_ >= 1024 &&
+    const bool warms_planes_ = dense_ && even_ && problem_.planes > 1 && block_ == problem_.width && problem_.source.pitch() == problem_.width && plane_bytes_ >= 1024 &&
                           plane_bytes_ <= CACHED_BYTES && plane_bytes_ <= 32 * problem_.count;
 };

@@ -46,17 +46,16 @@ class BagReduction : public Kernel {
         Lookups(const GroupPlan<T>& plan, char* const* arrays, i64* scratch, Flag& fault) : plan(plan), arrays(arrays), scratch(scratch), fault(fault) {}
 
         bool describe(i64 first, i64 count, Members<T> members) override {
-            const i64 *const slots = plan.index.read(arrays, {first, count, 0, 1}, scratch), pitch = plan.source.view.pitch() * plan.source.item;
-            const u64 limit = plan.index.limit;
             i64* const offsets = members.offsets;
-            bool drops = false;
-            for (i64 k = 0; k < count; k++) {
-                const i64 slot = load_slot(slots + k);
-                offsets[k] = slot * pitch;
-                if (u64(slot) < limit) [[likely]] continue;
-                if (!plan.index.forgives(slot)) fault.raise();
-                offsets[k] = NOWHERE, drops = true;
+            if (!plan.index.list(arrays, first, first + count, NOWHERE, offsets, scratch)) {
+                fault.raise();
+                std::fill_n(offsets, count, NOWHERE);
             }
+            const bool drops = !all_within(offsets, count, 0, plan.index.limit);
+            in_batches<LANES<i64>>(count, [=, pitch = plan.source.view.pitch() * plan.source.item](i64 k, auto n) INLINE_LAMBDA {
+                const auto slots = load<i64, n>(offsets + k);
+                store(offsets + k, slots * pitch | (slots & NOWHERE));  // NOWHERE's low bits are 0, so it stays
+            });
             if (plan.weights.view.given()) plan.weights.copy(arrays, {first, count, 0, 1}, members.weights);
             if (plan.winners.view.given())
                 for (i64 k = 0; k < count; k++) members.positions[k] = first + k;

@@ -112,13 +112,18 @@ constexpr double STREAMED_BYTES = 16 << 20;
 
 inline bool starts_a_line(const void* address) { return uintptr_t(address) % CACHE_LINE == 0; }
 
-// Copies at least a line's worth of bytes, and streams the lines that it covers wholly.
-ALWAYS_INLINE void stream_bytes(char* to, const char* from, i64 bytes) {
-    i64 at = -uintptr_t(to) % CACHE_LINE;
-    if (at) std::memcpy(to, from, at);
-    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE)
+// Streams whole lines to an aligned address.
+ALWAYS_INLINE void stream_lines(char* to, const char* from, i64 bytes) {
+    for (i64 at = 0; at < bytes; at += CACHE_LINE)
         unrolled<CACHE_LINE / VECTOR_BYTES>([&](int v) INLINE_LAMBDA { stream(to + at + v * VECTOR_BYTES, load(from + at + v * VECTOR_BYTES)); });
-    if (at < bytes) std::memcpy(to + at, from + at, bytes - at);
+}
+
+// Copies bytes, and streams the lines that they cover wholly.
+inline void stream_bytes(char* to, const char* from, i64 bytes) {
+    const i64 head = std::min<i64>(-uintptr_t(to) % CACHE_LINE, bytes), tail = head + (bytes - head) / CACHE_LINE * CACHE_LINE;
+    std::memcpy(to, from, head);
+    stream_lines(to + head, from + head, tail - head);
+    std::memcpy(to + tail, from + tail, bytes - tail);
 }
 
 // Hands out consecutive pieces of a thread's scratch.
@@ -212,6 +217,9 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
         char* const corner = const_cast<char*>(at(arrays, tile.first + done, tile.column));
         if (view.step == 1 && rows > 1 && std::abs(view.pitch()) > 2 * tile.width)  // no stream for the hardware to follow
             for (i64 row = 0; row < rows; row++) prefetch_bytes(corner + row * view.pitch() * item, tile.width * item);
+        if (view.pitch() == 1 && view.step * item >= 4096)  // too many streams for it
+            for (i64 column = 0; column < tile.width; column++)
+                for (i64 at = 0; at < rows * item; at += CACHE_LINE) prefetch(corner, (column * view.step + rows) * item + at + CACHE_LINE);
         cover(rows, tile.width, {view.pitch(), view.step}, {tile.width, 1}, [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
             line(corner + here * item, stride, done * tile.width + there, spacing, length);
         });
