@@ -17,9 +17,9 @@ SHAPES = {
     "chunks": (150_000, 100, ()),
     "chunks of short rows": (60_000, 3000, (3,)),
     "chunks of wide rows": (8000, 10, (20,)),
-    "large table": (150_000, 200_000, ()),
-    "large table of short rows": (40_000, 50_000, (3,)),
-    "large table of longer rows": (20_000, 20_000, (5,)),
+    "large table": (100_000, 400_000, ()),
+    "large table of short rows": (30_000, 100_000, (3,)),
+    "large table of longer rows": (10_000, 35_000, (5,)),
     "wide rows": (12_000, 5000, (24,)),
     "sparse": (12_000, 300_000, ()),
 }
@@ -96,7 +96,8 @@ def test_pool_gradients(cpu, rng, shape, jitter, layout):
 
 
 @pytest.mark.parametrize(
-    ("count", "size", "row"), [(20_000_000, 1, ()), (2_000_000, 1_000_000, ()), (500_000, 5000, (8,))]
+    ("count", "size", "row"),
+    [(20_000_000, 1, ()), (2_000_000, 1_500_000, ()), (300_000, 3_000_000, ()), (500_000, 5000, (8,))],
 )
 def test_a_hot_slot_stays_accurate(cpu, count, size, row):
     index, updates = np.broadcast_to(np.int8(0), count), np.broadcast_to(np.float32(0.1), (count, *row))

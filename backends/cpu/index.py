@@ -21,7 +21,7 @@ _ALGORITHMS = {
     "gather": "gather",
     "accumulation": "scatter in order, into wide accumulators",
     "tables": "scatter in order, into a table for each stretch of the updates",
-    "sorted_scatter": "sort by destination, then reduce each group",
+    "sorted_scatter": "sort by destination and reduce each group, or update a few slots directly",
     "bag_reduction": "reduce each bag in registers",
 }
 

@@ -16,9 +16,9 @@ struct Window {
     bool seeded;  // a cell's first value is a term
     bool far;     // the cells are no ring, and outgrow the second-level cache
 
-    u64 limit;    // of all slots, open or not
+    u64 limit;  // of all slots, open or not
 
-    i64 dropped = 0;      // the count of slots outside [0, limit)
+    i64 dropped = 0;       // the count of slots outside [0, limit)
     bool strayed = false;  // one of those was not -1
 };
 
@@ -45,9 +45,15 @@ class CellFold {
 
   public:
     static CellLoops loops(i64 width, bool lanes, bool marked) {
-        auto fold = marked ? (lanes ? by_lanes<true> : width == 1 ? marked_rows<1> : marked_rows<0>) : lanes ? by_lanes<false> : width == 1 ? scalars : any_rows;
+        auto fold = marked       ? (lanes        ? by_lanes<true>
+                                    : width == 1 ? marked_rows<1>
+                                                 : marked_rows<0>)
+                    : lanes      ? by_lanes<false>
+                    : width == 1 ? scalars
+                                 : any_rows;
         if constexpr (std::is_same_v<Op, Sum> && std::is_floating_point_v<Term>) {
-            if (fold == any_rows && width <= 4) fold = width == 2 ? short_rows<2> : width == 3 ? short_rows<3> : short_rows<4>;
+            if (fold == any_rows && width <= 4)
+                fold = width == 2 ? short_rows<2> : width == 3 ? short_rows<3> : short_rows<4>;
         }
         return {fold, merge, std::bit_cast<u64>(Op::template IDENTITY<Cell>)};
     }
@@ -55,7 +61,8 @@ class CellFold {
   private:
     static constexpr int BATCH = std::is_same_v<Op, Product> ? 1 : 4;
 
-    // Calls add(row of cells, k) for slots from `k` on, and coming(k) before each batch, until one has no cell or `end`.
+    // Calls add(row of cells, k) for slots from `k` on, and coming(k) before each batch, until one has no cell or
+    // `end`.
     template <int N, class Add, class Coming>
     ALWAYS_INLINE static i64 each_slot(Window& window, const i64* slots, i64 k, i64 end, Add add, Coming coming) {
         const u64 low = window.low, span = window.span, base = low + window.shift, mask = window.mask;
@@ -65,14 +72,16 @@ class CellFold {
                 const bool open = [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
                     return (((batch[I] = load_slot(slots + k + I) - low) < span) && ...);
                 }(std::make_integer_sequence<int, N>{});
-                if (!open) [[unlikely]] break;
+                if (!open) [[unlikely]]
+                    break;
                 coming(k);
                 unrolled<N>([&](int i) INLINE_LAMBDA { add((batch[i] + base) & mask, k + i); });
             }
             for (const i64 stop = N > 1 ? std::min(k + 4 * N, end) : end; k < stop; k++) {
                 if (N == 1) coming(k);
                 const u64 slot = load_slot(slots + k);
-                if (slot - low < span) [[likely]] add((slot - low + base) & mask, k);
+                if (slot - low < span) [[likely]]
+                    add((slot - low + base) & mask, k);
                 else if (slot < window.limit) return k;
                 else window.dropped++, window.strayed |= slot != u64(-1);
             }
@@ -90,7 +99,8 @@ class CellFold {
         const i64 prefetches = window.far ? updates.rows - AHEAD - N : 0;
         const auto coming = [&](i64 k) INLINE_LAMBDA {
             if (k >= prefetches) return;
-            prefetch<true>(slots, k + 4 * AHEAD);  // so that the updates do not push the cells out of the last-level cache
+            prefetch<true>(slots,
+                           k + 4 * AHEAD);  // so that the updates do not push the cells out of the last-level cache
             prefetch<true>(terms, (k + 3 * AHEAD) * width);
             unrolled<N>([&](int i) INLINE_LAMBDA {
                 const i64 at = (slots[k + AHEAD + i] + window.shift) * width;
@@ -99,7 +109,9 @@ class CellFold {
                 if (MARKED) prefetch(window.marks, at);
             });
         };
-        return each_slot<N>(window, slots, first, updates.rows, [&](i64 row, i64 k) INLINE_LAMBDA { add(cells + row * width, terms + k * width, k); }, coming);
+        return each_slot<N>(
+            window, slots, first, updates.rows,
+            [&](i64 row, i64 k) INLINE_LAMBDA { add(cells + row * width, terms + k * width, k); }, coming);
     }
 
     ALWAYS_INLINE static void add_marked(Cell& cell, i64& mark, Cell term, i64 term_mark, bool seeded) {
@@ -118,13 +130,17 @@ class CellFold {
 
     template <int WIDTH>
     [[gnu::noinline]] static i64 short_rows(Window& window, const Updates& updates, i64 first) {
-        return each_row<BATCH, false>(window, updates, first, WIDTH, [](Cell* cells, const Term* terms, i64) INLINE_LAMBDA { fold_block<Op, WIDTH>(cells, terms); });
+        return each_row<BATCH, false>(window, updates, first, WIDTH,
+                                      [](Cell* cells, const Term* terms, i64)
+                                          INLINE_LAMBDA { fold_block<Op, WIDTH>(cells, terms); });
     }
 
-    // A long run of one slot, as in a sorted index, stays in a register: through memory, each step would wait for the last.
+    // A long run of one slot, as in a sorted index, stays in a register: through memory, each step would wait for the
+    // last.
     static i64 scalars(Window& window, const Updates& updates, i64 k) {
         const i64* const slots = updates.slots + k;
-        if (updates.rows - k < 256 || slots[0] != slots[24] || slots[128] != slots[152]) return short_rows<1>(window, updates, k);
+        if (updates.rows - k < 256 || slots[0] != slots[24] || slots[128] != slots[152])
+            return short_rows<1>(window, updates, k);
         const Term* const terms = static_cast<const Term*>(updates.terms);
         for (const i64 rows = updates.rows; k < rows;) {
             const i64 slot = load_slot(updates.slots + k);
@@ -140,7 +156,9 @@ class CellFold {
 
     static i64 any_rows(Window& window, const Updates& updates, i64 first) {
         const i64 width = window.width;
-        return each_row<1, false>(window, updates, first, width, [=](Cell* cells, const Term* terms, i64) INLINE_LAMBDA { fold_row<Op>(cells, terms, width); });
+        return each_row<1, false>(window, updates, first, width,
+                                  [=](Cell* cells, const Term* terms, i64)
+                                      INLINE_LAMBDA { fold_row<Op>(cells, terms, width); });
     }
 
     // WIDTH is 1, or 0 for the window's.
@@ -150,9 +168,12 @@ class CellFold {
         const bool seeded = window.seeded;
         const Cell* const origin = static_cast<Cell*>(window.cells);
         constexpr int N = WIDTH && std::is_floating_point_v<Term> ? BATCH : 1;
-        return each_row<N, true>(window, updates, first, width, [=, marks = window.marks](Cell* cells, const Term* terms, i64 k) INLINE_LAMBDA {
-            for (i64 c = 0; c < width; c++) add_marked(cells[c], marks[cells - origin + c], terms[c], mark_of(position + k), seeded);
-        });
+        return each_row<N, true>(window, updates, first, width,
+                                 [=, marks = window.marks](Cell* cells, const Term* terms, i64 k) INLINE_LAMBDA {
+                                     for (i64 c = 0; c < width; c++)
+                                         add_marked(cells[c], marks[cells - origin + c], terms[c],
+                                                    mark_of(position + k), seeded);
+                                 });
     }
 
     // Each column has its own slot.
@@ -163,7 +184,9 @@ class CellFold {
         for (i64 k = first / width, column = first % width; k < updates.rows; k++, column = 0) {
             const Term* const terms = static_cast<const Term*>(updates.terms) + k * width;
             const auto add = [&](i64 row, i64 c) INLINE_LAMBDA {
-                if constexpr (MARKED) add_marked(cells[row * width + c], window.marks[row * width + c], terms[c], mark_of(updates.position + k), window.seeded);
+                if constexpr (MARKED)
+                    add_marked(cells[row * width + c], window.marks[row * width + c], terms[c],
+                               mark_of(updates.position + k), window.seeded);
                 else fold_block<Op, 1>(cells + row * width + c, terms + c);
             };
             column = each_slot<MARKED ? 1 : BATCH>(window, updates.slots + k * width, column, width, add, [](i64) {});
@@ -172,7 +195,8 @@ class CellFold {
         return updates.rows * width;
     }
 
-    static void merge(void* earlier_cells, i64* marks, const void* later_cells, const i64* later_marks, i64 count, bool seeded) {
+    static void merge(void* earlier_cells, i64* marks, const void* later_cells, const i64* later_marks, i64 count,
+                      bool seeded) {
         Cell* const cells = static_cast<Cell*>(earlier_cells);
         const Cell* const later = static_cast<const Cell*>(later_cells);
         if (!marks) return fold_row<Op>(cells, later, count);
@@ -182,5 +206,6 @@ class CellFold {
 };
 
 inline ChooseLoops cell_loops(const Problem& problem) {
-    return with_reducer(problem.reducer, working_type(problem), problem.result.dtype, []<class Op, class T>(Op, T) { return &CellFold<Op, T>::loops; });
+    return with_reducer(problem.reducer, working_type(problem), problem.result.dtype,
+                        []<class Op, class T>(Op, T) { return &CellFold<Op, T>::loops; });
 }

@@ -43,13 +43,14 @@ struct LongRow {
         if (STORES == Stores::streamed) return stream_bytes(to, from, run.width);
         if (STORES == Stores::streamed_lines) return stream_lines(to, from, run.width);
         const auto line = [&](i64 at) INLINE_LAMBDA {
-            unrolled<CACHE_LINE / VECTOR_BYTES>([&](int v) INLINE_LAMBDA { store(to + at + v * VECTOR_BYTES, load(from + at + v * VECTOR_BYTES)); });
+            unrolled<CACHE_LINE / VECTOR_BYTES>(
+                [&](int v) INLINE_LAMBDA { store(to + at + v * VECTOR_BYTES, load(from + at + v * VECTOR_BYTES)); });
         };
         for (i64 at = 0; at < run.width - CACHE_LINE; at += CACHE_LINE) line(at);
         line(run.width - CACHE_LINE);
     }
     static void clear(char* to, const Run& run) { std::memset(to, 0, run.width); }
-    static i64 ahead(const Run& run) { return std::clamp<i64>(2048 / run.width, 2, 24); }
+    static i64 ahead(const Run& run) { return !run.far ? 0 : std::clamp<i64>(2048 / run.width, 2, 24); }
     static void prefetch(const char* row, const Run& run) {
         const i64 bytes = std::min(run.width, PREFETCHED);
         for (i64 at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(row + at);
@@ -61,7 +62,8 @@ struct LongRow {
 template <class T>
 struct StridedRow {
     static void copy(const char* from, char* to, const Run& run) {
-        for (i64 left = run.width; left; left--, from += run.table_step, to += run.result_step) std::memcpy(to, from, sizeof(T));
+        for (i64 left = run.width; left; left--, from += run.table_step, to += run.result_step)
+            std::memcpy(to, from, sizeof(T));
     }
     static void clear(char* to, const Run& run) {
         for (i64 left = run.width; left; left--, to += run.result_step) std::memset(to, 0, sizeof(T));
@@ -82,7 +84,8 @@ bool copy_rows(const Slots& index, const Run& given) {
     char* to = run.result;
     const auto copy = [&](i64 k) INLINE_LAMBDA {
         const i64 slot = load_slot(run.slots + k);
-        if (u64(slot) < limit) [[likely]] Row::copy(run.table + slot * run.table_pitch, to, run);
+        if (u64(slot) < limit) [[likely]]
+            Row::copy(run.table + slot * run.table_pitch, to, run);
         else if (index.forgives(slot)) Row::clear(to, run);
         else return false;
         to += run.result_pitch;
@@ -106,7 +109,8 @@ bool copy_lanes(const Slots& index, const Run& given) {
         char* to = run.result + k * run.result_pitch;
         for (const i64* end = slots + run.width; slots != end; slots++, from += run.table_step, to += run.result_step) {
             const i64 slot = load_slot(slots);
-            if (u64(slot) < limit) [[likely]] std::memcpy(to, from + slot * run.table_pitch, sizeof(T));
+            if (u64(slot) < limit) [[likely]]
+                std::memcpy(to, from + slot * run.table_pitch, sizeof(T));
             else if (index.forgives(slot)) std::memset(to, 0, sizeof(T));
             else return false;
         }
@@ -154,7 +158,8 @@ class Gather : public Kernel {
         return std::min(problem_.width, dense_ ? (256 << 10) / item_ : apart ? CACHE_LINE / item_ : TILE / 4);
     }
 
-    // Each element of a row is on a line of its own, as in Fortran order. Taken in the table's order, rows share those lines.
+    // Each element of a row is on a line of its own, as in Fortran order. Taken in the table's order, rows share those
+    // lines.
     bool by_sorting(char* const* arrays, const Team& team) const {
         const View &table = problem_.source, &result = problem_.result;
         const SortedUpdates sorted(index_, problem_.count, problem_.slots, arrays, team);
@@ -165,13 +170,16 @@ class Gather : public Kernel {
         team.run(tasks, bytes, 0, [&](i64 task, char*) {
             with_size(item_, [&]<class T>(T) {
                 for (i64 column = 0; column < problem_.width; column += block_) {
-                    const Run run{.width = std::min(block_, problem_.width - column), .table_step = table.step * item_, .result_step = result.step * item_};
+                    const Run run{.width = std::min(block_, problem_.width - column),
+                                  .table_step = table.step * item_,
+                                  .result_step = result.step * item_};
                     const char* const from = arrays[table.place] + column * run.table_step;
                     char* const to = arrays[result.place] + column * run.result_step;
                     for (i64 k = cut(count, tasks, task), end = cut(count, tasks, task + 1); k < end; k++) {
                         if (k + 8 < end) prefetch_bytes(to + result.offset(sorted.row(k + 8)) * item_, CACHE_LINE);
                         char* const row = to + result.offset(sorted.row(k)) * item_;
-                        if (k < sorted.count()) StridedRow<T>::copy(from + table.offset(sorted.slot(k)) * item_, row, run);
+                        if (k < sorted.count())
+                            StridedRow<T>::copy(from + table.offset(sorted.slot(k)) * item_, row, run);
                         else StridedRow<T>::clear(row, run);
                     }
                 }
@@ -181,7 +189,10 @@ class Gather : public Kernel {
     }
 
     CopyRun copier(i64 bytes, const char* result) const {
-        if (!dense_) return with_size(item_, [&]<class T>(T) -> CopyRun { return problem_.lanes ? copy_lanes<T> : copy_rows<StridedRow<T>>; });
+        if (!dense_)
+            return with_size(item_, [&]<class T>(T) -> CopyRun {
+                return problem_.lanes ? copy_lanes<T> : copy_rows<StridedRow<T>>;
+            });
         const bool whole_lines = problem_.width * item_ % CACHE_LINE == 0 && starts_a_line(result);
         if (large_ && whole_lines) return copy_rows<LongRow<Stores::streamed_lines>>;
         return large_ && bytes >= 8 * CACHE_LINE ? copy_rows<LongRow<Stores::streamed>> : dense_copier(bytes);
@@ -190,11 +201,20 @@ class Gather : public Kernel {
     bool copy_tile(char* const* arrays, Tile tile, i64* scratch) const {
         const View &table = problem_.source, &result = problem_.result;
         const i64 lanes = problem_.lanes ? tile.width : 1;
-        const i64* slots = index_.read(arrays, {tile.first, tile.rows, problem_.lanes ? tile.column : 0, lanes}, scratch);
+        const i64* slots =
+            index_.read(arrays, {tile.first, tile.rows, problem_.lanes ? tile.column : 0, lanes}, scratch);
         const i64 bytes = tile.width * item_;
         const CopyRun copy = copier(bytes, arrays[result.place]);
-        Run run{slots, 0, dense_ ? bytes : tile.width, nullptr, table.pitch() * item_, table.step * item_,
-                nullptr, result.pitch() * item_, result.step * item_, plane_bytes_ > CACHED_BYTES};
+        Run run{slots,
+                0,
+                dense_ ? bytes : tile.width,
+                nullptr,
+                table.pitch() * item_,
+                table.step * item_,
+                nullptr,
+                result.pitch() * item_,
+                result.step * item_,
+                plane_bytes_ > CACHED_BYTES};
         i64 plane = tile.first / problem_.count, left = problem_.count - tile.first % problem_.count;
         for (i64 row = tile.first, end = row + tile.rows; row < end; row += run.count, run.slots += run.count * lanes) {
             run.count = result.run(row, std::min(left, end - row));
@@ -240,9 +260,12 @@ class Gather : public Kernel {
     const bool dense_, even_;
     const i64 block_, plane_bytes_ = problem_.slots * problem_.width * item_;
     const bool large_ = double(problem_.planes * problem_.count) * problem_.width * item_ >= STREAMED_BYTES;
-    const bool sorts_ = !dense_ && !problem_.lanes && problem_.planes == 1 && problem_.width >= 8 && plane_bytes_ > 8 * CACHED_BYTES &&
-                        std::abs(problem_.source.pitch()) * item_ * problem_.slots < CACHE_LINE * problem_.count;
+    const bool sorts_ = !dense_ && !problem_.lanes && problem_.planes == 1 && problem_.width >= 8 &&
+                        plane_bytes_ > 8 * CACHED_BYTES&& std::abs(problem_.source.pitch()) * item_* problem_.slots <
+                            CACHE_LINE* problem_.count;
     // Planes that fit in cache and are mostly read are best fetched in order, rather than miss by miss.
-    const bool warms_planes_ = dense_ && even_ && problem_.planes > 1 && block_ == problem_.width && problem_.source.pitch() == problem_.width && plane_bytes_ >= 1024 &&
-                          plane_bytes_ <= CACHED_BYTES && plane_bytes_ <= 32 * problem_.count;
+    const bool warms_planes_ = dense_ && even_ && problem_.planes > 1 &&
+                               block_ ==
+                                   problem_.width&& problem_.source.pitch() == problem_.width&& plane_bytes_ >= 1024 &&
+                               plane_bytes_ <= CACHED_BYTES&& plane_bytes_ <= 32 * problem_.count;
 };

@@ -1,5 +1,6 @@
 // The kernels that reduce groups of rows: bags, which come grouped, and scatters, which sort their updates first.
 #pragma once
+#include "index/direct.hpp"
 #include "index/groups.hpp"
 #include "index/sorting.hpp"
 
@@ -27,23 +28,28 @@ class BagReduction : public Kernel {
         const BagStarts starts(problem, arrays, team);
         if (!starts.sound || (problem.guarded && !plan_.index.is_sound(arrays, team))) return false;
         const double bytes = double(problem.count + problem.bags) * (problem.width * sizeof(T) + 32);
-        const i64 pieces = std::min(ceil_div(task_count(team, bytes, problem.bags * plan_.blocks), plan_.blocks), problem.bags);
+        const i64 pieces =
+            std::min(ceil_div(task_count(team, bytes, problem.bags * plan_.blocks), plan_.blocks), problem.bags);
         Flag fault;
-        team.run(pieces * plan_.blocks, bytes, Slots::scratch_bytes(TILE) + GroupReducer<T>::scratch_bytes(plan_), [&](i64 task, char* scratch) {
-            const auto edge = [&](i64 piece) { return cut_by_cost(problem.bags, pieces, piece, [&](i64 bag) { return starts[bag] + bag; }); };
-            const i64 begin = edge(task % pieces), end = edge(task % pieces + 1);
-            Arena arena(scratch);
-            Lookups lookups(plan_, arrays, arena.take<i64>(2 * TILE), fault);
-            GroupReducer<T> reducer(plan_, arrays, lookups, starts[end], task / pieces * plan_.block, arena);
-            for (i64 bag = begin; bag < end; bag++) reducer.reduce(starts[bag], starts[bag + 1], bag);
-        });
+        team.run(pieces * plan_.blocks, bytes, Slots::scratch_bytes(TILE) + GroupReducer<T>::scratch_bytes(plan_),
+                 [&](i64 task, char* scratch) {
+                     const auto edge = [&](i64 piece) {
+                         return cut_by_cost(problem.bags, pieces, piece, [&](i64 bag) { return starts[bag] + bag; });
+                     };
+                     const i64 begin = edge(task % pieces), end = edge(task % pieces + 1);
+                     Arena arena(scratch);
+                     Lookups lookups(plan_, arrays, arena.take<i64>(2 * TILE), fault);
+                     GroupReducer<T> reducer(plan_, arrays, lookups, starts[end], task / pieces * plan_.block, arena);
+                     reducer.reduce_each(starts, begin, end);
+                 });
         return !fault;
     }
 
   private:
     // The members are the index's positions.
     struct Lookups : Sequence<T> {
-        Lookups(const GroupPlan<T>& plan, char* const* arrays, i64* scratch, Flag& fault) : plan(plan), arrays(arrays), scratch(scratch), fault(fault) {}
+        Lookups(const GroupPlan<T>& plan, char* const* arrays, i64* scratch, Flag& fault)
+            : plan(plan), arrays(arrays), scratch(scratch), fault(fault) {}
 
         bool describe(i64 first, i64 count, Members<T> members) override {
             i64* const offsets = members.offsets;
@@ -52,18 +58,25 @@ class BagReduction : public Kernel {
                 std::fill_n(offsets, count, NOWHERE);
             }
             const bool drops = !all_within(offsets, count, 0, plan.index.limit);
-            in_batches<LANES<i64>>(count, [=, pitch = plan.source.view.pitch() * plan.source.item](i64 k, auto n) INLINE_LAMBDA {
-                const auto slots = load<i64, n>(offsets + k);
-                store(offsets + k, slots * pitch | (slots & NOWHERE));  // NOWHERE's low bits are 0, so it stays
-            });
+            in_batches<LANES<i64>>(
+                count, [=, pitch = plan.source.view.pitch() * plan.source.item](i64 k, auto n) INLINE_LAMBDA {
+                    const auto slots = load<i64, n>(offsets + k);
+                    store(offsets + k, slots * pitch | (slots & NOWHERE));  // NOWHERE's low bits are 0, so it stays
+                });
             if (plan.weights.view.given()) plan.weights.copy(arrays, {first, count, 0, 1}, members.weights);
             if (plan.winners.view.given())
                 for (i64 k = 0; k < count; k++) members.positions[k] = first + k;
             return drops;
         }
 
+        void prefetch_beyond(i64 first, i64 end) override {
+            for (i64 k = round_up(std::max(first, end - PIECE), 8); k < end; k += 8)
+                prefetch(index.starts[0], (k + TILE) * index.pitches[0]);
+        }
+
         const GroupPlan<T>& plan;
         char* const* const arrays;
+        const Slots::Streams index = plan.index.streams(arrays, 0);
         i64* const scratch;
         Flag& fault;
     };
@@ -76,11 +89,16 @@ template <class T>
 class SortedScatter : public Kernel {
   public:
     explicit SortedScatter(const Problem& problem)
-        : plan_(problem), rows_(problem.planes / problem.repeats * problem.count), slots_(problem.planes / problem.repeats * problem.slots),
-          fills_gaps_(!problem.in_place && problem.width * plan_.result.item >= CACHE_LINE && (problem.result.given() ? problem.result : problem.winners).step == 1) {}
+        : plan_(problem), rows_(problem.planes / problem.repeats * problem.count),
+          slots_(problem.planes / problem.repeats * problem.slots),
+          fills_gaps_(!problem.in_place && problem.width * plan_.result.item >= CACHE_LINE &&
+                      (problem.result.given() ? problem.result : problem.winners).step == 1) {
+        if (DirectScatter::suits(problem)) direct_.emplace(plan_.problem, PIECE);
+    }
 
     bool run(char* const* arrays, const Team& team) const override {
         const Problem& problem = plan_.problem;
+        if (const std::optional<bool> sound = direct_ ? direct_->run(arrays, team) : std::nullopt) return *sound;
         const bool ragged = problem.offsets.given(), ownerless = ragged && problem.bags == 0;
         const BagStarts starts(problem, arrays, team);
         if (!starts.sound || (ownerless && !plan_.index.is_sound(arrays, team))) return false;
@@ -88,22 +106,29 @@ class SortedScatter : public Kernel {
         if (!sorted.sound) return false;
 
         const Buffer<i64> owners(team, ragged ? rows_ : 0);
-        for (i64 bag = 0; ragged && bag < problem.bags; bag++) std::fill(owners + starts[bag], owners + starts[bag + 1], bag);
+        for (i64 bag = 0; ragged && bag < problem.bags; bag++)
+            std::fill(owners + starts[bag], owners + starts[bag + 1], bag);
         const Buffer<T> weight_copy(team, problem.weights.given() ? rows_ : 0);
-        const T* const weights = weight_copy ? static_cast<const T*>(plan_.weights.read(arrays, {0, rows_, 0, 1}, weight_copy)) : nullptr;
+        const T* const weights =
+            weight_copy ? static_cast<const T*>(plan_.weights.read(arrays, {0, rows_, 0, 1}, weight_copy)) : nullptr;
 
-        const i64 row_cost = plan_.block * sizeof(T), update_cost = row_cost + 128, slot_cost = problem.in_place ? 0 : row_cost;
+        const i64 row_cost = plan_.block * sizeof(T), update_cost = row_cost + 128,
+                  slot_cost = problem.in_place ? 0 : row_cost;
         const i64 sheets = problem.repeats * plan_.blocks;
         const double bytes = sheets * (double(sorted.count()) * update_cost + double(slots_) * slot_cost);
-        const i64 tasks = task_count(team, bytes, sheets * slots_), pieces = ceil_div(tasks, sheets), bundles = std::min(tasks, sheets);
+        const i64 tasks = task_count(team, bytes, sheets * slots_), pieces = ceil_div(tasks, sheets),
+                  bundles = std::min(tasks, sheets);
         team.run(pieces * bundles, bytes, GroupReducer<T>::scratch_bytes(plan_), [&](i64 task, char* scratch) {
             const auto edge = [&](i64 piece) {
-                return cut_by_cost(slots_, pieces, piece, [&](i64 slot) { return sorted.first_of(slot) * update_cost + slot * slot_cost; });
+                return cut_by_cost(slots_, pieces, piece,
+                                   [&](i64 slot) { return sorted.first_of(slot) * update_cost + slot * slot_cost; });
             };
             const i64 low = edge(task % pieces), high = edge(task % pieces + 1);
-            for (i64 sheet = cut(sheets, bundles, task / pieces); sheet < cut(sheets, bundles, task / pieces + 1); sheet++) {
+            for (i64 sheet = cut(sheets, bundles, task / pieces); sheet < cut(sheets, bundles, task / pieces + 1);
+                 sheet++) {
                 Updates updates(plan_, sorted, owners, weights, sheet / plan_.blocks * rows_);
-                reduce_slots(arrays, updates, sheet / plan_.blocks * slots_, low, high, sheet % plan_.blocks * plan_.block, scratch);
+                reduce_slots(arrays, updates, sheet / plan_.blocks * slots_, low, high,
+                             sheet % plan_.blocks * plan_.block, scratch);
             }
         });
         return true;
@@ -141,7 +166,8 @@ class SortedScatter : public Kernel {
     };
 
     // Writes one block of columns of the slots from `low` to `high`, whose rows in the results count from `origin`.
-    void reduce_slots(char* const* arrays, Updates& updates, i64 origin, i64 low, i64 high, i64 column, char* scratch) const {
+    void reduce_slots(char* const* arrays, Updates& updates, i64 origin, i64 low, i64 high, i64 column,
+                      char* scratch) const {
         const SortedUpdates& sorted = updates.sorted;
         const i64 end = sorted.first_of(high);
         GroupReducer<T> reducer(plan_, arrays, updates, end, column, Arena(scratch));
@@ -162,6 +188,7 @@ class SortedScatter : public Kernel {
     const GroupPlan<T> plan_;
     const i64 rows_, slots_;  // of all the planes that have an index of their own
     const bool fills_gaps_;   // the slots with no update are written on the way, rather than all slots beforehand
+    std::optional<DirectScatter> direct_;
 };
 
 inline Kernel* new_bag_reduction(const Problem& problem) { return new_for_working_type<BagReduction>(problem); }

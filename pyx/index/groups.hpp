@@ -7,6 +7,9 @@
 #include "index/row_folds.hpp"
 #include "index/slots.hpp"
 
+// The most terms that are added in the working type before moving to a float64 total.
+constexpr i64 PIECE = 256;
+
 // The offset of a member that is dropped.
 constexpr i64 NOWHERE = INT64_MIN;
 
@@ -24,17 +27,21 @@ struct Members {
 template <class T>
 struct GroupPlan {
     explicit GroupPlan(const Problem& given)
-        : problem(given), index(given), type(working_type(given)), source(given.source, type), weights(given.weights, type),
-          start(given.background, type), result(given.result, type), raw_background(given.background, given.result.dtype),
-          raw_result(given.result, given.result.dtype), winners(given.winners, DType::i64),
-          no_winner(View{.constant = u64(-1)}, DType::i64), stage(converter(given.source.dtype, type)),
-          block(std::min(given.width, TILE)), blocks(ceil_div(given.width, block)) {
-        const Reducer reducer = problem.reducer == Reducer::replace || problem.reducer == Reducer::logsumexp ? Reducer::max : problem.reducer;
+        : problem(given), index(given), type(working_type(given)), source(given.source, type),
+          weights(given.weights, type), start(given.background, type), result(given.result, type),
+          raw_background(given.background, given.result.dtype), raw_result(given.result, given.result.dtype),
+          winners(given.winners, DType::i64), no_winner(View{.constant = u64(-1)}, DType::i64),
+          stage(converter(given.source.dtype, type)), block(std::min(given.width, TILE)),
+          blocks(ceil_div(given.width, block)) {
+        const Reducer reducer = problem.reducer == Reducer::replace || problem.reducer == Reducer::logsumexp
+                                    ? Reducer::max
+                                    : problem.reducer;
         const DType working = problem.result.dtype == DType::u64 ? DType::u64 : type;
         const bool weighted = problem.weights.given(), adds = reducer == Reducer::sum || reducer == Reducer::mean;
         const Extra extra = problem.winners.given() ? Extra::winners : weighted && adds ? Extra::weights : Extra::none;
         scales = weighted && !adds;
-        if (!scales && (problem.source.step == 1 || problem.width == 1)) direct = row_fold<T>(reducer, extra, problem.source.dtype, working);
+        if (!scales && (problem.source.step == 1 || problem.width == 1))
+            direct = row_fold<T>(reducer, extra, problem.source.dtype, working);
         staged = row_fold<T>(reducer, extra, type, working);
         add = row_fold<T>(Reducer::sum, Extra::none, type, working);
     }
@@ -46,7 +53,7 @@ struct GroupPlan {
     const Convert stage;
     const i64 block, blocks;  // of columns
     const bool large = double(problem.result.rows[0].extent) * problem.width * result.item >= STREAMED_BYTES;
-    bool scales;              // rows are multiplied by their weights as they are staged
+    bool scales;  // rows are multiplied by their weights as they are staged
     FoldRows<T> direct = nullptr, staged, add;
 };
 
@@ -54,36 +61,42 @@ template <class T>
 struct Sequence {
     // Describes at most TILE members, and returns whether any of them is dropped.
     virtual bool describe(i64 first, i64 count, Members<T> members) = 0;
+    // A hint that the members a tile after these will be described soon.
+    virtual void prefetch_beyond(i64, i64) {}
 };
 
 // One thread's reducer, for one block of columns.
 template <class T>
 class GroupReducer {
-    // The most terms that are added in the working type before moving to a float64 total.
-    static constexpr i64 PIECE = 256;
-
   public:
     static i64 scratch_bytes(const GroupPlan<T>& plan) {
-        return 3 * Arena::bytes(TILE + AHEAD) + 4 * Arena::bytes(PIECE + AHEAD) + 7 * Arena::bytes(plan.block) + Arena::bytes(4 * TILE + LANES<T>);
+        return 3 * Arena::bytes(TILE + AHEAD) + 4 * Arena::bytes(PIECE + AHEAD) + 7 * Arena::bytes(plan.block) +
+               Arena::bytes(4 * TILE + LANES<T>);
     }
 
     // No member from `end` on is looked at.
-    [[gnu::noinline]] GroupReducer(const GroupPlan<T>& plan, char* const* arrays, Sequence<T>& sequence, i64 end, i64 column, Arena arena)
+    [[gnu::noinline]] GroupReducer(const GroupPlan<T>& plan, char* const* arrays, Sequence<T>& sequence, i64 end,
+                                   i64 column, Arena arena)
         : plan_(plan), problem_(plan.problem), arrays_(arrays), sequence_(sequence), end_(end), column_(column),
           width_(std::min(plan.block, problem_.width - column)),
           base_(problem_.source.data(arrays) + column * problem_.source.step * plan.source.item),
           window_{arena.take<i64>(TILE + AHEAD), arena.take<T>(TILE), arena.take<i64>(TILE)},
-          kept_{arena.take<i64>(PIECE + AHEAD), arena.take<T>(PIECE), arena.take<i64>(PIECE)}, stage_offsets_(arena.take<i64>(PIECE + AHEAD)),
-          start_(arena.take<T>(width_)), folded_(arena.take<T>(width_)), partial_(arena.take<T>(width_)), totals_(arena.take<double>(width_)),
-          ordinals_(arena.take<Ordinal<T>>(width_)), winners_(arena.take<i64>(width_)), stage_(arena.take<T>(4 * TILE + LANES<T>)),
+          kept_{arena.take<i64>(PIECE + AHEAD), arena.take<T>(PIECE), arena.take<i64>(PIECE)},
+          stage_offsets_(arena.take<i64>(PIECE + AHEAD)), start_(arena.take<T>(width_)), folded_(arena.take<T>(width_)),
+          partial_(arena.take<T>(width_)), totals_(arena.take<double>(width_)),
+          ordinals_(arena.take<Ordinal<T>>(width_)), winners_(arena.take<i64>(width_)),
+          stage_(arena.take<T>(4 * TILE + LANES<T>)),
           simple_(plan.direct && !problem_.winners.given() && problem_.reducer != Reducer::logsumexp) {
         if (plan.result.is_plain(width_) && !problem_.winners.given()) {
-            result_ = reinterpret_cast<T*>(const_cast<char*>(plan.result.at(arrays, 0, column))), result_pitch_ = problem_.result.pitch();
+            result_ = reinterpret_cast<T*>(const_cast<char*>(plan.result.at(arrays, 0, column))),
+            result_pitch_ = problem_.result.pitch();
             constant_background_ = !problem_.background.given() && result_pitch_ == width_;
             std::memcpy(&background_, &problem_.background.constant, sizeof(T));
-            if (problem_.seeded && plan.start.is_plain(width_)) seeds_ = reinterpret_cast<const T*>(plan.start.at(arrays, 0, column));
+            if (problem_.seeded && plan.start.is_plain(width_))
+                seeds_ = reinterpret_cast<const T*>(plan.start.at(arrays, 0, column));
             plain_ = simple_ && problem_.reducer != Reducer::replace && (seeds_ || !problem_.seeded);
-            streams_ = plan.large && constant_background_ && !averages_ && width_ * sizeof(T) % CACHE_LINE == 0 && starts_a_line(result_);
+            streams_ = plan.large && constant_background_ && !averages_ && width_ * sizeof(T) % CACHE_LINE == 0 &&
+                       starts_a_line(result_);
         }
         if (!simple_)
             for (i64 k = 0; k < PIECE + AHEAD; k++) stage_offsets_[k] = k * width_ * sizeof(T);
@@ -96,9 +109,40 @@ class GroupReducer {
             const Members<T> members = piece(begin, count);
             if (count == 0) return write_empty(row, 1);
             T* const folded = result_ + row * result_pitch_;
-            direct_({base_, members.offsets, members.weights, count, width_, seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr, streams_});
+            direct_({base_, members.offsets, members.weights, count, width_,
+                     seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr, streams_});
             if (averages_) divide(folded, count + (seeds_ != nullptr));
         } else reduce_any(begin, end, row);
+    }
+
+    // Reduces consecutive groups, each into the row of its own number. Short rows go many groups to a call.
+    template <class Starts>
+    void reduce_each(const Starts& starts, i64 group, i64 last) {
+        constexpr i64 MOST = 32;
+        const bool bundles = plain_ && !seeds_ && width_ <= 8 * LANES<T>;
+        while (group < last) {
+            const i64 first = starts[group];
+            i64 counts[MOST], groups = 0, end = first;
+            for (; bundles && groups < MOST && group + groups < last; end += counts[groups++]) {
+                counts[groups] = starts[group + groups + 1] - end;
+                if (counts[groups] == 0 || end + counts[groups] - first > PIECE / 2) break;
+            }
+            if (groups > 1 && (first < window_first_ || end > window_end_)) describe_from(first);
+            if (groups <= 1 || drops_) {
+                for (const i64 stop = group + std::max<i64>(groups, 1); group < stop; group++) {
+                    sequence_.prefetch_beyond(starts[group], starts[group + 1]);
+                    reduce(starts[group], starts[group + 1], group);
+                }
+                continue;
+            }
+            const Members<T> members = window_.after(first - window_first_);
+            T* const folded = result_ + group * result_pitch_;
+            sequence_.prefetch_beyond(first, end);
+            direct_({base_, members.offsets, members.weights, counts[0], width_, nullptr, folded, nullptr, streams_,
+                     counts + 1, groups - 1, result_pitch_});
+            for (i64 k = 0; averages_ && k < groups; k++) divide(folded + k * result_pitch_, counts[k]);
+            group += groups;
+        }
     }
 
     // Gives rows what a group with no members gets.
@@ -130,7 +174,8 @@ class GroupReducer {
         const Tile tile{row, 1, column_, width_};
         const bool replaces = problem_.reducer == Reducer::replace;
         if (replaces) begin = end - 1;
-        const T* const start = problem_.seeded && !replaces ? static_cast<const T*>(plan_.start.read(arrays_, tile, start_)) : nullptr;
+        const T* const start =
+            problem_.seeded && !replaces ? static_cast<const T*>(plan_.start.read(arrays_, tile, start_)) : nullptr;
         T* const in_result = problem_.result.given() ? static_cast<T*>(plan_.result.address(arrays_, tile)) : nullptr;
         T* const folded = in_result ? in_result : folded_;
         i64 count = end - begin;
@@ -166,7 +211,8 @@ class GroupReducer {
             if (problem_.winners.given()) kept_.positions[kept] = members.positions[k];
             kept += members.offsets[k] != NOWHERE;
         }
-        for (i64 k = 0; k < AHEAD; k++) kept_.offsets[kept + k] = members.offsets[count + k] == NOWHERE ? 0 : members.offsets[count + k];
+        for (i64 k = 0; k < AHEAD; k++)
+            kept_.offsets[kept + k] = members.offsets[count + k] == NOWHERE ? 0 : members.offsets[count + k];
         count = kept;
         return kept_;
     }
@@ -189,7 +235,8 @@ class GroupReducer {
         if constexpr (std::is_floating_point_v<T>) {
             if (problem_.reducer == Reducer::logsumexp) return log_sum_exp(begin, end, start, folded);
         }
-        if (std::is_same_v<T, float> && end - begin > PIECE && (problem_.reducer == Reducer::sum || problem_.reducer == Reducer::mean)) {
+        if (std::is_same_v<T, float> && end - begin > PIECE &&
+            (problem_.reducer == Reducer::sum || problem_.reducer == Reducer::mean)) {
             for (i64 c = 0; c < width_; c++) totals_[c] = start ? start[c] : 0;
             const i64 count = for_pieces(begin, end, [&](Members<T> members, i64 n) {
                 fold(members, n, nullptr, partial_);
@@ -198,7 +245,8 @@ class GroupReducer {
             std::copy_n(totals_, width_, folded);
             return count;
         }
-        return for_pieces(begin, end, [&](Members<T> members, i64 n) { fold(members, n, std::exchange(start, folded), folded); });
+        return for_pieces(begin, end,
+                          [&](Members<T> members, i64 n) { fold(members, n, std::exchange(start, folded), folded); });
     }
 
     void add_partial() {
@@ -207,7 +255,8 @@ class GroupReducer {
 
     [[gnu::noinline]] void fold(Members<T> members, i64 count, const T* start, T* folded) {
         const auto with = [&](FoldRows<T> loop, const void* base, const i64* offsets, Members<T> part, i64 n) {
-            loop({static_cast<const char*>(base), offsets, part.weights, n, width_, std::exchange(start, folded), folded, ordinals_});
+            loop({static_cast<const char*>(base), offsets, part.weights, n, width_, std::exchange(start, folded),
+                  folded, ordinals_});
             if (problem_.winners.given())
                 for (i64 c = 0; c < width_; c++) {
                     const i64* const choices[2] = {part.positions + ordinals_[c], winners_ + c};
@@ -215,7 +264,8 @@ class GroupReducer {
                 }
         };
         if (plan_.direct) return with(plan_.direct, base_, members.offsets, members, count);
-        for_stages(members, count, [&](Members<T> part, i64 n) { with(plan_.staged, stage_, stage_offsets_, part, n); });
+        for_stages(members, count,
+                   [&](Members<T> part, i64 n) { with(plan_.staged, stage_, stage_offsets_, part, n); });
     }
 
     // Copies rows to the stage, as many as fit at a time, and calls visit(their members, their count).
@@ -257,9 +307,11 @@ class GroupReducer {
 
     // Two passes: for the largest term, and for the sum of exponentials below it.
     i64 log_sum_exp(i64 begin, i64 end, const T* start, T* folded) {
-        if (start && start != start_) start = std::copy_n(start, width_, start_) - width_;  // in place, `folded` overwrites it
+        if (start && start != start_)
+            start = std::copy_n(start, width_, start_) - width_;  // in place, `folded` overwrites it
         const T* so_far = start;
-        const i64 count = for_pieces(begin, end, [&](Members<T> members, i64 n) { fold(members, n, std::exchange(so_far, folded), folded); });
+        const i64 count = for_pieces(
+            begin, end, [&](Members<T> members, i64 n) { fold(members, n, std::exchange(so_far, folded), folded); });
         if (count == 1 && !start) return count;
         for (i64 c = 0; c < width_; c++) totals_[c] = start ? std::exp(start[c] - folded[c]) : 0;
         for_pieces(begin, end, [&](Members<T> members, i64 n) {
@@ -271,7 +323,8 @@ class GroupReducer {
                 }
                 store(stage_ + rows * width_, Vec<T>{});
                 for (i64 i = 0; i < rows * width_; i += LANES<T>) store(stage_ + i, exp_nonpositive(load(stage_ + i)));
-                plan_.add({reinterpret_cast<const char*>(stage_), stage_offsets_, nullptr, rows, width_, nullptr, partial_, nullptr});
+                plan_.add({reinterpret_cast<const char*>(stage_), stage_offsets_, nullptr, rows, width_, nullptr,
+                           partial_, nullptr});
                 add_partial();
             });
         });

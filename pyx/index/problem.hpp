@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "core/dtypes.hpp"
-
-using u64 = std::uint64_t;
+#include "index/loops.hpp"
 
 // In the order of the planner's _MODES and _REDUCERS.
 enum class Mode { raise, wrap, clip, drop, skip };
@@ -27,7 +26,9 @@ struct View {
 
     bool given() const { return place >= 0; }
 
-    const char* data(char* const* arrays) const { return given() ? arrays[place] : reinterpret_cast<const char*>(&constant); }
+    const char* data(char* const* arrays) const {
+        return given() ? arrays[place] : reinterpret_cast<const char*>(&constant);
+    }
 
     i64 offset(i64 row) const {
         i64 sum = 0;
@@ -40,7 +41,9 @@ struct View {
     }
 
     // How many of the `count` rows from `first` lie evenly, `pitch()` apart.
-    i64 run(i64 first, i64 count) const { return rows.size() == 1 ? count : std::min(count, rows[0].extent - first % rows[0].extent); }
+    i64 run(i64 first, i64 count) const {
+        return rows.size() == 1 ? count : std::min(count, rows[0].extent - first % rows[0].extent);
+    }
 
     i64 pitch() const { return rows[0].stride; }
 };

@@ -22,15 +22,20 @@ template <bool LARGEST>
 struct Extreme {
     static constexpr bool SELECTS = true;
     template <class T, class Limits = std::numeric_limits<T>>
-    static constexpr T IDENTITY = Limits::has_infinity ? (LARGEST ? -Limits::infinity() : Limits::infinity()) : LARGEST ? Limits::min() : Limits::max();
+    static constexpr T IDENTITY = Limits::has_infinity ? (LARGEST ? -Limits::infinity() : Limits::infinity())
+                                  : LARGEST            ? Limits::min()
+                                                       : Limits::max();
 
     ALWAYS_INLINE static auto combine(auto earlier, auto later) {
-        const auto best = LARGEST ? (earlier > later ? earlier : later) : (earlier < later ? earlier : later);  // a later NaN passes
+        const auto best =
+            LARGEST ? (earlier > later ? earlier : later) : (earlier < later ? earlier : later);  // a later NaN passes
         return earlier != earlier ? earlier : best;
     }
 
     // Ties stay, and so does the first NaN.
-    ALWAYS_INLINE static auto beats(auto later, auto earlier) { return ((LARGEST ? earlier >= later : earlier <= later) == 0) & (earlier == earlier); }
+    ALWAYS_INLINE static auto beats(auto later, auto earlier) {
+        return ((LARGEST ? earlier >= later : earlier <= later) == 0) & (earlier == earlier);
+    }
 };
 
 struct Replace {
@@ -52,7 +57,8 @@ ALWAYS_INLINE void fold_block(Cell* cells, const Term* terms) {
     } else if constexpr (std::is_same_v<Cell, Term>) {
         store(cells, Op::combine(load<Cell, N>(cells), load<Cell, N>(terms)));
     } else {  // spelt by lane, which compiles to one conversion where __builtin_convertvector takes two
-        const auto widened = [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA { return Vec<Cell, N>{Cell(terms[I])...}; };
+        const auto widened = [&]<int... I>(std::integer_sequence<int, I...>)
+                                 INLINE_LAMBDA { return Vec<Cell, N>{Cell(terms[I])...}; };
         store(cells, Op::combine(load<Cell, N>(cells), widened(std::make_integer_sequence<int, N>{})));
     }
 }
@@ -74,7 +80,9 @@ ALWAYS_INLINE void fold_row(Cell* cells, const Term* terms, i64 width) {
 template <class Visit>
 auto with_reducer(Reducer reducer, DType working, DType dtype, Visit visit) {
     const auto typed = [&](auto op) {
-        return working == DType::f32 ? visit(op, float{}) : working == DType::f64 ? visit(op, double{}) : visit(op, i64{});
+        return working == DType::f32   ? visit(op, float{})
+               : working == DType::f64 ? visit(op, double{})
+                                       : visit(op, i64{});
     };
     const auto ordered = [&](auto op) { return dtype == DType::u64 ? visit(op, u64{}) : typed(op); };
     switch (reducer) {

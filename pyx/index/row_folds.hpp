@@ -1,4 +1,5 @@
-// The inner loop of bags and of sorted scatters: folds rows from anywhere into one, a register tile of columns at a time.
+// The inner loop of bags and of sorted scatters: folds rows from anywhere into one, a register tile of columns at a
+// time.
 #pragma once
 #include "index/reducers.hpp"
 #include "index/tiles.hpp"
@@ -17,10 +18,15 @@ struct RowList {
     const i64* offsets;  // in bytes; AHEAD more can be read
     const T* weights;
     i64 count, width;
-    const T* start;       // the first term, if any; it may be `folded`
+    const T* start;  // the first term, if any; it may be `folded`
     T* folded;
-    Ordinal<T>* winners;  // -1 where `start` won
+    Ordinal<T>* winners;   // -1 where `start` won
     bool streams = false;  // `folded` is whole cache lines that will not be read soon
+
+    // With no start and no winners, later groups of rows may follow the first `count`, each for a later row of
+    // `folded`.
+    const i64* later_counts = nullptr;
+    i64 later_groups = 0, pitch = 0;
 };
 
 template <class T>
@@ -40,7 +46,9 @@ class RowFold {
         if (rows.width < N) return tile<1>(rows, 0, rows.width);
         for (i64 column = 0, width; column < rows.width; column += width) {
             const i64 left = rows.width - column;
-            width = left <= MOST * N ? left : left < (MOST + 1) * N ? MOST / 2 * N : MOST * N;  // never leave less than a vector
+            width = left <= MOST * N        ? left
+                    : left < (MOST + 1) * N ? MOST / 2 * N
+                                            : MOST * N;  // never leave less than a vector
             if (width > 4 * N) tile<MOST>(rows, column, width);
             else if (width > 2 * N) tile<4>(rows, column, width);
             else tile<2>(rows, column, width);
@@ -48,14 +56,27 @@ class RowFold {
     }
 
   private:
-    static void scalars(const RowList<Stored>& rows) {
-        T value = rows.start ? *rows.start : Op::template IDENTITY<T>;
-        for (i64 k = 0; k < rows.count; k++) {
-            prefetch(rows.base, rows.offsets[k + AHEAD]);
-            const T term = convert<T>(*reinterpret_cast<const Source*>(rows.base + rows.offsets[k]));
-            value = Op::combine(value, EXTRA == Extra::weights ? rows.weights[k] * term : term);
+    // Calls visit(first row, end, where they fold to) for each group.
+    template <class Visit>
+    ALWAYS_INLINE static void each_group(const RowList<Stored>& rows, Visit visit) {
+        const i64 *counts = rows.later_counts, *const last = counts + rows.later_groups, pitch = rows.pitch;
+        Stored* folded = rows.folded;
+        for (i64 first = 0, end = rows.count;; first = end, end += *counts++, folded += pitch) {
+            visit(first, end, folded);
+            if (EXTRA == Extra::winners || counts == last) return;
         }
-        *rows.folded = value;
+    }
+
+    static void scalars(const RowList<Stored>& rows) {
+        each_group(rows, [&](i64 k, i64 end, Stored* folded) INLINE_LAMBDA {
+            T value = rows.start ? *rows.start : Op::template IDENTITY<T>;
+            for (; k < end; k++) {
+                prefetch(rows.base, rows.offsets[k + AHEAD]);
+                const T term = convert<T>(*reinterpret_cast<const Source*>(rows.base + rows.offsets[k]));
+                value = Op::combine(value, EXTRA == Extra::weights ? rows.weights[k] * term : term);
+            }
+            *folded = value;
+        });
     }
 
     template <class From>
@@ -76,46 +97,50 @@ class RowFold {
     // Half of the vectors line up with each end of the tile, so they cover any width from half of theirs up, by
     // overlapping. A tile of one vector is narrower than it.
     template <int V>
-    static void tile(const RowList<Stored>& rows, i64 column, i64 width) {
+    [[gnu::noinline]] static void tile(const RowList<Stored>& rows, i64 column, i64 width) {
         const auto place = [=](int v) INLINE_LAMBDA { return V == 1 ? 0 : v < V / 2 ? v * N : width - (V - v) * N; };
-        const auto get = [=](const auto* row, int v) INLINE_LAMBDA { return V == 1 ? partial(row, width) : whole(row + place(v)); };
-        const auto put = [=](auto* row, int v, auto value) INLINE_LAMBDA { V == 1 ? store_first(row, value, width) : store(row + place(v), value); };
-        Vec<T> values[V];
-        Vec<Ordinal<T>> winners[V];
-        unrolled<V>([&](int v) INLINE_LAMBDA {
-            values[v] = rows.start ? get(rows.start + column, v) : splat(Op::template IDENTITY<T>);
-            winners[v] = splat<Ordinal<T>>(rows.start ? -1 : 0);
-        });
+        const auto get = [=](const auto* row, int v)
+                             INLINE_LAMBDA { return V == 1 ? partial(row, width) : whole(row + place(v)); };
+        const auto put = [=](auto* row, int v, auto value)
+                             INLINE_LAMBDA { V == 1 ? store_first(row, value, width) : store(row + place(v), value); };
         const uintptr_t base = uintptr_t(rows.base) + column * sizeof(Source);
         const i64* const offsets = rows.offsets;
-        for (i64 k = 0, count = rows.count; k < count; k++) {
-            const Source *const row = reinterpret_cast<const Source*>(base + offsets[k]), *const coming = reinterpret_cast<const Source*>(base + offsets[k + AHEAD / 2]);
-            prefetch(reinterpret_cast<const char*>(base), offsets[k + AHEAD]);
+        each_group(rows, [&](i64 k, i64 end, Stored* whole_row) INLINE_LAMBDA {
+            Vec<T> values[V];
+            Vec<Ordinal<T>> winners[V];
             unrolled<V>([&](int v) INLINE_LAMBDA {
-                if (v && v * N * sizeof(Source) % CACHE_LINE == 0) prefetch(coming, place(v));
+                values[v] = rows.start ? get(rows.start + column, v) : splat(Op::template IDENTITY<T>);
+                winners[v] = splat<Ordinal<T>>(rows.start ? -1 : 0);
             });
-            prefetch(coming, width - 1);
+            for (; k < end; k++) {
+                const Source *const row = reinterpret_cast<const Source*>(base + offsets[k]),
+                                    *const coming = reinterpret_cast<const Source*>(base + offsets[k + AHEAD / 2]);
+                prefetch(reinterpret_cast<const char*>(base), offsets[k + AHEAD]);
+                unrolled<V>([&](int v) INLINE_LAMBDA {
+                    if (v && v * N * sizeof(Source) % CACHE_LINE == 0) prefetch(coming, place(v));
+                });
+                prefetch(coming, width - 1);
+                unrolled<V>([&](int v) INLINE_LAMBDA {
+                    const Vec<T> term = get(row, v);
+                    if constexpr (EXTRA == Extra::weights) {
+                        values[v] = multiply_add(splat<T>(rows.weights[k]), term, values[v]);
+                    } else if constexpr (EXTRA == Extra::winners) {
+                        const auto wins = Op::beats(term, values[v]);
+                        values[v] = wins ? term : values[v];
+                        winners[v] = wins ? splat<Ordinal<T>>(k) : winners[v];
+                    } else values[v] = Op::combine(values[v], term);
+                });
+            }
+            Stored* const folded = whole_row + column;
+            if (V > 1 && EXTRA != Extra::winners && rows.streams)
+                return unrolled<V>([&](int v) INLINE_LAMBDA { stream(folded + place(v), Vec<Stored>(values[v])); });
             unrolled<V>([&](int v) INLINE_LAMBDA {
-                const Vec<T> term = get(row, v);
-                if constexpr (EXTRA == Extra::weights) {
-                    values[v] = multiply_add(splat<T>(rows.weights[k]), term, values[v]);
-                } else if constexpr (EXTRA == Extra::winners) {
-                    const auto wins = Op::beats(term, values[v]);
-                    values[v] = wins ? term : values[v];
-                    winners[v] = wins ? splat<Ordinal<T>>(k) : winners[v];
-                } else values[v] = Op::combine(values[v], term);
+                put(folded, v, Vec<Stored>(values[v]));
+                if constexpr (EXTRA == Extra::winners) put(rows.winners + column, v, winners[v]);
             });
-        }
-        Stored* const folded = rows.folded + column;
-        if (V > 1 && EXTRA != Extra::winners && rows.streams)
-            return unrolled<V>([&](int v) INLINE_LAMBDA { stream(folded + place(v), Vec<Stored>(values[v])); });
-        unrolled<V>([&](int v) INLINE_LAMBDA {
-            put(folded, v, Vec<Stored>(values[v]));
-            if constexpr (EXTRA == Extra::winners) put(rows.winners + column, v, winners[v]);
         });
     }
 };
-
 
 template <class Source, class T, class Stored = T>
 FoldRows<Stored> extreme_fold(bool largest, Extra extra) {
@@ -130,12 +155,14 @@ FoldRows<Stored> extreme_fold(bool largest, Extra extra) {
 
 template <class Source, class T>
 FoldRows<T> typed_fold(Reducer reducer, Extra extra) {
-    if (reducer == Reducer::max || reducer == Reducer::min) return extreme_fold<Source, T>(reducer == Reducer::max, extra);
+    if (reducer == Reducer::max || reducer == Reducer::min)
+        return extreme_fold<Source, T>(reducer == Reducer::max, extra);
     if (reducer == Reducer::prod) {
         if constexpr (IS_HALF<Source>) return nullptr;
         else return RowFold<Product, Source, T, Extra::none, T>::fold;
     }
-    return extra == Extra::weights ? RowFold<Sum, Source, T, Extra::weights, T>::fold : RowFold<Sum, Source, T, Extra::none, T>::fold;
+    return extra == Extra::weights ? RowFold<Sum, Source, T, Extra::weights, T>::fold
+                                   : RowFold<Sum, Source, T, Extra::none, T>::fold;
 }
 
 // The loop that reads rows of `source` as they are, or null if they must be converted first.
@@ -159,5 +186,6 @@ template <>
 inline FoldRows<i64> row_fold(Reducer reducer, Extra extra, DType source, DType working) {
     if (source != DType::i64 && source != DType::u64) return nullptr;
     const bool compares = reducer == Reducer::max || reducer == Reducer::min;
-    return compares && working == DType::u64 ? extreme_fold<u64, u64, i64>(reducer == Reducer::max, extra) : typed_fold<i64, i64>(reducer, extra);
+    return compares && working == DType::u64 ? extreme_fold<u64, u64, i64>(reducer == Reducer::max, extra)
+                                             : typed_fold<i64, i64>(reducer, extra);
 }

@@ -177,7 +177,8 @@ inline void Slots::mend(size_t part, const i64* given, i64* mended, i64 count) c
 inline bool Slots::list(char* const* arrays, i64 begin, i64 end, i64 nowhere, i64* slots, i64* scratch) const {
     for (i64 first = begin; first < end; first += TILE) {
         const i64 last = std::min(first + TILE, end), *given = read(arrays, {first, last - first, 0, 1}, scratch);
-        for (i64 row = first, plane = first / count_, length; row < last; row += length, given += length, slots += length, plane++) {
+        for (i64 row = first, plane = first / count_, length; row < last;
+             row += length, given += length, slots += length, plane++) {
             const i64 origin = plane * limit;
             length = std::min(last, (plane + 1) * count_) - row;
             std::copy_n(given, length, slots);  // the copy is what is checked
@@ -205,18 +206,21 @@ inline bool Slots::is_sound(char* const* arrays, const Team& team) const {
         for (i64 row = cut(rows_, tasks, task), end = cut(rows_, tasks, task + 1); row < end; row += height)
             for (i64 column = 0; column < columns_; column += width) {
                 const Tile tile{row, std::min(height, end - row), column, std::min(width, columns_ - column)};
-                if (!all_within(read(arrays, tile, reinterpret_cast<i64*>(scratch)), tile.size(), skips_ ? -1 : 0, limit)) fault.raise();
+                if (!all_within(read(arrays, tile, reinterpret_cast<i64*>(scratch)), tile.size(), skips_ ? -1 : 0,
+                                limit))
+                    fault.raise();
             }
     });
     return !fault;
 }
 
 inline BagStarts::BagStarts(const Problem& problem, char* const* arrays, const Team& team)
-    : per_bag_(problem.offsets.given() ? -1 : problem.count / std::max<i64>(problem.bags, 1)), starts_(team, per_bag_ < 0 ? problem.bags + 1 : 0) {
+    : per_bag_(problem.offsets.given() ? -1 : problem.count / std::max<i64>(problem.bags, 1)),
+      starts_(team, per_bag_ < 0 ? problem.bags + 1 : 0) {
     if (per_bag_ >= 0) return;
     const View& offsets = problem.offsets;
-    if (problem.bags) converter(offsets.dtype, DType::i64)(offsets.data(arrays), offsets.pitch(), starts_, 1, problem.bags);
+    if (problem.bags)
+        converter(offsets.dtype, DType::i64)(offsets.data(arrays), offsets.pitch(), starts_, 1, problem.bags);
     starts_[problem.bags] = problem.count;
     sound = problem.bags == 0 || (starts_[0] == 0 && std::is_sorted(starts_ + 0, starts_ + problem.bags + 1));
 }
-

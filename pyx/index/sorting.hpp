@@ -4,23 +4,6 @@
 
 #include "index/slots.hpp"
 
-struct Nothing {
-    void operator()(auto...) const {}
-};
-
-// Counts things into bins: calls visit(k, counts[bin_of(k)]++) for each k below `count`.
-// Calls coming(k) before each whole batch.
-template <int BATCH = 8, class Count, class BinOf, class Visit, class Coming = Nothing>
-ALWAYS_INLINE void tally(i64 count, BinOf bin_of, Count* counts, Visit visit, Coming coming = {}) {
-    in_batches<BATCH>(count, [=](i64 k, auto n) INLINE_LAMBDA {
-        i64 batch[n];
-        if (n > 1) coming(k);
-        unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = bin_of(k + i); });
-        unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = counts[batch[i]]++; });
-        unrolled<n>([&](int i) INLINE_LAMBDA { visit(k + i, batch[i]); });
-    });
-}
-
 // The updates by slot and then by position. Each is one key: its slot above its row in the index.
 class SortedUpdates {
   public:
@@ -35,7 +18,9 @@ class SortedUpdates {
             const i64 begin = cut(rows, pieces, piece), end = cut(rows, pieces, piece + 1);
             for (i64 first = begin; first < end; first += TILE) {
                 const i64 last = std::min(first + TILE, end);
-                if (!index.list(arrays, first, last, slots, reinterpret_cast<i64*>(keys_ + first), reinterpret_cast<i64*>(scratch))) return fault.raise();
+                if (!index.list(arrays, first, last, slots, reinterpret_cast<i64*>(keys_ + first),
+                                reinterpret_cast<i64*>(scratch)))
+                    return fault.raise();
                 if (!make_keys(first, last) || (first > begin && keys_[first - 1] > keys_[first])) unsorted.raise();
             }
         });
@@ -52,9 +37,9 @@ class SortedUpdates {
     i64 row(i64 k) const { return keys_[k] & ((u64(1) << shift_) - 1); }
 
     void copy_rows(i64 first, i64 count, i64* rows) const {
-        in_batches<LANES<u64>>(count, [=, keys = keys_ + first, mask = (u64(1) << shift_) - 1](i64 k, auto n) INLINE_LAMBDA {
-            store(rows + k, Vec<i64, n>(load<u64, n>(keys + k) & mask));
-        });
+        in_batches<LANES<u64>>(count,
+                               [=, keys = keys_ + first, mask = (u64(1) << shift_) - 1](i64 k, auto n)
+                                   INLINE_LAMBDA { store(rows + k, Vec<i64, n>(load<u64, n>(keys + k) & mask)); });
     }
 
     // The first update of `slot` or of a later one.
@@ -109,17 +94,20 @@ class SortedUpdates {
         u64* const spare = keys_ + count_;
         const int top = std::min({bits, int(std::bit_width(u64(count_ / (8 << 10)))), 9}), rest = bits - top;
         if (top < 2) return void(keys_ = sort_in_cache(keys_, spare, count_, bits));
-        const i64 buckets = i64(1) << top, pitch = buckets + 512;  // a page apart, or prefetchers steal each other's counts
+        const i64 buckets = i64(1) << top,
+                  pitch = buckets + 512;  // a page apart, or prefetchers steal each other's counts
         const Buffer<i64> counts(team, pieces * pitch);
         const auto each_piece = [&](auto step) {
             team.run(pieces, bytes, 0, [&](i64 piece, char*) {
-                step(keys_ + cut(count_, pieces, piece), cut(count_, pieces, piece + 1) - cut(count_, pieces, piece), counts + piece * pitch);
+                step(keys_ + cut(count_, pieces, piece), cut(count_, pieces, piece + 1) - cut(count_, pieces, piece),
+                     counts + piece * pitch);
             });
         };
         each_piece([&](const u64* keys, i64 count, i64* own) { count_digits(keys, count, shift_ + rest, top, own); });
         for (i64 bucket = 0, total = 0; bucket < buckets; bucket++)
             for (i64 piece = 0; piece < pieces; piece++) total += std::exchange(counts[piece * pitch + bucket], total);
-        each_piece([&](const u64* keys, i64 count, i64* own) { deal_keys(keys, count, shift_ + rest, top, own, spare); });
+        each_piece(
+            [&](const u64* keys, i64 count, i64* own) { deal_keys(keys, count, shift_ + rest, top, own, spare); });
         const i64* const ends = counts + (pieces - 1) * pitch;
         team.run(buckets, bytes, 0, [&](i64 bucket, char*) {
             const i64 begin = bucket ? ends[bucket - 1] : 0, count = ends[bucket] - begin;

@@ -13,9 +13,10 @@ class Cells {
         : problem(problem), index(problem), terms(problem.source, working_type(problem)),
           marked(problem.in_place || problem.winners.given() || problem.reducer == Reducer::mean || !problem.neutral ||
                  (merges && problem.reducer == Reducer::replace)),
-          type_(is_float(problem.result.dtype) ? DType::f64 : DType::i64), start_(problem.background, type_), result_(problem.result, type_),
-          raw_background_(problem.background, problem.result.dtype), raw_result_(problem.result, problem.result.dtype),
-          winners_(problem.winners, DType::i64), round_(converter(type_, problem.result.dtype)), loops_(cell_loops(problem)) {}
+          type_(is_float(problem.result.dtype) ? DType::f64 : DType::i64), start_(problem.background, type_),
+          result_(problem.result, type_), raw_background_(problem.background, problem.result.dtype),
+          raw_result_(problem.result, problem.result.dtype), winners_(problem.winners, DType::i64),
+          round_(converter(type_, problem.result.dtype)), loops_(cell_loops(problem)) {}
 
     CellLoops loops(i64 width) const { return loops_(width, problem.lanes, marked); }
 
@@ -64,7 +65,9 @@ class Cells {
         i64 at = 0;
         if (large_ && starts_a_line(result))
             for (; at + 16 <= tile.size(); at += 16)
-                unrolled<8 / N>([&](int v) INLINE_LAMBDA { stream(result + at + 2 * v * N, join(take(at + 2 * v * N), take(at + (2 * v + 1) * N))); });
+                unrolled<8 / N>([&](int v) INLINE_LAMBDA {
+                    stream(result + at + 2 * v * N, join(take(at + 2 * v * N), take(at + (2 * v + 1) * N)));
+                });
         for (; at + 2 * N <= tile.size(); at += 2 * N) store(result + at, join(take(at), take(at + N)));
         for (; at < tile.size(); at++) result[at] = float(std::exchange(sums[at], start));
         return true;
@@ -106,7 +109,9 @@ class Sweep : public Window {
         if (range_.rows > ring_) end_streams();
     }
 
-    static i64 memory_bytes(const Cells& shared, i64 rows, i64 width) { return Arena::bytes(rows * width, shared.size()); }
+    static i64 memory_bytes(const Cells& shared, i64 rows, i64 width) {
+        return Arena::bytes(rows * width, shared.size());
+    }
     static i64 scratch_bytes(i64 elements) { return Slots::scratch_bytes(elements) + Arena::bytes(elements); }
 
     // Folds in the updates from row `begin` to `end`, or stops early at a fault or a slot that has closed.
@@ -115,11 +120,14 @@ class Sweep : public Window {
         const i64 height = std::min(TILE / width, end - begin), lanes = problem.lanes ? width : 1;
         const i64 row_bytes = width * size_of(working_type(problem));
         Arena arena(scratch);
-        i64 *const slot_scratch = arena.take<i64>(2 * height * lanes), *const term_scratch = arena.take<i64>(height * width);
+        i64 *const slot_scratch = arena.take<i64>(2 * height * lanes), *const term_scratch =
+                                                                           arena.take<i64>(height * width);
         for (i64 row = begin; row < end && !faulty() && !needed_reach; row += height) {
             const i64 rows = std::min(height, end - row);
-            const i64* slots = shared_.index.read(arrays_, {row, rows, problem.lanes ? range_.column : 0, lanes}, slot_scratch);
-            const char* terms = static_cast<const char*>(shared_.terms.read(arrays_, {row, rows, range_.column, width}, term_scratch));
+            const i64* slots =
+                shared_.index.read(arrays_, {row, rows, problem.lanes ? range_.column : 0, lanes}, slot_scratch);
+            const char* terms =
+                static_cast<const char*>(shared_.terms.read(arrays_, {row, rows, range_.column, width}, term_scratch));
             i64 plane = row / problem.count, position = row % problem.count;
             for (i64 done = 0, part; done < rows; done += part, plane++, position = 0) {
                 part = std::min(rows - done, problem.count - position);
@@ -172,7 +180,9 @@ class Sweep : public Window {
         span = std::max<i64>(std::min<i64>(opened_ - shift, limit) - low, 0);
     }
 
-    Tile tile_at(i64 row) const { return {range_.first + row, std::min(stride_, range_.rows - row), range_.column, width}; }
+    Tile tile_at(i64 row) const {
+        return {range_.first + row, std::min(stride_, range_.rows - row), range_.column, width};
+    }
     u64* cells_at(i64 row) const { return static_cast<u64*>(cells) + (row & mask) * width; }
     i64* marks_at(i64 row) const { return marks ? marks + (row & mask) * width : nullptr; }
 

@@ -14,7 +14,7 @@ struct Table {
     void* rows;
     Count* counts;  // of each slot's terms, where they are needed
     i64 width, low, high;
-    double* totals;     // room for a row for each SPILL updates
+    double* totals;       // room for a row for each SPILL updates
     Count* total_places;  // of the slots that have had SPILL terms
     i64 spilt;
 
@@ -41,14 +41,16 @@ bool fold_updates(Table& table, const Slots& index, const i64* slots, const void
     T* const rows = static_cast<T*>(table.rows);
     Count* const counts = table.counts;
     const i64 width = table.width, low = table.low, span = table.high - low;
-    const i64 prefetches = span * width * i64(sizeof(T)) > 8 * CACHED_CELLS ? known - AHEAD : 0, reach = std::min<i64>(width, 512 / sizeof(T));
+    const i64 prefetches = span * width * i64(sizeof(T)) > 8 * CACHED_CELLS ? known - AHEAD : 0,
+              reach = std::min<i64>(width, 512 / sizeof(T));
     for (i64 k = 0; k < count; k++) {
         if (const i64 coming = k < prefetches ? slots[k + AHEAD] : -1; u64(coming - low) < u64(span)) {
             prefetch_bytes(rows + coming * width, reach * sizeof(T));
             if (counts) prefetch(counts, coming);
         }
         if (k < prefetches)  // so that the updates do not push the tables out of the last-level cache
-            for (i64 c = 0; c < width; c += CACHE_LINE / sizeof(T)) prefetch<true>(static_cast<const T*>(terms), k * width + c + 2048 / sizeof(T));
+            for (i64 c = 0; c < width; c += CACHE_LINE / sizeof(T))
+                prefetch<true>(static_cast<const T*>(terms), k * width + c + 2048 / sizeof(T));
         const i64 slot = load_slot(slots + k);
         if (u64(slot - low) >= u64(span)) [[unlikely]] {
             if (index.holds(slot) || index.forgives(slot)) continue;
@@ -69,7 +71,8 @@ struct TableLoops {
 };
 
 inline i64 stretch_count(const Problem& problem, i64 table_bytes) {
-    const i64 wanted = std::min<i64>({problem.count / (8 * problem.slots), (4 << 20) / table_bytes, problem.count * problem.width / (32 << 10), 64});
+    const i64 wanted = std::min<i64>(
+        {problem.count / (8 * problem.slots), (4 << 20) / table_bytes, problem.count * problem.width / (32 << 10), 64});
     return std::max<i64>(std::bit_floor(u64(wanted)), 2 + problem.count / std::numeric_limits<Count>::max());
 }
 
@@ -77,49 +80,71 @@ class Tables : public Kernel {
   public:
     explicit Tables(const Problem& problem)
         : cells_(problem, true), problem_(cells_.problem), type_(working_type(problem)), item_(size_of(type_)),
-          table_bytes_(Arena::bytes(problem.slots * problem.width, item_)), stretches_(stretch_count(problem, table_bytes_)),
-          start_(problem.background, type_), result_(problem.result, type_),
+          table_bytes_(Arena::bytes(problem.slots * problem.width, item_)),
+          stretches_(stretch_count(problem, table_bytes_)), start_(problem.background, type_),
+          result_(problem.result, type_),
           spills_(type_ == DType::f32 && (problem.reducer == Reducer::sum || problem.reducer == Reducer::mean)),
-          in_result_(!cells_.marked && !problem.guarded && result_.is_plain(problem.width) && problem.result.pitch() == problem.width),
+          in_result_(!cells_.marked && !problem.guarded && result_.is_plain(problem.width) &&
+                     problem.result.pitch() == problem.width),
           count_pitch_(spills_ || cells_.marked ? round_up(problem.slots, CACHE_LINE / sizeof(Count)) : 0),
           widen_(converter(type_, is_float(type_) ? DType::f64 : DType::i64)),
           loops_(with_reducer(problem.reducer, type_, problem.result.dtype, []<class Op, class T>(Op, T) -> TableLoops {
               if constexpr (std::is_same_v<Op, Replace>) return {};
-              else return {fold_updates<Op, T>, [](void* rows, i64 count) { fill(static_cast<T*>(rows), count, Op::template IDENTITY<T>); },
-                           [](void* rows, const void* later, i64 count) { fold_row<Op>(static_cast<T*>(rows), static_cast<const T*>(later), count); }};
+              else
+                  return {fold_updates<Op, T>,
+                          [](void* rows, i64 count) { fill(static_cast<T*>(rows), count, Op::template IDENTITY<T>); },
+                          [](void* rows, const void* later, i64 count) {
+                              fold_row<Op>(static_cast<T*>(rows), static_cast<const T*>(later), count);
+                          }};
           })) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         const i64 slots = problem_.slots, width = problem_.width, count = problem_.count;
         const double bytes = double(count) * width * item_;
-        // Threads beyond the stretches take ranges of slots. Each still reads most of the updates, so few ranges gain nothing.
+        // Threads beyond the stretches take ranges of slots. Each still reads most of the updates, so few ranges gain
+        // nothing.
         const i64 spare = team.workers(bytes) / stretches_, ranges = spare < 4 ? 1 : std::min(spare, slots);
         const i64 totals = spills_ ? (count / stretches_ / SPILL + 1) * width : 0;
         const Buffer<char> tables(team, (stretches_ - in_result_) * table_bytes_);
         const Buffer<Count> counts(team, 2 * stretches_ * count_pitch_);
         const auto row_of = [&](i64 stretch, i64 slot) {
-            return (stretch < in_result_ ? arrays[problem_.result.place] : tables + (stretch - in_result_) * table_bytes_) + slot * width * item_;
+            return (stretch < in_result_ ? arrays[problem_.result.place]
+                                         : tables + (stretch - in_result_) * table_bytes_) +
+                   slot * width * item_;
         };
         Flag fault;
-        team.run(stretches_ * ranges, bytes, Arena::bytes(totals) + Slots::scratch_bytes(TILE) + Arena::bytes(TILE), [&](i64 task, char* scratch) {
-            const i64 stretch = task / ranges, low = cut(slots, ranges, task % ranges), high = cut(slots, ranges, task % ranges + 1);
-            Arena arena(scratch);
-            Table table{row_of(stretch, 0), counts + stretch * count_pitch_, width, low, high, arena.take<double>(totals),
-                        counts + (stretches_ + stretch) * count_pitch_, 0};
-            if (stretch == 0 && (problem_.seeded || !cells_.marked)) start_.copy(arrays, {low, high - low, 0, width}, row_of(0, low));
-            else loops_.clear(row_of(stretch, low), (high - low) * width);
-            if (table.counts) std::fill(table.counts + low, table.counts + high, 0);
-            if (!fold(arrays, table, cut(count, stretches_, stretch), cut(count, stretches_, stretch + 1), arena)) fault.raise();
-            table.return_totals();
-        });
+        team.run(
+            stretches_ * ranges, bytes, Arena::bytes(totals) + Slots::scratch_bytes(TILE) + Arena::bytes(TILE),
+            [&](i64 task, char* scratch) {
+                const i64 stretch = task / ranges, low = cut(slots, ranges, task % ranges),
+                          high = cut(slots, ranges, task % ranges + 1);
+                Arena arena(scratch);
+                Table table{row_of(stretch, 0),
+                            counts + stretch * count_pitch_,
+                            width,
+                            low,
+                            high,
+                            arena.take<double>(totals),
+                            counts + (stretches_ + stretch) * count_pitch_,
+                            0};
+                if (stretch == 0 && (problem_.seeded || !cells_.marked))
+                    start_.copy(arrays, {low, high - low, 0, width}, row_of(0, low));
+                else loops_.clear(row_of(stretch, low), (high - low) * width);
+                if (table.counts) std::fill(table.counts + low, table.counts + high, 0);
+                if (!fold(arrays, table, cut(count, stretches_, stretch), cut(count, stretches_, stretch + 1), arena))
+                    fault.raise();
+                table.return_totals();
+            });
         if (fault) return false;
 
-        const i64 height = TILE / width, tiles = ceil_div(slots, height), tasks = task_count(team, double(stretches_ * table_bytes_), tiles);
+        const i64 height = TILE / width, tiles = ceil_div(slots, height),
+                  tasks = task_count(team, double(stretches_ * table_bytes_), tiles);
         team.run(tasks, double(stretches_ * table_bytes_), 0, [&](i64 task, char*) {
             for (i64 number = cut(tiles, tasks, task); number < cut(tiles, tasks, task + 1); number++) {
                 const Tile tile{number * height, std::min(height, slots - number * height), 0, width};
                 char* const merged = row_of(0, tile.first);
-                for (i64 stretch = 1; stretch < stretches_; stretch++) loops_.merge(merged, row_of(stretch, tile.first), tile.size());
+                for (i64 stretch = 1; stretch < stretches_; stretch++)
+                    loops_.merge(merged, row_of(stretch, tile.first), tile.size());
                 if (cells_.marked) write_marked(arrays, tile, merged, counts);
                 else if (!in_result_) result_.write(arrays, tile, merged);
             }
@@ -131,11 +156,14 @@ class Tables : public Kernel {
     bool fold(char* const* arrays, Table& table, i64 begin, i64 end, Arena arena) const {
         i64 *const slot_scratch = arena.take<i64>(2 * TILE), *const term_scratch = arena.take<i64>(TILE);
         for (i64 first = begin; first < end; first += TILE) {
-            const i64 rows = std::min(TILE, end - first), *slots = cells_.index.read(arrays, {first, rows, 0, 1}, slot_scratch);
+            const i64 rows = std::min(TILE, end - first),
+                      *slots = cells_.index.read(arrays, {first, rows, 0, 1}, slot_scratch);
             const i64 height = cells_.terms.address(arrays, {first, rows, 0, table.width}) ? rows : TILE / table.width;
             for (i64 done = 0; done < rows; done += height) {
                 const Tile tile{first + done, std::min(height, rows - done), 0, table.width};
-                if (!loops_.fold(table, cells_.index, slots + done, cells_.terms.read(arrays, tile, term_scratch), tile.rows, rows - done)) return false;
+                if (!loops_.fold(table, cells_.index, slots + done, cells_.terms.read(arrays, tile, term_scratch),
+                                 tile.rows, rows - done))
+                    return false;
             }
         }
         return true;
@@ -147,7 +175,8 @@ class Tables : public Kernel {
         widen_(merged, 1, cells, 1, tile.size());
         for (i64 row = 0; row < tile.rows; row++) {
             i64 count = 0;
-            for (i64 stretch = 0; stretch < stretches_; stretch++) count += counts[stretch * count_pitch_ + tile.first + row];
+            for (i64 stretch = 0; stretch < stretches_; stretch++)
+                count += counts[stretch * count_pitch_ + tile.first + row];
             fill(marks + row * tile.width, tile.width, count);
         }
         cells_.close(arrays, tile, cells, marks);

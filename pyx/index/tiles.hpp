@@ -35,8 +35,9 @@ class Access {
 
     // Null unless the tile is dense and of the right type.
     void* address(char* const* arrays, Tile tile) const {
-        const bool dense = (view.step == 1 || tile.width == 1) &&
-                           (tile.rows == 1 || (view.pitch() == tile.width && view.run(tile.first, tile.rows) == tile.rows));
+        const bool dense =
+            (view.step == 1 || tile.width == 1) &&
+            (tile.rows == 1 || (view.pitch() == tile.width && view.run(tile.first, tile.rows) == tile.rows));
         return same_type_ && dense ? const_cast<char*>(at(arrays, tile.first, tile.column)) : nullptr;
     }
 
@@ -45,7 +46,9 @@ class Access {
     }
 
     // Whether every row is dense, of the right type, and a pitch after the last.
-    bool is_plain(i64 width) const { return same_type_ && view.given() && view.rows.size() == 1 && (view.step == 1 || width == 1); }
+    bool is_plain(i64 width) const {
+        return same_type_ && view.given() && view.rows.size() == 1 && (view.step == 1 || width == 1);
+    }
 
     void copy(char* const* arrays, Tile tile, void* to) const;
     void write(char* const* arrays, Tile tile, const void* from) const;
@@ -68,96 +71,14 @@ class Access {
     const Convert in_, out_;
 };
 
-// Calls visit(T{}) with the unsigned type of `item` bytes.
-template <class Visit>
-ALWAYS_INLINE auto with_size(i64 item, Visit visit) {
-    return item == 1 ? visit(std::uint8_t{}) : item == 2 ? visit(std::uint16_t{}) : item == 4 ? visit(std::uint32_t{}) : visit(u64{});
-}
-
-// Asks for an element that may not exist. One that is read only ONCE is kept out of the outer caches.
-template <bool ONCE = false, class T>
-ALWAYS_INLINE void prefetch(const T* array, i64 place) {
-    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(array) + place * sizeof(T)), 0, ONCE ? 0 : 3);
-}
-
-// Asks for every line of a range that may not exist.
-template <bool ONCE = false>
-ALWAYS_INLINE void prefetch_bytes(const void* start, i64 bytes) {
-    const uintptr_t end = uintptr_t(start) + bytes;
-    for (uintptr_t line = uintptr_t(start) & -CACHE_LINE; line < end; line += CACHE_LINE) prefetch<ONCE>(reinterpret_cast<const char*>(line), 0);
-}
-
-// Calls step(k, size) to cover [0, count): with a size of N, a compile-time constant, and then of 1.
-// Loops whose stores go where an earlier load says do all of a batch's loads first. A CPU that may not let loads
-// pass stores of unknown address, as is usual in the cloud, otherwise takes them one at a time.
-template <int N, class Step>
-ALWAYS_INLINE void in_batches(i64 count, Step step) {
-    i64 k = 0;
-    for (; k + N <= count; k += N) step(k, std::integral_constant<int, N>{});
-    for (; k < count; k++) step(k, std::integral_constant<int, 1>{});
-}
-
-template <class T>
-ALWAYS_INLINE void fill(T* to, i64 count, T value) {
-    constexpr int N = LANES<T>;
-    if (count < N) return void(std::fill_n(to, count, value));
-    const Vec<T> values = splat(value);
-#pragma GCC unroll 4
-    for (i64 i = 0; i < count - N; i += N) store(to + i, values);
-    store(to + count - N, values);
-}
-
-// An array this large would not stay in cache anyway, so it is written with `stream`.
-constexpr double STREAMED_BYTES = 16 << 20;
-
-inline bool starts_a_line(const void* address) { return uintptr_t(address) % CACHE_LINE == 0; }
-
-// Streams whole lines to an aligned address.
-ALWAYS_INLINE void stream_lines(char* to, const char* from, i64 bytes) {
-    for (i64 at = 0; at < bytes; at += CACHE_LINE)
-        unrolled<CACHE_LINE / VECTOR_BYTES>([&](int v) INLINE_LAMBDA { stream(to + at + v * VECTOR_BYTES, load(from + at + v * VECTOR_BYTES)); });
-}
-
-// Copies bytes, and streams the lines that they cover wholly.
-inline void stream_bytes(char* to, const char* from, i64 bytes) {
-    const i64 head = std::min<i64>(-uintptr_t(to) % CACHE_LINE, bytes), tail = head + (bytes - head) / CACHE_LINE * CACHE_LINE;
-    std::memcpy(to, from, head);
-    stream_lines(to + head, from + head, tail - head);
-    std::memcpy(to + tail, from + tail, bytes - tail);
-}
-
-// Hands out consecutive pieces of a thread's scratch.
-class Arena {
-  public:
-    explicit Arena(char* scratch) : next_(scratch) {}
-
-    static constexpr i64 bytes(i64 count, i64 item = 8) { return round_up(count * item, CACHE_LINE); }
-
-    template <class T>
-    T* take(i64 count) {
-        return reinterpret_cast<T*>(std::exchange(next_, next_ + bytes(count, sizeof(T))));
-    }
-
-  private:
-    char* next_;
-};
-
-// Where piece `piece` starts when `total` things are cut into `pieces` near-equal runs.
-constexpr i64 cut(i64 total, i64 pieces, i64 piece) { return total / pieces * piece + std::min(piece, total % pieces); }
-
-// How many tasks to cut `bytes` of work into, where the cut does not affect rounding. Several for each thread even out their speeds.
-inline i64 task_count(const Team& team, double bytes, i64 most) {
-    const i64 workers = team.workers(bytes);
-    return std::min(workers == 1 ? 1 : std::min(8 * workers, i64(bytes / BYTES_PER_THREAD)), most);
-}
-
 template <class To, class From>
 void convert_line(const void* from, i64 from_stride, void* to, i64 to_stride, i64 count) {
     if constexpr (std::is_same_v<To, From>) {
         if (from_stride == 1 && to_stride == 1) return void(std::memcpy(to, from, count * sizeof(To)));
     }
     if (from_stride == 0 && to_stride == 1) {
-        using Bits = std::conditional_t<std::is_class_v<To>, std::conditional_t<sizeof(To) == 1, std::uint8_t, std::uint16_t>, To>;
+        using Bits = std::conditional_t<std::is_class_v<To>,
+                                        std::conditional_t<sizeof(To) == 1, std::uint8_t, std::uint16_t>, To>;
         const Bits value = std::bit_cast<Bits>(convert<To>(*static_cast<const From*>(from)));
         fill(static_cast<Bits*>(to), count, value);
         return;
@@ -168,7 +89,9 @@ void convert_line(const void* from, i64 from_stride, void* to, i64 to_stride, i6
 template <class T>
 constexpr bool IS_FLOAT = IS_HALF<T> || std::is_floating_point_v<T>;
 
-inline bool same_bits(DType a, DType b) { return a == b || (!is_float(a) && !is_float(b) && size_of(a) == 8 && size_of(b) == 8); }
+inline bool same_bits(DType a, DType b) {
+    return a == b || (!is_float(a) && !is_float(b) && size_of(a) == 8 && size_of(b) == 8);
+}
 
 struct Strides {
     i64 pitch, step;
@@ -190,9 +113,11 @@ inline Convert converter(DType from, DType to) {
     if (same_bits(from, to)) return with_size(size_of(from), []<class T>(T) -> Convert { return convert_line<T, T>; });
     return with_type(from, [&]<class From>(From) {
         return with_type(to, []<class To>(To) -> Convert {
-            constexpr bool widens = std::is_same_v<To, double> || std::is_same_v<To, i64> || (std::is_same_v<To, float> && IS_HALF<From>);
-            constexpr bool narrows = IS_FLOAT<To> ? std::is_same_v<From, double> || (std::is_same_v<From, float> && IS_HALF<To>)
-                                                  : std::is_same_v<From, i64>;
+            constexpr bool widens =
+                std::is_same_v<To, double> || std::is_same_v<To, i64> || (std::is_same_v<To, float> && IS_HALF<From>);
+            constexpr bool narrows = IS_FLOAT<To>
+                                         ? std::is_same_v<From, double> || (std::is_same_v<From, float> && IS_HALF<To>)
+                                         : std::is_same_v<From, i64>;
             if constexpr (!std::is_same_v<To, From> && (widens || narrows)) return convert_line<To, From>;
             else return nullptr;
         });
@@ -215,14 +140,17 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
     for (i64 done = 0, rows; done < tile.rows; done += rows) {
         rows = view.run(tile.first + done, tile.rows - done);
         char* const corner = const_cast<char*>(at(arrays, tile.first + done, tile.column));
-        if (view.step == 1 && rows > 1 && std::abs(view.pitch()) > 2 * tile.width)  // no stream for the hardware to follow
+        if (view.step == 1 && rows > 1 &&
+            std::abs(view.pitch()) > 2 * tile.width)  // no stream for the hardware to follow
             for (i64 row = 0; row < rows; row++) prefetch_bytes(corner + row * view.pitch() * item, tile.width * item);
         if (view.pitch() == 1 && view.step * item >= 4096)  // too many streams for it
             for (i64 column = 0; column < tile.width; column++)
-                for (i64 at = 0; at < rows * item; at += CACHE_LINE) prefetch(corner, (column * view.step + rows) * item + at + CACHE_LINE);
-        cover(rows, tile.width, {view.pitch(), view.step}, {tile.width, 1}, [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
-            line(corner + here * item, stride, done * tile.width + there, spacing, length);
-        });
+                for (i64 at = 0; at < rows * item; at += CACHE_LINE)
+                    prefetch(corner, (column * view.step + rows) * item + at + CACHE_LINE);
+        cover(rows, tile.width, {view.pitch(), view.step}, {tile.width, 1},
+              [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
+                  line(corner + here * item, stride, done * tile.width + there, spacing, length);
+              });
     }
 }
 
@@ -231,9 +159,10 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
         rows = other.view.run(row, view.run(row, end - row));
         char* const to = const_cast<char*>(at(arrays, row, tile.column));
         const char* const from = other.at(arrays, row, tile.column);
-        cover(rows, tile.width, {view.pitch(), view.step}, {other.view.pitch(), other.view.step}, [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
-            in_(from + there * item, spacing, to + here * item, stride, length);
-        });
+        cover(rows, tile.width, {view.pitch(), view.step}, {other.view.pitch(), other.view.step},
+              [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
+                  in_(from + there * item, spacing, to + here * item, stride, length);
+              });
     }
 }
 
@@ -249,7 +178,8 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
     });
 }
 
-[[gnu::noinline]] inline void Access::write_marked(char* const* arrays, Tile tile, const void* from, const i64* marks) const {
+[[gnu::noinline]] inline void Access::write_marked(char* const* arrays, Tile tile, const void* from,
+                                                   const i64* marks) const {
     for_lines(arrays, tile, [&](char* line, i64 stride, i64 start, i64 spacing, i64 length) {
         with_size(item, [=]<class T>(T) {
             T unwanted;  // choosing an address needs no branch
