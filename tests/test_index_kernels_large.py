@@ -217,3 +217,19 @@ def test_an_index_that_changes_during_a_call_gives_a_result_or_an_error(cpu, rng
     finally:
         done.set()
         meddler.join()
+
+
+@pytest.mark.parametrize(("shape", "count"), [((7, 3, 1030), 4), ((2, 400, 1027), 130), ((2, 9000, 19), 3000)])
+def test_a_last_block_of_channels_that_is_narrower(cpu, rng, shape, count):
+    pooled = (shape[0], count, shape[2])
+    index = np.arange(count)[:, None] * (shape[1] - 3) // count + rng.integers(3, size=pooled)
+    cotangent, wanted = sample(rng, pooled, ties=True), np.zeros(shape, "float32")
+    np.add.at(wanted, (np.arange(shape[0])[:, None, None], index, np.arange(shape[2])), cotangent)
+    assert np.array_equal(K.max_pool_backward(cotangent, index, shape, channels_last=True), wanted)
+
+
+@pytest.mark.parametrize("shape", [(0, 5), (2, 5, 0), (0, 5, 3)])
+def test_a_bad_index_is_refused_even_with_an_empty_result(cpu, shape):
+    for call in (lambda x: K.gather(x, [5], axis=1), lambda x: K.scatter_add(x, [5], 1.0, axis=1)):
+        with pytest.raises(IndexError, match=r"index\[0\] is 5"):
+            call(np.zeros(shape))

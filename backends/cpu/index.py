@@ -51,14 +51,14 @@ def _innermost(folded: Folded, looked_up: int) -> Axis | None:
     if not folded.planes or folded.planes[-1].extent == 0:
         return None
     axis = folded.planes[-1]
+    if folded.position_count < 8 and folded.slot_count <= 16:
+        return axis
     # Where what is looked up is broadcast, the last result's layout decides.
-    place, own = (looked_up, folded.positions) if axis.strides[looked_up] else (-1, folded.slots)
-    nearest = min((abs(each.strides[place]) for each in own if each.extent > 1 and each.strides[place]), default=None)
-    if nearest is None and place == looked_up:
-        place = -1
-        nearest = min((abs(each.strides[-1]) for each in folded.slots if each.extent > 1), default=None)
-    tiny = folded.position_count < 8 and folded.slot_count <= 16
-    return axis if nearest is None or abs(axis.strides[place]) < nearest or tiny else None
+    for place, own in ((looked_up, folded.positions), (-1, folded.slots)):
+        strides = [abs(each.strides[place]) for each in own if each.extent > 1 and each.strides[place]]
+        if strides and axis.strides[place]:
+            return axis if abs(axis.strides[place]) < min(strides) else None
+    return axis
 
 
 def _gather(task: Task, gather: Gather) -> Problem:

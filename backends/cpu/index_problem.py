@@ -135,6 +135,7 @@ def fold(lookup: Lookup, arrays: tuple[Layout, ...], indices: Shape, looked_up: 
         first, gained = lookup.axes[0], len(shape) - len(lookup.table)
         positions = [axis(n, None, first + a, a) for a, n in enumerate(lookup.index_shape)]
         planes = [axis(lookup.table[a], a, a if a < first else a + gained, None) for a in others]
+        planes = [each for each in planes if each.extent]  # there is still an index to check
         # Nobody sees how slots are numbered, so follow the table's memory.
         order = sorted(range(len(slots)), key=lambda part: -abs(slots[part].strides[tables[-1]]))
         slots, indices, limits = (

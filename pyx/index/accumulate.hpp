@@ -51,11 +51,12 @@ class Accumulation : public Kernel {
         const i64 shared_out = ceil_div(problem_.width, ceil_div(team.workers(bytes_), planes));
         const i64 block =
             std::min({problem_.width, TILE, round_up(std::clamp<i64>(4 * CACHED_CELLS / slots, 1, shared_out), 16)});
-        const i64 blocks = ceil_div(problem_.width, block), ring = ring_for(slots, block);
+        const i64 blocks = ceil_div(problem_.width, block);
+        const Ring ring(slots, block);
         const i64 pieces = slots * block > CACHED_CELLS
                                ? planes
                                : std::min(ceil_div(task_count(team, bytes_, planes * blocks), blocks), planes);
-        const i64 memory = Sweep::memory_bytes(cells_, std::min(ring, ceil_div(planes, pieces) * slots), block);
+        const i64 memory = Sweep::memory_bytes(cells_, std::min(ring.rows, ceil_div(planes, pieces) * slots), block);
         Flag fault;
         team.run(pieces * blocks, bytes_, memory + Sweep::scratch_bytes(blocks > 1 ? TILE : tile_size(block)),
                  [&](i64 task, char* scratch) {
@@ -78,7 +79,7 @@ class Accumulation : public Kernel {
         Flag fault;
         team.run(problem_.planes * chunks_, bytes_, Sweep::scratch_bytes(TILE), [&](i64 task, char* scratch) {
             const i64 plane = task / chunks_, chunk = task % chunks_;
-            Sweep sweep(cells_, arrays, {plane * slots, slots, 0, width}, ring_for(slots, width),
+            Sweep sweep(cells_, arrays, {plane * slots, slots, 0, width}, Ring(slots, width),
                         tables + task * table_bytes, chunk == 0);
             sweep.open_all();
             sweep.fold(plane * count + cut(count, chunks_, chunk), plane * count + cut(count, chunks_, chunk + 1),
@@ -168,7 +169,8 @@ class Accumulation : public Kernel {
             for (i64 part = 1; part < parts; part++)
                 start[part] = std::max(start[part - 1], crossing(arrays, plane, cut(slots, parts, part) - reach, true));
         }
-        const i64 ring = ring_for(reach, block), memory = Sweep::memory_bytes(cells_, ring, block);
+        const Ring ring(reach, block);
+        const i64 memory = Sweep::memory_bytes(cells_, ring.rows, block);
         std::atomic<i64> needed = 0, missed = 0;
         Flag fault;
         team.run(whole * parts, bytes_, memory + Sweep::scratch_bytes(TILE), [&](i64 task, char* scratch) {

@@ -115,7 +115,7 @@ inline bool scatter_by_buckets(const Cells& cells, char* const* arrays, const Te
         const auto end_of = [&](i64 part, i64 which) {
             return part * stretch + (which < 0 ? 0 : ends[part * (buckets + 2) + which]);
         };
-        Sweep sweep(cells, arrays, range, span, scratch);
+        Sweep sweep(cells, arrays, range, Ring(span, width), scratch);
         sweep.open_all();
         sweep.enter(range.first >> 16 << 16, 1 << 16);
         for (i64 part = 0; part < stretches; part++) {

@@ -99,9 +99,10 @@ class CellFold {
         const i64 prefetches = window.far ? updates.rows - AHEAD - N : 0;
         const auto coming = [&](i64 k) INLINE_LAMBDA {
             if (k >= prefetches) return;
-            prefetch<true>(slots,
-                           k + 4 * AHEAD);  // so that the updates do not push the cells out of the last-level cache
-            prefetch<true>(terms, (k + 3 * AHEAD) * width);
+            prefetch<Cache::once>(
+                slots,
+                k + 4 * AHEAD);  // so that the updates do not push the cells out of the last-level cache
+            prefetch<Cache::once>(terms, (k + 3 * AHEAD) * width);
             unrolled<N>([&](int i) INLINE_LAMBDA {
                 const i64 at = (slots[k + AHEAD + i] + window.shift) * width;
                 prefetch(cells, at);

@@ -26,9 +26,9 @@ struct ShortRow {
     }
     static void clear(char* to, const Run& run) { std::memset(to, 0, EXACT ? BYTES : run.width); }
     static i64 ahead(const Run& run) { return run.far ? 32 : 0; }
-    static void prefetch(const char* row, const Run& run) {
-        __builtin_prefetch(row);
-        if (BYTES > 8 || !EXACT) __builtin_prefetch(row + run.width - 1);
+    static void ask(const auto& row_after, i64 ahead, const Run& run) {
+        prefetch(row_after(ahead), 0);
+        if (BYTES > 8 || !EXACT) prefetch(row_after(ahead), run.width - 1);
     }
 };
 
@@ -50,11 +50,13 @@ struct LongRow {
         line(run.width - CACHE_LINE);
     }
     static void clear(char* to, const Run& run) { std::memset(to, 0, run.width); }
-    static i64 ahead(const Run& run) { return !run.far ? 0 : std::clamp<i64>(2048 / run.width, 2, 24); }
-    static void prefetch(const char* row, const Run& run) {
+    static i64 ahead(const Run& run) { return !run.far ? 0 : std::clamp<i64>(6144 / run.width, 4, 32); }
+    static void ask(const auto& row_after, i64 ahead, const Run& run) {
+        const char *const later = row_after(ahead), *const next = row_after(ahead / 4);
+        const auto line = [=](i64 at) INLINE_LAMBDA { prefetch<Cache::second>(later, at), prefetch(next, at); };
         const i64 bytes = std::min(run.width, PREFETCHED);
-        for (i64 at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(row + at);
-        __builtin_prefetch(row + bytes - 1);
+        for (i64 at = 0; at < bytes; at += CACHE_LINE) line(at);
+        line(bytes - 1);
     }
 };
 
@@ -69,7 +71,7 @@ struct StridedRow {
         for (i64 left = run.width; left; left--, to += run.result_step) std::memset(to, 0, sizeof(T));
     }
     static i64 ahead(const Run&) { return 0; }
-    static void prefetch(const char*, const Run&) {}
+    static void ask(const auto&, i64, const Run&) {}
 };
 
 template <class Row>
@@ -77,10 +79,6 @@ bool copy_rows(const Slots& index, const Run& given) {
     const Run run = given;  // a copy that no store can change
     const u64 limit = index.limit;
     const i64 ahead = Row::ahead(run);
-    const auto prefetch = [&](i64 k) INLINE_LAMBDA {
-        Row::prefetch(reinterpret_cast<const char*>(uintptr_t(run.table) + run.slots[k] * run.table_pitch), run);
-    };
-    for (i64 k = 0; k < std::min(ahead, run.count); k++) prefetch(k);
     char* to = run.result;
     const auto copy = [&](i64 k) INLINE_LAMBDA {
         const i64 slot = load_slot(run.slots + k);
@@ -92,8 +90,12 @@ bool copy_rows(const Slots& index, const Run& given) {
         return true;
     };
     i64 k = 0;
+    const auto row_after = [&](i64 distance) INLINE_LAMBDA {
+        return reinterpret_cast<const char*>(uintptr_t(run.table) + run.slots[k + distance] * run.table_pitch);
+    };
+    for (i64 distance = 1; distance < std::min(ahead, run.count); distance++) Row::ask(row_after, distance, run);
     for (; ahead && k + ahead < run.count; k++)
-        if (prefetch(k + ahead); !copy(k)) return false;
+        if (Row::ask(row_after, ahead, run); !copy(k)) return false;
     for (; k < run.count; k++)
         if (!copy(k)) return false;
     return true;

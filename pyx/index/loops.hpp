@@ -13,18 +13,22 @@ ALWAYS_INLINE auto with_size(i64 item, Visit visit) {
                        : visit(u64{});
 }
 
-// Asks for an element that may not exist. One that is read only ONCE is kept out of the outer caches.
-template <bool ONCE = false, class T>
+// Which cache a prefetch is for. Fetches to the second level have a longer queue, so fewer of them are dropped.
+// What is read just once is kept out of the outer caches.
+enum class Cache { once = 0, second = 2, first = 3 };
+
+// Asks for an element that may not exist.
+template <Cache CACHE = Cache::first, class T>
 ALWAYS_INLINE void prefetch(const T* array, i64 place) {
-    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(array) + place * sizeof(T)), 0, ONCE ? 0 : 3);
+    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(array) + place * sizeof(T)), 0, int(CACHE));
 }
 
 // Asks for every line of a range that may not exist.
-template <bool ONCE = false>
+template <Cache CACHE = Cache::first>
 ALWAYS_INLINE void prefetch_bytes(const void* start, i64 bytes) {
     const uintptr_t end = uintptr_t(start) + bytes;
     for (uintptr_t line = uintptr_t(start) & -CACHE_LINE; line < end; line += CACHE_LINE)
-        prefetch<ONCE>(reinterpret_cast<const char*>(line), 0);
+        prefetch<CACHE>(reinterpret_cast<const char*>(line), 0);
 }
 
 // Calls step(k, size) to cover [0, count): with a size of N, a compile-time constant, and then of 1.

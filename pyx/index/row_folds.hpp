@@ -4,8 +4,7 @@
 #include "index/reducers.hpp"
 #include "index/tiles.hpp"
 
-// How many rows ahead the first line of a row is prefetched, across the ends of groups too. That also finds its
-// page, in time for the other lines, which follow at half the distance.
+// How many rows ahead, across the ends of groups too, a row is fetched to the second-level cache.
 constexpr i64 AHEAD = 32;
 
 // An integer as wide as T, which numbers a row within one fold.
@@ -113,13 +112,15 @@ class RowFold {
                 winners[v] = splat<Ordinal<T>>(rows.start ? -1 : 0);
             });
             for (; k < end; k++) {
-                const Source *const row = reinterpret_cast<const Source*>(base + offsets[k]),
-                                    *const coming = reinterpret_cast<const Source*>(base + offsets[k + AHEAD / 2]);
-                prefetch(reinterpret_cast<const char*>(base), offsets[k + AHEAD]);
+                const auto row_at = [=](i64 at)
+                                        INLINE_LAMBDA { return reinterpret_cast<const Source*>(base + offsets[at]); };
+                const Source *const row = row_at(k), *const next = row_at(k + AHEAD / 4),
+                                    *const later = row_at(k + AHEAD);
+                const auto ask = [=](i64 at) INLINE_LAMBDA { prefetch<Cache::second>(later, at), prefetch(next, at); };
                 unrolled<V>([&](int v) INLINE_LAMBDA {
-                    if (v && v * N * sizeof(Source) % CACHE_LINE == 0) prefetch(coming, place(v));
+                    if (v * N * sizeof(Source) % CACHE_LINE == 0) ask(place(v));
                 });
-                prefetch(coming, width - 1);
+                ask(width - 1);
                 unrolled<V>([&](int v) INLINE_LAMBDA {
                     const Vec<T> term = get(row, v);
                     if constexpr (EXTRA == Extra::weights) {

@@ -87,22 +87,26 @@ class Cells {
     const ChooseLoops loops_;
 };
 
-// Rows of cells are opened and closed this many at a time.
-inline i64 stride_of(i64 width) { return i64(std::bit_floor(u64(TILE / width))); }
+// Rows of cells that are used again and again, for up to `width` columns. It keeps `reach` slots open behind the
+// highest so far.
+struct Ring {
+    Ring(i64 reach, i64 width) : stride(std::bit_floor(u64(TILE / width))), rows(std::bit_ceil(u64(reach + stride))) {}
 
-// The rows of a ring that keeps `reach` slots open behind the highest so far.
-inline i64 ring_for(i64 reach, i64 width) { return i64(std::bit_ceil(u64(reach + stride_of(width)))); }
+    const i64 stride;  // rows are opened and closed this many at a time
+    const i64 rows;
+};
 
 class Sweep : public Window {
   public:
-    // `range` is the slots, numbered through the planes, and `memory` has room for the fewer of those and `ring` rows.
-    Sweep(const Cells& shared, char* const* arrays, Tile range, i64 ring, void* memory, bool first = true)
-        : shared_(shared), arrays_(arrays), range_(range), loops_(shared.loops(range.width)), ring_(ring),
-          stride_(stride_of(range.width)), first_(first) {
+    // `range` is the slots, numbered through the planes, and `memory` has room for the fewer of those and the ring's
+    // rows.
+    Sweep(const Cells& shared, char* const* arrays, Tile range, Ring ring, void* memory, bool first = true)
+        : shared_(shared), arrays_(arrays), range_(range), loops_(shared.loops(range.width)), ring_(ring.rows),
+          stride_(ring.stride), first_(first) {
         cells = memory;
-        marks = shared.marked ? static_cast<i64*>(memory) + std::min(ring, range.rows) * range.width : nullptr;
-        width = range.width, mask = ring - 1, seeded = first && shared.problem.seeded;
-        far = range.rows <= ring && range.rows * range.width * shared.size() > 16 * CACHED_CELLS;
+        marks = shared.marked ? static_cast<i64*>(memory) + std::min(ring_, range.rows) * range.width : nullptr;
+        width = range.width, mask = ring_ - 1, seeded = first && shared.problem.seeded;
+        far = range.rows <= ring_ && range.rows * range.width * shared.size() > 16 * CACHED_CELLS;
     }
 
     ~Sweep() {

@@ -50,7 +50,7 @@ bool fold_updates(Table& table, const Slots& index, const i64* slots, const void
         }
         if (k < prefetches)  // so that the updates do not push the tables out of the last-level cache
             for (i64 c = 0; c < width; c += CACHE_LINE / sizeof(T))
-                prefetch<true>(static_cast<const T*>(terms), k * width + c + 2048 / sizeof(T));
+                prefetch<Cache::once>(static_cast<const T*>(terms), k * width + c + 2048 / sizeof(T));
         const i64 slot = load_slot(slots + k);
         if (u64(slot - low) >= u64(span)) [[unlikely]] {
             if (index.holds(slot) || index.forgives(slot)) continue;
