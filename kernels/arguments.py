@@ -94,13 +94,16 @@ def scalar(name: str, value: Any, dtype: DType) -> Scalar:
     if given.shape:
         raise ValueError(f"{name} must be one number, not an array of shape {given.shape}")
     check_cast(name, given.dtype, dtype)
+    held = kind_of(given.array).resident(given.array, name)
     with np.errstate(over="ignore"):
-        number: Scalar = np.asarray(given.array.item(), given.dtype).astype(dtype).item()
+        number: Scalar = np.asarray(held.item(), given.dtype).astype(dtype).item()
     return number
 
 
 def dtype_argument(value: Any, kinds: str = "buif", name: str = "dtype") -> DType:
     """Any spelling of a dtype, in native byte order."""
+    if type(value).__module__ == "torch":
+        value = str(value).removeprefix("torch.")
     if isinstance(value, str) and len(value) > 3:  # in codes such as "F" and "<U3", letter case has a meaning
         value = value.lower()
         if value == "bfloat16":

@@ -18,7 +18,7 @@ def _in_its_order(transfer: Callable[[Array], Array], array: Array) -> Array:
 
 
 class _CuPy(Resident):
-    name, device, xp = "CuPy", "cuda", cupy
+    name, device, xp, classes = "CuPy", "cuda", cupy, (cupy.ndarray,)
 
     def located(self, arrays: Sequence[Array]) -> AbstractContextManager[object]:
         devices = {array.data.device_id for array in arrays}

@@ -18,8 +18,11 @@ from adjoint_kernels.pyx.calls import CallCache
 class Composite(Protocol):
     """An operation that is written in primitives and elementwise functions, so every backend has it.
 
-    `run` is only ever given `Resident` arrays: other kinds treat the operation as a whole, with its own rule.
+    `run` is given `Resident` arrays: other kinds treat the operation as a whole, with its own rule, unless
+    `adapters.operations` lists it as portable.
     """
+
+    def __hash__(self) -> int: ...
 
     @property
     def operands(self) -> tuple[Spec, ...]: ...

@@ -1,10 +1,11 @@
 """The errors for bad index values, which only a running kernel can find. Every backend raises these."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 
-from adjoint_kernels.geometry import Array, Mode
+from adjoint_kernels.geometry import Array, Lookup, Mode, Shape
 from adjoint_kernels.primitives import BagReduce, BagScatter, Indirect, Scatter
 
 
@@ -13,13 +14,16 @@ def check_indices(primitive: Indirect, operands: Sequence[Array]) -> None:
     if isinstance(primitive, BagReduce | BagScatter):
         if primitive.bags.offsets_dtype is not None:
             _check_offsets(operands[2], operands[1].size)
-        _check_range("index", operands[1], primitive.bags.size, primitive.bags.mode)
+        check_range("index", operands[1], primitive.bags.size, primitive.bags.mode)
         return
     lookup = primitive.lookup
     first = 0 if isinstance(primitive, Scatter) and primitive.fill is not None else 1
     for part, limit in enumerate(lookup.limits):
-        name = "indices" if lookup.mode == "skip" else "index" if len(lookup.limits) == 1 else f"index[{part}]"
-        _check_range(name, operands[first + part], limit, lookup.mode)
+        check_range(index_name(lookup, part), operands[first + part], limit, lookup.mode)
+
+
+def index_name(lookup: Lookup, part: int) -> str:
+    return "indices" if lookup.mode == "skip" else "index" if len(lookup.limits) == 1 else f"index[{part}]"
 
 
 def resolve_index(index: Array, limit: int, mode: Mode) -> Array:
@@ -32,7 +36,8 @@ def resolve_index(index: Array, limit: int, mode: Mode) -> Array:
     return np.where((index >= 0) & (index < limit), index.astype(np.int64), -1)
 
 
-def _check_range(name: str, index: Array, limit: int, mode: Mode) -> None:
+def check_range(name: str, index: Array, limit: int, mode: Mode, origin: Shape = ()) -> None:
+    """`origin` is where `index` starts, if it is a block of the caller's array."""
     if mode == "drop" or (mode in ("wrap", "clip") and limit > 0):
         return
     bad = (index < (-1 if mode == "skip" else 0)) | (index >= limit)
@@ -40,6 +45,7 @@ def _check_range(name: str, index: Array, limit: int, mode: Mode) -> None:
         return
     position = tuple(map(int, np.unravel_index(int(bad.argmax()), index.shape)))
     value = int(index[position])
+    position = tuple(map(operator.add, position, origin)) or position
     place = f"{name}[{', '.join(map(str, position))}]" if position else name
     message = f"{place} is {value}, outside the valid range [0, {limit})"
     if mode == "skip":

@@ -50,6 +50,11 @@ class Derivative(Generic[Differentiated]):
         """The operation with further results after its own: what the rule needs the forward pass to find."""
         return operation
 
+    @classmethod
+    def reads_result(cls, operation: Differentiated) -> bool:
+        """Whether the rule needs the floating ones of `outputs`. Otherwise a caller may give None for them."""
+        return False
+
     def forward(self) -> Sequence[Array]:
         return as_tuple(apply(self.recording(self.operation), *self.given))
 
@@ -115,6 +120,8 @@ def _differentiate(
     """Run the forward pass. Also returns the operands that have a gradient, by place."""
     (operation, operands, _), arrays, out = bind(op, args, kwargs)
     rule = rule_for(operation)
+    if not (kind := common_kind(arrays)).differentiable:
+        raise TypeError(f"vjp and jvp cannot be used with {kind.name} arrays")
     if is_ragged(operation):
         raise TypeError(f"{op.__name__} has no gradient, since the length of its result depends on the data")
     if out is not None:

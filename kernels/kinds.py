@@ -13,7 +13,13 @@ from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.pyx import runtime
 
 # The top-level package of an array's class -> the module whose KIND handles it. Imported on first sight.
-_MODULES = {"cupy": "adjoint_kernels.cupy_kind"}
+_MODULES = {
+    "cupy": "adjoint_kernels.cupy_kind",
+    "dask": "adjoint_kernels.adapters.dask",
+    "jax": "adjoint_kernels.adapters.jax",
+    "jaxlib": "adjoint_kernels.adapters.jax",
+    "torch": "adjoint_kernels.adapters.torch",
+}
 
 _ANYWHERE = contextlib.nullcontext()
 
@@ -24,6 +30,10 @@ class Kind:
     name: str
     xp: Any
     """NumPy's functions for these arrays, for the elementwise parts of gradient rules."""
+    classes: tuple[type, ...]
+    """Those of its arrays, as against the library's other objects."""
+    differentiable = True
+    takes_out = True
 
     def spec(self, array: Array) -> Spec:
         return Spec(array.shape, array.dtype)
@@ -39,8 +49,8 @@ class Kind:
         """A NumPy array as one of this kind, beside `like`."""
         return self.xp.asarray(values)
 
-    def resident(self, array: Array) -> Array:
-        """Its values now, as an array of a `Resident` kind."""
+    def resident(self, array: Array, name: str) -> Array:
+        """The values of the argument `name` now, as an array of a `Resident` kind. Raises if a gradient is lost."""
         return np.asarray(array)
 
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
@@ -70,7 +80,7 @@ class Resident(Kind):
     def writable(self, array: Array) -> bool:
         return True
 
-    def resident(self, array: Array) -> Array:
+    def resident(self, array: Array, name: str) -> Array:
         return array
 
     def may_overlap(self, a: Array, b: Array) -> bool:
@@ -90,7 +100,7 @@ class Resident(Kind):
 
 
 class _NumPy(Resident):
-    name, device, xp = "NumPy", "cpu", np
+    name, device, xp, classes = "NumPy", "cpu", np, (np.ndarray,)
 
     def spec(self, array: Array) -> Spec:
         return Spec(array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
@@ -119,7 +129,7 @@ def _kind_of_class(cls: type) -> Kind:
     for base in cls.__mro__:
         if module := _MODULES.get(base.__module__.partition(".")[0]):
             kind: Kind = importlib.import_module(module).KIND
-            return kind
+            return kind if issubclass(cls, kind.classes) else NUMPY
     return NUMPY
 
 

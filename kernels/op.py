@@ -1,7 +1,8 @@
 """`@op` makes a public function from one that only validates its arguments and describes the work."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from sys import modules
 from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
@@ -10,7 +11,7 @@ from adjoint_kernels import registry
 from adjoint_kernels.arguments import Operand, check_size
 from adjoint_kernels.dispatch import Launch, Operation, apply, direct_launch, is_variadic
 from adjoint_kernels.geometry import Array
-from adjoint_kernels.kinds import NUMPY, common_kind, constant, kind_of, spec_of
+from adjoint_kernels.kinds import NUMPY, Kind, common_kind, constant, kind_of, spec_of
 from adjoint_kernels.pyx.calls import CallCache
 
 Parameters = ParamSpec("Parameters")
@@ -38,10 +39,14 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
 
     So it may read its operands' shapes and dtypes, never their contents.
     """
-    calls = CallCache(functools.partial(_bind, describe), apply, registry.chosen)
+    calls = CallCache(functools.partial(_bind, describe), _apply, registry.chosen)
 
     @functools.wraps(describe)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+            from adjoint_kernels.adapters.torch.compiling import trace
+
+            return trace(public, args, kwargs)
         return calls.run(args, kwargs)
 
     public.calls = calls  # type: ignore[attr-defined]
@@ -49,12 +54,24 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
     return public
 
 
-def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Bound, list[Array], Any]:
+def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Bound, Sequence[Array], Any]:
     """Check a call of a public op without running it. Returns it with its operand arrays and its `out`."""
     calls = getattr(function, "calls", None)
     if not isinstance(calls, CallCache):
         raise TypeError(f"op must be one of this library's ops, such as reduce_window, not {function!r}")
-    return calls.bind(args, kwargs)
+    bound, arrays, out = calls.bind(args, kwargs)
+    return bound, _together(arrays), out
+
+
+def _together(arrays: Sequence[Array]) -> Sequence[Array]:
+    """Constants, such as packed weights, join another kind only here, so that the call can be remembered."""
+    if type(first := arrays[0]) is np.ndarray or np.ndarray not in map(type, arrays):
+        return arrays
+    return [constant(array, first) if type(array) is np.ndarray else array for array in arrays]
+
+
+def _apply(operation: Operation, *arrays: Array, out: tuple[Array, ...] | None) -> Any:
+    return apply(operation, *_together(arrays), out=out)
 
 
 def _bind(
@@ -67,14 +84,18 @@ def _bind(
         check_size(operand.name, shape, dtype)
     anchor = next((operand for operand in operands if not operand.literal), operands[0]).array
     arrays = [constant(operand.array, anchor) if operand.literal else operand.array for operand in operands]
+    kind = common_kind(arrays)
     if out is not None:
-        out = _checked_out(out, operation, arrays)
+        out = _checked_out(out, operation, kind)
     launch = direct_launch(operation, arrays) if out is None else None
+    arrays = [given.array if given.role == "constant" else x for given, x in zip(operands, arrays, strict=True)]
     return Bound(operation, tuple(operand._replace(array=None) for operand in operands), launch), arrays, out
 
 
-def _checked_out(out: Any, operation: Operation, arrays: list[Array]) -> tuple[Array, ...]:
-    specs, kind = operation.results, common_kind(arrays)
+def _checked_out(out: Any, operation: Operation, kind: Kind) -> tuple[Array, ...]:
+    specs = operation.results
+    if not kind.takes_out:
+        raise TypeError(f"out= cannot be used with {kind.name} arrays, which are never written to")
     several = len(specs) > 1 or is_variadic(operation)
     if several and not (isinstance(out, tuple | list) and len(out) == len(specs)):
         raise TypeError(f"out must be a tuple of {len(specs)} arrays, one for each result")

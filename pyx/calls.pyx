@@ -1,7 +1,8 @@
 """The warm path of every op: one key, one look-up, one allocation and one kernel call.
 
-The key spells out the arguments: NumPy arrays by layout, everything else by exact type and value, so
-that `2.0` never passes for `2`. A call with an argument that cannot be spelled is checked afresh.
+The key spells out the arguments: NumPy arrays by layout, other arrays by shape and dtype, everything else by exact
+type and value, so that `2.0` never passes for `2`.
+A call with an argument that cannot be spelled is checked afresh.
 """
 
 cimport cython
@@ -16,6 +17,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from adjoint_kernels.kinds import NUMPY, kind_of
 from adjoint_kernels.pyx.runtime import empty
 
 cnp.import_array()
@@ -27,7 +29,7 @@ cdef enum:
     MOST_NAMED = 16
 
 cdef enum Tag:
-    ARRAY, INTEGER, FLOAT, TEXT, TUPLE, LIST, NAMED, NUMBER
+    ARRAY, INTEGER, FLOAT, TEXT, TUPLE, LIST, NAMED, NUMBER, FOREIGN
 
 cdef struct Key:
     int64_t words[MOST_WORDS]
@@ -64,15 +66,34 @@ cdef bint put_named(Key* key, value) noexcept:
     return put(key, NAMED) and put(key, <Py_ssize_t> <PyObject*> value)
 
 
-cdef bint put_array(Key* key, cnp.ndarray array) noexcept:
-    cdef int rank = cnp.PyArray_NDIM(array), first = 0, axis
-    cdef bint readable = cnp.PyArray_ISALIGNED(array) and cnp.PyArray_ISNOTSWAPPED(array)
+cdef inline int hold(Key* key, array) noexcept:
+    """The place where it first came, or -1 if there is no room. f(a, a) and f(a, b) find their operands differently."""
+    cdef int first = 0
     if key.array_count == MOST_ARRAYS:
-        return False
+        return -1
     key.arrays[key.array_count] = <PyObject*> array
     key.array_count += 1
-    while key.arrays[first] != <PyObject*> array:  # f(a, a) and f(a, b) find their operands differently
+    while key.arrays[first] != <PyObject*> array:
         first += 1
+    return first
+
+
+cdef int put_foreign(Key* key, array) except -1:
+    """Only Python's own numbers spell a shape, so one that a compiler holds as symbols is never remembered."""
+    cdef int first = hold(key, array)
+    if first < 0 or not (put(key, FOREIGN | first << 16) and put_named(key, type(array))):
+        return False
+    element = array.dtype
+    if not (put(key, element.num) if isinstance(element, dtype) else put_named(key, element)):
+        return False
+    return put_value(key, tuple(array.shape))
+
+
+cdef bint put_array(Key* key, cnp.ndarray array) noexcept:
+    cdef int rank = cnp.PyArray_NDIM(array), first = hold(key, array), axis
+    cdef bint readable = cnp.PyArray_ISALIGNED(array) and cnp.PyArray_ISNOTSWAPPED(array)
+    if first < 0:
+        return False
     if not put(key, ARRAY | readable << 7 | rank << 8 | first << 16 | <int64_t> cnp.PyArray_TYPE(array) << 32):
         return False
     for axis in range(rank):
@@ -111,6 +132,8 @@ cdef int put_value(Key* key, value) except -1:
     if isinstance(value, number):
         raw = value.tobytes()
         return put(key, NUMBER) and put_named(key, cls) and put_bytes(key, raw, len(raw))
+    if kind_of(value) is not NUMPY:
+        return put_foreign(key, value)
     # An immutable holder of arrays, such as packed weights, lists what it holds.
     parts = getattr(value, "_call_parts", None)
     return type(parts) is tuple and put_named(key, cls) and put_value(key, parts)

@@ -92,6 +92,13 @@ cpdef int threads() noexcept nogil:
     return thread_setting if limit == openmp_default else min(thread_setting, limit)
 
 
+def limit_threads(int count):
+    """Put such a limit on this thread alone. Returns the one before."""
+    before = openmp.omp_get_max_threads()
+    openmp.omp_set_num_threads(count)
+    return before
+
+
 cdef void launch(int workers, i64 tasks, Body body, void* context) noexcept nogil:
     cdef i64 task
     cdef int worker

@@ -85,6 +85,10 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
         hits = [self.outputs[0] == bound for bound in operation.clamp if math.isfinite(bound)]
         self.clamped = hits[0] | hits[1] if len(hits) == 2 else hits[0] if hits else None
 
+    @classmethod
+    def reads_result(cls, operation: Matmul) -> bool:
+        return operation.clamp != _NO_CLAMP
+
     def masked(self, array: Array) -> Array:
         if self.clamped is None:
             return array

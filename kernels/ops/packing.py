@@ -79,7 +79,7 @@ def pack_weights(weights: Array, *, dtype: Any = None) -> PackedWeights:
     """
     given = matrix_operand(weights.unpack() if isinstance(weights, PackedWeights) else weights)
     stored = given.dtype if dtype is None else dtype_argument(dtype, "f")
-    matrix = kind_of(given.array).resident(given.array)
+    matrix = kind_of(given.array).resident(given.array, "weights")
     kind, (n, k) = _resident_kind(matrix), given.shape
     panels, whole = _empty_panels(kind, (-(-n // PANEL), k, PANEL), stored, matrix), n // PANEL
     with np.errstate(over="ignore"):

@@ -19,10 +19,11 @@ class DefinedOp:
     def __init__(self, statement: str, *operand_names: str) -> None:
         self.statement, self.names = parse(statement, operand_names), operand_names
         self.__name__ = " ".join(statement.split())
-        self.calls = op(self.describe).calls  # type: ignore[attr-defined]
+        self.function = op(self.describe)
+        self.calls = self.function.calls  # type: ignore[attr-defined]
 
     def __call__(self, *operands: Array, **options: Any) -> Any:
-        return self.calls.run(operands, options)
+        return self.function(*operands, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DefinedOp, (self.statement.text, *self.names)

@@ -1,0 +1,1 @@
+"""Other libraries' arrays. Each adapter is imported only once a caller has shown one of its arrays."""

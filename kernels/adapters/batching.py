@@ -1,0 +1,61 @@
+"""`vmap`: one operation that does the work of a batch of them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from adjoint_kernels.adapters.operations import with_rank
+from adjoint_kernels.dispatch import Operation
+from adjoint_kernels.geometry import Along, Array, Lookup, Rows, Shape, Sliding
+from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
+
+
+def in_front(
+    operands: Sequence[Array], axes: Sequence[int | None], move: Callable[[Array, int, int], Array]
+) -> tuple[list[Array], list[bool], int]:
+    """The operands with their mapped axes first, which of them have one, and its size."""
+    moved = [x if axis is None else move(x, axis, 0) for x, axis in zip(operands, axes, strict=True)]
+    mapped = [axis is not None for axis in axes]
+    return moved, mapped, int(moved[mapped.index(True)].shape[0])
+
+
+def at_once(
+    operation: Operation, operands: Sequence[Array], mapped: Sequence[bool], size: int
+) -> tuple[Operation, list[Array], int] | None:
+    """That operation, its operands and its results' mapped axis; or None if it takes a loop."""
+    whole, axis = _widened(operation, mapped, size)
+    if whole is None:
+        return None
+    triples = zip(operands, operation.operands, mapped, strict=True)
+    return whole, [with_rank(x, spec, 1) if is_mapped else x for x, spec, is_mapped in triples], axis
+
+
+def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Operation | None, int]:
+    match operation:
+        case WindowReduce(axes=axes, counted=counted, indexed=indexed):
+            batch = Sliding(size, size)
+            counted = counted and (batch, *counted)
+            return operation._replace(axes=(batch, *axes), counted=counted, indexed=_later(indexed)), 0
+        case AxisReduce(shape=shape, axes=axes):
+            return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
+        case Matmul(rows=rows) if not any(mapped[1:]):
+            return operation._replace(rows=(size, *rows)), 0
+        case Gather(lookup=Rows() as rows) if not mapped[0]:
+            return operation._replace(lookup=rows._replace(index_shape=(size, *rows.index_shape))), rows.axes[0]
+        case Gather(lookup=lookup) | Scatter(lookup=lookup):
+            first = 0 if isinstance(operation, Scatter) and operation.fill is not None else 1
+            if isinstance(lookup, Along) or not any(mapped[first : first + len(lookup.indices)]):
+                return operation._replace(lookup=_on_tables(lookup, size)), 0
+    return None, 0
+
+
+def _on_tables(lookup: Lookup, size: int) -> Lookup:
+    """The lookup in each of `size` tables."""
+    lookup = lookup._replace(table=(size, *lookup.table), axes=_later(lookup.axes))
+    if isinstance(lookup, Rows):
+        return lookup
+    windows = lookup.windows and (Sliding(size, size), *lookup.windows)
+    return lookup._replace(shape=(size, *lookup.shape), windows=windows)
+
+
+def _later(axes: Shape) -> Shape:
+    return tuple(axis + 1 for axis in axes)

@@ -1,0 +1,54 @@
+"""Dask arrays: each primitive becomes a graph of the same primitive on chunks."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from adjoint_kernels.adapters.dask import dense, lookups, windows
+from adjoint_kernels.adapters.operations import PORTABLE, with_rank
+from adjoint_kernels.dispatch import packed
+from adjoint_kernels.geometry import Array, Spec
+from adjoint_kernels.kinds import NUMPY, Kind
+from adjoint_kernels.ops.axes import Expand
+from adjoint_kernels.ops.folds import Fold
+from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
+
+_RULES: dict[type, Callable[..., list[Array]]] = {
+    AxisReduce: dense.reduce_axes,
+    Fold: windows.reduce_windows,
+    Gather: lookups.gather,
+    Matmul: dense.multiply,
+    Scatter: lookups.scatter,
+    WindowReduce: windows.reduce_windows,
+}
+
+
+class _Dask(Kind):
+    name, xp, classes, differentiable, takes_out = "Dask", da, (da.Array,), False, False
+
+    def spec(self, array: Array) -> Spec:
+        if any(map(math.isnan, array.shape)):
+            raise ValueError(f"a Dask array has the unknown shape {array.shape}; call its compute_chunk_sizes()")
+        return NUMPY.spec(array)._replace(shape=tuple(map(int, array.shape)))
+
+    def constant(self, values: Any, like: Array) -> Array:
+        return da.from_array(values, chunks=-1)
+
+    def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        for array in operands:
+            if type(chunk := da.utils.meta_from_array(array)) is not np.ndarray and not np.isscalar(chunk):
+                raise TypeError(f"a Dask array's chunks must be plain NumPy arrays, not {type(chunk).__name__}")
+        if isinstance(operation, Expand):
+            return da.expand_dims(operands[0], operation.axes)
+        if isinstance(operation, PORTABLE):
+            return operation.run(*operands)
+        if type(operation) not in _RULES:
+            raise TypeError("embedding bags and defined ops do not take Dask arrays; use gather and segment_reduce")
+        ranked = list(map(with_rank, operands, operation.operands))
+        return packed(operation, _RULES[type(operation)](operation, ranked))
+
+
+KIND = _Dask()

@@ -1,0 +1,149 @@
+"""Builds the task graph of one operation, block by block."""
+
+import functools
+import itertools
+import operator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+
+from adjoint_kernels import registry
+from adjoint_kernels.dispatch import Operation
+from adjoint_kernels.geometry import Array, Shape
+from adjoint_kernels.pyx import runtime
+
+Key: TypeAlias = tuple[Any, ...]
+Box: TypeAlias = tuple[range, ...]  # a part of an array
+Cuts: TypeAlias = list[range]  # the parts of one axis
+
+FAN_IN = 4
+
+
+def between(edges: Sequence[int], size: int) -> Cuts:
+    """An axis cut at `edges`, with no empty part unless the axis is empty."""
+    inner = sorted({edge for edge in edges if 0 < edge < size})
+    return list(itertools.starmap(range, itertools.pairwise([0, *inner, size])))
+
+
+def cuts(size: int, *chunkings: Sequence[int]) -> Cuts:
+    """The finest of these ways to chunk an axis, apart from those of operands that broadcast along it."""
+    finest = max((chunks for chunks in chunkings if sum(chunks) == size), key=len, default=())
+    return between(list(itertools.accumulate(finest)), size)
+
+
+def boxes(axes: Sequence[Cuts]) -> Iterator[Box]:
+    return itertools.product(*axes)
+
+
+def extent(box: Box) -> Shape:
+    return tuple(map(len, box))
+
+
+def in_whole(positions: Array, box: Box, shape: Shape) -> Array:
+    """Row-major positions within `box`, as positions within `shape`. -1 stays."""
+    if extent(box) == shape or 0 in extent(box):
+        return positions
+    whole, rest, stride = np.zeros_like(positions), positions, 1
+    for part, size in zip(reversed(box), reversed(shape), strict=True):
+        rest, place = np.divmod(rest, len(part))
+        whole += (place + part.start) * stride
+        stride *= size
+    return np.where(positions < 0, -1, whole)
+
+
+def _task(backend: str, function: Callable[..., Any], *values: Any) -> Any:
+    """Dask already runs a task on each core, so a kernel takes one thread."""
+    limit = runtime.limit_threads(1)
+    try:
+        with registry.use_backend(backend), np.errstate(all="ignore"):
+            return function(*values)
+    finally:
+        runtime.limit_threads(limit)
+
+
+def _piece(box: Box, chunk: Array) -> Array:
+    """A copy, so that a halo does not keep its whole chunk in memory."""
+    return chunk[_slices(box)].copy(order="K")
+
+
+def _slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(part.start, part.stop) for part in box)
+
+
+def _joined(shape: Shape, places: Sequence[Box], *pieces: Array) -> Array:
+    whole = np.empty_like(max(pieces, key=np.size), shape=shape)
+    for place, piece in zip(places, pieces, strict=True):
+        whole[_slices(place)] = piece
+    return whole
+
+
+def _reduced(combine: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    return functools.reduce(combine, parts)
+
+
+def _shifted(part: range, origin: int) -> range:
+    return range(part.start - origin, part.stop - origin)
+
+
+class Graph:
+    def __init__(self, operation: Operation, operands: Sequence[Array]) -> None:
+        backend = registry.requested()
+        self.operation, self.operands, self.backend = operation, operands, backend.name if backend else "auto"
+        self.label = type(operation).__name__.lower()
+        self.token = tokenize(repr(operation), getattr(operation, "reducer", None), self.backend, *operands)
+        self.tasks: dict[Key, Any] = {}
+        self.regions: dict[tuple[str, Box], Key] = {}
+        self.edges = {x.name: [[0, *itertools.accumulate(chunks)] for chunks in x.chunks] for x in operands}
+
+    def add(self, step: str, function: Callable[..., Any], constants: Sequence[Any], *keys: Key) -> Key:
+        """The task `function(*constants, *the values of keys)`."""
+        key = (f"{self.label}-{step}-{self.token}", len(self.tasks))
+        self.tasks[key] = (functools.partial(_task, self.backend, functools.partial(function, *constants)), *keys)
+        return key
+
+    def tree(self, combine: Callable[[Any, Any], Any], keys: Sequence[Key]) -> Key:
+        """Combines them in order, and in a fixed grouping."""
+        while len(keys) > 1:
+            groups = (keys[start : start + FAN_IN] for start in range(0, len(keys), FAN_IN))
+            keys = [self.add("combine", _reduced, [combine], *group) for group in groups]
+        return keys[0]
+
+    def region(self, array: Array, box: Box) -> Key:
+        """That part of an operand, from however many chunks it takes. An axis of length 1 broadcasts."""
+        box = tuple(range(1) if size == 1 and part else part for part, size in zip(box, array.shape, strict=True))
+        if (array.name, box) not in self.regions:
+            self.regions[array.name, box] = self._assembled(array, box)
+        return self.regions[array.name, box]
+
+    def _assembled(self, array: Array, box: Box) -> Key:
+        if 0 in extent(box):
+            return self.add("empty", np.empty, [extent(box), array.dtype])
+        edges, pieces, places = self.edges[array.name], [], []
+        spans = [range(bisect_right(e, p.start) - 1, bisect_left(e, p.stop)) for e, p in zip(edges, box, strict=True)]
+        for number in itertools.product(*spans):
+            chunk = tuple(range(e[i], e[i + 1]) for e, i in zip(edges, number, strict=True))
+            shared = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(chunk, box, strict=True))
+            key = (array.name, *number)
+            if shared != chunk:
+                key = self.add("piece", _piece, [tuple(map(_shifted, shared, (c.start for c in chunk)))], key)
+            pieces.append(key)
+            places.append(tuple(map(_shifted, shared, (part.start for part in box))))
+        return pieces[0] if len(pieces) == 1 else self.add("join", _joined, [extent(box), places], *pieces)
+
+    def arrays(self, axes: Sequence[Cuts], block: Callable[[Box], Key]) -> list[Array]:
+        """The operation's results. `block(box)` is the task that gives a tuple with that part of each."""
+        names = [f"{self.label}-{place}-{self.token}" for place in range(len(self.operation.results))]
+        numbers = itertools.product(*(range(len(parts)) for parts in axes))
+        blocks = dict(zip(numbers, map(block, boxes(axes)), strict=True))
+        work, chunks, results = f"{self.label}-{self.token}", tuple(tuple(map(len, parts)) for parts in axes), []
+        shared = HighLevelGraph.from_collections(work, self.tasks, self.operands)
+        for place, (name, spec) in enumerate(zip(names, self.operation.results, strict=True)):
+            layer = {(name, *number): (operator.itemgetter(place), key) for number, key in blocks.items()}
+            graph = HighLevelGraph({**shared.layers, name: layer}, {**shared.dependencies, name: {work}})
+            results.append(da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), spec.dtype)))
+        return results

@@ -1,0 +1,132 @@
+"""Gathers and scatters. An index may name any chunk of the table, so each block of indices meets each of them."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from dask.array.core import normalize_chunks
+
+from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, boxes, cuts, extent
+from adjoint_kernels.adapters.dask.partials import Partial
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dtypes import INT64
+from adjoint_kernels.faults import check_range, index_name, resolve_index
+from adjoint_kernels.geometry import Along, Array, Lookup, Rows
+from adjoint_kernels.primitives import Gather, Scatter
+
+
+class _Blocks:
+    """A lookup's axes: those that the indices name in the table, those that they span, and those that are carried."""
+
+    def __init__(self, graph: Graph, lookup: Lookup, indices: Sequence[Array]) -> None:
+        self.graph, self.lookup, self.indices = graph, lookup, indices
+        first, rank = lookup.axes[0], len(lookup.shape)
+        is_rows = isinstance(lookup, Rows)
+        self.spanned = tuple(range(first, first + indices[0].ndim)) if is_rows else lookup.axes
+        self.of_index = self.spanned if is_rows else tuple(range(rank))
+        in_table = (axis for axis in range(len(lookup.table)) if axis not in lookup.axes)
+        self.to_table = dict(zip((axis for axis in range(rank) if axis not in self.spanned), in_table, strict=True))
+        self.from_table = {axis: place for place, axis in self.to_table.items()}
+        self.resolved = functools.cache(self._resolved)
+
+    def value_cuts(self, table: Array | None, updates: Array | None = None) -> list[Cuts]:
+        """Of what is looked up."""
+        found = []
+        for axis, size in enumerate(self.lookup.shape):
+            chunkings = [] if updates is None else [updates.chunks[axis]]
+            chunkings += [x.chunks[self.of_index.index(axis)] for x in self.indices if axis in self.of_index]
+            chunkings += [table.chunks[self.to_table[axis]]] if table is not None and axis in self.to_table else []
+            found.append(cuts(size, *chunkings))
+        return found
+
+    def table_cuts(self, chunks: Sequence[Sequence[int]], values: Sequence[Cuts]) -> list[Cuts]:
+        return [
+            values[self.from_table[axis]] if axis in self.from_table else cuts(size, chunks[axis])
+            for axis, size in enumerate(self.lookup.table)
+        ]
+
+    def local(self, table: Box, values: Box) -> tuple[Lookup, Key]:
+        """The lookup between these two parts, and its indices."""
+        box = tuple(values[axis] for axis in self.of_index)
+        local: Lookup = Along(extent(table), self.lookup.axes, extent(values), INT64, "drop")
+        if isinstance(self.lookup, Rows):
+            local = Rows(extent(table), self.lookup.axes, extent(box), (INT64,) * len(self.indices), "drop")
+        named = tuple(table[axis] for axis in self.lookup.axes)
+        return local, self.graph.add("shift", _shift, [self.lookup, named], self.resolved(box))
+
+    def _resolved(self, box: Box) -> Key:
+        origins = [tuple(part.start * (n > 1) for part, n in zip(box, x.shape, strict=True)) for x in self.indices]
+        return self.graph.add(
+            "check", _resolve, [self.lookup, origins], *(self.graph.region(x, box) for x in self.indices)
+        )
+
+
+def _resolve(lookup: Lookup, origins: Sequence[tuple[int, ...]], *indices: Array) -> list[Array]:
+    for part, (index, limit) in enumerate(zip(indices, lookup.limits, strict=True)):
+        check_range(index_name(lookup, part), np.asarray(index), limit, lookup.mode, origins[part])
+    return [resolve_index(np.asarray(x), limit, lookup.mode) for x, limit in zip(indices, lookup.limits, strict=True)]
+
+
+def _shift(lookup: Lookup, named: Box, indices: Sequence[Array]) -> list[Array]:
+    """Indices into the `named` part of the table. Those for other parts fall outside it."""
+    if len(indices) == len(named):
+        return [np.asarray(index - part.start) for index, part in zip(indices, named, strict=True)]
+    rest, inside, position, stride = indices[0], indices[0] >= 0, 0, 1
+    for axis, part in zip(reversed(lookup.axes), reversed(named), strict=True):
+        rest, place = np.divmod(rest, max(lookup.table[axis], 1))
+        inside = inside & (place >= part.start) & (place < part.stop)
+        position, stride = position + (place - part.start) * stride, stride * len(part)
+    return [np.where(inside, position, -1)]
+
+
+def gather(operation: Gather, operands: Sequence[Array]) -> list[Array]:
+    graph, (table, *indices) = Graph(operation, operands), operands
+    blocks = _Blocks(graph, operation.lookup, indices)
+    values = blocks.value_cuts(table)
+    tables = blocks.table_cuts(table.chunks, values)
+
+    def partial(part: Box, box: Box) -> Key:
+        local, shifted = blocks.local(part, box)
+        return graph.add("partial", _read, [operation._replace(lookup=local)], graph.region(table, part), shifted)
+
+    def block(box: Box) -> Key:
+        parts = [[box[blocks.from_table[a]]] if a in blocks.from_table else each for a, each in enumerate(tables)]
+        return graph.tree(_overlaid, [partial(part, box) for part in boxes(parts)])
+
+    return graph.arrays(values, block)
+
+
+def _read(local: Gather, table: Array, indices: Sequence[Array]) -> tuple[Array]:
+    return (apply(local, table, *indices),)
+
+
+def _overlaid(a: tuple[Array], b: tuple[Array]) -> tuple[Array]:
+    """One of the two read each value, and the other has zeros. Adding them would lose the sign of a zero."""
+    bits = a[0].ravel().view(np.uint8) | b[0].ravel().view(np.uint8)
+    return (bits.view(a[0].dtype).reshape(a[0].shape),)
+
+
+def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
+    graph, lookup, updates = Graph(operation, operands), operation.lookup, operands[-1]
+    target = operands[0] if operation.fill is None else None
+    blocks = _Blocks(graph, lookup, operands[target is not None : -1])
+    values = blocks.value_cuts(target, updates)
+    spanned = tuple(lookup.shape[axis] for axis in blocks.spanned)
+
+    def partial(box: Box, part: Box) -> Key:
+        local, shifted = blocks.local(box, part)
+        constants = [operation._replace(lookup=local), tuple(part[axis] for axis in blocks.spanned), spanned]
+        return graph.add("partial", Partial.of, constants, shifted, graph.region(updates, part))
+
+    def block(box: Box) -> Key:
+        parts = [[box[blocks.to_table[a]]] if a in blocks.to_table else each for a, each in enumerate(values)]
+        total = graph.tree(Partial.then, [partial(box, part) for part in boxes(parts)])
+        return graph.add(
+            "finish", Partial.finished, [], total, *([] if target is None else [graph.region(target, box)])
+        )
+
+    if target is not None:
+        return graph.arrays(blocks.table_cuts(target.chunks, values), block)
+    carried = {axis: tuple(map(len, values[place])) for axis, place in blocks.from_table.items()}
+    wanted = tuple(carried.get(axis, "auto" if all(lookup.table) else -1) for axis in range(len(lookup.table)))
+    return graph.arrays(blocks.table_cuts(normalize_chunks(wanted, lookup.table, dtype=operation.dtype), values), block)

@@ -1,0 +1,61 @@
+"""Windows and pools: each block of results fetches the inputs that its windows read, however far they reach."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, in_whole
+from adjoint_kernels.dispatch import apply, as_tuple
+from adjoint_kernels.geometry import Array, Bins, Shape, Sliding, WindowAxis
+from adjoint_kernels.ops.folds import Fold
+from adjoint_kernels.primitives import WindowReduce
+
+
+def reduce_windows(operation: WindowReduce | Fold, operands: Sequence[Array]) -> list[Array]:
+    graph = Graph(operation, operands)
+
+    def block(box: Box) -> Key:
+        axes, reads = _parts(operation.axes, box)
+        local = operation._replace(axes=axes)
+        if isinstance(local, WindowReduce) and local.counted:
+            local = local._replace(counted=_parts(local.counted, box)[0])
+        regions = [graph.region(x, reads) for x in operands]
+        return graph.add("block", _reduce, [local, reads, operands[0].shape], *regions)
+
+    return graph.arrays(list(map(_output_cuts, operation.axes, operands[0].chunks)), block)
+
+
+def _reduce(local: Any, reads: Box, shape: Shape, *regions: Array) -> tuple[Array, ...]:
+    results = as_tuple(apply(local, *regions))
+    if isinstance(local, Fold) or local.returns == "values":
+        return results
+    box, plane = tuple(reads[axis] for axis in local.indexed), tuple(shape[axis] for axis in local.indexed)
+    return *results[:-1], in_whole(results[-1], box, plane)
+
+
+def _output_cuts(axis: WindowAxis, chunks: Sequence[int]) -> Cuts:
+    """They follow the input's, so a stride of 1 keeps its chunks. Bins are cut only where their pattern repeats."""
+    edges = itertools.accumulate(chunks[:-1])
+    if isinstance(axis, Sliding):
+        return between([-(-edge * axis.base_dilation // axis.stride) for edge in edges], axis.outputs)
+    repeats = math.gcd(axis.size, axis.outputs)
+    return between([edge * repeats // axis.size * (axis.outputs // repeats) for edge in edges], axis.outputs)
+
+
+def _parts(axes: Sequence[WindowAxis], box: Box) -> tuple[tuple[WindowAxis, ...], Box]:
+    parts = list(map(_part, axes, box))
+    return tuple(axis for axis, _ in parts), tuple(reads for _, reads in parts)
+
+
+def _part(axis: WindowAxis, outputs: range) -> tuple[WindowAxis, range]:
+    """The inputs that these outputs read, and the same windows on those alone."""
+    if isinstance(axis, Bins):
+        reads = range(outputs.start * axis.size // axis.outputs, outputs.stop * axis.size // axis.outputs)
+        return Bins(len(reads), len(outputs)), reads
+    first = outputs.start * axis.stride - axis.low
+    last = first + (len(outputs) - 1) * axis.stride + (axis.window - 1) * axis.dilation
+    reads = range(max(-(-first // axis.base_dilation), 0), min(last // axis.base_dilation + 1, axis.size))
+    if not (reads and outputs):
+        return Sliding(0, len(outputs)), range(0)
+    return axis._replace(size=len(reads), outputs=len(outputs), low=reads.start * axis.base_dilation - first), reads

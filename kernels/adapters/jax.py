@@ -1,0 +1,216 @@
+"""JAX arrays and tracers: one primitive that runs any operation, with its derivative, transpose and batching rules."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from adjoint_kernels import dtypes, registry
+from adjoint_kernels.adapters.batching import at_once, in_front
+from adjoint_kernels.adapters.operations import PORTABLE, recording, required_rule
+from adjoint_kernels.dispatch import Operation, apply, as_tuple, conform, is_ragged, packed
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.geometry import Along, Array, Rows
+from adjoint_kernels.kinds import Kind
+from adjoint_kernels.ops.folds import Fold, FoldDerivative
+from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
+from adjoint_kernels.protocol import Backend
+
+_X64 = "set jax_enable_x64"
+
+primitive = Primitive("adjoint_kernels")
+primitive.multiple_results = True
+
+
+def _held(dtype: DType) -> DType:
+    """The dtype in which JAX holds such values: 32 bits at most, unless x64 is on."""
+    held: DType = jax.dtypes.canonicalize_dtype(dtype)
+    return held
+
+
+def _narrowed(values: Array) -> Array:
+    dtype = _held(values.dtype)
+    with np.errstate(over="ignore"):
+        narrow = values.astype(dtype, copy=False)
+    if dtype.kind in "iu" and narrow is not values and (narrow != values).any():
+        raise ValueError(f"the integer {values[narrow != values][0]} does not fit in {dtype}; {_X64}")
+    return narrow
+
+
+def _positions(operation: Any) -> int:
+    """The number of terms that its results tell apart by position."""
+    match operation:
+        case WindowReduce(returns="positions" | "both"):
+            return math.prod(operation.axes[axis].size for axis in operation.indexed)
+        case Scatter(returns="positions" | "both", lookup=Rows(index_shape=shape)):
+            return math.prod(shape)
+        case Scatter(returns="positions" | "both", lookup=Along(shape=shape, axes=axes)):
+            return math.prod(shape[axis] for axis in axes)
+        case BagReduce(returns="positions" | "both"):
+            return operation.bags.members
+    problem = getattr(operation, "positions", False) and operation.problem
+    return int(problem.count(problem.statement.contested)) if problem else 0
+
+
+def _bind(operation: Operation, operands: Sequence[Array]) -> Sequence[Array]:
+    if (count := _positions(operation)) > 2**31 and _held(dtypes.INT64) != dtypes.INT64:
+        raise ValueError(f"positions among {count} values do not fit in int32; {_X64}")
+    results: Sequence[Array] = primitive.bind(*operands, operation=operation, backend=registry.requested())
+    return results
+
+
+def _on(backend: Backend | None) -> Any:
+    """Compiled code and transposes run later, perhaps on another thread, but on the backend chosen at the call."""
+    return registry.use_backend(backend or "auto")
+
+
+def _on_host(*operands: Array, operation: Operation, backend: Backend | None, held: Sequence[DType]) -> list[Array]:
+    with _on(backend), np.errstate(over="ignore"):
+        results = as_tuple(apply(operation, *map(np.asarray, operands)))
+        return [result.astype(dtype, copy=False) for result, dtype in zip(results, held, strict=True)]
+
+
+@primitive.def_abstract_eval
+def _shapes(*operands: Array, operation: Operation, **_: Any) -> list[Any]:
+    return [jax.core.ShapedArray(shape, _held(dtype)) for shape, dtype in operation.results]
+
+
+@primitive.def_impl
+def _eager(*operands: Array, operation: Operation, backend: Backend | None) -> list[Array]:
+    held = [_held(spec.dtype) for spec in operation.results]
+    return [
+        _beside(result, operands) for result in _on_host(*operands, operation=operation, backend=backend, held=held)
+    ]
+
+
+def _beside(values: Array, operands: Sequence[Array]) -> Array:
+    """On the device to which an operand is committed, if there is just one."""
+    devices = {device for x in operands if getattr(x, "committed", False) for device in x.devices()}
+    return jax.device_put(values, devices.pop() if len(devices) == 1 else None, may_alias=True)
+
+
+def _through_copies(*operands: Array, operation: Operation, backend: Backend | None) -> Any:
+    shapes = _shapes(operation=operation)
+    run = functools.partial(_on_host, operation=operation, backend=backend, held=[shape.dtype for shape in shapes])
+    return jax.pure_callback(run, shapes, *operands)
+
+
+def _in_buffers(*operands: Array, operation: Operation, backend: Backend | None) -> Any:
+    """On the CPU, the kernel reads and writes XLA's own memory. Results that JAX holds narrower are copied."""
+
+    def fill(_: Any, results: Sequence[Any], *buffers: Any) -> None:
+        out = tuple(map(np.asarray, results))
+        wide = tuple(x if x.dtype == spec.dtype else np.empty(*spec) for x, spec in zip(out, specs, strict=True))
+        with _on(backend), np.errstate(over="ignore"):
+            apply(operation, *map(np.asarray, buffers), out=wide)
+            for destination, result in zip(out, wide, strict=True):
+                if result is not destination:
+                    destination[...] = result
+
+    specs = operation.results
+    return buffer_callback(fill, _shapes(operation=operation))(*operands)
+
+
+mlir.register_lowering(primitive, mlir.lower_fun(_through_copies))
+mlir.register_lowering(primitive, mlir.lower_fun(_in_buffers), platform="cpu")
+
+
+def _jvp(
+    operands: Sequence[Array], tangents: Sequence[Any], *, operation: Operation, backend: Backend | None
+) -> tuple[Sequence[Array], list[Any]]:
+    operands, count = list(map(jnp.asarray, operands)), len(operation.results)
+    with _on(backend):
+        if operation.results[0].dtype.kind in "biu":
+            outputs, pushed = _bind(operation, operands), ()
+        else:
+            rule, outputs = required_rule(operation), _bind(recording(operation).operation, operands)
+            seeds = [None if type(tangent) is ad.Zero else jnp.asarray(tangent) for tangent in tangents]
+            pushed = rule(operation, operands, outputs).pushforward(seeds)
+    zeros = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs[len(pushed) : count]]
+    return outputs[:count], [*pushed, *zeros]
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, operation: Operation, backend: Backend | None) -> list[Any]:
+    """A tangent's operation is linear in the unknown operands, so its gradient is the same at any value of them."""
+    if type(cotangents[0]) is ad.Zero:
+        return [None] * len(operands)
+    places = [place for place, x in enumerate(operands) if ad.is_undefined_primal(x)]
+    known = [jnp.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else jnp.asarray(x) for x in operands]
+    with _on(backend):
+        pulled = required_rule(operation)(operation, known, ()).pullback(places, jnp.asarray(cotangents[0]))
+    return list(map(dict(zip(places, pulled, strict=True)).get, range(len(operands))))
+
+
+def _batch(
+    operands: Sequence[Array], axes: Sequence[int | None], *, operation: Operation, backend: Backend | None
+) -> tuple[Sequence[Array], list[int]]:
+    moved, mapped, size = in_front(list(map(jnp.asarray, operands)), axes, jnp.moveaxis)
+
+    def one(members: Sequence[Array]) -> Sequence[Array]:
+        return _bind(operation, [x if member is None else member for x, member in zip(moved, members, strict=True)])
+
+    with _on(backend):
+        if found := at_once(operation, moved, mapped, size):
+            whole, batched, axis = found
+            return _bind(whole, batched), [axis] * len(whole.results)
+        members = [x if is_mapped else None for x, is_mapped in zip(moved, mapped, strict=True)]
+        return jax.lax.map(one, members), [0] * len(operation.results)
+
+
+ad.primitive_jvps[primitive] = _jvp
+ad.primitive_transposes[primitive] = _transpose
+batching.primitive_batchers[primitive] = _batch
+
+
+def _fold(operation: Fold, operands: Sequence[Array]) -> Any:
+    """A `Reducer`'s functions are traced. JAX differentiates `combine` itself, unless there is a pullback."""
+
+    def run(*arrays: Array) -> Any:
+        return operation.run(*conform(operation, arrays, KIND))
+
+    def pushed(arrays: Sequence[Array], tangents: Sequence[Array]) -> tuple[Any, Any]:
+        derivative = FoldDerivative(operation, list(map(jnp.asarray, arrays)))
+        return derivative.result, packed(operation, derivative.pushforward(list(map(jnp.asarray, tangents))))
+
+    if operation.reducer.pullback is None:
+        return run(*operands)
+    differentiable = jax.custom_jvp(run)
+    differentiable.defjvp(pushed)
+    return differentiable(*operands)
+
+
+class _Jax(Kind):
+    name, xp, classes, takes_out = "JAX", jnp, (jax.Array, jax.core.Tracer), False
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return super().cast(array, _held(dtype))
+
+    def constant(self, values: Any, like: Array) -> Array:
+        return jnp.asarray(_narrowed(np.asarray(values)))
+
+    def resident(self, array: Array, name: str) -> Array:
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError(f"{name} is taken as a constant, so it cannot be traced by jit, grad or vmap")
+        return np.asarray(array)
+
+    def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        if isinstance(operation, PORTABLE):
+            return operation.run(*conform(operation, operands, self))
+        if isinstance(operation, Fold):
+            return _fold(operation, operands)
+        if not is_ragged(operation):
+            return packed(operation, _bind(operation, operands))
+        if any(isinstance(x, jax.core.Tracer) for x in operands):
+            raise TypeError("embedding_bag_backward cannot be traced: the length of its result depends on the data")
+        results = as_tuple(apply(operation, *map(np.asarray, operands)))
+        return tuple(_beside(_narrowed(result), operands) for result in results)
+
+
+KIND = _Jax()

@@ -1,0 +1,49 @@
+"""What the adapters ask of an operation, whichever it is."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint_kernels.dispatch import Operation
+from adjoint_kernels.dtypes import is_float
+from adjoint_kernels.geometry import Array, Spec
+from adjoint_kernels.gradients import Derivative, rule_for
+from adjoint_kernels.ops.axes import Expand
+from adjoint_kernels.ops.indexing import FlatGather
+from adjoint_kernels.ops.segments import FilledPositions
+from adjoint_kernels.ops.windows import ComplexSum
+
+# Their `run` keeps to what gradient rules may use, so it takes arrays of any kind.
+PORTABLE = (ComplexSum, Expand, FilledPositions, FlatGather)
+
+
+@dataclass(frozen=True)  # not a tuple, which `torch.func` would take apart
+class Recording:
+    """How to run an operation whose derivative will be wanted."""
+
+    operation: Operation
+    """It gives what the rule needs to know, after the results."""
+    results: int
+    reads_result: bool
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def recording(operation: Operation) -> Recording:
+    rule, results = rule_for(operation), operation.results
+    if rule is None or not is_float(results[0].dtype):
+        return Recording(operation, len(results), False)
+    return Recording(rule.recording(operation), len(results), rule.reads_result(operation))
+
+
+def required_rule(operation: Operation) -> type[Derivative[Any]]:
+    if any(spec.dtype.kind == "c" for spec in operation.results):
+        raise TypeError("a complex result has no gradient here: take the real and imaginary parts one at a time")
+    if (rule := rule_for(operation)) is None:
+        raise TypeError("embedding_bag_backward has no gradient, since the length of its result depends on the data")
+    return rule
+
+
+def with_rank(array: Array, spec: Spec, leading: int = 0) -> Array:
+    """`array` with the axes of length 1 that broadcasting it to `spec` would add, after its `leading` axes."""
+    missing = len(spec.shape) + leading - array.ndim
+    return array[(slice(None),) * leading + (None,) * missing] if missing else array

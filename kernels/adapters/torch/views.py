@@ -1,0 +1,104 @@
+"""Tensors as NumPy or CuPy arrays and back, in the same memory."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adjoint_kernels.arguments import dtype_argument
+from adjoint_kernels.dispatch import Operation, apply, as_tuple
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.geometry import Array, Layout, Spec
+from adjoint_kernels.kinds import resident_on
+from adjoint_kernels.protocol import BackendError
+
+
+@functools.cache
+def numpy_dtype(dtype: torch.dtype) -> DType:
+    return dtype_argument(dtype, "buifc", "the tensor's dtype")
+
+
+@functools.cache
+def torch_dtype(dtype: DType) -> torch.dtype:
+    return getattr(torch, dtype.name)
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    if tensor.dtype is torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(numpy_dtype(torch.bfloat16))
+    try:
+        return tensor.numpy()
+    except RuntimeError:  # PyTorch has put off a conjugation or a negation
+        return tensor.numpy(force=True)
+
+
+def from_numpy(array: Array) -> Tensor:
+    if array.dtype.kind == "V":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def to_cupy(tensor: Tensor) -> Array:
+    """By address: the exchange protocols would make one stream wait for another, and lack bfloat16."""
+    cupy, size = _cupy(), tensor.element_size()
+    tensor = tensor.resolve_conj().resolve_neg()
+    storage = tensor.untyped_storage()
+    memory = cupy.cuda.UnownedMemory(storage.data_ptr(), storage.nbytes(), tensor, tensor.device.index)
+    start = cupy.cuda.MemoryPointer(memory, tensor.storage_offset() * size)
+    strides = tuple(stride * size for stride in tensor.stride())
+    return cupy.ndarray(tuple(tensor.shape), numpy_dtype(tensor.dtype), start, strides)
+
+
+def _cupy() -> Any:
+    try:
+        return resident_on("cuda").xp
+    except ImportError as error:
+        raise BackendError("CUDA tensors need CuPy, which the extras cuda12 and cuda13 install") from error
+
+
+def empty(layout: Layout, like: Tensor) -> Tensor:
+    return like.new_empty_strided(layout.shape, layout.strides, dtype=torch_dtype(layout.dtype))
+
+
+def check_place(tensors: Sequence[Tensor]) -> None:
+    if len(devices := {tensor.device for tensor in tensors}) > 1:
+        names = " and ".join(sorted(map(str, devices)))
+        raise ValueError(f"tensors must be on one device, but these are on {names}")
+    for tensor in tensors:
+        if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
+            raise TypeError(f"tensors must be on the CPU or a CUDA device, not on {tensor.device}")
+        if tensor.layout is not torch.strided:
+            raise TypeError(f"tensors must be dense, not {tensor.layout}; call to_dense()")
+
+
+def run_on_cpu(operation: Operation, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    results = apply(operation, *map(to_numpy, tensors))
+    return tuple(map(from_numpy, results)) if type(results) is tuple else (from_numpy(results),)
+
+
+def run_into(operation: Operation, tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
+    """Fill `out`. On a GPU, the work is queued on PyTorch's current stream."""
+    view, place = (to_cupy, _on_current_stream(out[0])) if out[0].is_cuda else (to_numpy, contextlib.nullcontext())
+    with place:
+        apply(operation, *map(view, tensors), out=tuple(map(view, out)))
+
+
+def run_ragged_on_gpu(operation: Operation, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Its results cannot be allocated first, so they are copied into PyTorch's memory."""
+    with _on_current_stream(tensors[0]):
+        arrays = as_tuple(apply(operation, *map(to_cupy, tensors)))
+        results = [empty(Layout.dense(Spec(array.shape, array.dtype)), tensors[0]) for array in arrays]
+        for result, array in zip(results, arrays, strict=True):
+            to_cupy(result)[...] = array
+    return results
+
+
+@contextlib.contextmanager
+def _on_current_stream(tensor: Tensor) -> Iterator[None]:
+    cuda, index = _cupy().cuda, tensor.device.index
+    with cuda.Device(index), cuda.ExternalStream(torch.cuda.current_stream(index).cuda_stream, index):
+        yield

@@ -1,0 +1,141 @@
+"""Calls that reach every operation and gradient rule, for the adapters' tests to make on each kind of array."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import adjoint_kernels as K
+
+
+class Case(NamedTuple):
+    op: object
+    args: tuple
+    options: dict
+
+    @property
+    def arrays(self):
+        return [value for value in (*self.args, *self.options.values()) if isinstance(value, np.ndarray)]
+
+    @property
+    def floats(self):
+        """The places among `arrays` of those that have a gradient."""
+        return [place for place, array in enumerate(self.arrays) if array.dtype.kind == "f"]
+
+    def __call__(self, *arrays, through=lambda op, *args, **options: op(*args, **options)):
+        given = iter(arrays or self.arrays)
+        args = [next(given) if isinstance(value, np.ndarray) else value for value in self.args]
+        options = {name: next(given) if isinstance(v, np.ndarray) else v for name, v in self.options.items()}
+        return through(self.op, *args, **options)
+
+    def of_floats(self, convert):
+        """The values as a function of the floating arrays, and those arrays."""
+        arrays = list(map(convert, self.arrays))
+
+        def values(*floats):
+            moved = dict(zip(self.floats, floats, strict=True))
+            return parts(self(*(moved.get(place, array) for place, array in enumerate(arrays))))[0]
+
+        return values, [arrays[place] for place in self.floats]
+
+    def gradients(self, cotangent):
+        return [gradient for gradient in self(through=K.vjp)[1](cotangent) if gradient is not None]
+
+
+def parts(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def case(op, *args, **options):
+    return Case(op, args, options)
+
+
+def _gather_pairs(x, rows, columns):
+    return K.gather(x, (rows, columns))
+
+
+_rng = np.random.default_rng(0)
+
+
+def real(*shape):
+    return np.asarray(_rng.standard_normal(shape))
+
+
+def places(limit, *shape, low=0):
+    return np.asarray(_rng.integers(low, limit, shape))
+
+
+IMAGE, TABLE, INDEX = real(1, 2, 5, 4), real(5, 3), np.array([3, 0, 3, 1, 3, 0])
+POOLED, WINNERS = K.max_pool_with_indices(IMAGE, 3, 1, 1)
+OFFSETS = np.array([0, 2, 2, 5])
+ODDS = K.Reducer(lambda a, b: a + b + a * b, 0, lambda a, b, cotangent: (cotangent * (1 + b), cotangent * (1 + a)))
+_GEOMETRY = {"base_dilation": (2, 1), "window_dilation": (1, 2), "padding": ((2, 1), (0, 1))}
+
+WINDOWS = {
+    **{
+        f"window {reducer}": case(K.reduce_window, TABLE, reducer, (3, 2), (2, 1), **_GEOMETRY)
+        for reducer in ("sum", "prod", "max", "mean", "logsumexp", "nanmean")
+    },
+    "window init": case(K.reduce_window, TABLE, "prod", 2, axis=0, init=3.0),
+    "window reducer": case(K.reduce_window, TABLE, ODDS, (3, 2), padding="same"),
+    "transpose": case(K.reduce_window_transpose, real(3), 7, 3, 2),
+    "max_pool": case(K.max_pool, IMAGE, 2, 1, dilation=2),
+    "max_pool_with_indices": case(K.max_pool_with_indices, IMAGE, 3, 2, 1, ceil_mode=True),
+    "avg_pool": case(K.avg_pool, IMAGE, 3, 2, 1, ceil_mode=True),
+    "avg_pool channels last": case(K.avg_pool, IMAGE, 2, channels_last=True),
+    "adaptive max": case(K.adaptive_max_pool_with_indices, IMAGE, (3, 6)),
+    "adaptive mean": case(K.adaptive_avg_pool, IMAGE, (2, 3)),
+    "max_pool_backward": case(K.max_pool_backward, POOLED, WINNERS, IMAGE.shape),
+    "max_unpool": case(K.max_unpool, POOLED, WINNERS, IMAGE.shape),
+}
+LOOKUPS = {
+    "gather": case(K.gather, TABLE, places(7, 2, 2, low=-2), axis=1, mode="drop"),
+    "gather list": case(K.gather, TABLE, [4, 0, 4]),
+    "gather_along_axis": case(K.gather_along_axis, TABLE, places(5, 4, 1), 0),
+    "gather flat": case(K.gather_along_axis, TABLE, places(15, 4), None),
+    "scatter_add broadcast": case(K.scatter_add, TABLE, INDEX, real(3)),
+    **{
+        f"scatter {reducer}": case(K.scatter_reduce, TABLE, INDEX, real(6, 3), reducer, include_self=reducer < "n")
+        for reducer in ("prod", "mean", "max", "replace")
+    },
+    "scatter_along_axis": case(K.scatter_along_axis, TABLE, places(3, 5, 4), real(5, 4), 1, "prod"),
+    "segment_sum": case(K.segment_sum, real(2, 6), INDEX, 4, axis=1),
+    **{
+        f"segment {reducer}": case(K.segment_reduce, real(6, 2), INDEX, 4, reducer, fill_value=1.0)
+        for reducer in ("mean", "min", "logsumexp")
+    },
+}
+DENSE = {
+    "fully_connected": case(K.fully_connected, real(2, 2, 3), TABLE, real(5), clamp=(-1, None)),
+    "packed": case(K.fully_connected, real(2, 3), K.pack_weights(TABLE), real(5)),
+    "sum": case(K.sum, IMAGE, (1, 3)),
+    "mean": case(K.mean, TABLE),
+    "expand_dims": case(K.expand_dims, TABLE, (0, -1)),
+}
+BAGS = {
+    "bag": case(K.embedding_bag, TABLE, INDEX, OFFSETS, reducer="mean", weights=real(6)),
+    "bag max": case(K.embedding_bag, TABLE, INDEX.reshape(3, 2), reducer="max", weights=real(3, 2)),
+    "defined": case(K.define("O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"), TABLE, INDEX.reshape(2, 3), real(3)),
+    "defined max": case(K.define("O(I(n)) max=! X(n, r)", "I", "X"), INDEX, real(6, 2), shape=4),
+}
+DIFFERENTIABLE = WINDOWS | LOOKUPS | DENSE | BAGS
+# These have no gradient.
+OTHERS = {
+    "argmax": case(K.reduce_window, TABLE, "argmax", (2, 2), padding=2),
+    "any": case(K.reduce_window, places(2, 9).astype(np.uint8), "any", 2),
+    "integer mean": case(K.mean, places(100, 4, 3).astype(np.int16), 0, keepdims=True),
+    "complex": case(K.reduce_window, real(6) + 1j * real(6), "sum", 2, init=1j),
+    "complex mean": case(K.segment_reduce, real(6) + 1j * real(6), INDEX, 4, "mean"),
+    "filled positions": case(K.segment_reduce, real(6), INDEX, 5, "argmin", fill_value=9),
+    "pairs": case(_gather_pairs, places(9, 5, 3), places(5, 4, 1), places(3, 2)),
+    "scalar updates": case(K.scatter_add, places(9, 5), INDEX, 2),
+    "empty": case(K.reduce_window, np.zeros((0, 3)), "max", 2, axis=1),
+}
+EVERY = DIFFERENTIABLE | OTHERS
+
+
+def assert_equal(got, want, tolerance=1e-12):
+    """Results of any kind against NumPy's, in shape, dtype and value."""
+    for array, wanted in zip(parts(got), parts(want), strict=True):
+        array = np.asarray(array)
+        assert (array.shape, array.dtype) == (wanted.shape, wanted.dtype)
+        np.testing.assert_allclose(array, wanted, tolerance, tolerance)
