@@ -47,7 +47,7 @@ def random_case(rng):
 def tiles(request, monkeypatch):
     """Tiny tiles put many cuts, pieces and segments into arrays that the reference can check quickly."""
     if request.param == "tiny tiles":
-        for name, size in {"TILE": 512, "STRIP": 64, "LINE": 256, "PIECE": 1024, "BLOCK": 8192}.items():
+        for name, size in {"TILE": 512, "STRIP": 64, "LARGE": 1024, "BLOCK": 8192}.items():
             monkeypatch.setattr(tiling, f"{name}_BYTES", size)
     prepare.cache_clear()
     return request.param

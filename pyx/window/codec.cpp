@@ -5,6 +5,25 @@ namespace {
 
 constexpr i64 CHUNK = 256;  // values converted at a time, on the stack
 
+// As read_as and write_as, without the conversions that the planner never asks for, which would slow the build.
+template <class T>
+[[gnu::noinline]] void read_terms(DType dtype, const char* from, i64 stride, T* to, i64 count) {
+    with_type(dtype, [&]<class From>(From) {
+        constexpr bool FROM_FLOAT = IS_HALF<From> || std::is_floating_point_v<From>;
+        if constexpr (!std::is_integral_v<T> || (!FROM_FLOAT && sizeof(From) <= sizeof(T)))
+            convert_run(reinterpret_cast<const From*>(from), stride, to, 1, count);
+    });
+}
+
+template <class T>
+[[gnu::noinline]] void write_results(DType dtype, const T* from, char* to, i64 count) {
+    with_type(dtype, [&]<class To>(To) {
+        constexpr bool TO_FLOAT = IS_HALF<To> || std::is_floating_point_v<To>;
+        if constexpr (TO_FLOAT == std::is_floating_point_v<T> && (sizeof(To) <= sizeof(T) || std::is_same_v<T, std::int32_t>))
+            convert_run(from, 1, reinterpret_cast<To*>(to), 1, count);
+    });
+}
+
 // Values stay numbers, in the working dtype.
 template <class Op>
 class Numbers : public Codec {
@@ -25,8 +44,8 @@ class Numbers : public Codec {
 
     void encode(const char* from, i64 stride, char* to, i64 count, i64) const override {
         T* const values = reinterpret_cast<T*>(to);
-        if (dtype_ == DType::boolean) return read_as(source_, from, stride, reinterpret_cast<Bool*>(to), count);
-        read_as(source_, from, stride, values, count);
+        if (dtype_ == DType::boolean) return read_terms(source_, from, stride, reinterpret_cast<Bool*>(to), count);
+        read_terms(source_, from, stride, values, count);
         if constexpr (IS_SUM)
             if (zeroes_nan_) map(values, values, count, [](Vec<T> x) { return x == x ? x : Vec<T>{}; });
     }
@@ -34,7 +53,7 @@ class Numbers : public Codec {
     void encode_presence(const char* from, i64 stride, char* to, i64 count) const override {
         if constexpr (IS_SUM) {
             T* const values = reinterpret_cast<T*>(to);
-            read_as(source_, from, stride, values, count);
+            read_terms(source_, from, stride, values, count);
             map(values, values, count, [](Vec<T> x) { return x == x ? splat(T(1)) : Vec<T>{}; });
         }
     }
@@ -46,11 +65,11 @@ class Numbers : public Codec {
         }
     }
 
-    void decode(const char* from, Divisors divisors, char* values, i64*, i64 count) const override {
+    void decode(const char* from, double divisor, const char* divisors, char* values, i64*, i64 count) const override {
         const T* const totals = reinterpret_cast<const T*>(from);
         if constexpr (IS_SUM)
-            if (is_mean_) return divide(totals, divisors, values, count);
-        if (!has_init_) return write_as(dtype_, totals, values, 1, count);
+            if (is_mean_) return divide(totals, divisor, reinterpret_cast<const T*>(divisors), values, count);
+        if (!has_init_) return write_results(dtype_, totals, values, count);
         through<T>(values, count, [&](i64 start, T* to, i64 length) {
             map(totals + start, to, length, [&](Vec<T> x) { return Op::combine(splat(init_), x); });
         });
@@ -73,19 +92,18 @@ class Numbers : public Codec {
         for (i64 start = 0; start < count; start += CHUNK) {
             const i64 length = std::min(CHUNK, count - start);
             make(start, as_is ? reinterpret_cast<U*>(values) + start : chunk, length);
-            if (!as_is) write_as(dtype_, chunk, values + start * size_of(dtype_), 1, length);
+            if (!as_is) write_results(dtype_, chunk, values + start * size_of(dtype_), length);
         }
     }
 
-    void divide(const T* totals, Divisors divisors, char* values, i64 count) const {
+    void divide(const T* totals, double all, const T* each, char* values, i64 count) const {
         using Quotient = std::conditional_t<std::is_floating_point_v<T>, T, double>;
-        const T* const each = reinterpret_cast<const T*>(divisors.each);
         const auto quotients = [](const T* from) INLINE_LAMBDA {  // scratch has room for a whole last vector
             return __builtin_convertvector((load<T, LANES<Quotient>>(from)), Vec<Quotient>);
         };
         through<Quotient>(values, count, [&](i64 start, Quotient* to, i64 length) {
             each_vector<Quotient>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                access.put(to + i, quotients(totals + start + i) / (each ? quotients(each + start + i) : splat(Quotient(divisors.all))));
+                access.put(to + i, quotients(totals + start + i) / (each ? quotients(each + start + i) : splat(Quotient(all))));
             });
         });
     }
@@ -142,7 +160,7 @@ class Keys : public Codec {
         T chunk[CHUNK];
         for (i64 start = 0, phase = 0; start < count;) {
             const i64 length = std::min({count - start, period_ - phase, as_is ? count : CHUNK});
-            if (!as_is) read_as(dtype_, from + start * stride * size_of(dtype_), stride, chunk, length);
+            if (!as_is) read_terms(dtype_, from + start * stride * size_of(dtype_), stride, chunk, length);
             const T* const values = as_is ? reinterpret_cast<const T*>(from) + start : chunk;
             const Word* const fields = fields_.data() + phase;
             Word* const keys = reinterpret_cast<Word*>(to) + 2 * start;  // scratch has room for whole last vectors
@@ -155,7 +173,7 @@ class Keys : public Codec {
         }
     }
 
-    void decode(const char* from, Divisors, char* values, i64* positions, i64 count) const override {
+    void decode(const char* from, double, const char*, char* values, i64* positions, i64 count) const override {
         const Ranking ranking = ranking_;
         const Words floor = splat(floor_), ties = splat(Word(-Word(floor_wins_ties_)));
         const bool as_is = values && stores<T>(dtype_);
@@ -170,7 +188,7 @@ class Keys : public Codec {
                 access.put(to + i, ranking.value(rank));
                 put_positions(positions + start + i, ((-low & Op::FIELD) - 1) | ((rank == floor) & ties), access);
             });
-            if (values && !as_is) write_as(dtype_, chunk, values + start * size_of(dtype_), 1, length);
+            if (values && !as_is) write_results(dtype_, chunk, values + start * size_of(dtype_), length);
         }
     }
 

@@ -6,7 +6,7 @@
 namespace window {
 namespace {
 
-constexpr i64 STRETCH_BYTES = 8192;  // so that a line's rows are still in cache for the next line
+constexpr i64 STRETCH_BYTES = 16384;  // so that a line's rows are still in cache for the next line
 constexpr int BLOCK = 4;  // lines folded side by side
 constexpr i64 MOST_LINES = 512, TASKS_PER_THREAD = 8;
 
@@ -47,9 +47,7 @@ class Direct : public Kernel {
         }
         stretches_ = ceil_div(row_outputs() * sizeof(T), STRETCH_BYTES);
         line_step_ = lines_.axis.step();
-        // Along a long row; otherwise into the next block of lines, or further.
-        const i64 row_bytes = lines_.source_stride * sizeof(T);
-        lookahead_ = (row_bytes == 0 || row_bytes > 2048 ? 1024 : std::max<i64>(2048, row_bytes * BLOCK * std::min<i64>(lines_.axis.stride, 2))) / sizeof(T);
+        whole_rows_ = stretches_ == 1 && lines_.source_stride == columns_.axis.size * channels;
         start_ = problem.read<T>(problem.init.empty() ? problem.empty : problem.init);
         if (is_mean()) start_ = 0;
         Carver measure{nullptr};
@@ -172,7 +170,7 @@ class Direct : public Kernel {
         const T* source = reinterpret_cast<const T*>(arrays.source);
         const Offset input{lines_.source_stride, lines_.position_stride}, tap{input.source * line_step_, input.position * line_step_};
         Plane<T> plane{source, source, source + source_size_, nullptr, nullptr, lines_.result_stride, input, tap,
-                       tables.outer_taps, 0, tables.line_divisors, 1, start_, lookahead_};
+                       tables.outer_taps, 0, 0, tables.line_divisors, 1, start_, whole_rows_};
         i64 place[MOST_DIMS];
         for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem_.dims[d].axis.outputs) place[d] = rest % problem_.dims[d].axis.outputs;
         for (i64 left = planes.size(); left--;) {
@@ -213,6 +211,7 @@ class Direct : public Kernel {
                 for (i64 i = 0; i < count; i++)
                     taps[tap * count + i] = {taps[i].source + tap * steps_[d] * dim.source_stride,
                                              taps[i].position + (span.first + tap * steps_[d]) * dim.position_stride};
+            if (d == outer_rank() - 1 && !dim.axis.is_bins() && dim.axis.base_dilation == 1) plane.outer_seen = place[d] ? std::max<i64>(span.count - ceil_div(dim.axis.stride, dim.axis.dilation), 0) : 0;
             count *= span.count;
             plane.source += span.first * dim.source_stride;
             result += place[d] * dim.result_stride;
@@ -227,7 +226,8 @@ class Direct : public Kernel {
     const i64 channels_;
     const Folders<T> folders_;
     std::vector<i64> steps_;
-    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, stretches_, scratch_bytes_, line_step_, lookahead_;
+    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, stretches_, scratch_bytes_, line_step_;
+    bool whole_rows_;
     double bytes_moved_;
     T start_;
 };

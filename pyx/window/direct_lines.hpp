@@ -41,10 +41,10 @@ struct Plane {
     i64 result_stride;
     Offset input, tap;  // on the lines' axis: from one input to the next, and from one tap to the next
     const Offset* outer_taps;
-    i64 outer_count;
+    i64 outer_count, outer_seen;  // the first `outer_seen` taps were read for the plane before
     const T* divisors;  // each line's count of rows, for a mean
     T divisor, init;
-    i64 lookahead;  // how far beyond each load to prefetch
+    bool whole_rows;  // so that a block of lines is one piece of memory
 };
 
 // Which output a lane holds. At stride 2, lanes stay within their 16 bytes until the result is stored.
@@ -63,6 +63,12 @@ template <class T>
     return some;
 }
 
+template <class T>
+ALWAYS_INLINE void prefetch(const T* start, i64 count) {
+    for (const T* end = start + count; start < end; start += 2 * CACHE_LINE / sizeof(T))
+        __builtin_prefetch(start), __builtin_prefetch(start + CACHE_LINE / sizeof(T));
+}
+
 // What a loop knows at compile time. A count of 0 is left to run time.
 struct Form {
     int stride, columns;            // at stride 2, known columns are adjacent
@@ -78,7 +84,7 @@ class LineFolder {
     using T = typename Op::Lane;
     using V = Vec<T>;
     using Mask = Vec<Bits<T>>;
-    static constexpr int L = LANES<T>, N = FORM.lines;
+    static constexpr int L = LANES<T>, N = FORM.lines, LEAST_LEAD = 2048 / sizeof(T);
     static constexpr Bits<T> NOWHERE = std::numeric_limits<Bits<T>>::min() / 2;
 
     struct Best {
@@ -93,13 +99,30 @@ class LineFolder {
         const Stretch<T> stretch = given_stretch;
         const Offset advance{run.advance * plane.input.source, run.advance * plane.input.position};
         const i64 taps = run.taps, period = run.period;
+        // A block hops about in its piece of memory, which the CPU cannot foresee. So each vector fetches its share
+        // of a later block, in order.
+        const i64 vectors = ceil_div(stretch.plain.size(), L) + stretch.edge_count;
+        const auto share = [&](i64 elements) { return N > 1 && plane.whole_rows ? ceil_div(N * elements, vectors) : 0; };
+        const i64 source_share = share(std::min(run.advance, taps) * plane.input.source), result_share = share(period * plane.result_stride);
+        const i64 source_lead = std::max<i64>(N * advance.source, LEAST_LEAD) + (taps - std::min(run.advance, taps)) * plane.input.source;
+        const i64 result_lead = std::max<i64>(N * period * plane.result_stride, LEAST_LEAD / 2);
         for (i64 done = 0; done < run.outputs; done += N) {
             const i64 first = std::min(done, run.outputs - N), input = run.input + first * run.advance;
             const Block block{plane, stretch, advance, {input * plane.input.source, input * plane.input.position}, taps, run.output + first * period, period};
+            const T* source_ahead = plane.source + block.origin.source + source_lead;
+            i64 result_ahead = block.line * plane.result_stride + result_lead;
+            const auto prefetch_share = [&]() INLINE_LAMBDA {
+                if constexpr (N > 1) {
+                    for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;) prefetch(source_ahead + plane.outer_taps[outer].source, source_share);
+                    prefetch(plane.values + result_ahead, plane.values ? result_share : 0);
+                    if (POSITIONS) prefetch(plane.positions + result_ahead, result_share);
+                    source_ahead += source_share, result_ahead += result_share;
+                }
+            };
             for (i64 x = stretch.plain.begin; x < stretch.plain.end; x += L)
-                block.template fold<false>(std::min(x, stretch.plain.end - L), nullptr);
+                prefetch_share(), block.template fold<false>(std::min(x, stretch.plain.end - L), nullptr);
             for (const Edge<T>* edge = stretch.edges; edge < stretch.edges + stretch.edge_count; edge++)
-                block.template fold<true>(edge->start, edge->masks);
+                prefetch_share(), block.template fold<true>(edge->start, edge->masks);
         }
     }
 
@@ -152,7 +175,6 @@ class LineFolder {
 
         template <bool MASKED>
         ALWAYS_INLINE Best fold_row(const T* row, Mask position, const Mask* masks) const {
-            __builtin_prefetch(row + plane.lookahead);
             const auto term = [&](i64 j) INLINE_LAMBDA {
                 if constexpr (!MASKED) return column(row, j);
                 else if constexpr (Op::IDEMPOTENT) return select(masks[j], column(row, j), Op::identity());

@@ -36,10 +36,10 @@ class PassesFor {
     ALWAYS_INLINE static T* at(char* bytes) { return reinterpret_cast<T*>(bytes); }
 
     // Calls body(offset, N, access) for blocks of N vectors.
-    template <class Body>
+    template <int MOST = 4, class Body>
     ALWAYS_INLINE static void each_block(i64 bytes, Body body) {
         i64 x = 0;
-        for (; x + 4 * VECTOR_BYTES <= bytes; x += 4 * VECTOR_BYTES) body(x, std::integral_constant<int, 4>{}, Whole{});
+        for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES) body(x, std::integral_constant<int, MOST>{}, Whole{});
         for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, Whole{});
         if (x < bytes) body(x, std::integral_constant<int, 1>{}, Partial{i64((bytes - x) / sizeof(T))});
     }
@@ -70,7 +70,7 @@ class PassesFor {
                     access.put(place, USE == Sweep::Use::merge ? Op::combine(access.get(place), running[v]) : running[v]);
                 }
                 output += to_step;
-                ahead.advance<std::max<int>(N * VECTOR_BYTES / CACHE_LINE / 2, 1)>();
+                ahead.advance(N * VECTOR_BYTES);
             };
             UNROLLED for (int v = 0; v < N; v++) running[v] = sweep.resumes ? load(at(carry + x) + v * L) : Op::identity();
             if (USE == Sweep::Use::fold && sweep.taps) {
@@ -122,19 +122,20 @@ class PassesFor {
 
     static void combine(char* to, const char* const* taps, int count, i64 bytes, Prefetcher& prefetcher) {
         Prefetcher::Cursor ahead(prefetcher);
-        ahead.refill();
-        each_block(bytes, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
+        const char* const* const last = taps + count - 1;
+        each_block<8>(bytes, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
             constexpr int N = n;
-            ahead.advance<std::max<int>(N * VECTOR_BYTES / CACHE_LINE, 1)>();
+            if (N > 1) ahead.refill(), ahead.advance(N * VECTOR_BYTES);
             V running[N];
-            UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(taps[0] + x) + v * L);
-            int tap = 1;
-            for (; tap + 1 < count; tap += 2) {
-                UNROLLED for (int v = 0; v < N; v++)
-                    running[v] = combine_both<Op>(running[v], access.get(at(taps[tap] + x) + v * L), access.get(at(taps[tap + 1] + x) + v * L));
+            const T* a = at(*last + x);
+            UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(a + v * L);
+            for (const char* const* tap = taps; tap + 1 < last; tap += 2) {
+                const T *a = at(tap[0] + x), *b = at(tap[1] + x);
+                UNROLLED for (int v = 0; v < N; v++) running[v] = combine_both<Op>(running[v], access.get(a + v * L), access.get(b + v * L));
             }
-            if (tap < count) {
-                UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(taps[tap] + x) + v * L));
+            if (count % 2 == 0) {
+                a = at(last[-1] + x);
+                UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(a + v * L));
             }
             UNROLLED for (int v = 0; v < N; v++) access.put(at(to + x) + v * L, running[v]);
         });

@@ -1,7 +1,7 @@
 // Fetches the memory that later passes will need, a little at each step of those that work in cache.
 // Otherwise memory would idle while the CPU computes, and the CPU while memory streams.
 #pragma once
-#include "core/simd.hpp"
+#include "window/lanes.hpp"
 
 namespace window {
 
@@ -18,11 +18,11 @@ class Prefetcher {
         explicit Cursor(Prefetcher& owner) : owner_(owner), next_(owner.next_), end_(owner.end_) {}
         ~Cursor() { owner_.next_ = next_; }
 
-        template <int LINES>
-        ALWAYS_INLINE void advance() {
+        // For a step that makes so many bytes. At this pace two regions last for about three passes.
+        ALWAYS_INLINE void advance(int bytes) {
             if (next_ >= end_) return;
-            for (int line = 0; line < LINES; line++) __builtin_prefetch(next_ + line * CACHE_LINE, 0, 2);
-            next_ += LINES * CACHE_LINE;
+            UNROLLED for (int line = 0; line < bytes * 3 / 4; line += CACHE_LINE) __builtin_prefetch(next_ + line, 0, 2);
+            next_ += bytes * 3 / 4;
         }
 
         // Between loops.

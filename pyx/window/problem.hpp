@@ -30,11 +30,10 @@ struct Problem {
 
     template <class T>
     T read(const std::string& bytes) const {
-        alignas(8) char aligned[8];
-        T value;
-        bytes.copy(aligned, sizeof aligned);
-        read_as(dtype, aligned, 1, &value, 1);
-        return value;
+        return with_type(dtype, [&](auto value) {
+            bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
+            return convert<T>(value);
+        });
     }
 
     double bytes_moved() const {

@@ -60,7 +60,7 @@ struct Extreme : Combiner<T, true> {
 template <class Op>
 ALWAYS_INLINE typename Op::V combine_both(typename Op::V running, typename Op::V a, typename Op::V b) {
     if constexpr (requires { Op::combine(running, a, b); }) return Op::combine(running, a, b);
-    else return Op::combine(running, Op::combine(a, b));
+    else return Op::combine(Op::combine(running, a), b);
 }
 
 struct LogSumExp : Combiner<double> {

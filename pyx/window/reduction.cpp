@@ -3,7 +3,7 @@
 namespace window {
 namespace {
 
-constexpr i64 MOST_STREAMS = 8, MOST_INTERLEAVED = 4 * VECTOR_BYTES;
+constexpr i64 MOST_STREAMS = 6, MOST_INTERLEAVED = 4 * VECTOR_BYTES;
 
 // The steps with the fewest loads, counting each step as two more.
 std::pair<i64, std::vector<Doubling>> plan_doublings(i64 window, bool may_overlap) {

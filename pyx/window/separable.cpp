@@ -9,6 +9,13 @@ namespace {
 
 constexpr i64 TASKS_PER_THREAD = 8, PATTERN_VALUES = 1024;
 
+// What to divide a mean's sums by: one number, or a table that repeats with this period.
+struct Divisors {
+    double all;
+    const char* each;
+    i64 period;
+};
+
 class Separable : public Kernel {
   public:
     Separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies)
@@ -125,7 +132,7 @@ class Separable : public Kernel {
         }
 
         void run() {
-            Divisors divisors{1, nullptr};
+            Divisors divisors{1, nullptr, size_};
             if (kernel_.problem_.reducer == Reducer::mean) divisors = kernel_.problem_.skips_nan ? count_present() : count_taps();
             const char* reduced = reduce(false);
             if (kernel_.decodes_) decode(reduced, divisors);
@@ -136,23 +143,33 @@ class Separable : public Kernel {
 
         Divisors count_present() {
             std::memcpy(divisors_, reduce(true), bytes());
-            return {0, divisors_};
+            return {0, divisors_, size_};
         }
 
+        // The product of each dim's counts. The table spans only as many of the last dims as it must.
         Divisors count_taps() const {
-            double all = 1;
-            for (int d = 0; d < rank_; d++) all = cuts_[d]->divisor < 0 || all < 0 ? -1 : all * double(cuts_[d]->divisor);
-            if (all >= 0) return {all, nullptr};
-            for (i64 d = rank_, block = 1; d--; block *= cuts_[d]->outputs.size()) {
+            int first_varying = 0;
+            i64 all = 1, period = 1;
+            while (first_varying < rank_ && cuts_[first_varying]->divisor >= 0) first_varying++;
+            if (first_varying == rank_) {
+                const auto times = [](double product, const Cut* cut) { return product * double(cut->divisor); };
+                return {std::accumulate(cuts_, cuts_ + rank_, 1.0, times), nullptr, size_};
+            }
+            int first_spanned = rank_;
+            while (first_spanned > first_varying || (first_spanned && period < PATTERN_VALUES)) period *= cuts_[--first_spanned]->outputs.size();
+            for (int d = 0; d < first_spanned; d++) all *= cuts_[d]->divisor;
+            for (i64 d = rank_ - 1, block = 1; d >= first_spanned; block *= cuts_[d--]->outputs.size()) {
                 const Cut& cut = *cuts_[d];
-                const char* const inner = d == rank_ - 1 ? nullptr : divisors_;
-                if (!inner && cut.divisor >= 0) codec_.scale(nullptr, cut.divisor, divisors_, cut.outputs.size());
-                else for (i64 o = cut.outputs.size(); o--;) {
-                    const i64 count = cut.divisor < 0 ? dims_[d].counted.span(cut.outputs.begin + o).count : cut.divisor;
-                    codec_.scale(inner, count, divisors_ + o * block * kernel_.value_bytes_, block);
+                const Axis& counted = dims_[d].counted;
+                const Interval full = counted.base_dilation == 1 ? counted.interior() : Interval{0, 0};
+                const bool is_last = d == rank_ - 1;
+                for (i64 end = cut.outputs.end, o; end > cut.outputs.begin; end = o) {  // backwards, as the first block is the model
+                    o = is_last && end <= full.end ? std::clamp(full.begin, cut.outputs.begin, end - 1) : end - 1;
+                    char* const to = divisors_ + (o - cut.outputs.begin) * block * kernel_.value_bytes_;
+                    codec_.scale(is_last ? nullptr : divisors_, counted.span(o).count * (is_last ? all : 1), to, (end - o) * block);
                 }
             }
-            return {0, divisors_};
+            return {0, divisors_, period};
         }
 
         // Returns the dense box of reduced values, unless they went straight to the result.
@@ -225,10 +242,14 @@ class Separable : public Kernel {
             }
             const i64 count = nest.pop_run(1, 1), result_bytes = size_of(kernel_.problem_.dtype);
             nest.each([&](i64 from, i64 to, i64) {
-                const i64 offset = from * kernel_.value_bytes_, result = result_ + to;
-                codec_.decode(reduced + offset, {divisors.all, divisors.each ? divisors.each + offset : nullptr},
-                              arrays_.values ? arrays_.values + result * result_bytes : nullptr,
-                              arrays_.positions ? arrays_.positions + result : nullptr, count);
+                for (i64 done = 0, length; done < count; done += length) {
+                    const i64 phase = divisors.each ? (from + done) % divisors.period : 0, result = result_ + to + done;
+                    length = std::min(count - done, divisors.period - phase);
+                    codec_.decode(reduced + (from + done) * kernel_.value_bytes_, divisors.all,
+                                  divisors.each ? divisors.each + phase * kernel_.value_bytes_ : nullptr,
+                                  arrays_.values ? arrays_.values + result * result_bytes : nullptr,
+                                  arrays_.positions ? arrays_.positions + result : nullptr, length);
+                }
             });
         }
 

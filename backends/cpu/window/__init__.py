@@ -5,20 +5,22 @@ from typing import Any
 
 from adjoint_kernels.backends.cpu.window import tiling
 from adjoint_kernels.backends.cpu.window.problem import (
-    FLOAT32_ADDITIONS,
     NARROW_POSITIONS,
+    UNIT,
     Dim,
     arithmetic_of,
     dims_of,
     taps,
-    untouched,
     working_dtype,
 )
 from adjoint_kernels.plugin import Plan, Sliding, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
 MOST_READS = 9  # of each input; beyond this, a pass for each axis is less work
+MOST_SPACED_READS = 3  # the same, for dilated windows over channels
+MOST_TAPS = 128
 MOST_COLUMNS = 16
+LINES_AT_ONCE = 4  # with fewer, the direct kernel waits on one long chain of combines
 MOST_PIXEL_CHANNELS = 256
 
 
@@ -29,7 +31,7 @@ def plan(task: Task, kernels: Any) -> Plan:
     arithmetic = arithmetic_of(window, working)
     if _suits_direct(window, dims, working) and (columns := _with_columns_last(dims)):
         dims, channels = columns
-        kernel = kernels.direct([untouched(1)] * (2 - len(dims)) + dims, arithmetic, channels)
+        kernel = kernels.direct([UNIT] * (2 - len(dims)) + dims, arithmetic, channels)
         return Plan("one fused pass over every tap", runtime.Driver(kernel))
     runtime.empty(*task.results[0])  # a plan lists every tile, so fail at once for a result that cannot exist
     value_bytes = working.itemsize * (2 if arithmetic.has_positions else 1)
@@ -58,7 +60,10 @@ def _suits_direct(window: WindowReduce, dims: list[Dim], working: dtypes.DType) 
             return False
     count = math.prod(taps(dim.axis) for dim in dims)
     reads = count * math.prod(min(dim.axis.outputs / dim.axis.size, 1) for dim in dims)
-    return 0 < count <= FLOAT32_ADDITIONS // 8 and reads <= MOST_READS
+    spaced = any(isinstance(d.axis, Sliding) and d.axis.dilation * d.axis.base_dilation > 1 for d in dims)
+    if count > MOST_READS and all(dim.axis.outputs < LINES_AT_ONCE for dim in dims if not dim.untouched):
+        return False
+    return 0 < count <= MOST_TAPS and reads <= (MOST_SPACED_READS if spaced and dims[-1].untouched else MOST_READS)
 
 
 def _low(dim: Dim) -> int:

@@ -42,8 +42,7 @@ class Arithmetic(NamedTuple):
     empty: bytes
 
 
-def untouched(size: int, source_stride: int = 1, result_stride: int = 1, position_stride: int = 0) -> Dim:
-    return Dim(Sliding(size, size), Sliding(size, size), source_stride, result_stride, position_stride)
+UNIT = Dim(Sliding(1, 1), Sliding(1, 1), 1, 1, 0)
 
 
 def taps(axis: WindowAxis) -> int:
@@ -54,8 +53,23 @@ def taps(axis: WindowAxis) -> int:
     return min(-(-axis.window * common // axis.base_dilation), -(-axis.size * common // axis.dilation))
 
 
+def _merged(outer: Dim, inner: Dim) -> Dim | None:
+    """One dim for two that are both untouched, or both reduced whole, if their strides allow."""
+    size = outer.axis.size * inner.axis.size
+    if (outer.source_stride, outer.position_stride) != (
+        inner.axis.size * inner.source_stride,
+        inner.axis.size * inner.position_stride,
+    ):
+        return None
+    if outer.untouched and inner.untouched:
+        return inner._replace(axis=Sliding(size, size), counted=Sliding(size, size))
+    if all(dim.axis == dim.counted == Sliding(dim.axis.size, 1, dim.axis.size) for dim in (outer, inner)):
+        return inner._replace(axis=Sliding(size, 1, size), counted=Sliding(size, 1, size))
+    return None
+
+
 def dims_of(task: Task, window: WindowReduce) -> list[Dim]:
-    """Outermost first, with neighbouring untouched axes merged."""
+    """Outermost first, with neighbours merged where they can be."""
     source, result = task.operands[0], task.results[0]
     indexed = window.indexed if window.returns != "values" else ()
     dims: list[Dim] = []
@@ -65,16 +79,17 @@ def dims_of(task: Task, window: WindowReduce) -> list[Dim]:
         dim = Dim(axis, (window.counted or window.axes)[place], source.strides[place], result.strides[place], position)
         if dim.untouched and axis.size == 1:
             continue
-        if dims and dims[-1].untouched and dim.untouched and dims[-1][2:] == tuple(axis.size * s for s in dim[2:]):
-            dim = untouched(dims.pop().axis.size * axis.size, *dim[2:])
-        dims.append(dim)
+        if dims and (merged := _merged(dims[-1], dim)):
+            dims[-1] = merged
+        else:
+            dims.append(dim)
     # An axis of one value has whatever stride NumPy left it with, so give it the one that a dense array would.
     source_step = result_step = 1
     for place, dim in reversed(list(enumerate(dims))):
         source_stride = dim.source_stride if dim.axis.size > 1 else source_step
         dims[place] = dim._replace(source_stride=source_stride, result_stride=result_step)
         source_step, result_step = source_stride * dim.axis.size, result_step * dim.axis.outputs
-    return dims or [untouched(1)]
+    return dims or [UNIT]
 
 
 def working_dtype(window: WindowReduce) -> dtypes.DType:

@@ -8,9 +8,8 @@ from adjoint_kernels.plugin import Bins, Sliding, WindowAxis
 METHODS = ("none", "fold", "scan", "shifts", "lanes")
 
 TILE_BYTES = 64 << 10  # two such buffers, and the source rows in use, share the L2 cache
-STRIP_BYTES = 4 << 10  # a shorter run from memory wastes the prefetcher
-LINE_BYTES = 12 << 10  # two such lines share the L1 cache
-PIECE_BYTES = 1 << 20
+STRIP_BYTES = 16 << 10  # a shorter run from memory wastes the prefetcher
+LARGE_BYTES = 1 << 20  # a tile that long windows make larger than this is cut by other means
 BLOCK_BYTES = 16 << 20  # the most for a block of transposed rows
 HALO_SHARE = 4  # a tile is this many times as long as the inputs that it shares with its neighbour
 
@@ -46,14 +45,14 @@ class Passes:
         for dim in reversed(dims[min(self.narrow, len(dims) - 1) :]):
             self.copies |= dim.source_stride != step
             step *= dim.axis.size
-        self.encodes = converts or self.copies
+        self.encodes = converts or self.copies or not touched
         self.interleave, self.segments = [1] * len(dims), [1] * len(dims)
         for place in touched:
             if place >= self.narrow and self.methods[place] in ("fold", "scan"):
-                self._transpose(place)
+                self._interleave(place)
         self.tile = [axis.outputs for axis in self.axes]
         self._cut_tiles()
-        self.piece = [self._extent(place) for place in range(len(dims))]
+        self.piece = self._extents()
         self._cut_pieces()
 
     def stages(self) -> list[tuple[int, int, int, int, int]]:
@@ -89,7 +88,7 @@ class Passes:
         grows = self.axes[place].outputs >= 1.5 * self.axes[place].size
         return (1 if place >= self.narrow else 2 if grows else 0), place
 
-    def _transpose(self, place: int) -> None:
+    def _interleave(self, place: int) -> None:
         axis, vector = self.axes[place], self.lanes * self.value_bytes * self.inner[place]
         rows = math.prod(other.outputs for other in self.axes[:place])
         block = _inputs(axis, min(axis.outputs, 2 * _overlap(axis))) * vector
@@ -104,12 +103,14 @@ class Passes:
             if axis.outputs >= segments * max(axis.base_dilation, _overlap(axis) // 2) and block <= BLOCK_BYTES:
                 self.segments[place] = segments
 
-    def _extent(self, place: int) -> int:
+    def _extents(self) -> list[int]:
         """How many inputs a tile has. Taking a few unused ones keeps rows contiguous."""
-        axis = self.axes[place]
-        needed = _inputs(axis, self.tile[place])
-        whole = self.tile[place] == axis.outputs and (place > self.narrow or 2 * needed > axis.size)
-        return axis.size if whole else needed
+        extents = []
+        for place, (axis, tile) in enumerate(zip(self.axes, self.tile, strict=True)):
+            needed = _inputs(axis, tile)
+            whole = tile == axis.outputs and (place > self.narrow or 2 * needed > axis.size)
+            extents.append(axis.size if whole else needed)
+        return extents
 
     def _bytes(self, extents: list[int]) -> int:
         """The size of a tile's largest buffer."""
@@ -127,7 +128,7 @@ class Passes:
         """The shortest tile that wastes neither work nor lanes."""
         axis, method = self.axes[place], self.methods[place]
         shortest = HALO_SHARE * (_overlap(axis) - 1) * self.segments[place]
-        if place == self.order[0] and place < self.narrow and not self.encodes:
+        if self.order[:1] == [place] and place < self.narrow and not self.encodes:
             shortest = _overlap(axis) if method == "scan" else 2  # it reads the source in place: a halo is free
         elif place == len(self.axes) - 1 or (place == self.narrow and method != "lanes"):
             per_output = self.value_bytes * self.inner[place] * max(axis.size // axis.outputs, 1)
@@ -138,38 +139,27 @@ class Passes:
                 shortest = max(shortest, -(-self.interleave[later] // self.segments[later] // rows))
         return max(shortest, 1)
 
+    def _shorten(self, place: int, shortest: int, most_bytes: int) -> None:
+        """Halve a tile, in multiples of `shortest`, until its buffers fit."""
+        while self.tile[place] > shortest and self._bytes(self._extents()) > most_bytes:
+            self.tile[place] = shortest * max(self.tile[place] // shortest // 2, 1)
+
     def _cut_tiles(self) -> None:
-        def fits() -> bool:
-            return self._bytes([self._extent(place) for place in range(len(self.axes))]) <= TILE_BYTES
-
-        if not self.order:
-            self.order = [0]
-        for place in self.order:
-            if self.methods[place] == "shifts" and place == self.narrow:
-                line = LINE_BYTES // (self.value_bytes * self.inner[place])
-                self._shorten(place, max(line, self._shortest(place)))
+        if self.narrow < len(self.axes) and self.methods[self.narrow] == "shifts":
+            self._shorten(self.narrow, self._shortest(self.narrow), 0)  # all steps on a row stay in the L1 cache
         cuttable = range(min(self.narrow + 1, len(self.axes)))
-        for place in sorted(cuttable, key=lambda place: self.methods[place] != "none"):
-            shortest = self._shortest(place)
-            while self.tile[place] > shortest and not fits():
-                before = self.tile[place]
-                self.tile[place] = max(shortest * (before // shortest // 2), shortest)
-            self._shorten(place, self.tile[place], evenly=self.methods[place] == "none")
-        self.order = [place for place in self.order if self.methods[place] != "none"]
-
-    def _shorten(self, place: int, most: int, evenly: bool = True) -> None:
-        outputs = self.axes[place].outputs
-        if evenly and place >= len(self.axes) - 1 - (self.narrow == place):
-            unit = max(self.lanes * 4 // self.inner[place], 1)
-            most = -(-outputs // -(-outputs // most) // unit) * unit
-        self.tile[place] = min(most, outputs)
+        for place in sorted(cuttable, key=lambda place: self.methods[place] != "none"):  # untouched dims have no halo
+            self._shorten(place, self._shortest(place), TILE_BYTES)
+        last = cuttable[-1]
+        if self.methods[last] == "none":
+            self._shorten(last, 8 * self.lanes, LARGE_BYTES)
 
     def _cut_pieces(self) -> None:
         """Where a few outputs read very many inputs, take those a piece at a time."""
         for place in sorted(self.order):
             shortest = max(HALO_SHARE * self.tile[place], 64)
             while (
-                self.segments[place] == 1 and self.piece[place] > 2 * shortest and self._bytes(self.piece) > PIECE_BYTES
+                self.segments[place] == 1 and self.piece[place] > 2 * shortest and self._bytes(self.piece) > LARGE_BYTES
             ):
                 if not self.encodes and place == self.order[0] and self.interleave[place] == 1:
                     break
