@@ -136,6 +136,8 @@ class Rows(NamedTuple):
     index_shape: Shape
     index_dtypes: tuple[DType, ...]
     mode: Mode
+    trusted: bool = False
+    """The indices come from a kernel, not from a user, so a backend need not check them."""
 
     @property
     def shape(self) -> Shape:
@@ -167,6 +169,7 @@ class Along(NamedTuple):
     shape: Shape
     index_dtype: DType
     mode: Mode
+    trusted: bool = False
     windows: tuple[WindowAxis, ...] = ()
     """A promise that a backend is free to ignore: each index is -1, or a tap of its own window along these axes."""
 

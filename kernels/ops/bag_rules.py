@@ -163,7 +163,7 @@ class _Selected(Derivative[BagReduce]):
     def in_index(self) -> Rows:
         """The lookup of each winner in a flat index, by the positions."""
         bags = self.operation.bags
-        return Rows((bags.members,), (0,), (bags.bags, bags.width), (INT64,), "skip")
+        return Rows((bags.members,), (0,), (bags.bags, bags.width), (INT64,), "skip", trusted=True)
 
     @functools.cached_property
     def in_table(self) -> tuple[Rows, tuple[Array, Array]]:

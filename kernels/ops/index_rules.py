@@ -147,10 +147,10 @@ class _Selected(ScatterDerivative):
         """The lookup that takes the result from the updates, and its index."""
         lookup = self.operation.lookup
         if isinstance(lookup, Along):
-            return Along(lookup.shape, lookup.axes, lookup.table, INT64, "skip"), self.outputs[1]
+            return Along(lookup.shape, lookup.axes, lookup.table, INT64, "skip", trusted=True), self.outputs[1]
         before, after = lookup.table[: lookup.axes[0]], lookup.table[lookup.axes[-1] + 1 :]
         updates, result = ((*before, math.prod(shape), *after) for shape in (lookup.index_shape, lookup.limits))
-        return Along(updates, lookup.axes[:1], result, INT64, "skip"), self.outputs[1].reshape(result)
+        return Along(updates, lookup.axes[:1], result, INT64, "skip", trusted=True), self.outputs[1].reshape(result)
 
     def for_target(self, cotangent: Array) -> Array:
         return only(self.outputs[1] < 0, cotangent)

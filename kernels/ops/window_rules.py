@@ -39,7 +39,7 @@ class _Selected(Derivative[WindowReduce]):
     def winners(self) -> Along:
         window = self.recording(self.operation)
         table, shape = window.operands[0].shape, window.results[0].shape
-        return Along(table, window.indexed, shape, dtypes.INT64, "skip", window.axes)
+        return Along(table, window.indexed, shape, dtypes.INT64, "skip", trusted=True, windows=window.axes)
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         dtype = self.operation.dtype
