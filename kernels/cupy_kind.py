@@ -1,6 +1,6 @@
 """CuPy arrays. Imported only once a caller has shown one, or has asked for the cuda backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 
 import cupy
@@ -36,6 +36,10 @@ class _CuPy(Resident):
     def constant(self, values: Array, like: Array) -> Array:
         with like.device:
             return self.from_host(np.asarray(values))
+
+    def owned(self, array: Array, others: Iterable[Array]) -> Array:
+        with array.device:
+            return super().owned(array, others)
 
     def from_host(self, array: Array) -> Array:
         return _in_its_order(cupy.asarray, array)

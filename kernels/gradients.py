@@ -84,14 +84,15 @@ class Derivative(Generic[Differentiated]):
         return [spec for spec in self.operation.results if dtypes.is_float(spec.dtype)]
 
     def pullback(self, places: Sequence[int], cotangent: Any) -> list[Array]:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), kind_of(self.outputs[0]).located((self.outputs[0], *as_tuple(cotangent))):
             gradients = self.gradients(places, cotangent)
             return [_fit(g, spec_of(self.given[place])) for place, g in zip(places, gradients, strict=True)]
 
     def pushforward(self, tangents: Sequence[Array | None]) -> tuple[Array, ...]:
-        if all(tangent is None for tangent in tangents):
-            return tuple(namespace(output).zeros_like(output) for output in self.outputs[: len(self.values)])
-        with np.errstate(all="ignore"):
+        given = [tangent for tangent in tangents if tangent is not None]
+        with np.errstate(all="ignore"), kind_of(self.outputs[0]).located((self.outputs[0], *given)):
+            if not given:
+                return tuple(namespace(output).zeros_like(output) for output in self.outputs[: len(self.values)])
             declared = [
                 tangent if tangent is None else namespace(tangent).broadcast_to(cast(tangent, dtype), shape)
                 for tangent, (shape, dtype) in zip(tangents, self.operation.operands, strict=True)
@@ -133,7 +134,9 @@ def _differentiate(
         raise TypeError(f"a result of dtype {dtype} has no gradient: arg and logical reducers are not differentiable")
     if rule is None:
         raise TypeError(f"{op.__name__} has no gradient")
-    return rule(operation, arrays), {place: given for place, given in enumerate(operands) if given.role != "index"}
+    with common_kind(arrays).located(arrays):
+        derivative = rule(operation, arrays)
+    return derivative, {place: given for place, given in enumerate(operands) if given.role != "index"}
 
 
 def _seed(name: str, value: Any, spec: Spec, like: Array) -> Array:

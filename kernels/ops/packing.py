@@ -81,13 +81,13 @@ def pack_weights(weights: Array, *, dtype: Any = None) -> PackedWeights:
     stored = given.dtype if dtype is None else dtype_argument(dtype, "f")
     matrix = kind_of(given.array).resident(given.array, "weights")
     kind, (n, k) = _resident_kind(matrix), given.shape
-    panels, whole = _empty_panels(kind, (-(-n // PANEL), k, PANEL), stored, matrix), n // PANEL
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore"), kind.located([matrix]):
+        panels, whole = _empty_panels(kind, (-(-n // PANEL), k, PANEL), stored, matrix), n // PANEL
         panels[:whole] = matrix[: whole * PANEL].reshape(whole, PANEL, k).swapaxes(1, 2)
         panels[whole:] = 0
         panels[whole:, :, : n % PANEL] = matrix[whole * PANEL :].T
-    if stored != given.dtype and kind.xp.isinf(panels).sum() > kind.xp.isinf(matrix).sum():
-        raise ValueError(f"weights has values that are too large for dtype {stored}")
+        if stored != given.dtype and kind.xp.isinf(panels).sum() > kind.xp.isinf(matrix).sum():
+            raise ValueError(f"weights has values that are too large for dtype {stored}")
     return PackedWeights(panels, n)
 
 
