@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build test test-plugin test-wide demo lint clean
+.PHONY: build gpu-check test test-cuda test-plugin test-wide demo lint clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -32,6 +32,21 @@ test-plugin: build .venv/test.group
 	rm -rf build/plugin
 	$(PIP) --no-deps --target build/plugin examples/plugin/
 	PYTHONPATH=build/plugin KERNELS_BACKEND=precise $(BIN)/python -m pytest examples/plugin
+
+# Needs no GPU. Python is no sanitized program, so the simulator's AddressSanitizer has to be loaded first.
+CUDA_TESTS := $(BIN)/python -m pytest --confcutdir tests/cuda -o pythonpath=tests/cuda
+test-cuda: .venv/installed .venv/cuda.group
+	$(CUDA_TESTS) tests/cuda/compiled
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4 \
+		$(CUDA_TESTS) --capture=sys tests/cuda/simulated
+
+# Needs a GPU and no network: $(PYTHON) must have CuPy, Cython and setuptools already.
+gpu-check:
+	rm -rf build/gpu-check
+	KERNELS_BUILD_FAMILIES=none $(PYTHON) -m pip install --quiet --no-index --no-build-isolation --no-deps \
+		--target build/gpu-check .
+	PYTHONPATH=build/gpu-check $(PYTHON) tests/cuda/gpu_check.py
 
 # Runs the AVX-512 vector width and tile shapes on a CPU that has only AVX2.
 test-wide: build .venv/test.group

@@ -10,7 +10,8 @@ INLINE void check(const Check& task) {
         bad |= index < task.least || index >= task.indices.limit;
         if (task.ascending && Share::number(i) < task.count) {
             const i64 previous = share.offsets[i].at[0] - task.walk.extents[0].strides[0];
-            bad |= Share::number(i) ? index < read_integer(task.indices.values, task.indices.dtype, previous) : index != 0;
+            if (Share::number(i) == 0) bad |= index != 0;
+            else bad |= index < read_integer(task.indices.values, task.indices.dtype, previous);
         }
     }
     if (bad) *task.fault = 1;
@@ -75,7 +76,8 @@ INLINE void entries(const Entries& task) {
             slot == DROPPED<i64> ? DROPPED<Index> : slot * task.scale + share.offsets[i].at[1] - task.first_slot;
         if (!task.sources) continue;
         i64 source = task.bags ? divide(number, task.per_bag) : share.offsets[i].at[2];
-        if (task.offsets.values) source = bag_of(task.offsets.values, task.offsets.dtype, task.offset_stride, task.bags, number);
+        if (task.offsets.values)
+            source = bag_of(task.offsets.values, task.offsets.dtype, task.offset_stride, task.bags, number);
         static_cast<Index*>(task.sources)[number] = source;
     }
 }

@@ -15,7 +15,7 @@ template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
 
 template <class T> INLINE T lesser(T a, T b) { return b < a ? b : a; }
-template <class T> INLINE T clipped(T x, T low, T high) { return x < low ? low : x > high ? high : x; }
+template <class T> INLINE T clipped(T x, T low, T high) { return lesser(x < low ? low : x, high); }
 
 template <class To, class From>
 INLINE To bits_as(From from) {

@@ -38,8 +38,9 @@ struct Work {
         return read_real(task.bias, task.bias_dtype, (column + j) * task.bias_stride);
     }
     INLINE void store(int i, int j, T value) const {
+        const i64 offset = (part * task.m + row + i) * task.n + column + j;
         if (row + i < task.m && column + j < task.n)
-            finish<T>(task.result, task.dtype, (part * task.m + row + i) * task.n + column + j, value, task.low, task.high);
+            finish<T>(task.result, task.dtype, offset, value, task.low, task.high);
     }
 };
 
@@ -60,6 +61,7 @@ INLINE void tiles(const Product& task) {
     const W* w = static_cast<const W*>(task.weights) + work.weights(w_line) + (work.begin + w_depth) * task.weights_k;
     const int x_lines = lesser<i64>(task.m - work.row, ROWS) - x_line;
     const int w_lines = lesser<i64>(task.n - work.column, COLUMNS) - w_line;
+    const i64 panel = task.weights_panel;
     T x_next[ROWS / 16];
     W w_next[COLUMNS / 16];
     const auto prefetch = [&](int from, int to) {
@@ -68,7 +70,7 @@ INLINE void tiles(const Product& task) {
             x_next[i] = from + x_depth < to && 16 * i < x_lines ? x[from * task.x_k + 16 * i * task.x_row] : 0;
 #pragma unroll
         for (int i = 0; i < COLUMNS / 16; ++i)
-            w_next[i] = from + w_depth < to && 16 * i < w_lines ? w[from * task.weights_k + i * task.weights_panel] : W{};
+            w_next[i] = from + w_depth < to && 16 * i < w_lines ? w[from * task.weights_k + i * panel] : W{};
     };
 
     T sums[4][8], totals[4][8] = {};
@@ -93,11 +95,15 @@ INLINE void tiles(const Product& task) {
         for (int depth = 0; depth < DEPTH; ++depth) {
             const Pack<T, 4> a = xs[depth][slow], b[2] = {ws[depth][fast], ws[depth][fast + 16]};
 #pragma unroll
-            for (int at = 0; at < 32; ++at) sums[at / 8][at % 8] = fma(a.at[at / 8], b[at / 4 % 2].at[at % 4], sums[at / 8][at % 8]);
+            for (int i = 0; i < 4; ++i)
+#pragma unroll
+                for (int j = 0; j < 8; ++j) sums[i][j] = fma(a.at[i], b[j / 4].at[j % 4], sums[i][j]);
         }
         if (ends_piece) {
 #pragma unroll
-            for (int at = 0; at < 32; ++at) totals[at / 8][at % 8] += sums[at / 8][at % 8], sums[at / 8][at % 8] = 0;
+            for (int i = 0; i < 4; ++i)
+#pragma unroll
+                for (int j = 0; j < 8; ++j) totals[i][j] += sums[i][j], sums[i][j] = 0;
         }
     } while (from < length);
 
@@ -115,6 +121,24 @@ INLINE void tiles(const Product& task) {
         for (int at = threadIdx.x; at < DEPTH * COLUMNS; at += THREADS)
             work.store(at / COLUMNS * 4 + i, at % COLUMNS, ws[at / COLUMNS][at % COLUMNS / 4].at[at % 4]);
     }
+}
+
+// Adds DEPTH values of k to the sums of two neighbouring columns, loading x STEP values at a time.
+template <class W, int DEPTH, int STEP, class T, int ROWS>
+INLINE void extend(const Work<T>& work, i64 weights, i64 from, T (&sums)[ROWS][2]) {
+    const Product& task = work.task;
+    Pack<T, 2> w[DEPTH];
+#pragma unroll
+    for (int d = 0; d < DEPTH; ++d) w[d] = read<W, 2>(task.weights, task.weights_dtype, weights + d * task.weights_k);
+#pragma unroll
+    for (int i = 0; i < ROWS; ++i)
+#pragma unroll
+        for (int first = 0; first < DEPTH; first += STEP) {
+            const auto x = load_pack<STEP>(work.x(i) + from + first);
+#pragma unroll
+            for (int d = 0; d < STEP; ++d)
+                for (int j = 0; j < 2; ++j) sums[i][j] = fma(x.at[d], w[first + d].at[j], sums[i][j]);
+        }
 }
 
 // Few rows, and weights that are contiguous along n: a block streams one panel, with eight threads to a piece.
@@ -136,26 +160,10 @@ INLINE void panels(const Product& task) {
         for (auto& row : sums) row[j] = start;
     }
     int done = 0;
-    // Adds the next `Depth` values of k, with x loaded `Step` at a time.
-    const auto add = [&](auto depth, auto step) {
-        constexpr int DEPTH = sizeof depth, STEP = sizeof step;
 #pragma unroll 1
-        for (; done + DEPTH <= length; done += DEPTH) {
-            Pack<T, 2> w[DEPTH];
-#pragma unroll
-            for (int d = 0; d < DEPTH; ++d) w[d] = read<W, 2>(task.weights, task.weights_dtype, weights + (done + d) * task.weights_k);
-#pragma unroll
-            for (int i = 0; i < ROWS; ++i)
-#pragma unroll
-                for (int d = 0; d < DEPTH; d += STEP) {
-                    const auto x = load_pack<STEP>(work.x(i) + begin + done + d);
-#pragma unroll
-                    for (int at = 0; at < 2 * STEP; ++at) sums[i][at % 2] = fma(x.at[at / 2], w[d + at / 2].at[at % 2], sums[i][at % 2]);
-                }
-        }
-    };
-    add(Pack<u8, 16>{}, Pack<u8, 4>{});
-    add(Pack<u8, 1>{}, Pack<u8, 1>{});
+    for (; done + 16 <= length; done += 16) extend<W, 16, 4>(work, weights + done * task.weights_k, begin + done, sums);
+#pragma unroll 1
+    for (; done < length; ++done) extend<W, 1, 1>(work, weights + done * task.weights_k, begin + done, sums);
 #pragma unroll
     for (int at = 0; at < 2 * ROWS; ++at) shared[piece][at / 2][pair + at % 2] = sums[at / 2][at % 2];
     __syncthreads();
@@ -165,11 +173,11 @@ INLINE void panels(const Product& task) {
     work.store(threadIdx.x / PANEL, threadIdx.x % PANEL, total);
 }
 
-// Four values along k, with zeros from `end` on. Both forms give the same, so bits do not depend on alignment.
+// Four values along k, with zeros after those that are `left`. Both forms give the same, whatever the alignment.
 template <class Stored, bool Aligned>
-INLINE Pack<Wide<Stored>, 4> read_four(const Stored* from, int dtype, int at, int end) {
-    const auto one = [&](int i) { return widen(at + i < end ? from[at + i] : Stored{}, dtype); };
-    return Aligned ? read<Stored, 4>(from, dtype, at) : Pack<Wide<Stored>, 4>{one(0), one(1), one(2), one(3)};
+INLINE Pack<Wide<Stored>, 4> read_four(const Stored* from, int dtype, int left) {
+    const auto one = [&](int i) { return widen(i < left ? from[i] : Stored{}, dtype); };
+    return Aligned ? read<Stored, 4>(from, dtype, 0) : Pack<Wide<Stored>, 4>{one(0), one(1), one(2), one(3)};
 }
 
 template <class T>
@@ -194,17 +202,25 @@ INLINE void dots(const Product& task) {
         const T start = lane == 0 ? work.start(j) : 0;
         for (auto& row : sums) row[j] = start;
     }
+    const T* const first_row = work.x(0) + work.begin;
+    const W* const first_column = static_cast<const W*>(task.weights) + work.weights(0) + work.begin;
+    const int last_row = lesser<i64>(task.m - work.row, ROWS) - 1;
+    const int last_column = lesser<i64>(task.n - work.column, COLUMNS) - 1;
 #pragma unroll UNROLL
     for (int at = 4 * lane; at < length; at += 4 * WARP) {
         Pack<T, 4> w[COLUMNS];
+        const W* column = first_column + at;
 #pragma unroll
-        for (int j = 0; j < COLUMNS; ++j)
-            w[j] = read_four<W, Aligned>(static_cast<const W*>(task.weights) + work.weights(j) + work.begin, task.weights_dtype, at, length);
+        for (int j = 0; j < COLUMNS; column += j++ < last_column ? task.weights_n : 0)
+            w[j] = read_four<W, Aligned>(column, task.weights_dtype, length - at);
+        const T* row = first_row + at;
 #pragma unroll
-        for (int i = 0; i < ROWS; ++i) {
-            const auto x = read_four<T, Aligned>(work.x(i) + work.begin, 0, at, length);
+        for (int i = 0; i < ROWS; row += i++ < last_row ? task.x_row : 0) {
+            const auto x = read_four<T, Aligned>(row, 0, length - at);
 #pragma unroll
-            for (int j = 0; j < 4 * COLUMNS; ++j) sums[i][j % COLUMNS] = fma(x.at[j / COLUMNS], w[j % COLUMNS].at[j / COLUMNS], sums[i][j % COLUMNS]);
+            for (int j = 0; j < COLUMNS; ++j)
+#pragma unroll
+                for (int d = 0; d < 4; ++d) sums[i][j] = fma(x.at[d], w[j].at[d], sums[i][j]);
         }
     }
     T own = 0;
@@ -213,7 +229,7 @@ INLINE void dots(const Product& task) {
         const T total = sum_of_lanes(sums[at / COLUMNS][at % COLUMNS]);
         if (lane == at) own = total;
     }
-    if (lane < ROWS * COLUMNS) work.store(lane / COLUMNS, lane % COLUMNS, own + 0);  // adding 0 hides how zeros were padded
+    if (lane < ROWS * COLUMNS) work.store(lane / COLUMNS, lane % COLUMNS, own);
 }
 
 // Adds the parts in double, with one thread or one warp for each result, and clamps.
@@ -225,7 +241,8 @@ INLINE void total(const Total& task) {
     if (result >= task.size) return;
     double sum = 0;
 #pragma unroll 4
-    for (i64 part = lane; part < task.count; part += task.lanes) sum += static_cast<const T*>(task.parts)[part * task.size + result];
+    for (i64 part = lane; part < task.count; part += task.lanes)
+        sum += static_cast<const T*>(task.parts)[part * task.size + result];
     if (by_warps) sum = sum_of_lanes(sum);
     if (lane == 0) finish<T>(task.result, task.dtype, result, sum, task.low, task.high);
 }

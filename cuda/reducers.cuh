@@ -40,7 +40,7 @@ struct Sum : Tuned<T> {
 template <class T>
 struct Chosen : Sum<T> {
     static constexpr bool reads_extra = true;
-    static INLINE Wide<T> resume(const Rule&, Wide<T> x, i64 chosen, int position) { return chosen == position ? x : 0; }
+    static INLINE Wide<T> resume(const Rule&, Wide<T> x, i64 chosen, int own) { return chosen == own ? x : 0; }
 };
 
 template <class T>
@@ -123,7 +123,8 @@ struct General {
     }
 };
 
-template <class R> constexpr bool is_general = same<typename R::Index, i64>;
+template <class R> using Int = typename R::Index;
+template <class R> constexpr bool is_general = same<Int<R>, i64>;
 template <class R, int N> using States = Pack<typename R::State, N>;
 
 template <class R, int N>
@@ -142,18 +143,25 @@ INLINE void absorb(const Rule& rule, States<R, N>& states, const States<R, N>& m
 }
 
 template <class R, int N>
-INLINE States<R, N> as_terms(const Rule& rule, const Pack<typename R::Value, N>& values, typename R::Index position) {
+INLINE States<R, N> as_terms(const Rule& rule, const Pack<typename R::Value, N>& values, Int<R> position) {
     States<R, N> states;
 #pragma unroll
     for (int i = 0; i < N; ++i) states.at[i] = R::term(rule, values.at[i], position);
     return states;
 }
 
+// The terms at `origin + near`. Loads that share an origin cost one multiply-add for each address.
 template <class R, int N>
-INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 offset, typename R::Index position) {
+INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R> near, Int<R> position) {
+    using Stored = typename R::Stored;
+    const i64 offset = origin + near;
     Pack<typename R::Value, N> values;
-    if (same<R, General<i64>> && rule.logical) values.at[0] = read_real(terms.values, terms.dtype, offset) != 0;
-    else values = read<typename R::Stored, N>(terms.values, terms.dtype, offset);
+    if constexpr (!is_general<R>)
+        values = read<Stored, N>(static_cast<const Stored*>(terms.values) + origin, terms.dtype, near);
+    else if (rule.logical)
+        values.at[0] = read_real(terms.values, terms.dtype, offset) != 0;
+    else
+        values = read<Stored, N>(terms.values, terms.dtype, offset);
     if constexpr (R::reads_extra) {
         if (!is_general<R> || terms.extra) {
             const auto extra = load_pack<N>(terms.extra + offset);
@@ -188,7 +196,8 @@ INLINE void store(const Results& results, const Rule& rule, i64 offset, States<R
             for (int i = 0; i < N; ++i) values.at[i] /= count;
         }
     }
-    if (!R::has_extra || results.values) write_result<typename R::Stored, N>(results.values, results.dtype, offset, values);
+    if (!R::has_extra || results.values)
+        write_result<typename R::Stored, N>(results.values, results.dtype, offset, values);
     if constexpr (R::has_extra) {
         Pack<i64, N> extra;
 #pragma unroll

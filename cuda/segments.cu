@@ -7,25 +7,22 @@
 #include "reducers.cuh"
 
 template <class R, int N>
-INLINE States<R, N> weighted_terms(const Segments& task, i64 offset, typename R::Index entry) {
-    const typename R::Index position = modulo(entry, task.plane);
-    if constexpr (R::sums || is_general<R>) {
-        if (!is_general<R> || task.weights.values) {
-            using Stored = typename R::Stored;
-            auto values = read<Stored, N>(task.terms.values, task.terms.dtype, offset);
-            const Terms& weights = task.weights;
-            const auto weight = weights.values ? read_result<Stored, 1>(weights.values, weights.dtype, entry).at[0] : 1;
-            if constexpr (same<R, General<i64>>) values.at[0] = u64(values.at[0]) * weight;
-            else for (auto& value : values.at) value *= weight;
-            return as_terms<R, N>(task.rule, values, position);
-        }
+INLINE States<R, N> weighted(const Segments& task, i64 offset, typename R::Value weight, Int<R> position) {
+    if (!R::sums && !is_general<R>) return load<R, N>(task.terms, task.rule, offset, 0, position);
+    if (is_general<R> && !task.weights.values) return load<R, N>(task.terms, task.rule, offset, 0, position);
+    auto values = read<typename R::Stored, N>(task.terms.values, task.terms.dtype, offset);
+#pragma unroll
+    for (auto& value : values.at) {
+        if constexpr (same<R, General<i64>>) value = u64(value) * weight;
+        else value *= weight;
     }
-    return load<R, N>(task.terms, task.rule, offset, position);
+    return as_terms<R, N>(task.rule, values, position);
 }
 
 template <class R, int N>
 INLINE void segments(const Segments& task) {
-    using Index = typename R::Index;
+    using Index = Int<R>;
+    using Stored = typename R::Stored;
     constexpr int BATCH = is_general<R> ? 1 : 4;
     const auto *keys = static_cast<const Index*>(task.keys), *order = static_cast<const Index*>(task.order);
     const auto *rows = static_cast<const Index*>(task.rows), *counts = static_cast<const Index*>(task.counts);
@@ -57,7 +54,7 @@ INLINE void segments(const Segments& task) {
         const i64 slot = (key + task.first_slot) * task.slot_stride + columns.at[1];
         const bool with_self = task.include_self && !partial;
         Pack<typename R::Value, N> self = {};
-        if (with_self) self = read_result<typename R::Stored, N>(task.results.values, task.results.dtype, slot);
+        if (with_self) self = read_result<Stored, N>(task.results.values, task.results.dtype, slot);
 
         auto states = nothing<R, N>(task.rule);
         Index count = with_self;
@@ -88,10 +85,19 @@ INLINE void segments(const Segments& task) {
             Index spare = sources[0];  // a row that is safe to read, in place of those that are not wanted
 #pragma unroll
             for (int i = 1; i < BATCH; ++i) spare = shares[i] ? sources[i] : spare;
+            typename R::Value weights[BATCH];
+#pragma unroll
+            for (auto& weight : weights) weight = 1;
+            if (task.weights.values) {
+#pragma unroll
+                for (int i = 0; i < BATCH; ++i)
+                    weights[i] = read_result<Stored, 1>(task.weights.values, task.weights.dtype, entries[i]).at[0];
+            }
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
                 const i64 offset = (shares[i] ? sources[i] : spare) * task.row_stride + columns.at[0];
-                absorb<R>(task.rule, states, weighted_terms<R, N>(task, offset, entries[i]), shares[i] > 0);
+                const auto terms = weighted<R, N>(task, offset, weights[i], modulo(entries[i], task.plane));
+                absorb<R>(task.rule, states, terms, shares[i] > 0);
             }
         }
 

@@ -46,7 +46,8 @@ INLINE void count_digits(const Sort& task) {
     for (i64 batch = begin + threadIdx.x; batch < end; batch += KEYS * THREADS) {
         Index keys[KEYS];
 #pragma unroll
-        for (int i = 0; i < KEYS; ++i) keys[i] = static_cast<const Index*>(task.keys)[lesser(batch + i * THREADS, end - 1)];
+        for (int i = 0; i < KEYS; ++i)
+            keys[i] = static_cast<const Index*>(task.keys)[lesser(batch + i * THREADS, end - 1)];
 #pragma unroll
         for (int i = 0; i < KEYS; ++i)
             if (batch + i * THREADS < end) atomicAdd(&counts[digit_of(task, keys[i])], 1u);

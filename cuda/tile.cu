@@ -6,19 +6,19 @@ constexpr int RUN = 8;
 template <class R> constexpr int UNROLL = is_general<R> ? 1 : 2 * RUN;  // the general reducer is calls anyway
 
 // RUN neighbouring windows, which share all but their first and last few taps. Nothing is subtracted.
-// `core` stands for any further taps that all of them share.
+// `core` stands for any further taps that all of them share. `tap` may be asked for a few beyond the last window.
 template <class R, class Tap>
 INLINE void run(const Rule& rule, int window, typename R::State core, Tap tap, typename R::State (&results)[RUN]) {
     const int middle = window > RUN ? window - RUN : 0;
     typename R::State ends[2 * RUN - 1];
 #pragma unroll (UNROLL<R>)
-    for (int i = 0; i < 2 * RUN - 1; ++i) ends[i] = tap(i < RUN ? i : lesser(i + middle, window + RUN - 2));
+    for (int i = 0; i < 2 * RUN - 1; ++i) ends[i] = tap(i < RUN ? i : i + middle);
     if (window < RUN) {
 #pragma unroll (UNROLL<R>)
         for (int i = 0; i < RUN; ++i) results[i] = ends[i];
 #pragma unroll (UNROLL<R>)
         for (int step = 1; step < RUN - 1; ++step) {
-            if (step >= window) break;
+            if (step >= window) continue;
 #pragma unroll (UNROLL<R>)
             for (int i = 0; i < RUN; ++i) results[i] = R::combine(rule, results[i], ends[i + step]);
         }
@@ -28,7 +28,7 @@ INLINE void run(const Rule& rule, int window, typename R::State core, Tap tap, t
     for (int batch = RUN; batch < window; batch += 4)
 #pragma unroll (UNROLL<R>)
         for (int i = 0; i < 4; ++i) {
-            const auto state = tap(lesser(batch + i, window - 1));
+            const auto state = tap(batch + i);
             core = R::combine(rule, core, batch + i < window ? state : R::none(rule));
         }
     results[RUN - 1] = R::combine(rule, ends[RUN - 1], core);
@@ -59,33 +59,35 @@ struct Place {
     INLINE Index column_in(const Tile& task, int i) const { return column + within + (row + i) * Index(task.shear); }
     INLINE Index row_in(const Tile& task, int i) const { return task.shear ? 0 : row + i; }
     INLINE bool has_output(const Tile& task, int i) const {
-        return busy && within < task.kept && row_in(task, i) < task.rows.outputs && column_in(task, i) < task.columns.outputs;
+        const bool inside = row_in(task, i) < task.rows.outputs && column_in(task, i) < task.columns.outputs;
+        return busy && within < task.kept && inside;
     }
 };
 
 template <class R>
 INLINE void tile(const Tile& task) {
-    using Index = typename R::Index;
+    using Index = Int<R>;
     using State = typename R::State;
     __shared__ State shared[RUN][THREADS + 1];  // with the odd pitch, neither direction has bank conflicts
     const Line &rows = task.rows, &columns = task.columns;
     const Rule& rule = task.rule;
     const Place<Index> own(task, threadIdx.x);
-    const auto core_at = [&](i64 offset) { return load<typename R::Next, 1>(task.cores, rule, offset, 0).at[0]; };
+    const auto core_at = [&](i64 offset) { return load<typename R::Next, 1>(task.cores, rule, offset, 0, 0).at[0]; };
     State states[RUN];
 
     if (own.busy) {
-        const auto term = [&](Index row, Index column) {
-            const Index y = clipped<Index>(row, 0, rows.size - 1), x = clipped<Index>(column, 0, columns.size - 1);
-            const i64 offset = own.plane * task.plane_stride + (y * Index(rows.stride) + x * Index(columns.stride));
-            const Index position = y * Index(rows.weight) + divide(x, task.channels) * Index(columns.weight);
-            const State state = load<R, 1>(task.terms, rule, offset, position).at[0];
-            return y == row && x == column ? state : R::none(rule);
-        };
         // With cores along the rows, a strip holds the windows' first taps and then their last ones.
         const bool late = columns.skipped && own.within >= task.kept;
         const Index shift = (late ? Index(columns.skipped - task.kept) + RUN : 0) - Index(columns.low);
         const Index top = own.row_in(task, 0) - Index(rows.low);
+        const Index last_row = clipped<Index>(top + Index(rows.window + rows.skipped) + RUN - 2, 0, rows.size - 1);
+        const auto term = [&](Index row, Index column) {
+            const Index y = clipped<Index>(row, 0, last_row), x = clipped<Index>(column, 0, columns.size - 1);
+            const Index offset = y * Index(rows.stride) + x * Index(columns.stride);
+            const Index position = y * Index(rows.weight) + divide(x, task.channels) * Index(columns.weight);
+            const State state = load<R, 1>(task.terms, rule, own.plane * task.plane_stride, offset, position).at[0];
+            return (y == row) & (x == column) ? state : R::none(rule);
+        };
         if (rows.window == 1) {
 #pragma unroll (UNROLL<R>)
             for (int i = 0; i < RUN; ++i) states[i] = term(top + (task.shear ? 0 : i), own.column_in(task, i) + shift);
@@ -111,8 +113,12 @@ INLINE void tile(const Tile& task) {
         if (busy) {
             State core = R::none(rule);
             const i64 line = place.plane * rows.outputs + place.row_in(task, row);
-            if (columns.skipped) core = core_at(line * ((columns.outputs + RUN - 1) / RUN) + place.column_in(task, row) / RUN);
-            const auto tap = [&](int i) { return shared[row][first + i * step + (i < RUN ? 0 : jump)]; };
+            if (columns.skipped)
+                core = core_at(line * ((columns.outputs + RUN - 1) / RUN) + place.column_in(task, row) / RUN);
+            const int last = columns.window + RUN - 2;
+            const auto tap = [&](int i) {
+                return shared[row][first + (i < RUN ? i * step : lesser(i, last) * step + jump)];
+            };
             run<R>(rule, columns.window, core, tap, states);
         }
         __syncthreads();
@@ -123,13 +129,18 @@ INLINE void tile(const Tile& task) {
         __syncthreads();
     }
 
+    if (!own.has_output(task, 0)) return;
+    const Index shear = task.shear, row = own.row_in(task, 0), column = own.column_in(task, 0);
+    const Index pitch = shear ? shear : Index(columns.outputs);
+    const Index room = shear ? Index(columns.outputs) - column : lesser<Index>(Index(rows.outputs) - row, RUN) * pitch;
+    const i64 origin = (own.plane * rows.outputs + row) * columns.outputs + column;
 #pragma unroll 1
-    for (int i = 0; i < RUN && own.has_output(task, i); ++i) {
-        const Index row = own.row_in(task, i), column = own.column_in(task, i);
+    for (int i = 0; i < RUN && i * pitch < room; ++i) {
         typename R::Value count = 1;
-        if (R::sums && task.results.average == BY_COUNT)
-            count = span_of(rows.counted, row).count * i64(span_of(columns.counted, divide(column, task.channels)).count);
-        const i64 offset = (own.plane * Index(rows.outputs) + row) * Index(columns.outputs) + column;
-        store<R, 1>(task.results, rule, offset, {shared[i][threadIdx.x]}, count);
+        if (R::sums && task.results.average == BY_COUNT) {
+            count = span_of(rows.counted, shear ? 0 : row + i).count;
+            count *= span_of(columns.counted, divide(column + i * shear, task.channels)).count;
+        }
+        store<R, 1>(task.results, rule, origin + i * pitch, {shared[i][threadIdx.x]}, count);
     }
 }

@@ -5,7 +5,7 @@
 // A thread computes a pack of N outputs in each of its planes, over up to three axes, loading K x K taps at a time.
 template <class R, int N, int K>
 INLINE void direct(const Direct& task) {
-    using Index = typename R::Index;
+    using Index = Int<R>;
     constexpr bool looks_back = R::reads_extra && !R::has_extra;  // Chosen, which wants the output's own position
     Index rest = thread_number();
     const Index place = peel(rest, task.plane_packs), first_plane = rest * Index(task.repeat);
@@ -27,7 +27,8 @@ INLINE void direct(const Direct& task) {
         weights[axis] = looks_back ? 0 : step * Index(window.weight);
         origin += span.first * Index(window.stride);
         position += (looks_back ? output : span.first) * Index(window.weight);
-        if (R::sums && !looks_back && task.results.average == BY_COUNT) divisor *= span_of(window.counted, output).count;
+        if (R::sums && !looks_back && task.results.average == BY_COUNT)
+            divisor *= span_of(window.counted, output).count;
     }
 
     const Index last_plane = lesser<Index>(first_plane + Index(task.repeat), task.planes);
@@ -44,11 +45,11 @@ INLINE void direct(const Direct& task) {
 #pragma unroll
                     for (int tap = 0; tap < K * K; ++tap) {
                         const Index y = lesser(y0 + tap / K, counts[1] - 1), x = lesser(x0 + tap % K, counts[0] - 1);
-                        const i64 offset = start + (z * strides[2] + y * strides[1] + x * strides[0]);
+                        const Index offset = z * strides[2] + y * strides[1] + x * strides[0];
                         const Index at = position + z * weights[2] + y * weights[1] + x * weights[0];
                         // A maximum may see a tap twice.
                         const bool real = !R::sums || (y0 + tap / K < counts[1] && x0 + tap % K < counts[0]);
-                        absorb<R>(task.rule, states, load<R, N>(task.terms, task.rule, offset, at), real);
+                        absorb<R>(task.rule, states, load<R, N>(task.terms, task.rule, start, offset, at), real);
                     }
         store<R>(task.results, task.rule, (plane * task.plane_packs.value + place) * N, states, divisor);
     }
@@ -57,7 +58,7 @@ INLINE void direct(const Direct& task) {
 // Long windows along one axis, and whole axes. Lanes take the taps in turn, and then combine as a tree.
 template <class R, int N>
 INLINE void fold(const Fold& task) {
-    using Index = typename R::Index;
+    using Index = Int<R>;
     constexpr int BATCH = is_general<R> ? 1 : N == 1 ? 8 : 4;
     __shared__ States<R, N> shared[THREADS];
     const Window& window = task.window;
@@ -81,8 +82,8 @@ INLINE void fold(const Fold& task) {
             for (int i = 0; i < BATCH; ++i) {
                 const Index tap = batch + i * lanes;
                 const Index input = span.first + lesser(tap, end - 1) * Index(window.axis.step.value);
-                const i64 offset = origin + input * Index(window.stride);
-                absorb<R>(task.rule, states, load<R, N>(task.terms, task.rule, offset, input * Index(window.weight)), tap < end);
+                const Index offset = input * Index(window.stride), position = input * Index(window.weight);
+                absorb<R>(task.rule, states, load<R, N>(task.terms, task.rule, origin, offset, position), tap < end);
             }
     }
 #pragma unroll 1

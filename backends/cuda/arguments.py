@@ -5,7 +5,7 @@ CuPy passes a kernel whatever bytes it is given, so every field is checked here,
 
 import operator
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,46 +55,41 @@ def bits(value: float) -> int:
     return int(np.float64(value).view(np.int64))
 
 
-def _words(kind: str, value: Any, at: int) -> Iterator[tuple[int, int | Pointer]]:
-    """Each word that is given, with its offset. None stands for zeros, and an integer for its Divisor."""
-    if value is None:
-        return
-    if kind == "pointer":
-        if not isinstance(value, Pointer):
-            raise TypeError(f"{value!r} is not a pointer")
-        yield at, value
-    elif kind == "double":
-        yield at, bits(value)
-    elif kind == "i64":
-        yield at, ENUMS[value.upper()] if isinstance(value, str) else operator.index(value)
-    elif kind == "Divisor":
-        shift = (operator.index(value) - 1).bit_length()
-        magic = (2**shift - value) * 2**64 // value
-        yield from enumerate((value, magic - (magic >> 63 << 64), shift), at)
-    else:
-        if value.keys() != STRUCTS[kind].keys():
-            raise TypeError(f"these fields of {kind} are missing or unknown: {value.keys() ^ STRUCTS[kind].keys()}")
-        for name, field in STRUCTS[kind].items():
-            items = value[name] if field.length else [value[name]]
-            if len(items) > (field.length or 1):
-                raise ValueError(f"the cuda backend takes at most {field.length} {name}, not {len(items)}")
-            for number, item in enumerate(items):
-                yield from _words(field.type, item, at + number * WORDS[field.type])
-            at += WORDS[field.type] * (field.length or 1)
-
-
 class Argument:
     """One struct, complete but for its pointers."""
 
     def __init__(self, struct: str, fields: Fields) -> None:
         self._words = np.zeros(WORDS[struct], np.int64)
         self._whole = np.dtype((np.void, self._words.nbytes))
-        self._pointers = []
-        for at, word in _words(struct, fields, 0):
-            if isinstance(word, Pointer):
-                self._pointers.append((at, *word))
-            else:
-                self._words[at] = word
+        self._pointers: list[tuple[int, int, int]] = []
+        self._put(struct, fields, 0)
+
+    def _put(self, kind: str, value: Any, at: int) -> None:
+        """None stands for zeros, a name for its enum's value, and an integer for its Divisor."""
+        if value is None:
+            return
+        if kind == "i64":
+            self._words[at] = ENUMS[value.upper()] if isinstance(value, str) else operator.index(value)
+        elif kind == "double":
+            self._words[at] = bits(value)
+        elif kind == "pointer":
+            if not isinstance(value, Pointer):
+                raise TypeError(f"{value!r} is not a pointer")
+            self._pointers.append((at, *value))
+        elif kind == "Divisor":
+            shift = (operator.index(value) - 1).bit_length()
+            magic = (2**shift - value) * 2**64 // value
+            self._words[at : at + 3] = value, magic - (magic >> 63 << 64), shift
+        elif value.keys() != STRUCTS[kind].keys():
+            raise TypeError(f"these fields of {kind} are missing or unknown: {value.keys() ^ STRUCTS[kind].keys()}")
+        else:
+            for name, (inner, length) in STRUCTS[kind].items():
+                items = value[name] if length else (value[name],)
+                if length and len(items) > length:
+                    raise ValueError(f"the cuda backend takes at most {length} {name}, not {len(items)}")
+                for number, item in enumerate(items):
+                    self._put(inner, item, at + number * WORDS[inner])
+                at += WORDS[inner] * (length or 1)
 
     def bound(self, addresses: Sequence[int]) -> np.ndarray[Any, Any]:
         """An array of one element, which CuPy passes by value."""

@@ -16,6 +16,7 @@ from adjoint_kernels.plugin import (
     Matmul,
     Plan,
     Scatter,
+    Shape,
     Task,
     WindowReduce,
     check_indices,
@@ -38,19 +39,19 @@ class CudaBackend:
 
     def plan(self, task: Task) -> Plan:
         @functools.cache
-        def program(aligned: bool) -> Program:
-            """Layouts say nothing of addresses, so there may be a second program without vector loads."""
-            built = Program(task, aligned)
+        def program(misaligned: Shape) -> Program:
+            """Layouts say nothing of addresses, so arrays that cannot take vector loads get another program."""
+            built = Program(task, misaligned)
             _PLANNERS[type(task.primitive)](built, task.primitive)
             return built
 
         def run(*arrays: Array) -> None:
             addresses = [array.data.ptr for array in arrays]
-            chosen = program(not any(address % VECTOR_BYTES for address in addresses))
+            chosen = program(tuple(place for place, address in enumerate(addresses) if address % VECTOR_BYTES))
             with arrays[-1].device:
                 if chosen.checks and device.finds_fault(chosen.checks, addresses):
                     assert isinstance(task.primitive, Indirect)
                     check_indices(task.primitive, [x.get() if x.dtype.kind in "ui" else x for x in arrays])
                 device.run(chosen.launches, addresses, chosen.scratch_bytes)
 
-        return Plan(program(True).algorithm, run)
+        return Plan(program(()).algorithm, run)

@@ -1,45 +1,56 @@
 """Every kernel that can be launched. The list is closed, so that the tests can compile and run all of it."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cuda.reducers import REDUCERS
+from adjoint_kernels.backends.cuda.reducers import REDUCERS, Reducer
 
 THREADS = 256
 WARP = 32
+GATHERED_WORDS = {1: "u8, 1", 2: "u16, 1", 4: "u32, 1", 8: "u64, 1", 16: "u64, 2"}  # by their size
 
 
 class Kernel(NamedTuple):
     file: str
     struct: str
-    resident_blocks: int = 1
-    """How many blocks must fit on a multiprocessor, which caps the registers."""
+    resident_blocks: int = 4
+    """How many blocks must fit on a multiprocessor. The compiler spends the registers that this leaves on keeping
+    loads in flight; left to itself it would spill, or load one at a time, to fit eight."""
 
 
-KERNELS: dict[str, Kernel] = {
-    "check": Kernel("lookup.cu", "Check"),
-    "locate": Kernel("lookup.cu", "Locate"),
-    "convert": Kernel("lookup.cu", "Convert"),
-    **{f"gather<{word}>": Kernel("lookup.cu", "Gather") for word in ("u8, 1", "u16, 1", "u32, 1", "u64, 1", "u64, 2")},
-    **{f"total<{value}>": Kernel("product.cu", "Total") for value in ("float", "double")},
-}
-for _index in ("int", "i64"):
-    KERNELS[f"entries<{_index}>"] = Kernel("lookup.cu", "Entries")
-    KERNELS[f"count_digits<{_index}>"] = KERNELS[f"place_digits<{_index}>"] = Kernel("sort.cu", "Sort")
-for _weights in ("Half", "float", "double"):
-    KERNELS[f"tiles<{_weights}>"] = Kernel("product.cu", "Product", 1 if _weights == "double" else 2)
-    for _call in ("panels<{}, 1>", "panels<{}, 4>", "dots<{}, 1, true>", "dots<{}, 8, true>", "dots<{}, 8, false>"):
-        KERNELS[_call.format(_weights)] = Kernel("product.cu", "Product")
-for _name, _reducer in REDUCERS.items():
-    for _pack in {1, _reducer.pack}:
-        for _side in _reducer.sides:
-            KERNELS[f"direct<{_name}, {_pack}, {_side}>"] = Kernel("window.cu", "Direct")
-        if _reducer.scatters:
-            KERNELS[f"segments<{_name}, {_pack}>"] = Kernel("segments.cu", "Segments")
-    if _reducer.next:
-        KERNELS[f"tile<{_name}>"] = Kernel("tile.cu", "Tile")
-        for _pack in {1, _reducer.fold_pack}:
-            KERNELS[f"fold<{_name}, {_pack}>"] = Kernel("window.cu", "Fold")
+def _lookups() -> Iterator[tuple[str, Kernel]]:
+    yield from ((name.lower(), Kernel("lookup.cu", name)) for name in ("Check", "Locate", "Convert"))
+    yield from ((f"gather<{word}>", Kernel("lookup.cu", "Gather")) for word in GATHERED_WORDS.values())
+    for index, blocks in (("int", 4), ("i64", 3)):
+        yield f"entries<{index}>", Kernel("lookup.cu", "Entries")
+        yield from ((f"{step}_digits<{index}>", Kernel("sort.cu", "Sort", blocks)) for step in ("count", "place"))
+
+
+def _products() -> Iterator[tuple[str, Kernel]]:
+    yield from ((f"total<{value}>", Kernel("product.cu", "Total")) for value in ("float", "double"))
+    for weights in ("Half", "float", "double"):
+        kernel = Kernel("product.cu", "Product", 1 if weights == "double" else 2)
+        yield f"tiles<{weights}>", kernel
+        yield from ((f"panels<{weights}, {rows}>", kernel) for rows in (1, 4))
+        yield from ((f"dots<{weights}, {form}>", kernel) for form in ("1, true", "8, true", "8, false"))
+
+
+def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
+    for pack in sorted({1, reducer.pack}):
+        direct = Kernel("window.cu", "Direct", 3 if reducer.general else 4 if pack > 1 else 5)
+        yield from ((f"direct<{reducer.name}, {pack}, {side}>", direct) for side in reducer.sides)
+        if reducer.scatters:
+            yield f"segments<{reducer.name}, {pack}>", Kernel("segments.cu", "Segments", 3 if pack > 1 else 4)
+    if reducer.next:
+        wide = reducer.partial.itemsize == 8 or reducer.name == "ArgMax<float, true>"
+        blocks = 2 if wide else 3 if reducer.name.startswith("ArgMax") else 4
+        yield f"tile<{reducer.name}>", Kernel("tile.cu", "Tile", blocks)
+        for pack in sorted({1, reducer.fold_pack}):
+            yield f"fold<{reducer.name}, {pack}>", Kernel("window.cu", "Fold")
+
+
+KERNELS = dict(itertools.chain(_lookups(), _products(), *map(_reductions, REDUCERS.values())))
 
 
 def source(kernels: Sequence[str]) -> str:
@@ -47,9 +58,8 @@ def source(kernels: Sequence[str]) -> str:
     lines = [f'#include "{file}"' for file in dict.fromkeys(KERNELS[kernel].file for kernel in kernels)]
     for number, kernel in enumerate(kernels):
         _, struct, resident_blocks = KERNELS[kernel]
-        bounds = "THREADS" if resident_blocks == 1 else f"THREADS, {resident_blocks}"
         lines.append(
-            f'extern "C" __global__ void __launch_bounds__({bounds}) '
+            f'extern "C" __global__ void __launch_bounds__(THREADS, {resident_blocks}) '
             f"kernel_{number}(const __grid_constant__ {struct} task) {{ {kernel}(task); }}"
         )
     return "\n".join(lines)

@@ -41,7 +41,7 @@ def _check(program: Program, place: int, mode: Mode, limit: int, ascending: bool
 
 def check_lookup(program: Program, lookup: Lookup, first: int) -> None:
     """`first` is the place of the first index array among the operands."""
-    if not (isinstance(lookup, Along) and lookup.windows):
+    if not lookup.trusted:
         for place, limit in enumerate(lookup.limits, first):
             _check(program, place, lookup.mode, limit)
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
+from adjoint_kernels.backends.cuda.catalogue import GATHERED_WORDS
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Extent, Program, count_of, cover, extents, walk
 from adjoint_kernels.plugin import Layout, Shape, Spec, dtypes
-
-_WORDS = {1: "u8, 1", 2: "u16, 1", 4: "u32, 1", 8: "u64, 1", 16: "u64, 2"}
 
 
 def sharing(count: int) -> int:
@@ -32,12 +31,12 @@ def move(
         return
     *outer, last = axes
     pack = 1
-    if program.aligned and last.strides == (0, 1):
+    if program.aligned(table, result) and last.strides == (0, 1):
         pack = math.gcd(VECTOR_BYTES // itemsize, last.size, scale, *(axis.strides[1] for axis in outer))
         axes = [Extent(size, (index, stride // pack)) for size, (index, stride) in outer]
         axes.append(Extent(last.size // pack, (0, 1)))
     program.launch(
-        f"gather<{_WORDS[pack * itemsize]}>",
+        f"gather<{GATHERED_WORDS[pack * itemsize]}>",
         sharing(count_of(axes)),
         indices=indices or {"values": None, "dtype": None, "mode": "located", "limit": None},
         table=table,

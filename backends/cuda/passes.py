@@ -12,6 +12,7 @@ from adjoint_kernels.plugin import Sliding
 
 RUN = 8  # the windows that a thread of `tile` computes together
 _MOST_HALO = 96  # columns of a strip that give no output
+_MOST_DISTANCE = 12  # in columns, between its taps
 _MOST_ROWS = 32  # in a window that `tile` reads without cores
 _MOST_SERIAL_TAPS = 128  # which bounds a float32 sum's error
 
@@ -63,9 +64,9 @@ def suits_direct(step: Pass, overlap: float) -> bool:
 
 def direct(program: Program, step: Pass, results: Fields) -> None:
     reducer = step.terms.reducer
-    pack = step.pack(reducer.pack) if program.aligned else 1
+    pack = step.pack(reducer.pack) if program.streams(step.terms, results) else 1
     plane_packs = step.outputs // step.planes.size // pack
-    repeat = power_of_two(step.outputs / pack / (2 * BUSY_THREADS), 1, 8)  # which shares the cost of the geometry
+    repeat = power_of_two(step.outputs / pack / BUSY_THREADS, 1, 8)  # which shares the cost of the geometry
     taps = [window.taps for window in step.windows[-2:]]
     side = min(reducer.sides, key=lambda side: math.prod(cover(count, side) * side for count in (*taps, 1)[:2]))
     program.launch(
@@ -94,7 +95,7 @@ def _fold(program: Program, step: Pass, results: Fields) -> None:
     final = results
     if parts > 1:
         results, partials = program.partials(step.terms, step.outputs * parts)
-    if not program.aligned:
+    if not program.streams(step.terms, results):
         pack, packs = 1, step.channels.size
     tiles, per_block = cover(packs, width), THREADS // (width * lanes)
     program.launch(
@@ -121,8 +122,9 @@ def _fold(program: Program, step: Pass, results: Fields) -> None:
 def _slides(window: Dimension) -> Sliding | None:
     """The axis, if its windows have stride 1 and are enough to share work."""
     axis = window.axis
-    fit = isinstance(axis, Sliding) and axis.stride == axis.base_dilation == 1 and axis.outputs >= 4 and axis.size > 0
-    return axis if fit and isinstance(axis, Sliding) else None
+    if isinstance(axis, Sliding) and axis.stride == axis.base_dilation == 1 and axis.outputs >= 4 and axis.size > 0:
+        return axis
+    return None
 
 
 def _along_rows(step: Pass) -> bool:
@@ -133,7 +135,7 @@ def _along_rows(step: Pass) -> bool:
     distance = channels * axis.dilation
     if distance == 1 and len(step.windows) == 1:
         return True
-    return distance <= 12 and (axis.window - 1) * distance <= _MOST_HALO
+    return distance <= _MOST_DISTANCE and (axis.window - 1) * distance <= _MOST_HALO and abs(axis.low) < 2**16
 
 
 def suits_tile(step: Pass) -> bool:

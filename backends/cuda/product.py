@@ -52,7 +52,7 @@ def matmul(program: Program, product: Matmul) -> None:
         return [axis.strides[0] for axis in extents(product.rows, x.strides)]
 
     few = m <= _FEW_ROWS and k > 0
-    vectors = x.strides[-1] == 1 and row_strides(x)[0] % 4 == 0 and program.aligned
+    vectors = x.strides[-1] == 1 and row_strides(x)[0] % 4 == 0 and program.aligned(x_at)
     if x.dtype != working or len(row_strides(x)) > 1 or (few and not vectors):
         x_at, x = moves.convert(program, x_at, x, working)
 
@@ -60,7 +60,7 @@ def matmul(program: Program, product: Matmul) -> None:
     if few and not product.packed and k_stride == 1 and (product.k_slice >= min(k, 4 * WARP)):
         rows, columns, threads = 1 if m == 1 else 8, 4, WARP
         cut = _cut(product, k * cover(m, rows) * cover(n, columns) * WARP / BUSY_THREADS * 2)
-        aligned = program.aligned and math.gcd(4, k, cut.slice, n_stride) == 4
+        aligned = program.aligned(weights_at) and math.gcd(4, k, cut.slice, n_stride) == 4
         rows = rows if aligned else 8
         kernel = f"dots<{stored}, {rows}, {str(aligned).lower()}>"
     else:
@@ -68,7 +68,7 @@ def matmul(program: Program, product: Matmul) -> None:
         blocks = cover(m, _TILE[0]) * cover(n, _TILE[1])
         cut = _cut(product, 4 * n if product.packed or few else k * blocks * THREADS / BUSY_THREADS * 8)
         pairs = n_stride == 1 and math.gcd(2, k_stride, panel_stride, 0 if product.packed else n) == 2
-        if few and pairs and program.aligned and math.gcd(4, cut.slice, cut.piece) == 4:
+        if few and pairs and program.aligned(weights_at) and math.gcd(4, cut.slice, cut.piece) == 4:
             rows, columns, threads = 1 if m == 1 else 4, PANEL, THREADS
             kernel = f"panels<{stored}, {rows}>"
         else:

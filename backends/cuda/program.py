@@ -56,10 +56,9 @@ def walk(axes: Sequence[Extent]) -> Fields:
 
 
 class Program:
-    def __init__(self, task: Task, aligned: bool) -> None:
+    def __init__(self, task: Task, misaligned: Shape) -> None:
         self.task = task
-        self.aligned = aligned
-        """Whether all the arrays start on a vector's boundary. It must never change how a result is rounded."""
+        self._misaligned = misaligned
         self.checks: list[Launch] = []
         """These run first, and set a flag that lies where the first scratch memory otherwise does."""
         self.launches: list[Launch] = []
@@ -69,6 +68,14 @@ class Program:
     @property
     def algorithm(self) -> str:
         return ", ".join(dict.fromkeys(launch.kernel for launch in (*self.checks, *self.launches))) or "no kernel"
+
+    def aligned(self, *pointers: Pointer | None) -> bool:
+        """Whether they all start on a vector's boundary. This must never change how a result is rounded."""
+        return not any(pointer and pointer.place in self._misaligned for pointer in pointers)
+
+    def streams(self, terms: Terms, results: Fields) -> bool:
+        """Whether a pass from `terms` to `results` may use vector loads and stores."""
+        return self.aligned(terms.values, terms.extra, results["values"], results["extra"])
 
     def result(self, number: int = 0) -> Pointer:
         return Pointer(len(self.task.operands) + number)

@@ -86,7 +86,7 @@ def reduce(
     if chunk is None:
         least = _MOST_CHUNK if closed else 8 if entries.counts is None else 32
         chunk = power_of_two(entries.count * count_of(columns) / pack / BUSY_THREADS, least, _MOST_CHUNK)
-    pack = pack if program.aligned else 1
+    pack = pack if program.streams(terms, slots.results) else 1
     packs = [*outer, Extent(last.size // pack, tuple(stride * pack for stride in last.strides))]
     chunks, width = cover(entries.count, chunk), count_of(columns)
 

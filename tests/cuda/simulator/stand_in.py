@@ -1,7 +1,8 @@
 """A stand-in for CuPy, whose arrays are host memory and whose kernels run on the simulator.
 
 It is stricter than NumPy in the ways that CuPy is. Its arrays never mix with NumPy's or turn into them unasked, work
-happens only on the current device, and each call must exist in the real CuPy and fit its signature there.
+happens only on the current device, and each function must exist in the real CuPy and, where that gives its
+signature, be called accordingly.
 """
 
 import collections
@@ -31,17 +32,13 @@ machine = Machine()
 
 
 @functools.cache
-def _signature(path):
+def _confirm(path, positional, *keywords):
     found = operator.attrgetter(path)(real)
     try:
-        return inspect.signature(found)
-    except (TypeError, ValueError):
-        return None
-
-
-def _confirm(path, args, kwargs):
-    if signature := _signature(path):
-        signature.bind(*args, **kwargs)
+        signature = inspect.signature(found)
+    except (TypeError, ValueError):  # what Cython compiled has none
+        return
+    signature.bind(*range(positional), **dict.fromkeys(keywords))
 
 
 def like_real(path):
@@ -50,7 +47,7 @@ def like_real(path):
     def decorate(function):
         @functools.wraps(function)
         def checked(*args, **kwargs):
-            _confirm(path, args, kwargs)
+            _confirm(path, len(args), *kwargs)
             return function(*args, **kwargs)
 
         return checked
@@ -93,13 +90,13 @@ def _unwrapped(value, on_device=True):
     return type(value)(_unwrapped(each, on_device) for each in value) if type(value) in (list, tuple) else value
 
 
-def _wrapped(value, device):
+def wrapped(value, device):
     if isinstance(value, np.ndarray | np.generic):
         array = object.__new__(ndarray)
         array._values = np.asarray(value)
         array.data = Memory(array._values, device)
         return array
-    return type(value)(_wrapped(each, device) for each in value) if type(value) in (list, tuple) else value
+    return type(value)(wrapped(each, device) for each in value) if type(value) in (list, tuple) else value
 
 
 _VIEWS = {"broadcast_to", "expand_dims", "moveaxis", "squeeze", "swapaxes", "transpose", "view"}
@@ -110,12 +107,12 @@ def _forwarded(path, function):
     name = path.rpartition(".")[2]
 
     def call(*args, **kwargs):
-        _confirm(path, args, kwargs)
+        _confirm(path, len(args), *kwargs)
         is_view = name in _VIEWS or (name == "__getitem__" and not isinstance(args[1], ndarray))
         machine.waits += name in _WAITING
         with np.errstate(all="ignore"):
             result = function(*_unwrapped(args, not is_view), **{key: _unwrapped(x) for key, x in kwargs.items()})
-        return _wrapped(result, args[0].data.device_id if is_view else machine.current)
+        return wrapped(result, args[0].data.device_id if is_view else machine.current)
 
     return call
 
@@ -137,7 +134,7 @@ class ndarray:
             raise AttributeError(name)
         if callable(getattr(real.ndarray, name)):
             return functools.partial(_forwarded(f"ndarray.{name}", getattr(np.ndarray, name)), self)
-        return _wrapped(getattr(self._values, name), self.data.device_id)
+        return wrapped(getattr(self._values, name), self.data.device_id)
 
     @like_real("ndarray.get")
     def get(self):
@@ -155,24 +152,9 @@ class ndarray:
         return getattr(module, function.__name__)(*args, **kwargs)
 
 
-_ARITHMETIC = ("add", "and", "floordiv", "mod", "mul", "or", "pow", "sub", "truediv", "xor")
-_OTHERS = (
-    "abs",
-    "bool",
-    "eq",
-    "float",
-    "ge",
-    "getitem",
-    "gt",
-    "int",
-    "invert",
-    "le",
-    "len",
-    "lt",
-    "ne",
-    "neg",
-    "setitem",
-)
+_ARITHMETIC = ("add", "and", "floordiv", "lshift", "mod", "mul", "or", "pow", "rshift", "sub", "truediv", "xor")
+_COMPARISONS = ("eq", "ge", "gt", "le", "lt", "ne")
+_OTHERS = (*_COMPARISONS, "abs", "bool", "float", "getitem", "int", "invert", "len", "neg", "setitem")
 for _name in (*(side + name for name in _ARITHMETIC for side in ("", "r", "i")), *_OTHERS):
     setattr(ndarray, f"__{_name}__", _forwarded(f"ndarray.__{_name}__", getattr(np.ndarray, f"__{_name}__")))
 
@@ -183,7 +165,7 @@ def asarray(a, dtype=None):
     if isinstance(a, ndarray):
         return a.astype(dtype or a.dtype, copy=False) if a.data.device_id == machine.current else asarray(a._values)
     host = np.asarray(a, dtype)
-    return _wrapped(np.array(host, host.dtype.newbyteorder("="), order="F" if host.flags.fnc else "C"), machine.current)
+    return wrapped(np.array(host, host.dtype.newbyteorder("="), order="F" if host.flags.fnc else "C"), machine.current)
 
 
 class Module:
@@ -227,6 +209,7 @@ module.cuda = types.SimpleNamespace(
     Device=Device,
     Module=Module,
     alloc=alloc,
+    set_allocator=like_real("cuda.set_allocator")(lambda allocator: None),
     runtime=_namespace("cuda.runtime", getDeviceCount=lambda: 2, getDevice=lambda: machine.current),
     nvrtc=_namespace(
         "cuda.nvrtc",

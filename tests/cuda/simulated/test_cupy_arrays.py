@@ -1,0 +1,93 @@
+"""The public ops on the stand-in for CuPy: devices, waiting, copies and errors."""
+
+import cupy
+import gpu_check
+import numpy as np
+import public_calls
+import pytest
+from public_calls import PLAIN, QUEUED, WAITING, mapped
+from simulator import stand_in
+
+import adjoint_kernels as K
+from adjoint_kernels.backends.cuda import device
+
+
+def on_second_gpu(value):
+    with cupy.cuda.Device(1):
+        return mapped(cupy.asarray, value)
+
+
+@pytest.mark.parametrize(
+    "call, calls",
+    [
+        pytest.param(call, calls, id=f"{call[0].__name__}-{number}")
+        for calls in (QUEUED, WAITING, PLAIN)
+        for number, call in enumerate(calls)
+    ],
+)
+def test_an_op_and_its_gradients_run_where_the_arrays_are(call, calls):
+    op, args, options = call
+    moved, waits = on_second_gpu((args, options)), stand_in.machine.waits
+    found = public_calls.outcomes(op, *moved, calls is not PLAIN)
+    assert calls is not QUEUED or stand_in.machine.waits == waits
+    assert {array.device.id for array in found} == {1} and stand_in.machine.current == 0
+    public_calls.assert_like_the_reference(cupy, found, op, args, options, calls is not PLAIN)
+
+
+def test_arrays_in_two_places_are_refused():
+    x, index = np.ones(3), np.array([0])
+    with pytest.raises(ValueError, match=r"on GPUs \[0, 1\]"):
+        K.gather(cupy.asarray(x), on_second_gpu(index))
+    with pytest.raises(ValueError, match=r"on GPUs \[0, 1\]"):
+        K.gather(cupy.asarray(x), cupy.asarray(index), out=on_second_gpu(x[:1]))
+    with pytest.raises(ValueError, match=r"on GPUs \[0, 1\]"):
+        K.vjp(K.sum, cupy.asarray(x), keepdims=True)[1](on_second_gpu(x[:1]))
+    with pytest.raises(TypeError, match="CuPy and NumPy"):
+        K.gather(cupy.asarray(x), index)
+
+
+def test_a_backend_that_is_asked_for_gets_copies_in_their_own_order():
+    x = np.arange(160.0).reshape(2, 4, 4, 5).transpose(0, 3, 1, 2)
+    with K.use_backend("reference"):
+        want, from_device = K.max_pool(x, 2), K.max_pool(cupy.asarray(x), 2)
+    with K.use_backend("CUDA"):
+        got, explanation = K.max_pool(x, 2), K.explain(K.max_pool, x, 2)
+    assert type(got) is np.ndarray and got.strides == want.strides and explanation.backend == "cuda"
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(from_device.get(), want)
+
+
+def test_out_may_overlap_an_operand():
+    x = cupy.asarray(np.arange(600.0))
+    K.reduce_window(x[:-1], "sum", 2, out=x[2:])
+    np.testing.assert_array_equal(x.get()[2:], 2 * np.arange(598) + 1)
+
+
+def test_a_bad_index_leaves_the_target_alone():
+    target = cupy.asarray(np.zeros(3))
+    with pytest.raises(IndexError, match=r"index\[2\] is 3"):
+        K.scatter_add(target, cupy.asarray(np.array([0, 1, 3])), 1.0, out=target)
+    assert not target.get().any()
+
+
+def test_an_unaligned_array_is_refused():
+    with pytest.raises(ValueError, match="aligned to 4 bytes"):
+        K.sum(cupy.asarray(np.zeros(9, np.uint8))[1:].view(np.float32))
+
+
+def test_machine_code_is_kept_on_disk_where_it_can_be(monkeypatch, tmp_path):
+    compiled = []
+    monkeypatch.setattr(device, "compile_source", lambda *task: (compiled.append(task) or b"code", ""))
+    (tmp_path / "file").touch()
+    for folder, compilations in (("folder", 2), ("file", 3)):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / folder))
+        compiled.clear()
+        assert [device.machine_code("check", architecture) for architecture in (80, 80, 90)] == [b"code"] * 3
+        assert len(compiled) == compilations
+
+
+def test_the_stages_of_gpu_check(monkeypatch, capsys):
+    assert gpu_check.compile_all() and "kernels for sm_90" in capsys.readouterr().out
+    monkeypatch.setattr(gpu_check, "select_cases", list)
+    monkeypatch.setattr(gpu_check, "own_cases", lambda every=gpu_check.own_cases: every()[::60])
+    assert gpu_check.conformance() and gpu_check.unpooled() and "0 failed" in capsys.readouterr().out
