@@ -180,7 +180,7 @@ struct Segments {
     const void* counts;
     void* partial_keys;
     void* partial_counts;
-    i64 count, chunk, row_stride, slot_stride, first_slot, include_self;
+    i64 size, chunk, row_stride, slot_stride, first_slot, include_self;
     Divisor packs;
     Divisor plane;  // an entry's position is its number modulo this
     Walk walk;      // the packs of a row: the terms, the results

@@ -16,6 +16,12 @@ INLINE double flipped(double x, const Rule& rule) { return bits_as<double>(bits_
 INLINE int flipped(int x, const Rule& rule) { return x ^ int(rule.flip); }
 INLINE i64 flipped(i64 x, const Rule& rule) { return x ^ rule.flip; }
 
+// The rule for what is no element of the input: there, a NaN is a result that must be kept.
+INLINE Rule plain(Rule rule) {
+    rule.skips_nan = rule.logical = false;
+    return rule;
+}
+
 template <class T>
 struct Tuned {
     using Stored = T;
@@ -180,9 +186,7 @@ INLINE void store(const Results& results, const Rule& rule, i64 offset, States<R
     using Value = typename R::Value;
     Pack<Value, N> values;
     if (results.has_init) {
-        Rule plain = rule;
-        plain.skips_nan = false;
-        const auto init = R::term(plain, number<Value>(results.init), -1);
+        const auto init = R::term(plain(rule), number<Value>(results.init), -1);
 #pragma unroll
         for (int i = 0; i < N; ++i) states.at[i] = R::combine(rule, init, states.at[i]);
     }

@@ -29,10 +29,10 @@ INLINE void segments(const Segments& task) {
 
     i64 chunk = thread_number();
     const i64 pack = peel(chunk, task.packs);
-    if (chunk * task.chunk >= task.count) return;
-    const Index begin = chunk * task.chunk, end = lesser(begin + task.chunk, task.count);
+    if (chunk * task.chunk >= task.size) return;
+    const Index begin = chunk * task.chunk, end = lesser(begin + task.chunk, task.size);
     const Offsets columns = visit(task.walk, pack);
-    const Index key_before = begin > 0 ? keys[begin - 1] : -1, key_after = end < task.count ? keys[end] : -1;
+    const Index key_before = begin > 0 ? keys[begin - 1] : -1, key_after = end < task.size ? keys[end] : -1;
 
     const auto leave = [&](int edge, Index key, Index count) {
         if (pack > 0 || !task.partial_keys) return;

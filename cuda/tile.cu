@@ -68,11 +68,12 @@ template <class R>
 INLINE void tile(const Tile& task) {
     using Index = Int<R>;
     using State = typename R::State;
+    using Next = typename R::Next;
     __shared__ State shared[RUN][THREADS + 1];  // with the odd pitch, neither direction has bank conflicts
     const Line &rows = task.rows, &columns = task.columns;
     const Rule& rule = task.rule;
     const Place<Index> own(task, threadIdx.x);
-    const auto core_at = [&](i64 offset) { return load<typename R::Next, 1>(task.cores, rule, offset, 0, 0).at[0]; };
+    const auto core_at = [&](i64 offset) { return load<Next, 1>(task.cores, plain(rule), offset, 0, 0).at[0]; };
     State states[RUN];
 
     if (own.busy) {

@@ -26,7 +26,7 @@ def _number_entries(
     program: Program, reducer: Reducer, indices: Fields, axes: Sequence[Extent], wants_sources: bool, **fields: object
 ) -> tuple[Pointer, Pointer | None]:
     """Each entry's slot and, if wanted, its source."""
-    (index, itemsize), count = reducer.index, count_of(axes)
+    (index, itemsize), count = reducer.key, count_of(axes)
     slots, sources = program.scratch(count, itemsize), program.scratch(count, itemsize) if wants_sources else None
     fields = {"scale": 1, "first_slot": 0, "offsets": None, "bags": 0, "offset_stride": 0, "per_bag": 1, **fields}
     kernel, arrays = f"entries<{index}>", {"indices": indices, "slots": slots, "sources": sources}

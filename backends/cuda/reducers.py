@@ -31,7 +31,7 @@ class Reducer(NamedTuple):
         return self.name.startswith("General")
 
     @property
-    def index(self) -> tuple[str, int]:
+    def key(self) -> tuple[str, int]:
         """The type of its coordinates and keys, and their size."""
         return ("i64", 8) if self.general else ("int", 4)
 

@@ -19,7 +19,7 @@ _MOST_CHUNK = 64
 class Entries(NamedTuple):
     """Entry i sends row `rows[order[i]]` of the terms to slot `keys[i]`. None is the identity."""
 
-    count: int
+    size: int
     keys: Pointer
     row_stride: int
     rows: Pointer | None = None
@@ -41,7 +41,7 @@ class Slots(NamedTuple):
 
 def sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> Entries:
     """By keys below `limit`, stably, so that no rounding depends on how threads are scheduled."""
-    (index, itemsize), count = reducer.index, entries.count
+    (index, itemsize), count = reducer.key, entries.size
     per_block = cover(cover(count, _SORT_TILE), _MOST_SORT_BLOCKS) * _SORT_TILE
     blocks = cover(count, per_block)
     counts = program.scratch(blocks * THREADS, 4)
@@ -82,18 +82,18 @@ def reduce(
     strides = (stride for axis in outer for stride in axis.strides)
     fits = math.gcd(terms.reducer.pack, last.size, entries.row_stride, slots.stride, *strides)
     pack = fits if fits == terms.reducer.pack and last.strides == (1, 1) else 1
-    closed = chunk is not None or entries.count <= _MOST_CHUNK
+    closed = chunk is not None or entries.size <= _MOST_CHUNK
     if chunk is None:
         least = _MOST_CHUNK if closed else 8 if entries.counts is None else 32
-        chunk = power_of_two(entries.count * count_of(columns) / pack / BUSY_THREADS, least, _MOST_CHUNK)
+        chunk = power_of_two(entries.size * count_of(columns) / pack / BUSY_THREADS, least, _MOST_CHUNK)
     pack = pack if program.streams(terms, slots.results) else 1
     packs = [*outer, Extent(last.size // pack, tuple(stride * pack for stride in last.strides))]
-    chunks, width = cover(entries.count, chunk), count_of(columns)
+    chunks, width = cover(entries.size, chunk), count_of(columns)
 
     partials, keys, counts = None, None, None
     if not closed:
         partials, later = program.partials(terms, 2 * chunks * width)
-        keys, counts = (program.scratch(2 * chunks, terms.reducer.index[1]) for _ in range(2))
+        keys, counts = (program.scratch(2 * chunks, terms.reducer.key[1]) for _ in range(2))
     program.launch(
         f"segments<{terms.reducer.name}, {pack}>",
         chunks * count_of(packs),

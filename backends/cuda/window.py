@@ -7,9 +7,11 @@ from adjoint_kernels.backends.cuda import moves, passes
 from adjoint_kernels.backends.cuda.arguments import Pointer
 from adjoint_kernels.backends.cuda.axes import Dimension, magnitude, merged, untouched, whole
 from adjoint_kernels.backends.cuda.passes import Pass
-from adjoint_kernels.backends.cuda.program import Program, extents
+from adjoint_kernels.backends.cuda.program import Extent, Program, count_of, extents
 from adjoint_kernels.backends.cuda.reducers import REDUCERS, STORED, Terms, destination, fits_32_bits, number, terms_of
 from adjoint_kernels.plugin import Along, AxisReduce, Layout, Scatter, Shape, Spec, WindowAxis, WindowReduce, dtypes
+
+_MOST_OVERLAP = 32  # of windows at one input, beyond which sorting their winners is less work
 
 
 def _weights(shape: Shape, indexed: Shape) -> list[int]:
@@ -28,6 +30,8 @@ def _as_pass(terms: Terms, dimensions: Sequence[Dimension], start: int, stop: in
         extents(tuple(each.axis.size for each in side), [each.stride for each in side])
         for side in (dimensions[:start], dimensions[stop:])
     )
+    if count_of(planes) == 0:
+        planes = [Extent(0, (0,))]
     if len(planes) > 1 or len(channels) > 1:
         return None
     return Pass(terms, planes[0], tuple(dimensions[start:stop]), channels[0])
@@ -40,10 +44,8 @@ def _next_pass(terms: Terms, dimensions: list[Dimension]) -> tuple[Pass, int, in
         step = _as_pass(terms, dimensions, start, stop)
         if step is None:
             continue
-        together = all(each.active for each in step.windows) and (
-            passes.suits_direct(step, 9) or passes.suits_tile(step)
-        )
-        if together or start == stop - 1:
+        suits = passes.suits_direct(step, 9) or passes.suits_tile(step)
+        if start == stop - 1 or (suits and all(each.active for each in step.windows)):
             return step, start, stop
     return None
 
@@ -64,8 +66,9 @@ def _reduce(program: Program, window: WindowReduce, values: Pointer | None, winn
     terms = terms_of(Pointer(0), window.reducer, window.source, window.dtype, positions, narrow)
     average = "by_count" if window.reducer.endswith("mean") else "total"
     by_terms = window.reducer == "nanmean" and window.counted is None
-    ignored = window.init is None or (window.reducer in ("nanmax", "nanmin") and window.init != window.init)
-    init = None if ignored or window.init is None else number(window.init, window.dtype)
+    init = None if window.init is None else number(window.init, window.dtype)
+    if window.reducer in ("nanmax", "nanmin") and window.init != window.init:
+        init = None
     final = destination(values, winners, window.dtype, "by_terms" if by_terms else average, init)
 
     weights = _weights(layout.shape, window.indexed if positions else ())
@@ -94,10 +97,8 @@ def window_reduce(program: Program, window: WindowReduce) -> None:
 def axis_reduce(program: Program, reduction: AxisReduce) -> None:
     """A window over the whole of each axis, taken in the operand's order and then put in the result's."""
     axes = tuple(whole(n) if axis in reduction.axes else untouched(n) for axis, n in enumerate(reduction.shape))
-    window, order = (
-        WindowReduce(axes, reduction.reducer, reduction.source, reduction.dtype),
-        program.task.operands[0].order,
-    )
+    window = WindowReduce(axes, reduction.reducer, reduction.source, reduction.dtype)
+    order = program.task.operands[0].order
     reduced = Layout.dense(window.results[0], order)
     if reduced.is_dense():
         return _reduce(program, window, program.result(), None)
@@ -108,23 +109,20 @@ def axis_reduce(program: Program, reduction: AxisReduce) -> None:
 
 def gather_winners(program: Program, scatter: Scatter) -> bool:
     """Plan the gradient of a window maximum as a gather, if the windows are known and few meet at any input."""
-    lookup, stored = scatter.lookup, STORED.get(scatter.source.name)
-    if not (isinstance(lookup, Along) and lookup.windows and scatter == Scatter(lookup, "sum", *[scatter.dtype] * 2)):
+    lookup, dtype = scatter.lookup, scatter.dtype
+    if not (isinstance(lookup, Along) and lookup.windows and scatter == Scatter(lookup, "sum", dtype, dtype)):
         return False
     (index, updates), axes = program.task.operands, [axis.transposed() for axis in lookup.windows]
-    reducer, order, weights = REDUCERS.get(f"Chosen<{stored}>"), index.order, _weights(lookup.table, lookup.axes)
-    if reducer is None or not index.size or not index.is_dense(order) or not _is_narrow(axes, index):
+    reducer, order = REDUCERS.get(f"Chosen<{STORED.get(dtype.name)}>"), index.order
+    if not (reducer and index.size and index.is_dense(order) and _is_narrow(axes, index)):
         return False
+    weights = _weights(lookup.table, lookup.axes)
     dimensions = merged([Dimension(axes[axis], index.strides[axis], weights[axis]) for axis in order])
     active = [place for place, each in enumerate(dimensions) if each.active]
-    terms = terms_of(Pointer(1), "sum", scatter.dtype, scatter.dtype, False, True)
-    step = (
-        _as_pass(terms._replace(reducer=reducer, extra=Pointer(0)), dimensions, active[0], active[-1] + 1)
-        if active
-        else None
-    )
-    if step is None or len(step.windows) > 3 or not passes.suits_direct(step, 32):
+    terms = terms_of(Pointer(1), "sum", dtype, dtype, False, True)._replace(reducer=reducer, extra=Pointer(0))
+    step = _as_pass(terms, dimensions, active[0], active[-1] + 1) if active else None
+    if step is None or len(step.windows) > 3 or not passes.suits_direct(step, _MOST_OVERLAP):
         return False
-    step = step._replace(terms=step.terms._replace(values=moves.dense(program, Pointer(1), updates, order)))
-    passes.direct(program, step, destination(program.result(), None, scatter.dtype))
+    terms = terms._replace(values=moves.dense(program, Pointer(1), updates, order))
+    passes.direct(program, step._replace(terms=terms), destination(program.result(), None, dtype))
     return True

@@ -50,6 +50,7 @@ _RARE_WINDOWS = [
     (slide(20_000, 19_990, 5),),  # parts
     (slide(30, 5, 3, 7, base=4, dilation=6), slide(30, 4, 2, 9, base=3, dilation=5)),
     (slide(2), Bins(7, 1), Bins(7, 1), slide(70)),
+    (slide(3), slide(0, 1, 1, 1), slide(4), slide(5, 2)),  # a pass with nothing to do
 ]
 
 
@@ -69,6 +70,9 @@ def windows(draw):
         yield _case(draw, _window(axes, *reduction))
     for axes, (reducer, returns) in itertools.product(_RARE_WINDOWS, (("mean", "values"), ("max", "both"))):
         yield _case(draw, _window(axes, reducer, FLOAT32, returns), layout=draw.one(("contiguous", "reversed")))
+    opposed = np.where(np.arange(300) % 2, np.inf, -np.inf).astype(FLOAT32)  # a NaN that arises is not skipped
+    opposed[:100] = opposed[110:] = 1
+    yield _case(draw, _window((slide(300, 200),), "nansum", FLOAT32, "values"), [opposed])
     for shape, axes in (((9000, 8), (0,)), ((3, 40_000), (1,)), ((6, 5, 300), (0, 2)), ((500, 300), (0,))):
         yield _case(draw, AxisReduce(shape, axes, "mean", dtype := draw.one(FLOATS), dtype))
 
