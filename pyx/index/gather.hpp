@@ -46,7 +46,7 @@ struct LongRow {
             unrolled<CACHE_LINE / VECTOR_BYTES>(
                 [&](int v) INLINE_LAMBDA { store(to + at + v * VECTOR_BYTES, load(from + at + v * VECTOR_BYTES)); });
         };
-        for (i64 at = 0; at < run.width - CACHE_LINE; at += CACHE_LINE) line(at);
+        each_line(run.width - CACHE_LINE, line);
         line(run.width - CACHE_LINE);
     }
     static void clear(char* to, const Run& run) { std::memset(to, 0, run.width); }
@@ -55,7 +55,7 @@ struct LongRow {
         const char *const later = row_after(ahead), *const next = row_after(ahead / 4);
         const auto line = [=](i64 at) INLINE_LAMBDA { prefetch<Cache::second>(later, at), prefetch(next, at); };
         const i64 bytes = std::min(run.width, PREFETCHED);
-        for (i64 at = 0; at < bytes; at += CACHE_LINE) line(at);
+        each_line(bytes, line);
         line(bytes - 1);
     }
 };

@@ -23,10 +23,17 @@ struct Members {
     Members after(i64 count) const { return {offsets + count, weights + count, positions + count}; }
 };
 
+// Whether an array is too large to count on finding it in the last-level cache.
+inline bool spans_memory(const View& view) {
+    double elements = 0;
+    for (const Axis& axis : view.rows) elements += double(axis.extent) * std::abs(axis.stride);
+    return elements * size_of(view.dtype) > 8 << 20;
+}
+
 // What every thread of one reduction shares. T is the working type.
 template <class T>
 struct GroupPlan {
-    explicit GroupPlan(const Problem& given)
+    [[gnu::cold]] explicit GroupPlan(const Problem& given)
         : problem(given), index(given), type(working_type(given)), source(given.source, type),
           weights(given.weights, type), start(given.background, type), result(given.result, type),
           raw_background(given.background, given.result.dtype), raw_result(given.result, given.result.dtype),
@@ -52,6 +59,7 @@ struct GroupPlan {
     const Access source, weights, start, result, raw_background, raw_result, winners, no_winner;
     const Convert stage;
     const i64 block, blocks;  // of columns
+    const bool far = spans_memory(problem.source);
     const bool large = double(problem.result.rows[0].extent) * problem.width * result.item >= STREAMED_BYTES;
     bool scales;  // rows are multiplied by their weights as they are staged
     FoldRows<T> direct = nullptr, staged, add;
@@ -110,7 +118,7 @@ class GroupReducer {
             if (count == 0) return write_empty(row, 1);
             T* const folded = result_ + row * result_pitch_;
             direct_({base_, members.offsets, members.weights, count, width_,
-                     seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr, streams_});
+                     seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr, plan_.far, streams_});
             if (averages_) divide(folded, count + (seeds_ != nullptr));
         } else reduce_any(begin, end, row);
     }
@@ -138,8 +146,8 @@ class GroupReducer {
             const Members<T> members = window_.after(first - window_first_);
             T* const folded = result_ + group * result_pitch_;
             sequence_.prefetch_beyond(first, end);
-            direct_({base_, members.offsets, members.weights, counts[0], width_, nullptr, folded, nullptr, streams_,
-                     counts + 1, groups - 1, result_pitch_});
+            direct_({base_, members.offsets, members.weights, counts[0], width_, nullptr, folded, nullptr, plan_.far,
+                     streams_, counts + 1, groups - 1, result_pitch_});
             for (i64 k = 0; averages_ && k < groups; k++) divide(folded + k * result_pitch_, counts[k]);
             group += groups;
         }
@@ -256,7 +264,7 @@ class GroupReducer {
     [[gnu::noinline]] void fold(Members<T> members, i64 count, const T* start, T* folded) {
         const auto with = [&](FoldRows<T> loop, const void* base, const i64* offsets, Members<T> part, i64 n) {
             loop({static_cast<const char*>(base), offsets, part.weights, n, width_, std::exchange(start, folded),
-                  folded, ordinals_});
+                  folded, ordinals_, plan_.far && base == base_});
             if (problem_.winners.given())
                 for (i64 c = 0; c < width_; c++) {
                     const i64* const choices[2] = {part.positions + ordinals_[c], winners_ + c};

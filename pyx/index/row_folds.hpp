@@ -20,6 +20,7 @@ struct RowList {
     const T* start;  // the first term, if any; it may be `folded`
     T* folded;
     Ordinal<T>* winners;   // -1 where `start` won
+    bool far = false;      // the rows may have to come from memory
     bool streams = false;  // `folded` is whole cache lines that will not be read soon
 
     // With no start and no winners, later groups of rows may follow the first `count`, each for a later row of
@@ -37,7 +38,10 @@ enum class Extra { none, weights, winners };
 template <class Op, class Source, class T, Extra EXTRA, class Stored>
 class RowFold {
     static constexpr int N = LANES<T>;
-    static constexpr int MOST = EXTRA == Extra::winners ? REGISTERS / 4 : 8;
+    // The most vectors in a tile. Rare reductions have few sizes of tile, to compile sooner.
+    static constexpr bool RARE =
+        std::is_same_v<Op, Product> || (std::is_integral_v<T> && (Op::SELECTS || EXTRA != Extra::none));
+    static constexpr int MOST = RARE ? 2 : EXTRA == Extra::winners ? 4 : 8;
 
   public:
     static void fold(const RowList<Stored>& rows) {
@@ -49,7 +53,7 @@ class RowFold {
                     : left < (MOST + 1) * N ? MOST / 2 * N
                                             : MOST * N;  // never leave less than a vector
             if (width > 4 * N) tile<MOST>(rows, column, width);
-            else if (width > 2 * N) tile<4>(rows, column, width);
+            else if (width > 2 * N) tile<std::min(MOST, 4)>(rows, column, width);
             else tile<2>(rows, column, width);
         }
     }
@@ -93,6 +97,14 @@ class RowFold {
         } else return Vec<T>(load_first(from, count));
     }
 
+    template <int V, Cache CACHE>
+    ALWAYS_INLINE static void ask(const Source* row, auto place, i64 width) {
+        unrolled<V>([&](int v) INLINE_LAMBDA {
+            if (v * N * sizeof(Source) % CACHE_LINE == 0) prefetch<CACHE>(row, place(v));
+        });
+        prefetch<CACHE>(row, width - 1);
+    }
+
     // Half of the vectors line up with each end of the tile, so they cover any width from half of theirs up, by
     // overlapping. A tile of one vector is narrower than it.
     template <int V>
@@ -104,6 +116,7 @@ class RowFold {
                              INLINE_LAMBDA { V == 1 ? store_first(row, value, width) : store(row + place(v), value); };
         const uintptr_t base = uintptr_t(rows.base) + column * sizeof(Source);
         const i64* const offsets = rows.offsets;
+        const bool far = rows.far;
         each_group(rows, [&](i64 k, i64 end, Stored* whole_row) INLINE_LAMBDA {
             Vec<T> values[V];
             Vec<Ordinal<T>> winners[V];
@@ -114,13 +127,9 @@ class RowFold {
             for (; k < end; k++) {
                 const auto row_at = [=](i64 at)
                                         INLINE_LAMBDA { return reinterpret_cast<const Source*>(base + offsets[at]); };
-                const Source *const row = row_at(k), *const next = row_at(k + AHEAD / 4),
-                                    *const later = row_at(k + AHEAD);
-                const auto ask = [=](i64 at) INLINE_LAMBDA { prefetch<Cache::second>(later, at), prefetch(next, at); };
-                unrolled<V>([&](int v) INLINE_LAMBDA {
-                    if (v * N * sizeof(Source) % CACHE_LINE == 0) ask(place(v));
-                });
-                ask(width - 1);
+                if (far) ask<V, Cache::second>(row_at(k + AHEAD), place, width);
+                ask<V, Cache::first>(row_at(k + AHEAD / 3), place, width);
+                const Source* const row = row_at(k);
                 unrolled<V>([&](int v) INLINE_LAMBDA {
                     const Vec<T> term = get(row, v);
                     if constexpr (EXTRA == Extra::weights) {

@@ -9,7 +9,7 @@ constexpr i64 CACHED_CELLS = 32 << 10;  // half of a second-level cache
 // What every sweep of one scatter shares.
 class Cells {
   public:
-    Cells(const Problem& problem, bool merges)
+    [[gnu::cold]] Cells(const Problem& problem, bool merges)
         : problem(problem), index(problem), terms(problem.source, working_type(problem)),
           marked(problem.in_place || problem.winners.given() || problem.reducer == Reducer::mean || !problem.neutral ||
                  (merges && problem.reducer == Reducer::replace)),
