@@ -1,6 +1,8 @@
 """What the tests of every op share."""
 
 import contextlib
+import ctypes
+import mmap
 
 import ml_dtypes
 import numpy as np
@@ -66,6 +68,15 @@ LAYOUTS = {
     "swapped": lambda x: x.astype(x.dtype.newbyteorder()) if x.dtype.isbuiltin == 1 else x,
     "read-only": _read_only,
 }
+
+
+def before_an_unreadable_page(array):
+    pages = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + pages), mmap.PAGESIZE, 0) == 0
+    guarded = memory[pages - array.nbytes : pages].view(array.dtype).reshape(array.shape)
+    guarded[...] = array
+    return guarded
 
 
 def assert_same(got, want):

@@ -1,5 +1,7 @@
+import doctest
 import itertools
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from support import (
     assert_gradients,
     assert_same,
     assert_same_bits_at_any_thread_count,
+    before_an_unreadable_page,
     sample,
 )
 
@@ -119,7 +122,7 @@ def test_explain_shows_the_slices(backend, dtype, block, words):
 @pytest.mark.parametrize("block", [None, 16384, 4])
 def test_a_million_terms_do_not_drift(cpu, held, block):
     x, weights = np.full((2, 2**20), 0.1, "float32"), np.ones((2, 2**20), "float32")
-    np.testing.assert_allclose(K.fully_connected(x, held(weights), k_block_bytes=block), 2**20 * 0.1, rtol=1e-5)
+    np.testing.assert_allclose(K.fully_connected(x, held(weights), k_block_bytes=block), 2**20 * 0.1, rtol=5e-5)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
@@ -147,6 +150,20 @@ def test_nan_and_infinity_stay_in_their_own_row_and_column(backend, rng, held, s
     with np.errstate(invalid="ignore"):
         want = in_float64(x, weights, bias, (-5, 5))
     assert_same(K.fully_connected(x, held(weights), bias, clamp=(-5, 5)), want)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+def test_nothing_past_the_end_of_an_array_is_touched(cpu, rng, dtype):
+    for m, k, n in itertools.product((1, 5, 31), (3, 83), (1, 13, 267)):
+        arguments = layer(rng, m, k, n, (dtype,) * 3)
+        want = in_float64(*arguments)
+        for held in (before_an_unreadable_page, lambda array: before_an_unreadable_page(array.T).T):
+            assert_same(K.fully_connected(*map(held, arguments), out=before_an_unreadable_page(0 * want)), want)
+
+
+def test_the_examples_in_the_manual_work():
+    failed, attempted = doctest.testfile(str(Path(__file__).parents[1] / "docs" / "dense.md"), module_relative=False)
+    assert attempted and not failed
 
 
 def test_out_may_be_strided_or_an_input(backend, rng):

@@ -1,14 +1,19 @@
 """The cpu backend's index kernels at sizes that reach each way of sharing out the work, and their limits."""
 
 import contextlib
-import ctypes
-import mmap
 import threading
 import time
 
 import numpy as np
 import pytest
-from support import FLOATS, assert_same, assert_same_bits_at_any_thread_count, sample, threads
+from support import (
+    FLOATS,
+    assert_same,
+    assert_same_bits_at_any_thread_count,
+    before_an_unreadable_page,
+    sample,
+    threads,
+)
 
 import adjoint_kernels as K
 
@@ -174,15 +179,6 @@ def test_in_place_touches_only_the_named_slots(cpu, rng, row):
     with threads(1):
         K.scatter_reduce(table, rng.integers(0, 2**40, 1000), np.float32(3), "max", out=table)
     assert (memory == 3).all()
-
-
-def before_an_unreadable_page(array):
-    pages = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + pages), mmap.PAGESIZE, 0) == 0
-    guarded = memory[pages - array.nbytes : pages].view(array.dtype).reshape(array.shape)
-    guarded[...] = array
-    return guarded
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
