@@ -42,6 +42,6 @@ def test_the_stages_fit_the_time_and_need_the_sanitizer(load, monkeypatch, sanit
     check, commands = load("gpu_check"), []
     monkeypatch.setattr(check.shutil, "which", lambda name: sanitizer)
     monkeypatch.setattr(check, "attempt", lambda name, command, seconds: commands.append(command) or True)
-    assert check.main() == bool(sanitizer) and sum(check.SECONDS.values()) <= 8 * 60 - 60
+    assert check.main() == bool(sanitizer) and max(check.DEADLINES.values()) <= 8 * 60 - 60
     assert [command[0] for command in commands].count(sys.executable) == 3 == len(commands) - 3 * bool(sanitizer)
     assert {command[-1] for command in commands} <= set(check.STAGES)

@@ -22,8 +22,12 @@ from adjoint_kernels.backends.cuda.catalogue import THREADS, source
 from adjoint_kernels.backends.cuda.program import Launch
 from adjoint_kernels.plugin import BackendError
 
-# Denormals are kept, and the only fused multiply-adds are those in the source.
-OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", f"--include-path={SOURCES}")
+OPTIONS = (
+    "--std=c++17",
+    "--ftz=false",
+    "--fmad=false",  # the only fused multiply-adds are those in the source
+    "--device-as-default-execution-space",  # NVRTC 12 otherwise takes generic lambdas for host functions
+)
 
 
 def require() -> None:
@@ -43,7 +47,7 @@ def compile_source(text: str, architecture: int, *options: str) -> tuple[bytes, 
     """The machine code and the compiler's log. CuPy's own RawModule would flush denormals to zero."""
     program = nvrtc.createProgram(text, "kernel.cu", (), ())
     try:
-        nvrtc.compileProgram(program, (*OPTIONS, f"--gpu-architecture=sm_{architecture}", *options))
+        nvrtc.compileProgram(program, (*OPTIONS, f"-I{SOURCES}", f"--gpu-architecture=sm_{architecture}", *options))
         return nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError as error:
         raise BackendError(f"NVRTC cannot compile for sm_{architecture}: {nvrtc.getProgramLog(program)}") from error
@@ -54,7 +58,7 @@ def compile_source(text: str, architecture: int, *options: str) -> tuple[bytes, 
 def machine_code(kernel: str, architecture: int) -> bytes:
     """Compiled on first use, and kept on disk where that is possible."""
     text = source([kernel])
-    digest = hashlib.sha256(repr((text, architecture, OPTIONS[:-1], nvrtc.getVersion())).encode())
+    digest = hashlib.sha256(repr((text, architecture, OPTIONS, nvrtc.getVersion())).encode())
     for path in sorted(SOURCES.glob("*.cu*")):
         digest.update(path.read_bytes())
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "adjoint-kernels")

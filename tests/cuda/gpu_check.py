@@ -18,7 +18,8 @@ from adjoint_kernels import BackendError, registry
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.testing import Report, check_case, select_cases
 
-SECONDS = {"compile": 70, "conformance": 130, "race": 200}  # which leaves the build over a minute of the eight
+# In seconds from the start, which leaves the build a minute of the eight.
+DEADLINES = {"compile": 90, "checks": 260, "race": 420}
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 
 
@@ -87,8 +88,12 @@ def attempt(name, command, seconds):
 
 def main():
     """The timings come last, with the device to themselves."""
-    stage = [sys.executable, "-u", __file__]
-    passed = [attempt("compile", [*stage, "compile"], SECONDS["compile"])]
+    stage, start = [sys.executable, "-u", __file__], time.monotonic()
+
+    def left(name):
+        return DEADLINES[name] - (time.monotonic() - start)
+
+    passed = [attempt("compile", [*stage, "compile"], left("compile"))]
     checks = {"conformance": [*stage, "conformance"]}
     if sanitizer := shutil.which("compute-sanitizer"):
         for tool in SANITIZERS:
@@ -97,8 +102,8 @@ def main():
         print("== compute-sanitizer: FAILED: it is not on PATH; the CUDA Toolkit has it\n")
         passed.append(False)
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        passed += pool.map(lambda name: attempt(name, checks[name], SECONDS["conformance"]), checks)
-    passed.append(attempt("race", [*stage, "race"], SECONDS["race"]))
+        passed += pool.map(lambda name: attempt(name, checks[name], left("checks")), checks)
+    passed.append(attempt("race", [*stage, "race"], left("race")))
     return all(passed)
 
 
