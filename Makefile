@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build gpu-check test test-cuda test-plugin test-wide demo lint clean
+.PHONY: build gpu-check test test-cuda test-plugin test-wide demo demo-interop lint clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -57,6 +57,12 @@ demo: build .venv/demo.group
 	$(BIN)/python examples/pool_photograph.py
 	$(BIN)/python examples/train_digits.py
 	$(BIN)/python examples/train_embeddings.py
+
+# Downloads 47 MB of weights, and writes 10 GB to a temporary folder.
+demo-interop: build .venv/interop.group
+	$(BIN)/python examples/crossing_cost.py
+	$(BIN)/python examples/pretrained_resnet.py
+	$(BIN)/python examples/larger_than_memory.py
 
 # mypy needs the source folders under their package's name.
 lint: .venv/build.group .venv/lint.group

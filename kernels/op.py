@@ -11,7 +11,7 @@ from adjoint_kernels import registry
 from adjoint_kernels.arguments import Operand, check_size
 from adjoint_kernels.dispatch import Launch, Operation, apply, direct_launch, is_variadic
 from adjoint_kernels.geometry import Array
-from adjoint_kernels.kinds import NUMPY, Kind, common_kind, constant, kind_of, spec_of
+from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, constant, kind_of, spec_of
 from adjoint_kernels.pyx.calls import CallCache
 
 Parameters = ParamSpec("Parameters")
@@ -71,7 +71,8 @@ def _together(arrays: Sequence[Array]) -> Sequence[Array]:
 
 
 def _apply(operation: Operation, *arrays: Array, out: tuple[Array, ...] | None) -> Any:
-    return apply(operation, *_together(arrays), out=out)
+    kind, operands = kind_of(arrays[0]), _together(arrays)
+    return apply(operation, *operands, out=out) if isinstance(kind, Resident) else kind.apply(operation, operands, out)
 
 
 def _bind(

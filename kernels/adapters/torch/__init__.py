@@ -53,7 +53,7 @@ def _results(operation: Any, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         if not _recorded(operands):
             return views.run_on_cpu(operation, operands)
         forward = recording(operation)
-        outputs: Sequence[Tensor] = library.Direct.apply(forward, *operands)
+        outputs: Sequence[Tensor] = library.run_direct(forward, *operands)
         return outputs[: forward.results]
     views.check_place(operands)
     forward = recording(operation)

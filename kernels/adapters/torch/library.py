@@ -137,6 +137,10 @@ class Direct(torch.autograd.Function):  # type: ignore[misc]
         return None, *_gradients(context, context.needs_input_grad[1:], cotangents)
 
 
+# The Python wrapper round `apply` serves only `torch.func`, and would cost a sixth of the call.
+run_direct = super(torch.autograd.Function, Direct).apply
+
+
 class Transformable(Direct):
     """For `torch.func` and forward mode, which a library op's own autograd does not serve, and for a `Reducer`."""
 

@@ -100,5 +100,5 @@ def run_ragged_on_gpu(operation: Operation, tensors: Sequence[Tensor]) -> list[T
 @contextlib.contextmanager
 def _on_current_stream(tensor: Tensor) -> Iterator[None]:
     cuda, index = _cupy().cuda, tensor.device.index
-    with cuda.Device(index), cuda.ExternalStream(torch.cuda.current_stream(index).cuda_stream, index):
+    with cuda.Device(index), cuda.Stream.from_external(torch.cuda.current_stream(index)):
         yield
