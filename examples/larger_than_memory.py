@@ -28,7 +28,7 @@ def with_kernels(x: da.Array, reducer: str) -> da.Array:
 
 
 def with_views(x: da.Array, reducer: str) -> da.Array:
-    windows = da.lib.stride_tricks.sliding_window_view(x, WINDOW, axis=0, automatic_rechunk=False)
+    windows = da.lib.stride_tricks.sliding_window_view(x, WINDOW, axis=0)
     return getattr(windows, reducer)(axis=-1)
 
 

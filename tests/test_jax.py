@@ -89,6 +89,11 @@ def test_32_bits_without_x64(wrap, x32):
     assert gradient.tolist() == [0, 1, 1]
 
 
+def test_a_large_result_is_written_into_xlas_buffer(rng):
+    x = rng.random((2, 3, 200, 200), np.float32)
+    assert_equal(jax.jit(lambda x: K.avg_pool(x, 2))(x), K.avg_pool(x, 2), 0)
+
+
 def test_sparse_backward_outside_jit(x64):
     want = K.embedding_bag_backward(TABLE[:3], INDEX.reshape(3, 2), 100)
     assert_equal(K.embedding_bag_backward(jnp.asarray(TABLE[:3]), jnp.asarray(INDEX).reshape(3, 2), 100), want)

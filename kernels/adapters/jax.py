@@ -24,6 +24,7 @@ from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
 from adjoint_kernels.protocol import Backend
 
 _X64 = "set jax_enable_x64"
+_FEW = 2**15  # values, which take less time to copy than `out=` takes to check
 
 primitive = Primitive("adjoint_kernels")
 primitive.multiple_results = True
@@ -103,18 +104,17 @@ def _through_copies(*operands: Array, operation: Operation, backend: Backend | N
 
 
 def _in_buffers(*operands: Array, operation: Operation, backend: Backend | None) -> Any:
-    """On the CPU, the kernel reads and writes XLA's own memory. Results that JAX holds narrower are copied."""
+    """On the CPU, the kernel reads XLA's own memory, and writes it too, unless the results are small or narrowed."""
+    direct = all(_held(dtype) == dtype and math.prod(shape) > _FEW for shape, dtype in operation.results)
 
     def fill(_: Any, results: Sequence[Any], *buffers: Any) -> None:
         out = tuple(map(np.asarray, results))
-        wide = tuple(x if x.dtype == spec.dtype else np.empty(*spec) for x, spec in zip(out, specs, strict=True))
-        with _on(backend), np.errstate(over="ignore"):
-            apply(operation, *map(np.asarray, buffers), out=wide)
-            for destination, result in zip(out, wide, strict=True):
-                if result is not destination:
-                    destination[...] = result
+        with _on(backend):
+            computed = as_tuple(apply(operation, *map(np.asarray, buffers), out=out if direct else None))
+        if not direct:
+            for destination, result in zip(out, computed, strict=True):
+                destination[...] = result
 
-    specs = operation.results
     return buffer_callback(fill, _shapes(operation=operation))(*operands)
 
 
