@@ -98,11 +98,10 @@ class CellFold {
         const i64* const slots = updates.slots;
         const i64 prefetches = window.far ? updates.rows - AHEAD - N : 0;
         const auto coming = [&](i64 k) INLINE_LAMBDA {
-            if (k >= prefetches) return;
-            prefetch<Cache::once>(
-                slots,
-                k + 4 * AHEAD);  // so that the updates do not push the cells out of the last-level cache
+            // These keep the updates from pushing the cells out of the caches.
+            prefetch<Cache::once>(slots, k + 4 * AHEAD);
             prefetch<Cache::once>(terms, (k + 3 * AHEAD) * width);
+            if (k >= prefetches) return;
             unrolled<N>([&](int i) INLINE_LAMBDA {
                 const i64 at = (slots[k + AHEAD + i] + window.shift) * width;
                 prefetch(cells, at);
@@ -184,13 +183,17 @@ class CellFold {
         const i64 width = window.width;
         for (i64 k = first / width, column = first % width; k < updates.rows; k++, column = 0) {
             const Term* const terms = static_cast<const Term*>(updates.terms) + k * width;
+            const i64* const slots = updates.slots + k * width;
             const auto add = [&](i64 row, i64 c) INLINE_LAMBDA {
                 if constexpr (MARKED)
                     add_marked(cells[row * width + c], window.marks[row * width + c], terms[c],
                                mark_of(updates.position + k), window.seeded);
                 else fold_block<Op, 1>(cells + row * width + c, terms + c);
             };
-            column = each_slot<MARKED ? 1 : BATCH>(window, updates.slots + k * width, column, width, add, [](i64) {});
+            column = each_slot<MARKED ? 1 : BATCH>(window, slots, column, width, add, [=](i64 c) INLINE_LAMBDA {
+                prefetch(slots, c + 256);
+                prefetch(terms, c + 256);
+            });
             if (column < width) return k * width + column;
         }
         return updates.rows * width;
