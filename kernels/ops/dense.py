@@ -68,7 +68,7 @@ def _bounds(clamp: Any, dtype: DType) -> tuple[float, float]:
     if not is_sequence(clamp) or len(clamp) != 2:
         raise (ValueError if is_sequence(clamp) else TypeError)(f"clamp must be a pair (low, high), not {clamp!r}")
     low, high = (
-        default if bound is None else float(scalar("clamp", bound, dtype))
+        default if bound is None else scalar("clamp", bound, dtype).real
         for bound, default in zip(clamp, _NO_CLAMP, strict=True)
     )
     if not low <= high:
