@@ -19,7 +19,7 @@ class Axis(NamedTuple):
     @property
     def depth(self) -> tuple[float, int]:
         """Its rank in memory. A broadcast axis is outermost, since it brings nothing new to a cache line."""
-        return self.stride or math.inf, abs(self.result_stride)
+        return abs(self.stride) or math.inf, abs(self.result_stride)
 
 
 SINGLE = Axis(1, 0, 0)
@@ -53,7 +53,7 @@ def plan(task: Task, module: Any) -> Plan:
     kept = [*merged(axes[place] for place in kept_places), SINGLE, SINGLE]
     summed = merged(axes[place] for place in reduction.axes) or [SINGLE]
     along_lines = kept[0].size == 1 or summed[0].depth < kept[0].depth
-    if kept[0].size * summed[0].size < _SMALLEST_SHEET:
+    if kept[0].size * summed[0].size < _SMALLEST_SHEET:  # then long, strided lines are the faster
         summed.sort(key=lambda axis: -axis.size)
     codes = dtype_code(x.dtype), dtype_code(result.dtype)
     kernel = module.reduction(*codes, kept, summed, offsets, along_lines, reduction.reducer == "mean")

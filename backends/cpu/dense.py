@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from adjoint_kernels.backends.cpu.axes import Axis, merged
 from adjoint_kernels.backends.cpu.planning import dtype_code, via_dense_copy
 from adjoint_kernels.plugin import Layout, Matmul, Plan, Spec, Task
 from adjoint_kernels.pyx import runtime
@@ -43,20 +44,13 @@ def _method(product: Matmul, flat: bool, x_step: int, weights_step: int) -> str:
     if product.packed:
         return TILES
     few, streamed_step = (m, weights_step) if m <= n else (n, x_step)
+    # Dot products end in a sum across lanes, which only a long row pays for.
     if streamed_step == 1 and few <= min(depth // 16, 24):
         return DOTS
     return SWAPPED_TILES if flat and n <= (12 if x_step == 1 else 48) and m >= 4 * n + 16 else TILES
 
 
-def _row_axes(x: Layout) -> list[tuple[int, int, int]]:
-    """Each leading axis's size, stride, and stride in rows of the result: innermost in `x` first, and merged."""
-    rows = Layout(x.shape[:-1], x.dtype, x.strides[:-1])
-    result = Layout.dense(Spec(rows.shape, rows.dtype))
-    axes: list[tuple[int, int, int]] = []
-    for axis in reversed(rows.order):
-        size, strides = rows.shape[axis], (rows.strides[axis], result.strides[axis])
-        if axes and strides == (axes[-1][0] * axes[-1][1], axes[-1][0] * axes[-1][2]):
-            axes[-1] = (axes[-1][0] * size, *axes[-1][1:])
-        elif size > 1:
-            axes.append((size, *strides))
-    return axes or [(1, 0, 1)]
+def _row_axes(x: Layout) -> list[Axis]:
+    """The leading axes, whose result strides count rows."""
+    rows = Layout.dense(Spec(x.shape[:-1], x.dtype))
+    return merged(map(Axis, rows.shape, x.strides, rows.strides)) or [Axis(1, 0, 1)]
