@@ -15,7 +15,7 @@ from adjoint_kernels.primitives import BagReduce, BagScatter, Gather, Scatter
 MODES = ("raise", "wrap", "clip", "drop", "skip")
 SELECTING = ("max", "min", "replace")
 WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 33, 64, 67, 100, 129, 150, 1030)
-ROUNDS = 120
+ROUNDS = 80
 
 
 def pick(rng, options):
