@@ -4,6 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
 .PHONY: build gpu-check test test-cuda test-plugin test-wide demo demo-interop lint clean
+.PHONY: dashboard bench-compare bench-peers bench-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -64,15 +65,33 @@ demo-interop: build .venv/interop.group
 	$(BIN)/python examples/pretrained_resnet.py
 	$(BIN)/python examples/larger_than_memory.py
 
+# docs/benchmarks.md describes these four. Options go in ARGS, as in `make bench-peers ARGS=--help`.
+TOOLS := asv_benchmarks/tools
+$(TOOLS)/node_modules: $(TOOLS)/package-lock.json
+	npm ci --prefix $(TOOLS) --ignore-scripts --no-audit --no-fund
+
+dashboard: $(TOOLS)/node_modules .venv/installed .venv/asv.group
+	$(BIN)/python -m asv_benchmarks.tools.dashboard $(ARGS)
+
+bench-compare: .venv/installed .venv/asv.group
+	$(BIN)/python -m asv_benchmarks.tools.compare $(ARGS)
+
+bench-peers: build .venv/peers.group
+	$(BIN)/python -m asv_benchmarks.tools.race $(ARGS)
+
+bench-check: build .venv/asv.group
+	$(BIN)/python -m asv check --python=same
+	$(BIN)/python -m asv_benchmarks.tools.rehearse
+
 # mypy needs the source folders under their package's name.
 lint: .venv/build.group .venv/lint.group
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed
 	cp -r kernels build/typed/adjoint_kernels && cp -r backends pyx build/typed/adjoint_kernels
-	cp -r examples/plugin/src/adjoint_kernels_precise build/typed
+	cp -r examples/plugin/src/adjoint_kernels_precise asv_benchmarks build/typed
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy \
-		-p adjoint_kernels -p adjoint_kernels_precise
+		-p adjoint_kernels -p adjoint_kernels_precise -p asv_benchmarks
 
 clean:
 	rm -rf build .venv/installed

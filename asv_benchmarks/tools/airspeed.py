@@ -1,0 +1,50 @@
+"""Running asv, for `make dashboard` and `make bench-compare`."""
+
+import argparse
+import os
+import platform
+import re
+import subprocess
+import sys
+
+from asv_benchmarks.tools import machine
+
+PROFILES = {"quick": r"^(families|overhead)\.", "full": ""}
+SOME_FAILED = 2  # the status of an `asv run` that went through, though a build or a benchmark failed
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    """Options that leave a regular expression for benchmark names in `bench`."""
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--bench", default=PROFILES["quick"], metavar="REGEX", help="the benchmarks to run")
+    choice.add_argument("--full", dest="bench", action="store_const", const=PROFILES["full"], help="run them all")
+
+
+def git(*arguments: str) -> str:
+    done = subprocess.run(["git", *arguments], cwd=machine.ROOT, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        sys.exit(f"git {' '.join(arguments)} failed")
+    return done.stdout.strip()
+
+
+def asv(*arguments: str) -> int:
+    """asv's exit status. Its builds inherit this environment, and compile only the kernels that this machine runs."""
+    environment = {**os.environ, "KERNELS_BUILD_ISAS": machine.instruction_set()}
+    environment.pop("KERNELS_BUILD_FAMILIES", None)
+    return subprocess.run([sys.executable, "-m", "asv", *arguments], cwd=machine.ROOT, env=environment).returncode
+
+
+def register_machine() -> str:
+    """The name is the hardware's and not the host's, so that like CI runners share a graph and unlike ones do not."""
+    name = re.sub(r"\W+", "-", f"{machine.processor()} x{os.cpu_count()} {machine.instruction_set()}")
+    facts = {
+        "machine": name,
+        "os": platform.system(),
+        "arch": platform.machine(),
+        "cpu": machine.processor(),
+        "num_cpu": os.cpu_count(),
+        "ram": machine.memory(),
+    }
+    if status := asv("machine", *(f"--{fact}={value}" for fact, value in facts.items())):
+        sys.exit(status)
+    return name

@@ -1,0 +1,39 @@
+"""Compare the working tree with the commit where it left main, and fail if time or peak memory got worse."""
+
+import argparse
+import sys
+
+from asv_benchmarks.tools import airspeed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench-compare ARGS=", description=__doc__)
+    parser.add_argument("--base", default="main", help="the branch or commit to compare with (main)")
+    parser.add_argument("--factor", type=float, default=1.25, help="the ratio that counts as a change (1.25)")
+    airspeed.add_selection(parser)
+    options = parser.parse_args()
+    if untracked := airspeed.git("ls-files", "--others", "--exclude-standard").splitlines():
+        print(f"Left out until they are added to git: {', '.join(untracked)}")
+    base = airspeed.git("merge-base", options.base, "HEAD")
+    # `stash create` makes a commit of the uncommitted changes, if there are any, and touches nothing.
+    head = airspeed.git("stash", "create") or airspeed.git("rev-parse", "HEAD")
+    if head == base:
+        print(f'Nothing differs from {options.base}. To measure the last commit: ARGS="--base HEAD~1"')
+        return
+    print(f"Comparing with {base[:8]}. Each side is built first, which takes a few minutes", flush=True)
+    status = airspeed.asv(
+        "continuous",
+        f"--machine={airspeed.register_machine()}",
+        f"--bench=^(?!.*track_throughput).*(?:{options.bench})",  # asv would take a rise for a regression
+        f"--factor={options.factor}",
+        "--attribute=rounds=4",
+        "--interleave-rounds",
+        "--show-stderr",
+        base,
+        head,
+    )
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

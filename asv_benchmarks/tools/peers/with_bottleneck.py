@@ -1,0 +1,12 @@
+"""Bottleneck's moving windows."""
+
+import bottleneck
+
+from asv_benchmarks.tools.peers import Entries, Entry
+from asv_benchmarks.work import Job, Moving, Work
+
+
+def entries(work: Work, job: Job) -> Entries:
+    if isinstance(work, Moving):
+        move, (x,), length = getattr(bottleneck, f"move_{work.reducer}"), job.operands, work.length
+        yield Entry("Bottleneck", lambda: move(x, length, axis=0), lambda y: y[length - 1 :])

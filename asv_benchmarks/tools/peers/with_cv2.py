@@ -1,0 +1,44 @@
+"""OpenCV."""
+
+from functools import singledispatch
+from typing import Any
+
+import cv2
+import numpy as np
+
+from asv_benchmarks.tools.peers import Entries, Entry
+from asv_benchmarks.work import AxisSum, Filter, Job, Work
+
+
+@singledispatch
+def entries(work: Work, job: Job) -> Entries:
+    yield from ()
+
+
+@entries.register
+def image_filter(work: Filter, job: Job) -> Entries:
+    (x,) = job.operands
+    square, column = np.ones(work.window[-2:], np.uint8), np.ones((work.window[0], 1), np.uint8)
+
+    def dilate_by_slices() -> Any:
+        slices = np.empty_like(x)
+        for source, target in zip(x, slices, strict=True):
+            cv2.dilate(source, square, target)
+        return cv2.dilate(slices.reshape(len(x), -1), column).reshape(x.shape)
+
+    if work.gradient:
+        return
+    if work.reducer == "sum":
+        size = work.window[::-1]
+        yield Entry("OpenCV", lambda: cv2.boxFilter(x, -1, size, normalize=False, borderType=cv2.BORDER_CONSTANT))
+    elif x.ndim == 2:
+        yield Entry("OpenCV", lambda: cv2.dilate(x, square))
+    else:
+        yield Entry("OpenCV by slices", dilate_by_slices)
+
+
+@entries.register
+def axis_sum(work: AxisSum, job: Job) -> Entries:
+    (x,) = job.operands
+    if (work.reducer, work.axes, x.shape[2:]) == ("mean", (0, 1), (3,)):
+        yield Entry("OpenCV", lambda: cv2.mean(x), lambda means: np.array(means[:3]))

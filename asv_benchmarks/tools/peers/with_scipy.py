@@ -1,0 +1,56 @@
+"""SciPy's image filters, and scatters as sparse products."""
+
+import math
+from functools import singledispatch
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from asv_benchmarks.tools.peers import Entries, Entry
+from asv_benchmarks.work import Array, Filter, Job, Moving, SegmentSum, Work
+
+
+@singledispatch
+def entries(work: Work, job: Job) -> Entries:
+    yield from ()
+
+
+@entries.register
+def moving(work: Moving, job: Job) -> Entries:
+    (x,) = job.operands
+    whole = slice(work.length // 2, len(x) - (work.length - 1) // 2)
+    filter1d, scale = (
+        (ndimage.maximum_filter1d, 1) if work.reducer == "max" else (ndimage.uniform_filter1d, work.length)
+    )
+    yield Entry("SciPy", lambda: filter1d(x, work.length, axis=0), lambda y: y[whole] * scale)
+
+
+@entries.register
+def image_filter(work: Filter, job: Job) -> Entries:
+    (x,) = job.operands
+    if work.gradient:
+        return
+    if work.reducer == "max":
+        yield Entry("SciPy", lambda: ndimage.maximum_filter(x, work.window, mode="nearest"))
+    else:
+        area = math.prod(work.window)
+        yield Entry("SciPy", lambda: ndimage.uniform_filter(x, work.window, mode="constant"), lambda y: y * area)
+
+
+class SparseScatter:
+    """Adds row i of its argument to each of the rows `ids[i]` of a table of zeros."""
+
+    def __init__(self, ids: Array, size: int, dtype: str) -> None:
+        self.parts = np.ones(ids.size, dtype), ids.ravel(), np.arange(0, ids.size + 1, ids[0].size)
+        self.shape = size, len(ids)
+
+    def __call__(self, rows: Array) -> Array:
+        sums: Array = sparse.csc_array(self.parts, self.shape) @ rows
+        return sums
+
+
+@entries.register
+def segment_sum(work: SegmentSum, job: Job) -> Entries:
+    data, ids = job.operands
+    scatter = SparseScatter(ids, work.size, work.dtype)
+    yield Entry("SciPy sparse", lambda: scatter(data))

@@ -1,0 +1,142 @@
+"""The race's table and chart."""
+
+import importlib.metadata
+import json
+import platform
+import re
+import shutil
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import adjoint_kernels
+from asv_benchmarks.tools import machine, peers
+from asv_benchmarks.workloads import WORKLOADS
+
+OURS = "adjoint-kernels"
+FOLDER = machine.ROOT / "build/peers"
+PAGE, CHART = machine.ROOT / "docs/performance.md", machine.ROOT / "docs/images/peers.png"
+BEGIN, END = "<!-- make bench-peers writes from here -->", "<!-- to here -->"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.3g} µs" if seconds < 1e-4 else f"{seconds * 1e3:.3g} ms"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Each contender's time on one workload."""
+
+    seconds: dict[str, float]
+
+    @classmethod
+    def median(cls, runs: list[Self]) -> Self:
+        return cls({name: statistics.median(run.seconds[name] for run in runs) for name in runs[0].seconds})
+
+    @property
+    def peers(self) -> list[str]:
+        """The fastest first."""
+        return sorted(self.seconds.keys() - {OURS}, key=self.seconds.__getitem__)
+
+    @property
+    def speedup(self) -> float:
+        return self.seconds[self.peers[0]] / self.seconds[OURS]
+
+    def __str__(self) -> str:
+        others = "; ".join(f"{name} {duration(self.seconds[name])}" for name in self.peers)
+        return f"{self.speedup:6.2f}x {duration(self.seconds[OURS]):>9} | {others}"
+
+
+Standings = dict[str, Standing]
+
+
+class Conditions(NamedTuple):
+    hardware: str
+    software: str
+    runs: int
+
+
+def conditions(runs: int) -> Conditions:
+    distributions = [peers.LIBRARIES[library] for library in peers.installed()]
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in distributions)
+    return Conditions(
+        f"{machine.processor()}, {adjoint_kernels.get_num_threads()} threads, {machine.instruction_set()} kernels",
+        f"{OURS} {adjoint_kernels.__version__}, Python {platform.python_version()} on {platform.system()}, {versions}",
+        runs,
+    )
+
+
+def by_family(standings: Standings) -> dict[str, Standings]:
+    families: dict[str, Standings] = {}
+    for name, standing in standings.items():
+        families.setdefault(name.partition("/")[0], {})[name] = standing
+    return families
+
+
+def mean_speedup(standings: Standings) -> float:
+    return statistics.geometric_mean(standing.speedup for standing in standings.values())
+
+
+def markdown(header: list[str], alignment: str, rows: list[list[str]]) -> str:
+    rule = ["---:" if side == "r" else "---" for side in alignment]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def summary(standings: Standings) -> str:
+    rows = []
+    for family, members in by_family(standings).items():
+        speedups = [standing.speedup for standing in members.values()]
+        ratios = mean_speedup(members), min(speedups), max(speedups)
+        rows.append([family, str(len(members)), *(f"{ratio:.2f}x" for ratio in ratios)])
+    return markdown(["Family", "Workloads", "Speed-up (geometric mean)", "Worst", "Best"], "lrrrr", rows)
+
+
+def details(standings: Standings) -> str:
+    rows = []
+    for name, standing in standings.items():
+        rival = standing.peers[0]
+        ours, theirs = duration(standing.seconds[OURS]), duration(standing.seconds[rival])
+        rows.append([name, WORKLOADS[name].describe(), ours, rival, theirs, f"{standing.speedup:.2f}x"])
+    return markdown(["Workload", "Work", "Ours", "Fastest peer", "Its time", "Speed-up"], "llrlrr", rows)
+
+
+def tables(standings: Standings, measured: Conditions) -> str:
+    runs = "One run" if measured.runs == 1 else f"The median of {measured.runs} runs"
+    caption = f"{runs} on {measured.hardware}.\nVersions: {measured.software}."
+    return "\n\n".join([summary(standings), caption, details(standings)])
+
+
+def with_tables(page: str, text: str) -> str:
+    """The page with `text` between its markers, which are added at the end if it has none."""
+    region = f"{BEGIN}\n\n{text}\n\n{END}"
+    replaced, count = re.subn(f"{BEGIN}.*{END}", lambda _: region, page, flags=re.DOTALL)
+    return replaced if count else f"{page}\n{region}\n"
+
+
+def draw(standings: Standings, measured: Conditions, path: Path) -> None:
+    from asv_benchmarks.tools import chart  # only this needs Matplotlib
+
+    panels = [
+        chart.Panel(
+            f"{family}: {mean_speedup(members):.2f}x",
+            [chart.Bar(name.partition("/")[2], s.speedup, s.peers[0]) for name, s in members.items()],
+        )
+        for family, members in by_family(standings).items()
+    ]
+    chart.draw(panels, measured.hardware, path)
+
+
+def write(standings: Standings, measured: Conditions, to_docs: bool) -> None:
+    text = tables(standings, measured)
+    seconds = {name: standing.seconds for name, standing in standings.items()}
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    (FOLDER / "times.json").write_text(json.dumps({**measured._asdict(), "seconds": seconds}, indent=1))
+    (FOLDER / "table.md").write_text(f"{text}\n", "utf-8")
+    draw(standings, measured, FOLDER / CHART.name)
+    print(f"\n{summary(standings)}\n\nWrote the table, the chart and every contender's time to {FOLDER}")
+    if to_docs:
+        PAGE.touch()
+        PAGE.write_text(with_tables(PAGE.read_text("utf-8"), text), "utf-8")
+        shutil.copy(FOLDER / CHART.name, CHART)
+        print(f"Updated {PAGE} and {CHART}")
