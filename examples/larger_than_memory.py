@@ -1,6 +1,7 @@
 """A moving mean and maximum over a Zarr array several times as large as the memory of the workers that compute it.
 
-The same job then runs with `dask.array`'s own `sliding_window_view`, and the results are compared.
+The same job then runs with `dask.array`'s own `sliding_window_view`, and the results are compared. That run has
+no memory limit, since a view that moves between workers swells to `WINDOW` times its size.
 """
 
 import argparse
@@ -28,13 +29,13 @@ def with_kernels(x: da.Array, reducer: str) -> da.Array:
 
 
 def with_views(x: da.Array, reducer: str) -> da.Array:
-    windows = da.lib.stride_tricks.sliding_window_view(x, WINDOW, axis=0)
+    windows = da.lib.stride_tricks.sliding_window_view(x, WINDOW, axis=0, automatic_rechunk=False)
     return getattr(windows, reducer)(axis=-1)
 
 
 @contextlib.contextmanager
-def workers() -> Iterator[Client]:
-    options = {"threads_per_worker": 1, "memory_limit": WORKER_BYTES, "host": "127.0.0.1", "dashboard_address": None}
+def workers(limit: int | None) -> Iterator[Client]:
+    options = {"threads_per_worker": 1, "memory_limit": limit, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=WORKERS, **options) as cluster, Client(cluster) as client:
         yield client
 
@@ -54,8 +55,8 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def run(moving: Callable[[da.Array, str], da.Array], folder: Path) -> None:
-    with workers() as client:
+def run(moving: Callable[[da.Array, str], da.Array], folder: Path, limit: int | None) -> None:
+    with workers(limit) as client:
         x, start = da.from_zarr(folder / "readings"), time.perf_counter()
         store(client, {folder / moving.__name__ / reducer: moving(x, reducer) for reducer in REDUCERS})
         seconds, peak = time.perf_counter() - start, max(client.run(peak_bytes).values())
@@ -69,10 +70,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, readings = Path(name), da.random.default_rng(0).random((steps, SENSORS), "float32", chunks=CHUNKS)
         print(f"{readings.nbytes / 1e9:.1f} GB of readings, for {WORKERS} workers of {WORKER_BYTES / 1e6:.0f} MB")
-        with workers() as client:
+        with workers(WORKER_BYTES) as client:
             store(client, {folder / "readings": readings})
-        for moving in (with_kernels, with_views):
-            run(moving, folder)
+        run(with_kernels, folder, WORKER_BYTES)
+        run(with_views, folder, None)
         for reducer in REDUCERS:
             ours, theirs = (da.from_zarr(folder / each / reducer) for each in ("with_kernels", "with_views"))
             difference = abs(ours - theirs).max().compute()
