@@ -84,13 +84,13 @@ class Derivative(Generic[Differentiated]):
         return [spec for spec in self.operation.results if dtypes.is_float(spec.dtype)]
 
     def pullback(self, places: Sequence[int], cotangent: Any) -> list[Array]:
-        with np.errstate(all="ignore"), kind_of(self.outputs[0]).located((self.outputs[0], *as_tuple(cotangent))):
+        with np.errstate(all="ignore"), kind_of(self.given[0]).located((self.given[0], *as_tuple(cotangent))):
             gradients = self.gradients(places, cotangent)
             return [_fit(g, spec_of(self.given[place])) for place, g in zip(places, gradients, strict=True)]
 
     def pushforward(self, tangents: Sequence[Array | None]) -> tuple[Array, ...]:
         given = [tangent for tangent in tangents if tangent is not None]
-        with np.errstate(all="ignore"), kind_of(self.outputs[0]).located((self.outputs[0], *given)):
+        with np.errstate(all="ignore"), kind_of(self.given[0]).located((self.given[0], *given)):
             if not given:
                 return tuple(namespace(output).zeros_like(output) for output in self.outputs[: len(self.values)])
             declared = [
