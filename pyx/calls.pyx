@@ -86,7 +86,11 @@ cdef int put_foreign(Key* key, array) except -1:
     element = array.dtype
     if not (put(key, element.num) if isinstance(element, dtype) else put_named(key, element)):
         return False
-    return put_value(key, tuple(array.shape))
+    shape = tuple(array.shape)
+    for size in shape:
+        if type(size) is not int:
+            return False
+    return put_value(key, shape)
 
 
 cdef bint put_array(Key* key, cnp.ndarray array) noexcept:

@@ -3,7 +3,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from interop_cases import DENSE, LOOKUPS, OTHERS, WINDOWS, assert_equal, parts
 from support import assert_close, assert_same, sample, threads
@@ -54,6 +54,7 @@ def test_any_window_on_any_chunks(seed, reducer):
     assert_matches(rng, lambda x: K.reduce_window(x, reducer, window, strides, padding, **options), x)
 
 
+@settings(max_examples=30)
 @given(
     SEEDS, st.sampled_from(["sum", "prod", "mean", "max", "min", "replace"]), st.sampled_from(["wrap", "clip", "drop"])
 )

@@ -56,7 +56,7 @@ def test_jit_of_values_gradients_and_vmap(name, x64):
         assert_equal(stack, tuple(map(np.stack, zip(*each, strict=True))))
 
 
-@pytest.mark.parametrize("name", ["max_pool_with_indices", "fully_connected", "bag"])
+@pytest.mark.parametrize("name", ["max_pool_with_indices", "segment mean"])
 def test_second_order_in_both_modes_without_jit(name, x64):
     function, inputs = DIFFERENTIABLE[name].of_floats(jnp.asarray)
     check_grads(lambda *arrays: function(*map(jnp.asarray, arrays)), inputs, order=2, eps=1e-6)

@@ -72,6 +72,13 @@ def test_vmap_over_each_operand(name):
         assert_equal(got, tuple(map(np.stack, zip(*each, strict=True))))
 
 
+def test_positions_have_no_tangent():
+    def peaks(x):
+        return K.gather(x, K.reduce_window(x, "argmax", 2))
+
+    assert torch.func.jvp(peaks, (torch.tensor([1.0, 3, 2]),), (torch.tensor([10.0, 20, 30]),))[1].tolist() == [20, 20]
+
+
 def test_per_sample_gradients_and_hessian():
     x = torch.tensor(real(3, 6))
     ours = lambda row: K.reduce_window(row, "prod", 3).sum()  # noqa: E731
@@ -126,6 +133,11 @@ assert torch.equal(torch.compile(K.max_pool, fullgraph=True, backend="aot_eager"
 
 def test_the_compiled_call_may_be_the_first():
     subprocess.run([sys.executable, "-c", FIRST_CALL], check=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_tracer_that_holds_sizes_as_tensors():
+    assert torch.jit.trace(lambda x: K.sum(x), torch.ones(2))(torch.full((2,), 3.0)) == 6
 
 
 def test_export_keeps_one_node_that_can_be_differentiated():

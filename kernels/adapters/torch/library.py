@@ -158,6 +158,8 @@ class Transformable(Direct):
 
     @staticmethod
     def jvp(context: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        if context.operation.results[0].dtype.kind in "biu":
+            return (None,)
         derivative = _derivative(context)
         pairs = zip(tangents, derivative.given, strict=True)
         pushed = derivative.pushforward([tangent if x.is_floating_point() else None for tangent, x in pairs])
