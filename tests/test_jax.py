@@ -101,7 +101,11 @@ def test_sparse_backward_outside_jit(x64):
 
 def test_the_lowering_for_other_devices(x32):
     total = AxisReduce((3,), (0,), "sum", np.dtype(np.int32), np.dtype(np.int64))
-    (result,) = jax.jit(lambda x: adapter._through_copies(x, operation=total, backend=None))(jnp.arange(3))
+    twin = jax.extend.core.Primitive("copied")
+    twin.multiple_results = True
+    twin.def_abstract_eval(adapter._shapes)
+    jax.interpreters.mlir.register_lowering(twin, adapter._through_copies)
+    (result,) = jax.jit(lambda x: twin.bind(x, operation=total, backend=None))(jnp.arange(3))
     assert_equal(result, np.array(3, np.int32))
 
 

@@ -97,10 +97,11 @@ def _beside(values: Array, operands: Sequence[Array]) -> Array:
     return jax.device_put(values, devices.pop() if len(devices) == 1 else None, may_alias=True)
 
 
-def _through_copies(*operands: Array, operation: Operation, backend: Backend | None) -> Any:
-    shapes = _shapes(operation=operation)
-    run = functools.partial(_on_host, operation=operation, backend=backend, held=[shape.dtype for shape in shapes])
-    return jax.pure_callback(run, shapes, *operands)
+def _through_copies(context: Any, *operands: Any, operation: Operation, backend: Backend | None) -> Any:
+    """Not `pure_callback`, which hands over JAX arrays: reading one inside a callback can wait for ever."""
+    given, wanted = context.avals_in, context.avals_out
+    run = functools.partial(_on_host, operation=operation, backend=backend, held=[each.dtype for each in wanted])
+    return mlir.emit_python_callback(context, run, None, list(operands), given, wanted, has_side_effect=False)[0]
 
 
 def _in_buffers(*operands: Array, operation: Operation, backend: Backend | None) -> Any:
@@ -118,7 +119,7 @@ def _in_buffers(*operands: Array, operation: Operation, backend: Backend | None)
     return buffer_callback(fill, _shapes(operation=operation))(*operands)
 
 
-mlir.register_lowering(primitive, mlir.lower_fun(_through_copies))
+mlir.register_lowering(primitive, _through_copies)
 mlir.register_lowering(primitive, mlir.lower_fun(_in_buffers), platform="cpu")
 
 
