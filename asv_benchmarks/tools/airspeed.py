@@ -9,19 +9,20 @@ import sys
 
 from asv_benchmarks.tools import machine
 
-PROFILES = {"quick": r"^(families|overhead)\.", "full": ""}
+QUICK_PROFILE = r"^(families|overhead)\."
 SOME_FAILED = 2  # the status of an `asv run` that went through, though a build or a benchmark failed
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     """Options that leave a regular expression for benchmark names in `bench`."""
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--bench", default=PROFILES["quick"], metavar="REGEX", help="the benchmarks to run")
-    choice.add_argument("--full", dest="bench", action="store_const", const=PROFILES["full"], help="run them all")
+    choice.add_argument("--bench", default=QUICK_PROFILE, metavar="REGEX", help="run these, and not the quick profile")
+    choice.add_argument("--full", dest="bench", action="store_const", const="", help="run them all")
 
 
-def git(*arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], cwd=machine.ROOT, stdout=subprocess.PIPE, text=True)
+def git(*arguments: str, **variables: str) -> str:
+    environment = {**os.environ, **variables}
+    done = subprocess.run(["git", *arguments], cwd=machine.ROOT, env=environment, stdout=subprocess.PIPE, text=True)
     if done.returncode:
         sys.exit(f"git {' '.join(arguments)} failed")
     return done.stdout.strip()

@@ -43,7 +43,7 @@ def draw_column(axes: Axes, panels: list[Panel], rows: float) -> None:
             row += 1
             labels[row] = bar.workload
             axes.barh(row, bar.speedup - 1, left=1, height=0.72, color=WIN if bar.speedup >= 1 else LOSS)
-            ratio = axes.annotate(f"{bar.speedup:.3g}x", (max(bar.speedup, 1), row), fontsize=9, **beside)
+            ratio = axes.annotate(f"{bar.speedup:.2f}x", (max(bar.speedup, 1), row), fontsize=9, **beside)
             axes.annotate(bar.peer, (1, 0.5), xycoords=ratio, fontsize=7.5, color=FAINT, **beside)
         row += 1.5
     axes.set_yticks(list(labels), list(labels.values()), fontsize=9)
@@ -55,14 +55,14 @@ def draw_column(axes: Axes, panels: list[Panel], rows: float) -> None:
 
 def draw(panels: list[Panel], hardware: str, path: Path) -> None:
     columns = in_columns(panels)
+    speedups = [bar.speedup for panel in panels for bar in panel.bars]
     rows = max(map(height, columns))
     figure = Figure((COLUMN_INCHES * len(columns), MARGIN_INCHES + ROW_INCHES * rows), layout="constrained")
     for axes, column in zip(figure.subplots(1, len(columns), squeeze=False)[0], columns, strict=True):
-        speedups = [bar.speedup for panel in column for bar in panel.bars]
         axes.set_xscale("log")
         axes.set_xticks(TICKS, [f"{tick}x" for tick in TICKS])
         axes.minorticks_off()
-        axes.set_xlim(min(*speedups, 1) / 1.1, max(*speedups, 2) ** 1.4)  # with room for the labels
+        axes.set_xlim(min(*speedups, 1) / 1.1, max(*speedups, 2) ** 1.25)  # with room for the labels
         draw_column(axes, column, rows)
     figure.suptitle("Speed-up over the fastest peer on each workload", weight="bold", fontsize=13)
     figure.supxlabel(f"Headings give geometric means.\n{hardware}.", fontsize=9, color=FAINT)

@@ -6,6 +6,13 @@ import sys
 from asv_benchmarks.tools import airspeed
 
 
+def working_tree() -> str:
+    """HEAD, or a commit of the changes to it that is on no branch. The same changes give the same commit and build."""
+    date = airspeed.git("log", "-1", "--format=%cI")
+    changes = airspeed.git("stash", "create", GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+    return changes or airspeed.git("rev-parse", "HEAD")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench-compare ARGS=", description=__doc__)
     parser.add_argument("--base", default="main", help="the branch or commit to compare with (main)")
@@ -15,8 +22,7 @@ def main() -> None:
     if untracked := airspeed.git("ls-files", "--others", "--exclude-standard").splitlines():
         print(f"Left out until they are added to git: {', '.join(untracked)}")
     base = airspeed.git("merge-base", options.base, "HEAD")
-    # `stash create` makes a commit of the uncommitted changes, if there are any, and touches nothing.
-    head = airspeed.git("stash", "create") or airspeed.git("rev-parse", "HEAD")
+    head = working_tree()
     if head == base:
         print(f'Nothing differs from {options.base}. To measure the last commit: ARGS="--base HEAD~1"')
         return

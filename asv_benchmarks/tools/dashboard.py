@@ -1,6 +1,7 @@
 """Benchmark the commits that have no results yet, and publish the asv site with local copies of its scripts."""
 
 import argparse
+import json
 import re
 import shutil
 import sys
@@ -37,9 +38,19 @@ def with_local_scripts(page: str) -> str:
     return REMOTE_FILE.sub(local, page)
 
 
+def hide_unmeasured() -> None:
+    """asv would show an empty tile for each benchmark that was never selected."""
+    path = SITE / "index.json"
+    index = json.loads(path.read_text("utf-8"))
+    measured = {graph.stem for graph in SITE.glob("graphs/summary/*.json")}
+    index["benchmarks"] = {name: about for name, about in index["benchmarks"].items() if name in measured}
+    path.write_text(json.dumps(index), "utf-8")
+
+
 def publish() -> None:
     if status := airspeed.asv("publish"):
         sys.exit(status)
+    hide_unmeasured()
     # Whole packages, for their licences and fonts.
     shutil.copytree(PACKAGES, SITE / "vendor", ignore=shutil.ignore_patterns(".*", "examples", "src", "tests"))
     page = SITE / "index.html"
