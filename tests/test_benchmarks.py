@@ -5,7 +5,8 @@ import pytest
 
 import adjoint_kernels as K
 from asv_benchmarks.measures import Timed, Trial, UnavailableError
-from asv_benchmarks.tools import dashboard, race, report
+from asv_benchmarks.tools import compare, dashboard, race, report
+from asv_benchmarks.tools.airspeed import Outcome
 from asv_benchmarks.tools.peers import Entry
 from asv_benchmarks.tools.report import OURS, Standing
 from asv_benchmarks.work import Job, Linear, Moving, Pool
@@ -86,3 +87,27 @@ def test_the_dashboard_loads_local_scripts_or_says_which_it_lacks():
     assert dashboard.with_local_scripts(tag) == '<script src="vendor/blueimp-md5/js/md5.min.js"></script>'
     with pytest.raises(SystemExit, match=r"other\.js"):
         dashboard.with_local_scripts('<script src="https://example.org/other.js"></script>')
+
+
+def comparisons(*tables):
+    """Stands in for asv. Each table gives a benchmark's name the mark of its change."""
+    outcomes = iter(tables)
+
+    def run(option):
+        marks = next(outcomes)
+        rows = (f"| {mark}   | 1ms | 2ms |  2 | {name}   |\n" for name, mark in marks.items())
+        return Outcome(int("+" in marks.values()), "".join(rows))
+
+    return run
+
+
+def test_only_a_regression_that_shows_every_time_counts():
+    slow, noisy = "families.Axes.time_call('bias-gradient')", "overhead.Call.time_call('linear', 'forward')"
+    tables = {slow: "+", noisy: "+"}, {slow: "+", noisy: "-"}, {slow: "+", noisy: "+"}
+    assert compare.lasting_regressions(comparisons(*tables), "") == [slow]
+    assert compare.lasting_regressions(comparisons({noisy: "+"}, {}), "") == []
+
+
+def test_a_comparison_that_breaks_is_a_failure():
+    with pytest.raises(SystemExit, match="2"):
+        compare.lasting_regressions(lambda option: Outcome(2, "Traceback"), "")

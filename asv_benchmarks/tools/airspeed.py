@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+from typing import NamedTuple
 
 from asv_benchmarks.tools import machine
 
@@ -28,11 +29,21 @@ def git(*arguments: str, **variables: str) -> str:
     return done.stdout.strip()
 
 
-def asv(*arguments: str) -> int:
-    """asv's exit status. Its builds inherit this environment, and compile only the kernels that this machine runs."""
-    environment = {**os.environ, "KERNELS_BUILD_ISAS": machine.instruction_set()}
-    environment.pop("KERNELS_BUILD_FAMILIES", None)
-    return subprocess.run([sys.executable, "-m", "asv", *arguments], cwd=machine.ROOT, env=environment).returncode
+class Outcome(NamedTuple):
+    status: int
+    output: str
+
+
+def asv(*arguments: str) -> Outcome:
+    """Shows the output as it comes. Builds inherit this environment, and compile only what this machine runs."""
+    environment = {**os.environ, "KERNELS_BUILD_ISAS": machine.instruction_set(), "KERNELS_BUILD_FAMILIES": ""}
+    command, output = [sys.executable, "-u", "-m", "asv", *arguments], b""
+    with subprocess.Popen(command, bufsize=0, cwd=machine.ROOT, env=environment, stdout=subprocess.PIPE) as process:
+        while process.stdout and (piece := process.stdout.read(4096)):
+            sys.stdout.buffer.write(piece)
+            sys.stdout.flush()
+            output += piece
+    return Outcome(process.returncode, output.decode(errors="replace"))
 
 
 def register_machine() -> str:
@@ -46,6 +57,6 @@ def register_machine() -> str:
         "num_cpu": os.cpu_count(),
         "ram": machine.memory(),
     }
-    if status := asv("machine", *(f"--{fact}={value}" for fact, value in facts.items())):
+    if status := asv("machine", *(f"--{fact}={value}" for fact, value in facts.items())).status:
         sys.exit(status)
     return name

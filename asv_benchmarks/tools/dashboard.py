@@ -48,7 +48,7 @@ def hide_unmeasured() -> None:
 
 
 def publish() -> None:
-    if status := airspeed.asv("publish"):
+    if status := airspeed.asv("publish").status:
         sys.exit(status)
     hide_unmeasured()
     # Whole packages, for their licences and fonts.
@@ -76,7 +76,7 @@ def main() -> None:
         "--skip-existing-successful",
         "--show-stderr",
         " ".join([*commits, "--no-walk"]),
-    )
+    ).status
     if status in (0, airspeed.SOME_FAILED):
         publish()
     sys.exit(status)
