@@ -7,6 +7,7 @@ namespace window {
 namespace {
 
 constexpr i64 STRETCH_BYTES = 16384;  // so that a line's rows are still in cache for the next line
+constexpr double STREAMED_BYTES = 32 << 20;  // a call that moves more would not leave its results in cache
 constexpr int BLOCK = 4;  // lines folded side by side
 constexpr i64 MOST_LINES = 512, TASKS_PER_THREAD = 8;
 
@@ -72,6 +73,7 @@ class Direct : public Kernel {
                           share(lines, bands, unit / planes_ % bands), {first_plane, first_plane + planes});
                 unit += planes;
             }
+            end_streams();
         });
         return true;
     }
@@ -169,8 +171,14 @@ class Direct : public Kernel {
 
         const T* source = reinterpret_cast<const T*>(arrays.source);
         const Offset input{lines_.source_stride, lines_.position_stride}, tap{input.source * line_step_, input.position * line_step_};
+        // Streaming pays only for whole cache lines, each written in one go.
+        const auto streams = [&](const void* result, i64 bytes) {
+            const bool in_one_go = LANES<T> * bytes >= CACHE_LINE || !stretch.edge_count;
+            return result && bytes_moved_ >= STREAMED_BYTES && in_one_go && stretches_ == 1 && outputs.size() % LANES<T> == 0 &&
+                   (std::uintptr_t(result) | outputs.size() * bytes) % CACHE_LINE == 0;
+        };
         Plane<T> plane{source, source, source + source_size_, nullptr, nullptr, lines_.result_stride, input, tap,
-                       tables.outer_taps, 0, 0, tables.line_divisors, 1, start_, whole_rows_};
+                       tables.outer_taps, 0, 0, tables.line_divisors, 1, start_, streams(arrays.values, sizeof(T)), streams(arrays.positions, sizeof(i64)), whole_rows_};
         i64 place[MOST_DIMS];
         for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem_.dims[d].axis.outputs) place[d] = rest % problem_.dims[d].axis.outputs;
         for (i64 left = planes.size(); left--;) {

@@ -44,6 +44,7 @@ struct Plane {
     i64 outer_count, outer_seen;  // the first `outer_seen` taps were read for the plane before
     const T* divisors;  // each line's count of rows, for a mean
     T divisor, init;
+    bool streams_values, streams_positions;  // past the cache
     bool whole_rows;  // so that a block of lines is one piece of memory
 };
 
@@ -114,8 +115,8 @@ class LineFolder {
             const auto prefetch_share = [&]() INLINE_LAMBDA {
                 if constexpr (N > 1) {
                     for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;) prefetch(source_ahead + plane.outer_taps[outer].source, source_share);
-                    prefetch(plane.values + result_ahead, plane.values ? result_share : 0);
-                    if (POSITIONS) prefetch(plane.positions + result_ahead, result_share);
+                    prefetch(plane.values + result_ahead, plane.values && !plane.streams_values ? result_share : 0);
+                    if (POSITIONS && !plane.streams_positions) prefetch(plane.positions + result_ahead, result_share);
                     source_ahead += source_share, result_ahead += result_share;
                 }
             };
@@ -144,10 +145,15 @@ class LineFolder {
                 Mask position = splat(Bits<T>(origin.position + (rows - 1) * plane.tap.position + plane.outer_taps[outer].position));
                 const auto to_earlier_row = [&]() INLINE_LAMBDA { from -= plane.tap.source, position -= Bits<T>(plane.tap.position); };
                 if constexpr (FORM.rows) {
+                    Best later{};
                     UNROLLED for (int r = (N - 1) * FORM.line_stride + FORM.rows - 1; r >= 0; r--, to_earlier_row()) {
                         const Best row = fold_row<MASKED>(from, position, masks);
-                        UNROLLED for (int n = 0; n < N; n++)
-                            if (r >= n * FORM.line_stride && r < n * FORM.line_stride + FORM.rows) merge(best[n], row);
+                        UNROLLED for (int n = 0; n < N; n++) {
+                            const int tap = r - n * FORM.line_stride;
+                            if (!POSITIONS && tap == 0) best[n].value = combine_both<Op>(best[n].value, later.value, row.value);
+                            else if (tap >= (POSITIONS ? 0 : 2) && tap < FORM.rows) merge(best[n], row);
+                        }
+                        later = row;
                     }
                 } else {
                     for (i64 r = rows; r--; to_earlier_row()) {
@@ -218,9 +224,13 @@ class LineFolder {
                 V value = in_order(best[n].value);
                 if constexpr (!Op::IDEMPOTENT)
                     if (stretch.divisors) value /= load(stretch.divisors + x) * (plane.divisor * plane.divisors[line + n * period]);
-                if (!POSITIONS || plane.values) access.put(plane.values + result, value);
-                if constexpr (POSITIONS)
-                    put_positions(plane.positions + result, larger(in_order(best[n].where) + load(stretch.positions + x), ~Mask{}), access);
+                if (plane.streams_values) stream(plane.values + result, value);
+                else if (!POSITIONS || plane.values) access.put(plane.values + result, value);
+                if constexpr (POSITIONS) {
+                    const Mask where = larger(in_order(best[n].where) + load(stretch.positions + x), ~Mask{});
+                    if (plane.streams_positions) put_positions(plane.positions + result, where, Streamed{});
+                    else put_positions(plane.positions + result, where, access);
+                }
             }
         }
     };

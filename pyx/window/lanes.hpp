@@ -29,6 +29,11 @@ struct Whole {
     ALWAYS_INLINE void put(Element<V>* to, V value) const { store(to, value); }
 };
 
+struct Streamed {
+    template <class V>
+    ALWAYS_INLINE void put(Element<V>* to, V value) const { stream(to, value); }
+};
+
 struct Partial {
     i64 count;
     template <class T>
@@ -53,8 +58,8 @@ ALWAYS_INLINE void put_positions(i64* to, V positions, Access access) {
     } else {
         const V signs = positions >> 31;
         const auto low = Vec<i64>(zip<0>(positions, signs)), high = Vec<i64>(zip<1>(positions, signs));
-        if constexpr (std::is_same_v<Access, Whole>) {
-            store(to, low), store(to + LANES<i64>, high);
+        if constexpr (!std::is_same_v<Access, Partial>) {
+            access.put(to, low), access.put(to + LANES<i64>, high);
         } else {
             const i64 skipped = access.count > LANES<i64> ? LANES<i64> : 0;
             if (skipped) store(to, low);

@@ -13,6 +13,8 @@ struct Rows {
     i64 width, from_row, to_row, batch, from_batch, to_batch;
 };
 
+inline i64 distance(const char* from, const char* to) { return i64(std::uintptr_t(to) - std::uintptr_t(from)); }
+
 struct Passes {
     i64 value_bytes;
     bool idempotent;
@@ -20,8 +22,9 @@ struct Passes {
 
     // `carry` has room for one row.
     void (*sweep)(const Rows& rows, const Sweep* begin, const Sweep* end, char* carry, Prefetcher& prefetcher);
-    // to = combine(taps...), elementwise. `to` may be a tap, or lie before one.
-    void (*combine)(char* to, const char* const* taps, int count, i64 bytes, Prefetcher& prefetcher);
+    // Each block of `to` becomes the combination of those that lie `shifts` from its block of `from`.
+    // With a single block, `to` may be one of them, or lie before it.
+    void (*combine)(const Rows& rows, const i64* shifts, int count, Prefetcher& prefetcher);
     // Combines all the values in `bytes` into one.
     void (*collapse)(char* to, const char* from, i64 bytes);
 };
@@ -36,10 +39,10 @@ class PassesFor {
     ALWAYS_INLINE static T* at(char* bytes) { return reinterpret_cast<T*>(bytes); }
 
     // Calls body(offset, N, access) for blocks of N vectors.
-    template <int MOST = 4, class Body>
+    template <class Body>
     ALWAYS_INLINE static void each_block(i64 bytes, Body body) {
         i64 x = 0;
-        for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES) body(x, std::integral_constant<int, MOST>{}, Whole{});
+        for (; x + 4 * VECTOR_BYTES <= bytes; x += 4 * VECTOR_BYTES) body(x, std::integral_constant<int, 4>{}, Whole{});
         for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, Whole{});
         if (x < bytes) body(x, std::integral_constant<int, 1>{}, Partial{i64((bytes - x) / sizeof(T))});
     }
@@ -120,25 +123,45 @@ class PassesFor {
             }
     }
 
-    static void combine(char* to, const char* const* taps, int count, i64 bytes, Prefetcher& prefetcher) {
+    template <int N, class Access>
+    ALWAYS_INLINE static void combine_vectors(const char* from, i64 from_step, char* to, i64 to_step, const i64* shifts, int count, Access access) {
+        V running[N];
+        const auto tap = [&](i64 shift, int v) INLINE_LAMBDA { return access.get(at(from + shift + v * from_step)); };
+        const i64* const last = shifts + count - 1;
+        UNROLLED for (int v = 0; v < N; v++) running[v] = tap(*last, v);
+        for (const i64* pair = shifts; pair + 1 < last; pair += 2) {
+            UNROLLED for (int v = 0; v < N; v++) running[v] = combine_both<Op>(running[v], tap(pair[0], v), tap(pair[1], v));
+        }
+        if (count % 2 == 0) {
+            UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], tap(last[-1], v));
+        }
+        UNROLLED for (int v = 0; v < N; v++) access.put(at(to + v * to_step), running[v]);
+    }
+
+    static void combine(const Rows& given, const i64* shifts, int count, Prefetcher& prefetcher) {
+        const Rows rows = given;
         Prefetcher::Cursor ahead(prefetcher);
-        const char* const* const last = taps + count - 1;
-        each_block<8>(bytes, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
-            constexpr int N = n;
-            if (N > 1) ahead.refill(), ahead.advance(N * VECTOR_BYTES);
-            V running[N];
-            const T* a = at(*last + x);
-            UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(a + v * L);
-            for (const char* const* tap = taps; tap + 1 < last; tap += 2) {
-                const T *a = at(tap[0] + x), *b = at(tap[1] + x);
-                UNROLLED for (int v = 0; v < N; v++) running[v] = combine_both<Op>(running[v], access.get(a + v * L), access.get(b + v * L));
+        const i64 wide = rows.width / (8 * VECTOR_BYTES) * (8 * VECTOR_BYTES);
+        const bool side_by_side = rows.batch >= 4 && rows.width >= VECTOR_BYTES;
+        for (i64 block = 0; block < rows.batch && (wide || !side_by_side); block++) {
+            const char* const from = rows.from + block * rows.from_batch;
+            char* const to = rows.to + block * rows.to_batch;
+            for (i64 x = 0; x < wide; x += 8 * VECTOR_BYTES) {
+                ahead.refill(), ahead.advance(8 * VECTOR_BYTES);
+                combine_vectors<8>(from + x, VECTOR_BYTES, to + x, VECTOR_BYTES, shifts, count, Whole{});
             }
-            if (count % 2 == 0) {
-                a = at(last[-1] + x);
-                UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(a + v * L));
+            if (!side_by_side)
+                each_vector<T>((rows.width - wide) / sizeof(T), [&](i64 i, auto access) INLINE_LAMBDA {
+                    combine_vectors<1>(from + wide + i * sizeof(T), 0, to + wide + i * sizeof(T), 0, shifts, count, access);
+                });
+        }
+        // What is left of each block, four blocks at a time. The last vectors and blocks overlap those before.
+        for (i64 done = 0; side_by_side && done < rows.batch; done += 4)
+            for (i64 x = wide; x < rows.width; x += VECTOR_BYTES) {
+                const i64 block = std::min(done, rows.batch - 4), start = std::min(x, rows.width - VECTOR_BYTES);
+                ahead.advance(4 * VECTOR_BYTES);
+                combine_vectors<4>(rows.from + block * rows.from_batch + start, rows.from_batch, rows.to + block * rows.to_batch + start, rows.to_batch, shifts, count, Whole{});
             }
-            UNROLLED for (int v = 0; v < N; v++) access.put(at(to + x) + v * L, running[v]);
-        });
     }
 
     template <int DISTANCE>

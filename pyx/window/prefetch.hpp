@@ -47,7 +47,7 @@ class Prefetcher {
         region_ += !--region.rows;
     }
 
-    Region regions_[2];
+    Region regions_[3];
     int count_ = 0, region_ = 0;
     const char *next_ = nullptr, *end_ = nullptr;
 };

@@ -2,6 +2,7 @@
 #pragma once
 #include <limits>
 
+#include "core/exponential.hpp"
 #include "window/lanes.hpp"
 
 namespace window {
@@ -68,20 +69,10 @@ struct LogSumExp : Combiner<double> {
 
     [[gnu::noinline]] static V combine(V a, V b) {
         const V high = Extreme<double, true>::combine(a, b), gap = smaller(a, b) - high;
-        return high + log_one_plus(gap > -708.0 ? exp_of_negative(gap) : V{});  // two equal infinities have a NaN gap
+        return high + log_one_plus(gap > -707.0 ? exp_nonpositive(gap) : V{});  // two equal infinities have a NaN gap
     }
 
   private:
-    ALWAYS_INLINE static V exp_of_negative(V x) {
-        constexpr double ROUNDER = 0x1.8p52, LN2_HIGH = 0x1.62e42feep-1, LN2_LOW = 0x1.a39ef35793c76p-33;
-        const V shifted = x * 0x1.71547652b82fep0 + ROUNDER, doublings = shifted - ROUNDER;
-        const V rest = x - doublings * LN2_HIGH - doublings * LN2_LOW;
-        V series = splat(1.0);
-        unrolled<13>([&](auto i) INLINE_LAMBDA { series = multiply_add(series, rest * (1.0 / (13 - i)), splat(1.0)); });
-        using Unsigned = Vec<std::uint64_t>;
-        return V(Unsigned(series) + (Unsigned(shifted) << 52));
-    }
-
     // For x in [0, 1], as 2 atanh(x / (2 + x)).
     ALWAYS_INLINE static V log_one_plus(V x) {
         const V ratio = x / (2.0 + x), square = ratio * ratio;

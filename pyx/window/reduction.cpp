@@ -3,7 +3,7 @@
 namespace window {
 namespace {
 
-constexpr i64 MOST_STREAMS = 6, MOST_INTERLEAVED = 4 * VECTOR_BYTES;
+constexpr i64 MOST_STREAMS = 6, GROUP_BYTES = 8192, MOST_INTERLEAVED = 4 * VECTOR_BYTES;
 
 // The steps with the fewest loads, counting each step as two more.
 std::pair<i64, std::vector<Doubling>> plan_doublings(i64 window, bool may_overlap) {
@@ -26,7 +26,7 @@ std::pair<i64, std::vector<Doubling>> plan_doublings(i64 window, bool may_overla
 }
 
 ALWAYS_INLINE void fill(char* to, i64 bytes, const char* vector) {
-    each_vector<char>(bytes, [&](i64 x, auto access) INLINE_LAMBDA { access.put(to + x, load(vector)); });
+    for (i64 x = 0; x < bytes; x += VECTOR_BYTES) store(to + x, load(vector));
 }
 
 i64 with_slack(i64 bytes) { return round_up(bytes, CACHE_LINE) + CACHE_LINE; }
@@ -83,7 +83,7 @@ const Program& Reduction::program_for(const Axis& axis, i64 segments) {
         const i64 blocks = stage_.interleave > 1 ? with_slack(axis.size * width) + with_slack(axis.outputs * width) : 0;
         scratch_bytes = std::max(scratch_bytes, with_slack(width) + blocks);
     } else if (stage_.method == Method::shifts) {
-        scratch_bytes = std::max(scratch_bytes, with_slack((axis.outputs + axis.reach()) * width));
+        scratch_bytes = std::max(scratch_bytes, with_slack((axis.outputs + axis.reach()) * width + GROUP_BYTES));
         const auto [before, after] = margins(place->second);
         most_margins = std::max(most_margins, before + after);
     }
@@ -104,14 +104,11 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
     const Rows rows{from.data, to.data, width, from.strides[dim], to.strides[dim], 1, 0, 0};
     const Axis& axis = program.axis;
     if (stage_.interleave > 1) return run_interleaved(program, batch, rows, scratch, prefetcher);
-    if (stage_.method == Method::shifts) {
-        if (const auto [before, after] = margins(program); before || after)
-            batch.each([&](i64 source, i64, i64) {
-                fill(from.data + source - before * width, before * width, passes_.identity);
-                fill(from.data + source + axis.size * width, after * width, passes_.identity);
-            });
-        return batch.each([&](i64 source, i64 result, i64) { run_shifts(axis, from.data + source, to.data + result, width, scratch, prefetcher); });
-    }
+    if (const auto [before, after] = margins(program); before || after)
+        batch.each([&](i64 source, i64, i64) {
+            fill(from.data + source - before * width, before * width, passes_.identity);
+            fill(from.data + source + axis.size * width, after * width, passes_.identity);
+        });
     if (stage_.method == Method::lanes)
         return batch.each([&](i64 source, i64 result, i64) {
             for (i64 o = 0; o < axis.outputs; o++) {
@@ -122,7 +119,8 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
     const Loop last = batch.pop();
     batch.each([&](i64 source, i64 result, i64) {
         const Rows block{from.data + source, to.data + result, width, rows.from_row, rows.to_row, last.count, last.from, last.to};
-        passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
+        if (stage_.method == Method::shifts) run_shifts(axis, block, scratch, prefetcher);
+        else passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
     });
 }
 
@@ -153,15 +151,22 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
     if (count) flush();
 }
 
-void Reduction::run_shifts(const Axis& axis, const char* from, char* to, i64 width, char* scratch, Prefetcher& prefetcher) const {
-    const i64 length = axis.outputs + axis.reach(), shift = axis.dilation * width;
-    const char* const row = from - axis.low * width;
-    for (const Doubling& step : doublings_) {
-        const char* taps[Doubling::MOST_TAPS];
-        int count = 0;
-        for (i64 tap : step.of_last) taps[count++] = scratch + tap * shift;
-        for (i64 tap : step.of_row) taps[count++] = row + tap * shift;
-        passes_.combine(step.window == axis.window ? to : scratch, taps, count, length * width - (step.window - 1) * shift, prefetcher);
+// Short rows that lie close together take all steps but the last as one long row.
+void Reduction::run_shifts(const Axis& axis, Rows rows, char* scratch, Prefetcher& prefetcher) const {
+    const i64 length = (axis.outputs + axis.reach()) * rows.width, shift = axis.dilation * rows.width, pitch = rows.from_batch;
+    const i64 together = pitch >= length && pitch <= 3 * length ? GROUP_BYTES / pitch + 1 : 1;
+    for (i64 first = 0; first < rows.batch; first += together) {
+        const i64 count = std::min(together, rows.batch - first);
+        const char* const row = rows.from + first * pitch - axis.low * rows.width;
+        for (const Doubling& step : doublings_) {
+            i64 shifts[Doubling::MOST_TAPS], *next = shifts;
+            for (i64 tap : step.of_last) *next++ = distance(row, scratch) + tap * shift;
+            for (i64 tap : step.of_row) *next++ = tap * shift;
+            const i64 bytes = length - (step.window - 1) * shift;
+            const Rows all = step.window == axis.window ? Rows{row, rows.to + first * rows.to_batch, bytes, 0, 0, count, pitch, rows.to_batch}
+                                                        : Rows{row, scratch, (count - 1) * pitch + bytes, 0, 0, 1, 0, 0};
+            passes_.combine(all, shifts, int(next - shifts), prefetcher);
+        }
     }
 }
 

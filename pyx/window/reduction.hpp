@@ -49,14 +49,15 @@ class Reduction {
     Margins margins(const Program& program) const {
         const Axis& axis = program.axis;
         if (stage_.method != Method::shifts) return {};
-        return {std::max<i64>(axis.low, 0), std::max<i64>(axis.outputs + axis.reach() - axis.low - axis.size, 0)};
+        const auto in_whole_vectors = [&](i64 inputs) { return round_up(std::max<i64>(inputs, 0), VECTOR_BYTES / passes_.value_bytes); };
+        return {in_whole_vectors(axis.low), in_whole_vectors(axis.outputs + axis.reach() - axis.low - axis.size)};
     }
 
   private:
     void add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_mean);
     const Program& program_for(const Axis& axis, i64 segments);
     void run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch, Prefetcher& prefetcher) const;
-    void run_shifts(const Axis& axis, const char* from, char* to, i64 width, char* scratch, Prefetcher& prefetcher) const;
+    void run_shifts(const Axis& axis, Rows rows, char* scratch, Prefetcher& prefetcher) const;
 
     const Stage stage_;
     const Passes& passes_;

@@ -112,23 +112,26 @@ class Separable : public Kernel {
         // While this tile is reduced, fetch its place in the result, then the inputs that only the next one has.
         void prefetch_for(const Tile& next) {
             Nest results, inputs;
-            const i64 source_bytes = size_of(kernel_.problem_.source), result_bytes = arrays_.values ? size_of(kernel_.problem_.dtype) : 8;
+            const i64 source_bytes = size_of(kernel_.problem_.source);
             const char* source = arrays_.source;
             for (int d = 0; d < rank_; d++) {
                 const Interval mine = cuts_[d]->pieces[0].inputs;
                 Interval fresh = next.cuts_[d]->pieces[0].inputs;
                 if (fresh.begin >= mine.begin && fresh.end > mine.end) fresh.begin = std::max(fresh.begin, mine.end);
                 source += fresh.begin * dims_[d].source_stride * source_bytes;
-                inputs.add({fresh.size(), dims_[d].source_stride * source_bytes, 0});
-                results.add({cuts_[d]->outputs.size(), dims_[d].result_stride * result_bytes, 0});
+                inputs.add({fresh.size(), dims_[d].source_stride, 0});
+                results.add({cuts_[d]->outputs.size(), dims_[d].result_stride, 0});
             }
-            const auto add = [&](const char* start, Nest& nest, i64 bytes) {
-                bytes *= nest.pop_run(bytes, 0);
+            const auto shape_of = [](Nest& nest) {
+                const i64 count = nest.pop_run(1, 0);
                 const Loop rows = nest.pop();
-                prefetcher_.add({start, bytes, rows.count, rows.from});
+                return [=](const void* start, i64 bytes) { return Region{static_cast<const char*>(start), count * bytes, rows.count, rows.from * bytes}; };
             };
-            add((arrays_.values ? arrays_.values : reinterpret_cast<char*>(arrays_.positions)) + result_ * result_bytes, results, result_bytes);
-            add(source, inputs, source_bytes);
+            const auto result_region = shape_of(results);
+            const i64 result_bytes = size_of(kernel_.problem_.dtype);
+            if (arrays_.values) prefetcher_.add(result_region(arrays_.values + result_ * result_bytes, result_bytes));
+            if (arrays_.positions) prefetcher_.add(result_region(arrays_.positions + result_, sizeof(i64)));
+            prefetcher_.add(shape_of(inputs)(source, source_bytes));
         }
 
         void run() {
@@ -178,9 +181,10 @@ class Separable : public Kernel {
             std::fill_n(piece, rank_, 0);
             for (bool first = true;; first = false) {
                 for (int d = 0; d < rank_; d++) pieces_[d] = &cuts_[d]->pieces[piece[d]];
-                const char* const taps[] = {reduce_piece(presence), totals_};
-                if (!kernel_.has_pieces_) return taps[0];
-                codec_.passes.combine(totals_, taps, first ? 1 : 2, bytes(), prefetcher_);
+                const char* const reduced = reduce_piece(presence);
+                if (!kernel_.has_pieces_) return reduced;
+                const i64 shifts[] = {0, distance(reduced, totals_)};
+                codec_.passes.combine({reduced, totals_, bytes(), 0, 0, 1, 0, 0}, shifts, first ? 1 : 2, prefetcher_);
                 int d = rank_;
                 while (d-- && ++piece[d] == cuts_[d]->pieces.size()) piece[d] = 0;
                 if (d < 0) return totals_;

@@ -31,7 +31,7 @@ class SweepList {
     void fold(const Axis& axis) {
         const i64 step = axis.step();
         axis.each_run({0, axis.outputs}, [&](const Run& run) {
-            const i64 together = std::max<i64>((most_rows_ - run.taps) / std::max<i64>(run.advance, 1), 1);
+            const i64 together = std::max<i64>(most_rows_ - run.taps, 0) / std::max<i64>(run.advance, 1) + 1;
             for (i64 o = 0; o < run.outputs; o += together) {
                 const i64 input = run.input + o * run.advance, output = run.output + o * run.period;
                 if (run.taps > most_rows_) begin(input, step, 0), extend(Sweep::Use::store, run.taps, output);

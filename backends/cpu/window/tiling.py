@@ -80,6 +80,7 @@ class Passes:
         # Small values take many shuffles to transpose, so doubling stays ahead for longer.
         longest = 3 if self.costly else 64 if self.value_bytes >= 4 else 1024
         reach = (axis.window - 1) * axis.dilation
+        # Shorter rows are better transposed. These are longer than any vector, so no earlier dim is narrow.
         long_rows = axis.outputs * self.inner[place] >= 6 * min(self.lanes, 16)
         return axis.window <= longest and long_rows and max(reach, abs(axis.low)) <= axis.outputs
 
