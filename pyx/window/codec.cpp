@@ -19,7 +19,7 @@ template <class T>
 [[gnu::noinline]] void write_results(DType dtype, const T* from, char* to, i64 count) {
     with_type(dtype, [&]<class To>(To) {
         constexpr bool TO_FLOAT = IS_HALF<To> || std::is_floating_point_v<To>;
-        if constexpr (TO_FLOAT == std::is_floating_point_v<T> && (sizeof(To) <= sizeof(T) || std::is_same_v<T, std::int32_t>))
+        if constexpr (std::is_same_v<T, std::int32_t> || (TO_FLOAT == std::is_floating_point_v<T> && sizeof(To) <= sizeof(T)))
             convert_run(from, 1, reinterpret_cast<To*>(to), 1, count);
     });
 }
