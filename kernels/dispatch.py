@@ -73,13 +73,22 @@ def _warm_calls(primitive: Primitive) -> CallCache:
     return CallCache(bind, _apply, registry.chosen)
 
 
-def direct_launch(operation: Operation, arrays: Sequence[Array]) -> Launch | None:
-    """The launch, if new NumPy results and one kernel call are all that it takes."""
-    if not isinstance(operation, Primitive) or any(type(array) is not np.ndarray for array in arrays):
+def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Array, ...] | None = None) -> Launch | None:
+    """The launch, if one kernel call on NumPy arrays is all that it takes, provided that `out` overlaps nothing."""
+    if not isinstance(operation, Primitive) or any(type(array) is not np.ndarray for array in (*arrays, *(out or ()))):
         return None
     backend, layouts = backend_for(NUMPY), tuple(map(NUMPY.layout, arrays))
     as_declared = all(layout and layout[:2] == spec for layout, spec in zip(layouts, operation.operands, strict=True))
-    return prepare(operation, layouts, backend) if as_declared and backend.device == "cpu" else None
+    if not as_declared or backend.device != "cpu":
+        return None
+    if out is None:
+        return prepare(operation, layouts, backend)
+    if any(array is arrays[0] for array in out):
+        return (
+            prepare(operation, layouts, backend, True, True) if is_in_place(operation, arrays[0], out, NUMPY) else None
+        )
+    launch = prepare(operation, layouts, backend, True)
+    return launch if _has_layouts(out, launch.results, NUMPY) else None
 
 
 def _apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None) -> Any:
@@ -166,7 +175,7 @@ def _run(
             layout = kind.layout(arrays[place])
         layouts.append(layout)
     launch = prepare(primitive, tuple(layouts), backend, out is not None, in_place)
-    if out is not None and (in_place or _can_write_directly(out, launch.results, arrays, kind)):
+    if out is not None and (in_place or (_has_layouts(out, launch.results, kind) and _are_apart(out, arrays, kind))):
         launch.plan.run(*arrays, *map(kind.xp.asarray, out))
         return out
     results = [kind.empty(layout, arrays[0]) for layout in launch.results]
@@ -181,13 +190,13 @@ def is_in_place(primitive: Primitive, first: Array, out: tuple[Array, ...], kind
     return layout is not None and layout == kind.layout(out[0]) and kind.address(first) == kind.address(out[0])
 
 
-def _can_write_directly(out: Sequence[Array], wanted: Sequence[Layout], arrays: list[Array], kind: Resident) -> bool:
-    return all(
-        (layout := kind.layout(array)) is not None
-        and layout.is_dense(wanted[place].order)
-        and not any(kind.may_overlap(array, other) for other in arrays)
-        for place, array in enumerate(out)
-    )
+def _has_layouts(out: Sequence[Array], wanted: Sequence[Layout], kind: Resident) -> bool:
+    layouts = map(kind.layout, out)
+    return all(layout and layout.is_dense(dense.order) for layout, dense in zip(layouts, wanted, strict=True))
+
+
+def _are_apart(out: Sequence[Array], arrays: Sequence[Array], kind: Resident) -> bool:
+    return not any(kind.may_overlap(*pair) for pair in itertools.product(out, arrays))
 
 
 @functools.lru_cache(maxsize=2048, typed=True)  # named tuples of two classes can be equal

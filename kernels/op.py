@@ -31,7 +31,7 @@ class Bound(NamedTuple):
     operation: Operation
     operands: tuple[Operand, ...]
     launch: Launch | None
-    """Set if new NumPy results and one kernel call are all that it takes."""
+    """Set if one kernel call on NumPy arrays is all that it takes."""
 
 
 def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
@@ -88,7 +88,7 @@ def _bind(
     kind = common_kind(arrays)
     if out is not None:
         out = _checked_out(out, operation, kind)
-    launch = direct_launch(operation, arrays) if out is None else None
+    launch = direct_launch(operation, arrays, out)
     arrays = [given.array if given.role == "constant" else x for given, x in zip(operands, arrays, strict=True)]
     return Bound(operation, tuple(operand._replace(array=None) for operand in operands), launch), arrays, out
 

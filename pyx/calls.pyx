@@ -10,10 +10,11 @@ cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.contextvars cimport get_value
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject_CallObject
 from cpython.ref cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
 import numpy as np
 
@@ -143,22 +144,76 @@ cdef int put_value(Key* key, value) except -1:
     return type(parts) is tuple and put_named(key, cls) and put_value(key, parts)
 
 
-cdef bytes spell(Key* key, backend, tuple args, dict kwargs):
+cdef int spell(Key* key, backend, tuple args, dict kwargs) except -1:
     key.word_count = key.array_count = key.named_count = 0
     if not (put_named(key, backend) and put_value(key, args)):
-        return None
+        return False
     for name, value in kwargs.items():
         if not (put_value(key, name) and put_value(key, value)):
-            return None
-    return PyBytes_FromStringAndSize(<char*> key.words, key.word_count * sizeof(int64_t))
+            return False
+    return True
+
+
+cdef inline long digest(Key* key) noexcept:
+    """Thirty bits, which make a Python integer that is quick to hash."""
+    cdef uint64_t mixed = 0
+    cdef int place
+    for place in range(key.word_count):
+        mixed = (mixed ^ mixed >> 32 ^ <uint64_t> key.words[place]) * 0x9E3779B97F4A7C15ULL
+    return mixed >> 34
+
+
+cdef inline (char*, char*) extent(cnp.ndarray array) noexcept:
+    cdef char* low = cnp.PyArray_BYTES(array)
+    cdef char* high = low + cnp.PyArray_ITEMSIZE(array)
+    cdef Py_ssize_t axis, reach
+    for axis in range(cnp.PyArray_NDIM(array)):
+        reach = (cnp.PyArray_DIM(array, axis) - 1) * cnp.PyArray_STRIDE(array, axis)
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return low, high
+
+
+cdef bint can_write(tuple arrays, Py_ssize_t first_result):
+    """Whether each result is writable and apart from every other array, except a target that it updates in place."""
+    cdef Py_ssize_t place, other
+    for place in range(first_result, len(arrays)):
+        if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray> arrays[place]):
+            return False
+        low, high = extent(<cnp.ndarray> arrays[place])
+        for other in range(arrays[place] is arrays[0], place):
+            other_low, other_high = extent(<cnp.ndarray> arrays[other])
+            if low < other_high and other_low < high:
+                return False
+    return True
 
 
 @cython.final
 cdef class Entry:
     """A checked call, with the places of its operands and its `out` among the key's arrays."""
 
-    cdef object bound, named
-    cdef tuple operands, out
+    cdef bytes spelling
+    cdef object bound, named, kernel
+    cdef tuple operands, out, results
+
+    def __cinit__(self, bound):
+        self.bound = bound
+        if bound.launch is not None:
+            self.kernel, self.results = bound.launch.plan.run, tuple([tuple(layout) for layout in bound.launch.results])
+
+    cdef run(self, list operands, tuple out, apply):
+        cdef Py_ssize_t count = len(operands)
+        if self.kernel is None:
+            return apply(self.bound.operation, *operands, out=out)
+        if out is None:
+            for shape, dtype, strides in self.results:
+                operands.append(empty(shape, dtype, strides))
+            arrays = tuple(operands)
+        else:
+            arrays = tuple(operands) + out
+            if not can_write(arrays, count):
+                return apply(self.bound.operation, *operands, out=out)
+        PyObject_CallObject(self.kernel, arrays)
+        return arrays[count] if len(self.results) == 1 else arrays[count:]
 
 
 cdef list pick(Key* key, tuple places):
@@ -175,42 +230,41 @@ cdef class CallCache:
     def __init__(self, bind, apply, backend):
         self.entries, self.check, self.apply, self.backend = {}, bind, apply, backend
 
-    cpdef tuple bind(self, tuple args, dict kwargs):
+    def bind(self, tuple args, dict kwargs):
+        entry, operands, out = self.find(args, kwargs)
+        return (<Entry> entry).bound, operands, out
+
+    def run(self, tuple args, dict kwargs):
+        entry, operands, out = self.find(args, kwargs)
+        return (<Entry> entry).run(operands, out, self.apply)
+
+    cdef tuple find(self, tuple args, dict kwargs):
         cdef Key key
         cdef Entry entry
         backend = get_value(self.backend)
-        spelling = spell(&key, backend, args, kwargs)
-        if spelling is None:
-            return self.check(args, kwargs)
-        entry = self.entries.get(spelling)
-        if entry is not None:
-            return entry.bound, pick(&key, entry.operands), None if entry.out is None else tuple(pick(&key, entry.out))
+        if not spell(&key, backend, args, kwargs):
+            bound, operands, out = self.check(args, kwargs)
+            return Entry(bound), operands, out
+        cdef Py_ssize_t size = key.word_count * sizeof(int64_t)
+        slot = digest(&key)
+        entry = self.entries.get(slot)
+        if entry is not None and len(entry.spelling) == size and not memcmp(<char*> entry.spelling, key.words, size):
+            return entry, pick(&key, entry.operands), None if entry.out is None else tuple(pick(&key, entry.out))
+
         seen = [<object> key.arrays[place] for place in range(key.array_count)]
         named = [<object> key.named[place] for place in range(key.named_count)]
-        checked = self.check(args, kwargs)
-        self.remember(spelling, checked, seen, named)
-        return checked
+        bound, operands, out = self.check(args, kwargs)
+        entry = Entry(bound)
+        entry.spelling, entry.named = PyBytes_FromStringAndSize(<char*> key.words, size), named
+        self.remember(slot, entry, [id(array) for array in seen], operands, out)
+        return entry, operands, out
 
-    cdef remember(self, bytes spelling, tuple checked, list seen, list named):
-        bound, operands, out = checked
-        places = [id(array) for array in seen]
+    cdef remember(self, slot, Entry entry, list places, list operands, tuple out):
         # Otherwise an operand was made from something else, or an array's contents served as an option.
         if sorted(places) != sorted([id(array) for array in [*operands, *(out or ())]]):
             return
-        cdef Entry entry = Entry()
-        entry.bound, entry.named = bound, named
         entry.operands = tuple([places.index(id(array)) for array in operands])
         entry.out = None if out is None else tuple([places.index(id(array)) for array in out])
         if len(self.entries) >= MOST_CALLS:
             self.entries.pop(next(iter(self.entries)), None)
-        self.entries[spelling] = entry
-
-    def run(self, tuple args, dict kwargs):
-        cdef list arrays, results
-        bound, arrays, out = self.bind(args, kwargs)
-        launch = bound.launch
-        if launch is None:
-            return self.apply(bound.operation, *arrays, out=out)
-        results = [empty(layout[0], layout[1], layout[2]) for layout in <tuple> launch.results]
-        launch.plan.run(*(arrays + results))
-        return results[0] if len(results) == 1 else tuple(results)
+        self.entries[slot] = entry

@@ -89,6 +89,21 @@ def test_bad_out(error, message, out):
         K.reduce_window(np.ones(3), "sum", 2, out=out)
 
 
+def test_a_warm_call_checks_out_again():
+    memory, ids = np.arange(4000.0), np.arange(999, -1, -1)
+    x, apart, overlapping, frozen = memory[:1000], memory[1000:2000], memory[500:1500], memory[3000:]
+    frozen.flags.writeable = False
+    for out in (apart, apart, overlapping):
+        want = x[ids]
+        assert K.gather(x, ids, out=out) is out
+        assert_same(out, want)
+    with pytest.raises(ValueError, match="read-only"):
+        K.gather(x, ids, out=frozen)
+    for updates in (apart, apart, overlapping):
+        want = x + updates[ids]
+        assert_same(K.scatter_add(x, ids, updates, out=x), want)
+
+
 def test_out_for_two_results():
     x, out = np.array([[[1, 3, 2, 0]]]), (np.zeros((1, 1, 2), int), np.zeros((1, 1, 2), int))
     values, indices = K.max_pool_with_indices(x, (2,), out=out)
