@@ -49,6 +49,8 @@ def extension(name: str, source: Path, flags: list[str], folder: Path | None = N
         compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True},
         quiet=True,
     )
+    for header in files(Path("build/cython"), "*.hpp"):
+        os.remove(header)  # Cython's copy, which `#pragma once` would take for another file
     return Extension(
         f"{PACKAGE}.pyx.{name}",
         translated.sources + (files(folder, "*.cpp") if folder else []),

@@ -104,10 +104,10 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
     const Rows rows{from.data, to.data, width, from.strides[dim], to.strides[dim], 1, 0, 0};
     const Axis& axis = program.axis;
     if (stage_.interleave > 1) return run_interleaved(program, batch, rows, scratch, prefetcher);
-    if (const auto [before, after] = margins(program); before || after)
+    if (const Margins margin = margins(program); margin.before || margin.after)
         batch.each([&](i64 source, i64, i64) {
-            fill(from.data + source - before * width, before * width, passes_.identity);
-            fill(from.data + source + axis.size * width, after * width, passes_.identity);
+            fill(from.data + source - margin.before * width, margin.before * width, passes_.identity);
+            fill(from.data + source + axis.size * width, margin.after * width, passes_.identity);
         });
     if (stage_.method == Method::lanes)
         return batch.each([&](i64 source, i64 result, i64) {
