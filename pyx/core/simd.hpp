@@ -5,6 +5,8 @@
 #include <utility>
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "core/kernel.hpp"
@@ -147,6 +149,10 @@ ALWAYS_INLINE V multiply_add(V a, V b, V c) {
     if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_fmadd_ps(a, b, c);
     if constexpr (std::is_same_v<V, Vec<double, 4>>) return _mm256_fmadd_pd(a, b, c);
 #endif
+#if defined(__aarch64__)
+    if constexpr (std::is_same_v<V, Vec<float, 4>>) return vfmaq_f32(c, a, b);
+    if constexpr (std::is_same_v<V, Vec<double, 2>>) return vfmaq_f64(c, a, b);
+#endif
     return a * b + c;
 }
 
@@ -175,6 +181,9 @@ ALWAYS_INLINE bool any_lane(Mask mask) {
 #endif
 #if defined(__SSE2__)
     if constexpr (sizeof mask == 16) return _mm_movemask_epi8(__m128i(mask));
+#endif
+#if defined(__aarch64__)
+    if constexpr (sizeof mask == 16) return vmaxvq_u32(uint32x4_t(mask));
 #endif
     bool found = false;
     for (int lane = 0; lane < WIDTH<Mask>; lane++) found |= mask[lane] != 0;
