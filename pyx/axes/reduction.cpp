@@ -108,18 +108,20 @@ class ReductionKernel final : public Kernel, Schedule {
 
     bool run(char* const* arrays, const Team& team) const override {
         const i64 tile_size = width * height, capacity = round_up(tile_size * fold, 16);
-        const i64 scratch_bytes = capacity * (sizeof(Sum) + sizeof(Total)) + !readable_ * SHEET * sizeof(Sum);
+        const i64 scratch_bytes = Arena::bytes(capacity, sizeof(Total)) + Arena::bytes(capacity, sizeof(Sum)) +
+                                  !readable_ * SHEET * sizeof(Sum);
         const double bytes = 0.5 * size_from(kept, 0) * (terms + 2.0) * sizeof(Sum);
         const Buffer<Total> shared(team, shares > 1 ? tiles * shares * tile_size : 0);
         const i64 batch = ceil_div(tiles, 4 * ENOUGH_TASKS);
         team.run(ceil_div(tiles, batch) * shares, bytes, scratch_bytes, [&](i64 task, char* scratch) {
-            Total* const totals = reinterpret_cast<Total*>(scratch);
-            Sum* const sums = reinterpret_cast<Sum*>(totals + capacity);
+            Arena arena(scratch);
+            Total* const totals = arena.take<Total>(capacity);
+            Sum* const sums = arena.take<Sum>(capacity);
             const Range own = Range{0, tiles}.from(task / shares * batch, batch);
             for (i64 number = own.first; number < own.end(); number++) {
                 const Tile tile = this->tile(number);
                 const Range own_terms = Range{0, terms}.from(task % shares * share, share);
-                const bool in_totals = add_terms(arrays[0], tile, own_terms, sums, totals, sums + capacity);
+                const bool in_totals = add_terms(arrays[0], tile, own_terms, sums, totals, arena.rest<Sum>());
                 if (shares > 1) std::copy_n(totals, tile.size(), shared + task * tile_size);
                 else if (in_totals) finish(tile, totals, arrays[1]);
                 else if constexpr (SUMS_CAN_FINISH) finish(tile, sums, arrays[1]);

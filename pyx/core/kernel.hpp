@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <utility>
+
+#include "core/fences.hpp"
 
 using i64 = std::int64_t;
 
@@ -51,14 +54,43 @@ class Buffer {
     T* data_ = nullptr;
 };
 
+// Hands out consecutive parts of a task's scratch, each aligned to a cache line and followed by a fence.
+class Arena {
+  public:
+    explicit Arena(char* scratch) : next_(scratch) {}
+
+    // The scratch that one part takes.
+    static constexpr i64 bytes(i64 count, i64 item = 8) { return round_up(count * item, CACHE_LINE) + fence::BYTES; }
+
+    template <class T>
+    T* take(i64 count) {
+        char* const part = std::exchange(next_, next_ + bytes(count, sizeof(T)));
+        fence::raise(part + count * sizeof(T), next_);
+        return reinterpret_cast<T*>(part);
+    }
+
+    // For the last part, whose end is the scratch's.
+    template <class T>
+    T* rest() const {
+        return reinterpret_cast<T*>(next_);
+    }
+
+  private:
+    char* next_;
+};
+
 template <class Work>
 void Team::run(i64 tasks, double bytes, i64 scratch_bytes, Work work) const {
     if (tasks <= 0) return;
     const int count = int(std::min<i64>(workers(bytes), tasks));
-    const i64 pitch = round_up(scratch_bytes, CACHE_LINE);
+    const i64 pitch = Arena::bytes(scratch_bytes, 1);
     if (pitch > INT64_MAX / count) throw std::bad_alloc();
     const Buffer<char> scratch(*this, pitch * count);
-    auto call = [&](i64 task, int worker) { work(task, scratch + worker * pitch); };
+    auto call = [&](i64 task, int worker) {
+        char* const own = scratch + worker * pitch;
+        fence::clear(own, own + pitch);  // those of the last task
+        work(task, Arena(own).take<char>(scratch_bytes));
+    };
     Body body = [](void* context, i64 task, int worker) noexcept { (*static_cast<decltype(call)*>(context))(task, worker); };
     launch(count, tasks, body, &call);
 }

@@ -82,6 +82,7 @@ ALWAYS_INLINE void store(Element<V>* to, V value) {
 // read first, which leaves the bandwidth to the loads. The thread must call `end_streams` before others read them.
 template <class V>
 ALWAYS_INLINE void stream(Element<V>* to, V value) {
+    fence::check(to, sizeof value);
 #if defined(__AVX512F__)
     if constexpr (sizeof value == 64) return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(value));
 #endif
@@ -103,6 +104,7 @@ ALWAYS_INLINE void end_streams() {
 // The first `count` lanes, and zeros after them. Touches no memory beyond.
 template <class T>
 ALWAYS_INLINE Vec<T> load_first(const T* from, i64 count) {
+    fence::check(from, std::min<i64>(count, LANES<T>) * sizeof(T));
 #if defined(__AVX512BW__) && VECTOR_BYTES == 64
     return Vec<T>(_mm512_maskz_loadu_epi8(_bzhi_u64(~0ull, unsigned(count * sizeof(T))), from));
 #else
@@ -120,6 +122,7 @@ ALWAYS_INLINE Vec<T> load_first(const T* from, i64 count) {
 
 template <class V>
 ALWAYS_INLINE void store_first(Element<V>* to, V value, i64 count) {
+    fence::check(to, std::min<i64>(count, WIDTH<V>) * sizeof *to);
 #if defined(__AVX512BW__) && VECTOR_BYTES == 64
     if constexpr (sizeof(V) == 64)
         return _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ull, unsigned(count * sizeof(Element<V>))), __m512i(value));

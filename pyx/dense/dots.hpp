@@ -85,10 +85,10 @@ class Dots {
     }
 
     i64 scratch_bytes(i64 rows, i64 columns) const {
-        return ((holds_x_ ? rows : columns) + STREAMED_ROWS) * pitch_ * sizeof(T);
+        return Arena::bytes(STREAMED_ROWS * pitch_, sizeof(T)) + (holds_x_ ? rows : columns) * pitch_ * sizeof(T);
     }
 
-    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, char* scratch) const {
+    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const {
         const Side of_x{x, block.rows, block.pitch}, of_weights{weights, block.columns, 1};
         const Range depth = block.depth;
         const i64 chain_length = even_piece(depth.count, chain_, DOT_TURN * LANES<T>);
@@ -96,7 +96,7 @@ class Dots {
             for (i64 j = 0; j < block.columns.count; j++) row[j] = block.bias ? block.bias[j] : T{};
         for (i64 start = depth.first; start < depth.end(); start += chain_length)
             add_chain(holds_x_ ? of_x : of_weights, holds_x_ ? of_weights : of_x, depth.from(start, chain_length),
-                      depth.from(start + chain_length, chain_length), block.sums, reinterpret_cast<T*>(scratch));
+                      depth.from(start + chain_length, chain_length), block.sums, arena);
         for (i64 i = 0; block.clamp && i < block.rows.count; i++)
             update(block.sums + i * block.pitch, block.columns.count, *block.clamp);
     }
@@ -108,11 +108,11 @@ class Dots {
         i64 sums_stride;
     };
 
-    void add_chain(const Side& held, const Side& streamed, Range chain, Range next_chain, T* sums, T* scratch) const {
+    void add_chain(const Side& held, const Side& streamed, Range chain, Range next_chain, T* sums, Arena arena) const {
+        T* const streamed_copy = arena.take<T>(STREAMED_ROWS * pitch_);
         const Range all = streamed.rows;
         const bool worth_aligning = all.count >= 64;
-        const Rows<T> held_rows =
-            held.matrix.provide(held.rows, chain, !worth_aligning, scratch + STREAMED_ROWS * pitch_, pitch_);
+        const Rows<T> held_rows = held.matrix.provide(held.rows, chain, !worth_aligning, arena.rest<T>(), pitch_);
         const Split tiles(held.rows, HELD_ROWS);
         DotTile<T> tile;
         tile.depth = chain.count, tile.sums_held_stride = held.sums_stride,
@@ -124,7 +124,7 @@ class Dots {
                                  ? streamed.matrix.region(all.from(rows.end(), STREAMED_ROWS), chain)
                                  : streamed.matrix.region(all.from(all.first, STREAMED_ROWS), next_chain),
                              tiles.count * (chain.count / (DOT_TURN * LANES<T>))};
-            tile.held = held_rows, tile.streamed = streamed.matrix.provide(rows, chain, true, scratch, pitch_);
+            tile.held = held_rows, tile.streamed = streamed.matrix.provide(rows, chain, true, streamed_copy, pitch_);
             tile.streamed_rows = rows.count, tile.sums = sums + (rows.first - all.first) * streamed.sums_stride;
             for (i64 t = 0; t < tiles.count; t++) {
                 DOT_KERNELS<T>[tiles[t].count - 1](tile);

@@ -102,42 +102,43 @@ class ProductKernel final : public Kernel {
         char* result;
     };
 
-    static i64 bytes_of(i64 count) { return round_up(count * sizeof(T), CACHE_LINE); }
+    static i64 bytes_of(i64 count) { return Arena::bytes(count, sizeof(T)); }
     i64 multiply_bytes(const Grid& grid) const {
         return bytes_of(grid.columns) + method_.scratch_bytes(grid.rows, grid.columns);
     }
 
-    void multiply(const Call& call, Range rows, Range columns, i64 part, T* sums, i64 pitch, char* scratch) const {
+    void multiply(const Call& call, Range rows, Range columns, i64 part, T* sums, i64 pitch, Arena arena) const {
         Block<T> block{rows, columns, parts_[part], nullptr, clamps_ && parts_.count() == 1 ? &clamp_ : nullptr,
                        sums, pitch};
+        T* const bias_copy = arena.take<T>(columns.count);
         if (product_.biased && part == 0) {
             const char* bias = call.bias + columns.first * product_.bias_stride * size_of(product_.dtype);
-            copy_block(product_.dtype, bias, 0, product_.bias_stride, 1, columns.count, reinterpret_cast<T*>(scratch),
-                       0);
-            block.bias = reinterpret_cast<T*>(scratch);
+            copy_block(product_.dtype, bias, 0, product_.bias_stride, 1, columns.count, bias_copy, 0);
+            block.bias = bias_copy;
         }
-        method_.run(call.x, call.weights, block, scratch + bytes_of(columns.count));
+        method_.run(call.x, call.weights, block, arena);
     }
 
     void share_blocks(const Call& call, const Team& team, const Grid& grid) const {
         const i64 size = writes_in_place_ ? 0 : grid.rows * grid.columns;
-        const i64 totals_bytes = parts_.count() > 1 ? round_up(size * sizeof(double), CACHE_LINE) : 0;
-        team.run(
-            grid.count(), work_, totals_bytes + bytes_of(size) + multiply_bytes(grid), [&](i64 block, char* scratch) {
-                const Range rows = grid.rows_of(block), columns = grid.columns_of(block);
-                if (writes_in_place_) {
-                    T* corner = reinterpret_cast<T*>(call.result) + rows.first * product_.n + columns.first;
-                    return multiply(call, rows, columns, 0, corner, product_.n, scratch);
-                }
-                double* totals = reinterpret_cast<double*>(scratch);
-                T* sums = reinterpret_cast<T*>(scratch + totals_bytes);
-                for (i64 part = 0; part < parts_.count(); part++) {
-                    multiply(call, rows, columns, part, sums, columns.count, scratch + totals_bytes + bytes_of(size));
-                    if (parts_.count() > 1) add_to_totals(sums, totals, rows.count * columns.count, part == 0);
-                }
-                if (parts_.count() > 1) round_totals(totals, sums, rows.count * columns.count);
-                write(call, rows, columns, sums);
-            });
+        const i64 totals_size = parts_.count() > 1 ? size : 0;
+        const i64 scratch_bytes = Arena::bytes(totals_size, sizeof(double)) + bytes_of(size) + multiply_bytes(grid);
+        team.run(grid.count(), work_, scratch_bytes, [&](i64 block, char* scratch) {
+            Arena arena(scratch);
+            const Range rows = grid.rows_of(block), columns = grid.columns_of(block);
+            if (writes_in_place_) {
+                T* corner = reinterpret_cast<T*>(call.result) + rows.first * product_.n + columns.first;
+                return multiply(call, rows, columns, 0, corner, product_.n, arena);
+            }
+            double* totals = arena.take<double>(totals_size);
+            T* sums = arena.take<T>(size);
+            for (i64 part = 0; part < parts_.count(); part++) {
+                multiply(call, rows, columns, part, sums, columns.count, arena);
+                if (parts_.count() > 1) add_to_totals(sums, totals, rows.count * columns.count, part == 0);
+            }
+            if (parts_.count() > 1) round_totals(totals, sums, rows.count * columns.count);
+            write(call, rows, columns, sums);
+        });
     }
 
     // In rounds, so that the memory does not grow with k.
@@ -157,7 +158,8 @@ class ProductKernel final : public Kernel {
                          const Range own = parts.from(first + task / grid.count() * per_task, per_task);
                          for (i64 part = own.first; part < own.end(); part++)
                              multiply(call, rows, columns, part,
-                                      sums + (part - first) * pitch + rows.first * n + columns.first, n, scratch);
+                                      sums + (part - first) * pitch + rows.first * n + columns.first, n,
+                                      Arena(scratch));
                      });
             for (i64 i = 0; i < parts.count; i++) add_to_totals(sums + i * pitch, totals, m * n, first + i == 0);
         }

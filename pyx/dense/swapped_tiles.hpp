@@ -10,14 +10,14 @@ class SwappedTiles {
     BlockLimits limits() const { return tiles_.limits().swapped(); }
 
     i64 scratch_bytes(i64 rows, i64 columns) const {
-        return columns * odd_lines<T>(rows) * sizeof(T) + tiles_.scratch_bytes(columns, rows);
+        return Arena::bytes(columns * odd_lines<T>(rows), sizeof(T)) + tiles_.scratch_bytes(columns, rows);
     }
 
-    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, char* scratch) const {
+    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const {
         const i64 rows = block.rows.count, columns = block.columns.count, pitch = odd_lines<T>(rows);
-        T* const sums = reinterpret_cast<T*>(scratch);
+        T* const sums = arena.take<T>(columns * pitch);
         const Block<T> transposed{block.columns, block.rows, block.depth, nullptr, nullptr, sums, pitch};
-        tiles_.run(weights, x, transposed, scratch + columns * pitch * sizeof(T));
+        tiles_.run(weights, x, transposed, arena);
         for (i64 j = 0; j < columns; j++) {
             if (block.bias) update(sums + j * pitch, rows, [bias = block.bias[j]](auto sum) { return sum + bias; });
             if (block.clamp) update(sums + j * pitch, rows, *block.clamp);

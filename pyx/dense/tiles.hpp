@@ -28,14 +28,15 @@ class Tiles {
     }
 
     i64 scratch_bytes(i64 rows, i64 columns) const {
-        return (rows * (own_pitch(columns) + x_pitch_) + WeightStrips<T>::scratch_size(depth_, columns)) * sizeof(T);
+        return Arena::bytes(rows * x_pitch_, sizeof(T)) + Arena::bytes(rows * own_pitch(columns), sizeof(T)) +
+               WeightStrips<T>::scratch_size(depth_, columns) * sizeof(T);
     }
 
-    void run(const Matrix& x, const Matrix& weights, Block<T> block, char* scratch) const {
+    void run(const Matrix& x, const Matrix& weights, Block<T> block, Arena arena) const {
         const auto [rows, columns, depth, bias, clamp, sums, pitch] = block;
         const i64 length = even_piece(depth.count, chain_, TILE_UNROLL), own = own_pitch(columns.count);
-        T *const x_copy = reinterpret_cast<T*>(scratch), *const own_sums = x_copy + rows.count * x_pitch_;
-        const WeightStrips<T> strips(weights, order_, rows.count, columns, length, own_sums + rows.count * own);
+        T *const x_copy = arena.take<T>(rows.count * x_pitch_), *const own_sums = arena.take<T>(rows.count * own);
+        const WeightStrips<T> strips(weights, order_, rows.count, columns, length, arena.rest<T>());
         if (own) block.sums = own_sums, block.pitch = own;
         for (i64 start = depth.first; start < depth.end(); start += length) {
             multiply_chain(x, x_copy, strips, block, depth.from(start, length), depth.from(start + length, length));

@@ -1,4 +1,4 @@
-// Small parts of the index kernels' loops: prefetching, batching, streaming, scratch and the cutting of work.
+// Small parts of the index kernels' loops: prefetching, batching, streaming and the cutting of work.
 #pragma once
 #include "core/simd.hpp"
 
@@ -101,22 +101,6 @@ inline void stream_bytes(char* to, const char* from, i64 bytes) {
     stream_lines(to + head, from + head, tail - head);
     std::memcpy(to + tail, from + tail, bytes - tail);
 }
-
-// Hands out consecutive pieces of a thread's scratch.
-class Arena {
-  public:
-    explicit Arena(char* scratch) : next_(scratch) {}
-
-    static constexpr i64 bytes(i64 count, i64 item = 8) { return round_up(count * item, CACHE_LINE); }
-
-    template <class T>
-    T* take(i64 count) {
-        return reinterpret_cast<T*>(std::exchange(next_, next_ + bytes(count, sizeof(T))));
-    }
-
-  private:
-    char* next_;
-};
 
 // Where piece `piece` starts when `total` things are cut into `pieces` near-equal runs.
 constexpr i64 cut(i64 total, i64 pieces, i64 piece) { return total / pieces * piece + std::min(piece, total % pieces); }
