@@ -3,12 +3,14 @@
 Every instruction set gets extension modules of its own, so the linker can never hand a
 function compiled for a new CPU to code that runs on an old one.
 
-KERNELS_BUILD_ISAS and KERNELS_BUILD_FAMILIES (comma-separated, or "none" for no family) narrow a development build.
+docs/platforms.md describes KERNELS_BUILD_ISAS, KERNELS_BUILD_FAMILIES and KERNELS_BUILD_FLAGS.
 """
 
 import copy
 import os
 import platform
+import shlex
+import tempfile
 from pathlib import Path
 
 import numpy
@@ -16,6 +18,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
+from setuptools.errors import CCompilerError, PlatformError
 
 PACKAGE = "adjoint_kernels"
 FOLDERS = {PACKAGE: "kernels", f"{PACKAGE}.backends": "backends", f"{PACKAGE}.pyx": "pyx"}
@@ -30,10 +33,27 @@ ISA_FLAGS = {
 SHIPPED_ISAS = ["baseline", "avx2", "avx512"] if platform.machine() == "x86_64" else ["baseline"]
 # Contraction is off so that rounding never depends on which loop the compiler gave an element to.
 FLAGS = ["-std=c++20", "-O2", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+USER_FLAGS = shlex.split(os.environ.get("KERNELS_BUILD_FLAGS", ""))
+
+# One use of each thing that an older or foreign compiler lacks.
+PROBE = """
+#include <omp.h>
+#include <sys/mman.h>
+#include <version>
+typedef float Pair __attribute__((vector_size(8)));
+Pair swapped(Pair pair, auto) { return __builtin_shufflevector(pair, pair, 1, 0); }
+Pair probe(Pair pair) { return swapped(pair, omp_pause_resource_all(omp_pause_soft)); }
+"""
+UNFIT_COMPILER = """adjoint-kernels needs a C++20 compiler with OpenMP, on Linux: GCC 12 or later, or Clang 14 or later.
+The compiler in use is missing, or failed a small test for the reason printed above.
+On Debian or Ubuntu, run `apt-get install g++`; or `apt-get install clang libomp-dev` and set CXX=clang++."""
 
 
-def chosen(variable: str, default: list[str]) -> list[str]:
-    return os.environ[variable].split(",") if os.environ.get(variable) else default
+def chosen(variable: str, known: list[str], default: list[str]) -> list[str]:
+    names = os.environ.get(variable, "").lower().replace(",", " ").split()
+    if unknown := [name for name in names if name not in known]:
+        raise SystemExit(f"{variable} may name {', '.join(known)}, but not {unknown[0]!r}")
+    return list(dict.fromkeys(names)) or default
 
 
 def files(folder: Path, pattern: str) -> list[str]:
@@ -57,20 +77,20 @@ def extension(name: str, source: Path, flags: list[str], folder: Path | None = N
         depends=files(Path("pyx/core"), "*.hpp") + (files(folder, "*.hpp") if folder else []),
         include_dirs=["pyx", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
-        extra_compile_args=[*FLAGS, "-Wno-psabi", *flags],
-        extra_link_args=[flag for flag in flags if flag == "-fopenmp"],
+        extra_compile_args=[*FLAGS, "-Wno-psabi", *flags, *USER_FLAGS],
+        extra_link_args=[flag for flag in flags if flag == "-fopenmp"] + USER_FLAGS,
         language="c++",
     )
 
 
 def extensions() -> list[Extension]:
-    families = chosen("KERNELS_BUILD_FAMILIES", sorted(source.stem for source in Path("pyx").glob("*/*.pyx")))
+    families = sorted(source.stem for source in Path("pyx").glob("*/*.pyx"))
     return [
         *(
             extension(f"{isa}.{family}", Path("pyx", family, f"{family}.pyx"), ISA_FLAGS[isa], Path("pyx", family))
-            for family in families
+            for family in chosen("KERNELS_BUILD_FAMILIES", [*families, "none"], families)
             if family != "none"
-            for isa in chosen("KERNELS_BUILD_ISAS", SHIPPED_ISAS)
+            for isa in chosen("KERNELS_BUILD_ISAS", list(ISA_FLAGS), SHIPPED_ISAS)
         ),
         extension("runtime", Path("pyx/runtime.pyx"), ["-fopenmp"]),
         extension("calls", Path("pyx/calls.pyx"), []),
@@ -81,6 +101,22 @@ class BuildExt(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or True
+
+    def build_extensions(self) -> None:
+        self.check_compiler()
+        super().build_extensions()
+
+    def check_compiler(self) -> None:
+        """Fail at once and with one message, where the real sources would give pages of errors."""
+        flags = [*FLAGS, "-fopenmp", *USER_FLAGS]
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.cpp")
+            source.write_text(PROBE)
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=flags)
+                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=flags, target_lang="c++")
+            except CCompilerError as error:
+                raise PlatformError(f"{error}\n\n{UNFIT_COMPILER}") from error
 
     def build_extension(self, ext: Extension) -> None:
         # One source is compiled several ways, so each module needs its own folder of objects.
