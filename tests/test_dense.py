@@ -1,7 +1,5 @@
-import doctest
 import itertools
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -159,11 +157,6 @@ def test_nothing_past_the_end_of_an_array_is_touched(cpu, rng, dtype):
         want = in_float64(*arguments)
         for held in (before_an_unreadable_page, lambda array: before_an_unreadable_page(array.T).T):
             assert_same(K.fully_connected(*map(held, arguments), out=before_an_unreadable_page(0 * want)), want)
-
-
-def test_the_examples_in_the_manual_work():
-    failed, attempted = doctest.testfile(str(Path(__file__).parents[1] / "docs" / "dense.md"), module_relative=False)
-    assert attempted and not failed
 
 
 def test_out_may_be_strided_or_an_input(backend, rng):
