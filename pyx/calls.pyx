@@ -12,7 +12,7 @@ from cpython.contextvars cimport get_value
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject_CallObject
 from cpython.ref cimport PyObject
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
@@ -111,8 +111,7 @@ cdef int put_value(Key* key, value) except -1:
     cdef int overflow = 0
     cdef int64_t word
     cdef double real
-    cdef Py_ssize_t size = 0
-    cdef const char* text
+    cdef Py_ssize_t width
     cls = type(value)
     if cls is ndarray:
         return put_array(key, <cnp.ndarray> value)
@@ -120,8 +119,8 @@ cdef int put_value(Key* key, value) except -1:
         word = PyLong_AsLongLongAndOverflow(value, &overflow)
         return not overflow and put(key, INTEGER) and put(key, word)
     if cls is str:
-        text = PyUnicode_AsUTF8AndSize(value, &size)
-        return put(key, TEXT) and put_bytes(key, text, size)
+        width = PyUnicode_KIND(value)
+        return put(key, TEXT | width << 8) and put_bytes(key, <char*> PyUnicode_DATA(value), len(value) * width)
     if cls is tuple or cls is list:
         if not (put(key, TUPLE if cls is tuple else LIST) and put(key, len(value))):
             return False
