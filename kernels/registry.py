@@ -69,8 +69,16 @@ def named(name: str) -> Backend:
     try:
         return _load(name)
     except BackendError as error:
-        usable = ", ".join(other for other, availability in available_backends().items() if availability)
-        raise BackendError(f"cannot use backend {name!r}: {error} (available: {usable})") from error
+        raise BackendError(f"cannot use backend {name!r}: {error} ({_alternatives(name)})") from error
+
+
+def _alternatives(name: str) -> str:
+    """CUDA and plugins can take seconds to load, so they are only named."""
+    from adjoint_kernels.backends import discovery
+
+    usable = ", ".join(other for other in ("cpu", "reference") if _availability(other))
+    untried = ", ".join(sorted({"cuda", *discovery.installed()} - {name, "auto", "cpu", "reference"}))
+    return f"available: {usable}" + f"; not tried: {untried}" * bool(untried)
 
 
 def resolve(name: str | Backend) -> Backend | str:
