@@ -187,7 +187,10 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
             held.append(gradients[place])
         return tuple(map(gradients.get, operands))
 
-    return derivative.result, pullback
+    # The pullback reads the positions unchecked, so a caller that gets them too must get its own.
+    results = as_tuple(derivative.result)
+    positions = [kind_of(array).owned(array, [array]) for array in results[len(specs) :]]
+    return packed(derivative.operation, [*results[: len(specs)], *positions]), pullback
 
 
 def jvp(op: Callable[..., Any], tangents: Sequence[Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:

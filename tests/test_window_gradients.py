@@ -7,7 +7,7 @@ from window_loops import geometries, reduce_terms
 
 import adjoint_kernels as K
 
-DIFFERENTIABLE = "sum prod max min mean logsumexp nansum nanmean nanmax nanmin".split()
+DIFFERENTIABLE = ["sum", "prod", "max", "min", "mean", "logsumexp", "nansum", "nanmean", "nanmax", "nanmin"]
 seeds = st.integers(0, 2**32)
 
 
@@ -73,6 +73,14 @@ def test_gradients_keep_the_dtype_and_round_once(backend, rng, dtype, reducer, p
     for got, want in zip(derivatives(x), derivatives(x.astype(np.float64)), strict=True):
         assert got.dtype == dtype
         assert_close(got, want)
+
+
+@pytest.mark.parametrize("change", [1, 2**40, -(2**40)])
+@pytest.mark.parametrize("op", [K.max_pool_with_indices, K.adaptive_max_pool_with_indices])
+def test_the_indices_are_the_callers_to_change(backend, op, change):
+    (_, indices), pullback = K.vjp(op, [[[5.0, 1.0, 7.0, 2.0]]], (2,))
+    indices += change
+    assert pullback([[[1.0, 10.0]]])[0].tolist() == [[[1, 0, 10, 0]]]
 
 
 def test_the_pullback_does_not_search_again():
