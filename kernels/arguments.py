@@ -17,6 +17,7 @@ from adjoint_kernels.kinds import NUMPY, kind_of
 PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 LARGEST = 2**63 - 1
+MOST_AXES = 64  # NumPy's limit
 _KIND_NAMES = {"b": "bool", "u": "integer", "i": "integer", "f": "floating", "c": "complex"}
 
 
@@ -197,5 +198,7 @@ def flag(name: str, value: Any) -> bool:
 
 
 def check_size(name: str, shape: Shape, dtype: DType) -> None:
+    if len(shape) > (most := MOST_AXES - (dtype.kind == "c")):  # kernels see complex numbers along one more axis
+        raise ValueError(f"{name} would have {len(shape)} axes, but an array of {dtype} can have at most {most}")
     if math.prod(n for n in shape if n) * dtype.itemsize > LARGEST:
         raise ValueError(f"{name} would have shape {shape}, whose size in bytes overflows 64 bits")

@@ -1,5 +1,6 @@
 """Indirect reads and writes, through the flat address in the table of every element looked up."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -41,7 +42,7 @@ def _addresses(lookup: Lookup, indices: Sequence[Array]) -> tuple[Array, Array, 
         rest = slots[0]
         for axis in reversed(lookup.axes):
             rest, grid[axis] = np.divmod(rest, max(lookup.table[axis], 1))
-    kept = np.broadcast_to(np.all([slot >= 0 for slot in slots], axis=0), lookup.shape)
+    kept = np.broadcast_to(functools.reduce(np.minimum, slots) >= 0, lookup.shape)
     address = sum(coordinate * math.prod(lookup.table[axis + 1 :]) for axis, coordinate in enumerate(grid))
     return kept, np.broadcast_to(address, lookup.shape)[kept], _numbered(lookup.shape, spanned)[kept]
 
@@ -49,7 +50,7 @@ def _addresses(lookup: Lookup, indices: Sequence[Array]) -> tuple[Array, Array, 
 def gather(primitive: Gather, table: Array, *indices: Array) -> Array:
     kept, addresses, _ = _addresses(primitive.lookup, indices)
     result = np.zeros(kept.shape, table.dtype)
-    result[kept] = table.flat[addresses]
+    result[kept] = table.ravel()[addresses]
     return result
 
 
@@ -79,7 +80,7 @@ def scatter(primitive: Scatter, *operands: Array) -> tuple[Array, Array]:
     terms = widened(operands[-1][kept], dtype)
     if primitive.include_self:
         named = np.unique(addresses)
-        addresses, terms = np.concatenate([named, addresses]), np.concatenate([start.flat[named], terms])
+        addresses, terms = np.concatenate([named, addresses]), np.concatenate([start.ravel()[named], terms])
         positions = np.concatenate([np.full(named.size, -1), positions])
     return _reduce_into(start, primitive.reducer, addresses, terms, positions)
 
