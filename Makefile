@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build gpu-check test test-cuda test-plugin test-wide demo demo-interop lint clean
+.PHONY: build fuzz gpu-check test test-cuda test-plugin test-wide demo demo-interop lint clean
 .PHONY: dashboard bench-compare bench-peers bench-check
 
 $(BIN)/python:
@@ -27,6 +27,10 @@ build: .venv/installed
 
 test: build .venv/test.group
 	$(BIN)/python -m pytest --numprocesses=auto
+
+# Generated calls against the reference backend, as in `make fuzz ARGS="max_pool avg_pool --cases 100000"`.
+fuzz: build .venv/test.group
+	cd tests && ../$(BIN)/python -m fuzz $(ARGS)
 
 # The example plugin goes into a folder of its own, so that .venv never has it.
 test-plugin: build .venv/test.group
