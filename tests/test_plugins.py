@@ -75,6 +75,13 @@ def test_a_partial_plugin_serves_ops_and_gradients_and_the_built_in_does_the_res
     assert K.explain(K.segment_sum, [1, 2], [0, 0], 1).backend == "cpu"
 
 
+def test_an_unknown_name_loads_no_other_backend(site):
+    install(site)
+    with pytest.raises(K.BackendError, match="available: cpu, reference; not tried: cuda, toy"), K.use_backend("toi"):
+        pass
+    assert "kernels_toy" not in sys.modules
+
+
 def test_a_fault_while_running_reaches_the_caller_and_nothing_is_retried(site, capsys):
     install(site, SCATTERS.replace("self.calls.append(right(*arrays))", "right(*arrays) or 1 / 0"))
     target = np.zeros(1)

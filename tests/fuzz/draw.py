@@ -58,10 +58,8 @@ class Draw(random.Random):
         return 0 if self.chance(0.02) else round(max(most, 1) ** self.random())
 
     def shape(self, rank, least=0, elements=None):
-        shares = [self.random() + 0.1 for _ in range(rank)]
-        sizes = [
-            round((elements or self.elements) ** (share / sum(shares)) * self.uniform(0.6, 1.4)) for share in shares
-        ]
+        shares, total = [self.random() + 0.1 for _ in range(rank)], elements or self.elements
+        sizes = [round(total ** (share / sum(shares)) * self.uniform(0.6, 1.4)) for share in shares]
         rare = (least, 1, 1, 3) if self.elements < 1000 else (1, 3, 16, 32)
         return tuple(self.choice(rare) if self.chance(0.1) else max(size, 1) for size in sizes)
 

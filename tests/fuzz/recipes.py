@@ -107,12 +107,9 @@ def pool(op, draw):
 
 def adaptive_pool(op, draw):
     (batch, channels, spatial), last = _images(draw), draw.chance(0.5)
-    x = draw.array(
-        _arranged(batch, channels, spatial, last), draw.dtype("bifc" if op is K.adaptive_avg_pool else "bif")
-    )
-    sizes = tuple(
-        draw.one(None, max(size // 2, 1), *[max(draw.size(size + 3), size // 100, 1)] * 4) for size in spatial
-    )
+    dtype = draw.dtype("bifc" if op is K.adaptive_avg_pool else "bif")
+    x = draw.array(_arranged(batch, channels, spatial, last), dtype)
+    sizes = tuple(draw.maybe(max(draw.one(n // 2, draw.size(n + 3), draw.size(n)), n // 100, 1), 0.9) for n in spatial)
     return call(op, x, sizes, channels_last=last)
 
 

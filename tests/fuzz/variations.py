@@ -118,9 +118,8 @@ def odd(draw, value):
         return draw.one(replaced, replaced, replaced, value[1:], value + value[:1], value[0])
     if type(value) is int:
         limit = draw.one(1, -1) * draw.choice(_LIMITS) + draw.randint(-2, 1)
-        return draw.one(
-            limit, limit, value + 1, value - 1, -value, 0, float(value), np.array(value), np.int32(value % 99)
-        )
+        respelled = draw.one(float(value), np.array(value), np.int8(value % 128), np.uint64(abs(value)))
+        return draw.one(limit, limit, value + 1, value - 1, -value, 0, respelled, respelled)
     return _odd_array(draw, value) if type(value) is np.ndarray else _junk(draw)
 
 
