@@ -229,3 +229,27 @@ def test_a_bad_index_is_refused_even_with_an_empty_result(cpu, shape):
     for call in (lambda x: K.gather(x, [5], axis=1), lambda x: K.scatter_add(x, [5], 1.0, axis=1)):
         with pytest.raises(IndexError, match=r"index\[0\] is 5"):
             call(np.zeros(shape))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, index: K.gather(table, index),
+        lambda table, index: K.gather(table[:, None], (index, [0])),
+        lambda table, index: K.scatter_add(table, index, 1.0, out=table),
+        lambda table, index: K.scatter_reduce(table, index, table[:2], "max"),
+        lambda table, index: K.segment_sum(table[:2], index, 3),
+        lambda table, index: K.segment_reduce(table[:2], index, 3, "argmax", fill_value=0),
+        lambda table, index: K.embedding_bag(table, [index]),
+        lambda table, index: K.embedding_bag(table.astype(complex), index, [0]),
+        lambda table, index: K.embedding_bag_backward(table[:1], [index], 3),
+        lambda table, index: K.vjp(K.gather, table, index),
+        lambda table, index: K.define("O(i, r) = M(I(i), r)", "M", "I")(table, index),
+        lambda table, index: K.define("O(I(i), r) +=! D(i, r)", "D", "I")(table[:2], index, shape=(3, 0)),
+        lambda table, index: K.define("O(i) +=! M(I(i), r)", "M", "I")(table, index),
+    ],
+)
+def test_a_bad_index_is_refused_even_for_rows_of_no_width(backend, call):
+    call(np.zeros((3, 0)), [0, 2])
+    with pytest.raises(IndexError, match="is 3, outside"):
+        call(np.zeros((3, 0)), [0, 3])

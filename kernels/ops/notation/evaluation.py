@@ -14,7 +14,7 @@ from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import Resident, cast, kind_of, namespace
 from adjoint_kernels.ops.notation.lowering import Lowering, Wanted
 from adjoint_kernels.ops.notation.patterns import lowering_for
-from adjoint_kernels.ops.notation.syntax import Problem
+from adjoint_kernels.ops.notation.syntax import Access, Problem
 from adjoint_kernels.ops.notation.tiles import Box, Tile
 from adjoint_kernels.primitives import AxisReduce, Primitive
 
@@ -50,8 +50,21 @@ class Evaluation:
         return Schedule(self.problem, self.positions) if all(self.problem.sizes) else None
 
     def run(self, *operands: Array) -> Any:
+        if not self.schedule:
+            _check_lookups(self.problem, operands)
         found = self.schedule.run(operands) if self.schedule else [0, -1]
         return tuple(_fresh(array, spec, operands) for array, spec in zip(found, self.results, strict=False))
+
+
+def _check_lookups(problem: Problem, operands: Sequence[Array]) -> None:
+    """With no terms no kernel reads an index array, yet a bad one is refused, as it is by a gather of empty rows."""
+    statement, whole = problem.statement, {name: range(size) for name, size in problem.ranges.items()}
+    tile = Tile(problem, whole, dict(zip(problem.names, operands, strict=True)))
+    for access in (statement.output, *statement.reads):
+        shape = (problem.result if access is statement.output else problem.specs[access.name]).shape
+        for axis, subscript in enumerate(access.subscripts):
+            if isinstance(subscript, Access) and not subscript.computed:
+                tile.check(access, axis, shape[axis])
 
 
 def _fresh(values: Array, spec: Spec, operands: Sequence[Array]) -> Array:

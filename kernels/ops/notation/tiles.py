@@ -157,13 +157,16 @@ class Tile(Box):
             yield
         except IndexError:
             for axis in access.computed:
-                found = self.subscript(access.subscripts[axis])
-                bad = (found.array < 0) | (found.array >= shape[axis])
-                if bad.any():
-                    value = int(found.array.reshape(-1)[bad.argmax()])
-                    fault = f"is {value}, outside the valid range [0, {shape[axis]}) of axis {axis} of {access.name}"
-                    self.fail(IndexError, access.subscripts[axis], found, bad, fault)
+                self.check(access, axis, shape[axis])
             raise
+
+    def check(self, access: Access, axis: int, size: int) -> None:
+        found = self.subscript(access.subscripts[axis])
+        bad = (found.array < 0) | (found.array >= size)
+        if bad.any():
+            value = int(found.array.reshape(-1)[bad.argmax()])
+            fault = f"is {value}, outside the valid range [0, {size}) of axis {axis} of {access.name}"
+            self.fail(IndexError, access.subscripts[axis], found, bad, fault)
 
     def fail(self, error: type[Exception], part: Expression, values: Labelled, bad: Array, fault: str) -> NoReturn:
         place = np.unravel_index(int(bad.argmax()), bad.shape)
