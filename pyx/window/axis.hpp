@@ -75,9 +75,11 @@ struct Axis {
     // Calls use(run) for runs that cover these outputs, which the runs number from 0.
     template <class Use>
     void each_run(Interval of, Use use) const {
-        // Among holes, windows of one shape recur with this period.
-        const i64 period = std::min(is_bins() ? 1 : base_dilation / std::gcd(base_dilation, stride), of.size());
-        const Interval full = interior();
+        // Among holes, windows of one shape recur in a cycle. If that is long, neighbours make for fewer runs.
+        const i64 cycle = is_bins() ? 1 : base_dilation / std::gcd(base_dilation, stride);
+        const bool follows_cycle = cycle <= 64 || cycle <= of.size() / cycle;
+        const i64 period = std::min(follows_cycle ? cycle : 1, of.size());
+        const Interval full = follows_cycle ? interior() : Interval{0, 0};
         for (i64 phase = 0; phase < period; phase++)
             for (i64 o = of.begin + phase; o < of.end;) {
                 const Span first = span(o);
