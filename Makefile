@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build fuzz gpu-check test test-cuda test-plugin test-wide demo demo-interop lint clean
+.PHONY: build fuzz gpu-check test test-cuda test-heavy test-plugin test-wide demo demo-interop lint clean
 .PHONY: dashboard bench-compare bench-peers bench-check
 
 $(BIN)/python:
@@ -27,6 +27,10 @@ build: .venv/installed
 
 test: build .venv/test.group
 	$(BIN)/python -m pytest --numprocesses=auto
+
+# Arrays of more than 2**31 elements, and a million calls that must not leak. Needs 10 GB of memory.
+test-heavy: build .venv/test.group
+	$(BIN)/python -m pytest -m heavy $(ARGS)
 
 # Generated calls against the reference backend, as in `make fuzz ARGS="max_pool avg_pool --cases 100000"`.
 fuzz: build .venv/test.group

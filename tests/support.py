@@ -3,6 +3,10 @@
 import contextlib
 import ctypes
 import mmap
+import os
+import subprocess
+import sys
+import textwrap
 
 import ml_dtypes
 import numpy as np
@@ -122,6 +126,14 @@ def assert_gradients(rng, op, arguments, differentiable, **options):
     for gradient, tangent in zip(gradients, tangents, strict=True):
         assert (gradient.shape, gradient.dtype, gradient.flags.writeable) == (tangent.shape, tangent.dtype, True)
     np.testing.assert_allclose(sum(map(np.vdot, gradients, tangents)), np.vdot(cotangent, pushed), 1e-9, 1e-9)
+
+
+def python(code, timeout=120, **environment):
+    """Run code in a new interpreter, and return all that it prints."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("KERNELS_", "OMP_"))}
+    command = [sys.executable, "-P", "-c", "import numpy as np, kernels as K\n" + textwrap.dedent(code)]
+    done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=timeout)
+    return (done.stdout + done.stderr).strip()
 
 
 @contextlib.contextmanager

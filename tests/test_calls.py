@@ -1,25 +1,14 @@
 """What holds for every call: the warm path, `out=`, threads and forks."""
 
 import os
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import LAYOUTS, assert_same, sample
+from support import LAYOUTS, assert_same, python, sample
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.thread_count import usable_cores
-
-
-def python(code, **environment):
-    """Run code in a new interpreter, and return all that it prints."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("KERNELS_", "OMP_"))}
-    command = [sys.executable, "-P", "-c", "import numpy as np, kernels as K\n" + textwrap.dedent(code)]
-    done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=120)
-    return (done.stdout + done.stderr).strip()
 
 
 def test_a_warm_call_still_checks_types():
