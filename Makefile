@@ -62,6 +62,8 @@ test-wide: build .venv/test.group
 	KERNELS_BUILD_ISAS=avx512_on_avx2 $(BIN)/python setup.py --quiet build_ext --inplace
 	$(BIN)/python -m pytest --numprocesses=auto --isa avx512_on_avx2 -k avx512_on_avx2
 
+include tests/platforms.mk
+
 demo: build .venv/demo.group
 	$(BIN)/python examples/pool_photograph.py
 	$(BIN)/python examples/train_digits.py

@@ -95,7 +95,9 @@ template <class Body>
 ALWAYS_INLINE void for_each_vectorised(i64 count, Body body) {
     i64 i = 0;
     for (; i + 16 <= count; i += 16)
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
         for (int j = 0; j < 16; j++) body(i + j);
     for (; i < count; i++) body(i);
 }

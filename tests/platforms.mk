@@ -1,0 +1,68 @@
+# Tests of other builds and on other CPUs. docs/platforms.md describes them. Options for pytest go in ARGS.
+.PHONY: sanitize sanitize-quick test-clang test-old-cpus test-aarch64 test-installs
+
+need = @command -v $1 >/dev/null || { echo "make $@ needs $1: $2"; exit 1; }
+
+# Puts the whole package in build/NAME/lib, and leaves the ordinary build alone.
+build-apart = $(BIN)/python setup.py --quiet build --build-base build/$1 --build-lib build/$1/lib
+
+# The instruction sets that this CPU runs, the best last.
+CPU_ISAS = $(shell $(BIN)/python -c "from adjoint_kernels.pyx import runtime; print(*runtime.supported_isas())")
+
+# The tests that reach every kernel and need no other array library. Add `-k ISA`, or they run the reference too.
+CORE := $(patsubst %,tests/test_%.py,axes conformance dense index_kernels index_kernels_large packing window_kernels)
+WITHOUT_PEERS := $(patsubst %,--ignore-glob="*test_%*",dask interop jax torch) -k "not (dask or jax or torch)"
+
+# The checks that are left out triple the time to compile, and calls in place of inline checks shorten it further.
+SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
+	-fno-sanitize=alignment,nonnull-attribute,null,object-size,pointer-overflow,vptr \
+	-fno-sanitize-address-use-after-scope --param=asan-instrumentation-with-call-threshold=0
+# Python is no sanitized program, so the run-time library has to be loaded first. A report ends the process,
+# and would be lost if pytest held the file descriptors.
+SANITIZED_TESTS := PYTHONPATH=$(CURDIR)/build/sanitize/lib \
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1:detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16:redzone=128 \
+	UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1 $(BIN)/python -m pytest --capture=sys
+
+sanitize: .venv/installed .venv/test.group
+	KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,sanitize)
+	$(SANITIZED_TESTS) $(WITHOUT_PEERS) $(ARGS)
+
+sanitize-quick: ISA ?= $(lastword $(CPU_ISAS))
+sanitize-quick: .venv/installed .venv/test.group
+	KERNELS_BUILD_ISAS=$(ISA) KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,sanitize)
+	KERNELS_ISA=$(ISA) $(SANITIZED_TESTS) $(CORE) --isa $(ISA) -k $(ISA) $(ARGS)
+
+CLANG ?= clang++
+test-clang: .venv/installed .venv/test.group
+	$(call need,$(CLANG),apt-get install clang libomp-dev)
+	CXX="$(CLANG)" $(call build-apart,clang)
+	PYTHONPATH=$(CURDIR)/build/clang/lib $(BIN)/python -m pytest $(WITHOUT_PEERS) $(ARGS)
+
+# Emulation is slow, so fewer examples are drawn. Each emulated CPU must also choose its own instruction set.
+EMULATED := EXAMPLES=20 SEEDS=1
+define test-on-x86
+	qemu-x86_64 -cpu $1,check=off $(BIN)/python -m adjoint_kernels | grep "instruction set: $2"
+	$(EMULATED) qemu-x86_64 -cpu $1,check=off $(BIN)/python -m pytest $(CORE) --isa $2 -k $2 $(ARGS)
+endef
+
+test-old-cpus: build .venv/test.group
+	$(call need,qemu-x86_64,apt-get install qemu-user)
+	$(call test-on-x86,Nehalem,baseline)
+	$(call test-on-x86,Haswell,avx2)
+
+ARM := $(CURDIR)/build/aarch64
+ARM_CXX ?= aarch64-linux-gnu-g++
+$(ARM)/packages: | $(BIN)/python
+	$(call need,micromamba,see https://mamba.readthedocs.io)
+	micromamba create --quiet --yes --prefix $(ARM)/python --platform linux-aarch64 --channel conda-forge python=3.11
+	$(PIP) --target $@ --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --python-version 3.11 \
+		--only-binary :all: hypothesis ml_dtypes numpy pytest threadpoolctl
+
+test-aarch64: .venv/installed $(ARM)/packages
+	$(call need,qemu-aarch64,apt-get install qemu-user)
+	$(call need,$(ARM_CXX),apt-get install g++-aarch64-linux-gnu)
+	CXX="$(ARM_CXX)" LDCXXSHARED="$(ARM_CXX) -shared" SETUPTOOLS_EXT_SUFFIX=.so KERNELS_BUILD_ISAS=baseline \
+		CPPFLAGS="-I$(ARM)/python/include/python3.11 -I$(ARM)/packages/numpy/_core/include" $(call build-apart,aarch64)
+	$(EMULATED) PYTHONPATH=$(ARM)/lib:$(ARM)/packages qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM)/python/bin/python \
+		-m pytest $(CORE) tests/test_page_edges.py -k baseline $(ARGS)
