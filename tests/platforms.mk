@@ -66,3 +66,7 @@ test-aarch64: .venv/installed $(ARM)/packages
 		CPPFLAGS="-I$(ARM)/python/include/python3.11 -I$(ARM)/packages/numpy/_core/include" $(call build-apart,aarch64)
 	$(EMULATED) PYTHONPATH=$(ARM)/lib:$(ARM)/packages qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM)/python/bin/python \
 		-m pytest $(CORE) tests/test_page_edges.py -k baseline $(ARGS)
+
+# Installs the last commit, for the Python that $(PYTHON) names.
+test-installs: .venv/test.group
+	INSTALL_PYTHON=$(PYTHON) $(BIN)/python -m pytest --noconftest tests/check_installs.py $(ARGS)
