@@ -10,7 +10,8 @@ from window_loops import geometries, loop_windows
 import adjoint_kernels as K
 from adjoint_kernels.dtypes import is_float
 
-REDUCERS = "sum prod max min mean logsumexp any all argmax argmin nansum nanmean nanmax nanmin".split()
+REDUCERS = ["sum", "prod", "max", "min", "mean", "logsumexp", "any", "all", "argmax", "argmin"]
+REDUCERS += ["nansum", "nanmean", "nanmax", "nanmin"]
 seeds = st.integers(0, 2**32)
 
 
