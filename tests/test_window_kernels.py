@@ -22,7 +22,10 @@ def assert_matches_reference(op, x, *args, **options):
     for mine, theirs in zip(*(part if isinstance(part, tuple) else (part,) for part in (got, want)), strict=True):
         assert mine.dtype == theirs.dtype
         scale = 30.0 * (1 if is_float(x.dtype) or x.dtype.kind in "bc" else float(np.iinfo(x.dtype).max))
-        (assert_same if "max" in f"{op.__name__}{args[0]}" else lambda a, b: assert_close(a, b, scale))(mine, theirs)
+        if "max" in f"{op.__name__}{args[0]}":
+            assert_same(mine, theirs)
+        else:
+            assert_close(mine, theirs, scale)
 
 
 def random_case(rng):
@@ -113,6 +116,23 @@ def test_pools_of_every_width(cpu, rng, width):
         for stride in (1, 2):
             assert_matches_reference(op, x, 3, stride, 1)
             assert_matches_reference(op, x, 2, stride, 1, channels_last=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "u1", "i2", "i8"])
+@pytest.mark.parametrize("shape", [(1, 64, 7, 7), (3, 47, 13, 13), (5, 131, 4, 9), (2, 70, 11), (1, 65, 3, 4, 5)])
+def test_small_planes_in_lanes(cpu, rng, shape, dtype):
+    x, window = sample(rng, shape, dtype, ties=True, special=True), (3,) * len(shape[2:])
+    assert "a plane in each lane" in str(K.explain(K.max_pool, x, window, 2, 1))
+    for op in (K.max_pool, K.max_pool_with_indices):
+        assert_matches_reference(op, x, window, 2, 1)
+        assert_matches_reference(op, x[:, 1:], window)
+    assert_matches_reference(K.avg_pool, sample(rng, shape, dtype), window, 2, 1, count_include_pad=False)
+
+
+@pytest.mark.parametrize("width", [2048, 2051])
+def test_results_too_large_for_the_caches(cpu, rng, width):
+    x = sample(rng, (4200, width), ties=True)
+    assert_same(K.reduce_window(x, "max", (1, 2)), np.maximum(x[:, 1:], x[:, :-1]))
 
 
 @pytest.mark.parametrize("reducer", ["sum", "mean", "argmax"])

@@ -14,3 +14,6 @@ struct Range {
 inline i64 even_piece(i64 count, i64 most, i64 unit) {
     return round_up(count <= most ? count : ceil_div(count, ceil_div(count, most)), unit);
 }
+
+// Where piece `piece` starts when `total` things are cut into `pieces` near-equal runs.
+constexpr i64 cut(i64 total, i64 pieces, i64 piece) { return total / pieces * piece + std::min(piece, total % pieces); }

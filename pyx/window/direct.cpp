@@ -1,7 +1,8 @@
 // The direct kernel, for small windows: one pass from the source to the results, with no intermediate.
 // The last dim runs along the vectors, the one before it gives the lines, and the others give the planes.
+#include "core/range.hpp"
 #include "window/direct_lines.hpp"
-#include "window/problem.hpp"
+#include "window/kernels.hpp"
 
 namespace window {
 namespace {
@@ -9,17 +10,16 @@ namespace {
 constexpr i64 STRETCH_BYTES = 16384;  // so that a line's rows are still in cache for the next line
 constexpr double STREAMED_BYTES = 32 << 20;  // a call that moves more would not leave its results in cache
 constexpr int BLOCK = 4;  // lines folded side by side
-constexpr i64 MOST_LINES = 512, TASKS_PER_THREAD = 8;
+constexpr i64 MOST_LINES = 512;
 
-// Hands out consecutive, aligned parts of a scratch block. With no block it only measures.
-struct Carver {
-    char* block;
-    i64 used = 0;
+// Stands in for an Arena, to find how much scratch it needs.
+struct Tally {
+    i64 bytes = 0;
 
     template <class T>
     T* take(i64 count) {
-        const i64 start = std::exchange(used, used + round_up(count * sizeof(T), CACHE_LINE));
-        return block ? reinterpret_cast<T*>(block + start) : nullptr;
+        bytes += Arena::bytes(count, sizeof(T));
+        return nullptr;
     }
 };
 
@@ -32,10 +32,10 @@ struct Folders {
 };
 
 template <class T>
-class Direct : public Kernel {
+class Direct : public Splittable {
   public:
     Direct(const Problem& problem, i64 channels, Folders<T> folders)
-        : problem_(problem), columns_(problem_.dims.back()), lines_(problem_.dims.end()[-2]), channels_(channels), folders_(folders) {
+        : Splittable(problem), columns_(this->problem.dims.back()), lines_(this->problem.dims.end()[-2]), channels_(channels), folders_(folders) {
         for (const Dim& dim : problem.dims) {
             const i64 width = &dim == &problem.dims.back() ? channels : 1;
             source_size_ += (dim.axis.size * width - 1) * (width > 1 ? 1 : dim.source_stride);
@@ -51,31 +51,26 @@ class Direct : public Kernel {
         whole_rows_ = stretches_ == 1 && lines_.source_stride == columns_.axis.size * channels;
         start_ = problem.read<T>(problem.init.empty() ? problem.empty : problem.init);
         if (is_mean()) start_ = 0;
-        Carver measure{nullptr};
-        Tables(*this, measure);
-        scratch_bytes_ = measure.used, bytes_moved_ = problem.bytes_moved();
+        work_bytes *= double(channels), streams_ = work_bytes >= STREAMED_BYTES;
+        most_parts = stretches_ * lines_.axis.outputs * planes_;
+        Tally tally;
+        Tables(*this, tally);
+        scratch_bytes = tally.bytes;
     }
 
-    bool run(char* const* data, const Team& team) const override {
-        // No cut changes a result's bits, so these may depend on the thread count.
-        const Arrays arrays(problem_, data);
-        const i64 workers = team.workers(bytes_moved_), wanted = workers == 1 ? 1 : workers * TASKS_PER_THREAD;
+    void run_part(const Arrays& arrays, i64 part, i64 parts, char* scratch) const override {
+        Arena arena(scratch);
+        const Tables tables(*this, arena);
         const i64 lines = lines_.axis.outputs;
-        const i64 bands = std::min(std::max(ceil_div(lines, MOST_LINES), ceil_div(wanted, planes_ * stretches_)), lines);
-        const i64 units = stretches_ * bands * planes_, tasks = std::min(wanted, units);
-        team.run(tasks, bytes_moved_, scratch_bytes_, [&](i64 task, char* scratch) {
-            Carver carver{scratch};
-            const Tables tables(*this, carver);
-            const Interval mine = share(units, tasks, task);
-            for (i64 unit = mine.begin; unit < mine.end;) {
-                const i64 first_plane = unit % planes_, planes = std::min(planes_ - first_plane, mine.end - unit);
-                run_band(arrays, tables, share(row_outputs(), stretches_, unit / planes_ / bands, LANES<T>),
-                          share(lines, bands, unit / planes_ % bands), {first_plane, first_plane + planes});
-                unit += planes;
-            }
-            end_streams();
-        });
-        return true;
+        const i64 bands = std::max(ceil_div(lines, MOST_LINES), ceil_div(parts, planes_ * stretches_));
+        const Interval mine = share(stretches_ * bands * planes_, parts, part);
+        for (i64 unit = mine.begin; unit < mine.end;) {
+            const i64 first_plane = unit % planes_, planes = std::min(planes_ - first_plane, mine.end - unit);
+            run_band(arrays, tables, share(row_outputs(), stretches_, unit / planes_ / bands, LANES<T>),
+                     share(lines, bands, unit / planes_ % bands), {first_plane, first_plane + planes});
+            unit += planes;
+        }
+        if (streams_) end_streams();
     }
 
   private:
@@ -86,29 +81,32 @@ class Direct : public Kernel {
         T *divisors, *line_divisors;
         Run* runs;
         Offset* outer_taps;
+        Results<T> spool{};
 
-        Tables(const Direct& kernel, Carver& carver) {
+        Tables(const Direct& kernel, auto& arena) {
             const i64 vectors = ceil_div(kernel.row_outputs(), kernel.stretches_ * LANES<T>) + 2;
             const i64 lines = std::min(kernel.lines_.axis.outputs, MOST_LINES);
-            edges = carver.take<Edge<T>>(vectors);
-            masks = carver.take<Vec<Bits<T>>>(vectors * kernel.columns_.axis.window);
-            positions = carver.take<Bits<T>>(vectors * LANES<T>);
-            divisors = carver.take<T>(vectors * LANES<T>);
-            line_divisors = carver.take<T>(lines);
-            runs = carver.take<Run>(lines);
-            outer_taps = carver.take<Offset>(kernel.most_plane_taps_);
+            edges = arena.template take<Edge<T>>(vectors);
+            masks = arena.template take<Vec<Bits<T>>>(vectors * kernel.columns_.axis.window);
+            positions = arena.template take<Bits<T>>(vectors * LANES<T>);
+            divisors = arena.template take<T>(vectors * LANES<T>);
+            line_divisors = arena.template take<T>(lines);
+            runs = arena.template take<Run>(lines);
+            outer_taps = arena.template take<Offset>(kernel.most_plane_taps_);
+            if (!kernel.streams_) return;
+            if (kernel.problem.has_values) spool.values = arena.template take<T>(BLOCK * vectors * LANES<T>);
+            if (kernel.problem.has_positions) spool.positions = arena.template take<i64>(BLOCK * vectors * LANES<T>);
         }
     };
 
-    int outer_rank() const { return int(problem_.dims.size()) - 2; }
+    int outer_rank() const { return int(problem.dims.size()) - 2; }
     i64 row_outputs() const { return columns_.axis.outputs * channels_; }
-    bool is_mean() const { return problem_.reducer == Reducer::mean; }
+    bool is_mean() const { return problem.reducer == Reducer::mean; }
 
     // Part number `part` of `total`, in near-equal multiples of `unit`.
     static Interval share(i64 total, i64 parts, i64 part, i64 unit = 1) {
         if (parts == 1) return {0, total};
-        const i64 units = ceil_div(total, unit), each = units / parts, extra = units % parts;
-        const auto start = [&](i64 p) { return std::min((p * each + std::min(p, extra)) * unit, total); };
+        const auto start = [&](i64 p) { return std::min(cut(ceil_div(total, unit), parts, p) * unit, total); };
         return {start(part), start(part + 1)};
     }
 
@@ -136,7 +134,7 @@ class Direct : public Kernel {
         stretch.plain = {x, inside < x + L ? x : inside == count ? count : x + (inside - x) / L * L};
         for (x = stretch.plain.end; x < count; x += L) add_edge(x);
 
-        if (problem_.has_positions) {
+        if (problem.has_positions) {
             const i64 pitch = stride * columns_.position_stride, origin = -axis.low * columns_.position_stride;
             if (channels_ == 1)
                 for (x = 0; x < count; x += L)
@@ -171,23 +169,18 @@ class Direct : public Kernel {
 
         const T* source = reinterpret_cast<const T*>(arrays.source);
         const Offset input{lines_.source_stride, lines_.position_stride}, tap{input.source * line_step_, input.position * line_step_};
-        // Streaming pays only for whole cache lines, each written in one go.
-        const auto streams = [&](const void* result, i64 bytes) {
-            const bool in_one_go = LANES<T> * bytes >= CACHE_LINE || !stretch.edge_count;
-            return result && bytes_moved_ >= STREAMED_BYTES && in_one_go && stretches_ == 1 && outputs.size() % LANES<T> == 0 &&
-                   (std::uintptr_t(result) | outputs.size() * bytes) % CACHE_LINE == 0;
-        };
-        Plane<T> plane{source, source, source + source_size_, nullptr, nullptr, lines_.result_stride, input, tap,
-                       tables.outer_taps, 0, 0, tables.line_divisors, 1, start_, streams(arrays.values, sizeof(T)), streams(arrays.positions, sizeof(i64)), whole_rows_};
+        Plane<T> plane{source, source - arrays.slack, source + source_size_ + arrays.slack, {}, tables.spool, input, tap, tables.outer_taps, 0, 0,
+                       tables.line_divisors, 1, start_, whole_rows_};
+        plane.results.pitch = lines_.result_stride;
         i64 place[MOST_DIMS];
-        for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem_.dims[d].axis.outputs) place[d] = rest % problem_.dims[d].axis.outputs;
+        for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem.dims[d].axis.outputs) place[d] = rest % problem.dims[d].axis.outputs;
         for (i64 left = planes.size(); left--;) {
             plane.source = source + stretch.start;
             const i64 result = enter_plane(plane, tables.outer_taps, place) + band.begin * lines_.result_stride + outputs.begin;
-            if (arrays.values) plane.values = reinterpret_cast<T*>(arrays.values) + result;
-            if (arrays.positions) plane.positions = arrays.positions + result;
+            if (arrays.values) plane.results.values = reinterpret_cast<T*>(arrays.values) + result;
+            if (arrays.positions) plane.results.positions = arrays.positions + result;
             for (const Run* run = tables.runs; run < runs_end; run++) fold_run(plane, stretch, *run);
-            for (int d = outer_rank(); d-- && ++place[d] == problem_.dims[d].axis.outputs;) place[d] = 0;
+            for (int d = outer_rank(); d-- && ++place[d] == problem.dims[d].axis.outputs;) place[d] = 0;
         }
     }
 
@@ -213,7 +206,7 @@ class Direct : public Kernel {
         plane.divisor = 1;
         taps[0] = {0, 0};
         for (int d = outer_rank(); d--;) {
-            const Dim& dim = problem_.dims[d];
+            const Dim& dim = problem.dims[d];
             const Span span = dim.axis.span(place[d]);
             for (i64 tap = span.count; tap--;)
                 for (i64 i = 0; i < count; i++)
@@ -229,14 +222,12 @@ class Direct : public Kernel {
         return result;
     }
 
-    const Problem problem_;
     const Dim &columns_, &lines_;
     const i64 channels_;
     const Folders<T> folders_;
     std::vector<i64> steps_;
-    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, stretches_, scratch_bytes_, line_step_;
-    bool whole_rows_;
-    double bytes_moved_;
+    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, stretches_, line_step_;
+    bool whole_rows_, streams_;
     T start_;
 };
 
@@ -266,12 +257,12 @@ Folders<typename Op::Lane> choose_folders(const Axis& lines, const Axis& columns
 }
 
 template <class Op, bool POSITIONS = false>
-Kernel* make(const Problem& problem, i64 channels) {
+Splittable* make(const Problem& problem, i64 channels) {
     return new Direct(problem, channels, choose_folders<Op, POSITIONS>(problem.dims.end()[-2].axis, problem.dims.back().axis));
 }
 
 template <class T>
-Kernel* make_for(const Problem& problem, i64 channels) {
+Splittable* make_for(const Problem& problem, i64 channels) {
     if constexpr (std::is_floating_point_v<T>) {
         if (problem.reducer <= Reducer::mean) return make<Sum<T>>(problem, channels);
         if (problem.has_positions) return make<Extreme<T, true>, true>(problem, channels);
@@ -281,7 +272,7 @@ Kernel* make_for(const Problem& problem, i64 channels) {
 
 }  // namespace
 
-Kernel* make_direct(const Problem& problem, i64 channels) {
+Splittable* make_direct(const Problem& problem, i64 channels) {
     switch (problem.working) {
         case DType::u8: return make_for<std::uint8_t>(problem, channels);
         case DType::i16: return make_for<std::int16_t>(problem, channels);

@@ -1,6 +1,7 @@
 // The direct kernel's inner loops. Vectors of neighbouring outputs take every tap of their windows while
 // their values, and their positions, stay in registers. Nothing branches on the data.
 #pragma once
+#include "core/caches.hpp"
 #include "window/axis.hpp"
 #include "window/reducers.hpp"
 
@@ -31,20 +32,42 @@ struct Stretch {
     const T* divisors;         // each output's count of columns, for a mean
 };
 
+// Where lines of outputs go, `pitch` apart. Either array may be null.
+template <class T>
+struct Results {
+    T* values;
+    i64* positions;
+    i64 pitch;
+
+    Results lines(i64 first, i64 step) const {
+        return {values ? values + first * pitch : nullptr, positions ? positions + first * pitch : nullptr, step * pitch};
+    }
+
+    [[gnu::noinline]] void stream_from(const Results& spool, Interval lines, i64 count) const {
+        const i64 together = pitch == count ? lines.size() : 1;
+        const auto send = [&](auto* to, const auto* from) {
+            for (i64 line = lines.begin; to && line < lines.end; line += together) {
+                stream_bytes(reinterpret_cast<char*>(to + line * pitch), reinterpret_cast<const char*>(from + line * count), together * count * sizeof *to);
+                // The cache line that the next block will share with the one after it is the only one to be read.
+                if (char* next_end = reinterpret_cast<char*>(to + lines.end * pitch + lines.size() * count); !starts_a_line(next_end)) prefetch(next_end, 0);
+            }
+        };
+        send(values, spool.values), send(positions, spool.positions);
+    }
+};
+
 // Lines of outputs that have the same taps on all outer axes.
 template <class T>
 struct Plane {
     const T* source;            // at the stretch's start
     const T *lowest, *highest;  // the ends of the whole source
-    T* values;
-    i64* positions;
-    i64 result_stride;
+    Results<T> results;
+    Results<T> spool;  // if there is one, each block of lines goes there first, and then past the cache
     Offset input, tap;  // on the lines' axis: from one input to the next, and from one tap to the next
     const Offset* outer_taps;
     i64 outer_count, outer_seen;  // the first `outer_seen` taps were read for the plane before
     const T* divisors;  // each line's count of rows, for a mean
     T divisor, init;
-    bool streams_values, streams_positions;  // past the cache
     bool whole_rows;  // so that a block of lines is one piece of memory
 };
 
@@ -65,9 +88,9 @@ template <class T>
 }
 
 template <class T>
-ALWAYS_INLINE void prefetch(const T* start, i64 count) {
+ALWAYS_INLINE void prefetch_run(const T* start, i64 count) {
     for (const T* end = start + count; start < end; start += 2 * CACHE_LINE / sizeof(T))
-        __builtin_prefetch(start), __builtin_prefetch(start + CACHE_LINE / sizeof(T));
+        prefetch(start, 0), prefetch(start, CACHE_LINE / sizeof(T));
 }
 
 // What a loop knows at compile time. A count of 0 is left to run time.
@@ -100,23 +123,27 @@ class LineFolder {
         const Stretch<T> stretch = given_stretch;
         const Offset advance{run.advance * plane.input.source, run.advance * plane.input.position};
         const i64 taps = run.taps, period = run.period;
+        const Results<T> spool{plane.spool.values, plane.spool.positions, stretch.count};
+        const bool spooled = spool.values || spool.positions;
         // A block hops about in its piece of memory, which the CPU cannot foresee. So each vector fetches its share
         // of a later block, in order.
         const i64 vectors = ceil_div(stretch.plain.size(), L) + stretch.edge_count;
         const auto share = [&](i64 elements) { return N > 1 && plane.whole_rows ? ceil_div(N * elements, vectors) : 0; };
-        const i64 source_share = share(std::min(run.advance, taps) * plane.input.source), result_share = share(period * plane.result_stride);
+        const i64 source_share = share(std::min(run.advance, taps) * plane.input.source), result_share = spooled ? 0 : share(period * plane.results.pitch);
         const i64 source_lead = std::max<i64>(N * advance.source, LEAST_LEAD) + (taps - std::min(run.advance, taps)) * plane.input.source;
-        const i64 result_lead = std::max<i64>(N * period * plane.result_stride, LEAST_LEAD / 2);
+        const i64 result_lead = std::max<i64>(N * period * plane.results.pitch, LEAST_LEAD / 2);
         for (i64 done = 0; done < run.outputs; done += N) {
             const i64 first = std::min(done, run.outputs - N), input = run.input + first * run.advance;
-            const Block block{plane, stretch, advance, {input * plane.input.source, input * plane.input.position}, taps, run.output + first * period, period};
+            const i64 line = run.output + first * period;
+            const Results<T> results = plane.results.lines(line, period);
+            const Block block{plane, stretch, advance, {input * plane.input.source, input * plane.input.position}, spooled ? spool : results, taps, line, period};
             const T* source_ahead = plane.source + block.origin.source + source_lead;
-            i64 result_ahead = block.line * plane.result_stride + result_lead;
+            i64 result_ahead = result_lead;
             const auto prefetch_share = [&]() INLINE_LAMBDA {
                 if constexpr (N > 1) {
-                    for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;) prefetch(source_ahead + plane.outer_taps[outer].source, source_share);
-                    prefetch(plane.values + result_ahead, plane.values && !plane.streams_values ? result_share : 0);
-                    if (POSITIONS && !plane.streams_positions) prefetch(plane.positions + result_ahead, result_share);
+                    for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;) prefetch_run(source_ahead + plane.outer_taps[outer].source, source_share);
+                    if (results.values) prefetch_run(results.values + result_ahead, result_share);
+                    if (POSITIONS) prefetch_run(results.positions + result_ahead, result_share);
                     source_ahead += source_share, result_ahead += result_share;
                 }
             };
@@ -124,6 +151,7 @@ class LineFolder {
                 prefetch_share(), block.template fold<false>(std::min(x, stretch.plain.end - L), nullptr);
             for (const Edge<T>* edge = stretch.edges; edge < stretch.edges + stretch.edge_count; edge++)
                 prefetch_share(), block.template fold<true>(edge->start, edge->masks);
+            if (spooled) results.stream_from(spool, {done - first, N}, stretch.count);
         }
     }
 
@@ -132,6 +160,7 @@ class LineFolder {
         const Plane<T>& plane;
         const Stretch<T>& stretch;
         Offset advance, origin;
+        Results<T> results;
         i64 taps, line, period;
 
         template <bool MASKED>
@@ -220,16 +249,14 @@ class LineFolder {
         template <class Access>
         ALWAYS_INLINE void finish(i64 x, const Best (&best)[N], Access access) const {
             UNROLLED for (int n = 0; n < N; n++) {
-                const i64 result = (line + n * period) * plane.result_stride + x;
+                const i64 result = n * results.pitch + x;
                 V value = in_order(best[n].value);
                 if constexpr (!Op::IDEMPOTENT)
                     if (stretch.divisors) value /= load(stretch.divisors + x) * (plane.divisor * plane.divisors[line + n * period]);
-                if (plane.streams_values) stream(plane.values + result, value);
-                else if (!POSITIONS || plane.values) access.put(plane.values + result, value);
+                if (!POSITIONS || results.values) access.put(results.values + result, value);
                 if constexpr (POSITIONS) {
                     const Mask where = larger(in_order(best[n].where) + load(stretch.positions + x), ~Mask{});
-                    if (plane.streams_positions) put_positions(plane.positions + result, where, Streamed{});
-                    else put_positions(plane.positions + result, where, access);
+                    put_positions(results.positions + result, where, access);
                 }
             }
         }

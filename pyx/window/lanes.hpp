@@ -29,11 +29,6 @@ struct Whole {
     ALWAYS_INLINE void put(Element<V>* to, V value) const { store(to, value); }
 };
 
-struct Streamed {
-    template <class V>
-    ALWAYS_INLINE void put(Element<V>* to, V value) const { stream(to, value); }
-};
-
 struct Partial {
     i64 count;
     template <class T>

@@ -48,15 +48,13 @@ struct Arrays {
     const char* source;
     char* values;
     i64* positions;
+    i64 slack = 0;  // elements that may be read, to no effect, on either side of the source
 
     Arrays(const Problem& problem, char* const* arrays)
         : source(arrays[0]),
           values(problem.has_values ? arrays[1] : nullptr),
           positions(problem.has_positions ? reinterpret_cast<i64*>(arrays[1 + problem.has_values]) : nullptr) {}
 };
-
-// Every tap of a window in one pass. The last dim's elements are pixels of `channels` values each.
-Kernel* make_direct(const Problem& problem, i64 channels);
 
 // How the separable kernel reduces one dim. In the order of METHODS in the planner.
 enum class Method { none, fold, scan, shifts, lanes };
@@ -68,8 +66,5 @@ struct Stage {
     i64 interleave;  // if above 1, this many rows are transposed into vector lanes
     i64 segments;    // if above 1, each row is cut into this many, to make up those rows
 };
-
-// One dim at a time, in `order`, over tiles that stay in cache. `copies` forces a dense copy of each tile first.
-Kernel* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies);
 
 }  // namespace window

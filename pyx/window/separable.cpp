@@ -1,13 +1,15 @@
 // The separable kernel, for every geometry, dtype and reducer. Each tile of outputs is encoded if need be,
 // reduced along one dim after another between two buffers that stay in cache, and decoded if need be.
 // Tiles are cut by shape alone, since the cuts affect rounding.
+#include "core/range.hpp"
 #include "window/codec.hpp"
+#include "window/kernels.hpp"
 #include "window/reduction.hpp"
 
 namespace window {
 namespace {
 
-constexpr i64 TASKS_PER_THREAD = 8, PATTERN_VALUES = 1024;
+constexpr i64 PATTERN_VALUES = 1024;
 
 // What to divide a mean's sums by: one number, or a table that repeats with this period.
 struct Divisors {
@@ -16,10 +18,10 @@ struct Divisors {
     i64 period;
 };
 
-class Separable : public Kernel {
+class Separable : public Splittable {
   public:
     Separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies)
-        : problem_(problem), rank_(int(problem.dims.size())), order_(order), codec_(make_codec(problem)), value_bytes_(codec_->passes.value_bytes) {
+        : Splittable(problem), rank_(int(problem.dims.size())), order_(order), codec_(make_codec(problem)), value_bytes_(codec_->passes.value_bytes) {
         i64 inner = 1;
         std::vector<Reduction> reversed;
         for (int d = rank_; d--;) {
@@ -28,7 +30,7 @@ class Separable : public Kernel {
         }
         for (int d = rank_; d--;) {
             const Reduction& added = reductions_.emplace_back(std::move(reversed[d]));
-            tiles_ *= i64(added.cuts.size());
+            most_parts *= i64(added.cuts.size());
             pass_bytes_ = std::max(pass_bytes_, added.scratch_bytes);
             for (const Cut& cut : added.cuts) has_pieces_ |= cut.pieces.size() > 1;
         }
@@ -36,20 +38,16 @@ class Separable : public Kernel {
         decodes_ = has_pieces_ || order.empty() || !codec_->writes_as_is;
         measure_buffers();
         choose_rows();
+        work_bytes *= double(order.size() + encodes_ + decodes_);
+        scratch_bytes = 2 * buffer_bytes_ + 2 * stash_bytes_ + pass_bytes_;
     }
 
-    bool run(char* const* data, const Team& team) const override {
-        const Arrays arrays(problem_, data);
-        const double work = problem_.bytes_moved() * double(order_.size() + encodes_ + decodes_);
-        const i64 tasks = std::min(tiles_, team.workers(work) * TASKS_PER_THREAD), each = ceil_div(tiles_, tasks);
-        team.run(ceil_div(tiles_, each), work, 2 * buffer_bytes_ + 2 * stash_bytes_ + pass_bytes_, [&](i64 task, char* scratch) {
-            for (i64 tile = task * each, end = std::min(tiles_, tile + each); tile < end; tile++) {
-                Tile current(*this, arrays, tile, scratch);
-                if (tile + 1 < end) current.prefetch_for(Tile(*this, arrays, tile + 1, scratch));
-                current.run();
-            }
-        });
-        return true;
+    void run_part(const Arrays& arrays, i64 part, i64 parts, char* scratch) const override {
+        for (i64 tile = cut(most_parts, parts, part), end = cut(most_parts, parts, part + 1); tile < end; tile++) {
+            Tile current(*this, arrays, tile, scratch);
+            if (tile + 1 < end) current.prefetch_for(Tile(*this, arrays, tile + 1, scratch));
+            current.run();
+        }
     }
 
   private:
@@ -67,12 +65,12 @@ class Separable : public Kernel {
             extents[d] = reductions_[d].most_outputs;
             if (d != order_.back() || decodes_) buffer_bytes_ = std::max(buffer_bytes_, bytes());
         }
-        if (has_pieces_ || problem_.reducer == Reducer::mean) stash_bytes_ = bytes();
+        if (has_pieces_ || problem.reducer == Reducer::mean) stash_bytes_ = bytes();
     }
 
     // The encoder takes the last dims as one row, as far as they are evenly spaced in the source and never cut.
     void choose_rows() {
-        const std::vector<Dim>& dims = problem_.dims;
+        const std::vector<Dim>& dims = problem.dims;
         std::vector<i64> pattern{0};
         const auto repeat = [&](i64 times, i64 advance) {
             const size_t period = pattern.size();
@@ -85,7 +83,7 @@ class Separable : public Kernel {
             if (!whole || dim.axis.size > PATTERN_VALUES / i64(pattern.size()) || dims[row_dim_ - 1].source_stride != dim.axis.size * dim.source_stride) break;
             repeat(dim.axis.size, dim.position_stride);
         }
-        if (!problem_.has_positions) return;
+        if (!problem.has_positions) return;
         const i64 times = std::max<i64>(std::min(PATTERN_VALUES / i64(pattern.size()), reductions_[row_dim_].most_inputs), 1);
         repeat(times, dims[row_dim_].position_stride);
         codec_->set_row_positions(pattern, times * dims[row_dim_].position_stride);
@@ -94,7 +92,7 @@ class Separable : public Kernel {
     class Tile {
       public:
         Tile(const Separable& kernel, const Arrays& arrays, i64 number, char* scratch)
-            : kernel_(kernel), dims_(kernel.problem_.dims), codec_(*kernel.codec_), rank_(kernel.rank_), arrays_(arrays),
+            : kernel_(kernel), dims_(kernel.problem.dims), codec_(*kernel.codec_), rank_(kernel.rank_), arrays_(arrays),
               buffers_{scratch, scratch + kernel.buffer_bytes_}, totals_(scratch + 2 * kernel.buffer_bytes_),
               divisors_(totals_ + kernel.stash_bytes_), pass_scratch_(divisors_ + kernel.stash_bytes_) {
             const auto take = [&](int d) {
@@ -112,7 +110,7 @@ class Separable : public Kernel {
         // While this tile is reduced, fetch its place in the result, then the inputs that only the next one has.
         void prefetch_for(const Tile& next) {
             Nest results, inputs;
-            const i64 source_bytes = size_of(kernel_.problem_.source);
+            const i64 source_bytes = size_of(kernel_.problem.source);
             const char* source = arrays_.source;
             for (int d = 0; d < rank_; d++) {
                 const Interval mine = cuts_[d]->pieces[0].inputs;
@@ -128,7 +126,7 @@ class Separable : public Kernel {
                 return [=](const void* start, i64 bytes) { return Region{static_cast<const char*>(start), count * bytes, rows.count, rows.from * bytes}; };
             };
             const auto result_region = shape_of(results);
-            const i64 result_bytes = size_of(kernel_.problem_.dtype);
+            const i64 result_bytes = size_of(kernel_.problem.dtype);
             if (arrays_.values) prefetcher_.add(result_region(arrays_.values + result_ * result_bytes, result_bytes));
             if (arrays_.positions) prefetcher_.add(result_region(arrays_.positions + result_, sizeof(i64)));
             prefetcher_.add(shape_of(inputs)(source, source_bytes));
@@ -136,7 +134,7 @@ class Separable : public Kernel {
 
         void run() {
             Divisors divisors{1, nullptr, size_};
-            if (kernel_.problem_.reducer == Reducer::mean) divisors = kernel_.problem_.skips_nan ? count_present() : count_taps();
+            if (kernel_.problem.reducer == Reducer::mean) divisors = kernel_.problem.skips_nan ? count_present() : count_taps();
             const char* reduced = reduce(false);
             if (kernel_.decodes_) decode(reduced, divisors);
         }
@@ -193,7 +191,7 @@ class Separable : public Kernel {
 
         const char* reduce_piece(bool presence) {
             Box boxes[2], *from = boxes, *to = boxes + 1;
-            const i64 source_bytes = size_of(kernel_.problem_.source);
+            const i64 source_bytes = size_of(kernel_.problem.source);
             from->data = const_cast<char*>(arrays_.source);
             for (int d = 0; d < rank_; d++) {
                 from->extents[d] = to->extents[d] = pieces_[d]->inputs.size();
@@ -244,7 +242,7 @@ class Separable : public Kernel {
                 const i64 extent = cuts_[d]->outputs.size();
                 nest.add({extent, inner /= extent, dims_[d].result_stride});
             }
-            const i64 count = nest.pop_run(1, 1), result_bytes = size_of(kernel_.problem_.dtype);
+            const i64 count = nest.pop_run(1, 1), result_bytes = size_of(kernel_.problem.dtype);
             nest.each([&](i64 from, i64 to, i64) {
                 for (i64 done = 0, length; done < count; done += length) {
                     const i64 phase = divisors.each ? (from + done) % divisors.period : 0, result = result_ + to + done;
@@ -269,7 +267,6 @@ class Separable : public Kernel {
         i64 result_ = 0, size_ = 1;
     };
 
-    const Problem problem_;
     const int rank_;
     const std::vector<int> order_;
     const std::unique_ptr<Codec> codec_;
@@ -277,12 +274,12 @@ class Separable : public Kernel {
     std::vector<Reduction> reductions_;
     bool encodes_, decodes_, has_pieces_ = false;
     int row_dim_;
-    i64 tiles_ = 1, buffer_bytes_ = 0, stash_bytes_ = 0, pass_bytes_ = 0;
+    i64 buffer_bytes_ = 0, stash_bytes_ = 0, pass_bytes_ = 0;
 };
 
 }  // namespace
 
-Kernel* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies) {
+Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies) {
     return new Separable(problem, stages, order, copies);
 }
 

@@ -1,7 +1,9 @@
 """Window kernels, from the planner's description of a problem."""
 
 from libcpp cimport bool
+from libcpp.memory cimport unique_ptr
 from libcpp.string cimport string
+from libcpp.utility cimport move
 from libcpp.vector cimport vector
 
 from kernel cimport Kernel, i64, wrap
@@ -38,8 +40,17 @@ cdef extern from "window/problem.hpp" namespace "window":
         DType source, dtype, working
         string init, empty
 
-    Kernel* make_direct(const Problem& problem, i64 channels) except +
-    Kernel* make_separable(const Problem& problem, const vector[Stage]& stages, const vector[int]& order, bool copies) except +
+cdef extern from "window/kernels.hpp" namespace "window":
+    cdef struct Planes:
+        i64 total, source_stride, inputs, outputs, group
+
+    cdef cppclass Splittable(Kernel):
+        pass
+
+    Splittable* make_direct(const Problem& problem, i64 channels) except +
+    Splittable* make_separable(const Problem& problem, const vector[Stage]& stages, const vector[int]& order,
+                               bool copies) except +
+    Splittable* make_across_planes(unique_ptr[Splittable] inner, Planes planes) except +
 
 VECTOR_BYTES = VECTOR_SIZE
 
@@ -61,17 +72,25 @@ cdef int describe(Problem& problem, dims, arithmetic) except -1:
     return 0
 
 
-def direct(dims, arithmetic, i64 channels):
+cdef object finished(Splittable* kernel, planes):
+    """With `planes`, the kernel given is for one group of them."""
+    if planes is None:
+        return wrap(kernel)
+    cdef unique_ptr[Splittable] inner = unique_ptr[Splittable](kernel)
+    return wrap(make_across_planes(move(inner), planes._asdict()))
+
+
+def direct(dims, arithmetic, i64 channels, planes):
     cdef Problem problem
     describe(problem, dims, arithmetic)
-    return wrap(make_direct(problem, channels))
+    return finished(make_direct(problem, channels), planes)
 
 
-def separable(dims, arithmetic, stages, order, bool copies):
+def separable(dims, arithmetic, stages, order, bool copies, planes):
     cdef Problem problem
     cdef vector[Stage] planned
     cdef int method
     describe(problem, dims, arithmetic)
     for method, tile, piece, interleave, segments in stages:
         planned.push_back(Stage(<Method> method, tile, piece, interleave, segments))
-    return wrap(make_separable(problem, planned, order, copies))
+    return finished(make_separable(problem, planned, order, copies), planes)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from adjoint_kernels.backends.cpu.window import tiling
+from adjoint_kernels.backends.cpu.window.planes import planes_in_lanes
 from adjoint_kernels.backends.cpu.window.problem import (
     NARROW_POSITIONS,
     UNIT,
@@ -29,17 +30,19 @@ def plan(task: Task, kernels: Any) -> Plan:
     assert isinstance(window, WindowReduce)
     dims, working = dims_of(task, window), working_dtype(window)
     arithmetic = arithmetic_of(window, working)
+    planes, dims = planes_in_lanes(window, dims, kernels.VECTOR_BYTES) or (None, dims)
+    suffix = ", with a plane in each lane" if planes else ""
     if _suits_direct(window, dims, working) and (columns := _with_columns_last(dims)):
         dims, channels = columns
-        kernel = kernels.direct([UNIT] * (2 - len(dims)) + dims, arithmetic, channels)
-        return Plan("one fused pass over every tap", runtime.Driver(kernel))
+        kernel = kernels.direct([UNIT] * (2 - len(dims)) + dims, arithmetic, channels, planes)
+        return Plan(f"one fused pass over every tap{suffix}", runtime.Driver(kernel))
     runtime.empty(*task.results[0])  # a plan lists every tile, so fail at once for a result that cannot exist
     value_bytes = working.itemsize * (2 if arithmetic.has_positions else 1)
     converts = window.source != working or arithmetic.has_positions or window.reducer in ("nansum", "nanmean")
     costly = window.reducer == "logsumexp" or value_bytes > 8
     passes = tiling.Passes(dims, value_bytes, kernels.VECTOR_BYTES, converts, costly)
-    kernel = kernels.separable(dims, arithmetic, passes.stages(), passes.order, passes.copies)
-    return Plan(f"a pass for each axis in {working} ({passes})", runtime.Driver(kernel))
+    kernel = kernels.separable(dims, arithmetic, passes.stages(), passes.order, passes.copies, planes)
+    return Plan(f"a pass for each axis in {working} ({passes}){suffix}", runtime.Driver(kernel))
 
 
 def _suits_direct(window: WindowReduce, dims: list[Dim], working: dtypes.DType) -> bool:

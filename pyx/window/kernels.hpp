@@ -1,0 +1,46 @@
+// The window kernels, and what they have in common.
+#pragma once
+#include <memory>
+
+#include "window/problem.hpp"
+
+namespace window {
+
+// A kernel whose work can be split into any number of parts, without changing a bit of the result.
+class Splittable : public Kernel {
+  public:
+    explicit Splittable(const Problem& problem) : problem(problem) {}
+
+    bool run(char* const* data, const Team& team) const final {
+        constexpr i64 PARTS_PER_THREAD = 8;
+        const Arrays arrays(problem, data);
+        const i64 workers = team.workers(work_bytes);
+        const i64 parts = std::min(workers == 1 ? 1 : workers * PARTS_PER_THREAD, most_parts);
+        team.run(parts, work_bytes, scratch_bytes,
+                 [&](i64 part, char* scratch) { run_part(arrays, part, parts, scratch); });
+        return true;
+    }
+
+    virtual void run_part(const Arrays& arrays, i64 part, i64 parts, char* scratch) const = 0;
+
+    const Problem problem;
+    double work_bytes = problem.bytes_moved();
+    i64 most_parts = 1, scratch_bytes = 0;
+};
+
+// Every tap of a window in one pass. The last dim's elements are pixels of `channels` values each.
+Splittable* make_direct(const Problem& problem, i64 channels);
+
+// One dim at a time, in `order`, over tiles that stay in cache. `copies` forces a dense copy of each tile first.
+Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order,
+                           bool copies);
+
+// Small, dense planes of so many inputs and outputs, taken `group` at a time.
+struct Planes {
+    i64 total, source_stride, inputs, outputs, group;
+};
+
+// `inner` is for one group, with the planes as its channels.
+Splittable* make_across_planes(std::unique_ptr<Splittable> inner, Planes planes);
+
+}  // namespace window
