@@ -124,7 +124,6 @@ def test_calls_with_changing_shapes_do_not_leak(count):
     print(*memory_after({count}) - before)
     """
     objects, heap_bytes = map(int, python(code, timeout=1000).split())
-    print(objects, heap_bytes)
     assert objects < 2500 and heap_bytes < 500_000
 
 
