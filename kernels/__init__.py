@@ -1,9 +1,10 @@
 """Fast windowed reductions, pooling, indirect reads and writes, and dense layers, each with exact gradients."""
 
+from adjoint_kernels.differentiation import jvp, vjp
 from adjoint_kernels.explanation import explain
-from adjoint_kernels.gradients import jvp, vjp
+from adjoint_kernels.ops import bag_rules as _bag_rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops import index_rules as _index_rules  # noqa: F401
-from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401  (importing a rule registers it)
+from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401
 from adjoint_kernels.ops.axes import expand_dims, mean, sum
 from adjoint_kernels.ops.bags import embedding_bag, embedding_bag_backward
 from adjoint_kernels.ops.dense import fully_connected

@@ -1,54 +1,20 @@
-"""Run an operation: choose the backend, get its plan, provide the results, and honour `out`."""
+"""Run an operation: bring its operands to the backend, provide the results, and honour `out`."""
 
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels import dtypes, registry
-from adjoint_kernels.geometry import Along, Array, Layout, Spec
-from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, kind_of, resident_on
-from adjoint_kernels.primitives import Gather, Indirect, Primitive, Scatter, WindowReduce
-from adjoint_kernels.protocol import Backend, BackendError, Plan, Task
+from adjoint_kernels import registry
+from adjoint_kernels.composites import Operation, as_tuple, packed
+from adjoint_kernels.geometry import Array, Layout
+from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, resident_on
+from adjoint_kernels.launches import Launch, backend_for, prepare
+from adjoint_kernels.primitives import Primitive, Scatter
+from adjoint_kernels.protocol import Backend
 from adjoint_kernels.pyx.calls import CallCache
-
-
-class Composite(Protocol):
-    """An operation that is written in primitives and elementwise functions, so every backend has it.
-
-    `run` is given `Resident` arrays: other kinds treat the operation as a whole, with its own rule, unless
-    `adapters.operations` lists it as portable.
-    """
-
-    def __hash__(self) -> int: ...
-
-    @property
-    def operands(self) -> tuple[Spec, ...]: ...
-
-    @property
-    def results(self) -> tuple[Spec, ...]: ...
-
-    @property
-    def algorithm(self) -> str: ...
-
-    @property
-    def primitives(self) -> tuple[Primitive, ...]:
-        """Those that do its main work, for `explain`."""
-
-    def run(self, *operands: Array) -> Any: ...
-
-
-Operation: TypeAlias = Primitive | Composite
-
-
-class Launch(NamedTuple):
-    """A primitive that is ready to run on operands of known layouts."""
-
-    backend: Backend
-    plan: Plan
-    results: tuple[Layout, ...]
 
 
 def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None = None) -> Any:
@@ -116,28 +82,6 @@ def _compute(
     return _store([kind.constant(away.to_host(array), operands[0]) for array in visited], out)
 
 
-def is_variadic(operation: Operation) -> bool:
-    """Whether its values, and so their cotangents, come as a tuple."""
-    return getattr(operation, "variadic", False)
-
-
-def is_ragged(operation: Operation) -> bool:
-    """Whether its operands' values decide how long its results are. `results` then gives the most they can be."""
-    return getattr(operation, "ragged", False)
-
-
-def packed(operation: Operation, results: Sequence[Array]) -> Any:
-    return tuple(results) if len(results) > 1 or is_variadic(operation) else results[0]
-
-
-def as_tuple(result: Any) -> tuple[Array, ...]:
-    return result if isinstance(result, tuple) else (result,)
-
-
-def backend_for(kind: Resident) -> Backend:
-    return registry.requested() or registry.named(kind.device)
-
-
 def conform(operation: Operation, operands: Sequence[Array], kind: Kind) -> list[Array]:
     """The operands with the dtypes and shapes that the operation declares."""
     conformed = []
@@ -197,60 +141,3 @@ def _has_layouts(out: Sequence[Array], wanted: Sequence[Layout], kind: Resident)
 
 def _are_apart(out: Sequence[Array], arrays: Sequence[Array], kind: Resident) -> bool:
     return not any(kind.may_overlap(*pair) for pair in itertools.product(out, arrays))
-
-
-@functools.lru_cache(maxsize=2048, typed=True)  # named tuples of two classes can be equal
-def prepare(
-    primitive: Primitive,
-    operands: tuple[Layout, ...],
-    backend: Backend,
-    protected: bool = False,
-    in_place: bool = False,
-) -> Launch:
-    task = task_for(primitive, operands, protected, in_place)
-    results = task.results
-    if results[0].size == 0 and not isinstance(primitive, Indirect):
-        return Launch(backend, Plan("nothing to compute", lambda *arrays: None), results)
-    for candidate in (backend, registry.named(backend.device)):
-        plan = _plan_on_pairs(candidate, task) if results[0].dtype.kind == "c" else candidate.plan(task)
-        if plan is not None:
-            return Launch(candidate, plan, results)
-    raise BackendError(f"backend {backend.name!r} has no kernel for {primitive}")
-
-
-def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool, in_place: bool) -> Task:
-    order = _result_order(primitive, operands)
-    results = operands[:1] if in_place else tuple(Layout.dense(spec, order) for spec in primitive.results)
-    return Task(primitive, operands, results, protected, in_place)
-
-
-def _result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence[int] | None:
-    """Results keep the memory order of the operand that they correspond to, axis for axis."""
-    match primitive:
-        case WindowReduce() | Scatter(fill=None) | Scatter(lookup=Along()):
-            return operands[0].order
-        case Gather(lookup=Along()):
-            return operands[1].order
-    return None
-
-
-def _plan_on_pairs(backend: Backend, task: Task) -> Plan | None:
-    """Plan a complex task as a real one with an extra last axis of two."""
-    primitive = task.primitive.on_pairs()  # type: ignore[union-attr]
-    specs = (*primitive.operands, *primitive.results)
-
-    def paired(layout: Layout, spec: Spec) -> Layout:
-        if layout.dtype.kind == "c":
-            return Layout(*spec, (*(2 * stride for stride in layout.strides), 1))
-        return layout if layout.shape == spec.shape else Layout(*spec, (*layout.strides, 0))
-
-    def view(array: Array, spec: Spec) -> Array:
-        if array.dtype.kind == "c":
-            return array[..., None].view(dtypes.real(array.dtype))
-        return array if array.shape == spec.shape else kind_of(array).xp.broadcast_to(array[..., None], spec.shape)
-
-    layouts, count = tuple(map(paired, (*task.operands, *task.results), specs)), len(task.operands)
-    plan = backend.plan(task._replace(primitive=primitive, operands=layouts[:count], results=layouts[count:]))
-    if plan is None:
-        return None
-    return Plan(f"{plan.algorithm}, on pairs of floats", lambda *arrays: plan.run(*map(view, arrays, specs)))

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from adjoint_kernels.dispatch import backend_for, is_in_place, prepare
+from adjoint_kernels.dispatch import is_in_place
 from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind
+from adjoint_kernels.launches import backend_for, prepare
 from adjoint_kernels.op import bind
 from adjoint_kernels.primitives import Primitive
 
@@ -49,7 +50,4 @@ def _layout_seen(array: Array, spec: Spec, kind: Kind) -> Layout:
     if layout is None:
         order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
         layout = Layout.dense(Spec(array.shape, spec.dtype), order)
-    if layout.shape == spec.shape:
-        return layout
-    strides = (0 if n == 1 else stride for n, stride in zip(layout.shape, layout.strides, strict=True))
-    return Layout(*spec, (*[0] * (len(spec.shape) - array.ndim), *strides))
+    return layout if layout.shape == spec.shape else layout.broadcast_to(spec.shape)

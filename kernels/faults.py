@@ -1,11 +1,13 @@
-"""The errors for bad index values, which only a running kernel can find. Every backend raises these."""
+"""What becomes of index values, which only a running kernel sees: every backend has these errors and modes."""
 
 import operator
 from collections.abc import Sequence
 
 import numpy as np
 
+from adjoint_kernels import dtypes
 from adjoint_kernels.geometry import Array, Lookup, Mode, Shape
+from adjoint_kernels.kinds import cast, namespace
 from adjoint_kernels.primitives import BagReduce, BagScatter, Indirect, Scatter
 
 
@@ -27,13 +29,14 @@ def index_name(lookup: Lookup, part: int) -> str:
 
 
 def resolve_index(index: Array, limit: int, mode: Mode) -> Array:
-    """A checked index as int64 within `[0, limit)`, or -1 where it is dropped."""
-    index = index.astype(np.uint64 if index.dtype.kind == "u" else np.int64)
+    """A checked index as int64 within `[0, limit)`, or -1 where it is dropped. It may be `index` itself."""
+    xp, index = namespace(index), cast(index, dtypes.for_sum(index.dtype))
     if mode == "wrap":
         index = index % max(limit, 1)
     elif mode == "clip":
-        index = np.minimum(np.maximum(index, 0), max(limit - 1, 0))
-    return np.where((index >= 0) & (index < limit), index.astype(np.int64), -1)
+        index = xp.clip(index, 0, max(limit - 1, 0))
+    index = cast(index, dtypes.INT64)
+    return xp.where((index >= 0) & (index < limit), index, -1) if mode == "drop" else index
 
 
 def check_range(name: str, index: Array, limit: int, mode: Mode, origin: Shape = ()) -> None:

@@ -47,6 +47,10 @@ class Layout(NamedTuple):
         by_stride = iter(sorted(telling, key=lambda axis: -abs(self.strides[axis])))
         return tuple(next(by_stride) if axis in telling else axis for axis in range(len(self.shape)))
 
+    def broadcast_to(self, shape: Shape) -> "Layout":
+        strides = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
+        return Layout(shape, self.dtype, (*[0] * (len(shape) - len(self.shape)), *strides))
+
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
         """Whether it addresses the same elements as `Layout.dense(..., order)`."""
         wanted = Layout.dense(Spec(self.shape, self.dtype), order).strides

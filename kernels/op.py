@@ -9,9 +9,11 @@ import numpy as np
 
 from adjoint_kernels import registry
 from adjoint_kernels.arguments import Operand, check_size
-from adjoint_kernels.dispatch import Launch, Operation, apply, direct_launch, is_variadic
+from adjoint_kernels.composites import Operation, is_variadic
+from adjoint_kernels.dispatch import apply, direct_launch
 from adjoint_kernels.geometry import Array
 from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, constant, kind_of, spec_of
+from adjoint_kernels.launches import Launch
 from adjoint_kernels.pyx.calls import CallCache
 
 Parameters = ParamSpec("Parameters")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from adjoint_kernels import discovery
 from adjoint_kernels.protocol import Backend, BackendError, check_interface
 
 _BUILT_IN = ("cpu", "cuda", "reference")
@@ -32,8 +33,6 @@ class Availability(NamedTuple):
 @functools.cache
 def _load(name: str) -> Backend:
     if name not in _BUILT_IN:
-        from adjoint_kernels.backends import discovery  # importlib.metadata is slow to import
-
         return discovery.load(name)
     backend: Backend = importlib.import_module(f"adjoint_kernels.backends.{name}").load()
     return backend
@@ -53,8 +52,6 @@ def available_backends() -> dict[str, Availability]:
     >>> print(available_backends()["cpu"])
     usable
     """
-    from adjoint_kernels.backends import discovery
-
     found = {name: _availability(name) for name in _BUILT_IN}
     for name, claims in discovery.installed().items():
         if name in (*_BUILT_IN, "auto"):
@@ -74,8 +71,6 @@ def named(name: str) -> Backend:
 
 def _alternatives(name: str) -> str:
     """CUDA and plugins can take seconds to load, so they are only named."""
-    from adjoint_kernels.backends import discovery
-
     usable = ", ".join(other for other in ("cpu", "reference") if _availability(other))
     untried = ", ".join(sorted({"cuda", *discovery.installed()} - {name, "auto", "cpu", "reference"}))
     return f"available: {usable}" + f"; not tried: {untried}" * bool(untried)

@@ -8,7 +8,8 @@ from support import FLOATS, INTEGERS, LAYOUTS, REALS, assert_close, assert_same,
 
 import adjoint_kernels as K
 from adjoint_kernels import dtypes
-from adjoint_kernels.dispatch import apply, as_tuple
+from adjoint_kernels.composites import as_tuple
+from adjoint_kernels.dispatch import apply
 from adjoint_kernels.geometry import Along, Bags, Rows
 from adjoint_kernels.primitives import BagReduce, BagScatter, Gather, Scatter
 

@@ -15,7 +15,8 @@ from jax.interpreters import ad, batching, mlir
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.adapters.batching import at_once, in_front
 from adjoint_kernels.adapters.operations import PORTABLE, recording, required_rule
-from adjoint_kernels.dispatch import Operation, apply, as_tuple, conform, is_ragged, packed
+from adjoint_kernels.composites import Operation, as_tuple, is_ragged, packed
+from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Along, Array, Rows
 from adjoint_kernels.kinds import Kind

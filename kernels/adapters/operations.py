@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from adjoint_kernels.dispatch import Operation
+from adjoint_kernels.composites import Operation
 from adjoint_kernels.dtypes import is_float
 from adjoint_kernels.geometry import Array, Spec
 from adjoint_kernels.gradients import Derivative, rule_for

@@ -1,18 +1,17 @@
 """Embedding bags, and the sparse gradient of their table."""
 
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import LARGEST, Operand, accumulated_dtype, choice, index_operand, integer, operand
+from adjoint_kernels.arguments import Operand, accumulated_dtype, choice, index_operand, integer, operand
+from adjoint_kernels.composites import Wrapper
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dtypes import INT64
-from adjoint_kernels.faults import check_indices
-from adjoint_kernels.geometry import Array, Bags, Spec
-from adjoint_kernels.kinds import cast, namespace
+from adjoint_kernels.geometry import Array, Bags
+from adjoint_kernels.kinds import namespace
 from adjoint_kernels.op import Call, op
-from adjoint_kernels.ops.bag_rules import per_member
 from adjoint_kernels.ops.lookups import mode_argument
-from adjoint_kernels.primitives import BagReduce, BagScatter, Primitive
+from adjoint_kernels.ops.sparse_bags import SparseBagScatter
+from adjoint_kernels.primitives import BagReduce, BagScatter
 
 
 @op
@@ -109,107 +108,22 @@ def _weights(weights: Array | None, bags: Bags, kinds: str) -> tuple[Operand, ..
     return (scales,)
 
 
-class ByParts(NamedTuple):
+class ByParts(Wrapper[BagReduce]):
     """A complex sum or mean of bags, from those of the real and imaginary parts."""
 
-    whole: BagReduce
+    algorithm = "real and imaginary parts apart"
 
     @property
-    def operands(self) -> tuple[Spec, ...]:
-        return self.whole.operands
-
-    @property
-    def results(self) -> tuple[Spec, ...]:
-        return self.whole.results
-
-    @property
-    def algorithm(self) -> str:
-        return "real and imaginary parts apart"
-
-    @property
-    def primitives(self) -> tuple[Primitive, ...]:
-        return (self.whole._replace(source=dtypes.real(self.whole.source), dtype=dtypes.real(self.whole.dtype)),)
+    def primitives(self) -> tuple[BagReduce]:
+        return (self.inner._replace(source=dtypes.real(self.inner.source), dtype=dtypes.real(self.inner.dtype)),)
 
     def run(self, table: Array, *rest: Array) -> Array:
         (part,) = self.primitives
-        if self.whole.weighted:
+        if self.inner.weighted:
             *members, weights = rest
             real, imaginary = (apply(part, half, *members, weights.real) for half in (table.real, table.imag))
             real = real - apply(part, table.imag, *members, weights.imag)
             imaginary = imaginary + apply(part, table.real, *members, weights.imag)
         else:
             real, imaginary = apply(part, table.real, *rest), apply(part, table.imag, *rest)
-        return namespace(table).stack([real, imaginary], axis=-1).view(self.whole.dtype)[..., 0]
-
-
-class SparseBagScatter(NamedTuple):
-    """The rows of `dense` that the index names, and their numbers. For a mean, each bag's row is shared out first."""
-
-    dense: BagScatter
-    reducer: str
-
-    @property
-    def ragged(self) -> bool:
-        return True
-
-    @property
-    def operands(self) -> tuple[Spec, ...]:
-        return self.dense.operands
-
-    @property
-    def results(self) -> tuple[Spec, ...]:
-        most = min(self.dense.bags.size, self.dense.bags.members)
-        return Spec((most,), INT64), Spec((most, self.dense.bags.width), self.dense.dtype)
-
-    @property
-    def algorithm(self) -> str:
-        return "number the distinct rows"
-
-    @property
-    def primitives(self) -> tuple[Primitive, ...]:
-        return (self.compact(self.results[0].shape[0]),)
-
-    def compact(self, count: int) -> BagScatter:
-        """The same scatter into `count` renumbered rows."""
-        bags = self.dense.bags._replace(size=count, index_dtype=INT64)
-        source = self.dense.source if self.reducer == "sum" else dtypes.working(self.dense.dtype)
-        return self.dense._replace(bags=bags._replace(mode="drop") if bags.mode != "raise" else bags, source=source)
-
-    def run(self, cotangent: Array, index: Array, *rest: Array) -> tuple[Array, Array]:
-        bags = self.dense.bags
-        check_indices(self.dense, (cotangent, index, *rest))
-        rows, places = _numbered(_resolved(index.reshape(-1), bags), bags.size)
-        compact, places = self.compact(len(rows) if bags.bags else 0), places.reshape(index.shape)
-        if compact.bags.size == 0:
-            return rows[:0], namespace(index).zeros(*compact.results[0])
-        if self.reducer == "mean":
-            cotangent = per_member(
-                compact.bags, cast(cotangent, compact.source), places, *rest[: len(bags.indices) - 1]
-            )
-        return rows, apply(compact, cotangent, places, *rest)
-
-
-def _resolved(index: Array, bags: Bags) -> Array:
-    """The int64 row that each checked index reads, or -1 where it is dropped."""
-    xp, index = namespace(index), cast(index, dtypes.for_sum(index.dtype))
-    if bags.mode == "wrap":
-        index = index % max(bags.size, 1)
-    elif bags.mode == "clip":
-        index = xp.clip(index, 0, max(bags.size - 1, 0))
-    rows = cast(index, INT64)
-    return xp.where((rows >= 0) & (rows < bags.size), rows, -1) if bags.mode == "drop" else rows
-
-
-def _numbered(rows: Array, size: int) -> tuple[Array, Array]:
-    """The sorted distinct rows, and the place among them of each of `rows`. A -1 is left out, and has place -1."""
-    xp, bits = namespace(rows), len(rows).bit_length()
-    if size << bits <= LARGEST:  # sorting keys that carry their position is several times faster than argsort
-        keys = xp.sort(rows << bits | xp.arange(len(rows)))
-        order, ordered = keys & (2**bits - 1), keys >> bits
-    else:
-        order = xp.argsort(rows)
-        ordered = rows[order]
-    is_new, places = ordered >= 0, xp.empty_like(order)
-    is_new[1:] &= ordered[1:] != ordered[:-1]
-    places[order] = xp.cumsum(is_new) - 1
-    return ordered[is_new], places
+        return namespace(table).stack([real, imaginary], axis=-1).view(self.inner.dtype)[..., 0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import check_cast, dtype_argument, operand, scalar
-from adjoint_kernels.dispatch import as_tuple, packed
+from adjoint_kernels.composites import as_tuple, packed
 from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.geometry import Array, Shape, Spec, WindowAxis
 from adjoint_kernels.gradients import Derivative

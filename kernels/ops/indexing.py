@@ -1,17 +1,18 @@
 """Gathers and scatters."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, check_cast, choice, flag, index_operand, operand
+from adjoint_kernels.composites import Wrapper
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.geometry import Array, Lookup, Spec
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.index_rules import add_up
 from adjoint_kernels.ops.lookups import along, broadcast, index_parts, rows
-from adjoint_kernels.primitives import Gather, Primitive, Scatter
+from adjoint_kernels.primitives import Gather, Scatter
 
 _TARGET_KINDS = {"sum": "buifc", "prod": "buif", "mean": "fc", "max": "buif", "min": "buif", "replace": "buif"}
 _ON_BOOL = {"sum": "max", "prod": "min"}
@@ -116,35 +117,27 @@ def scatter_along_axis(
     return _scatter(table, along(table, places, axis, mode), (places,), updates, reducer, include_self, out)
 
 
-class FlatGather(NamedTuple):
+class FlatGather(Wrapper[Gather]):
     """A gather along all axes at once, whose result has lost the leading axes of length 1."""
 
-    whole: Gather
+    algorithm = "along all axes"
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        table, index = self.whole.operands
+        table, index = self.inner.operands
         return table, Spec(index.shape[-1:], index.dtype)
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        return (Spec(self.whole.lookup.shape[-1:], self.whole.dtype),)
-
-    @property
-    def algorithm(self) -> str:
-        return "along all axes"
-
-    @property
-    def primitives(self) -> tuple[Primitive, ...]:
-        return (self.whole,)
+        return (Spec(self.inner.lookup.shape[-1:], self.inner.dtype),)
 
     def run(self, *operands: Array) -> Array:
-        return apply(self.whole, *operands).reshape(-1)
+        return apply(self.inner, *operands).reshape(-1)
 
 
 class FlatGatherDerivative(Derivative[FlatGather], of=FlatGather):
     def gradient(self, place: int, cotangent: Array) -> Array:
-        return add_up(self.operation.whole.lookup, cotangent, self.given[1])
+        return add_up(self.operation.inner.lookup, cotangent, self.given[1])
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         return apply(self.operation, tangents[0], self.given[1])

@@ -1,16 +1,17 @@
 """Segment reductions: scatters with no target."""
 
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, PerAxis, accumulated_dtype, choice, operand, per_axis, scalar
+from adjoint_kernels.composites import Wrapper
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dtypes import DType, Scalar
-from adjoint_kernels.geometry import Array, Rows, Spec
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.geometry import Array, Rows
 from adjoint_kernels.kinds import namespace
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.lookups import index_parts, index_shape, indexed_axes, mode_argument
-from adjoint_kernels.primitives import Primitive, Scatter
+from adjoint_kernels.primitives import Scatter
 
 _REDUCERS = ("sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin")
 
@@ -72,31 +73,14 @@ def segment_reduce(
     return _reduce(terms, lookup, parts, reducer, dtype, fill_value, out)
 
 
-class FilledPositions(NamedTuple):
-    """The positions that `search` finds, with `fill` in the place of -1."""
+class FilledPositions(Wrapper[Scatter]):
+    """The positions that a scatter finds, with a `fill_value` in the place of -1."""
 
-    search: Scatter
-    fill: Scalar
-
-    @property
-    def operands(self) -> tuple[Spec, ...]:
-        return self.search.operands
-
-    @property
-    def results(self) -> tuple[Spec, ...]:
-        return self.search.results
-
-    @property
-    def algorithm(self) -> str:
-        return "positions, then a fill of the empty segments"
-
-    @property
-    def primitives(self) -> tuple[Primitive, ...]:
-        return (self.search,)
+    algorithm = "positions, then a fill of the empty segments"
 
     def run(self, *operands: Array) -> Array:
-        positions = apply(self.search, *operands)
-        return namespace(positions).where(positions < 0, self.fill, positions)
+        positions = apply(self.inner, *operands)
+        return namespace(positions).where(positions < 0, self.argument, positions)
 
 
 def _segments(data: Operand, index: Any, size: Any, axis: Any, mode: Any) -> tuple[Rows, tuple[Operand, ...]]:

@@ -1,6 +1,6 @@
 """Windowed reductions, and the transpose of the windowed sum."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import (
@@ -16,9 +16,10 @@ from adjoint_kernels.arguments import (
     scalar,
     shape_argument,
 )
+from adjoint_kernels.composites import Wrapper
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.geometry import Array, Shape, Sliding, Spec
+from adjoint_kernels.geometry import Array, Shape, Sliding
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.folds import Reducer, describe_fold
 from adjoint_kernels.ops.sliding import margins, paddings, sliding, span
@@ -109,27 +110,13 @@ def reduce_window_transpose(
     return Call(WindowReduce(transposed, "sum", data.dtype, dtypes.for_sum(data.dtype)), (data,), out)
 
 
-class ComplexSum(NamedTuple):
+class ComplexSum(Wrapper[WindowReduce]):
     """A windowed sum with a complex `init`, which kernels that see only pairs of floats cannot add."""
 
-    window: WindowReduce
-    init: complex
-    algorithm: str = "init added afterwards"
-
-    @property
-    def operands(self) -> tuple[Spec, ...]:
-        return self.window.operands
-
-    @property
-    def results(self) -> tuple[Spec, ...]:
-        return self.window.results
-
-    @property
-    def primitives(self) -> tuple[WindowReduce]:
-        return (self.window,)
+    algorithm = "init added afterwards"
 
     def run(self, *operands: Array) -> Array:
-        return apply(self.window, *operands) + self.init
+        return apply(self.inner, *operands) + self.argument
 
 
 def _geometry(

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.reference import ReferenceBackend
-from adjoint_kernels.dispatch import task_for
 from adjoint_kernels.dtypes import FLOAT64, is_float
 from adjoint_kernels.faults import check_indices
 from adjoint_kernels.geometry import Array, Layout
+from adjoint_kernels.launches import task_for
 from adjoint_kernels.primitives import Gather, Indirect, Matmul, Primitive, WindowReduce
 from adjoint_kernels.testing.memory import Placement
 

@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.dispatch import task_for
 from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import Resident, resident_on
+from adjoint_kernels.launches import task_for
 from adjoint_kernels.primitives import Matmul
 from adjoint_kernels.protocol import Backend, Plan, Task
 from adjoint_kernels.testing.case import Case, Wanted

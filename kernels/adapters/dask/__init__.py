@@ -9,7 +9,7 @@ import numpy as np
 
 from adjoint_kernels.adapters.dask import dense, lookups, windows
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
-from adjoint_kernels.dispatch import packed
+from adjoint_kernels.composites import packed
 from adjoint_kernels.geometry import Array, Spec
 from adjoint_kernels.kinds import NUMPY, Kind
 from adjoint_kernels.ops.axes import Expand

@@ -13,7 +13,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from adjoint_kernels import registry
-from adjoint_kernels.dispatch import Operation
+from adjoint_kernels.composites import Operation
 from adjoint_kernels.geometry import Array, Shape
 from adjoint_kernels.pyx import runtime
 

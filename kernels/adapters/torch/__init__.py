@@ -10,7 +10,8 @@ from torch.autograd import forward_ad
 
 from adjoint_kernels.adapters.operations import PORTABLE, Recording, recording
 from adjoint_kernels.adapters.torch import library, views
-from adjoint_kernels.dispatch import Operation, as_tuple, conform, packed
+from adjoint_kernels.composites import Operation, as_tuple, packed
+from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Spec
 from adjoint_kernels.kinds import Kind

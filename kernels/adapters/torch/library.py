@@ -11,10 +11,12 @@ from adjoint_kernels.adapters.batching import at_once, in_front
 from adjoint_kernels.adapters.operations import Recording, recording, required_rule
 from adjoint_kernels.adapters.torch import views
 from adjoint_kernels.adapters.torch.text import from_text, to_text
-from adjoint_kernels.dispatch import Operation, as_tuple, conform, is_ragged, is_variadic, task_for
+from adjoint_kernels.composites import Operation, as_tuple, is_ragged, is_variadic
+from adjoint_kernels.dispatch import conform
 from adjoint_kernels.geometry import Layout, Spec
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import kind_of
+from adjoint_kernels.launches import task_for
 from adjoint_kernels.ops.folds import Fold
 from adjoint_kernels.primitives import Primitive
 
@@ -50,8 +52,7 @@ def _result_layouts(operation: Operation, operands: Sequence[Tensor]) -> tuple[L
 
 
 def _broadcast_layout(tensor: Tensor, spec: Spec) -> Layout:
-    strides = [0 if n == 1 else int(stride) for n, stride in zip(tensor.shape, tensor.stride(), strict=True)]
-    return Layout(*spec, (*[0] * (len(spec.shape) - tensor.ndim), *strides))
+    return Layout(tuple(tensor.shape), spec.dtype, tuple(map(int, tensor.stride()))).broadcast_to(spec.shape)
 
 
 def _laid_out(tensor: Tensor, layout: Layout) -> Tensor:

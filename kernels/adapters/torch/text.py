@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels.arguments import dtype_argument
-from adjoint_kernels.dispatch import Operation
+from adjoint_kernels.composites import Operation
 
 _PACKAGE = "adjoint_kernels."
 

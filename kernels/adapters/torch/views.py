@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from adjoint_kernels.arguments import dtype_argument
-from adjoint_kernels.dispatch import Operation, apply, as_tuple
+from adjoint_kernels.composites import Operation, as_tuple
+from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import resident_on

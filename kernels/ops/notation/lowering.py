@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.dispatch import apply, as_tuple
+from adjoint_kernels.composites import as_tuple
+from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import INT64, DType
 from adjoint_kernels.geometry import Along, Array, Shape, Sliding
 from adjoint_kernels.kinds import cast

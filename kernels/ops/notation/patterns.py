@@ -3,7 +3,8 @@
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.dispatch import apply, as_tuple
+from adjoint_kernels.composites import as_tuple
+from adjoint_kernels.dispatch import apply
 from adjoint_kernels.geometry import Array, Bags, Shape
 from adjoint_kernels.ops.dense import sliced_product
 from adjoint_kernels.ops.notation.lowering import Lowering, Shortcut, Terms, View, Wanted, shortcut_by, view_of

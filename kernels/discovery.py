@@ -1,14 +1,21 @@
 """Plugins: the backends that other distributions register as entry points. None is imported before it is used."""
 
-from importlib.metadata import EntryPoint, entry_points
+from __future__ import annotations
 
-from adjoint_kernels.plugin import API_VERSION, Backend, BackendError, check_interface
+from typing import TYPE_CHECKING
+
+from adjoint_kernels.protocol import API_VERSION, Backend, BackendError, check_interface
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 GROUP = "adjoint_kernels.backends"
 
 
 def installed() -> dict[str, list[EntryPoint]]:
     """Each registered name, in lower case, with all the entry points that claim it."""
+    from importlib.metadata import entry_points  # slow to import
+
     claims: dict[str, list[EntryPoint]] = {}
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: (entry.name.lower(), origin(entry))):
         claims.setdefault(entry.name.lower(), []).append(entry)
