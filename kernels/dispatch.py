@@ -9,7 +9,7 @@ import numpy as np
 
 from adjoint_kernels import registry
 from adjoint_kernels.composites import Operation, as_tuple, packed
-from adjoint_kernels.geometry import Array, Layout
+from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, resident_on
 from adjoint_kernels.launches import Launch, backend_for, prepare
 from adjoint_kernels.primitives import Primitive, Scatter
@@ -84,13 +84,14 @@ def _compute(
 
 def conform(operation: Operation, operands: Sequence[Array], kind: Kind) -> list[Array]:
     """The operands with the dtypes and shapes that the operation declares."""
-    conformed = []
-    for array, (shape, dtype) in zip(operands, operation.operands, strict=True):
-        if array.dtype != dtype:
-            with np.errstate(all="ignore"):
-                array = kind.cast(array, dtype)
-        conformed.append(array if array.shape == shape else kind.xp.broadcast_to(array, shape))
-    return conformed
+    return [conformed(array, spec, kind) for array, spec in zip(operands, operation.operands, strict=True)]
+
+
+def conformed(array: Array, spec: Spec, kind: Kind) -> Array:
+    if array.dtype != spec.dtype:
+        with np.errstate(all="ignore"):
+            array = kind.cast(array, spec.dtype)
+    return array if array.shape == spec.shape else kind.xp.broadcast_to(array, spec.shape)
 
 
 def _check_writable(out: tuple[Array, ...], kind: Resident) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from adjoint_kernels.dispatch import is_in_place
 from adjoint_kernels.geometry import Array, Layout, Spec
-from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind
+from adjoint_kernels.kinds import NUMPY, Kind, Resident
 from adjoint_kernels.launches import backend_for, prepare
 from adjoint_kernels.op import bind
 from adjoint_kernels.primitives import Primitive
@@ -28,8 +28,8 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     >>> explain(reduce_window, np.ones(100), "max", 5).backend
     'cpu'
     """
-    (operation, _, _), arrays, out = bind(op, args, kwargs)
-    kind = common_kind(arrays)
+    bound, arrays, out = bind(op, args, kwargs)
+    operation, kind = bound.operation, bound.kind
     resident = kind if isinstance(kind, Resident) else NUMPY
     backend = backend_for(resident)
     if isinstance(operation, Primitive):

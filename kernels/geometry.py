@@ -57,6 +57,11 @@ class Layout(NamedTuple):
         return self.size == 0 or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True))
 
 
+def repeats(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether such an array is broadcast, so that several of its elements are the same memory."""
+    return 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True))
+
+
 class Spans(NamedTuple):
     """Output `o` of an axis reads inputs `first[o] + j * step`, for `j` below `counts[o]`."""
 

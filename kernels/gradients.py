@@ -8,9 +8,9 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.composites import Operation, as_tuple, packed
-from adjoint_kernels.dispatch import apply, conform
+from adjoint_kernels.dispatch import apply, conform, conformed
 from adjoint_kernels.geometry import Array, Spec
-from adjoint_kernels.kinds import cast, common_kind, kind_of, namespace, spec_of
+from adjoint_kernels.kinds import cast, common_kind, kind_of, spec_of
 from adjoint_kernels.primitives import AxisReduce
 
 Differentiated = TypeVar("Differentiated", bound=Operation)
@@ -77,33 +77,35 @@ class Derivative(Generic[Differentiated]):
     def result(self) -> Any:
         return packed(self.operation, self.outputs[: len(self.operation.results)])
 
-    @property
-    def values(self) -> list[Spec]:
-        """The results that have a cotangent: all but positions."""
-        return [spec for spec in self.operation.results if dtypes.is_float(spec.dtype)]
-
     def pullback(self, places: Sequence[int], cotangent: Any) -> list[Array]:
-        with np.errstate(all="ignore"), kind_of(self.given[0]).located((self.given[0], *as_tuple(cotangent))):
+        given, kind = self.given, kind_of(self.given[0])
+        with np.errstate(all="ignore"), kind.located((given[0], *as_tuple(cotangent))):
             gradients = self.gradients(places, cotangent)
-            return [_fit(g, spec_of(self.given[place])) for place, g in zip(places, gradients, strict=True)]
+            return [_fit(g, kind.spec(given[place])) for place, g in zip(places, gradients, strict=True)]
 
     def pushforward(self, tangents: Sequence[Array | None]) -> tuple[Array, ...]:
-        given = [tangent for tangent in tangents if tangent is not None]
-        with np.errstate(all="ignore"), kind_of(self.given[0]).located((self.given[0], *given)):
-            if not given:
-                return tuple(namespace(output).zeros_like(output) for output in self.outputs[: len(self.values)])
+        kind, values = kind_of(self.given[0]), value_specs(self.operation)
+        moved = [tangent for tangent in tangents if tangent is not None]
+        with np.errstate(all="ignore"), kind.located((self.given[0], *moved)):
+            if not moved:
+                return tuple(map(kind.xp.zeros_like, self.outputs[: len(values)]))
             declared = [
-                tangent if tangent is None else namespace(tangent).broadcast_to(cast(tangent, dtype), shape)
-                for tangent, (shape, dtype) in zip(tangents, self.operation.operands, strict=True)
+                tangent if tangent is None else conformed(tangent, spec, kind)
+                for tangent, spec in zip(tangents, self.operation.operands, strict=True)
             ]
-            return tuple(map(_fit, as_tuple(self.tangent(declared)), self.values))
+            return tuple(map(_fit, as_tuple(self.tangent(declared)), values))
+
+
+def value_specs(operation: Operation) -> list[Spec]:
+    """The results that have a cotangent: all but positions."""
+    return [spec for spec in operation.results if dtypes.is_float(spec.dtype)]
 
 
 def _fit(array: Array, spec: Spec) -> Array:
     """Sum over the axes along which an array of `spec` was broadcast, and round to its dtype."""
-    shape, dtype = spec_of(array)
-    if shape == spec.shape:
+    if array.shape == spec.shape:
         return cast(array, spec.dtype)
+    shape, dtype = spec_of(array)
     padded = (1,) * (len(shape) - len(spec.shape)) + spec.shape
     axes = tuple(axis for axis, n in enumerate(padded) if n != shape[axis])
     return apply(AxisReduce(shape, axes, "sum", dtype, spec.dtype), array).reshape(spec.shape)

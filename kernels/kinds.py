@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.geometry import Array, Layout, Spec
+from adjoint_kernels.geometry import Array, Layout, Spec, repeats
 from adjoint_kernels.pyx import runtime
 
 # The top-level package of an array's class -> the module whose KIND handles it. Imported on first sight.
@@ -94,9 +94,12 @@ class Resident(Kind):
 
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         array = self.xp.asarray(array)  # arithmetic at rank 0 gives a scalar
-        repeats = any(n > 1 and not stride for n, stride in zip(array.shape, array.strides, strict=True))
-        shared = repeats or not self.writable(array) or any(self.may_overlap(array, other) for other in others)
-        return array.copy(order="C" if repeats else "K") if shared else array
+        if repeats(array.shape, array.strides):
+            return array.copy(order="C")
+        for other in others:
+            if self.may_overlap(array, other):
+                return array.copy(order="K")
+        return array if self.writable(array) else array.copy(order="K")
 
 
 class _NumPy(Resident):

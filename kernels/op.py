@@ -27,13 +27,13 @@ class Call(NamedTuple):
     out: Any = None
 
 
-class Bound(NamedTuple):
-    """A checked call, apart from its arrays. It holds for all arguments of the same layouts and values."""
+class Bound:
+    """A checked call, apart from its arrays. All arguments of the same kinds, layouts and values share one."""
 
-    operation: Operation
-    operands: tuple[Operand, ...]
-    launch: Launch | None
-    """Set if one kernel call on NumPy arrays is all that it takes."""
+    def __init__(self, operation: Operation, operands: Sequence[Operand], kind: Kind, launch: Launch | None) -> None:
+        self.operation, self.kind = operation, kind
+        self.operands = [operand._replace(array=None) for operand in operands]
+        self.launch = launch  # set if one kernel call on NumPy arrays is all that it takes
 
 
 def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
@@ -92,7 +92,7 @@ def _bind(
         out = _checked_out(out, operation, kind)
     launch = direct_launch(operation, arrays, out)
     arrays = [given.array if given.role == "constant" else x for given, x in zip(operands, arrays, strict=True)]
-    return Bound(operation, tuple(operand._replace(array=None) for operand in operands), launch), arrays, out
+    return Bound(operation, operands, kind, launch), arrays, out
 
 
 def _checked_out(out: Any, operation: Operation, kind: Kind) -> tuple[Array, ...]:

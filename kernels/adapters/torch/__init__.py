@@ -13,7 +13,7 @@ from adjoint_kernels.adapters.torch import library, views
 from adjoint_kernels.composites import Operation, as_tuple, packed
 from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.geometry import Array, Spec
+from adjoint_kernels.geometry import Array, Spec, repeats
 from adjoint_kernels.kinds import Kind
 from adjoint_kernels.ops.folds import Fold
 
@@ -88,7 +88,7 @@ def _fill(operation: Operation, operands: Sequence[Tensor], out: Sequence[Tensor
 
 
 def _repeats(tensor: Tensor) -> bool:
-    return any(n > 1 and stride == 0 for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return repeats(tensor.shape, tensor.stride())
 
 
 class _PyTorch(Kind):
