@@ -8,7 +8,6 @@ from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401
 from adjoint_kernels.ops.axes import expand_dims, mean, sum
 from adjoint_kernels.ops.bags import embedding_bag, embedding_bag_backward
 from adjoint_kernels.ops.dense import fully_connected
-from adjoint_kernels.ops.folds import Reducer
 from adjoint_kernels.ops.indexing import gather, gather_along_axis, scatter_add, scatter_along_axis, scatter_reduce
 from adjoint_kernels.ops.notation import define
 from adjoint_kernels.ops.packing import PackedWeights, pack_weights
@@ -22,6 +21,7 @@ from adjoint_kernels.ops.pooling import (
     max_pool_with_indices,
     max_unpool,
 )
+from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.segments import segment_reduce, segment_sum
 from adjoint_kernels.ops.windows import reduce_window, reduce_window_transpose
 from adjoint_kernels.protocol import BackendError

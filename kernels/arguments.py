@@ -3,6 +3,7 @@
 import importlib
 import math
 import operator
+import reprlib
 import sys
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
@@ -49,28 +50,41 @@ def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = Non
 
 def index_operand(name: str, value: Any) -> Operand:
     """An array of integers. An empty list is one."""
-    index = operand(name, value, "ui" if not isinstance(value, list | tuple | range) else "buifc")
-    if index.literal and 0 in index.shape:
-        index = index._replace(array=np.empty(index.shape, np.int64), dtype=dtypes.INT64)
-    _check_kind(f"{name} has dtype", index.dtype, "ui")
-    return index._replace(role="index")
+    if not isinstance(value, list | tuple | range):
+        return operand(name, value, "ui")._replace(role="index")
+    values = _to_numpy(name, value, None)
+    return operand(name, values if values.size else values.astype(np.int64), "ui")._replace(role="index", literal=True)
 
 
 def _to_numpy(name: str, value: Any, weak: DType | None) -> Array:
-    masked = sys.modules.get("numpy.ma")  # nobody holds a masked array without having imported it
-    parts = value if isinstance(value, list | tuple) else [value]
-    if masked and any(issubclass(cls, masked.MaskedArray) for cls in set(map(type, parts))):
-        raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)")
     if weak is not None and _is_weakly(value, weak):
         try:
             with np.errstate(over="ignore"):
                 return np.asarray(float(value) if dtypes.is_float(weak) else value, weak)
         except OverflowError:
             raise ValueError(f"{name} is {value}, which does not fit in {weak}") from None
+    _refuse_masked(name, [value])
     try:
-        return np.asarray(value)
+        array = np.asanyarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
+    _refuse_masked(name, [array])  # an object may turn into one, as a variable in a netCDF file does
+    if array.dtype == object and not isinstance(value, np.ndarray):
+        raise TypeError(f"{name} must be an array of numbers of at most 64 bits, not {reprlib.repr(value)}")
+    return np.asarray(array)
+
+
+def _refuse_masked(name: str, values: list[Any]) -> None:
+    """At any depth of nested lists."""
+    if (masked := sys.modules.get("numpy.ma")) is None:  # nobody holds a masked array without having imported it
+        return
+    for _ in range(MOST_AXES + 1):
+        classes = set(map(type, values))
+        if any(issubclass(cls, masked.MaskedArray) for cls in classes):
+            raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)")
+        if not any(issubclass(cls, list | tuple) for cls in classes):
+            return
+        values = [item for value in values if isinstance(value, list | tuple) for item in value]
 
 
 def _is_weakly(value: object, dtype: DType) -> bool:
@@ -97,12 +111,15 @@ def scalar(name: str, value: Any, dtype: DType) -> Scalar:
     check_cast(name, given.dtype, dtype)
     held = kind_of(given.array).resident(given.array, name)
     with np.errstate(over="ignore"):
-        number: Scalar = np.asarray(held.item(), given.dtype).astype(dtype).item()
-    return number
+        number = np.asarray(held.item(), given.dtype).astype(dtype)
+    plain: Scalar = (number or np.zeros_like(number)).item()  # -0.0 == 0.0, so they would share a cached plan
+    return plain
 
 
 def dtype_argument(value: Any, kinds: str = "buif", name: str = "dtype") -> DType:
     """Any spelling of a dtype, in native byte order."""
+    if type(value) is type(np.dtype):  # a class such as np.dtypes.Float32DType, which np.dtype reads as object
+        value = value.type
     if type(value).__module__ == "torch":
         value = str(value).removeprefix("torch.")
     if isinstance(value, str) and len(value) > 3:  # in codes such as "F" and "<U3", letter case has a meaning
@@ -152,7 +169,7 @@ def entries(name: str, value: Any, count: int) -> tuple[Any, ...]:
     if not is_sequence(value):
         return (value,) * count
     if len(value) != count:
-        raise ValueError(f"{name} has {len(value)} entries, but needs one for each of {count} axes: got {value!r}")
+        raise ValueError(f"{name} has length {len(value)}, but needs {count}, one entry for each axis: got {value!r}")
     return tuple(value)
 
 

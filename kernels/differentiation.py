@@ -123,7 +123,7 @@ def _seed(name: str, value: Any, spec: Spec, like: Array) -> Array:
         raise ValueError(f"{name} has shape {seed.shape}, but must have shape {spec.shape}")
     with np.errstate(over="ignore"):
         array = cast(constant(seed.array, like) if seed.literal else seed.array, spec.dtype)
-    kind = common_kind([array, like])
+    kind = common_kind([array, like], [name, "the result"])
     return array if seed.shape == spec.shape else kind.xp.broadcast_to(array, spec.shape)
 
 
@@ -131,5 +131,5 @@ def _one_each(name: str, values: Any, names: Sequence[str]) -> Sequence[Any]:
     if not isinstance(values, tuple | list):
         raise TypeError(f"{name} must be a tuple with one entry for each of ({', '.join(names)})")
     if len(values) != len(names):
-        raise ValueError(f"{name} has {len(values)} entries, but needs one for each of ({', '.join(names)})")
+        raise ValueError(f"{name} has length {len(values)}, but needs one entry for each of ({', '.join(names)})")
     return values

@@ -9,7 +9,7 @@ import numpy as np
 
 from adjoint_kernels import registry
 from adjoint_kernels.composites import Operation, as_tuple, packed
-from adjoint_kernels.geometry import Array, Layout, Spec
+from adjoint_kernels.geometry import Array, Layout, Spec, repeats
 from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, resident_on
 from adjoint_kernels.launches import Launch, backend_for, prepare
 from adjoint_kernels.primitives import Primitive, Scatter
@@ -50,9 +50,8 @@ def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Arra
     if out is None:
         return prepare(operation, layouts, backend)
     if any(array is arrays[0] for array in out):
-        return (
-            prepare(operation, layouts, backend, True, True) if is_in_place(operation, arrays[0], out, NUMPY) else None
-        )
+        in_place = is_in_place(operation, arrays[0], out, NUMPY) and not repeats(out[0].shape, out[0].strides)
+        return prepare(operation, layouts, backend, True, True) if in_place else None
     launch = prepare(operation, layouts, backend, True)
     return launch if _has_layouts(out, launch.results, NUMPY) else None
 
@@ -97,6 +96,8 @@ def conformed(array: Array, spec: Spec, kind: Kind) -> Array:
 def _check_writable(out: tuple[Array, ...], kind: Resident) -> None:
     if not all(map(kind.writable, out)):
         raise ValueError("out is read-only")
+    if any(repeats(array.shape, array.strides) for array in out):
+        raise ValueError("out is a broadcast array, whose elements share memory")
     if any(kind.may_overlap(*pair) and kind.xp.shares_memory(*pair) for pair in itertools.combinations(out, 2)):
         raise ValueError("the arrays of out overlap each other")
 

@@ -12,7 +12,13 @@ from adjoint_kernels.primitives import BagReduce, BagScatter, Indirect, Scatter
 
 
 def check_indices(primitive: Indirect, operands: Sequence[Array]) -> None:
-    """Raise for the first bad index or offset among the primitive's operands, if there is one."""
+    """Raise for the first bad index or offset among the primitive's operands, if there is one.
+
+    >>> two_of_three = Rows((3,), (0,), (2,), (dtypes.INT64,), "raise")
+    >>> check_indices(Gather(two_of_three, dtypes.FLOAT64), [np.ones(3), np.array([0, 3])])
+    Traceback (most recent call last):
+    IndexError: index[1] is 3, outside the valid range [0, 3)
+    """
     if isinstance(primitive, BagReduce | BagScatter):
         if primitive.bags.offsets_dtype is not None:
             _check_offsets(operands[2], operands[1].size)
@@ -29,7 +35,11 @@ def index_name(lookup: Lookup, part: int) -> str:
 
 
 def resolve_index(index: Array, limit: int, mode: Mode) -> Array:
-    """A checked index as int64 within `[0, limit)`, or -1 where it is dropped. It may be `index` itself."""
+    """A checked index as int64 within `[0, limit)`, or -1 where it is dropped. It may be `index` itself.
+
+    >>> resolve_index(np.array([-1, 1, 5]), 3, "drop")
+    array([-1,  1, -1])
+    """
     xp, index = namespace(index), cast(index, dtypes.for_sum(index.dtype))
     if mode == "wrap":
         index = index % max(limit, 1)

@@ -148,12 +148,16 @@ def resident_on(device: str) -> Resident:
     return kind
 
 
-def common_kind(arrays: Iterable[Array]) -> Kind:
-    kinds = set(map(kind_of, arrays))
-    if len(kinds) > 1:
-        names = " and ".join(sorted(kind.name for kind in kinds))
-        raise TypeError(f"operands must be of one kind and on one device, but these are {names} arrays")
-    return kinds.pop()
+def common_kind(arrays: Sequence[Array], names: Sequence[str] = ()) -> Kind:
+    kind = kind_of(arrays[0])
+    for place, array in enumerate(arrays):
+        if (other := kind_of(array)) is not kind:
+            first, second = (names[0], names[place]) if names else ("one", "another")
+            raise TypeError(
+                f"{first} is a {kind.name} array and {second} is a {other.name} array, "
+                "but operands must be of one kind and on one device"
+            )
+    return kind
 
 
 def namespace(array: Array) -> Any:

@@ -46,7 +46,7 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
     @functools.wraps(describe)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
         if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
-            from adjoint_kernels.adapters.torch.compiling import trace
+            from adjoint_kernels.adapters.torch_compile import trace
 
             return trace(public, args, kwargs)
         return calls.run(args, kwargs)
@@ -87,7 +87,7 @@ def _bind(
         check_size(operand.name, shape, dtype)
     anchor = next((operand for operand in operands if not operand.literal), operands[0]).array
     arrays = [constant(operand.array, anchor) if operand.literal else operand.array for operand in operands]
-    kind = common_kind(arrays)
+    kind = common_kind(arrays, [operand.name for operand in operands])
     if out is not None:
         out = _checked_out(out, operation, kind)
     launch = direct_launch(operation, arrays, out)

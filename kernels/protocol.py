@@ -10,7 +10,14 @@ API_VERSION = 1
 
 
 class BackendError(RuntimeError):
-    """The backend that was asked for is unknown, or cannot be used here."""
+    """The backend that was asked for is unknown, or cannot be used here.
+
+    >>> try:
+    ...     use_backend("abacus")
+    ... except BackendError as error:
+    ...     print(str(error).partition(" (")[0])
+    cannot use backend 'abacus': no backend has this name
+    """
 
 
 class Task(NamedTuple):
@@ -53,7 +60,12 @@ class Plugin(Backend, Protocol):
 
 
 def check_interface(backend: Any) -> Backend:
-    """`backend`, or a `TypeError` that says what keeps it from being one."""
+    """`backend`, or a `TypeError` that says what keeps it from being one.
+
+    >>> check_interface(dict)
+    Traceback (most recent call last):
+    TypeError: a backend must be an instance, not the class dict
+    """
     if isinstance(backend, type):
         raise TypeError(f"a backend must be an instance, not the class {backend.__name__}")
     if not callable(getattr(backend, "plan", None)):

@@ -98,15 +98,19 @@ def requested() -> Backend | None:
     return None if isinstance(backend, str) else backend
 
 
-@contextlib.contextmanager
-def use_backend(name: str | Backend) -> Iterator[None]:
+def use_backend(name: str | Backend) -> contextlib.AbstractContextManager[None]:
     """Run the calls in this block, in this thread or task, on the backend of that name, or on that backend object.
 
     >>> with use_backend("reference"):
     ...     explain(reduce_window, [1, 2, 3], "sum", 2).backend
     'reference'
     """
-    token = chosen.set(resolve(name))
+    return _choosing(resolve(name))  # a bad name fails here, even if the caller forgets `with`
+
+
+@contextlib.contextmanager
+def _choosing(backend: Backend | str) -> Iterator[None]:
+    token = chosen.set(backend)
     try:
         yield
     finally:

@@ -42,6 +42,38 @@ def test_a_warm_call_tells_layouts_apart(rng):
         assert_same(K.reduce_window(layout(x), "max", (2, 3)), K.reduce_window(x.tolist(), "max", (2, 3), dtype="f4"))
 
 
+def test_a_result_does_not_depend_on_earlier_calls():
+    code = "print([K.segment_reduce([1.0], [0], 2, 'max', fill_value=zero).tolist() for zero in {}][{}])"
+    assert python(code.format([0.0, -0.0], 1)) == python(code.format([-0.0, 0.0], 0)) == "[1.0, 0.0]"
+
+
+MASKED = np.ma.array([1, 2], mask=[0, 1])
+
+
+class Variable:
+    def __array__(self, dtype=None, copy=None):
+        return MASKED
+
+
+@pytest.mark.parametrize("x", [[MASKED], [[MASKED], [[3, 4]]], [([1, np.ma.masked],)], Variable()])
+def test_a_mask_is_never_lost(x):
+    with pytest.raises(TypeError, match="x is a masked array"):
+        K.sum(x)
+    with pytest.raises(TypeError, match="index is a masked array"):
+        K.gather([0, 1, 2, 3, 4], x)
+
+
+@pytest.mark.parametrize(("x", "shown"), [(None, "None"), ([2**64], r"\[18446744073709551616\]"), ({1}, r"\{1\}")])
+def test_what_is_no_array_is_shown(x, shown):
+    with pytest.raises(TypeError, match=f"x must be an array of numbers of at most 64 bits, not {shown}"):
+        K.sum(x)
+
+
+@pytest.mark.parametrize("dtype", ["Float32", "f4", ">f4", np.float32, np.dtype("f"), np.dtypes.Float32DType])
+def test_a_dtype_has_many_spellings(dtype):
+    assert_same(K.sum([1, 2], dtype=dtype), np.array(3, np.float32))
+
+
 def test_subclasses_and_memory_maps_give_plain_arrays(tmp_path):
     mapped = np.memmap(tmp_path / "x", np.float32, "w+", shape=(3, 3))
     mapped[...] = 1
@@ -91,6 +123,15 @@ def test_a_warm_call_checks_out_again():
     for updates in (apart, apart, overlapping):
         want = x + updates[ids]
         assert_same(K.scatter_add(x, ids, updates, out=x), want)
+
+
+def test_out_must_not_be_broadcast():
+    out = np.lib.stride_tricks.as_strided(np.zeros(1), (2,), (0,))
+    with pytest.raises(ValueError, match="share memory"):
+        K.sum(np.ones((3, 2)), 0, out=out)
+    with pytest.raises(ValueError, match="share memory"):
+        K.scatter_add(out, np.array([0, 1]), np.ones(2), out=out)
+    assert not out.any()
 
 
 def test_out_for_two_results():

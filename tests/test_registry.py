@@ -129,8 +129,8 @@ def test_a_block_is_local_to_its_task():
     ],
 )
 def test_what_is_no_backend_is_refused(name, error, message):
-    with pytest.raises(error, match=message), K.use_backend(name):
-        pass
+    with pytest.raises(error, match=message):
+        K.use_backend(name)
 
 
 def test_available_backends_says_why_not(monkeypatch):

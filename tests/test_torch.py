@@ -229,7 +229,7 @@ def _dual_init(x):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: K.gather(x, np.array([0])), TypeError, "NumPy and PyTorch"),
+        (lambda x: K.gather(x, np.array([0])), TypeError, "x is a PyTorch array and index is a NumPy"),
         (lambda x: K.gather(x, torch.tensor([0], device="meta")), ValueError, "on cpu and meta"),
         (lambda x: K.gather(x, [4]), IndexError, r"index\[0\] is 4"),
         (lambda x: K.sum(x.to_sparse()), TypeError, "must be dense"),

@@ -95,6 +95,7 @@ def test_the_pullback_does_not_search_again():
     [
         ([1, 2], "sum", {}, "x has dtype int64"),
         ([1j, 2], "sum", {}, "x has dtype complex128"),
+        ([1.0, 2], "sum", {"dtype": complex}, "it is not real"),
         ([1.0, 2], "argmax", {}, "not differentiable"),
         ([1.0, 2], "any", {}, "not differentiable"),
         ([1.0, 2], "sum", {"out": np.empty(1)}, "out="),

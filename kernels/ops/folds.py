@@ -1,4 +1,4 @@
-"""User-defined window reductions: `Reducer`, and the operation that runs one."""
+"""The operation that runs a `Reducer` over windows, and its gradient rule."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -15,23 +15,7 @@ from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import cast, constant, kind_of, namespace, spec_of
 from adjoint_kernels.op import Call
 from adjoint_kernels.ops.fold_steps import Arrays, Monoid, Step, steps
-
-
-class Reducer(NamedTuple):
-    """A reduction of your own, for `reduce_window`.
-
-    `combine(a, b)` works elementwise on whole arrays, without changing them, and is associative. It need not
-    commute: taps are combined in row-major order. `identity` is the result of a window with no taps. With a tuple
-    for `x` and for `identity`, `combine` takes and returns tuples. `pullback(a, b, cotangent) -> (da, db)` makes
-    it differentiable in both modes.
-
-    >>> reduce_window([12, 18, 27, 5], Reducer(np.gcd, 0), 2)
-    array([6, 9, 1])
-    """
-
-    combine: Callable[[Any, Any], Any]
-    identity: Any
-    pullback: Callable[[Any, Any, Any], tuple[Any, Any]] | None = None
+from adjoint_kernels.ops.reducer import Reducer
 
 
 class Fold(NamedTuple):

@@ -17,6 +17,8 @@ def paddings(padding: Any, count: int, least: int = -LARGEST) -> list[str | tupl
     """A name or a `(low, high)` pair for each of `count` axes."""
     if isinstance(padding, str):
         return [choice("padding", padding, _NAMED_PADDINGS)] * count
+    if count == 1 and is_sequence(padding) and len(padding) == 2:
+        raise ValueError(f"padding is {padding!r}, which means two axes; for the two ends of one, pass [{padding!r}]")
     pairs: list[str | tuple[int, int]] = []
     for entry in entries("padding", padding if is_sequence(padding) else integer("padding", padding, least), count):
         if is_sequence(entry) and len(entry) != 2:

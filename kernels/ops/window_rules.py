@@ -13,7 +13,8 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.geometry import Along, Array, Sliding, WindowAxis
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import cast, constant, namespace
-from adjoint_kernels.ops.folds import Fold, FoldDerivative, Reducer
+from adjoint_kernels.ops.folds import Fold, FoldDerivative
+from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.primitives import Gather, Scatter, WindowReduce
 
 

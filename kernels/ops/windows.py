@@ -21,7 +21,8 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Shape, Sliding
 from adjoint_kernels.op import Call, op
-from adjoint_kernels.ops.folds import Reducer, describe_fold
+from adjoint_kernels.ops.folds import describe_fold
+from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.sliding import margins, paddings, sliding, span
 from adjoint_kernels.primitives import WindowReduce
 
@@ -64,6 +65,8 @@ def reduce_window(
 
     if isinstance(reducer, Reducer):
         return describe_fold(x, reducer, lambda shape: geometry(shape)[0], init, dtype)._replace(out=out)
+    if callable(reducer):
+        raise TypeError(f"reducer is {reducer!r}, but must be a name, such as 'sum', or Reducer(combine, identity)")
     name = choice("reducer", reducer, _REDUCERS)
     data = operand("x", x, "buifc" if name in ("sum", "mean") else "buif")
     axes, named = geometry(data.shape)

@@ -34,7 +34,16 @@ class _Fault(Exception):
 
 
 def check_case(backend: Backend, case: Case) -> Outcome:
-    """Whether the backend itself keeps the contract on this case."""
+    """Whether the backend itself keeps the contract on this case.
+
+    >>> class Idle:
+    ...     name, device = "idle", "cpu"
+    ...
+    ...     def plan(self, task):
+    ...         return None
+    >>> check_case(Idle(), select_cases("known")[0]).status
+    'not supplied'
+    """
     kind, wanted, algorithm = resident_on(backend.device), case.wanted, ""
     try:
         task = _task(case, kind)

@@ -42,7 +42,7 @@ def test_arrays_in_two_places_are_refused():
         K.gather(cupy.asarray(x), cupy.asarray(index), out=on_second_gpu(x[:1]))
     with pytest.raises(ValueError, match=r"on GPUs \[0, 1\]"):
         K.vjp(K.sum, cupy.asarray(x), keepdims=True)[1](on_second_gpu(x[:1]))
-    with pytest.raises(TypeError, match="CuPy and NumPy"):
+    with pytest.raises(TypeError, match="must be of one kind"):
         K.gather(cupy.asarray(x), index)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from adjoint_kernels.ops.folds import Reducer
+from adjoint_kernels.ops.reducer import Reducer
 
 _PLAIN = (torch.Tensor, torch.dtype, torch.SymInt, torch.SymFloat, int, float, complex, str, type(None))
 _objects: dict[int, Any] = {}  # kept for good, like the compiled graphs that name them
