@@ -64,7 +64,8 @@ def microseconds(call: Callable[[], object]) -> float:
 
 @torch.inference_mode()
 def main() -> None:
-    weights = load_file(hf_hub_download(MODEL, "model.safetensors"))
+    mapped = load_file(hf_hub_download(MODEL, "model.safetensors"))
+    weights = {name: tensor.clone() for name, tensor in mapped.items()}  # in the file they are unaligned
     labels = read_config("microsoft/resnet-50")["id2label"]  # the same thousand classes, with their names
     theirs: Layers = {
         "max pool": lambda x: functional.max_pool2d(x, 3, 2, 1),
