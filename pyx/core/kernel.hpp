@@ -65,6 +65,7 @@ class Arena {
     template <class T>
     T* take(i64 count) {
         char* const part = std::exchange(next_, next_ + bytes(count, sizeof(T)));
+        fence::clear(part, next_);  // an earlier arena may have cut the same scratch another way
         fence::raise(part + count * sizeof(T), next_);
         return reinterpret_cast<T*>(part);
     }
@@ -86,11 +87,7 @@ void Team::run(i64 tasks, double bytes, i64 scratch_bytes, Work work) const {
     const i64 pitch = Arena::bytes(scratch_bytes, 1);
     if (pitch > INT64_MAX / count) throw std::bad_alloc();
     const Buffer<char> scratch(*this, pitch * count);
-    auto call = [&](i64 task, int worker) {
-        char* const own = scratch + worker * pitch;
-        fence::clear(own, own + pitch);  // those of the last task
-        work(task, Arena(own).take<char>(scratch_bytes));
-    };
+    auto call = [&](i64 task, int worker) { work(task, Arena(scratch + worker * pitch).take<char>(scratch_bytes)); };
     Body body = [](void* context, i64 task, int worker) noexcept { (*static_cast<decltype(call)*>(context))(task, worker); };
     launch(count, tasks, body, &call);
 }
