@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from support import python, threads
 import adjoint_kernels as K
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+with_plain_malloc = pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer has a heap")
 
 # For a new interpreter: a threaded call of each family, with the value that all of its result has.
 EACH_FAMILY = """
@@ -89,6 +91,7 @@ def test_no_family_starts_more_threads_than_threadpoolctl_allows():
 
 
 @on_linux
+@with_plain_malloc
 @pytest.mark.parametrize("count", [10_000, pytest.param(1_000_000, marks=pytest.mark.heavy)])
 def test_calls_with_changing_shapes_do_not_leak(count):
     """The caches are full before counting starts. After that, a leak of one small object in four calls would show."""
@@ -128,6 +131,7 @@ def test_calls_with_changing_shapes_do_not_leak(count):
 
 
 @on_linux
+@with_plain_malloc
 def test_memory_that_runs_out_in_a_threaded_kernel_is_a_memory_error():
     """The result is there already, so it is scratch that fails. The limit then rises until the call has enough."""
     code = """
@@ -172,12 +176,12 @@ def test_memory_that_runs_out_in_a_threaded_kernel_is_a_memory_error():
 
 @contextlib.contextmanager
 def meddling(array, *states):
-    """Another thread keeps changing `array`. NumPy copies without the GIL, so it does so while kernels run."""
+    """Another thread keeps changing `array`. NumPy works without the GIL, so it does so while kernels run."""
     done = threading.Event()
 
     def meddle():
         for state in itertools.takewhile(lambda _: not done.is_set(), itertools.cycle(states)):
-            np.copyto(array, state)
+            np.positive(state, out=array)  # unlike memcpy, it never leaves an element half written
 
     with ThreadPoolExecutor(1) as pool:
         meddler = pool.submit(meddle)
