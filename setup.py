@@ -33,6 +33,7 @@ ISA_FLAGS = {
 SHIPPED_ISAS = ["baseline", "avx2", "avx512"] if platform.machine() == "x86_64" else ["baseline"]
 # Contraction is off so that rounding never depends on which loop the compiler gave an element to.
 FLAGS = ["-std=c++20", "-O2", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+SILENCED = ["-Wno-psabi", "-Wno-unused-function"]  # no vector crosses between builds, and Cython writes spare helpers
 USER_FLAGS = shlex.split(os.environ.get("KERNELS_BUILD_FLAGS", ""))
 
 # One use of each thing that an older or foreign compiler lacks.
@@ -77,7 +78,7 @@ def extension(name: str, source: Path, flags: list[str], folder: Path | None = N
         depends=files(Path("pyx/core"), "*.hpp") + (files(folder, "*.hpp") if folder else []),
         include_dirs=["pyx", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
-        extra_compile_args=[*FLAGS, "-Wno-psabi", *flags, *USER_FLAGS],
+        extra_compile_args=[*FLAGS, *SILENCED, *flags, *USER_FLAGS],
         extra_link_args=[flag for flag in flags if flag == "-fopenmp"] + USER_FLAGS,
         language="c++",
     )
