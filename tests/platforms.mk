@@ -31,7 +31,7 @@ sanitize: .venv/installed .venv/test.group
 sanitize-quick: ISA ?= $(lastword $(CPU_ISAS))
 sanitize-quick: .venv/installed .venv/test.group
 	KERNELS_BUILD_ISAS=$(ISA) KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,sanitize)
-	KERNELS_ISA=$(ISA) $(SANITIZED_TESTS) $(CORE) --isa $(ISA) -k $(ISA) $(ARGS)
+	KERNELS_ISA=$(ISA) $(SANITIZED_TESTS) $(CORE) tests/test_fuzz.py --isa $(ISA) -k $(ISA) $(ARGS)
 
 CLANG ?= clang++
 test-clang: .venv/installed .venv/test.group
@@ -41,9 +41,10 @@ test-clang: .venv/installed .venv/test.group
 
 # Emulation is slow, so fewer examples are drawn. Each emulated CPU must also choose its own instruction set.
 EMULATED := EXAMPLES=20 SEEDS=1
+python-on = qemu-x86_64 -cpu $1,check=off -U OPENBLAS_CORETYPE $(BIN)/python
 define test-on-x86
-	qemu-x86_64 -cpu $1,check=off $(BIN)/python -m adjoint_kernels | grep "instruction set: $2"
-	$(EMULATED) qemu-x86_64 -cpu $1,check=off $(BIN)/python -m pytest $(CORE) --isa $2 -k $2 $(ARGS)
+	$(call python-on,$1) -m adjoint_kernels | grep "instruction set: $2"
+	$(EMULATED) $(call python-on,$1) -m pytest $(CORE) --isa $2 -k $2 $(ARGS)
 endef
 
 test-old-cpus: build .venv/test.group
