@@ -65,6 +65,9 @@ cdef extern from *:
     """
     int x86_level()
 
+cdef extern from "core/openmp.hpp":
+    bint openmp_survives_fork()
+
 cdef enum:
     MOST_AXES = 64
     MOST_ARRAYS = 72  # an index for each axis, and the rest
@@ -79,6 +82,7 @@ def supported_isas():
 
 cdef int thread_setting = 0
 cdef int openmp_default = openmp.omp_get_max_threads()
+cdef bint child_has_threads = openmp_survives_fork(), has_threads = True
 
 
 def set_threads(int count):
@@ -88,6 +92,8 @@ def set_threads(int count):
 
 cpdef int threads() noexcept nogil:
     """The setting (0 before there is one), lowered by any limit put on OpenMP since, as threadpoolctl does."""
+    if not has_threads:
+        return min(thread_setting, 1)
     cdef int limit = openmp.omp_get_max_threads()
     return thread_setting if limit == openmp_default else min(thread_setting, limit)
 
@@ -121,7 +127,13 @@ cdef void after_fork() noexcept nogil:
     pool_lock.unlock()
 
 
-pthread_atfork(before_fork, after_fork, after_fork)
+cdef void in_child() noexcept nogil:
+    global has_threads
+    has_threads = child_has_threads
+    after_fork()
+
+
+pthread_atfork(before_fork, after_fork, in_child)
 
 
 cdef class Driver:

@@ -60,7 +60,9 @@ def test_eight_threads_overflow_the_caches():
         assert all(pool.map(work, range(8)))
 
 
-def test_forks_while_another_thread_is_in_a_kernel():
+@pytest.mark.parametrize("restarts", ["TRUE", "FALSE"])
+def test_forks_while_another_thread_is_in_a_kernel(restarts):
+    """Only Clang's OpenMP reads KMP_INIT_AT_FORK."""
     code = """
     import signal, threading
     work()
@@ -75,7 +77,7 @@ def test_forks_while_another_thread_is_in_a_kernel():
     os._exit(0)
     """
     environment = {"KERNELS_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive", "PYTHONWARNINGS": "ignore"}
-    assert python(EACH_FAMILY + code, **environment) == "{0} True"
+    assert python(EACH_FAMILY + code, KMP_INIT_AT_FORK=restarts, **environment) == "{0} True"
 
 
 @on_linux
