@@ -17,7 +17,7 @@ struct Upcoming {
 template <int BYTES>
 void deal(const i64* slots, const char* terms, i64 rows, i64 bytes, int shift, std::uint32_t* next, Place* places,
           char* dealt, const Upcoming& upcoming) {
-    const i64 size = BYTES ? BYTES : bytes;
+    const i64 size = BYTES ? BYTES : bytes, mask = (i64(1) << shift) - 1;
     const auto coming = [&](i64 k) INLINE_LAMBDA {
         unrolled<Slots::Streams::MOST>(
             [&](int part) INLINE_LAMBDA { prefetch(upcoming.index.starts[part], k * upcoming.index.pitches[part]); });
@@ -27,7 +27,7 @@ void deal(const i64* slots, const char* terms, i64 rows, i64 bytes, int shift, s
     tally(
         rows, [=](i64 k) INLINE_LAMBDA { return slots[k] >> shift; }, next,
         [=](i64 k, i64 at) INLINE_LAMBDA {
-            places[at] = Place(slots[k]);
+            places[at] = Place(slots[k] & mask);
             if constexpr (BYTES) std::memcpy(dealt + at * size, terms + k * size, BYTES);
             else {  // more than 16 bytes
                 for (i64 byte = 0; byte < size - 16; byte += 16)
@@ -117,7 +117,7 @@ inline bool scatter_by_buckets(const Cells& cells, char* const* arrays, const Te
         };
         Sweep sweep(cells, arrays, range, Ring(span, width), scratch);
         sweep.open_all();
-        sweep.enter(range.first >> 16 << 16, 1 << 16);
+        sweep.enter(range.first, span);
         for (i64 part = 0; part < stretches; part++) {
             if (part + 2 < stretches) {
                 const i64 first = end_of(part + 2, bucket - 1),

@@ -61,24 +61,28 @@ class CellFold {
   private:
     static constexpr int BATCH = std::is_same_v<Op, Product> ? 1 : 4;
 
-    // Calls add(row of cells, k) for slots from `k` on, and coming(k) before each batch, until one has no cell or
-    // `end`.
+    // Calls add(row of cells, k) for slots from `k` on, until one has no cell or `end`.
+    // Calls coming(k, its size) before each batch.
     template <int N, class Add, class Coming>
     ALWAYS_INLINE static i64 each_slot(Window& window, const i64* slots, i64 k, i64 end, Add add, Coming coming) {
         const u64 low = window.low, span = window.span, base = low + window.shift, mask = window.mask;
-        while (true) {
-            for (; N > 1 && k + N <= end; k += N) {  // see in_batches
+        const auto batches = [&](u64 first, u64 origin, u64 wrap) INLINE_LAMBDA {
+            const auto take = [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {  // see in_batches
                 u64 batch[N];
-                const bool open = [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
-                    return (((batch[I] = load_slot(slots + k + I) - low) < span) && ...);
-                }(std::make_integer_sequence<int, N>{});
-                if (!open) [[unlikely]]
-                    break;
-                coming(k);
-                unrolled<N>([&](int i) INLINE_LAMBDA { add((batch[i] + base) & mask, k + i); });
-            }
+                if (!(((batch[I] = load_slot(slots + k + I) - first) < span) && ...)) [[unlikely]]
+                    return false;
+                (add((batch[I] + origin) & wrap, k + I), ...);
+                return k += N, true;
+            };
+            constexpr auto EACH = std::make_integer_sequence<int, N>{};
+            for (const i64 last = end - 2 * N; k <= last;)
+                if (coming(k, std::integral_constant<int, 2 * N>{}); !take(EACH) || !take(EACH)) return;
+        };
+        while (true) {
+            if (N > 1 && low == 0 && base == 0) batches(0, 0, -1);  // each slot is its own row
+            else if (N > 1) batches(low, base, mask);
             for (const i64 stop = N > 1 ? std::min(k + 4 * N, end) : end; k < stop; k++) {
-                if (N == 1) coming(k);
+                if (N == 1) coming(k, std::integral_constant<int, 1>{});
                 const u64 slot = load_slot(slots + k);
                 if (slot - low < span) [[likely]]
                     add((slot - low + base) & mask, k);
@@ -92,18 +96,19 @@ class CellFold {
     // Calls add(first cell, first term, number of the update) for rows that share a slot.
     template <int N, bool MARKED, class Add>
     ALWAYS_INLINE static i64 each_row(Window& window, const Updates& updates, i64 first, i64 width, Add add) {
-        constexpr i64 AHEAD = 32;
+        constexpr i64 AHEAD = 64, LINE = CACHE_LINE / sizeof(Term);
         Cell* const cells = static_cast<Cell*>(window.cells);
         const Term* const terms = static_cast<const Term*>(updates.terms);
         const i64* const slots = updates.slots;
-        const i64 prefetches = window.far ? updates.rows - AHEAD - N : 0;
-        const auto coming = [&](i64 k) INLINE_LAMBDA {
+        const i64 prefetches = window.far ? updates.rows - AHEAD - 2 * N : 0, shift = window.shift;
+        const auto coming = [&](i64 k, auto n) INLINE_LAMBDA {
             // These keep the updates from pushing the cells out of the caches.
-            prefetch<Cache::once>(slots, k + 4 * AHEAD);
-            prefetch<Cache::once>(terms, (k + 3 * AHEAD) * width);
+            prefetch<Cache::once>(slots, k + 8 * AHEAD);
+            prefetch<Cache::once>(terms, k * width + 64 * LINE);
+            if (n * width > LINE) prefetch<Cache::once>(terms, k * width + 65 * LINE);
             if (k >= prefetches) return;
-            unrolled<N>([&](int i) INLINE_LAMBDA {
-                const i64 at = (slots[k + AHEAD + i] + window.shift) * width;
+            unrolled<n>([&](int i) INLINE_LAMBDA {
+                const i64 at = (slots[k + AHEAD + i] + shift) * width;
                 prefetch(cells, at);
                 if (width > 2) prefetch(cells, at + width - 1);
                 if (MARKED) prefetch(window.marks, at);
@@ -190,10 +195,11 @@ class CellFold {
                                mark_of(updates.position + k), window.seeded);
                 else fold_block<Op, 1>(cells + row * width + c, terms + c);
             };
-            column = each_slot<MARKED ? 1 : BATCH>(window, slots, column, width, add, [=](i64 c) INLINE_LAMBDA {
-                prefetch(slots, c + 256);
-                prefetch(terms, c + 256);
-            });
+            column =
+                each_slot < MARKED ? 1 : BATCH > (window, slots, column, width, add, [=](i64 c, int) INLINE_LAMBDA {
+                                             prefetch(slots, c + 256);
+                                             prefetch(terms, c + 256);
+                                         });
             if (column < width) return k * width + column;
         }
         return updates.rows * width;

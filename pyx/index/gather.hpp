@@ -53,7 +53,10 @@ struct LongRow {
     static i64 ahead(const Run& run) { return !run.far ? 0 : std::clamp<i64>(6144 / run.width, 4, 32); }
     static void ask(const auto& row_after, i64 ahead, const Run& run) {
         const char *const later = row_after(ahead), *const next = row_after(ahead / 4);
-        const auto line = [=](i64 at) INLINE_LAMBDA { prefetch<Cache::second>(later, at), prefetch(next, at); };
+        const auto line = [=](i64 at) INLINE_LAMBDA {
+            if (FETCHES_IN_ONE_STEP) prefetch(later, at);
+            else prefetch<Cache::second>(later, at), prefetch(next, at);
+        };
         const i64 bytes = std::min(run.width, PREFETCHED);
         each_line(bytes, line);
         line(bytes - 1);

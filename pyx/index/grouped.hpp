@@ -152,7 +152,14 @@ class SortedScatter : public Kernel {
             };
             if (owners) locate([=, bags = owners](i64 row) { return bags[row] * pitch; });
             else if (source.rows.size() == 1) locate([=, start = origin](i64 row) { return (start + row) * pitch; });
-            else locate([&](i64 row) { return source.offset(origin + row) * item; });
+            else if (source.rows.size() > 2) locate([&](i64 row) { return source.offset(origin + row) * item; });
+            else {  // as for bags of one length. Dividing by multiplying is exact below 2**50
+                const Axis inner = source.rows[0], outer = source.rows[1];
+                locate([=, start = origin, inverse = 1.0 / inner.extent](i64 row) {
+                    const i64 laps = i64((start + row + 0.5) * inverse);
+                    return (start + row - laps * inner.extent) * pitch + laps * outer.stride * item;
+                });
+            }
             if (plan.winners.view.given())
                 for (i64 k = 0; k < count; k++) members.positions[k] = sorted.row(first + k) % plan.problem.count;
             return false;

@@ -5,6 +5,10 @@
 
 using u64 = std::uint64_t;
 
+// Zen 5, with AVX-512, keeps many misses of the first-level cache in flight, so a row is best fetched straight to it.
+// Zen 3 does better in two steps, by way of the second level.
+constexpr bool FETCHES_IN_ONE_STEP = VECTOR_BYTES == 64;
+
 // Calls visit(T{}) with the unsigned type of `item` bytes.
 template <class Visit>
 ALWAYS_INLINE auto with_size(i64 item, Visit visit) {

@@ -4,7 +4,7 @@
 #include "index/reducers.hpp"
 #include "index/tiles.hpp"
 
-// How many rows ahead, across the ends of groups too, a row is fetched to the second-level cache.
+// How many rows ahead, across the ends of groups too, a row is first asked for.
 constexpr i64 AHEAD = 32;
 
 // An integer as wide as T, which numbers a row within one fold.
@@ -116,7 +116,7 @@ class RowFold {
                              INLINE_LAMBDA { V == 1 ? store_first(row, value, width) : store(row + place(v), value); };
         const uintptr_t base = uintptr_t(rows.base) + column * sizeof(Source);
         const i64* const offsets = rows.offsets;
-        const bool far = rows.far;
+        const bool far = rows.far && !FETCHES_IN_ONE_STEP;
         each_group(rows, [&](i64 k, i64 end, Stored* whole_row) INLINE_LAMBDA {
             Vec<T> values[V];
             Vec<Ordinal<T>> winners[V];
@@ -128,7 +128,7 @@ class RowFold {
                 const auto row_at = [=](i64 at)
                                         INLINE_LAMBDA { return reinterpret_cast<const Source*>(base + offsets[at]); };
                 if (far) ask<V, Cache::second>(row_at(k + AHEAD), place, width);
-                ask<V, Cache::first>(row_at(k + AHEAD / 3), place, width);
+                ask<V, Cache::first>(row_at(k + (FETCHES_IN_ONE_STEP ? AHEAD : AHEAD / 3)), place, width);
                 const Source* const row = row_at(k);
                 unrolled<V>([&](int v) INLINE_LAMBDA {
                     const Vec<T> term = get(row, v);

@@ -7,7 +7,6 @@
 // A slot number may come straight from the caller's array, which another thread could change.
 // So it is loaded exactly once, and that value is both checked and used.
 ALWAYS_INLINE i64 load_slot(const i64* slot) { return __atomic_load_n(slot, __ATOMIC_RELAXED); }
-
 class Slots {
   public:
     explicit Slots(const Problem& problem);
@@ -19,6 +18,9 @@ class Slots {
         if (as_given_) return static_cast<const i64*>(parts_[0].read(arrays, tile, scratch));
         return resolve(arrays, tile, scratch);
     }
+
+    // Whether `read` needs no scratch for the tile.
+    bool lies_ready(char* const* arrays, Tile tile) const { return as_given_ && parts_[0].address(arrays, tile); }
 
     bool holds(i64 slot) const { return u64(slot) < u64(limit); }
     bool forgives(i64 slot) const { return mode_ == Mode::drop || (slot == -1 && skips_); }

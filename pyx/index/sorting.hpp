@@ -48,6 +48,8 @@ class SortedUpdates {
     bool sound;
 
   private:
+    static constexpr int MOST_BITS = 11, MOST_TOP_BITS = 9;  // of a digit
+
     // Turns slots into keys, and returns whether those ascend.
     bool make_keys(i64 first, i64 last) {
         u64* const keys = keys_;
@@ -77,9 +79,8 @@ class SortedUpdates {
 
     // A stable radix sort on the lowest `bits` of the slots, the lowest digit first. Returns `keys` or `spare`.
     u64* sort_in_cache(u64* keys, u64* spare, i64 count, int bits) const {
-        constexpr int MOST_BITS = 11;
         i64 counts[1 << MOST_BITS];
-        const int passes = ceil_div(bits, std::clamp<int>(std::bit_width(u64(count)) - 2, 4, MOST_BITS));
+        const int passes = ceil_div(bits, std::clamp<int>(std::bit_width(u64(count)) + 1, 4, MOST_BITS));
         for (int pass = 0; pass < passes && count > 1; pass++, std::swap(keys, spare)) {
             const int low = cut(bits, passes, pass), digit = cut(bits, passes, pass + 1) - low;
             count_digits(keys, count, shift_ + low, digit, counts);
@@ -92,8 +93,10 @@ class SortedUpdates {
     // Many keys are first dealt by their highest digit, so that each bucket is then sorted in one core's cache.
     void sort(const Team& team, int bits, i64 pieces, double bytes) {
         u64* const spare = keys_ + count_;
-        const int top = std::min({bits, int(std::bit_width(u64(count_ / (8 << 10)))), 9}), rest = bits - top;
+        int top = std::min({bits, int(std::bit_width(u64(count_ / (8 << 10)))), MOST_TOP_BITS});
         if (top < 2) return void(keys_ = sort_in_cache(keys_, spare, count_, bits));
+        if (bits <= MOST_TOP_BITS + MOST_BITS) top = std::max(top, bits - MOST_BITS);  // which leaves one pass
+        const int rest = bits - top;
         const i64 buckets = i64(1) << top,
                   pitch = buckets + 512;  // a page apart, or prefetchers steal each other's counts
         const Buffer<i64> counts(team, pieces * pitch);

@@ -126,8 +126,11 @@ class Sweep : public Window {
         Arena arena(scratch);
         i64 *const slot_scratch = arena.take<i64>(2 * height * lanes), *const term_scratch =
                                                                            arena.take<i64>(height * width);
-        for (i64 row = begin; row < end && !faulty() && !needed_reach; row += height) {
-            const i64 rows = std::min(height, end - row);
+        // Prefetching stops at the end of a tile, so far cells take tall ones where nothing has to be copied.
+        const bool tall = far && shared_.index.lies_ready(arrays_, {begin, end - begin, 0, lanes}) &&
+                          shared_.terms.address(arrays_, {begin, end - begin, range_.column, width});
+        for (i64 row = begin, rows; row < end && !faulty() && !needed_reach; row += rows) {
+            rows = tall ? end - row : std::min(height, end - row);
             const i64* slots =
                 shared_.index.read(arrays_, {row, rows, problem.lanes ? range_.column : 0, lanes}, slot_scratch);
             const char* terms =

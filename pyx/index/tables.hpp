@@ -37,26 +37,40 @@ struct Table {
 // Folds in `count` updates, and may look at `known` slots. Returns false at a fault.
 template <class Op, class T>
 bool fold_updates(Table& table, const Slots& index, const i64* slots, const void* terms, i64 count, i64 known) {
-    constexpr i64 AHEAD = 16;
+    constexpr i64 LINE = CACHE_LINE / sizeof(T), N = LANES<T>;
     T* const rows = static_cast<T*>(table.rows);
     Count* const counts = table.counts;
-    const i64 width = table.width, low = table.low, span = table.high - low;
-    const i64 prefetches = span * width * i64(sizeof(T)) > 8 * CACHED_CELLS ? known - AHEAD : 0,
-              reach = std::min<i64>(width, 512 / sizeof(T));
-    for (i64 k = 0; k < count; k++) {
-        if (const i64 coming = k < prefetches ? slots[k + AHEAD] : -1; u64(coming - low) < u64(span)) {
-            prefetch_bytes(rows + coming * width, reach * sizeof(T));
+    const i64 width = table.width, low = table.low;
+    const u64 span = table.high - low;
+    const auto fold_lines = [=](i64 slot, const T* term, auto ask) INLINE_LAMBDA {
+        T* const row = rows + slot * width;
+        i64 c = 0;
+        for (; c + LINE <= width; c += LINE) {
+            ask(c);
+            unrolled<LINE / N>([=](int v) INLINE_LAMBDA { fold_block<Op, N>(row + c + v * N, term + c + v * N); });
+        }
+        if (c < width) ask(c), ask(width - 1), fold_row<Op>(row + c, term + c, width - c);
+    };
+    const i64 ahead = std::clamp<i64>(96 * LINE / width, 2, 48);
+    const i64 prefetches = span * width * sizeof(T) > 8 * CACHED_CELLS ? known - ahead : 0;
+    const T* term = static_cast<const T*>(terms);
+    for (i64 k = 0; k < count; k++, term += width) {
+        const i64 slot = load_slot(slots + k), coming = k < prefetches ? slots[k + ahead] : -1;
+        const bool asks = u64(coming - low) < span;
+        if (u64(slot - low) >= span) [[unlikely]] {
+            if (!index.holds(slot) && !index.forgives(slot)) return false;
+            if (asks) prefetch_bytes(rows + coming * width, width * sizeof(T));
+            continue;
+        }
+        if (!asks) fold_lines(slot, term, Nothing{});
+        else {
+            prefetch<Cache::once>(slots, k + 512);
             if (counts) prefetch(counts, coming);
+            fold_lines(slot, term, [=](i64 c) INLINE_LAMBDA {
+                prefetch(rows, coming * width + c);
+                prefetch<Cache::once>(term, c + 128 * LINE);  // or they push the tables out of the last-level cache
+            });
         }
-        if (k < prefetches)  // so that the updates do not push the tables out of the last-level cache
-            for (i64 c = 0; c < width; c += CACHE_LINE / sizeof(T))
-                prefetch<Cache::once>(static_cast<const T*>(terms), k * width + c + 2048 / sizeof(T));
-        const i64 slot = load_slot(slots + k);
-        if (u64(slot - low) >= u64(span)) [[unlikely]] {
-            if (index.holds(slot) || index.forgives(slot)) continue;
-            return false;
-        }
-        fold_row<Op>(rows + slot * width, static_cast<const T*>(terms) + k * width, width);
         if (!counts) continue;
         const Count terms_so_far = ++counts[slot];
         if (std::is_same_v<Op, Sum> && std::is_same_v<T, float> && terms_so_far % SPILL == 0) table.spill(slot);
@@ -155,8 +169,9 @@ class Tables : public Kernel {
   private:
     bool fold(char* const* arrays, Table& table, i64 begin, i64 end, Arena arena) const {
         i64 *const slot_scratch = arena.take<i64>(2 * TILE), *const term_scratch = arena.take<i64>(TILE);
-        for (i64 first = begin; first < end; first += TILE) {
-            const i64 rows = std::min(TILE, end - first),
+        const i64 most = cells_.index.lies_ready(arrays, {begin, end - begin, 0, 1}) ? 16 * TILE : TILE;
+        for (i64 first = begin; first < end; first += most) {
+            const i64 rows = std::min(most, end - first),
                       *slots = cells_.index.read(arrays, {first, rows, 0, 1}, slot_scratch);
             const i64 height = cells_.terms.address(arrays, {first, rows, 0, table.width}) ? rows : TILE / table.width;
             for (i64 done = 0; done < rows; done += height) {
