@@ -79,6 +79,31 @@ def test_other_reducers(cpu, rng, shape, reducer):
     assert_same_bits_at_any_thread_count(call)
 
 
+@pytest.mark.parametrize("reducer", ["sum", "mean", "max", "replace"])
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [((50, 3), 9000), ((17_000, 20), 3000), ((300, 9001), 5), ((3, 200, 7), 2)],
+    ids=["narrow", "tall", "sparse", "sparse planes"],
+)
+def test_columns_with_an_index_of_their_own(cpu, rng, shape, count, reducer):
+    target, looked_up = sample(rng, shape), (*shape[:-2], count, shape[-1])
+    index, updates = rng.integers(-1, shape[-2] + 1, looked_up), sample(rng, looked_up)
+
+    def call(mode="drop", out=None):
+        return K.scatter_along_axis(target, index, updates, -2, reducer, mode=mode, out=out)
+
+    with K.use_backend("reference"):
+        wanted = call()
+    result = call()
+    assert np.abs(result - wanted).max() < 1e-4
+    assert_same_bits_at_any_thread_count(call)
+    index.flat[-1], last = shape[-2], index.flat[-1]
+    with pytest.raises(IndexError, match="outside the valid range"):
+        call("raise", target)
+    index.flat[-1] = last
+    assert call(out=target).tobytes() == result.tobytes()
+
+
 @pytest.mark.parametrize("layout", ["first", "last", "last view"])
 @pytest.mark.parametrize(
     ("shape", "jitter"), [((1, 1, 400_000), 900), ((1, 20, 9000), 150), ((3, 5, 20_000), 20_000), ((40, 30, 49), 49)]
@@ -173,12 +198,12 @@ def test_a_bad_last_index_is_named_and_nothing_is_written(cpu, rng, shape, kind,
 
 @pytest.mark.parametrize("row", [(), (16,)])
 def test_in_place_touches_only_the_named_slots(cpu, rng, row):
-    """The table is 2**40 rows that overlap in a few bytes, so a pass over it would never end."""
-    memory = np.zeros(row, "float32")[None]
-    table = np.lib.stride_tricks.as_strided(memory, (2**40, *row), (0, *memory.strides[1:]))
+    """The table is 2**40 rows that overlap in a few pages, so a pass over it would never end."""
+    memory, index = np.zeros((2**12, *row), "float32"), rng.integers(0, 2**10, (4, 1000))
+    table = np.lib.stride_tricks.as_strided(memory, (2**10,) * 4 + row, memory.strides[:1] * 4 + memory.strides[1:])
     with threads(1):
-        K.scatter_reduce(table, rng.integers(0, 2**40, 1000), np.float32(3), "max", out=table)
-    assert (memory == 3).all()
+        K.scatter_reduce(table, tuple(index), np.float32(3), "max", out=table)
+    assert set(np.nonzero(memory)[0]) == set(index.sum(0))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

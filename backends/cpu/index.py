@@ -7,7 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.index_problem import ABSENT, Axis, Folded, Problem, View, fold, matrix
+from adjoint_kernels.backends.cpu.index_problem import ABSENT, Axis, Folded, Problem, View, fold, matrix, ramp
 from adjoint_kernels.backends.cpu.planning import dtype_code
 from adjoint_kernels.plugin import BagReduce, BagScatter, Gather, Plan, Scatter, Task, check_indices, dtypes
 from adjoint_kernels.pyx import runtime
@@ -28,6 +28,7 @@ _ALGORITHMS = {
 _WIDE_BYTES = 32  # a row this long is worth fetching out of order
 _TILE = 1024  # as in pyx/index/tiles.hpp
 _TABLE_BYTES = 13 << 20  # two tables of this size still gain from a last-level cache
+_LANE_CELLS = 1 << 18  # in a block of columns, beyond which each update misses the cache
 _SPARSE = 8  # with more slots than this for each update, sorting the updates beats visiting the slots
 
 
@@ -43,6 +44,8 @@ def plan(task: Task, module: ModuleType) -> Plan:
     if task.results[0].size == 0:
         kernel = "check"
     driver = runtime.Driver(getattr(module, kernel)(problem), functools.partial(check_indices, primitive))
+    if problem.ramp:
+        return Plan(_ALGORITHMS[kernel], lambda *arrays: driver(*arrays, ramp(problem.ramp)))
     return Plan(_ALGORITHMS[kernel], driver)
 
 
@@ -76,7 +79,9 @@ def _scatter(task: Task, scatter: Scatter) -> tuple[str, Problem]:
     updates, has_target = len(task.operands) - 1, scatter.fill is None
     folded = fold(scatter.lookup, task.operands + task.results, tuple(range(has_target, updates)), updates)
     columns = _innermost(folded, updates)
-    if not columns and len(folded.planes) == 1 and folded.planes[0].extent <= _TILE // 16:
+    if columns and _is_better_flat(scatter, folded, columns):
+        folded, columns = folded.flattened(columns), None
+    elif not columns and len(folded.planes) == 1 and folded.planes[0].extent <= _TILE // 16:
         # Transposing the updates tile by tile beats a pass over the index for each plane.
         columns = folded.planes[0] if _scatter_kernel(scatter, folded, folded.planes[0]) == "tables" else None
     kernel = _scatter_kernel(scatter, folded, columns)
@@ -101,6 +106,15 @@ def _scatter(task: Task, scatter: Scatter) -> tuple[str, Problem]:
         in_place=task.in_place,
     )
     return kernel, problem
+
+
+def _is_better_flat(scatter: Scatter, folded: Folded, columns: Axis) -> bool:
+    """Whether columns with an index of their own are too few to loop over, too tall for the cache, or too sparse."""
+    slots, count, width = folded.slot_count, folded.position_count, columns.extent
+    if not (folded.varies(columns) and slots and count) or scatter.returns != "values" or scatter.lookup.mode == "skip":
+        return False
+    sparse = slots > _SPARSE * count and slots * width > 512
+    return sparse or (width < 8 and count >= _TILE) or slots * min(width, 16) > _LANE_CELLS
 
 
 def _scatter_kernel(scatter: Scatter, folded: Folded, columns: Axis | None) -> str:

@@ -1,11 +1,14 @@
 """Folds the axes of any lookup into the one problem that the index kernels solve (see pyx/index/problem.hpp)."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from adjoint_kernels.backends.cpu.planning import dtype_code
-from adjoint_kernels.plugin import Layout, Lookup, Rows, Shape, dtypes
+from adjoint_kernels.plugin import Array, Layout, Lookup, Rows, Shape, dtypes
 
 
 class View(NamedTuple):
@@ -44,6 +47,14 @@ class Problem(NamedTuple):
     seeded: bool = False
     neutral: bool = False
     in_place: bool = False
+    ramp: int = 0
+    """If not 0, the kernel takes `ramp` of this after its results."""
+
+
+@functools.lru_cache(maxsize=8)
+def ramp(period: int) -> Array:
+    """Counts up to `period` again and again, for long enough that most tiles of it are read where they lie."""
+    return np.tile(np.arange(period, dtype=np.int64), -(-8192 // period))
 
 
 def matrix(place: int, dtype: dtypes.DType, rows: Sequence[tuple[int, int]], step: int = 0) -> View:
@@ -81,6 +92,8 @@ class Folded(NamedTuple):
     positions: tuple[Axis, ...]
     planes: tuple[Axis, ...]
     columns: Axis
+    flat: bool = False
+    """The index has one more part, which is the place along the last axis of the positions."""
 
     @property
     def slot_count(self) -> int:
@@ -99,6 +112,16 @@ class Folded(NamedTuple):
         place = self.planes.index(axis)
         return self._replace(planes=self.planes[:place] + self.planes[place + 1 :], columns=axis)
 
+    def flattened(self, axis: Axis) -> "Folded":
+        """One of the planes' axes made part of the lookup, so that each element is a slot of its own."""
+        return self.with_columns(axis)._replace(
+            limits=(*self.limits, axis.extent),
+            slots=(*self.slots, axis),
+            positions=(*self.positions, axis),
+            columns=self.columns,
+            flat=True,
+        )
+
     def view(self, place: int, own: Sequence[Axis]) -> View:
         rows = [(axis.extent, axis.strides[place]) for axis in (*self.planes, *own)]
         return matrix(place, self.arrays[place].dtype, rows, self.columns.strides[place])
@@ -110,9 +133,13 @@ class Folded(NamedTuple):
                 break
             repeats *= axis.extent
         parts = tuple(self.view(place, self.positions) for place in self.indices)
+        period = self.limits[-1] if self.flat else 0
+        if period:
+            laps = (_size(self.planes) * self.position_count, 0)
+            parts += (matrix(len(self.arrays), dtypes.INT64, [laps, (len(ramp(period)), 1)]),)
         sizes = (self.position_count, self.slot_count, self.columns.extent)
         return Problem(*sizes, parts, self.limits, mode, guarded, source, result)._replace(
-            planes=_size(self.planes), repeats=repeats, lanes=self.varies(self.columns)
+            planes=_size(self.planes), repeats=repeats, lanes=self.varies(self.columns), ramp=period
         )
 
 
