@@ -56,8 +56,11 @@ struct Schedule : Reduction {
         : Reduction(reduction), terms(size_from(summed, 0)), item_bytes(size_of(source)) {
         const i64 worth_a_task = ceil_div(TASK, std::max<i64>(terms, 1));
         if (along_lines) {
-            width = std::min(even_piece(kept[0].size, std::min(round_up(worth_a_task, 4), TILE), 4), kept[0].size);
-            run = converts ? SHEET / 4 : width < 4 ? 8192 : 2048;  // a lone line is read as four
+            // Where an outer axis is summed too, a wide tile reads longer stretches of memory.
+            const i64 wanted = std::max<i64>(round_up(worth_a_task, 4), summed.size() > 1 ? 64 : 0);
+            width = std::min(even_piece(kept[0].size, std::min(wanted, TILE), 4), kept[0].size);
+            run = converts ? SHEET / 4 : width < 4 ? 8192 : 4096;  // a lone line is read as four
+            run = std::clamp<i64>(summed[0].size, 1, run);
             most_sheets = 32;
         } else {
             width = std::min(even_piece(kept[0].size, converts ? SHEET / 8 : TILE, 16), kept[0].size);
