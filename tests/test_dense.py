@@ -50,6 +50,8 @@ EDGES = [
     *itertools.product((2, 7, 70), (9, 130), [*range(1, 6), *around(8, 12, 16, 32, 48, 64, 128, 256)]),
     *itertools.product(around(48, 264, 1024, 4096), (40,), (2, 17)),
     *itertools.product((1, 8), (35,), around(1024, 4096)),
+    *itertools.product((64, 95, 4200), (1, 2, 3, 4, 5, 8, 9, 16, 17), (1, 2, 3, 4, 5, 8, 9, 16, 17)),
+    *itertools.product((1, 3, 8, 12), around(1280, 2048), (300,)),
     (60, 1100, 150),
     (30, 1030, 600),
 ]
@@ -152,7 +154,7 @@ def test_nan_and_infinity_stay_in_their_own_row_and_column(backend, rng, held, s
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
 def test_nothing_past_the_end_of_an_array_is_touched(cpu, rng, dtype):
-    for m, k, n in itertools.product((1, 5, 31), (3, 83), (1, 13, 267)):
+    for m, k, n in itertools.product((1, 5, 31, 80), (1, 3, 83), (1, 3, 13, 267)):
         arguments = layer(rng, m, k, n, (dtype,) * 3)
         want = in_float64(*arguments)
         for held in (before_an_unreadable_page, lambda array: before_an_unreadable_page(array.T).T):

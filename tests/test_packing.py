@@ -10,11 +10,14 @@ import adjoint_kernels as K
 
 
 @pytest.mark.parametrize("stored", FLOATS, ids=str)
-@pytest.mark.parametrize(("k", "block"), [(37, 16384), (1100, None), (9000, 16384), (300, 100)])
-def test_a_row_has_the_same_bits_in_any_batch(cpu, rng, stored, k, block):
+@pytest.mark.parametrize(
+    ("k", "n", "block"),
+    [(37, 70, 16384), (1100, 70, None), (9000, 70, 16384), (300, 70, 100), (3, 4, None), (8, 5, None)],
+)
+def test_a_row_has_the_same_bits_in_any_batch(cpu, rng, stored, k, n, block):
     dtype = np.promote_types(stored, "float32")
-    x, bias = sample(rng, (300 if k < 2000 else 16, k), dtype), sample(rng, 70, dtype)
-    weights = K.pack_weights(sample(rng, (70, k), dtype), dtype=stored)
+    x, bias = sample(rng, (300 if k < 2000 else 16, k), dtype), sample(rng, n, dtype)
+    weights = K.pack_weights(sample(rng, (n, k), dtype), dtype=stored)
     whole = K.fully_connected(x, weights, bias, k_block_bytes=block)
     for rows in (3, *(slice(1, 1 + count) for count in (*range(1, 15), 25, 50))):
         assert K.fully_connected(x[rows], weights, bias, k_block_bytes=block).tobytes() == whole[rows].tobytes()

@@ -5,22 +5,25 @@ from typing import Any
 
 from adjoint_kernels.backends.cpu.axes import Axis, merged
 from adjoint_kernels.backends.cpu.planning import dtype_code, via_dense_copy
-from adjoint_kernels.plugin import Layout, Matmul, Plan, Spec, Task
+from adjoint_kernels.plugin import Layout, Matmul, Plan, Spec, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
 # In the order of Method in dense/product.hpp.
-TILES, SWAPPED_TILES, DOTS = METHODS = ("register tiles", "register tiles of the transpose", "dot products")
+METHODS = ("register tiles", "register tiles of the transpose", "dot products", "several rows to a vector")
+TILES, SWAPPED_TILES, DOTS, SHORT_ROWS = METHODS
 
 
 def plan(task: Task, module: Any) -> Plan:
     product, (x, weights, *bias) = task.primitive, task.operands
     assert isinstance(product, Matmul)
     if product.packed and product.k and weights.strides[2] != 1:
-        return via_dense_copy(task, 1, None, lambda dense: plan(dense, module))
+        return via_dense_copy(task, 1, None, lambda copied: plan(copied, module))
     m, k, n = math.prod(product.rows), product.k, product.n
     x_step, weights_step = (x.strides[-1], weights.strides[1]) if k > 1 or product.packed else (1, 1)
     rows = _row_axes(x)
-    method = _method(product, len(rows) == 1, x_step, weights_step)
+    dense = len(rows) == 1 and rows[0].stride == k and x_step == 1
+    short = dense and _has_short_rows(product, module.vector_bytes)
+    method = SHORT_ROWS if short else _method(product, len(rows) == 1, x_step, weights_step)
     kernel = module.product(
         METHODS.index(method),
         (m, k, n, product.k_slice),
@@ -35,6 +38,12 @@ def plan(task: Task, module: Any) -> Plan:
     slicing = f"{slices} slices of {product.k_slice}" if slices > 1 else f"1 slice of {k}"
     packed = " on packed weights" * product.packed
     return Plan(f"{method}{packed}, {slicing} along k", runtime.Driver(kernel))
+
+
+def _has_short_rows(product: Matmul, vector_bytes: int) -> bool:
+    """Whether many rows, and their results, each fit in a vector. SSE2 cannot shuffle one by a variable."""
+    lanes = vector_bytes // dtypes.working(product.dtype).itemsize if vector_bytes > 16 else 0
+    return 0 < product.k <= min(lanes, product.k_slice) and product.n <= lanes and math.prod(product.rows) >= 64
 
 
 def _method(product: Matmul, flat: bool, x_step: int, weights_step: int) -> str:

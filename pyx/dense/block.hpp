@@ -69,11 +69,15 @@ struct Matrix {
     bool is_flat() const { return axes.size() == 1; }
     const char* at(i64 row, i64 place) const { return data + (row * stride + place * step) * item_bytes; }
 
+    template <class T>
+    bool lies_as() const {
+        return stores<T>(dtype) && step == 1 && is_flat();
+    }
+
     // The rows where they lie, if that is allowed and a kernel can read them there, or else a copy at `to`.
     template <class T>
     Rows<T> provide(Range rows, Range depth, bool may_stay, T* to, i64 pitch) const {
-        if (may_stay && stores<T>(dtype) && step == 1 && is_flat())
-            return {reinterpret_cast<const T*>(at(rows.first, depth.first)), stride};
+        if (may_stay && lies_as<T>()) return {reinterpret_cast<const T*>(at(rows.first, depth.first)), stride};
         for_each_run(axes, rows, [&](Range run, i64 offset, i64) {
             copy_block(dtype, at(0, depth.first) + offset * item_bytes, stride, step, run.count, depth.count,
                        to + run.first * pitch, pitch);

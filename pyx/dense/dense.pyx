@@ -6,6 +6,8 @@ from kernel cimport Kernel, i64, wrap
 
 
 cdef extern from "dense/product.hpp":
+    const int VECTOR_BYTES
+
     cdef enum class DType:
         pass
 
@@ -29,6 +31,9 @@ cdef extern from "dense/product.hpp":
         Method method
 
     Kernel* plan_product(const Product& product) except +
+
+
+vector_bytes = VECTOR_BYTES
 
 
 cdef int describe(MatrixLayout* layout, int dtype, axes, i64 step) except -1:

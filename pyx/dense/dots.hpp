@@ -15,11 +15,13 @@ struct DotTile {
     T* sums;
     i64 sums_held_stride, sums_streamed_stride;
     Lookahead next;
+    bool streams;  // the tile fetches the streamed rows itself, and then those after them
 };
 
 template <class T, int ROWS>
 void add_dots(DotTile<T>& tile) {
     constexpr int L = LANES<T>, S = STREAMED_ROWS;
+    constexpr i64 LINE = CACHE_LINE / sizeof(T);
     const T *held[ROWS], *streamed[S];  // rows past the last repeat the first
     unrolled<ROWS>([&](int h) INLINE_LAMBDA { held[h] = tile.held.data + h * tile.held.pitch; });
     unrolled<S>([&](int s) INLINE_LAMBDA {
@@ -39,10 +41,18 @@ void add_dots(DotTile<T>& tile) {
         place += L;
     };
     const auto whole = [](const T* from) INLINE_LAMBDA { return load(from); };
-    const i64 depth = tile.depth;
+    const i64 depth = tile.depth, lead = std::min(32 * LINE, depth);
     while (place + DOT_TURN * L <= depth) {
         tile.next.advance();
-        for (int i = 0; i < DOT_TURN; i += 2) take_step(whole), take_step(whole);
+        if (!tile.streams) {
+            for (int i = 0; i < DOT_TURN; i += 2) take_step(whole), take_step(whole);
+            continue;
+        }
+        const i64 ahead = place + lead < depth ? lead : lead - depth + S * tile.streamed.pitch;
+        for (int i = 0; i < DOT_TURN; i += LINE / L) {
+            unrolled<S>([&](int s) INLINE_LAMBDA { prefetch(streamed[s], place + ahead); });
+            unrolled<LINE / L>([&](int) INLINE_LAMBDA { take_step(whole); });
+        }
     }
     while (place + L <= depth) take_step(whole);
     if (const i64 count = depth - place)
@@ -68,8 +78,7 @@ class Dots {
     explicit Dots(const Product& product)
         : holds_x_(product.m <= product.n),
           cached_(double(std::max(product.m, product.n)) * product.k * sizeof(T) <= CACHED_BYTES),
-          // Long chains read memory fastest, but many held rows have to share the cache.
-          chain_((std::min(product.m, product.n) <= 12 ? 16384 : 4096) / sizeof(T)),
+          chain_(chain_bytes(std::min(product.m, product.n), std::max(product.m, product.n)) / sizeof(T)),
           pitch_(odd_lines<T>(std::min(product.k, chain_))) {}
 
     BlockLimits limits() const {
@@ -102,21 +111,32 @@ class Dots {
     }
 
   private:
+    static constexpr i64 MANY_ROWS = 64;  // streamed ones, which repay care over the held ones
+
     struct Side {
         const Matrix& matrix;
         Range rows;
         i64 sums_stride;
     };
 
+    // Long chains read memory fastest, but the held rows have to share a cache. Vectors of a whole line need them
+    // in the first level.
+    static i64 chain_bytes(i64 held, i64 streamed) {
+        if (VECTOR_BYTES == CACHE_LINE && streamed >= MANY_ROWS)
+            return std::max<i64>(16 / std::max<i64>(held, 1), 2) << 10;
+        return held <= 12 ? 16384 : 4096;
+    }
+
     void add_chain(const Side& held, const Side& streamed, Range chain, Range next_chain, T* sums, Arena arena) const {
         T* const streamed_copy = arena.take<T>(STREAMED_ROWS * pitch_);
         const Range all = streamed.rows;
-        const bool worth_aligning = all.count >= 64;
+        const bool worth_aligning = all.count >= MANY_ROWS;
         const Rows<T> held_rows = held.matrix.provide(held.rows, chain, !worth_aligning, arena.rest<T>(), pitch_);
         const Split tiles(held.rows, HELD_ROWS);
         DotTile<T> tile;
         tile.depth = chain.count, tile.sums_held_stride = held.sums_stride,
         tile.sums_streamed_stride = streamed.sums_stride;
+        tile.streams = tiles.count == 1 && !cached_ && streamed.matrix.template lies_as<T>();
         for (Range rows = all.from(all.first, STREAMED_ROWS); rows.count > 0;
              rows = all.from(rows.end(), STREAMED_ROWS)) {
             if (tiles.count > 1 && !cached_)

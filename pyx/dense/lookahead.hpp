@@ -1,6 +1,6 @@
 // Prefetching that a kernel spreads through its arithmetic, so that memory and the multipliers work at once.
 #pragma once
-#include "core/simd.hpp"
+#include "core/caches.hpp"
 
 // `runs` runs of `bytes` each, `pitch` bytes apart.
 struct Region {
@@ -29,7 +29,7 @@ class Lookahead {
         for (i64 left = burst_; runs_;) {
             const std::uintptr_t end = start_ + bytes_, first = line_, stop = std::min(end, first + left);
             std::uintptr_t line = first;
-            do __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
+            do prefetch<CACHE>(reinterpret_cast<const char*>(line), 0);
             while ((line += CACHE_LINE) < stop);
             line_ = line < end ? line : (runs_--, (start_ += pitch_) & -CACHE_LINE);
             if (!(left -= line - first)) return;
@@ -37,6 +37,9 @@ class Lookahead {
     }
 
   private:
+    // Zen 5, with AVX-512, keeps the most misses in flight from the first level. Zen 3 does from the second.
+    static constexpr Cache CACHE = VECTOR_BYTES == 64 ? Cache::first : Cache::second;
+
     std::uintptr_t start_ = 0, line_ = 0;
     i64 runs_ = 0, bytes_ = 0, pitch_ = 0, burst_ = 0;
 };

@@ -4,6 +4,7 @@
 // in memory, and the parts in float64, in order. A part is a slice, or a piece of a very long one. Only these cuts
 // affect rounding, so blocks, and whether parts run side by side, are free to follow the thread count.
 #include "dense/dots.hpp"
+#include "dense/short_rows.hpp"
 #include "dense/swapped_tiles.hpp"
 
 namespace {
@@ -22,6 +23,7 @@ class Parts {
           count_(std::max<i64>(k / slice * per_slice_ + ceil_div(k % slice, longest), 1)) {}
 
     i64 count() const { return count_; }
+    bool are_even() const { return k_ > 0.85 * count_ * std::min(slice_, longest_); }
 
     Range operator[](i64 part) const {
         const Range slice = Range{0, k_}.from(part / per_slice_ * slice_, slice_);
@@ -146,21 +148,20 @@ class ProductKernel final : public Kernel {
         const i64 m = product_.m, n = product_.n, pitch = bytes_of(m * n) / sizeof(T);
         const i64 round = even_piece(parts_.count(), PART_SUMS_BYTES / bytes_of(m * n), 1);
         const i64 per_task = ceil_div(round, 16 * workers);
-        const Grid grid = choose_grid(m, n, limits_, ceil_div(round, per_task), workers);
+        // Uneven parts would leave threads idle, so then there are blocks enough for all.
+        const Grid grid = choose_grid(m, n, limits_, parts_.are_even() ? ceil_div(round, per_task) : 1, workers);
         const Buffer<T> sums(team, round * pitch);
         const Buffer<double> totals(team, m * n);
         for (i64 first = 0; first < parts_.count(); first += round) {
             const Range parts = Range{0, parts_.count()}.from(first, round);
-            team.run(ceil_div(parts.count, per_task) * grid.count(), work_, multiply_bytes(grid),
-                     [&](i64 task, char* scratch) {
-                         const Range rows = grid.rows_of(task % grid.count()),
-                                     columns = grid.columns_of(task % grid.count());
-                         const Range own = parts.from(first + task / grid.count() * per_task, per_task);
-                         for (i64 part = own.first; part < own.end(); part++)
-                             multiply(call, rows, columns, part,
-                                      sums + (part - first) * pitch + rows.first * n + columns.first, n,
-                                      Arena(scratch));
-                     });
+            const i64 tasks_each = ceil_div(parts.count, per_task);
+            team.run(grid.count() * tasks_each, work_, multiply_bytes(grid), [&](i64 task, char* scratch) {
+                const Range rows = grid.rows_of(task / tasks_each), columns = grid.columns_of(task / tasks_each);
+                const Range own = parts.from(first + task % tasks_each * per_task, per_task);
+                for (i64 part = own.first; part < own.end(); part++)
+                    multiply(call, rows, columns, part, sums + (part - first) * pitch + rows.first * n + columns.first,
+                             n, Arena(scratch));
+            });
             for (i64 i = 0; i < parts.count; i++) add_to_totals(sums + i * pitch, totals, m * n, first + i == 0);
         }
         round_totals(totals, sums, m * n);
@@ -198,6 +199,7 @@ class ProductKernel final : public Kernel {
 template <class T>
 Kernel* plan_in(const Product& product) {
     if (product.method == Method::dots) return new ProductKernel<T, Dots<T>>(product);
+    if (product.method == Method::short_rows) return new ProductKernel<T, ShortRows<T>>(product);
     if (product.method == Method::swapped_tiles) return new ProductKernel<T, SwappedTiles<T>>(product);
     return new ProductKernel<T, Tiles<T>>(product);
 }

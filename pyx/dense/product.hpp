@@ -17,7 +17,7 @@ struct MatrixLayout {
     i64 step;
 };
 
-enum class Method { tiles, swapped_tiles, dots };  // in the order of METHODS in the planner
+enum class Method { tiles, swapped_tiles, dots, short_rows };  // in the order of METHODS in the planner
 
 struct Product {
     i64 m, k, n, k_slice;

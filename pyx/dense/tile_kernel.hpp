@@ -6,7 +6,9 @@
 #include "dense/block.hpp"
 
 constexpr int TILE_ROWS = REGISTERS * 3 / 8, TILE_UNROLL = 4;
-constexpr i64 LONGEST_CHAIN = 512;
+constexpr i64 LONGEST_CHAIN = 512, SHORTEST_CHAIN = 8;
+constexpr i64 FEW_ROWS = 6;     // with more, it pays to widen half types once, and to gather runs of n
+constexpr i64 FEWEST_ROWS = 3;  // these leave a product bound by memory alone
 
 // Few rows take a wider strip, for enough independent sums, and to stream several panels from memory at once.
 constexpr int tile_vectors(i64 rows) { return rows == 1 && VECTOR_BYTES < 64 ? 8 : 2 * rows < TILE_ROWS ? 4 : 2; }
@@ -29,6 +31,7 @@ struct Tile {
     T* sums;
     i64 pitch;
     Lookahead next_weights, next_x;
+    bool sweeps;               // along rows of weights that come from memory
     i64 turn = LONGEST_CHAIN;  // steps between bursts of prefetches
 };
 
@@ -78,6 +81,12 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
         if (i % VECTORS * VECTOR_BYTES % CACHE_LINE == 0) __builtin_prefetch(place + 2 * L - 1);
     });
 
+    // The hardware keeps up with a sweep only where there is little arithmetic.
+    for (i64 place = 0; ROWS > 1 && ROWS <= FEW_ROWS && tile.sweeps && place < tile.depth; place++)
+        unrolled<ceil_div(VECTORS * L * sizeof(Weight), CACHE_LINE)>([&](int line) INLINE_LAMBDA {
+            prefetch(reinterpret_cast<const char*>(weights + place * row_step), (16 + line) * CACHE_LINE);
+        });
+
     Vec<T> sums[SUMS];
     unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = Vec<T>{}; });
     const auto take_steps = [&]<int STEPS>() INLINE_LAMBDA {
@@ -93,7 +102,11 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
         });
         unrolled<TRIOS>([&](int t) INLINE_LAMBDA { x[t] = opaque(x[t] + STEPS); });
     };
-    for (const T* const last = x[0] + (tile.depth & -TILE_UNROLL); x[0] < last;) {
+    const T* const last = x[0] + (tile.depth & -TILE_UNROLL);
+    // With no loop, each load of a sweep keeps to one row, which the hardware can then follow.
+    if constexpr (ROWS <= FEWEST_ROWS)
+        if (tile.depth == SHORTEST_CHAIN) take_steps.template operator()<SHORTEST_CHAIN>();
+    while (x[0] < last) {
         tile.next_weights.advance(), tile.next_x.advance();
         const T* const stop = std::min(last, x[0] + tile.turn);
         do take_steps.template operator()<TILE_UNROLL>();

@@ -50,13 +50,13 @@ class Tiles {
     static WeightOrder order_of(const Product& product) {
         if (product.packed) return WeightOrder::packed;
         const bool along_n = product.weights.step != 1 && product.weights.axes[0].stride == 1;
-        const i64 least_bytes = product.m <= WeightStrips<T>::FEW_ROWS ? 256 : 1024;
+        const i64 least_bytes = product.m <= FEW_ROWS ? 256 : 1024;
         return along_n && product.n * i64(sizeof(T)) > least_bytes ? WeightOrder::along_n : WeightOrder::other;
     }
 
     // A short chain lets a group hold long runs of n, which is what matters while the rows are few.
     static i64 sweeping_chain(i64 rows, i64 n) {
-        if (rows <= WeightStrips<T>::FEW_ROWS) return n < 512 ? 32 : 8;
+        if (rows <= FEW_ROWS) return n < 512 ? 32 : rows <= FEWEST_ROWS ? SHORTEST_CHAIN : 16;
         return round_up(2 * std::min(rows, LONGEST_CHAIN / 2), 8);
     }
 
@@ -76,6 +76,7 @@ class Tiles {
 
         Tile<T> tile;
         tile.x.pitch = x_rows.pitch, tile.depth = chain.count, tile.clamp = last ? block.clamp : nullptr;
+        tile.sweeps = strips.sweeps() && !cached_;
         tile.pitch = block.pitch, tile.addend_pitch = first ? 0 : block.pitch;
         for (Range group = first_group; group.count > 0; group = strips.group_at(group.end())) {
             const auto [weights, kernels] = strips.provide(group, chain);

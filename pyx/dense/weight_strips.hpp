@@ -13,7 +13,6 @@ class WeightStrips {
   public:
     // A group stays in the second-level cache while the rows of x pass by.
     static constexpr i64 GROUP_VALUES = (64 << 10) / sizeof(T);
-    static constexpr i64 FEW_ROWS = 6;  // with more, it pays to widen half types once, and to gather runs of n
 
     // Values of scratch for groups up to `depth` long, among so many columns.
     static i64 scratch_size(i64 depth, i64 columns) {
@@ -31,9 +30,10 @@ class WeightStrips {
         const i64 unit = std::max<i64>(width_, PANEL);
         group_width_ = sweeps() ? columns.count : std::max<i64>(GROUP_VALUES / (depth * unit), 1) * unit;
         // With little arithmetic to hide behind, the hardware's own prefetching is the faster.
-        streams_ = sweeps() || (direct_ && rows <= 3);
+        streams_ = sweeps() || (direct_ && rows <= FEWEST_ROWS);
     }
 
+    bool sweeps() const { return direct_ && order_ == WeightOrder::along_n; }
     bool streams() const { return streams_; }
     i64 strips_in(Range group) const { return ceil_div(group.count, width_); }
 
@@ -59,7 +59,6 @@ class WeightStrips {
 
   private:
     bool is_packed() const { return order_ == WeightOrder::packed; }
-    bool sweeps() const { return direct_ && order_ == WeightOrder::along_n; }
 
     // The kernels that read the weights where they lie, or null if they are better copied.
     const TileKernel<T>* direct_kernels(i64 rows) const {
