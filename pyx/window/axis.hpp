@@ -38,9 +38,10 @@ struct Axis {
     // The smallest range that holds every input of these outputs.
     Interval inputs(Interval of) const {
         const i64 first = (first_bin + of.begin) * stride, last = (first_bin + of.end - 1) * stride;
-        const Interval all = is_bins()
-            ? Interval{first / base_dilation - low, ceil_div(last + stride, base_dilation) - low}
-            : Interval{ceil_div(first - low, base_dilation), floor_div(last - low + reach(), base_dilation) + 1};
+        const Interval all =
+            is_bins()
+                ? Interval{first / base_dilation - low, ceil_div(last + stride, base_dilation) - low}
+                : Interval{ceil_div(first - low, base_dilation), floor_div(last - low + reach(), base_dilation) + 1};
         const i64 begin = std::clamp<i64>(all.begin, 0, size);
         return {begin, std::clamp(all.end, begin, size)};
     }

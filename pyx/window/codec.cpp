@@ -19,7 +19,8 @@ template <class T>
 [[gnu::noinline]] void write_results(DType dtype, const T* from, char* to, i64 count) {
     with_type(dtype, [&]<class To>(To) {
         constexpr bool TO_FLOAT = IS_HALF<To> || std::is_floating_point_v<To>;
-        if constexpr (std::is_same_v<T, std::int32_t> || (TO_FLOAT == std::is_floating_point_v<T> && sizeof(To) <= sizeof(T)))
+        if constexpr (std::is_same_v<T, std::int32_t> ||
+                      (TO_FLOAT == std::is_floating_point_v<T> && sizeof(To) <= sizeof(T)))
             convert_run(from, 1, reinterpret_cast<To*>(to), 1, count);
     });
 }
@@ -32,8 +33,11 @@ class Numbers : public Codec {
 
   public:
     explicit Numbers(const Problem& problem)
-        : Codec(PassesFor<Op>::table()), source_(problem.source), dtype_(problem.dtype),
-          zeroes_nan_(IS_SUM && problem.skips_nan), is_mean_(problem.reducer == Reducer::mean) {
+        : Codec(PassesFor<Op>::table()),
+          source_(problem.source),
+          dtype_(problem.dtype),
+          zeroes_nan_(IS_SUM && problem.skips_nan),
+          is_mean_(problem.reducer == Reducer::mean) {
         // A wider working type has another lowest value, so the dtype's own must take part.
         const bool widened = Op::IDEMPOTENT && !is_float(dtype_) && !stores<T>(dtype_);
         has_init_ = widened || !problem.init.empty();
@@ -61,7 +65,9 @@ class Numbers : public Codec {
     void scale(const char* from, i64 factor, char* to, i64 count) const override {
         if constexpr (IS_SUM) {
             if (!from) std::fill_n(reinterpret_cast<T*>(to), count, T(factor));
-            else map(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), count, [&](Vec<T> x) { return x * T(factor); });
+            else
+                map(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), count,
+                    [&](Vec<T> x) { return x * T(factor); });
         }
     }
 
@@ -77,11 +83,14 @@ class Numbers : public Codec {
 
   private:
     // Integer sums and products have the same bits with either sign.
-    static bool holds(DType dtype) { return stores<T>(dtype) || (!Op::IDEMPOTENT && std::is_same_v<T, i64> && dtype == DType::u64); }
+    static bool holds(DType dtype) {
+        return stores<T>(dtype) || (!Op::IDEMPOTENT && std::is_same_v<T, i64> && dtype == DType::u64);
+    }
 
     template <class Function>
     ALWAYS_INLINE static void map(const T* from, T* to, i64 count, Function function) {
-        each_vector<T>(count, [&](i64 i, auto access) INLINE_LAMBDA { access.put(to + i, function(access.get(from + i))); });
+        each_vector<T>(count,
+                       [&](i64 i, auto access) INLINE_LAMBDA { access.put(to + i, function(access.get(from + i))); });
     }
 
     // Calls make(start, to, length) to have results made as U, and converts them if they must be another dtype.
@@ -103,7 +112,8 @@ class Numbers : public Codec {
         };
         through<Quotient>(values, count, [&](i64 start, Quotient* to, i64 length) {
             each_vector<Quotient>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                access.put(to + i, quotients(totals + start + i) / (each ? quotients(each + start + i) : splat(Quotient(all))));
+                access.put(to + i,
+                           quotients(totals + start + i) / (each ? quotients(each + start + i) : splat(Quotient(all))));
             });
         });
     }
@@ -165,7 +175,8 @@ class Keys : public Codec {
             const Word* const fields = fields_.data() + phase;
             Word* const keys = reinterpret_cast<Word*>(to) + 2 * start;  // scratch has room for whole last vectors
             each_vector<T>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                const auto [low, high] = Op::pack(ranking.rank(access.get(values + i)), load(fields + i) - Word(position));
+                const auto [low, high] =
+                    Op::pack(ranking.rank(access.get(values + i)), load(fields + i) - Word(position));
                 store(keys + 2 * i, zip<0>(low, high)), store(keys + 2 * i + L, zip<1>(low, high));
             });
             start += length, phase += length;

@@ -20,7 +20,8 @@ class Codec {
 
     virtual void encode(const char* from, i64 stride, char* to, i64 count, i64 position) const = 0;
     // A mean is divided by `divisors` if there are any, and otherwise by `divisor`.
-    virtual void decode(const char* from, double divisor, const char* divisors, char* values, i64* positions, i64 count) const = 0;
+    virtual void decode(const char* from, double divisor, const char* divisors, char* values, i64* positions,
+                        i64 count) const = 0;
 
     // For nanmean: 1 for each value that is not NaN.
     virtual void encode_presence(const char* from, i64 stride, char* to, i64 count) const {}

@@ -7,9 +7,9 @@
 namespace window {
 namespace {
 
-constexpr i64 STRETCH_BYTES = 16384;  // so that a line's rows are still in cache for the next line
+constexpr i64 STRETCH_BYTES = 16384;         // so that a line's rows are still in cache for the next line
 constexpr double STREAMED_BYTES = 32 << 20;  // a call that moves more would not leave its results in cache
-constexpr int BLOCK = 4;  // lines folded side by side
+constexpr int BLOCK = 4;                     // lines folded side by side
 constexpr i64 MOST_LINES = 512;
 
 // Stands in for an Arena, to find how much scratch it needs.
@@ -35,7 +35,11 @@ template <class T>
 class Direct : public Splittable {
   public:
     Direct(const Problem& problem, i64 channels, Folders<T> folders)
-        : Splittable(problem), columns_(this->problem.dims.back()), lines_(this->problem.dims.end()[-2]), channels_(channels), folders_(folders) {
+        : Splittable(problem),
+          columns_(this->problem.dims.back()),
+          lines_(this->problem.dims.end()[-2]),
+          channels_(channels),
+          folders_(folders) {
         for (const Dim& dim : problem.dims) {
             const i64 width = &dim == &problem.dims.back() ? channels : 1;
             source_size_ += (dim.axis.size * width - 1) * (width > 1 ? 1 : dim.source_stride);
@@ -115,15 +119,19 @@ class Direct : public Splittable {
         const Axis& axis = columns_.axis;
         const i64 count = outputs.size(), stride = axis.stride, row = axis.size * channels_;
         const Offset column{axis.dilation * channels_, axis.dilation * columns_.position_stride};
-        const i64 start = outputs.begin * stride - axis.low * channels_, reach = (axis.window - 1) * column.source + folders_.overshoot - (stride - 1);
-        Stretch<T> stretch{count, start, axis.window, column, std::max<i64>(count, L) * stride + reach, {}, tables.edges, 0,
-                           tables.positions, is_mean() ? tables.divisors : nullptr};
+        const i64 start = outputs.begin * stride - axis.low * channels_,
+                  reach = (axis.window - 1) * column.source + folders_.overshoot - (stride - 1);
+        Stretch<T> stretch{count, start,        axis.window, column,           std::max<i64>(count, L) * stride + reach,
+                           {},    tables.edges, 0,           tables.positions, is_mean() ? tables.divisors : nullptr};
         const auto add_edge = [&](i64 x) {
             x = std::max<i64>(std::min(x, count - L), 0);
             Vec<Bits<T>>* masks = tables.masks + stretch.edge_count * axis.window;
-            const auto lanes = shuffle(iota<Bits<T>>(), iota<Bits<T>>(), [](int lane) { return output_of_lane<T>(lane, 2); });
+            const auto lanes =
+                shuffle(iota<Bits<T>>(), iota<Bits<T>>(), [](int lane) { return output_of_lane<T>(lane, 2); });
             const auto order = stride == 2 ? lanes : iota<Bits<T>>();
-            const auto lanes_below = [&](i64 limit) { return order < Bits<T>(std::clamp<i64>((limit + stride - 1) >> (stride - 1), 0, L)); };
+            const auto lanes_below = [&](i64 limit) {
+                return order < Bits<T>(std::clamp<i64>((limit + stride - 1) >> (stride - 1), 0, L));
+            };
             for (i64 j = 0, tap = start + x * stride; j < axis.window; j++, tap += column.source)
                 masks[j] = lanes_below(row - tap) & ~lanes_below(-tap);
             tables.edges[stretch.edge_count++] = {x, masks};
@@ -138,15 +146,16 @@ class Direct : public Splittable {
             const i64 pitch = stride * columns_.position_stride, origin = -axis.low * columns_.position_stride;
             if (channels_ == 1)
                 for (x = 0; x < count; x += L)
-                    store(tables.positions + x, iota<Bits<T>>() * Bits<T>(pitch) + Bits<T>(origin + (outputs.begin + x) * pitch));
-            else
-                fill_by_pixel(tables.positions, outputs, [&](i64 pixel) { return Bits<T>(origin + pixel * pitch); });
+                    store(tables.positions + x,
+                          iota<Bits<T>>() * Bits<T>(pitch) + Bits<T>(origin + (outputs.begin + x) * pitch));
+            else fill_by_pixel(tables.positions, outputs, [&](i64 pixel) { return Bits<T>(origin + pixel * pitch); });
         }
         if (is_mean()) {
             const Interval full = columns_.counted.interior();
             for (x = 0; x < count; x += L) store(tables.divisors + x, splat(T(columns_.counted.window)));
             const auto counted = [&](i64 pixel) { return T(columns_.counted.span(pixel).count); };
-            const i64 left = std::min(full.begin * channels_, outputs.end), right = std::max(full.end * channels_, outputs.begin);
+            const i64 left = std::min(full.begin * channels_, outputs.end),
+                      right = std::max(full.end * channels_, outputs.begin);
             fill_by_pixel(tables.divisors, {outputs.begin, left}, counted);
             fill_by_pixel(tables.divisors + (right - outputs.begin), {right, outputs.end}, counted);
         }
@@ -165,18 +174,34 @@ class Direct : public Splittable {
         const Stretch<T> stretch = prepare_stretch(tables, outputs);
         Run* runs_end = tables.runs;
         lines_.axis.each_run(band, [&](const Run& run) { *runs_end++ = run; });
-        for (i64 i = 0; i < band.size() && is_mean(); i++) tables.line_divisors[i] = T(lines_.counted.span(band.begin + i).count);
+        for (i64 i = 0; i < band.size() && is_mean(); i++)
+            tables.line_divisors[i] = T(lines_.counted.span(band.begin + i).count);
 
         const T* source = reinterpret_cast<const T*>(arrays.source);
-        const Offset input{lines_.source_stride, lines_.position_stride}, tap{input.source * line_step_, input.position * line_step_};
-        Plane<T> plane{source, source - arrays.slack, source + source_size_ + arrays.slack, {}, tables.spool, input, tap, tables.outer_taps, 0, 0,
-                       tables.line_divisors, 1, start_, whole_rows_};
+        const Offset input{lines_.source_stride, lines_.position_stride},
+            tap{input.source * line_step_, input.position * line_step_};
+        Plane<T> plane{source,
+                       source - arrays.slack,
+                       source + source_size_ + arrays.slack,
+                       {},
+                       tables.spool,
+                       input,
+                       tap,
+                       tables.outer_taps,
+                       0,
+                       0,
+                       tables.line_divisors,
+                       1,
+                       start_,
+                       whole_rows_};
         plane.results.pitch = lines_.result_stride;
         i64 place[MOST_DIMS];
-        for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem.dims[d].axis.outputs) place[d] = rest % problem.dims[d].axis.outputs;
+        for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem.dims[d].axis.outputs)
+            place[d] = rest % problem.dims[d].axis.outputs;
         for (i64 left = planes.size(); left--;) {
             plane.source = source + stretch.start;
-            const i64 result = enter_plane(plane, tables.outer_taps, place) + band.begin * lines_.result_stride + outputs.begin;
+            const i64 result =
+                enter_plane(plane, tables.outer_taps, place) + band.begin * lines_.result_stride + outputs.begin;
             if (arrays.values) plane.results.values = reinterpret_cast<T*>(arrays.values) + result;
             if (arrays.positions) plane.results.positions = arrays.positions + result;
             for (const Run* run = tables.runs; run < runs_end; run++) fold_run(plane, stretch, *run);
@@ -186,8 +211,11 @@ class Direct : public Splittable {
 
     void fold_run(const Plane<T>& plane, const Stretch<T>& stretch, Run run) const {
         if (stretch.edge_count && plane.outer_count) {
-            const i64 reach = plane.outer_taps[plane.outer_count - 1].source + (run.taps - 1) * plane.tap.source + stretch.end;
-            const auto line = [&](i64 i) { return Run{run.output + i * run.period, run.period, 1, run.input + i * run.advance, 0, run.taps}; };
+            const i64 reach =
+                plane.outer_taps[plane.outer_count - 1].source + (run.taps - 1) * plane.tap.source + stretch.end;
+            const auto line = [&](i64 i) {
+                return Run{run.output + i * run.period, run.period, 1, run.input + i * run.advance, 0, run.taps};
+            };
             const auto is_near_end = [&](i64 i) {
                 const T* first = plane.source + line(i).input * plane.input.source;
                 return first < plane.lowest || first + reach > plane.highest;
@@ -196,7 +224,8 @@ class Direct : public Splittable {
             for (; run.outputs && is_near_end(0); run.outputs--, run.output += run.period, run.input += run.advance)
                 folders_.guarded(plane, stretch, line(0));
         }
-        const bool as_built = !folders_.block_taps || (run.taps == folders_.block_taps && run.advance == lines_.axis.stride);
+        const bool as_built =
+            !folders_.block_taps || (run.taps == folders_.block_taps && run.advance == lines_.axis.stride);
         (run.outputs >= BLOCK && as_built ? folders_.block : folders_.single)(plane, stretch, run);
     }
 
@@ -212,7 +241,9 @@ class Direct : public Splittable {
                 for (i64 i = 0; i < count; i++)
                     taps[tap * count + i] = {taps[i].source + tap * steps_[d] * dim.source_stride,
                                              taps[i].position + (span.first + tap * steps_[d]) * dim.position_stride};
-            if (d == outer_rank() - 1 && !dim.axis.is_bins() && dim.axis.base_dilation == 1) plane.outer_seen = place[d] ? std::max<i64>(span.count - ceil_div(dim.axis.stride, dim.axis.dilation), 0) : 0;
+            if (d == outer_rank() - 1 && !dim.axis.is_bins() && dim.axis.base_dilation == 1)
+                plane.outer_seen =
+                    place[d] ? std::max<i64>(span.count - ceil_div(dim.axis.stride, dim.axis.dilation), 0) : 0;
             count *= span.count;
             plane.source += span.first * dim.source_stride;
             result += place[d] * dim.result_stride;
@@ -258,7 +289,8 @@ Folders<typename Op::Lane> choose_folders(const Axis& lines, const Axis& columns
 
 template <class Op, bool POSITIONS = false>
 Splittable* make(const Problem& problem, i64 channels) {
-    return new Direct(problem, channels, choose_folders<Op, POSITIONS>(problem.dims.end()[-2].axis, problem.dims.back().axis));
+    return new Direct(problem, channels,
+                      choose_folders<Op, POSITIONS>(problem.dims.end()[-2].axis, problem.dims.back().axis));
 }
 
 template <class T>

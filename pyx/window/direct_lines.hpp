@@ -40,16 +40,20 @@ struct Results {
     i64 pitch;
 
     Results lines(i64 first, i64 step) const {
-        return {values ? values + first * pitch : nullptr, positions ? positions + first * pitch : nullptr, step * pitch};
+        return {values ? values + first * pitch : nullptr, positions ? positions + first * pitch : nullptr,
+                step * pitch};
     }
 
     [[gnu::noinline]] void stream_from(const Results& spool, Interval lines, i64 count) const {
         const i64 together = pitch == count ? lines.size() : 1;
         const auto send = [&](auto* to, const auto* from) {
             for (i64 line = lines.begin; to && line < lines.end; line += together) {
-                stream_bytes(reinterpret_cast<char*>(to + line * pitch), reinterpret_cast<const char*>(from + line * count), together * count * sizeof *to);
+                stream_bytes(reinterpret_cast<char*>(to + line * pitch),
+                             reinterpret_cast<const char*>(from + line * count), together * count * sizeof *to);
                 // The cache line that the next block will share with the one after it is the only one to be read.
-                if (char* next_end = reinterpret_cast<char*>(to + lines.end * pitch + lines.size() * count); !starts_a_line(next_end)) prefetch(next_end, 0);
+                if (char* next_end = reinterpret_cast<char*>(to + lines.end * pitch + lines.size() * count);
+                    !starts_a_line(next_end))
+                    prefetch(next_end, 0);
             }
         };
         send(values, spool.values), send(positions, spool.positions);
@@ -62,11 +66,11 @@ struct Plane {
     const T* source;            // at the stretch's start
     const T *lowest, *highest;  // the ends of the whole source
     Results<T> results;
-    Results<T> spool;  // if there is one, each block of lines goes there first, and then past the cache
+    Results<T> spool;   // if there is one, each block of lines goes there first, and then past the cache
     Offset input, tap;  // on the lines' axis: from one input to the next, and from one tap to the next
     const Offset* outer_taps;
     i64 outer_count, outer_seen;  // the first `outer_seen` taps were read for the plane before
-    const T* divisors;  // each line's count of rows, for a mean
+    const T* divisors;            // each line's count of rows, for a mean
     T divisor, init;
     bool whole_rows;  // so that a block of lines is one piece of memory
 };
@@ -81,7 +85,8 @@ constexpr int output_of_lane(int lane, i64 stride) {
 // A vector whose lanes outside [lowest, highest) are not read.
 template <class T>
 [[gnu::noinline]] Vec<T> load_within(const T* from, const T* lowest, const T* highest) {
-    if (from >= lowest) return from + LANES<T> <= highest ? load(from) : load_first(from, std::max<i64>(highest - from, 0));
+    if (from >= lowest)
+        return from + LANES<T> <= highest ? load(from) : load_first(from, std::max<i64>(highest - from, 0));
     Vec<T> some{};
     for (i64 lane = lowest - from; lane < LANES<T> && from + lane < highest; lane++) some[lane] = from[lane];
     return some;
@@ -128,20 +133,32 @@ class LineFolder {
         // A block hops about in its piece of memory, which the CPU cannot foresee. So each vector fetches its share
         // of a later block, in order.
         const i64 vectors = ceil_div(stretch.plain.size(), L) + stretch.edge_count;
-        const auto share = [&](i64 elements) { return N > 1 && plane.whole_rows ? ceil_div(N * elements, vectors) : 0; };
-        const i64 source_share = share(std::min(run.advance, taps) * plane.input.source), result_share = spooled ? 0 : share(period * plane.results.pitch);
-        const i64 source_lead = std::max<i64>(N * advance.source, LEAST_LEAD) + (taps - std::min(run.advance, taps)) * plane.input.source;
+        const auto share = [&](i64 elements) {
+            return N > 1 && plane.whole_rows ? ceil_div(N * elements, vectors) : 0;
+        };
+        const i64 source_share = share(std::min(run.advance, taps) * plane.input.source),
+                  result_share = spooled ? 0 : share(period * plane.results.pitch);
+        const i64 source_lead =
+            std::max<i64>(N * advance.source, LEAST_LEAD) + (taps - std::min(run.advance, taps)) * plane.input.source;
         const i64 result_lead = std::max<i64>(N * period * plane.results.pitch, LEAST_LEAD / 2);
         for (i64 done = 0; done < run.outputs; done += N) {
             const i64 first = std::min(done, run.outputs - N), input = run.input + first * run.advance;
             const i64 line = run.output + first * period;
             const Results<T> results = plane.results.lines(line, period);
-            const Block block{plane, stretch, advance, {input * plane.input.source, input * plane.input.position}, spooled ? spool : results, taps, line, period};
+            const Block block{plane,
+                              stretch,
+                              advance,
+                              {input * plane.input.source, input * plane.input.position},
+                              spooled ? spool : results,
+                              taps,
+                              line,
+                              period};
             const T* source_ahead = plane.source + block.origin.source + source_lead;
             i64 result_ahead = result_lead;
             const auto prefetch_share = [&]() INLINE_LAMBDA {
                 if constexpr (N > 1) {
-                    for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;) prefetch_run(source_ahead + plane.outer_taps[outer].source, source_share);
+                    for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;)
+                        prefetch_run(source_ahead + plane.outer_taps[outer].source, source_share);
                     if (results.values) prefetch_run(results.values + result_ahead, result_share);
                     if (POSITIONS) prefetch_run(results.positions + result_ahead, result_share);
                     source_ahead += source_share, result_ahead += result_share;

@@ -10,7 +10,9 @@ template <int VALUE_BYTES>
 class Interleaver {
     static constexpr int SIDE = 16 / VALUE_BYTES;  // values in the 16 bytes within which shuffles are cheap
     static constexpr int SLICES = VECTOR_BYTES / 16;
-    using T = std::conditional_t<VALUE_BYTES == 1, std::uint8_t, std::conditional_t<VALUE_BYTES == 2, std::uint16_t, std::conditional_t<VALUE_BYTES == 4, float, double>>>;
+    using T = std::conditional_t<
+        VALUE_BYTES == 1, std::uint8_t,
+        std::conditional_t<VALUE_BYTES == 2, std::uint16_t, std::conditional_t<VALUE_BYTES == 4, float, double>>>;
     using V = Vec<T>;
 
     // Transposes the square in each 16-byte slice.
@@ -74,7 +76,8 @@ class Interleaver {
         each_square(bytes, [&](i64 x) INLINE_LAMBDA {
             V square[SIDE];
             const char* from = block + size_t(x) / VALUE_BYTES * pitch;
-            unrolled<SIDE>([&](auto i) INLINE_LAMBDA { square[i] = load(reinterpret_cast<const T*>(from + i * pitch)); });
+            unrolled<SIDE>([&](auto i)
+                               INLINE_LAMBDA { square[i] = load(reinterpret_cast<const T*>(from + i * pitch)); });
             transpose(square);
             unrolled<SIDE * SLICES>([&](auto r) INLINE_LAMBDA {
                 constexpr int FIRST = decltype(r)::value / SIDE * 2;

@@ -24,17 +24,25 @@ ALWAYS_INLINE V unzip(V a, V b) {
 
 struct Whole {
     template <class T>
-    ALWAYS_INLINE Vec<T> get(const T* from) const { return load(from); }
+    ALWAYS_INLINE Vec<T> get(const T* from) const {
+        return load(from);
+    }
     template <class V>
-    ALWAYS_INLINE void put(Element<V>* to, V value) const { store(to, value); }
+    ALWAYS_INLINE void put(Element<V>* to, V value) const {
+        store(to, value);
+    }
 };
 
 struct Partial {
     i64 count;
     template <class T>
-    Vec<T> get(const T* from) const { return load_first(from, count); }
+    Vec<T> get(const T* from) const {
+        return load_first(from, count);
+    }
     template <class V>
-    [[gnu::noinline]] void put(Element<V>* to, V value) const { store_first(to, value, count); }
+    [[gnu::noinline]] void put(Element<V>* to, V value) const {
+        store_first(to, value, count);
+    }
 };
 
 // Calls body(start, access) for each vector of `count` values.

@@ -15,7 +15,8 @@ class Nest {
         if (loop.count == 1) return;
         if (depth_) {
             Loop& outer = loops_[depth_ - 1];
-            if (outer.from == loop.count * loop.from && outer.to == loop.count * loop.to && outer.position == loop.count * loop.position) {
+            if (outer.from == loop.count * loop.from && outer.to == loop.count * loop.to &&
+                outer.position == loop.count * loop.position) {
                 outer = {outer.count * loop.count, loop.from, loop.to, loop.position};
                 return;
             }
@@ -27,7 +28,9 @@ class Nest {
     Loop pop() { return depth_ ? loops_[--depth_] : Loop{1, 0, 0}; }
 
     // The same, if it has these strides; otherwise one step of such a loop.
-    i64 pop_run(i64 from, i64 to) { return depth_ && loops_[depth_ - 1].from == from && loops_[depth_ - 1].to == to ? pop().count : 1; }
+    i64 pop_run(i64 from, i64 to) {
+        return depth_ && loops_[depth_ - 1].from == from && loops_[depth_ - 1].to == to ? pop().count : 1;
+    }
 
     // Calls body(from, to, position) with the offsets of each step.
     template <class Body>

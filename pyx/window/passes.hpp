@@ -48,7 +48,8 @@ class PassesFor {
     }
 
     template <Sweep::Use USE>
-    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry, Prefetcher::Cursor& ahead) {
+    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry,
+                                        Prefetcher::Cursor& ahead) {
         const i64 from_step = sweep.input_step * rows.from_row, to_step = sweep.output_step * rows.to_row;
         const i64 restart = sweep.advance * rows.from_row - sweep.taps * from_step;
         each_block(rows.width, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
@@ -56,8 +57,8 @@ class PassesFor {
             V running[N];
             const char* input = from + x;
             char* output = to + x;
-            const auto take = [&]() INLINE_LAMBDA {
-                UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(input) + v * L));
+        const auto take = [&]() INLINE_LAMBDA {
+        UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(input) + v * L));
                 input += from_step;
             };
             const auto take_many = [&](i64 taps) INLINE_LAMBDA {

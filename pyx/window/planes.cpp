@@ -24,7 +24,8 @@ struct Side {
         for (i64 first = 0; first < group; first += lanes) {
             for (i64 lane = 0; lane < lanes; lane++)
                 starts[lane] = array + (planes.first + std::min(first + lane, planes.count - 1)) * pitch;
-            if (first < planes.count) prefetch_bytes<Cache::second>(starts[0] + group * pitch, pitch == plane_bytes ? lanes * pitch : 0);
+            if (first < planes.count)
+                prefetch_bytes<Cache::second>(starts[0] + group * pitch, pitch == plane_bytes ? lanes * pitch : 0);
             move(starts, first * item);
         }
     }
@@ -45,7 +46,10 @@ struct Side {
 class AcrossPlanes : public Splittable {
   public:
     AcrossPlanes(std::unique_ptr<Splittable> inner, Planes planes)
-        : Splittable(inner->problem), inner_(std::move(inner)), planes_(planes.total), group_(planes.group),
+        : Splittable(inner->problem),
+          inner_(std::move(inner)),
+          planes_(planes.total),
+          group_(planes.group),
           source_(size_of(problem.source), planes.inputs, planes.source_stride),
           values_(size_of(problem.dtype), planes.outputs, planes.outputs),
           positions_(sizeof(i64), planes.outputs, planes.outputs) {
@@ -68,7 +72,8 @@ class AcrossPlanes : public Splittable {
             source_.gather(arrays.source, planes, group_, source);
             inner_->run_part(transposed, 0, 1, arena.rest<char>());
             if (arrays.values) values_.scatter(arrays.values, planes, group_, values);
-            if (arrays.positions) positions_.scatter(reinterpret_cast<char*>(arrays.positions), planes, group_, positions);
+            if (arrays.positions)
+                positions_.scatter(reinterpret_cast<char*>(arrays.positions), planes, group_, positions);
         }
     }
 

@@ -24,8 +24,8 @@ struct Problem {
     Reducer reducer;
     bool skips_nan, has_values, has_positions;
     DType source, dtype;
-    DType working;     // what the arithmetic is done in
-    std::string init;  // one value of `dtype`, or nothing
+    DType working;      // what the arithmetic is done in
+    std::string init;   // one value of `dtype`, or nothing
     std::string empty;  // the result for a window with no term, likewise
 
     template <class T>

@@ -34,15 +34,20 @@ i64 with_slack(i64 bytes) { return round_up(bytes, CACHE_LINE) + CACHE_LINE; }
 }  // namespace
 
 Reduction::Reduction(const Dim& dim, const Stage& stage, const Passes& passes, i64 inner, bool is_mean)
-    : stage_(stage), passes_(passes), row_bytes_(inner * passes.value_bytes), interleaving_(Interleaving::of(passes.value_bytes)) {
+    : stage_(stage),
+      passes_(passes),
+      row_bytes_(inner * passes.value_bytes),
+      interleaving_(Interleaving::of(passes.value_bytes)) {
     const Axis& axis = dim.axis;
     if (stage.method == Method::shifts) doublings_ = plan_doublings(axis.window, passes.idempotent).second;
     const auto add_cuts = [&](Interval outputs, i64 tile, i64 segments) {
-        for (i64 begin = outputs.begin; begin < outputs.end; begin += tile) add_cut(dim, {begin, std::min(begin + tile, outputs.end)}, segments, is_mean);
+        for (i64 begin = outputs.begin; begin < outputs.end; begin += tile)
+            add_cut(dim, {begin, std::min(begin + tile, outputs.end)}, segments, is_mean);
     };
     // Segments share a program, so they must have no edge, and must all start alike among any holes.
     Interval even = stage.segments > 1 ? axis.interior() : Interval{0, 0};
-    const i64 unit = stage.segments * (stage.segments > 1 ? axis.base_dilation : 1), edge_tile = ceil_div(stage.tile, stage.segments);
+    const i64 unit = stage.segments * (stage.segments > 1 ? axis.base_dilation : 1),
+              edge_tile = ceil_div(stage.tile, stage.segments);
     even.end -= even.size() % unit;
     add_cuts({0, even.begin}, edge_tile, 1);
     add_cuts(even, round_up(stage.tile, unit), stage.segments);
@@ -56,7 +61,9 @@ void Reduction::add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_
         const Interval full = dim.counted.base_dilation == 1 ? dim.counted.interior() : Interval{0, 0};
         cut.divisor = outputs.begin >= full.begin && outputs.end <= full.end ? dim.counted.window : -1;
     }
-    const Interval inputs = outputs.size() == axis.outputs && stage_.piece >= axis.size && segments == 1 ? Interval{0, axis.size} : axis.inputs(outputs);
+    const Interval inputs = outputs.size() == axis.outputs && stage_.piece >= axis.size && segments == 1
+                                ? Interval{0, axis.size}
+                                : axis.inputs(outputs);
     if (segments > 1) {
         const Interval first{outputs.begin, outputs.begin + outputs.size() / segments};
         cut.pieces.push_back({inputs, &program_for(axis.part(first, axis.inputs(first)), segments)});
@@ -68,7 +75,8 @@ void Reduction::add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_
             begin = piece.end;
         } while (begin < inputs.end);
     }
-    most_inputs = std::max(most_inputs, cut.pieces[0].inputs.size()), most_outputs = std::max(most_outputs, outputs.size());
+    most_inputs = std::max(most_inputs, cut.pieces[0].inputs.size()),
+    most_outputs = std::max(most_outputs, outputs.size());
     cuts.push_back(std::move(cut));
 }
 
@@ -90,7 +98,8 @@ const Program& Reduction::program_for(const Axis& axis, i64 segments) {
     return place->second;
 }
 
-void Reduction::run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch, Prefetcher& prefetcher) const {
+void Reduction::run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch,
+                    Prefetcher& prefetcher) const {
     // A row is as much of the later dims as is contiguous on both sides. All other dims make up the batch.
     int first_in_row = rank;
     i64 width = passes_.value_bytes;
@@ -113,18 +122,23 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
         return batch.each([&](i64 source, i64 result, i64) {
             for (i64 o = 0; o < axis.outputs; o++) {
                 const Span span = axis.span(o);
-                passes_.collapse(to.data + result + o * rows.to_row, from.data + source + span.first * width, span.count * width);
+                passes_.collapse(to.data + result + o * rows.to_row, from.data + source + span.first * width,
+                                 span.count * width);
             }
         });
     const Loop last = batch.pop();
     batch.each([&](i64 source, i64 result, i64) {
-        const Rows block{from.data + source, to.data + result, width, rows.from_row, rows.to_row, last.count, last.from, last.to};
+        const Rows block{from.data + source, to.data + result, width,     rows.from_row,
+                         rows.to_row,        last.count,       last.from, last.to};
         if (stage_.method == Method::shifts) run_shifts(axis, block, scratch, prefetcher);
-        else passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
+        else
+            passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch,
+                          prefetcher);
     });
 }
 
-void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch, Prefetcher& prefetcher) const {
+void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch,
+                                Prefetcher& prefetcher) const {
     const Axis& axis = program.axis;
     const i64 value = passes_.value_bytes, lanes = VECTOR_BYTES / value;
     char* const inputs = scratch + with_slack(rows.width * stage_.interleave);
@@ -135,9 +149,12 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
     const auto flush = [&] {
         for (; count % lanes; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
         const i64 pitch = count * value, width = count * rows.width;
-        for (i64 r = 0; r < count; r += lanes) interleaving_.gather(sources + r, axis.size * rows.width, inputs + r * value, pitch);
-        passes_.sweep({inputs, outputs, width, width, width, 1, 0, 0}, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
-        for (i64 r = 0; r < count; r += lanes) interleaving_.scatter(results + r, axis.outputs * rows.width, outputs + r * value, pitch);
+        for (i64 r = 0; r < count; r += lanes)
+            interleaving_.gather(sources + r, axis.size * rows.width, inputs + r * value, pitch);
+        passes_.sweep({inputs, outputs, width, width, width, 1, 0, 0}, program.sweeps.data(),
+                      program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
+        for (i64 r = 0; r < count; r += lanes)
+            interleaving_.scatter(results + r, axis.outputs * rows.width, outputs + r * value, pitch);
         count = 0;
     };
     const i64 segment_inputs = program.segments > 1 ? axis.outputs / axis.base_dilation * axis.stride : 0;
@@ -153,7 +170,8 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
 
 // Short rows that lie close together take all steps but the last as one long row.
 void Reduction::run_shifts(const Axis& axis, Rows rows, char* scratch, Prefetcher& prefetcher) const {
-    const i64 length = (axis.outputs + axis.reach()) * rows.width, shift = axis.dilation * rows.width, pitch = rows.from_batch;
+    const i64 length = (axis.outputs + axis.reach()) * rows.width, shift = axis.dilation * rows.width,
+              pitch = rows.from_batch;
     const i64 together = pitch >= length && pitch <= 3 * length ? GROUP_BYTES / pitch + 1 : 1;
     for (i64 first = 0; first < rows.batch; first += together) {
         const i64 count = std::min(together, rows.batch - first);
@@ -163,8 +181,9 @@ void Reduction::run_shifts(const Axis& axis, Rows rows, char* scratch, Prefetche
             for (i64 tap : step.of_last) *next++ = distance(row, scratch) + tap * shift;
             for (i64 tap : step.of_row) *next++ = tap * shift;
             const i64 bytes = length - (step.window - 1) * shift;
-            const Rows all = step.window == axis.window ? Rows{row, rows.to + first * rows.to_batch, bytes, 0, 0, count, pitch, rows.to_batch}
-                                                        : Rows{row, scratch, (count - 1) * pitch + bytes, 0, 0, 1, 0, 0};
+            const Rows all = step.window == axis.window
+                                 ? Rows{row, rows.to + first * rows.to_batch, bytes, 0, 0, count, pitch, rows.to_batch}
+                                 : Rows{row, scratch, (count - 1) * pitch + bytes, 0, 0, 1, 0, 0};
             passes_.combine(all, shifts, int(next - shifts), prefetcher);
         }
     }

@@ -43,20 +43,24 @@ class Reduction {
     std::vector<Cut> cuts;
     i64 most_inputs = 0, most_outputs = 0, most_margins = 0, scratch_bytes = 0;
 
-    void run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch, Prefetcher& prefetcher) const;
+    void run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch,
+             Prefetcher& prefetcher) const;
 
     // Doubling has no logic for edges: it wants the identity in the places before and after the inputs.
     Margins margins(const Program& program) const {
         const Axis& axis = program.axis;
         if (stage_.method != Method::shifts) return {};
-        const auto in_whole_vectors = [&](i64 inputs) { return round_up(std::max<i64>(inputs, 0), VECTOR_BYTES / passes_.value_bytes); };
+        const auto in_whole_vectors = [&](i64 inputs) {
+            return round_up(std::max<i64>(inputs, 0), VECTOR_BYTES / passes_.value_bytes);
+        };
         return {in_whole_vectors(axis.low), in_whole_vectors(axis.outputs + axis.reach() - axis.low - axis.size)};
     }
 
   private:
     void add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_mean);
     const Program& program_for(const Axis& axis, i64 segments);
-    void run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch, Prefetcher& prefetcher) const;
+    void run_interleaved(const Program& program, const Nest& batch, Rows rows, char* scratch,
+                         Prefetcher& prefetcher) const;
     void run_shifts(const Axis& axis, Rows rows, char* scratch, Prefetcher& prefetcher) const;
 
     const Stage stage_;

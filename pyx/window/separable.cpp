@@ -21,11 +21,16 @@ struct Divisors {
 class Separable : public Splittable {
   public:
     Separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies)
-        : Splittable(problem), rank_(int(problem.dims.size())), order_(order), codec_(make_codec(problem)), value_bytes_(codec_->passes.value_bytes) {
+        : Splittable(problem),
+          rank_(int(problem.dims.size())),
+          order_(order),
+          codec_(make_codec(problem)),
+          value_bytes_(codec_->passes.value_bytes) {
         i64 inner = 1;
         std::vector<Reduction> reversed;
         for (int d = rank_; d--;) {
-            const Reduction& added = reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner, problem.reducer == Reducer::mean);
+            const Reduction& added = reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner,
+                                                           problem.reducer == Reducer::mean);
             inner *= std::max(added.most_inputs, added.most_outputs);
         }
         for (int d = rank_; d--;) {
@@ -79,12 +84,16 @@ class Separable : public Splittable {
         for (row_dim_ = rank_ - 1; row_dim_ > 0; row_dim_--) {
             const Dim& dim = dims[row_dim_];
             const Reduction& reduction = reductions_[row_dim_];
-            const bool whole = !reduction.most_margins && reduction.cuts.size() == 1 && reduction.most_inputs == dim.axis.size && dim.axis.size > 0;
-            if (!whole || dim.axis.size > PATTERN_VALUES / i64(pattern.size()) || dims[row_dim_ - 1].source_stride != dim.axis.size * dim.source_stride) break;
+            const bool whole = !reduction.most_margins && reduction.cuts.size() == 1 &&
+                               reduction.most_inputs == dim.axis.size && dim.axis.size > 0;
+            if (!whole || dim.axis.size > PATTERN_VALUES / i64(pattern.size()) ||
+                dims[row_dim_ - 1].source_stride != dim.axis.size * dim.source_stride)
+                break;
             repeat(dim.axis.size, dim.position_stride);
         }
         if (!problem.has_positions) return;
-        const i64 times = std::max<i64>(std::min(PATTERN_VALUES / i64(pattern.size()), reductions_[row_dim_].most_inputs), 1);
+        const i64 times =
+            std::max<i64>(std::min(PATTERN_VALUES / i64(pattern.size()), reductions_[row_dim_].most_inputs), 1);
         repeat(times, dims[row_dim_].position_stride);
         codec_->set_row_positions(pattern, times * dims[row_dim_].position_stride);
     }
@@ -92,9 +101,15 @@ class Separable : public Splittable {
     class Tile {
       public:
         Tile(const Separable& kernel, const Arrays& arrays, i64 number, char* scratch)
-            : kernel_(kernel), dims_(kernel.problem.dims), codec_(*kernel.codec_), rank_(kernel.rank_), arrays_(arrays),
-              buffers_{scratch, scratch + kernel.buffer_bytes_}, totals_(scratch + 2 * kernel.buffer_bytes_),
-              divisors_(totals_ + kernel.stash_bytes_), pass_scratch_(divisors_ + kernel.stash_bytes_) {
+            : kernel_(kernel),
+              dims_(kernel.problem.dims),
+              codec_(*kernel.codec_),
+              rank_(kernel.rank_),
+              arrays_(arrays),
+              buffers_{scratch, scratch + kernel.buffer_bytes_},
+              totals_(scratch + 2 * kernel.buffer_bytes_),
+              divisors_(totals_ + kernel.stash_bytes_),
+              pass_scratch_(divisors_ + kernel.stash_bytes_) {
             const auto take = [&](int d) {
                 const std::vector<Cut>& cuts = kernel.reductions_[d].cuts;
                 cuts_[d] = &cuts[cuts.size() > 1 ? std::exchange(number, number / cuts.size()) % cuts.size() : 0];
@@ -123,7 +138,9 @@ class Separable : public Splittable {
             const auto shape_of = [](Nest& nest) {
                 const i64 count = nest.pop_run(1, 0);
                 const Loop rows = nest.pop();
-                return [=](const void* start, i64 bytes) { return Region{static_cast<const char*>(start), count * bytes, rows.count, rows.from * bytes}; };
+                return [=](const void* start, i64 bytes) {
+                    return Region{static_cast<const char*>(start), count * bytes, rows.count, rows.from * bytes};
+                };
             };
             const auto result_region = shape_of(results);
             const i64 result_bytes = size_of(kernel_.problem.dtype);
@@ -134,7 +151,8 @@ class Separable : public Splittable {
 
         void run() {
             Divisors divisors{1, nullptr, size_};
-            if (kernel_.problem.reducer == Reducer::mean) divisors = kernel_.problem.skips_nan ? count_present() : count_taps();
+            if (kernel_.problem.reducer == Reducer::mean)
+                divisors = kernel_.problem.skips_nan ? count_present() : count_taps();
             const char* reduced = reduce(false);
             if (kernel_.decodes_) decode(reduced, divisors);
         }
@@ -157,17 +175,20 @@ class Separable : public Splittable {
                 return {std::accumulate(cuts_, cuts_ + rank_, 1.0, times), nullptr, size_};
             }
             int first_spanned = rank_;
-            while (first_spanned > first_varying || (first_spanned && period < PATTERN_VALUES)) period *= cuts_[--first_spanned]->outputs.size();
+            while (first_spanned > first_varying || (first_spanned && period < PATTERN_VALUES))
+                period *= cuts_[--first_spanned]->outputs.size();
             for (int d = 0; d < first_spanned; d++) all *= cuts_[d]->divisor;
             for (i64 d = rank_ - 1, block = 1; d >= first_spanned; block *= cuts_[d--]->outputs.size()) {
                 const Cut& cut = *cuts_[d];
                 const Axis& counted = dims_[d].counted;
                 const Interval full = counted.base_dilation == 1 ? counted.interior() : Interval{0, 0};
                 const bool is_last = d == rank_ - 1;
-                for (i64 end = cut.outputs.end, o; end > cut.outputs.begin; end = o) {  // backwards, as the first block is the model
+                for (i64 end = cut.outputs.end, o; end > cut.outputs.begin;
+                     end = o) {  // backwards, as the first block is the model
                     o = is_last && end <= full.end ? std::clamp(full.begin, cut.outputs.begin, end - 1) : end - 1;
                     char* const to = divisors_ + (o - cut.outputs.begin) * block * kernel_.value_bytes_;
-                    codec_.scale(is_last ? nullptr : divisors_, counted.span(o).count * (is_last ? all : 1), to, (end - o) * block);
+                    codec_.scale(is_last ? nullptr : divisors_, counted.span(o).count * (is_last ? all : 1), to,
+                                 (end - o) * block);
                 }
             }
             return {0, divisors_, period};
@@ -199,8 +220,14 @@ class Separable : public Splittable {
                 from->data += pieces_[d]->inputs.begin * from->strides[d];
             }
             const std::vector<int>& order = kernel_.order_;
-            const auto margins = [&](size_t pass) { return pass < order.size() ? kernel_.reductions_[order[pass]].margins(*pieces_[order[pass]]->program) : Margins{}; };
-            const auto place_for = [&](size_t pass) { to->place(buffers_[pass % 2], rank_, kernel_.value_bytes_, pass < order.size() ? order[pass] : 0, margins(pass)); };
+            const auto margins = [&](size_t pass) {
+                return pass < order.size() ? kernel_.reductions_[order[pass]].margins(*pieces_[order[pass]]->program)
+                                           : Margins{};
+            };
+            const auto place_for = [&](size_t pass) {
+                to->place(buffers_[pass % 2], rank_, kernel_.value_bytes_, pass < order.size() ? order[pass] : 0,
+                          margins(pass));
+            };
             if (kernel_.encodes_ || margins(0).before || margins(0).after) {
                 place_for(0);
                 encode(*from, *to, presence);
@@ -226,7 +253,8 @@ class Separable : public Splittable {
             i64 origin = 0, count = 1;
             for (int d = 0; d < rank_; d++) {
                 origin += pieces_[d]->inputs.begin * dims_[d].position_stride;
-                if (d < kernel_.row_dim_) nest.add({from.extents[d], from.strides[d], to.strides[d], dims_[d].position_stride});
+                if (d < kernel_.row_dim_)
+                    nest.add({from.extents[d], from.strides[d], to.strides[d], dims_[d].position_stride});
                 else count *= from.extents[d];
             }
             const i64 stride = dims_.back().source_stride;
@@ -279,7 +307,8 @@ class Separable : public Splittable {
 
 }  // namespace
 
-Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order, bool copies) {
+Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order,
+                           bool copies) {
     return new Separable(problem, stages, order, copies);
 }
 

@@ -35,7 +35,9 @@ class SweepList {
             for (i64 o = 0; o < run.outputs; o += together) {
                 const i64 input = run.input + o * run.advance, output = run.output + o * run.period;
                 if (run.taps > most_rows_) begin(input, step, 0), extend(Sweep::Use::store, run.taps, output);
-                else sweeps.push_back({Sweep::Use::fold, false, false, input, step, output, run.period, std::min(together, run.outputs - o), run.taps, run.advance});
+                else
+                    sweeps.push_back({Sweep::Use::fold, false, false, input, step, output, run.period,
+                                      std::min(together, run.outputs - o), run.taps, run.advance});
             }
         });
     }
@@ -44,7 +46,8 @@ class SweepList {
     // that ends there and a prefix that starts after it: three combines for each row, and no subtraction.
     void scan(const Axis& axis) {
         // Windows this far apart draw their taps from the same rows.
-        const i64 period = std::min(axis.dilation / std::gcd(axis.dilation, axis.stride), axis.outputs), step = axis.step();
+        const i64 period = std::min(axis.dilation / std::gcd(axis.dilation, axis.stride), axis.outputs),
+                  step = axis.step();
         const auto end_of = [&](Span span) { return span.first + span.count * step; };
         const auto rows_in = [&](i64 length) { return step == 1 ? length : length / step; };
         for (i64 phase = 0; phase < period; phase++)
@@ -55,7 +58,8 @@ class SweepList {
                     begin(0, 0, 0), extend(Sweep::Use::store, 0, first);
                     continue;
                 }
-                for (Span span; next < axis.outputs && (span = axis.span(next)).count && span.first < pivot;) next += period;
+                for (Span span; next < axis.outputs && (span = axis.span(next)).count && span.first < pivot;)
+                    next += period;
                 begin(pivot - step, -step, -period);
                 for (i64 o = next - period, reached = pivot; o >= first; o -= period) {
                     const i64 start = axis.span(o).first;
@@ -63,17 +67,21 @@ class SweepList {
                 }
                 begin(pivot, step, period);
                 for (i64 o = first, reached = pivot; o < next; o += period)
-                    if (const i64 end = end_of(axis.span(o)); end > pivot) extend(Sweep::Use::merge, rows_in(end - std::exchange(reached, end)), o);
+                    if (const i64 end = end_of(axis.span(o)); end > pivot)
+                        extend(Sweep::Use::merge, rows_in(end - std::exchange(reached, end)), o);
             }
     }
 
   private:
-    void begin(i64 input, i64 input_step, i64 output_step) { input_ = input, input_step_ = input_step, output_step_ = output_step, running_ = false; }
+    void begin(i64 input, i64 input_step, i64 output_step) {
+        input_ = input, input_step_ = input_step, output_step_ = output_step, running_ = false;
+    }
 
     void extend(Sweep::Use use, i64 taps, i64 output) {
         for (; taps > most_rows_; taps -= most_rows_) extend(Sweep::Use::keep, most_rows_, output);
         Sweep* last = running_ ? &sweeps.back() : nullptr;
-        if (last && use != Sweep::Use::keep && last->use == use && last->taps == taps && (last->outputs + 1) * std::max<i64>(taps, 1) <= most_rows_) {
+        if (last && use != Sweep::Use::keep && last->use == use && last->taps == taps &&
+            (last->outputs + 1) * std::max<i64>(taps, 1) <= most_rows_) {
             last->outputs++;
         } else {
             if (last) last->suspends = true;
