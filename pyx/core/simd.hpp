@@ -40,9 +40,8 @@ constexpr int WIDTH = sizeof(V) / sizeof(Element<V>);
 // Calls body(i) for i in [0, N), with i a compile-time constant.
 template <int N, class Body>
 ALWAYS_INLINE void unrolled(Body body) {
-    [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
-        (body(std::integral_constant<int, I>{}), ...);
-    }(std::make_integer_sequence<int, N>{});
+    [&]<int... I>(std::integer_sequence<int, I...>)
+        INLINE_LAMBDA { (body(std::integral_constant<int, I>{}), ...); }(std::make_integer_sequence<int, N>{});
 }
 
 // Lane i of the result is lane Pick{}(i) of a followed by b.
@@ -60,9 +59,8 @@ ALWAYS_INLINE Vec<T, N> splat(T value) {
 
 template <class T, int N = LANES<T>>
 ALWAYS_INLINE Vec<T, N> iota() {
-    return []<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
-        return Vec<T, N>{T(I)...};
-    }(std::make_integer_sequence<int, N>{});
+    return []<int... I>(std::integer_sequence<int, I...>)
+               INLINE_LAMBDA { return Vec<T, N>{T(I)...}; }(std::make_integer_sequence<int, N>{});
 }
 
 template <class T, int N = LANES<T>>
@@ -278,24 +276,50 @@ ALWAYS_INLINE V smaller(V a, V b) {
     return a < b ? a : b;
 }
 
+// `value`, but a NaN of all ones in the lanes where a or b is NaN.
 template <class V>
-ALWAYS_INLINE auto either_is_nan(V a, V b) {
+ALWAYS_INLINE V with_nans_of(V value, V a, V b) {
     using Mask = decltype(a != b);
-#if defined(__AVX__)
-    if constexpr (std::is_same_v<V, Vec<float, 8>>) return Mask(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
-    if constexpr (std::is_same_v<V, Vec<double, 4>>) return Mask(_mm256_cmp_pd(a, b, _CMP_UNORD_Q));
+    const V nan = V(~Mask{});
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<float, 16>>)
+        return _mm512_mask_mov_ps(value, _mm512_cmpunord_ps_mask(a, b), nan);
+    if constexpr (std::is_same_v<V, Vec<double, 8>>)
+        return _mm512_mask_mov_pd(value, _mm512_cmpunord_pd_mask(a, b), nan);
 #endif
-    return Mask((a != a) | (b != b));
+#if defined(__AVX__)
+    if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_or_ps(value, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+    if constexpr (std::is_same_v<V, Vec<double, 4>>) return _mm256_or_pd(value, _mm256_cmp_pd(a, b, _CMP_UNORD_Q));
+#endif
+    return V(Mask(value) | (a != a) | (b != b));
 }
 
 // a in the lanes where `mask` is all ones, b where it is zero.
 template <class Mask, class V>
 ALWAYS_INLINE V select(Mask mask, V a, V b) {
 #if defined(__AVX2__)
-    if constexpr (sizeof(V) == 32 && sizeof(Element<V>) >= 4) return V(_mm256_blendv_ps(__m256(b), __m256(a), __m256(mask)));
+    if constexpr (sizeof(V) == 32 && sizeof(Element<V>) >= 4)
+        return V(_mm256_blendv_ps(__m256(b), __m256(a), __m256(mask)));
 #endif
     if constexpr (sizeof(V) == 16) return V((mask & Mask(a)) | (~mask & Mask(b)));
     else return mask ? a : b;
+}
+
+// In the lanes where `term` is NaN or at least `best`, it takes that one's place, and its tag the place of `tag`.
+// A mask of the lanes that may change is optional.
+template <class V, class Mask>
+ALWAYS_INLINE void keep_largest(V& best, Mask& tag, V term, Mask term_tag, auto... allowed) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<float, 16>>) {  // the compiler takes three steps to the mask, not two
+        auto stays = _mm512_mask_cmp_ps_mask(_mm512_cmpord_ps_mask(term, term), term, best, _CMP_NGE_UQ);
+        ((stays |= _mm512_testn_epi32_mask(__m512i(allowed), __m512i(allowed))), ...);
+        best = _mm512_mask_blend_ps(stays, term, best);
+        tag = Mask(_mm512_mask_blend_epi32(stays, __m512i(term_tag), __m512i(tag)));
+        return;
+    }
+#endif
+    const Mask wins = (((term >= best) | (term != term)) & ... & allowed);
+    best = select(wins, term, best), tag = select(wins, term_tag, tag);
 }
 
 // The lanes of a, then those of b.
@@ -305,7 +329,7 @@ ALWAYS_INLINE auto concatenate(V a, V b) {
     if constexpr (std::is_same_v<V, Vec<double, 2>>) return Vec<double, 4>(_mm256_set_m128d(b, a));
     else
 #endif
-    return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
-        return __builtin_shufflevector(a, b, I...);
-    }(std::make_integer_sequence<int, 2 * WIDTH<V>>{});
+        return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+            return __builtin_shufflevector(a, b, I...);
+        }(std::make_integer_sequence<int, 2 * WIDTH<V>>{});
 }

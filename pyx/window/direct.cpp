@@ -2,6 +2,7 @@
 // The last dim runs along the vectors, the one before it gives the lines, and the others give the planes.
 #include "core/range.hpp"
 #include "window/direct_lines.hpp"
+#include "window/direct_walk.hpp"
 #include "window/kernels.hpp"
 
 namespace window {
@@ -11,6 +12,8 @@ constexpr i64 STRETCH_BYTES = 16384;         // so that a line's rows are still 
 constexpr double STREAMED_BYTES = 32 << 20;  // a call that moves more would not leave its results in cache
 constexpr int BLOCK = 4;                     // lines folded side by side
 constexpr i64 MOST_LINES = 512;
+constexpr i64 WALK_BYTES = 16384;  // of source in a block of lines that is walked
+constexpr i64 WALKED_ROW = 128;    // longer rows at stride 1 are better taken a few at a time
 
 // Stands in for an Arena, to find how much scratch it needs.
 struct Tally {
@@ -27,8 +30,9 @@ template <class T>
 struct Folders {
     using Folder = void (*)(const Plane<T>&, const Stretch<T>&, const Run&);
     Folder block, single, guarded;
-    i64 block_taps;  // the rows that `block` is built for, or 0 for any
-    i64 overshoot;   // elements loaded past the last tap
+    i64 overshoot;       // elements loaded past the last tap
+    i64 block_taps = 0;  // the rows that `block` is built for, or 0 for any
+    void (*walk)(const Plane<T>&, const Stretch<T>&, const Walk&) = nullptr;  // if any, it takes the place of `block`
 };
 
 template <class T>
@@ -55,6 +59,10 @@ class Direct : public Splittable {
         whole_rows_ = stretches_ == 1 && lines_.source_stride == columns_.axis.size * channels;
         start_ = problem.read<T>(problem.init.empty() ? problem.empty : problem.init);
         if (is_mean()) start_ = 0;
+        if (folders.walk) {
+            const i64 line_bytes = std::max<i64>(lines_.axis.stride * lines_.source_stride * sizeof(T), 1);
+            block_lines_ = std::clamp<i64>(WALK_BYTES / line_bytes, 2 * BLOCK, MOST_WALKED);
+        }
         work_bytes *= double(channels), streams_ = work_bytes >= STREAMED_BYTES;
         most_parts = stretches_ * lines_.axis.outputs * planes_;
         Tally tally;
@@ -98,8 +106,10 @@ class Direct : public Splittable {
             runs = arena.template take<Run>(lines);
             outer_taps = arena.template take<Offset>(kernel.most_plane_taps_);
             if (!kernel.streams_) return;
-            if (kernel.problem.has_values) spool.values = arena.template take<T>(BLOCK * vectors * LANES<T>);
-            if (kernel.problem.has_positions) spool.positions = arena.template take<i64>(BLOCK * vectors * LANES<T>);
+            if (kernel.problem.has_values)
+                spool.values = arena.template take<T>(kernel.block_lines_ * vectors * LANES<T>);
+            if (kernel.problem.has_positions)
+                spool.positions = arena.template take<i64>(kernel.block_lines_ * vectors * LANES<T>);
         }
     };
 
@@ -139,6 +149,7 @@ class Direct : public Splittable {
         i64 x = 0;
         for (; x < count && start + x * stride < 0; x += L) add_edge(x);
         const i64 inside = std::min(count, (row - start - reach) >> (stride - 1));
+        if (x < count && inside == count && count >= L && start + (count - L) * stride >= 0) x = std::min(x, count - L);
         stretch.plain = {x, inside < x + L ? x : inside == count ? count : x + (inside - x) / L * L};
         for (x = stretch.plain.end; x < count; x += L) add_edge(x);
 
@@ -204,29 +215,53 @@ class Direct : public Splittable {
                 enter_plane(plane, tables.outer_taps, place) + band.begin * lines_.result_stride + outputs.begin;
             if (arrays.values) plane.results.values = reinterpret_cast<T*>(arrays.values) + result;
             if (arrays.positions) plane.results.positions = arrays.positions + result;
-            for (const Run* run = tables.runs; run < runs_end; run++) fold_run(plane, stretch, *run);
+            if (folders_.walk && plane.outer_count) walk_band(plane, stretch, band);
+            else
+                for (const Run* run = tables.runs; run < runs_end; run++) fold_run(plane, stretch, *run);
             for (int d = outer_rank(); d-- && ++place[d] == problem.dims[d].axis.outputs;) place[d] = 0;
         }
     }
 
-    void fold_run(const Plane<T>& plane, const Stretch<T>& stretch, Run run) const {
-        if (stretch.edge_count && plane.outer_count) {
-            const i64 reach =
-                plane.outer_taps[plane.outer_count - 1].source + (run.taps - 1) * plane.tap.source + stretch.end;
-            const auto line = [&](i64 i) {
-                return Run{run.output + i * run.period, run.period, 1, run.input + i * run.advance, 0, run.taps};
-            };
-            const auto is_near_end = [&](i64 i) {
-                const T* first = plane.source + line(i).input * plane.input.source;
-                return first < plane.lowest || first + reach > plane.highest;
-            };
-            while (run.outputs && is_near_end(run.outputs - 1)) folders_.guarded(plane, stretch, line(--run.outputs));
-            for (; run.outputs && is_near_end(0); run.outputs--, run.output += run.period, run.input += run.advance)
-                folders_.guarded(plane, stretch, line(0));
-        }
+    // Whether the edge vectors of a run's first line would load from outside the array.
+    static bool needs_guard(const Plane<T>& plane, const Stretch<T>& stretch, const Run& run) {
+        if (!stretch.edge_count || !plane.outer_count) return false;
+        const T* first = plane.source + run.input * plane.input.source;
+        const i64 reach =
+            plane.outer_taps[plane.outer_count - 1].source + (run.taps - 1) * plane.tap.source + stretch.end;
+        return first < plane.lowest || first + reach > plane.highest;
+    }
+
+    // Folds those of so many lines that need a guard, which lie at either end. Returns the others.
+    Interval fold_guarded(const Plane<T>& plane, const Stretch<T>& stretch, i64 lines, auto line) const {
+        Interval rest{0, lines};
+        while (rest.size() && needs_guard(plane, stretch, line(rest.end - 1)))
+            folders_.guarded(plane, stretch, line(--rest.end));
+        while (rest.size() && needs_guard(plane, stretch, line(rest.begin)))
+            folders_.guarded(plane, stretch, line(rest.begin++));
+        return rest;
+    }
+
+    void fold_run(const Plane<T>& plane, const Stretch<T>& stretch, const Run& run) const {
+        const auto part = [&](i64 first, i64 count = 1) {
+            return Run{run.output + first * run.period, run.period,  count,
+                       run.input + first * run.advance, run.advance, run.taps};
+        };
+        const Interval rest = fold_guarded(plane, stretch, run.outputs, part);
         const bool as_built =
             !folders_.block_taps || (run.taps == folders_.block_taps && run.advance == lines_.axis.stride);
-        (run.outputs >= BLOCK && as_built ? folders_.block : folders_.single)(plane, stretch, run);
+        (rest.size() >= BLOCK && as_built ? folders_.block : folders_.single)(plane, stretch,
+                                                                              part(rest.begin, rest.size()));
+    }
+
+    void walk_band(const Plane<T>& plane, const Stretch<T>& stretch, Interval band) const {
+        const Axis& axis = lines_.axis;
+        const Interval rest = fold_guarded(plane, stretch, band.size(), [&](i64 line) {
+            const Span span = axis.span(band.begin + line);
+            return Run{line, 1, 1, span.first, 0, span.count};
+        });
+        const i64 top = (band.begin + rest.begin) * axis.stride - axis.low;
+        folders_.walk(plane, stretch,
+                      {rest.begin, rest.size(), top, axis.size, even_piece(rest.size(), block_lines_, 1)});
     }
 
     // Lists the taps of one plane of outputs in row-major order. Returns the plane's offset in the results.
@@ -257,40 +292,61 @@ class Direct : public Splittable {
     const i64 channels_;
     const Folders<T> folders_;
     std::vector<i64> steps_;
-    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, stretches_, line_step_;
+    i64 source_size_ = 1, planes_ = 1, most_plane_taps_ = 1, block_lines_ = BLOCK, stretches_, line_step_;
     bool whole_rows_, streams_;
     T start_;
 };
 
-template <class Op, bool POSITIONS, int STRIDE, int COLUMNS, int ROWS = 0, int LINE_STRIDE = 0>
-constexpr Folders<typename Op::Lane> FOLDERS{
-    LineFolder<Op, POSITIONS, Form{STRIDE, COLUMNS, BLOCK, ROWS, LINE_STRIDE}>::fold,
-    LineFolder<Op, POSITIONS, Form{STRIDE, COLUMNS, 1}>::fold,
-    LineFolder<Op, POSITIONS, Form{STRIDE, 0, 1, 0, 0, true}>::fold,
+template <class Op, bool POSITIONS, int STRIDE, int COLUMNS = 0>
+constexpr Folders<typename Op::Lane> ANY_ROWS{
+    fold_lines<Op, POSITIONS, Columns{STRIDE, COLUMNS}, BLOCK>,
+    fold_lines<Op, POSITIONS, Columns{STRIDE, COLUMNS}, 1>,
+    fold_lines<Op, POSITIONS, Columns{STRIDE, 0, true}, 1>,
+    STRIDE == 2,
+};
+
+template <class Op, bool POSITIONS, int STRIDE, int COLUMNS, int ROWS, int LINE_STRIDE>
+Folders<typename Op::Lane> walking() {
+    Folders<typename Op::Lane> folders = ANY_ROWS<Op, POSITIONS, STRIDE>;
+    folders.walk = Walker<Op, POSITIONS, Columns{STRIDE, COLUMNS}, ROWS, LINE_STRIDE>::fold;
+    folders.overshoot = 0;  // the other loops see only planes with no taps, and lines that are guarded
+    return folders;
+}
+
+template <class Op, bool POSITIONS, int COLUMNS, int ROWS, int LINE_STRIDE>
+constexpr Folders<typename Op::Lane> SHARING_ROWS{
+    fold_lines<Op, POSITIONS, Columns{1, COLUMNS}, BLOCK, ROWS, LINE_STRIDE>,
+    fold_lines<Op, POSITIONS, Columns{1, COLUMNS}, 1>,
+    fold_lines<Op, POSITIONS, Columns{1, 0, true}, 1>,
+    0,
     ROWS,
-    STRIDE == 2 && !COLUMNS,
 };
 
 template <class Op, bool POSITIONS>
-Folders<typename Op::Lane> choose_folders(const Axis& lines, const Axis& columns) {
+Folders<typename Op::Lane> choose_folders(const Dim& line_dim, const Axis& columns) {
+    const Axis& lines = line_dim.axis;
     const auto is = [](const Axis& axis, i64 window, i64 stride) {
         return axis.window == window && axis.stride == stride && axis.dilation == 1 && axis.base_dilation == 1;
     };
-    // The commonest windows are unrolled for float32 only, which keeps the build short.
+    // The commonest windows are walked for float32 only, which keeps the build short.
     if constexpr (std::is_same_v<typename Op::Lane, float> && !std::is_same_v<Op, Extreme<float, false>>) {
-        if (is(columns, 3, 1) && is(lines, 3, 1)) return FOLDERS<Op, POSITIONS, 1, 3, 3, 1>;
-        if (is(columns, 3, 2) && is(lines, 3, 2)) return FOLDERS<Op, POSITIONS, 2, 3, 3, 2>;
-        if (is(columns, 2, 2) && is(lines, 2, 2)) return FOLDERS<Op, POSITIONS, 2, 2, 2, 2>;
-        if (is(columns, 1, 1) && is(lines, 3, 2)) return FOLDERS<Op, POSITIONS, 1, 1, 3, 2>;
+        if (lines.span(0).count && lines.span(lines.outputs - 1).count) {
+            if (is(columns, 3, 1) && is(lines, 3, 1) && line_dim.source_stride <= WALKED_ROW)
+                return walking<Op, POSITIONS, 1, 3, 3, 1>();
+            if (is(columns, 3, 2) && is(lines, 3, 2)) return walking<Op, POSITIONS, 2, 3, 3, 2>();
+            if (is(columns, 2, 2) && is(lines, 2, 2)) return walking<Op, POSITIONS, 2, 2, 2, 2>();
+        }
+        if (is(columns, 3, 1) && is(lines, 3, 1)) return SHARING_ROWS<Op, POSITIONS, 3, 3, 1>;
+        if (is(columns, 1, 1) && is(lines, 3, 2)) return SHARING_ROWS<Op, POSITIONS, 1, 3, 2>;
     }
-    if (is(columns, 1, 1)) return FOLDERS<Op, POSITIONS, 1, 1>;
-    return columns.stride == 1 ? FOLDERS<Op, POSITIONS, 1, 0> : FOLDERS<Op, POSITIONS, 2, 0>;
+    if (is(columns, 1, 1)) return ANY_ROWS<Op, POSITIONS, 1, 1>;
+    return columns.stride == 1 ? ANY_ROWS<Op, POSITIONS, 1> : ANY_ROWS<Op, POSITIONS, 2>;
 }
 
 template <class Op, bool POSITIONS = false>
 Splittable* make(const Problem& problem, i64 channels) {
     return new Direct(problem, channels,
-                      choose_folders<Op, POSITIONS>(problem.dims.end()[-2].axis, problem.dims.back().axis));
+                      choose_folders<Op, POSITIONS>(problem.dims.end()[-2], problem.dims.back().axis));
 }
 
 template <class T>

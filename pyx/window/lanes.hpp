@@ -40,7 +40,14 @@ struct Partial {
         return load_first(from, count);
     }
     template <class V>
-    [[gnu::noinline]] void put(Element<V>* to, V value) const {
+    void put(Element<V>* to, V value) const {
+        if constexpr (VECTOR_BYTES == 64) store_first(to, value, count);  // one instruction
+        else put_apart(to, value, count);
+    }
+
+  private:
+    template <class V>
+    [[gnu::noinline]] static void put_apart(Element<V>* to, V value, i64 count) {
         store_first(to, value, count);
     }
 };

@@ -49,12 +49,7 @@ struct Extreme : Combiner<T, true> {
     ALWAYS_INLINE static Vec<T> combine(Vec<T> best, Vec<T> a, Vec<T> b)
         requires(Limits::has_infinity && !SKIPS_NAN)
     {
-        return Vec<T>(Mask(MAX ? larger(b, larger(a, best)) : smaller(b, smaller(a, best))) | either_is_nan(a, b));
-    }
-
-    // Whether a term takes over from one that comes after it in row-major order.
-    ALWAYS_INLINE static Mask precedes(Vec<T> term, Vec<T> best) {
-        return (MAX ? term >= best : term <= best) | (term != term);
+        return with_nans_of(MAX ? larger(b, larger(a, best)) : smaller(b, smaller(a, best)), a, b);
     }
 };
 
