@@ -90,6 +90,12 @@ class Sliding(NamedTuple):
         """Whether each output is just the input at the same place."""
         return self == (self.size, self.size, 1, 1, 0, 1, 1)
 
+    @property
+    def full(self) -> bool:
+        """Whether every tap of every window reads an input."""
+        last = (self.outputs - 1) * self.stride - self.low + (self.window - 1) * self.dilation
+        return self.base_dilation == 1 and self.low <= 0 and last < self.size
+
     def transposed(self) -> "Sliding":
         """The axis on which each input reads the outputs that read it."""
         low = (self.window - 1) * self.dilation - self.low

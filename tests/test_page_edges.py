@@ -85,10 +85,12 @@ def test_windows_along_lines_that_end_inside_a_vector(at_edges, rng, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "uint8"])
 def test_pools_in_both_layouts(at_edges, rng, dtype):
     for width, (size, stride, padding), last in itertools.product(
-        (3, 7, 33, 70), [(2, 2, 0), (3, 2, 1), (3, 1, 1), (3, 2, 0)], (False, True)
+        (3, 7, 33, 71), [(2, 2, 0), (3, 2, 1), (3, 1, 1), (3, 2, 0)], (False, True)
     ):
         x = sample(rng, (2, 3, 5, width), dtype, ties=True)
         for op in (K.max_pool, K.max_pool_with_indices, K.avg_pool):
             assert_unchanged_by(at_edges, op, x, size, stride, padding, channels_last=last)
         values, indices = K.max_pool_with_indices(x, size, stride, padding, channels_last=last)
         assert_unchanged_by(at_edges, K.max_pool_backward, values, indices, x.shape, channels_last=last)
+        for op in (K.max_pool, K.avg_pool) if x.dtype.kind == "f" else ():
+            assert_unchanged_by(at_edges, K.vjp(op, x, size, stride, padding, channels_last=last)[1], values)

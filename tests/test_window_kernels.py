@@ -129,6 +129,42 @@ def test_small_planes_in_lanes(cpu, rng, shape, dtype):
     assert_matches_reference(K.avg_pool, sample(rng, shape, dtype), window, 2, 1, count_include_pad=False)
 
 
+def pullback_of(op, x, *args, **options):
+    def gradient(cotangent):
+        return K.vjp(op, x, *args, **options)[1](cotangent)[0]
+
+    return gradient
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("op", [K.max_pool, K.avg_pool])
+def test_gradients_of_strided_pools(cpu, rng, op, dtype):
+    for _ in range(60):
+        rank, last = int(rng.integers(1, 4)), bool(rng.integers(2))
+        window, stride = rng.integers(1, 6 - rank + 1, rank), rng.integers(1, 4, rank)
+        spatial = rng.integers(6, 14, rank)
+        if not last:
+            spatial[-1], stride[-1] = rng.choice([13, 47, 48, 49, 64, 97, 4200][: 8 - rank]), 2
+        shape = (2, *spatial, rng.choice([12, 16, 35])) if last else (1, 3, *spatial)
+        x = sample(rng, shape, dtype, ties=True, special=op is K.max_pool)
+        arguments = (window, stride, [tuple(rng.integers(0, size + 1, 2)) for size in window])
+        options = {"channels_last": last, "ceil_mode": bool(rng.integers(2))}
+        gradient = pullback_of(op, x, *arguments, **options)
+        cotangent = sample(rng, op(x, *arguments, **options).shape, dtype, special=True)
+        with K.use_backend("reference"):
+            want = gradient(cotangent)
+        assert_close(gradient(cotangent), want, 30)
+
+
+@pytest.mark.parametrize(("shape", "last"), [((2, 3, 1024, 1024), False), ((2, 224, 224, 64), True)])
+def test_gradients_too_large_for_the_caches(cpu, rng, shape, last):
+    x = sample(rng, shape, ties=True)
+    values, indices = K.max_pool_with_indices(x, 3, 2, 1, channels_last=last)
+    gradient = pullback_of(K.max_pool, x, 3, 2, 1, channels_last=last)
+    assert_same(gradient(values), K.max_pool_backward(values, indices, shape, channels_last=last))
+    assert_same_bits_at_any_thread_count(lambda: gradient(values / 3))
+
+
 @pytest.mark.parametrize("width", [2048, 2051])
 def test_results_too_large_for_the_caches(cpu, rng, width):
     x = sample(rng, (4200, width), ties=True)

@@ -2,9 +2,10 @@
 
 import importlib
 import os
+from typing import Any
 
 from adjoint_kernels.backends import thread_count
-from adjoint_kernels.plugin import BackendError, Plan, Task
+from adjoint_kernels.plugin import Along, BackendError, Plan, Scatter, Task
 from adjoint_kernels.pyx import runtime
 
 ISAS = ("baseline", "avx2", "avx512")
@@ -29,10 +30,15 @@ class CpuBackend:
 
     def plan(self, task: Task) -> Plan:
         thread_count.configure()
-        family = _FAMILIES[type(task.primitive).__name__]
-        planner = importlib.import_module(f"{__name__}.{family}")
-        algorithm, run = planner.plan(task, importlib.import_module(f"adjoint_kernels.pyx.{self.isa}.{family}"))
-        return Plan(f"{algorithm} [{self.isa}]", run)
+        primitive, plan = task.primitive, None
+        if isinstance(primitive, Scatter) and isinstance(primitive.lookup, Along) and primitive.lookup.windows:
+            plan = self._ask("window.spread", task)
+        plan = plan or self._ask(_FAMILIES[type(primitive).__name__], task)
+        return Plan(f"{plan.algorithm} [{self.isa}]", plan.run)
+
+    def _ask(self, planner: str, task: Task) -> Any:
+        kernels = importlib.import_module(f"adjoint_kernels.pyx.{self.isa}.{planner.partition('.')[0]}")
+        return importlib.import_module(f"{__name__}.{planner}").plan(task, kernels)
 
 
 def load() -> CpuBackend:

@@ -90,10 +90,7 @@ class _Summed(Derivative[WindowReduce]):
 
 
 def _is_full(axis: WindowAxis) -> TypeGuard[Sliding]:
-    """Whether every tap of every window reads an input."""
-    if not isinstance(axis, Sliding) or axis.base_dilation > 1 or axis.low > 0:
-        return False
-    return (axis.outputs - 1) * axis.stride - axis.low + (axis.window - 1) * axis.dilation < axis.size
+    return isinstance(axis, Sliding) and axis.full
 
 
 def _full_windows(axis: WindowAxis, like: Any) -> Sliding:

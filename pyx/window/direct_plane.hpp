@@ -1,15 +1,10 @@
 // What the direct kernel tells its inner loops.
 #pragma once
 #include "core/caches.hpp"
-#include "window/axis.hpp"
 #include "window/lanes.hpp"
+#include "window/linewise.hpp"
 
 namespace window {
-
-// A step from tap to tap: in the source, and in positions.
-struct Offset {
-    i64 source, position;
-};
 
 // A vector of outputs that has taps outside its row. `masks` has, for each column, the lanes inside.
 template <class T>

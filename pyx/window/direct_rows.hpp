@@ -13,16 +13,6 @@ constexpr int output_of_lane(int lane, i64 stride) {
     return stride == 1 ? lane : lane / (2 * HALF) * HALF + lane % HALF + lane / HALF % 2 * LANES<T> / 2;
 }
 
-// A vector whose lanes outside [lowest, highest) are not read.
-template <class T>
-[[gnu::noinline]] Vec<T> load_within(const T* from, const T* lowest, const T* highest) {
-    if (from >= lowest)
-        return from + LANES<T> <= highest ? load(from) : load_first(from, std::max<i64>(highest - from, 0));
-    Vec<T> some{};
-    for (i64 lane = lowest - from; lane < LANES<T> && from + lane < highest; lane++) some[lane] = from[lane];
-    return some;
-}
-
 // What a loop knows of the columns at compile time.
 struct Columns {
     int stride, count;     // a count of 0 is left to run time; at stride 2, known columns are adjacent

@@ -31,6 +31,9 @@ class Splittable : public Kernel {
 // Every tap of a window in one pass. The last dim's elements are pixels of `channels` values each.
 Splittable* make_direct(const Problem& problem, i64 channels);
 
+// A sum, or a mean of whole windows, whose last dim is untouched or has two outputs for each input.
+Splittable* make_spread(const Problem& problem);
+
 // One dim at a time, in `order`, over tiles that stay in cache. `copies` forces a dense copy of each tile first.
 Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order,
                            bool copies);

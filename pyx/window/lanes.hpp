@@ -22,6 +22,16 @@ ALWAYS_INLINE V unzip(V a, V b) {
     return shuffle(a, b, [](int i) { return 2 * i + ODD; });
 }
 
+// A vector whose lanes outside [lowest, highest) are not read.
+template <class T>
+[[gnu::noinline]] Vec<T> load_within(const T* from, const T* lowest, const T* highest) {
+    if (from >= lowest)
+        return from + LANES<T> <= highest ? load(from) : load_first(from, std::max<i64>(highest - from, 0));
+    Vec<T> some{};
+    for (i64 lane = lowest - from; lane < LANES<T> && from + lane < highest; lane++) some[lane] = from[lane];
+    return some;
+}
+
 struct Whole {
     template <class T>
     ALWAYS_INLINE Vec<T> get(const T* from) const {

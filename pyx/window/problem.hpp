@@ -23,6 +23,7 @@ struct Problem {
     std::vector<Dim> dims;
     Reducer reducer;
     bool skips_nan, has_values, has_positions;
+    bool has_winners;  // positions, laid out as the source: a term counts only for the output at its position
     DType source, dtype;
     DType working;      // what the arithmetic is done in
     std::string init;   // one value of `dtype`, or nothing
@@ -39,21 +40,25 @@ struct Problem {
     double bytes_moved() const {
         double inputs = 1, outputs = 1;
         for (const Dim& dim : dims) inputs *= dim.axis.size, outputs *= dim.axis.outputs;
-        return inputs * size_of(source) + outputs * (has_values * size_of(dtype) + has_positions * sizeof(i64));
+        return inputs * (size_of(source) + has_winners * sizeof(i64)) +
+               outputs * (has_values * size_of(dtype) + has_positions * sizeof(i64));
     }
 };
 
 // The arrays of one call.
 struct Arrays {
+    const i64* winners = nullptr;
     const char* source;
-    char* values;
-    i64* positions;
+    char* values = nullptr;
+    i64* positions = nullptr;
     i64 slack = 0;  // elements that may be read, to no effect, on either side of the source
 
-    Arrays(const Problem& problem, char* const* arrays)
-        : source(arrays[0]),
-          values(problem.has_values ? arrays[1] : nullptr),
-          positions(problem.has_positions ? reinterpret_cast<i64*>(arrays[1 + problem.has_values]) : nullptr) {}
+    Arrays(const Problem& problem, char* const* arrays) {
+        if (problem.has_winners) winners = reinterpret_cast<const i64*>(*arrays++);
+        source = *arrays++;
+        if (problem.has_values) values = *arrays++;
+        if (problem.has_positions) positions = reinterpret_cast<i64*>(*arrays);
+    }
 };
 
 // How the separable kernel reduces one dim. In the order of METHODS in the planner.

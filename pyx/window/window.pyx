@@ -36,7 +36,7 @@ cdef extern from "window/problem.hpp" namespace "window":
     cdef cppclass Problem:
         vector[Dim] dims
         Reducer reducer
-        bool skips_nan, has_values, has_positions
+        bool skips_nan, has_values, has_positions, has_winners
         DType source, dtype, working
         string init, empty
 
@@ -48,6 +48,7 @@ cdef extern from "window/kernels.hpp" namespace "window":
         pass
 
     Splittable* make_direct(const Problem& problem, i64 channels) except +
+    Splittable* make_spread(const Problem& problem) except +
     Splittable* make_separable(const Problem& problem, const vector[Stage]& stages, const vector[int]& order,
                                bool copies) except +
     Splittable* make_across_planes(unique_ptr[Splittable] inner, Planes planes) except +
@@ -66,7 +67,7 @@ cdef int describe(Problem& problem, dims, arithmetic) except -1:
     for axis, counted, source_stride, result_stride, position_stride in dims:
         problem.dims.push_back(Dim(to_axis(axis), to_axis(counted), source_stride, result_stride, position_stride))
     (reducer, problem.skips_nan, problem.has_values, problem.has_positions,
-     source, dtype, working, problem.init, problem.empty) = arithmetic
+     source, dtype, working, problem.init, problem.empty, problem.has_winners) = arithmetic
     problem.reducer = <Reducer> reducer
     problem.source, problem.dtype, problem.working = <DType> source, <DType> dtype, <DType> working
     return 0
@@ -80,10 +81,16 @@ cdef object finished(Splittable* kernel, planes):
     return wrap(make_across_planes(move(inner), planes._asdict()))
 
 
-def direct(dims, arithmetic, i64 channels, planes):
+def direct(dims, i64 channels, arithmetic, planes):
     cdef Problem problem
     describe(problem, dims, arithmetic)
     return finished(make_direct(problem, channels), planes)
+
+
+def spread(dims, arithmetic):
+    cdef Problem problem
+    describe(problem, dims, arithmetic)
+    return wrap(make_spread(problem))
 
 
 def separable(dims, arithmetic, stages, order, bool copies, planes):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import dtype_code
-from adjoint_kernels.plugin import Bins, Sliding, Task, WindowAxis, WindowReduce, dtypes
+from adjoint_kernels.plugin import Bins, Layout, Sliding, WindowAxis, WindowReduce, dtypes
 
 REDUCERS = ("sum", "mean", "prod", "logsumexp", "max", "min")
 FLOAT32_ADDITIONS = 1024  # in a row, this many roundings stay well within 1e-4
@@ -40,6 +40,7 @@ class Arithmetic(NamedTuple):
     working: int
     init: bytes
     empty: bytes
+    has_winners: bool = False
 
 
 UNIT = Dim(Sliding(1, 1), Sliding(1, 1), 1, 1, 0)
@@ -68,14 +69,12 @@ def _merged(outer: Dim, inner: Dim) -> Dim | None:
     return None
 
 
-def dims_of(task: Task, window: WindowReduce) -> list[Dim]:
-    """Outermost first, with neighbours merged where they can be."""
-    source, result = task.operands[0], task.results[0]
-    indexed = window.indexed if window.returns != "values" else ()
+def dims_of(window: WindowReduce, source: Layout, result: Layout, indexed: dict[int, int]) -> list[Dim]:
+    """Outermost first, with neighbours merged where they can be. `indexed` has the size of each axis of positions."""
     dims: list[Dim] = []
     for place in result.order:
         axis = window.axes[place]
-        position = math.prod(source.shape[a] for a in indexed if a > place) if place in indexed else 0
+        position = math.prod(size for a, size in indexed.items() if a > place) if place in indexed else 0
         dim = Dim(axis, (window.counted or window.axes)[place], source.strides[place], result.strides[place], position)
         if dim.untouched and axis.size == 1:
             continue

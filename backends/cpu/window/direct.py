@@ -1,0 +1,66 @@
+"""Decides which problems suit the direct kernel, and how it should see their dims."""
+
+import math
+
+from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, UNIT, Dim, taps
+from adjoint_kernels.plugin import Sliding, WindowReduce, dtypes
+
+MOST_READS = 9  # of each input; beyond this, a pass for each axis is less work
+MOST_SPACED_READS = 3  # the same, for dilated windows over channels
+MOST_TAPS = 128
+MOST_COLUMNS = 16
+LINES_AT_ONCE = 4  # with fewer, the direct kernel waits on one long chain of combines
+MOST_PIXEL_CHANNELS = 256
+
+
+def suits(window: WindowReduce, dims: list[Dim], working: dtypes.DType) -> bool:
+    if not window.source == window.dtype == working or window.reducer not in ("sum", "mean", "max", "min"):
+        return False
+    selects = window.reducer in ("max", "min")
+    if working.kind != "f" and not (selects and window.returns == "values" and working.name in ("uint8", "int16")):
+        return False
+    if dims[-1].source_stride != 1 or any(dim.source_stride < 0 or dim.axis.size == 0 for dim in dims):
+        return False
+    if window.returns != "values":
+        # It keeps the first of equal values by visiting taps in order, and holds positions in lanes.
+        strides = [dim.position_stride for dim in dims if taps(dim.axis) > 1]
+        farthest = max(dim.position_stride * (dim.axis.size + dim.axis.outputs * 2 + abs(_low(dim))) for dim in dims)
+        if window.reducer != "max" or window.init is not None:
+            return False
+        if strides != sorted(strides, reverse=True) or farthest > NARROW_POSITIONS:
+            return False
+    count = math.prod(taps(dim.axis) for dim in dims)
+    reads = count * math.prod(min(dim.axis.outputs / dim.axis.size, 1) for dim in dims)
+    spaced = any(isinstance(d.axis, Sliding) and d.axis.dilation * d.axis.base_dilation > 1 for d in dims)
+    if count > MOST_READS and all(dim.axis.outputs < LINES_AT_ONCE for dim in dims if not dim.untouched):
+        return False
+    return 0 < count <= MOST_TAPS and reads <= (MOST_SPACED_READS if spaced and dims[-1].untouched else MOST_READS)
+
+
+def _low(dim: Dim) -> int:
+    return dim.axis.low if isinstance(dim.axis, Sliding) else 0
+
+
+def _slides(dim: Dim, strides: tuple[int, ...]) -> bool:
+    """Whether the windows of neighbouring outputs can be loaded as vectors."""
+    axis = dim.axis
+    return (
+        isinstance(axis, Sliding)
+        and isinstance(dim.counted, Sliding)
+        and axis.stride in strides
+        and axis.base_dilation == dim.counted.base_dilation == 1
+        and axis.window <= MOST_COLUMNS
+        and max(axis.dilation, abs(axis.low)) <= 2 * axis.size
+    )
+
+
+def arranged(dims: list[Dim]) -> tuple[list[Dim], int] | None:
+    """Two or more dims, the last of which has the columns, with how many values make a pixel of it."""
+    last, channels = dims[-1], 1
+    if not last.untouched:
+        if not _slides(last, (1, 2)) or last.axis.outputs == 1:
+            return None
+    elif len(dims) > 1 and last.axis.size <= MOST_PIXEL_CHANNELS and not last.position_stride:
+        if dims[-2].source_stride == last.axis.size and _slides(dims[-2], (1,)):
+            dims, channels = dims[:-1], last.axis.size
+    return [UNIT] * (2 - len(dims)) + dims, channels

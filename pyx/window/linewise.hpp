@@ -1,0 +1,113 @@
+// The way through the outputs of the kernels that take one pass. The last dim runs along the vectors, in stretches.
+// The one before it gives the lines, in bands. The others give the planes.
+#pragma once
+#include "core/range.hpp"
+#include "window/kernels.hpp"
+
+namespace window {
+
+// A step from tap to tap: in the source, and in positions.
+struct Offset {
+    i64 source, position;
+};
+
+// One plane of outputs, and the taps that all of them have on the outer dims.
+struct OuterTaps {
+    const Offset* taps;  // in row-major order, from `source` on
+    i64 count, seen;     // the first `seen` were read for the plane before
+    i64 source, result, position;
+    double divisor;
+};
+
+class Linewise : public Splittable {
+  protected:
+    static constexpr i64 MOST_LINES = 512;
+
+    // The last dim's elements are pixels of `channels` values each.
+    Linewise(const Problem& given, i64 channels)
+        : Splittable(given), columns_(problem.dims.back()), lines_(problem.dims.end()[-2]), channels_(channels) {
+        constexpr i64 STRETCH_BYTES = 16384;         // so that a line's rows are still in cache for the next line
+        constexpr double STREAMED_BYTES = 32 << 20;  // a call that moves more would not leave its results in cache
+        source_size_ = columns_.axis.size * channels + (lines_.axis.size - 1) * lines_.source_stride;
+        for (int d = 0; d < outer_rank(); d++) {
+            const Axis& axis = problem.dims[d].axis;
+            source_size_ += (axis.size - 1) * problem.dims[d].source_stride;
+            planes_ *= axis.outputs;
+            most_outer_taps_ *= axis.is_bins() ? axis.size / axis.outputs + 2 : std::min(axis.window, axis.size);
+            steps_.push_back(axis.step());
+        }
+        stretches_ = ceil_div(row_outputs() * size_of(problem.dtype), STRETCH_BYTES);
+        work_bytes *= double(channels), streams_ = work_bytes >= STREAMED_BYTES;
+        most_parts = stretches_ * lines_.axis.outputs * planes_;
+    }
+
+    i64 row_outputs() const { return columns_.axis.outputs * channels_; }
+
+    // Calls body(stretch, band, planes) for one part of the work. Stretches start at multiples of `unit`.
+    template <class Body>
+    void each_band(i64 part, i64 parts, i64 unit, Body body) const {
+        const i64 lines = lines_.axis.outputs;
+        const i64 bands = std::max(ceil_div(lines, MOST_LINES), ceil_div(parts, planes_ * stretches_));
+        const Interval mine = share(stretches_ * bands * planes_, parts, part);
+        for (i64 next = mine.begin; next < mine.end;) {
+            const i64 first_plane = next % planes_, planes = std::min(planes_ - first_plane, mine.end - next);
+            body(share(row_outputs(), stretches_, next / planes_ / bands, unit),
+                 share(lines, bands, next / planes_ % bands), Interval{first_plane, first_plane + planes});
+            next += planes;
+        }
+    }
+
+    // Calls body(OuterTaps) for each. `taps` has room for `most_outer_taps_`.
+    template <class Body>
+    void each_plane(Interval planes, Offset* taps, Body body) const {
+        i64 place[MOST_DIMS];
+        for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem.dims[d].axis.outputs)
+            place[d] = rest % problem.dims[d].axis.outputs;
+        for (i64 left = planes.size(); left--;) {
+            body(outer_taps(place, taps));
+            for (int d = outer_rank(); d-- && ++place[d] == problem.dims[d].axis.outputs;) place[d] = 0;
+        }
+    }
+
+    const Dim &columns_, &lines_;
+    const i64 channels_;
+    i64 source_size_, most_outer_taps_ = 1, stretches_;
+    bool streams_;
+
+  private:
+    int outer_rank() const { return int(problem.dims.size()) - 2; }
+
+    // Part number `part` of `total`, in near-equal multiples of `unit`.
+    static Interval share(i64 total, i64 parts, i64 part, i64 unit = 1) {
+        if (parts == 1) return {0, total};
+        const auto start = [&](i64 p) { return std::min(cut(ceil_div(total, unit), parts, p) * unit, total); };
+        return {start(part), start(part + 1)};
+    }
+
+    OuterTaps outer_taps(const i64* place, Offset* taps) const {
+        OuterTaps outer{.taps = taps, .count = 1, .divisor = 1};
+        taps[0] = {0, 0};
+        for (int d = outer_rank(); d--;) {
+            const Dim& dim = problem.dims[d];
+            const Span span = dim.axis.span(place[d]);
+            for (i64 tap = span.count; tap--;)
+                for (i64 i = 0; i < outer.count; i++)
+                    taps[tap * outer.count + i] = {
+                        taps[i].source + tap * steps_[d] * dim.source_stride,
+                        taps[i].position + (span.first + tap * steps_[d]) * dim.position_stride};
+            if (d == outer_rank() - 1 && place[d] && !dim.axis.is_bins() && dim.axis.base_dilation == 1)
+                outer.seen = std::max<i64>(span.count - ceil_div(dim.axis.stride, dim.axis.dilation), 0);
+            outer.count *= span.count;
+            outer.source += span.first * dim.source_stride;
+            outer.result += place[d] * dim.result_stride;
+            outer.position += place[d] * dim.position_stride;
+            if (problem.reducer == Reducer::mean) outer.divisor *= dim.counted.span(place[d]).count;
+        }
+        return outer;
+    }
+
+    std::vector<i64> steps_;
+    i64 planes_ = 1;
+};
+
+}  // namespace window
