@@ -19,7 +19,9 @@ def plan(task: Task, kernels: Any) -> Plan:
         return transposed
     planes, dims = planes_in_lanes(window, dims, kernels.VECTOR_BYTES) or (None, dims)
     suffix = ", with a plane in each lane" if planes else ""
-    if direct.suits(window, dims, working) and (arranged := direct.arranged(dims)):
+    if direct.suits(window, dims, working) and (
+        arranged := direct.arranged(dims, kernels.VECTOR_BYTES // working.itemsize)
+    ):
         kernel = kernels.direct(*arranged, arithmetic, planes)
         return Plan(f"one fused pass over every tap{suffix}", runtime.Driver(kernel))
     runtime.empty(*task.results[0])  # a plan lists every tile, so fail at once for a result that cannot exist

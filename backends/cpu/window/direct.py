@@ -8,7 +8,7 @@ from adjoint_kernels.plugin import Sliding, WindowReduce, dtypes
 MOST_READS = 9  # of each input; beyond this, a pass for each axis is less work
 MOST_SPACED_READS = 3  # the same, for dilated windows over channels
 MOST_TAPS = 128
-MOST_COLUMNS = 16
+MOST_COLUMNS, MOST_STRIDED_COLUMNS = 16, 4
 LINES_AT_ONCE = 4  # with fewer, the direct kernel waits on one long chain of combines
 MOST_PIXEL_CHANNELS = 256
 
@@ -41,26 +41,28 @@ def _low(dim: Dim) -> int:
     return dim.axis.low if isinstance(dim.axis, Sliding) else 0
 
 
-def _slides(dim: Dim, strides: tuple[int, ...]) -> bool:
+def _slides(dim: Dim, stride: int, most_columns: int) -> bool:
     """Whether the windows of neighbouring outputs can be loaded as vectors."""
     axis = dim.axis
     return (
         isinstance(axis, Sliding)
         and isinstance(dim.counted, Sliding)
-        and axis.stride in strides
+        and axis.stride == stride
         and axis.base_dilation == dim.counted.base_dilation == 1
-        and axis.window <= MOST_COLUMNS
+        and axis.window <= most_columns
         and max(axis.dilation, abs(axis.low)) <= 2 * axis.size
     )
 
 
-def arranged(dims: list[Dim]) -> tuple[list[Dim], int] | None:
+def arranged(dims: list[Dim], lanes: int) -> tuple[list[Dim], int] | None:
     """Two or more dims, the last of which has the columns, with how many values make a pixel of it."""
-    last, channels = dims[-1], 1
+    last, size = dims[-1], dims[-1].axis.size
     if not last.untouched:
-        if not _slides(last, (1, 2)) or last.axis.outputs == 1:
-            return None
-    elif len(dims) > 1 and last.axis.size <= MOST_PIXEL_CHANNELS and not last.position_stride:
-        if dims[-2].source_stride == last.axis.size and _slides(dims[-2], (1,)):
-            dims, channels = dims[:-1], last.axis.size
-    return [UNIT] * (2 - len(dims)) + dims, channels
+        fills_vectors = last.axis.outputs > 1 and (
+            _slides(last, 1, MOST_COLUMNS) or _slides(last, 2, MOST_STRIDED_COLUMNS)
+        )
+        return ([UNIT] * (2 - len(dims)) + dims, 1) if fills_vectors else None
+    has_pixels = len(dims) > 1 and dims[-2].source_stride == size <= MOST_PIXEL_CHANNELS and not last.position_stride
+    if has_pixels and _slides(dims[-2], 1, MOST_COLUMNS):
+        return [UNIT] * (3 - len(dims)) + dims[:-1], size
+    return ([UNIT] * (2 - len(dims)) + dims, 1) if 2 * size >= lanes else None
