@@ -22,6 +22,7 @@ SHAPES = {
     "chunks": (150_000, 100, ()),
     "chunks of short rows": (60_000, 3000, (3,)),
     "chunks of wide rows": (8000, 10, (20,)),
+    "tables with empty slots": (20_000, 2000, (19,)),
     "large table": (100_000, 400_000, ()),
     "large table of short rows": (30_000, 100_000, (3,)),
     "large table of longer rows": (10_000, 35_000, (5,)),

@@ -100,12 +100,14 @@ def _scatter(task: Task, scatter: Scatter) -> tuple[str, Problem]:
         background=folded.view(0, folded.slots) if scatter.fill is None else _filled(scatter.fill, scatter.dtype),
         reducer=_REDUCERS.index(scatter.reducer),
         seeded=seeded,
-        neutral=seeded
-        or scatter.reducer == "replace"
-        or scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype),
+        neutral=seeded or scatter.reducer == "replace" or _fills_with_identity(scatter),
         in_place=task.in_place,
     )
     return kernel, problem
+
+
+def _fills_with_identity(scatter: Scatter) -> bool:
+    return scatter.reducer != "replace" and scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype)
 
 
 def _is_better_flat(scatter: Scatter, folded: Folded, columns: Axis) -> bool:
@@ -131,12 +133,11 @@ def _scatter_kernel(scatter: Scatter, folded: Folded, columns: Axis | None) -> s
         )
         table_bytes, allowed = slots * width * item, max(slots * width * scatter.dtype.itemsize, 16 * count, 1 << 20)
         fits = planes == 1 and 4 < width <= _TILE and table_bytes <= min(_TABLE_BYTES, allowed)
-        if (
-            fits
-            and count >= max(4 * slots, 4096 // width)
-            and scatter.returns == "values"
-            and scatter.reducer != "replace"
-        ):
+        # Sorting costs as much for a narrow row as for a wide one, and a table that needs no marks costs little.
+        cheap = width * item <= 128 and scatter.reducer != "mean" and _fills_with_identity(scatter)
+        density = 4 if not cheap else 1 if 2 * table_bytes <= _TABLE_BYTES else 2
+        dense = count >= density * slots and count * width >= 4096
+        if fits and dense and scatter.returns == "values" and scatter.reducer != "replace":
             return "tables"
         if width * item >= _WIDE_BYTES and planes * slots * width > 512:
             return "sorted_scatter"

@@ -22,7 +22,7 @@ void update_rows(char* result, i64 result_pitch, const char* source, i64 source_
                          reinterpret_cast<const T*>(source + rows[k] * source_pitch), columns);
         }
     };
-    width == 1 ? each(1, 32) : each(width, 8);
+    width == 1 ? each(1, 32) : each(width, std::clamp<i64>(2048 / (width * sizeof(T)), 8, 32));
 }
 
 class DirectScatter {

@@ -52,17 +52,21 @@ class BagReduction : public Kernel {
             : plan(plan), arrays(arrays), scratch(scratch), fault(fault) {}
 
         bool describe(i64 first, i64 count, Members<T> members) override {
+            const i64 pitch = plan.source.view.pitch() * plan.source.item;
             i64* const offsets = members.offsets;
-            if (!plan.index.list(arrays, first, first + count, NOWHERE, offsets, scratch)) {
-                fault.raise();
-                std::fill_n(offsets, count, NOWHERE);
-            }
-            const bool drops = !all_within(offsets, count, 0, plan.index.limit);
-            in_batches<LANES<i64>>(
-                count, [=, pitch = plan.source.view.pitch() * plan.source.item](i64 k, auto n) INLINE_LAMBDA {
-                    const auto slots = load<i64, n>(offsets + k);
-                    store(offsets + k, slots * pitch | (slots & NOWHERE));  // NOWHERE's low bits are 0, so it stays
+            const i64* const slots = plan.index.read(arrays, {first, count, 0, 1}, scratch);
+            const bool drops = !map_within(slots, count, plan.index.limit, offsets,
+                                           [=](i64, auto slot) INLINE_LAMBDA { return slot * pitch; });
+            if (drops) {
+                if (!plan.index.list(arrays, first, first + count, NOWHERE, offsets, scratch)) {
+                    fault.raise();
+                    std::fill_n(offsets, count, NOWHERE);
+                }
+                in_batches<LANES<i64>>(count, [=](i64 k, auto n) INLINE_LAMBDA {
+                    const auto listed = load<i64, n>(offsets + k);
+                    store(offsets + k, listed * pitch | (listed & NOWHERE));  // NOWHERE's low bits are 0, so it stays
                 });
+            }
             if (plan.weights.view.given()) plan.weights.copy(arrays, {first, count, 0, 1}, members.weights);
             if (plan.winners.view.given())
                 for (i64 k = 0; k < count; k++) members.positions[k] = first + k;

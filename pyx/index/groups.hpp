@@ -119,7 +119,7 @@ class GroupReducer {
             T* const folded = result_ + row * result_pitch_;
             direct_({base_, members.offsets, members.weights, count, width_,
                      seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr, plan_.far, streams_});
-            if (averages_) divide(folded, count + (seeds_ != nullptr));
+            if (averages_) divide_row(folded, width_, count + (seeds_ != nullptr));
         } else reduce_any(begin, end, row);
     }
 
@@ -148,7 +148,7 @@ class GroupReducer {
             sequence_.prefetch_beyond(first, end);
             direct_({base_, members.offsets, members.weights, counts[0], width_, nullptr, folded, nullptr, plan_.far,
                      streams_, counts + 1, groups - 1, result_pitch_});
-            for (i64 k = 0; averages_ && k < groups; k++) divide(folded + k * result_pitch_, counts[k]);
+            for (i64 k = 0; averages_ && k < groups; k++) divide_row(folded + k * result_pitch_, width_, counts[k]);
             group += groups;
         }
     }
@@ -192,7 +192,7 @@ class GroupReducer {
             if (count) plan_.direct({base_, members.offsets, members.weights, count, width_, start, folded, nullptr});
         } else count = reduce_in_pieces(begin, end, start, folded);
         if (count == 0) return copy_background(tile);
-        if (problem_.reducer == Reducer::mean) divide(folded, count + problem_.seeded);
+        if (problem_.reducer == Reducer::mean) divide_row(folded, width_, count + problem_.seeded);
         if (!in_result && problem_.result.given()) plan_.result.write(arrays_, tile, folded);
         if (problem_.winners.given()) plan_.winners.write(arrays_, tile, winners_);
     }
@@ -293,24 +293,12 @@ class GroupReducer {
         }
     }
 
-    // row[c] = change(row[c]), for a function of vectors.
-    template <class Change>
-    ALWAYS_INLINE void transform(T* row, Change change) {
-        i64 c = 0;
-        for (; c + LANES<T> <= width_; c += LANES<T>) store(row + c, change(load(row + c)));
-        if (c < width_) store_first(row + c, change(load_first(row + c, width_ - c)), width_ - c);
-    }
-
     void scale(T* row, T weight) {
-        transform(row, [=](Vec<T> values) { return values * weight; });
+        transform_row(row, width_, [=](Vec<T> values) { return values * weight; });
         if (std::is_integral_v<T> && plan_.result.item < 8) {  // a product wraps before it is compared
             converter(plan_.type, problem_.result.dtype)(row, 1, partial_, 1, width_);
             converter(problem_.result.dtype, plan_.type)(partial_, 1, row, 1, width_);
         }
-    }
-
-    void divide(T* row, i64 count) {
-        if constexpr (std::is_floating_point_v<T>) transform(row, [=](Vec<T> sums) { return sums / T(count); });
     }
 
     // Two passes: for the largest term, and for the sum of exponentials below it.

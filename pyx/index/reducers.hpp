@@ -76,6 +76,19 @@ ALWAYS_INLINE void fold_row(Cell* cells, const Term* terms, i64 width) {
     if constexpr (N > 1) fold_row<Op, Cell, Term, N / 2>(cells, terms, width);
 }
 
+// row[c] = change(row[c]), for a function of vectors.
+template <class T, class Change>
+ALWAYS_INLINE void transform_row(T* row, i64 width, Change change) {
+    i64 c = 0;
+    for (; c + LANES<T> <= width; c += LANES<T>) store(row + c, change(load(row + c)));
+    if (c < width) store_first(row + c, change(load_first(row + c, width - c)), width - c);
+}
+
+template <class T>
+void divide_row(T* row, i64 width, i64 count) {
+    if constexpr (std::is_floating_point_v<T>) transform_row(row, width, [=](Vec<T> sums) { return sums / T(count); });
+}
+
 // Calls visit(Op{}, T{}) with the reducer's arithmetic and the type to do it in: uint64 where signs would mislead it.
 template <class Visit>
 auto with_reducer(Reducer reducer, DType working, DType dtype, Visit visit) {

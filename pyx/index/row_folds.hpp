@@ -41,6 +41,7 @@ class RowFold {
     // The most vectors in a tile. Rare reductions have few sizes of tile, to compile sooner.
     static constexpr bool RARE =
         std::is_same_v<Op, Product> || (std::is_integral_v<T> && (Op::SELECTS || EXTRA != Extra::none));
+    static constexpr bool COMMON = std::is_same_v<Op, Sum> && std::is_same_v<T, float>;
     static constexpr int MOST = RARE ? 2 : EXTRA == Extra::winners ? 4 : 8;
 
   public:
@@ -52,8 +53,10 @@ class RowFold {
             width = left <= MOST * N        ? left
                     : left < (MOST + 1) * N ? MOST / 2 * N
                                             : MOST * N;  // never leave less than a vector
-            if (width > 4 * N) tile<MOST>(rows, column, width);
-            else if (width > 2 * N) tile<std::min(MOST, 4)>(rows, column, width);
+            if (width > 6 * N) tile<MOST>(rows, column, width);
+            else if (width > 4 * N) tile<COMMON ? 6 : MOST>(rows, column, width);
+            else if (width > 3 * N) tile<std::min(MOST, 4)>(rows, column, width);
+            else if (width > 2 * N) tile<COMMON ? 3 : std::min(MOST, 4)>(rows, column, width);
             else tile<2>(rows, column, width);
         }
     }
@@ -117,6 +120,8 @@ class RowFold {
         const uintptr_t base = uintptr_t(rows.base) + column * sizeof(Source);
         const i64* const offsets = rows.offsets;
         const bool far = rows.far && !FETCHES_IN_ONE_STEP;
+        // The rows on their way must fit in the first-level cache.
+        const i64 near = FETCHES_IN_ONE_STEP && rows.width * sizeof(Source) <= 512 ? AHEAD : AHEAD / 3;
         each_group(rows, [&](i64 k, i64 end, Stored* whole_row) INLINE_LAMBDA {
             Vec<T> values[V];
             Vec<Ordinal<T>> winners[V];
@@ -128,7 +133,7 @@ class RowFold {
                 const auto row_at = [=](i64 at)
                                         INLINE_LAMBDA { return reinterpret_cast<const Source*>(base + offsets[at]); };
                 if (far) ask<V, Cache::second>(row_at(k + AHEAD), place, width);
-                ask<V, Cache::first>(row_at(k + (FETCHES_IN_ONE_STEP ? AHEAD : AHEAD / 3)), place, width);
+                ask<V, Cache::first>(row_at(k + near), place, width);
                 const Source* const row = row_at(k);
                 unrolled<V>([&](int v) INLINE_LAMBDA {
                     const Vec<T> term = get(row, v);

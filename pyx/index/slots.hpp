@@ -97,21 +97,27 @@ inline bool all_within(const i64* values, i64 count, i64 low, i64 high) {
     return sign >= 0;
 }
 
-// slots = outer * limit + inner. Returns whether all of `inner` was in range; if not, the slots mean nothing.
-inline bool nest(const i64* outer, const i64* inner, i64 limit, i64* slots, i64 count) {
+// mapped[i] = map(i, values[i]), for a function of vectors of any length. Like `load_slot`, it loads each value once.
+// Returns whether all of them lay in [0, limit); if not, `mapped` means nothing.
+template <class Map>
+ALWAYS_INLINE bool map_within(const i64* values, i64 count, i64 limit, i64* mapped, Map map) {
     Vec<i64> signs{};
-    i64 sign = 0, i = 0;
-    for (; i + LANES<i64> <= count; i += LANES<i64>) {
-        const auto part = load(inner + i);
-        signs |= part | (limit - 1 - part);
-        store(slots + i, outer ? load(outer + i) * limit + part : part);
-    }
-    for (; i < count; i++) {
-        sign |= inner[i] | (limit - 1 - inner[i]);
-        slots[i] = outer ? outer[i] * limit + inner[i] : inner[i];
-    }
-    for (int lane = 0; lane < LANES<i64>; lane++) sign |= signs[lane];
-    return sign >= 0;
+    in_batches<LANES<i64>>(count, [&](i64 i, auto n) INLINE_LAMBDA {
+        const auto part = load<i64, n>(values + i);
+        asm volatile("" ::: "memory");  // so it cannot be loaded again
+        const auto outside = part | (limit - 1 - part);
+        if constexpr (n == 1) signs |= outside[0];
+        else signs |= outside;
+        store(mapped + i, map(i, part));
+    });
+    return !any_lane(signs & INT64_MIN);
+}
+
+// slots = outer * limit + inner. Returns whether all of `inner` was in range.
+inline bool nest(const i64* outer, const i64* inner, i64 limit, i64* slots, i64 count) {
+    return map_within(inner, count, limit, slots, [=]<class V>(i64 i, V part) INLINE_LAMBDA {
+        return outer ? load<i64, WIDTH<V>>(outer + i) * limit + part : part;
+    });
 }
 
 class Check : public Kernel {
@@ -183,8 +189,9 @@ inline bool Slots::list(char* const* arrays, i64 begin, i64 end, i64 nowhere, i6
              row += length, given += length, slots += length, plane++) {
             const i64 origin = plane * limit;
             length = std::min(last, (plane + 1) * count_) - row;
+            if (map_within(given, length, limit, slots, [=](i64, auto slot) INLINE_LAMBDA { return origin + slot; }))
+                continue;
             std::copy_n(given, length, slots);  // the copy is what is checked
-            if (origin == 0 && all_within(slots, length, 0, limit)) continue;
             bool sound = true;
             for (i64 i = 0; i < length; i++) {
                 const i64 inside = -i64(holds(slots[i]));

@@ -30,6 +30,10 @@ class Cells {
         if (marked) std::memset(marks, 0, tile.size() * sizeof(i64));
     }
 
+    void write_background(char* const* arrays, Tile tile) const {
+        if (!problem.in_place) raw_result_.copy_from(arrays, tile, raw_background_);
+    }
+
     // Writes a tile of at most TILE cells to the results, spoiling them.
     void close(char* const* arrays, Tile tile, u64* cells, i64* marks) const {
         if (!marked) return result_.write(arrays, tile, cells);
@@ -40,7 +44,7 @@ class Cells {
         }
         if (problem.result.given()) {
             u64 rounded[TILE];
-            if (!problem.in_place) raw_result_.copy_from(arrays, tile, raw_background_);
+            write_background(arrays, tile);
             round_(cells, 1, rounded, 1, count);
             raw_result_.write_marked(arrays, tile, rounded, marks);
         }

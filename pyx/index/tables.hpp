@@ -101,7 +101,6 @@ class Tables : public Kernel {
           in_result_(!cells_.marked && !problem.guarded && result_.is_plain(problem.width) &&
                      problem.result.pitch() == problem.width),
           count_pitch_(spills_ || cells_.marked ? round_up(problem.slots, CACHE_LINE / sizeof(Count)) : 0),
-          widen_(converter(type_, is_float(type_) ? DType::f64 : DType::i64)),
           loops_(with_reducer(problem.reducer, type_, problem.result.dtype, []<class Op, class T>(Op, T) -> TableLoops {
               if constexpr (std::is_same_v<Op, Replace>) return {};
               else
@@ -159,7 +158,7 @@ class Tables : public Kernel {
                 char* const merged = row_of(0, tile.first);
                 for (i64 stretch = 1; stretch < stretches_; stretch++)
                     loops_.merge(merged, row_of(stretch, tile.first), tile.size());
-                if (cells_.marked) write_marked(arrays, tile, merged, counts);
+                if (cells_.marked) write_counted(arrays, tile, merged, counts);
                 else if (!in_result_) result_.write(arrays, tile, merged);
             }
         });
@@ -184,17 +183,23 @@ class Tables : public Kernel {
         return true;
     }
 
-    void write_marked(char* const* arrays, Tile tile, const char* merged, const Count* counts) const {
-        alignas(CACHE_LINE) u64 cells[TILE];
-        alignas(CACHE_LINE) i64 marks[TILE];
-        widen_(merged, 1, cells, 1, tile.size());
-        for (i64 row = 0; row < tile.rows; row++) {
-            i64 count = 0;
-            for (i64 stretch = 0; stretch < stretches_; stretch++)
-                count += counts[stretch * count_pitch_ + tile.first + row];
-            fill(marks + row * tile.width, tile.width, count);
+    // Writes the slots that had updates, a run of them at a time, and leaves the background to the rest.
+    void write_counted(char* const* arrays, Tile tile, char* merged, const Count* counts) const {
+        i64 terms[TILE];
+        std::copy_n(counts + tile.first, tile.rows, terms);
+        for (i64 stretch = 1; stretch < stretches_; stretch++)
+            for (i64 row = 0; row < tile.rows; row++) terms[row] += counts[stretch * count_pitch_ + tile.first + row];
+        for (i64 row = 0; problem_.reducer == Reducer::mean && row < tile.rows; row++) {
+            const i64 count = terms[row] + problem_.seeded;
+            if (type_ == DType::f32) divide_row(reinterpret_cast<float*>(merged) + row * tile.width, tile.width, count);
+            else divide_row(reinterpret_cast<double*>(merged) + row * tile.width, tile.width, count);
         }
-        cells_.close(arrays, tile, cells, marks);
+        cells_.write_background(arrays, tile);
+        for (i64 row = 0, end; row < tile.rows; row = end + 1) {
+            end = std::find(terms + row, terms + tile.rows, 0) - terms;
+            if (end > row)
+                result_.write(arrays, {tile.first + row, end - row, 0, tile.width}, merged + row * tile.width * item_);
+        }
     }
 
     const Cells cells_;
@@ -204,6 +209,5 @@ class Tables : public Kernel {
     const Access start_, result_;
     const bool spills_, in_result_;  // the latter: the first table is the result itself
     const i64 count_pitch_;
-    const Convert widen_;
     const TableLoops loops_;
 };
