@@ -9,9 +9,10 @@ METHODS = ("none", "fold", "scan", "shifts", "lanes")
 
 TILE_BYTES = 64 << 10  # two such buffers, and the source rows in use, share the L2 cache
 STRIP_BYTES = 16 << 10  # a shorter run from memory wastes the prefetcher
-LARGE_BYTES = 1 << 20  # a tile that long windows make larger than this is cut by other means
+LARGE_BYTES = 2 << 20  # a tile that long windows make larger than this is cut by other means
 BLOCK_BYTES = 16 << 20  # the most for a block of transposed rows
 HALO_SHARE = 4  # a tile is this many times as long as the inputs that it shares with its neighbour
+LONG_OVERLAP = 256  # of windows; beyond it, a shorter tile saves more than its halo costs
 
 
 def _inputs(axis: WindowAxis, outputs: int) -> int:
@@ -128,7 +129,8 @@ class Passes:
     def _shortest(self, place: int) -> int:
         """The shortest tile that wastes neither work nor lanes."""
         axis, method = self.axes[place], self.methods[place]
-        shortest = HALO_SHARE * (_overlap(axis) - 1) * self.segments[place]
+        outgrows_cache = place < self.narrow and _overlap(axis) > LONG_OVERLAP
+        shortest = (2 if outgrows_cache else HALO_SHARE) * (_overlap(axis) - 1) * self.segments[place]
         if self.order[:1] == [place] and place < self.narrow and not self.encodes:
             shortest = _overlap(axis) if method == "scan" else 2  # it reads the source in place: a halo is free
         elif place == len(self.axes) - 1 or (place == self.narrow and method != "lanes"):
