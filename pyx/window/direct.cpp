@@ -24,6 +24,11 @@ class Direct : public Linewise {
     Direct(const Problem& problem, i64 channels, Folders<T> folders) : Linewise(problem, channels), folders_(folders) {
         line_step_ = lines_.axis.step();
         whole_rows_ = stretches_ == 1 && lines_.source_stride == columns_.axis.size * channels;
+        if (problem.dims.size() > 2) {
+            const Dim& outer = problem.dims.end()[-3];
+            if (!outer.axis.is_bins() && outer.axis.base_dilation == 1 && outer.axis.outputs > 1)
+                skip_ = outer.axis.stride * outer.source_stride - lines_.axis.size * lines_.source_stride;
+        }
         start_ = problem.read<T>(problem.init.empty() ? problem.empty : problem.init);
         if (is_mean()) start_ = 0;
         if (folders.walk) {
@@ -83,7 +88,9 @@ class Direct : public Linewise {
                        .outer_taps = tables.outer_taps,
                        .divisors = tables.line_divisors,
                        .init = start_,
-                       .whole_rows = whole_rows_};
+                       .whole_rows = whole_rows_,
+                       .extent = lines_.axis.size * lines_.source_stride,
+                       .skip = skip_};
         each_plane(planes, tables.outer_taps, [&](const OuterTaps& outer) {
             plane.source = source + outer.source + stretch.start;
             plane.outer_count = outer.count, plane.outer_seen = outer.seen, plane.divisor = T(outer.divisor);
@@ -139,7 +146,7 @@ class Direct : public Linewise {
     }
 
     const Folders<T> folders_;
-    i64 block_lines_ = BLOCK, line_step_;
+    i64 block_lines_ = BLOCK, skip_ = 0, line_step_;
     bool whole_rows_;
     T start_;
 };

@@ -35,12 +35,12 @@ void fold_lines(const Plane<T>& given_plane, const Stretch<T>& given_stretch, co
         const i64 rows = ROWS ? (N - 1) * STRIDE + ROWS : taps;
         const Offset last{input * plane.input.source + (rows - 1) * plane.tap.source,
                           input * plane.input.position + (rows - 1) * plane.tap.position};
-        const T* source_ahead = plane.source + input * plane.input.source + source_lead;
+        i64 source_ahead = input * plane.input.source + source_lead;
         i64 result_ahead = lead<T>(N * period * plane.results.pitch);
         stretch.each_vector([&](i64 x, auto masks) INLINE_LAMBDA {
             if constexpr (N > 1) {
                 for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;)
-                    prefetch_run(source_ahead + plane.outer_taps[outer].source, source_share);
+                    prefetch_run(plane.ahead(source_ahead) + plane.outer_taps[outer].source, source_share);
                 if (results.values) prefetch_run(results.values + result_ahead, result_share);
                 if (POSITIONS) prefetch_run(results.positions + result_ahead, result_share);
                 source_ahead += source_share, result_ahead += result_share;

@@ -89,7 +89,11 @@ struct Plane {
     i64 outer_count, outer_seen;  // the first `outer_seen` taps were read for the plane before
     const T* divisors;            // each line's count of rows, for a mean
     T divisor, init;
-    bool whole_rows;  // so that a block of lines is one piece of memory
+    bool whole_rows;   // so that a block of lines is one piece of memory
+    i64 extent, skip;  // of the source under one outer tap, and from its end to where that tap is next
+
+    // Where the source is read so far on from the plane's start.
+    const T* ahead(i64 elements) const { return source + elements + (elements < extent ? 0 : skip); }
 };
 
 // `outputs` consecutive lines, taken `block` at a time. The first one's window starts at row `input` of `inputs`.

@@ -77,7 +77,7 @@ class Walker {
             // Taking a row twice changes no extreme.
             return Op::IDEMPOTENT ? fold_row(row < 0 ? 0 : strip.inputs - 1) : Best{};
         };
-        const T* source_ahead = plane.source + tap.source + strip.source_ahead;
+        const T* source_ahead = plane.ahead(strip.source_ahead) + tap.source;
         const i64 source_step = outer < plane.outer_seen ? 0 : strip.source_step;
         Best rows[ROWS];
         UNROLLED for (int r = STRIDE; r < ROWS; r++) rows[r] = fold_any_row(strip.top + r - STRIDE);
