@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from adjoint_kernels.backends import thread_count
-from adjoint_kernels.plugin import Along, BackendError, Plan, Scatter, Task
+from adjoint_kernels.plugin import Along, AxisReduce, BackendError, Plan, Scatter, Sliding, Task, WindowReduce
 from adjoint_kernels.pyx import runtime
 
 ISAS = ("baseline", "avx2", "avx512")
@@ -33,12 +33,25 @@ class CpuBackend:
         primitive, plan = task.primitive, None
         if isinstance(primitive, Scatter) and isinstance(primitive.lookup, Along) and primitive.lookup.windows:
             plan = self._ask("window.spread", task)
+        elif isinstance(primitive, WindowReduce) and (whole := _as_axis_sum(primitive)):
+            plan = self._ask("axes", task._replace(primitive=whole))
         plan = plan or self._ask(_FAMILIES[type(primitive).__name__], task)
         return Plan(f"{plan.algorithm} [{self.isa}]", plan.run)
 
     def _ask(self, planner: str, task: Task) -> Any:
         kernels = importlib.import_module(f"adjoint_kernels.pyx.{self.isa}.{planner.partition('.')[0]}")
         return importlib.import_module(f"{__name__}.{planner}").plan(task, kernels)
+
+
+def _as_axis_sum(window: WindowReduce) -> AxisReduce | None:
+    """The same work, if its windows are whole axes, as in a global average pool."""
+    if window.reducer not in ("sum", "mean") or window.init is not None or window.counted:
+        return None
+    touched = {place: axis for place, axis in enumerate(window.axes) if not axis.untouched}
+    if not touched or any(axis != Sliding(axis.size, 1, axis.size) for axis in touched.values()):
+        return None
+    shape = window.operands[0].shape
+    return AxisReduce(shape, tuple(touched), window.reducer, window.source, window.dtype, keepdims=True)
 
 
 def load() -> CpuBackend:

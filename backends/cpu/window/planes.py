@@ -32,6 +32,8 @@ def planes_in_lanes(window: WindowReduce, dims: list[Dim], vector_bytes: int) ->
         return None
     inputs, outputs = math.prod(sizes), math.prod(dim.axis.outputs for dim in within)
     lanes = vector_bytes // min(window.source.itemsize, window.dtype.itemsize)
+    if outputs == 1 and inputs >= 4 * lanes:  # one long window fills vectors as it is
+        return None
     least_bytes = lanes * (inputs * window.source.itemsize + outputs * sum(r.dtype.itemsize for r in window.results))
     if first.axis.size < lanes or least_bytes > MOST_GROUP_BYTES:
         return None
