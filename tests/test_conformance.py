@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from adjoint_kernels import registry
 from adjoint_kernels.backends.reference import ReferenceBackend
-from adjoint_kernels.plugin import Gather, Plan, Primitive, Sliding
-from adjoint_kernels.testing import check_backend, select_cases
+from adjoint_kernels.plugin import Gather, Matmul, Plan, Primitive, Sliding
+from adjoint_kernels.testing import Case, check_backend, check_case, select_cases
 from adjoint_kernels.testing.__main__ import main
+from adjoint_kernels.testing.memory import in_order
 
 
 @pytest.mark.parametrize("primitive", [primitive.__name__ for primitive in typing.get_args(Primitive)])
@@ -19,6 +20,13 @@ def test_cpu_backend_conforms(cpu, primitive):
     report = check_backend(registry.requested(), only=primitive)
     assert report, str(report)
     assert not report.not_supplied
+
+
+def test_products_that_underflow_may_each_be_rounded(cpu):
+    x, weights = np.full((1, 64), 3 * 2.0**-149, "float32"), np.full((1, 64), 0.5, "float32")
+    product = Matmul((1,), 64, 1, (x.dtype, x.dtype), x.dtype, 64)
+    case = Case("underflow", product, (x, weights), (in_order((0, 1)),) * 2)
+    assert check_case(registry.requested(), case).status == "passed"
 
 
 def test_reference_backend_gives_the_known_results():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.reference import ReferenceBackend
-from adjoint_kernels.dtypes import FLOAT64, is_float
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.faults import check_indices
 from adjoint_kernels.geometry import Array, Layout
 from adjoint_kernels.launches import task_for
@@ -68,6 +68,8 @@ class Case:
         rounded = exact.astype(dtype)
         rounding = np.spacing(abs(rounded)).astype(FLOAT64) / (2 if dtype.itemsize == 2 else 1)
         scale = abs(exact) if self.known else _scale(wide, operands, exact)
+        # A product that underflows is rounded as coarsely as the smallest normal number is.
+        scale = np.where(scale > 0, np.maximum(scale, np.finfo(FLOAT64 if dtype == FLOAT64 else FLOAT32).tiny), 0)
         allowed = rounding + (1e-11 if dtype == FLOAT64 else 1e-4) * scale
         return [Wanted(rounded, exact, np.where(np.isfinite(allowed), allowed, 0))]
 
