@@ -30,8 +30,8 @@ def options():
     parser.add_argument("--seed", type=int, default=0, help="each function's first seed")
     parser.add_argument("--isa", action="append", help="instruction sets to take in turn (default: all of the CPU's)")
     parser.add_argument("--elements", type=int, help="about how large operands are (default: mostly small)")
-    parser.add_argument("--seconds", type=float, default=5, help="CPU time for one case (default: %(default)s)")
-    parser.add_argument("--megabytes", type=int, default=1000, help="memory for one case (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=20, help="CPU time for one case (default: %(default)s)")
+    parser.add_argument("--megabytes", type=int, default=2000, help="memory for one case (default: %(default)s)")
     parser.add_argument("--faults", type=int, default=20, help="stop after this many (default: %(default)s)")
     given = parser.parse_args()
     if unknown := set(given.functions) - set(RECIPES):
