@@ -76,6 +76,8 @@ def disguised(draw, call, respelled):
             return tuple(map(argument, value))
         if not respelled or draw.chance(0.5):
             return value
+        if value is call.kwargs.get("init"):  # only Python's numbers are weak
+            return value
         if type(value) is tuple and all(type(entry) is int for entry in value):
             return draw.one(list(value), np.array(value, int), tuple(map(np.int64, value)))
         if type(value) is str:
