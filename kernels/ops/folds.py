@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import check_cast, dtype_argument, operand, scalar
+from adjoint_kernels.arguments import check_cast, dtype_argument, is_sequence, operand, scalar
 from adjoint_kernels.composites import as_tuple, packed
 from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.geometry import Array, Shape, Spec, WindowAxis
@@ -106,6 +106,7 @@ def describe_fold(
         check_cast(given.name, given.dtype, result)
 
     def numbers(name: str, values: Any) -> tuple[Scalar, ...]:
+        values = list(values) if variadic and is_sequence(values) else values
         return tuple(map(functools.partial(scalar, name), _components(name, values, count, variadic), results))
 
     start = None if init is None else numbers("init", init)
