@@ -31,16 +31,14 @@ PRODUCT = K.Reducer(np.multiply, 1, lambda a, b, d: (d * b, d * a))
 @given(geometries(), seeds)
 def test_taps_are_combined_in_row_major_order(geometry, seed):
     rng = np.random.default_rng(seed)
-    x, init = (
-        (rng.choice([-1, 1], geometry.shape), rng.integers(-9, 9, geometry.shape)),
-        [None, (-1, 5), np.array([-1, 5])][seed % 3],
-    )
+    x = rng.choice([-1, 1], geometry.shape), rng.integers(-9, 9, geometry.shape)
+    init = [None, (-1, 5), np.array([-1, 5])][seed % 3]
     slopes, shifts = K.reduce_window(x, AFFINE, **geometry.options, init=init)
     shape, windows = geometry.windows()
     assert slopes.shape == shifts.shape == shape
     for place, taps in windows:
         want = functools.reduce(compose, [(x[0][tap], x[1][tap]) for tap in taps], (1, 0) if init is None else init)
-        assert (slopes[place], shifts[place]) == want
+        assert (slopes[place], shifts[place]) == tuple(want)
 
 
 @given(geometries(largest=5), seeds)
