@@ -15,6 +15,7 @@ constexpr i64 TILE = 2048;      // running sums, which stay in the first-level c
 constexpr i64 SHEET = 4096;     // values converted at a time
 constexpr i64 TASK = 64 << 10;  // values worth handing to a thread
 constexpr i64 ENOUGH_TASKS = 64;
+constexpr i64 LINE = 512 * LANES<float>;  // values of one line that are summed in registers
 
 struct Offsets {
     i64 source = 0, result = 0;
@@ -56,10 +57,11 @@ struct Schedule : Reduction {
         : Reduction(reduction), terms(size_from(summed, 0)), item_bytes(size_of(source)) {
         const i64 worth_a_task = ceil_div(TASK, std::max<i64>(terms, 1));
         if (along_lines) {
-            // Where an outer axis is summed too, a wide tile reads longer stretches of memory.
-            const i64 wanted = std::max<i64>(round_up(worth_a_task, 4), summed.size() > 1 ? 64 : 0);
+            // Short lines under a summed outer axis are read in longer stretches of memory by a wide tile.
+            const bool widens = summed.size() > 1 && summed[0].size <= LINE && terms >= 16 * TASK / kept[0].size;
+            const i64 wanted = std::max<i64>(round_up(worth_a_task, 4), widens ? 64 : 0);
             width = std::min(even_piece(kept[0].size, std::min(wanted, TILE), 4), kept[0].size);
-            run = converts ? SHEET / 4 : width < 4 ? 8192 : 4096;  // a lone line is read as four
+            run = converts ? SHEET / 4 : width < 4 ? 4 * LINE : LINE;  // a lone line is read as four
             run = std::clamp<i64>(summed[0].size, 1, run);
             most_sheets = 32;
         } else {
