@@ -49,6 +49,7 @@ def test_as_many_axes_as_numpy_has(backend, rank):
     x = np.arange(3.0).reshape((3,) + (1,) * (rank - 1))
     assert_same(K.gather(x, [2, 0]), x[::-2])
     assert_same(K.scatter_along_axis(x, x.astype(int), x, 0), 2 * x)
+    assert_same(K.fully_connected(x, [[2.0]]), 2 * x)
 
 
 @pytest.mark.parametrize(

@@ -16,11 +16,12 @@ def matmul(product: Matmul, x: Array, weights: Array, bias: Array = 0.0) -> Arra
     if product.packed:
         weights = weights.transpose(0, 2, 1).reshape(len(weights) * PANEL, product.k)[: product.n]
     x, weights = np.ascontiguousarray(x, np.float64), np.ascontiguousarray(weights, np.float64)
-    total = np.zeros((*product.rows, product.n)) + widened(bias, product.dtype)
+    x = x.reshape(math.prod(product.rows), 1, product.k)
+    total = np.zeros((len(x), product.n)) + widened(bias, product.dtype)
     for start in range(0, product.k, product.k_slice):
         piece = slice(start, start + product.k_slice)
-        total += np.vecdot(x[..., None, piece], weights[:, piece])  # one dot each, so no row depends on its batch
-    return np.clip(total, *product.clamp)
+        total += np.vecdot(x[..., piece], weights[:, piece])  # one dot each, so no row depends on its batch
+    return np.clip(total, *product.clamp).reshape(*product.rows, product.n)
 
 
 def axis_reduce(reduction: AxisReduce, x: Array) -> Array:

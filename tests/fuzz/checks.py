@@ -107,7 +107,8 @@ class _Case:
         if isinstance(want, MemoryError):  # the reference needs more than the others do
             return
         if isinstance(got, Exception) or isinstance(want, Exception):
-            alike = type(got) is type(want) and str(got)[:20] == str(want)[:20]  # the rest may show a layout
+            mine, theirs = (str(each).replace("memmap", "array")[:20] for each in (got, want))
+            alike = type(got) is type(want) and mine == theirs  # the rest of a message may show a layout
             assert alike, f"{what} gives {got!r}, but the reference gives {want!r}"
             return
         for mine, theirs in zip(_parts(got), _parts(want), strict=True):
