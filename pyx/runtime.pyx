@@ -4,7 +4,6 @@ cimport numpy as cnp
 cimport openmp
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
-from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
 
 from kernel cimport Body, Kernel, Team, i64, unwrap
@@ -22,18 +21,17 @@ cdef extern from "core/pool.hpp" namespace "pool" nogil:
     void release(void* block) noexcept
     size_t block_size "pool::size"(void* block) noexcept
 
-cdef extern from "core/task_queue.hpp" nogil:
-    cdef cppclass TaskQueue:
-        void reset(int workers, i64 tasks)
-        void drain(int worker, Body body, void* context)
+cdef extern from "core/crew.hpp" nogil:
+    cdef cppclass Crew:
+        bint uses_openmp
+        void before_fork()
+        void after_fork(bint in_child)
+
+    Crew crew "Crew::get()"
+    void launch "Crew::launch"(int workers, i64 tasks, Body body, void* context) noexcept
 
 cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
-
-cdef extern from "<omp.h>" nogil:
-    ctypedef enum omp_pause_resource_t:
-        omp_pause_soft
-    int omp_pause_resource_all(omp_pause_resource_t kind)
 
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct PyDataMemAllocator:
@@ -65,9 +63,6 @@ cdef extern from *:
     """
     int x86_level()
 
-cdef extern from "core/openmp.hpp":
-    bint openmp_survives_fork()
-
 cdef enum:
     MOST_AXES = 64
     MOST_ARRAYS = 72  # an index for each axis, and the rest
@@ -82,7 +77,6 @@ def supported_isas():
 
 cdef int thread_setting = 0
 cdef int openmp_default = openmp.omp_get_max_threads()
-cdef bint child_has_threads = openmp_survives_fork(), has_threads = True
 
 
 def set_threads(int count):
@@ -92,8 +86,6 @@ def set_threads(int count):
 
 cpdef int threads() noexcept nogil:
     """The setting (0 before there is one), lowered by any limit put on OpenMP since, as threadpoolctl does."""
-    if not has_threads:
-        return min(thread_setting, 1)
     cdef int limit = openmp.omp_get_max_threads()
     return thread_setting if limit == openmp_default else min(thread_setting, limit)
 
@@ -105,35 +97,27 @@ def limit_threads(int count):
     return before
 
 
-cdef void launch(int workers, i64 tasks, Body body, void* context) noexcept nogil:
-    cdef i64 task
-    cdef int worker
-    cdef TaskQueue queue
-    if workers == 1:
-        for task in range(tasks):
-            body(context, task, 0)
-    else:
-        queue.reset(workers, tasks)
-        for worker in prange(workers, num_threads=workers, schedule="static"):
-            queue.drain(worker, body, context)
+def use_openmp_threads():
+    """From now on, for a process whose other work keeps them spinning."""
+    crew.uses_openmp = True
 
 
 cdef void before_fork() noexcept nogil:
-    omp_pause_resource_all(omp_pause_soft)  # or the child waits for threads that it does not have
+    crew.before_fork()
     pool_lock.lock()
 
 
-cdef void after_fork() noexcept nogil:
+cdef void in_parent() noexcept nogil:
     pool_lock.unlock()
+    crew.after_fork(False)
 
 
 cdef void in_child() noexcept nogil:
-    global has_threads
-    has_threads = child_has_threads
-    after_fork()
+    pool_lock.unlock()
+    crew.after_fork(True)
 
 
-pthread_atfork(before_fork, after_fork, in_child)
+pthread_atfork(before_fork, in_parent, in_child)
 
 
 cdef class Driver:

@@ -1,6 +1,6 @@
 import os
 
-# Test processes share cores, and a thread that spins while it waits would hold up the one it waits for.
+# Test processes share cores, and an OpenMP thread that spins while it waits would hold up the one it waits for.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import numpy as np

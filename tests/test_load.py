@@ -60,11 +60,14 @@ def test_eight_threads_overflow_the_caches():
         assert all(pool.map(work, range(8)))
 
 
-@pytest.mark.parametrize("restarts", ["TRUE", "FALSE"])
-def test_forks_while_another_thread_is_in_a_kernel(restarts):
-    """Only Clang's OpenMP reads KMP_INIT_AT_FORK."""
-    code = """
+@pytest.mark.parametrize("on_openmp", [False, True])
+def test_forks_while_another_thread_is_in_a_kernel(on_openmp):
+    """KMP_INIT_AT_FORK, as scikit-learn sets it, keeps Clang's OpenMP from starting again in a child."""
+    code = f"""
     import signal, threading
+    from adjoint_kernels.pyx import runtime
+    if {on_openmp}:
+        runtime.use_openmp_threads()
     work()
     threading.Thread(target=lambda: all(iter(work, False)), daemon=True).start()
     statuses = set()
@@ -77,7 +80,7 @@ def test_forks_while_another_thread_is_in_a_kernel(restarts):
     os._exit(0)
     """
     environment = {"KERNELS_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive", "PYTHONWARNINGS": "ignore"}
-    assert python(EACH_FAMILY + code, KMP_INIT_AT_FORK=restarts, **environment) == "{0} True"
+    assert python(EACH_FAMILY + code, KMP_INIT_AT_FORK="FALSE", **environment) == "{0} True"
 
 
 @on_linux
@@ -89,7 +92,24 @@ def test_no_family_starts_more_threads_than_threadpoolctl_allows():
         with threadpoolctl.threadpool_limits(limit, "openmp"):
             print(max(call().size and len(os.listdir("/proc/self/task")) for call, _ in calls) - before + 1)
     """
-    assert python(EACH_FAMILY + code, OMP_NUM_THREADS="4", OMP_WAIT_POLICY="passive").split() == ["1", "2", "4"]
+    assert python(EACH_FAMILY + code, OMP_NUM_THREADS="4").split() == ["1", "2", "4"]
+
+
+@on_linux
+def test_helpers_are_not_pinned_beside_a_pinned_caller():
+    code = """
+    work()
+    print(max(len(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")))
+    """
+    environment = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true", "OPENBLAS_NUM_THREADS": "1"}
+    assert python(EACH_FAMILY + code, **environment) == str(len(os.sched_getaffinity(0)))
+
+
+def test_many_short_calls_on_more_threads_than_cores():
+    """Most helpers come too late, and must then leave alone both that call and the next."""
+    x = np.arange(2**18)
+    with threads(16):
+        assert all(K.sum(x[first:]) == (2**18 + first - 1) * (2**18 - first) // 2 for first in [0, 9, 99_999] * 1000)
 
 
 @on_linux
@@ -172,7 +192,7 @@ def test_memory_that_runs_out_in_a_threaded_kernel_is_a_memory_error():
             os._exit(0)
         os.waitpid(child, 0)
     """
-    printed = python(code, KERNELS_NUM_THREADS="3", OMP_WAIT_POLICY="passive", PYTHONWARNINGS="ignore")
+    printed = python(code, KERNELS_NUM_THREADS="3", PYTHONWARNINGS="ignore")
     assert printed.split() == ["True"] * 6
 
 

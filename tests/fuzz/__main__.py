@@ -10,7 +10,6 @@ import sys
 import traceback
 import warnings
 
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np

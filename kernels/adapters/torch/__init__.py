@@ -16,6 +16,9 @@ from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Spec, repeats
 from adjoint_kernels.kinds import Kind
 from adjoint_kernels.ops.folds import Fold
+from adjoint_kernels.pyx import runtime
+
+runtime.use_openmp_threads()  # PyTorch's
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 
