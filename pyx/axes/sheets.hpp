@@ -5,6 +5,8 @@
 #pragma once
 #include "core/lanes.hpp"
 
+constexpr int STREAMS = 8;  // lines that are read at once, across lines
+
 template <class T>
 struct Sheet {
     const T* data;
@@ -59,9 +61,13 @@ ALWAYS_INLINE void add_columns(Sheet<T> sheet, T* __restrict sums) {
     i64 j = 0;
     for (; j + 4 * L <= length; j += 4 * L) {
         Vec<T> columns[4] = {};
-        const T* from = data + j;
-        for (i64 left = lines; left--; from += stride)
-            unrolled<4>([&](int v) INLINE_LAMBDA { columns[v] += load(from + v * L); });
+        const auto add_line = [&](i64 i) INLINE_LAMBDA {
+            unrolled<4>([&](int v) INLINE_LAMBDA { columns[v] += load(data + i * stride + j + v * L); });
+        };
+        // With no loop, each load keeps to one line, which the hardware can then follow.
+        if (lines == STREAMS) unrolled<STREAMS>(add_line);
+        else
+            for (i64 i = 0; i < lines; i++) add_line(i);
         unrolled<4>([&](int v) INLINE_LAMBDA { store(sums + j + v * L, load(sums + j + v * L) + columns[v]); });
     }
     for (; j + L <= length; j += L) {
@@ -78,7 +84,6 @@ ALWAYS_INLINE void add_columns(Sheet<T> sheet, T* __restrict sums) {
 // sums[j] += value j of each line
 template <class T>
 [[gnu::noinline]] void add_across_lines(Sheet<T> sheet, T* __restrict sums) {
-    constexpr i64 STREAMS = 8;
     const auto [data, lines, length, stride] = sheet;
     if (lines <= STREAMS || length < 4 * LANES<T>) return add_columns(sheet, sums);
     const i64 passes = ceil_div(lines, STREAMS);
