@@ -12,13 +12,14 @@ class Tiles {
           x_streams_(product.x.step == 1 && product.k * sizeof(T) > 512 &&
                      double(product.m) * product.k * sizeof(T) > CACHED_BYTES),
           column_unit_(std::max(PANEL, tile_vectors(product.m) * LANES<T>)),
+          most_columns_(most_columns(product)),
           chain_(order_ == WeightOrder::along_n ? sweeping_chain(product.m, product.n) : LONGEST_CHAIN),
           depth_(std::min(product.k, chain_)),
           x_pitch_(odd_lines<T>(depth_)) {}
 
     BlockLimits limits() const {
         return {.most_rows = 264,
-                .most_columns = 4096,
+                .most_columns = most_columns_,
                 .row_unit = TILE_ROWS,
                 .column_unit = column_unit_,
                 .row_cost = 16,
@@ -52,6 +53,13 @@ class Tiles {
         const bool along_n = product.weights.step != 1 && product.weights.axes[0].stride == 1;
         const i64 least_bytes = product.m <= FEW_ROWS ? 256 : 1024;
         return along_n && product.n * i64(sizeof(T)) > least_bytes ? WeightOrder::along_n : WeightOrder::other;
+    }
+
+    // Where memory alone is the limit, a narrow block reads each of its panels from end to end.
+    i64 most_columns(const Product& product) const {
+        constexpr i64 MOST = 4096;
+        if (!product.packed || product.m > FEWEST_ROWS || cached_) return MOST;
+        return std::min(column_unit_ * ceil_div(4096, product.k), MOST);
     }
 
     // A short chain lets a group hold long runs of n, which is what matters while the rows are few.
@@ -113,5 +121,5 @@ class Tiles {
     const WeightOrder order_;
     const bool cached_;     // the weights
     const bool x_streams_;  // its rows are long and far away, so they come in a tile at a time, during the first group
-    const i64 column_unit_, chain_, depth_, x_pitch_;
+    const i64 column_unit_, most_columns_, chain_, depth_, x_pitch_;
 };
