@@ -41,10 +41,11 @@ test-clang: .venv/installed .venv/test.group
 
 # Emulation is slow, so fewer examples are drawn. Each emulated CPU must also choose its own instruction set.
 EMULATED := EXAMPLES=20 SEEDS=1
+# QEMU 7 reads the lanes that a masked load leaves out, so there no array may end at an unreadable page.
 python-on = qemu-x86_64 -cpu $1,check=off -U OPENBLAS_CORETYPE $(BIN)/python
 define test-on-x86
 	$(call python-on,$1) -m adjoint_kernels | grep "instruction set: $2"
-	$(EMULATED) $(call python-on,$1) -m pytest $(CORE) --isa $2 -k $2 $(ARGS)
+	$(EMULATED) $(call python-on,$1) -m pytest $(CORE) --isa $2 -k "$2 and not past_the_end" $(ARGS)
 endef
 
 test-old-cpus: build .venv/test.group
