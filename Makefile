@@ -28,7 +28,7 @@ build: .venv/installed
 test: build .venv/test.group
 	$(BIN)/python -m pytest --numprocesses=auto
 
-# Arrays of more than 2**31 elements, and a million calls that must not leak. Needs 10 GB of memory.
+# Arrays of more than 2**31 elements, and a million calls that must not leak. Needs 6 GB of memory.
 test-heavy: build .venv/test.group
 	$(BIN)/python -m pytest -m heavy $(ARGS)
 
