@@ -12,7 +12,8 @@ ALWAYS_INLINE V exp_nonpositive(V x) {
     constexpr bool SINGLE = sizeof(T) == 4;
     constexpr int FRACTION = std::numeric_limits<T>::digits - 1, DEGREE = SINGLE ? 7 : 13;
     constexpr T LOWEST = SINGLE ? -86 : -707, ROUNDER = T(1.5) * T(i64(1) << FRACTION);
-    constexpr T LN2_HIGH = SINGLE ? 0x1.62e4p-1 : 0x1.62e42feep-1, LN2_LOW = SINGLE ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
+    constexpr T LN2_HIGH = SINGLE ? 0x1.62e4p-1 : 0x1.62e42feep-1,
+                LN2_LOW = SINGLE ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
     const auto all = [](T value) INLINE_LAMBDA { return splat<T, WIDTH<V>>(value); };
     x = x < LOWEST ? all(LOWEST) : x;
     const V shifted = multiply_add(x, all(T(1.4426950408889634)), all(ROUNDER)), twos = shifted - ROUNDER;
@@ -20,6 +21,7 @@ ALWAYS_INLINE V exp_nonpositive(V x) {
     double coefficient = 1;
     unrolled<DEGREE>([&](int k) INLINE_LAMBDA { coefficient /= k + 1; });
     V series = all(T(coefficient));
-    unrolled<DEGREE>([&](int k) INLINE_LAMBDA { series = multiply_add(series, rest, all(T(coefficient *= DEGREE - k))); });
+    unrolled<DEGREE>([&](int k)
+                         INLINE_LAMBDA { series = multiply_add(series, rest, all(T(coefficient *= DEGREE - k))); });
     return V(Bits(series) + (Bits(shifted) << FRACTION));
 }

@@ -16,7 +16,8 @@ inline void clear(char* begin, char* end) { __asan_unpoison_memory_region(begin,
 
 // For an access by an intrinsic, which the compiler does not instrument.
 inline void check(const void* begin, size_t bytes) {
-    if (void* stray = __asan_region_is_poisoned(const_cast<void*>(begin), bytes)) *static_cast<volatile char*>(stray) = 0;
+    if (void* stray = __asan_region_is_poisoned(const_cast<void*>(begin), bytes))
+        *static_cast<volatile char*>(stray) = 0;
 }
 #else
 constexpr int BYTES = 0;

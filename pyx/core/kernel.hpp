@@ -88,7 +88,9 @@ void Team::run(i64 tasks, double bytes, i64 scratch_bytes, Work work) const {
     if (pitch > INT64_MAX / count) throw std::bad_alloc();
     const Buffer<char> scratch(*this, pitch * count);
     auto call = [&](i64 task, int worker) { work(task, Arena(scratch + worker * pitch).take<char>(scratch_bytes)); };
-    Body body = [](void* context, i64 task, int worker) noexcept { (*static_cast<decltype(call)*>(context))(task, worker); };
+    Body body = [](void* context, i64 task, int worker) noexcept {
+        (*static_cast<decltype(call)*>(context))(task, worker);
+    };
     launch(count, tasks, body, &call);
 }
 

@@ -6,14 +6,6 @@
 template <class T>
 constexpr int GROUP = 16 / sizeof(T);
 
-// The lanes of a, then those of b.
-template <class V>
-ALWAYS_INLINE Vec<Element<V>, 2 * WIDTH<V>> join(V a, V b) {
-    return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
-        return __builtin_shufflevector(a, b, I...);
-    }(std::make_integer_sequence<int, 2 * WIDTH<V>>{});
-}
-
 // Adds the upper half of the lanes to the lower half, until N are left.
 template <int N, class V>
 ALWAYS_INLINE Vec<Element<V>, N> add_halves(V value) {

@@ -280,8 +280,8 @@ ALWAYS_INLINE V smaller(V a, V b) {
 template <class V>
 ALWAYS_INLINE V with_nans_of(V value, V a, V b) {
     using Mask = decltype(a != b);
-    const V nan = V(~Mask{});
 #if defined(__AVX512F__)
+    const V nan = V(~Mask{});
     if constexpr (std::is_same_v<V, Vec<float, 16>>)
         return _mm512_mask_mov_ps(value, _mm512_cmpunord_ps_mask(a, b), nan);
     if constexpr (std::is_same_v<V, Vec<double, 8>>)
@@ -324,7 +324,7 @@ ALWAYS_INLINE void keep_largest(V& best, Mask& tag, V term, Mask term_tag, auto.
 
 // The lanes of a, then those of b.
 template <class V>
-ALWAYS_INLINE auto concatenate(V a, V b) {
+ALWAYS_INLINE Vec<Element<V>, 2 * WIDTH<V>> join(V a, V b) {
 #if defined(__AVX__)
     if constexpr (std::is_same_v<V, Vec<double, 2>>) return Vec<double, 4>(_mm256_set_m128d(b, a));
     else

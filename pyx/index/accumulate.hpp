@@ -29,7 +29,9 @@ inline i64 chunk_count(const Problem& problem) {
 class Accumulation : public Kernel {
   public:
     explicit Accumulation(const Problem& problem)
-        : chunks_(chunk_count(problem)), cells_(problem, chunks_ > 1), problem_(cells_.problem),
+        : chunks_(chunk_count(problem)),
+          cells_(problem, chunks_ > 1),
+          problem_(cells_.problem),
           bytes_(double(problem.planes) * problem.width * (16.0 * problem.count + 8.0 * problem.slots)) {}
 
     bool run(char* const* arrays, const Team& team) const override {

@@ -195,11 +195,10 @@ class CellFold {
                                mark_of(updates.position + k), window.seeded);
                 else fold_block<Op, 1>(cells + row * width + c, terms + c);
             };
-            column =
-                each_slot < MARKED ? 1 : BATCH > (window, slots, column, width, add, [=](i64 c, int) INLINE_LAMBDA {
-                                             prefetch(slots, c + 256);
-                                             prefetch(terms, c + 256);
-                                         });
+            column = each_slot<MARKED ? 1 : BATCH>(window, slots, column, width, add, [=](i64 c, int) INLINE_LAMBDA {
+                prefetch(slots, c + 256);
+                prefetch(terms, c + 256);
+            });
             if (column < width) return k * width + column;
         }
         return updates.rows * width;

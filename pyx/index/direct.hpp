@@ -39,7 +39,9 @@ class DirectScatter {
     }
 
     DirectScatter(const Problem& problem, i64 most_terms)
-        : problem_(problem), index_(problem), result_(problem.result, problem.result.dtype),
+        : problem_(problem),
+          index_(problem),
+          result_(problem.result, problem.result.dtype),
           background_(problem.background, problem.result.dtype),
           most_terms_(problem.reducer == Reducer::sum && problem.result.dtype == DType::f32 ? most_terms : INT64_MAX),
           update_(with_reducer(problem.reducer, working_type(problem), problem.result.dtype,

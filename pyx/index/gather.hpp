@@ -133,9 +133,12 @@ CopyRun dense_copier(i64 bytes) {
 class Gather : public Kernel {
   public:
     explicit Gather(const Problem& problem)
-        : problem_(problem), index_(problem), item_(size_of(problem.result.dtype)),
+        : problem_(problem),
+          index_(problem),
+          item_(size_of(problem.result.dtype)),
           dense_(!problem.lanes && (problem.width == 1 || (problem.source.step == 1 && problem.result.step == 1))),
-          even_(problem.slots <= 1 || problem.source.rows[0].extent % problem.slots == 0), block_(block_width()) {}
+          even_(problem.slots <= 1 || problem.source.rows[0].extent % problem.slots == 0),
+          block_(block_width()) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         if (sorts_) return by_sorting(arrays, team);

@@ -93,7 +93,8 @@ template <class T>
 class SortedScatter : public Kernel {
   public:
     explicit SortedScatter(const Problem& problem)
-        : plan_(problem), rows_(problem.planes / problem.repeats * problem.count),
+        : plan_(problem),
+          rows_(problem.planes / problem.repeats * problem.count),
           slots_(problem.planes / problem.repeats * problem.slots),
           fills_gaps_(!problem.in_place && problem.width * plan_.result.item >= CACHE_LINE &&
                       (problem.result.given() ? problem.result : problem.winners).step == 1) {

@@ -34,11 +34,19 @@ inline bool spans_memory(const View& view) {
 template <class T>
 struct GroupPlan {
     [[gnu::cold]] explicit GroupPlan(const Problem& given)
-        : problem(given), index(given), type(working_type(given)), source(given.source, type),
-          weights(given.weights, type), start(given.background, type), result(given.result, type),
-          raw_background(given.background, given.result.dtype), raw_result(given.result, given.result.dtype),
-          winners(given.winners, DType::i64), no_winner(View{.constant = u64(-1)}, DType::i64),
-          stage(converter(given.source.dtype, type)), block(std::min(given.width, TILE)),
+        : problem(given),
+          index(given),
+          type(working_type(given)),
+          source(given.source, type),
+          weights(given.weights, type),
+          start(given.background, type),
+          result(given.result, type),
+          raw_background(given.background, given.result.dtype),
+          raw_result(given.result, given.result.dtype),
+          winners(given.winners, DType::i64),
+          no_winner(View{.constant = u64(-1)}, DType::i64),
+          stage(converter(given.source.dtype, type)),
+          block(std::min(given.width, TILE)),
           blocks(ceil_div(given.width, block)) {
         const Reducer reducer = problem.reducer == Reducer::replace || problem.reducer == Reducer::logsumexp
                                     ? Reducer::max
@@ -85,14 +93,23 @@ class GroupReducer {
     // No member from `end` on is looked at.
     [[gnu::noinline]] GroupReducer(const GroupPlan<T>& plan, char* const* arrays, Sequence<T>& sequence, i64 end,
                                    i64 column, Arena arena)
-        : plan_(plan), problem_(plan.problem), arrays_(arrays), sequence_(sequence), end_(end), column_(column),
+        : plan_(plan),
+          problem_(plan.problem),
+          arrays_(arrays),
+          sequence_(sequence),
+          end_(end),
+          column_(column),
           width_(std::min(plan.block, problem_.width - column)),
           base_(problem_.source.data(arrays) + column * problem_.source.step * plan.source.item),
           window_{arena.take<i64>(TILE + AHEAD), arena.take<T>(TILE), arena.take<i64>(TILE)},
           kept_{arena.take<i64>(PIECE + AHEAD), arena.take<T>(PIECE), arena.take<i64>(PIECE)},
-          stage_offsets_(arena.take<i64>(PIECE + AHEAD)), start_(arena.take<T>(width_)), folded_(arena.take<T>(width_)),
-          partial_(arena.take<T>(width_)), totals_(arena.take<double>(width_)),
-          ordinals_(arena.take<Ordinal<T>>(width_)), winners_(arena.take<i64>(width_)),
+          stage_offsets_(arena.take<i64>(PIECE + AHEAD)),
+          start_(arena.take<T>(width_)),
+          folded_(arena.take<T>(width_)),
+          partial_(arena.take<T>(width_)),
+          totals_(arena.take<double>(width_)),
+          ordinals_(arena.take<Ordinal<T>>(width_)),
+          winners_(arena.take<i64>(width_)),
           stage_(arena.take<T>(4 * TILE + LANES<T>)),
           simple_(plan.direct && !problem_.winners.given() && problem_.reducer != Reducer::logsumexp) {
         if (plan.result.is_plain(width_) && !problem_.winners.given()) {

@@ -134,8 +134,12 @@ class Check : public Kernel {
 };
 
 [[gnu::noinline]] inline Slots::Slots(const Problem& problem)
-    : limit(problem.slots), limits_(problem.limits), mode_(problem.mode), count_(problem.count),
-      rows_(problem.planes / problem.repeats * problem.count), columns_(problem.lanes ? problem.width : 1),
+    : limit(problem.slots),
+      limits_(problem.limits),
+      mode_(problem.mode),
+      count_(problem.count),
+      rows_(problem.planes / problem.repeats * problem.count),
+      columns_(problem.lanes ? problem.width : 1),
       as_given_(problem.parts.size() == 1 && mode_ != Mode::wrap && mode_ != Mode::clip),
       skips_(mode_ == Mode::skip && !(as_given_ && problem.parts[0].dtype == DType::u64)) {
     for (const View& part : problem.parts) parts_.emplace_back(part, DType::i64);

@@ -10,13 +10,19 @@ constexpr i64 CACHED_CELLS = 32 << 10;  // half of a second-level cache
 class Cells {
   public:
     [[gnu::cold]] Cells(const Problem& problem, bool merges)
-        : problem(problem), index(problem), terms(problem.source, working_type(problem)),
+        : problem(problem),
+          index(problem),
+          terms(problem.source, working_type(problem)),
           marked(problem.in_place || problem.winners.given() || problem.reducer == Reducer::mean || !problem.neutral ||
                  (merges && problem.reducer == Reducer::replace)),
-          type_(is_float(problem.result.dtype) ? DType::f64 : DType::i64), start_(problem.background, type_),
-          result_(problem.result, type_), raw_background_(problem.background, problem.result.dtype),
-          raw_result_(problem.result, problem.result.dtype), winners_(problem.winners, DType::i64),
-          round_(converter(type_, problem.result.dtype)), loops_(cell_loops(problem)) {}
+          type_(is_float(problem.result.dtype) ? DType::f64 : DType::i64),
+          start_(problem.background, type_),
+          result_(problem.result, type_),
+          raw_background_(problem.background, problem.result.dtype),
+          raw_result_(problem.result, problem.result.dtype),
+          winners_(problem.winners, DType::i64),
+          round_(converter(type_, problem.result.dtype)),
+          loops_(cell_loops(problem)) {}
 
     CellLoops loops(i64 width) const { return loops_(width, problem.lanes, marked); }
 
@@ -105,8 +111,13 @@ class Sweep : public Window {
     // `range` is the slots, numbered through the planes, and `memory` has room for the fewer of those and the ring's
     // rows.
     Sweep(const Cells& shared, char* const* arrays, Tile range, Ring ring, void* memory, bool first = true)
-        : shared_(shared), arrays_(arrays), range_(range), loops_(shared.loops(range.width)), ring_(ring.rows),
-          stride_(ring.stride), first_(first) {
+        : shared_(shared),
+          arrays_(arrays),
+          range_(range),
+          loops_(shared.loops(range.width)),
+          ring_(ring.rows),
+          stride_(ring.stride),
+          first_(first) {
         cells = memory;
         marks = shared.marked ? static_cast<i64*>(memory) + std::min(ring_, range.rows) * range.width : nullptr;
         width = range.width, mask = ring_ - 1, seeded = first && shared.problem.seeded;

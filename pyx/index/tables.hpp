@@ -93,9 +93,13 @@ inline i64 stretch_count(const Problem& problem, i64 table_bytes) {
 class Tables : public Kernel {
   public:
     explicit Tables(const Problem& problem)
-        : cells_(problem, true), problem_(cells_.problem), type_(working_type(problem)), item_(size_of(type_)),
+        : cells_(problem, true),
+          problem_(cells_.problem),
+          type_(working_type(problem)),
+          item_(size_of(type_)),
           table_bytes_(Arena::bytes(problem.slots * problem.width, item_)),
-          stretches_(stretch_count(problem, table_bytes_)), start_(problem.background, type_),
+          stretches_(stretch_count(problem, table_bytes_)),
+          start_(problem.background, type_),
           result_(problem.result, type_),
           spills_(type_ == DType::f32 && (problem.reducer == Reducer::sum || problem.reducer == Reducer::mean)),
           in_result_(!cells_.marked && !problem.guarded && result_.is_plain(problem.width) &&

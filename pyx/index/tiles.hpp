@@ -131,8 +131,12 @@ inline DType working_type(const Problem& problem) {
 }
 
 [[gnu::noinline]] inline Access::Access(const View& view, DType as)
-    : view(view), item(size_of(view.dtype)), working_item_(size_of(as)), same_type_(same_bits(view.dtype, as)),
-      in_(converter(view.dtype, as)), out_(converter(as, view.dtype)) {}
+    : view(view),
+      item(size_of(view.dtype)),
+      working_item_(size_of(as)),
+      same_type_(same_bits(view.dtype, as)),
+      in_(converter(view.dtype, as)),
+      out_(converter(as, view.dtype)) {}
 
 // Calls line(in the array, its stride, place in the dense tile, its stride, length) for lines that cover the tile.
 template <class Line>

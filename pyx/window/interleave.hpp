@@ -30,13 +30,13 @@ class Interleaver {
     }
 
     template <int COUNT>
-    ALWAYS_INLINE static Vec<double, 2 * COUNT> join(const char* const* rows, i64 x) {
+    ALWAYS_INLINE static Vec<double, 2 * COUNT> slices(const char* const* rows, i64 x) {
         if constexpr (COUNT == 1) {
             Vec<double, 2> slice;
             std::memcpy(&slice, *rows + x, 16);
             return slice;
         } else {
-            return concatenate(join<COUNT / 2>(rows, x), join<COUNT / 2>(rows + COUNT / 2 * SIDE, x));
+            return join(slices<COUNT / 2>(rows, x), slices<COUNT / 2>(rows + COUNT / 2 * SIDE, x));
         }
     }
 
@@ -58,7 +58,7 @@ class Interleaver {
         }
         each_square(bytes, [&](i64 x) INLINE_LAMBDA {
             V square[SIDE];
-            unrolled<SIDE>([&](auto i) INLINE_LAMBDA { square[i] = V(join<SLICES>(rows + i, x)); });
+            unrolled<SIDE>([&](auto i) INLINE_LAMBDA { square[i] = V(slices<SLICES>(rows + i, x)); });
             transpose(square);
             char* to = block + size_t(x) / VALUE_BYTES * pitch;
             unrolled<SIDE>([&](auto i) INLINE_LAMBDA { store(reinterpret_cast<T*>(to + i * pitch), square[i]); });
