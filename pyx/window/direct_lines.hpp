@@ -46,21 +46,26 @@ void fold_lines(const Plane<T>& given_plane, const Stretch<T>& given_stretch, co
                 source_ahead += source_share, result_ahead += result_share;
             }
             Best best[N];
-    UNROLLED for (int n = 0; n < N; n++) best[n] = folder.start();
+            UNROLLED for (int n = 0; n < N; n++)
+                best[n] = folder.start();
             for (i64 outer = plane.outer_count; outer--;) {
                 const T* row = plane.source + last.source + plane.outer_taps[outer].source + x * COLUMNS.stride;
                 auto position = splat(Bits<T>(last.position + plane.outer_taps[outer].position));
-                const auto to_earlier_row = [&]() INLINE_LAMBDA { row -= plane.tap.source, position -= Bits<T>(plane.tap.position); };
+                const auto to_earlier_row = [&]() INLINE_LAMBDA {
+                    row -= plane.tap.source, position -= Bits<T>(plane.tap.position);
+                };
                 if constexpr (ROWS) {
                     Best folded[(N - 1) * STRIDE + ROWS];
                     UNROLLED for (int r = (N - 1) * STRIDE + ROWS - 1; r >= 0; r--, to_earlier_row()) {
                         folded[r] = folder.fold_row(row, position, masks);
-                        if (r % STRIDE == 0 && r / STRIDE < N) folder.template merge_rows<ROWS>(best[r / STRIDE], folded + r);
+                        if (r % STRIDE == 0 && r / STRIDE < N)
+                            folder.template merge_rows<ROWS>(best[r / STRIDE], folded + r);
                     }
                 } else {
                     for (i64 r = rows; r--; to_earlier_row()) {
                         UNROLLED for (int n = 0; n < N; n++)
-                            folder.merge(best[n], folder.fold_row(row + n * advance.source, position + Bits<T>(n * advance.position), masks));
+                            folder.merge(best[n], folder.fold_row(row + n * advance.source,
+                                                                  position + Bits<T>(n * advance.position), masks));
                     }
                 }
             }

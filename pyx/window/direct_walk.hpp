@@ -80,7 +80,8 @@ class Walker {
         const T* source_ahead = plane.ahead(strip.source_ahead) + tap.source;
         const i64 source_step = outer < plane.outer_seen ? 0 : strip.source_step;
         Best rows[ROWS];
-        UNROLLED for (int r = STRIDE; r < ROWS; r++) rows[r] = fold_any_row(strip.top + r - STRIDE);
+        UNROLLED for (int r = STRIDE; r < ROWS; r++)
+            rows[r] = fold_any_row(strip.top + r - STRIDE);
         for (i64 line = 0; line < strip.lines; line++, source_ahead += source_step) {
             fetch<STRIDE * COLUMNS.stride>(source_ahead);
             UNROLLED for (int r = 0; r < ROWS; r++)
@@ -97,7 +98,8 @@ class Walker {
                 const i64 ahead = strip.result_ahead + line * strip.result_step;
                 if (!POSITIONS || strip.results.values) fetch<1>(strip.results.values + ahead);
                 if constexpr (POSITIONS) fetch<8 / sizeof(T)>(strip.results.positions + ahead);
-                folder.finish(best, strip.first + line, strip.x, strip.results, line * strip.results.pitch + strip.x, access);
+                folder.finish(best, strip.first + line, strip.x, strip.results, line * strip.results.pitch + strip.x,
+                              access);
             }
         }
     }
@@ -105,13 +107,15 @@ class Walker {
     ALWAYS_INLINE static std::nullptr_t copy_of(std::nullptr_t) { return nullptr; }
     ALWAYS_INLINE static auto copy_of(const typename Folder::Mask* masks) {
         std::array<typename Folder::Mask, COLUMNS.count> copy;
-        UNROLLED for (int j = 0; j < COLUMNS.count; j++) copy[j] = masks[j];
+        UNROLLED for (int j = 0; j < COLUMNS.count; j++)
+            copy[j] = masks[j];
         return copy;
     }
 
     template <int VECTORS>
     ALWAYS_INLINE static void fetch(const void* start) {
-        UNROLLED for (int at = 0; at < VECTORS * VECTOR_BYTES; at += CACHE_LINE) prefetch(static_cast<const char*>(start), at);
+        UNROLLED for (int at = 0; at < VECTORS * VECTOR_BYTES; at += CACHE_LINE)
+            prefetch(static_cast<const char*>(start), at);
     }
 };
 

@@ -57,43 +57,52 @@ class PassesFor {
             V running[N];
             const char* input = from + x;
             char* output = to + x;
-        const auto take = [&]() INLINE_LAMBDA {
-        UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], access.get(at(input) + v * L));
+            const auto take = [&]() INLINE_LAMBDA {
+                UNROLLED for (int v = 0; v < N; v++)
+                    running[v] = Op::combine(running[v], access.get(at(input) + v * L));
                 input += from_step;
             };
             const auto take_many = [&](i64 taps) INLINE_LAMBDA {
                 for (; taps > 1; taps -= 2, input += 2 * from_step) {
                     UNROLLED for (int v = 0; v < N; v++)
-                        running[v] = combine_both<Op>(running[v], access.get(at(input) + v * L), access.get(at(input + from_step) + v * L));
+                        running[v] = combine_both<Op>(running[v], access.get(at(input) + v * L),
+                                                      access.get(at(input + from_step) + v * L));
                 }
                 if (taps) take();
             };
             const auto use = [&]() INLINE_LAMBDA {
                 UNROLLED for (int v = 0; v < N; v++) {
                     T* const place = at(output) + v * L;
-                    access.put(place, USE == Sweep::Use::merge ? Op::combine(access.get(place), running[v]) : running[v]);
+                    access.put(place,
+                               USE == Sweep::Use::merge ? Op::combine(access.get(place), running[v]) : running[v]);
                 }
                 output += to_step;
                 ahead.advance(N * VECTOR_BYTES);
             };
-            UNROLLED for (int v = 0; v < N; v++) running[v] = sweep.resumes ? load(at(carry + x) + v * L) : Op::identity();
+            UNROLLED for (int v = 0; v < N; v++)
+                running[v] = sweep.resumes ? load(at(carry + x) + v * L) : Op::identity();
             if (USE == Sweep::Use::fold && sweep.taps) {
                 i64 left = sweep.outputs;
-                for (; left > 1 && sweep.taps > 2 && sweep.advance == sweep.input_step; left -= 2) {  // two windows share all taps but one
+                for (; left > 1 && sweep.taps > 2 && sweep.advance == sweep.input_step;
+                     left -= 2) {  // two windows share all taps but one
                     const char* const first = input;
                     V shared[N];
-                    UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(first + from_step) + v * L);
+                    UNROLLED for (int v = 0; v < N; v++)
+                        running[v] = access.get(at(first + from_step) + v * L);
                     input += 2 * from_step;
                     take_many(sweep.taps - 2);
-                    UNROLLED for (int v = 0; v < N; v++) shared[v] = running[v];
+                    UNROLLED for (int v = 0; v < N; v++)
+                        shared[v] = running[v];
                     for (const char* own : {first, input}) {
-                        UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(shared[v], access.get(at(own) + v * L));
+                        UNROLLED for (int v = 0; v < N; v++)
+                            running[v] = Op::combine(shared[v], access.get(at(own) + v * L));
                         use();
                     }
                     input = first + 2 * from_step;
                 }
                 for (; left--; input += restart) {
-                    UNROLLED for (int v = 0; v < N; v++) running[v] = access.get(at(input) + v * L);
+                    UNROLLED for (int v = 0; v < N; v++)
+                        running[v] = access.get(at(input) + v * L);
                     input += from_step;
                     take_many(sweep.taps - 1);
                     use();
@@ -106,7 +115,8 @@ class PassesFor {
                     if (sweep.use != Sweep::Use::keep) use();
                 }
             }
-            if (sweep.suspends) UNROLLED for (int v = 0; v < N; v++) store(at(carry + x) + v * L, running[v]);
+            if (sweep.suspends) UNROLLED
+                for (int v = 0; v < N; v++) store(at(carry + x) + v * L, running[v]);
         });
     }
 
@@ -119,24 +129,30 @@ class PassesFor {
                 const char* from = rows.from + block * rows.from_batch + each->input * rows.from_row;
                 char* to = rows.to + block * rows.to_batch + each->output * rows.to_row;
                 if (each->use == Sweep::Use::fold) sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry, ahead);
-                else if (each->use == Sweep::Use::merge) sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry, ahead);
+                else if (each->use == Sweep::Use::merge)
+                    sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry, ahead);
                 else sweep_one<Sweep::Use::store>(rows, from, to, *each, carry, ahead);
             }
     }
 
     template <int N, class Access>
-    ALWAYS_INLINE static void combine_vectors(const char* from, i64 from_step, char* to, i64 to_step, const i64* shifts, int count, Access access) {
+    ALWAYS_INLINE static void combine_vectors(const char* from, i64 from_step, char* to, i64 to_step, const i64* shifts,
+                                              int count, Access access) {
         V running[N];
         const auto tap = [&](i64 shift, int v) INLINE_LAMBDA { return access.get(at(from + shift + v * from_step)); };
         const i64* const last = shifts + count - 1;
-        UNROLLED for (int v = 0; v < N; v++) running[v] = tap(*last, v);
+        UNROLLED for (int v = 0; v < N; v++)
+            running[v] = tap(*last, v);
         for (const i64* pair = shifts; pair + 1 < last; pair += 2) {
-            UNROLLED for (int v = 0; v < N; v++) running[v] = combine_both<Op>(running[v], tap(pair[0], v), tap(pair[1], v));
+            UNROLLED for (int v = 0; v < N; v++)
+                running[v] = combine_both<Op>(running[v], tap(pair[0], v), tap(pair[1], v));
         }
         if (count % 2 == 0) {
-            UNROLLED for (int v = 0; v < N; v++) running[v] = Op::combine(running[v], tap(last[-1], v));
+            UNROLLED for (int v = 0; v < N; v++)
+                running[v] = Op::combine(running[v], tap(last[-1], v));
         }
-        UNROLLED for (int v = 0; v < N; v++) access.put(at(to + v * to_step), running[v]);
+        UNROLLED for (int v = 0; v < N; v++)
+            access.put(at(to + v * to_step), running[v]);
     }
 
     static void combine(const Rows& given, const i64* shifts, int count, Prefetcher& prefetcher) {
@@ -153,7 +169,8 @@ class PassesFor {
             }
             if (!side_by_side)
                 each_vector<T>((rows.width - wide) / sizeof(T), [&](i64 i, auto access) INLINE_LAMBDA {
-                    combine_vectors<1>(from + wide + i * sizeof(T), 0, to + wide + i * sizeof(T), 0, shifts, count, access);
+                    combine_vectors<1>(from + wide + i * sizeof(T), 0, to + wide + i * sizeof(T), 0, shifts, count,
+                                       access);
                 });
         }
         // What is left of each block, four blocks at a time. The last vectors and blocks overlap those before.
@@ -161,14 +178,17 @@ class PassesFor {
             for (i64 x = wide; x < rows.width; x += VECTOR_BYTES) {
                 const i64 block = std::min(done, rows.batch - 4), start = std::min(x, rows.width - VECTOR_BYTES);
                 ahead.advance(4 * VECTOR_BYTES);
-                combine_vectors<4>(rows.from + block * rows.from_batch + start, rows.from_batch, rows.to + block * rows.to_batch + start, rows.to_batch, shifts, count, Whole{});
+                combine_vectors<4>(rows.from + block * rows.from_batch + start, rows.from_batch,
+                                   rows.to + block * rows.to_batch + start, rows.to_batch, shifts, count, Whole{});
             }
     }
 
     template <int DISTANCE>
     ALWAYS_INLINE static V across_lanes(V values) {
         if constexpr (DISTANCE < Op::LANES_PER_VALUE) return values;
-        else return across_lanes<DISTANCE / 2>(Op::combine(values, shuffle(values, values, [](int i) { return i ^ DISTANCE; })));
+        else
+            return across_lanes<DISTANCE / 2>(
+                Op::combine(values, shuffle(values, values, [](int i) { return i ^ DISTANCE; })));
     }
 
     static void collapse(char* to, const char* from, i64 bytes) {
@@ -177,7 +197,8 @@ class PassesFor {
             constexpr int N = n;
             UNROLLED for (int v = 0; v < N; v++) {
                 V terms = access.get(at(from + x) + v * L);
-                if constexpr (std::is_same_v<decltype(access), Partial>) terms = iota<Bits<T>>() < Bits<T>(access.count) ? terms : Op::identity();
+                if constexpr (std::is_same_v<decltype(access), Partial>)
+                    terms = iota<Bits<T>>() < Bits<T>(access.count) ? terms : Op::identity();
                 running[v] = Op::combine(running[v], terms);
             }
         });
@@ -188,7 +209,12 @@ class PassesFor {
   public:
     static const Passes& table() {
         static const V identity = Op::identity();
-        static const Passes passes{sizeof(T) * Op::LANES_PER_VALUE, Op::IDEMPOTENT, reinterpret_cast<const char*>(&identity), sweep, combine, collapse};
+        static const Passes passes{sizeof(T) * Op::LANES_PER_VALUE,
+                                   Op::IDEMPOTENT,
+                                   reinterpret_cast<const char*>(&identity),
+                                   sweep,
+                                   combine,
+                                   collapse};
         return passes;
     }
 };

@@ -21,13 +21,15 @@ class Prefetcher {
         // For a step that makes so many bytes. At this pace two regions last for about three passes.
         ALWAYS_INLINE void advance(int bytes) {
             if (next_ >= end_) return;
-            UNROLLED for (int line = 0; line < bytes * 3 / 4; line += CACHE_LINE) __builtin_prefetch(next_ + line, 0, 2);
+            UNROLLED for (int line = 0; line < bytes * 3 / 4; line += CACHE_LINE)
+                __builtin_prefetch(next_ + line, 0, 2);
             next_ += bytes * 3 / 4;
         }
 
         // Between loops.
         ALWAYS_INLINE void refill() {
-            if (next_ >= end_ && owner_.region_ < owner_.count_) owner_.next_row(), next_ = owner_.next_, end_ = owner_.end_;
+            if (next_ >= end_ && owner_.region_ < owner_.count_)
+                owner_.next_row(), next_ = owner_.next_, end_ = owner_.end_;
         }
 
       private:

@@ -48,15 +48,17 @@ struct SpreadRow {
                 each_row([&](i64 row) INLINE_LAMBDA {
                     V terms = vector(source, row + i + shift);
                     if (PHASES == 2) terms = select(inside, terms, V{});
-        UNROLLED for (int p = 0; p < PHASES; p++) {
-                        if constexpr (WINNERS) sums[p] += select(named(row + i + shift) == own + Bits<T>(p * step), terms, V{});
+                    UNROLLED for (int p = 0; p < PHASES; p++) {
+                        if constexpr (WINNERS)
+                            sums[p] += select(named(row + i + shift) == own + Bits<T>(p * step), terms, V{});
                         else if (PHASES == 1 || (p ? shift >= odd.begin : shift < even.end)) sums[p] += terms;
                     }
                 });
             };
             if constexpr (SHIFTS) repeat(KNOWN<SHIFTS>, take_column);
             else repeat(odd.end - even.begin, take_column);
-            if (!WINNERS && divisor != 1) UNROLLED for (V& total : sums) total /= divisor;
+            if (!WINNERS && divisor != 1) UNROLLED
+                for (V& total : sums) total /= divisor;
             if constexpr (PHASES == 1) put(results, i, sums[0]);
             else put(results, 2 * i, zip<0>(sums[0], sums[1])), put(results, 2 * i + L, zip<1>(sums[0], sums[1]));
         }
