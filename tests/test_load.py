@@ -135,8 +135,8 @@ def test_calls_with_changing_shapes_do_not_leak(count):
         lambda x, index: K.mean(x, 1),
         lambda x, index: K.sum(x, 0.5),
     ]
-    # NumPy keeps freed blocks of each size up to 1 kB, and we keep some from 64 kB on.
-    shapes = ((1 + step // 2700 % 5, 2999 - step % 2700) for step in itertools.count())
+    # NumPy keeps freed blocks of each size up to 1 kB, so even a mask of the rows is larger than that.
+    shapes = ((1 + step % 5, 2999 - step // 5 % 1900) for step in itertools.count())
     def memory_after(count):
         for columns, rows in itertools.islice(shapes, count // 16):
             for op in ops + ops:
