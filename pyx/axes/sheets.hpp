@@ -62,7 +62,8 @@ ALWAYS_INLINE void add_columns(Sheet<T> sheet, T* __restrict sums) {
     for (; j + 4 * L <= length; j += 4 * L) {
         Vec<T> columns[4] = {};
         const auto add_line = [&](i64 i) INLINE_LAMBDA {
-            unrolled<4>([&](int v) INLINE_LAMBDA { columns[v] += load(data + i * stride + j + v * L); });
+            const T* const line = sheet.data + i * sheet.stride;
+            unrolled<4>([&](int v) INLINE_LAMBDA { columns[v] += load(line + j + v * L); });
         };
         // With no loop, each load keeps to one line, which the hardware can then follow.
         if (lines == STREAMS) unrolled<STREAMS>(add_line);
