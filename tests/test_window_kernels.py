@@ -195,6 +195,12 @@ def test_long_float32_sums_stay_accurate(cpu, shape):
     np.testing.assert_allclose(total, 0.1 * max(window), rtol=1e-6)
 
 
+def test_windows_over_a_vast_array_with_no_values(cpu):
+    x = np.empty((2**34, 0), "float16")
+    got = K.reduce_window(x, "sum", (2, 1), (2**33 - 1, 1), ((0, 0), (1, 1)), window_dilation=(3, 1))
+    assert got.tolist() == [[0, 0]] * 2
+
+
 def test_two_narrow_axes_with_an_edge_on_the_last(cpu):
     x = 2 ** np.arange(9).reshape(3, 3)
     got = K.reduce_window(x, "sum", (2, 2), 1, ((0, 0), (0, 1)), window_dilation=(1, 2))

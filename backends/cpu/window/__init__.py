@@ -5,13 +5,16 @@ from typing import Any
 from adjoint_kernels.backends.cpu.window import direct, spread, tiling
 from adjoint_kernels.backends.cpu.window.planes import planes_in_lanes
 from adjoint_kernels.backends.cpu.window.problem import arithmetic_of, dims_of, working_dtype
-from adjoint_kernels.plugin import Plan, Task, WindowReduce
+from adjoint_kernels.plugin import Plan, Sliding, Task, WindowReduce
 from adjoint_kernels.pyx import runtime
 
 
 def plan(task: Task, kernels: Any) -> Plan:
     window = task.primitive
     assert isinstance(window, WindowReduce)
+    if not task.operands[0].size:  # then no window has a tap, however vast the other axes are
+        axes = tuple(axis if axis.untouched else Sliding(0, axis.outputs) for axis in window.axes)
+        window = window._replace(axes=axes, counted=window.counted or window.axes)
     indexed = {place: window.axes[place].size for place in window.indexed if window.returns != "values"}
     dims, working = dims_of(window, task.operands[0], task.results[0], indexed), working_dtype(window)
     arithmetic = arithmetic_of(window, working)
