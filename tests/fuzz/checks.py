@@ -185,7 +185,7 @@ class _Case:
             return K.jvp(call.op, seeds, *call.args, **call.kwargs)[1]
 
         def laid_out(seeds):
-            return [seed if seed is None or not seed.size else in_any_layout(draw, seed) for seed in seeds]
+            return [seed if seed is None else in_any_layout(draw, seed) for seed in seeds]
 
         gradients, got = _on_reference(pulled, clean, cotangents), _outcome(pulled, held, laid_out(cotangents))
         self.compare("vjp", got, gradients)

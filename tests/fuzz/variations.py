@@ -44,6 +44,8 @@ def with_arrays(call, replacements):
 
 def in_any_layout(draw, array):
     """A writable copy."""
+    if not array.size:  # whose other axes may be too vast to leave gaps in
+        return array.copy()
     if draw.chance(0.5):
         return before_an_unreadable_page(array) if draw.chance(0.1) else array.copy()
     if draw.chance(0.3) or array.ndim > 6:
@@ -129,15 +131,16 @@ def _odd_array(draw, array):
     if array.dtype.kind in "iu" and array.size and draw.chance(0.6):
         ends, array = np.iinfo(array.dtype), array.copy()
         wrong = draw.one(-1, -2, int(array.max()) + 1, 2**31, 2**32, ends.min, ends.max)
-        array.flat[draw.one(-1, draw.randrange(array.size))] = min(max(wrong, ends.min), ends.max)
+        array.reshape(-1)[draw.one(-1, draw.randrange(array.size))] = min(max(wrong, ends.min), ends.max)
         return array
     match draw.one("dtype", "dtype", "shape", "shape", "vast", "deep"):
         case "dtype":
             return draw.arrays.integers(0, 2, array.shape).astype(draw.choice(_DTYPES))
-        case "vast" if array.ndim > 1:
+        case "vast" if array.ndim > 1 and array.size:
             shape, (empty, vast) = list(array.shape), draw.sample(range(array.ndim), 2)
             shape[empty], shape[vast] = 0, draw.one(2**31, 2**32 + 1, 2**36)
             return np.empty(shape, array.dtype)
         case "deep":
             return array.reshape(array.shape + (1,) * (draw.one(32, 33, 63, 64) - array.ndim))
-    return draw.one(array[None], array.T, array.ravel(), array.ravel()[:1].reshape(-1), np.atleast_1d(array)[..., 1:])
+    deeper = array[None] if array.ndim < 64 else array
+    return draw.one(deeper, array.T, array.ravel(), array.ravel()[:1].reshape(-1), np.atleast_1d(array)[..., 1:])
