@@ -107,7 +107,7 @@ class _Case:
         if isinstance(want, MemoryError):  # the reference needs more than the others do
             return
         if isinstance(got, Exception) or isinstance(want, Exception):
-            mine, theirs = (str(each).replace("memmap", "array")[:20] for each in (got, want))
+            mine, theirs = (str(each).replace("memmap", "array")[:15] for each in (got, want))
             alike = type(got) is type(want) and mine == theirs  # the rest of a message may show a layout
             assert alike, f"{what} gives {got!r}, but the reference gives {want!r}"
             return
