@@ -82,7 +82,7 @@ class Direct : public Linewise {
         Plane<T> plane{.lowest = source - arrays.slack,
                        .highest = source + source_size_ + arrays.slack,
                        .results = {.pitch = lines_.result_stride},
-                       .spool = tables.spool,
+                       .spool = {tables.spool.values, tables.spool.positions, stretch.count},
                        .input = {lines_.source_stride, lines_.position_stride},
                        .tap = {lines_.source_stride * line_step_, lines_.position_stride * line_step_},
                        .outer_taps = tables.outer_taps,

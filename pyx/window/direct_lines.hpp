@@ -20,8 +20,7 @@ void fold_lines(const Plane<T>& given_plane, const Stretch<T>& given_stretch, co
     using Best = decltype(folder.start());
     const Offset advance{run.advance * plane.input.source, run.advance * plane.input.position};
     const i64 taps = run.taps, period = run.period, fresh_rows = std::min(run.advance, taps);
-    const Results<T> spool{plane.spool.values, plane.spool.positions, stretch.count};
-    const bool spooled = spool.values || spool.positions;
+    const bool spooled = plane.spool.exist();
     const auto share = [&](i64 elements) {
         return N > 1 && plane.whole_rows ? ceil_div(N * elements, stretch.vectors()) : 0;
     };
@@ -31,7 +30,7 @@ void fold_lines(const Plane<T>& given_plane, const Stretch<T>& given_stretch, co
     for (i64 done = 0; done < run.outputs; done += N) {
         const i64 first = std::min(done, run.outputs - N), input = run.input + first * run.advance;
         const i64 line = run.output + first * period;
-        const Results<T> results = spooled ? spool : plane.results.lines(line, period);
+        const Results<T> results = spooled ? plane.spool : plane.results.lines(line, period);
         const i64 rows = ROWS ? (N - 1) * STRIDE + ROWS : taps;
         const Offset last{input * plane.input.source + (rows - 1) * plane.tap.source,
                           input * plane.input.position + (rows - 1) * plane.tap.position};
@@ -74,7 +73,7 @@ void fold_lines(const Plane<T>& given_plane, const Stretch<T>& given_stretch, co
                     folder.finish(best[n], line + n * period, x, results, n * results.pitch + x, access);
             });
         });
-        if (spooled) plane.results.lines(line, period).stream_from(spool, {done - first, N}, stretch.count);
+        if (spooled) plane.results.lines(line, period).stream_from(plane.spool, {done - first, N}, stretch.count);
     }
 }
 

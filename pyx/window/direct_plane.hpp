@@ -27,7 +27,7 @@ struct Stretch {
 
     i64 vectors() const { return ceil_div(plain.size(), LANES<T>) + edge_count; }
 
-    // Calls body(x, masks) for each vector of the  `masks` is nullptr where none is needed.
+    // Calls body(x, masks) for each vector. `masks` is nullptr where none is needed.
     template <class Body>
     ALWAYS_INLINE void each_vector(Body body) const {
         for (i64 x = plain.begin; x < plain.end; x += LANES<T>) body(std::min(x, plain.end - LANES<T>), nullptr);
@@ -55,6 +55,8 @@ struct Results {
     T* values;
     i64* positions;
     i64 pitch;
+
+    bool exist() const { return values || positions; }
 
     Results lines(i64 first, i64 step) const {
         return {values ? values + first * pitch : nullptr, positions ? positions + first * pitch : nullptr,

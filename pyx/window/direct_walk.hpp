@@ -28,8 +28,7 @@ class Walker {
 
   public:
     static void fold(const Plane<T>& plane, const Stretch<T>& stretch, const Walk& walk) {
-        const Results<T> spool{plane.spool.values, plane.spool.positions, stretch.count};
-        const bool spooled = spool.values || spool.positions;
+        const bool spooled = plane.spool.exist();
         const auto share = [&](i64 elements) { return plane.whole_rows ? ceil_div(elements, stretch.vectors()) : 0; };
         Best carried[MOST_WALKED];
         Strip strip{.inputs = walk.inputs,
@@ -39,7 +38,7 @@ class Walker {
         for (i64 done = 0; done < walk.outputs; done += walk.block) {
             strip.first = walk.output + done, strip.lines = std::min(walk.block, walk.outputs - done);
             strip.top = walk.input + done * STRIDE;
-            strip.results = spooled ? spool : plane.results.lines(strip.first, 1);
+            strip.results = spooled ? plane.spool : plane.results.lines(strip.first, 1);
             strip.source_ahead =
                 (strip.top + ROWS - STRIDE) * plane.input.source + lead<T>(strip.lines * STRIDE * plane.input.source);
             strip.result_ahead = spooled ? 0 : lead<T>(strip.lines * plane.results.pitch);
@@ -50,7 +49,7 @@ class Walker {
                 strip.source_ahead += strip.lines * strip.source_step,
                     strip.result_ahead += strip.lines * strip.result_step;
             });
-            if (spooled) plane.results.lines(strip.first, 1).stream_from(spool, {0, strip.lines}, stretch.count);
+            if (spooled) plane.results.lines(strip.first, 1).stream_from(plane.spool, {0, strip.lines}, stretch.count);
         }
     }
 

@@ -1,4 +1,4 @@
-"""Plans window reductions: the direct kernel where windows are small, and the separable one everywhere else."""
+"""Plans window reductions: the spread or the direct kernel for small windows, and the separable one for the rest."""
 
 from typing import Any
 

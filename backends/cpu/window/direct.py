@@ -2,7 +2,7 @@
 
 import math
 
-from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, UNIT, Dim, taps
+from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, Dim, taps, with_lines
 from adjoint_kernels.plugin import Sliding, WindowReduce, dtypes
 
 MOST_READS = 9  # of each input; beyond this, a pass for each axis is less work
@@ -61,8 +61,8 @@ def arranged(dims: list[Dim], lanes: int) -> tuple[list[Dim], int] | None:
         fills_vectors = last.axis.outputs > 1 and (
             _slides(last, 1, MOST_COLUMNS) or _slides(last, 2, MOST_STRIDED_COLUMNS)
         )
-        return ([UNIT] * (2 - len(dims)) + dims, 1) if fills_vectors else None
+        return (with_lines(dims), 1) if fills_vectors else None
     has_pixels = len(dims) > 1 and dims[-2].source_stride == size <= MOST_PIXEL_CHANNELS and not last.position_stride
     if has_pixels and _slides(dims[-2], 1, MOST_COLUMNS):
-        return [UNIT] * (3 - len(dims)) + dims[:-1], size
-    return ([UNIT] * (2 - len(dims)) + dims, 1) if 2 * size >= lanes else None
+        return with_lines(dims[:-1]), size
+    return (with_lines(dims), 1) if 2 * size >= lanes else None

@@ -46,6 +46,11 @@ class Arithmetic(NamedTuple):
 UNIT = Dim(Sliding(1, 1), Sliding(1, 1), 1, 1, 0)
 
 
+def with_lines(dims: list[Dim]) -> list[Dim]:
+    """The one-pass kernels take the last dim as columns, and need one of lines before it."""
+    return [UNIT] * (2 - len(dims)) + dims
+
+
 def taps(axis: WindowAxis) -> int:
     """The most inputs that one output reads."""
     if isinstance(axis, Bins):

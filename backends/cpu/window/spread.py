@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, UNIT, Dim, arithmetic_of, dims_of, taps
+from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, Dim, arithmetic_of, dims_of, taps, with_lines
 from adjoint_kernels.plugin import Along, Plan, Scatter, Sliding, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
@@ -61,5 +61,5 @@ def _plan(window: WindowReduce, dims: list[Dim], kernels: Any, has_winners: bool
     if has_winners and (lanes < LEAST_LANES or (doubles and axis.outputs < LEAST_ROW)):
         return None
     arithmetic = arithmetic_of(window, dtype)._replace(has_winners=has_winners)
-    kernel = kernels.spread([UNIT] * (2 - len(dims)) + dims, arithmetic)
+    kernel = kernels.spread(with_lines(dims), arithmetic)
     return Plan("one pass over the windows that meet at each input", runtime.Driver(kernel))
