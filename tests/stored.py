@@ -1,0 +1,89 @@
+"""Everything that users can store. `python tests/stored.py NAME` writes it all to tests/data/NAME.
+
+Run it whenever a format gets a new version, and never write to an old folder again.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import adjoint_kernels as K
+
+DATA = Path(__file__).parent / "data"
+PACKED_DTYPES = ("float16", "bfloat16", "float32", "float64")
+WEIGHTS = np.arange(57.0).reshape(19, 3) - 20
+LOOKUP = "O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"
+
+
+def hypot_pullback(a, b, cotangent):
+    return cotangent * a / np.hypot(a, b), cotangent * b / np.hypot(a, b)
+
+
+class EveryFamily(torch.nn.Module):
+    """Its graph holds every kind of operation, geometry and lookup."""
+
+    def forward(self, image, table, index, offsets):
+        pooled, winners = K.max_pool_with_indices(image, 3, 2, 1, ceil_mode=True)
+        rows, pairs, weights = K.gather(table, index), index.reshape(2, 3), table[0]
+        return (
+            K.reduce_window(table, "sum", (3, 2), (2, 1), "same", base_dilation=(2, 1), window_dilation=(1, 2), init=1),
+            K.reduce_window(table, "nanmean", 2, axis=0),
+            K.reduce_window(table, "argmin", (2, 2)),
+            K.reduce_window(table, "max", 2, axis=1, init=-np.inf, dtype="float16"),
+            K.reduce_window(index, "any", 2),
+            K.reduce_window(table * 1j, "sum", 2, axis=0, init=1j),
+            K.reduce_window(table, K.Reducer(torch.hypot, 0), 3, 2, axis=0),
+            K.reduce_window_transpose(weights, 7, 3, 2),
+            pooled,
+            winners,
+            K.avg_pool(image, 3, 2, 1),
+            K.adaptive_avg_pool(image, (2, 3)),
+            K.max_unpool(pooled, winners, image.shape),
+            rows,
+            K.gather(table, (index, index % 3), mode="clip"),
+            K.gather_along_axis(table, pairs, 0),
+            K.gather_along_axis(table, index, None),
+            K.scatter_add(table, index, weights.double()),
+            K.scatter_along_axis(table, pairs, 2.0, 0, "prod", include_self=False),
+            K.segment_sum(1, index, 4),
+            K.segment_reduce(rows, index, 5, "mean"),
+            K.segment_reduce(rows, index, 5, "logsumexp"),
+            K.segment_reduce(rows, index, 5, "argmax", fill_value=9),
+            K.embedding_bag(table, index, offsets, reducer="mean", weights=rows[:, 0]),
+            K.embedding_bag(table, pairs, reducer="max"),
+            K.embedding_bag(table * 1j, pairs),
+            *K.embedding_bag_backward(table[:2], pairs, 100),
+            K.define(*LOOKUP)(table, pairs, weights),
+            K.define("O(I(n) * 2 + 1) max=! X(n, r)", "I", "X")(index, rows, shape=8),
+            K.fully_connected(rows, table, table[:, 0], clamp=(-1, None)),
+            K.fully_connected(rows, K.pack_weights(WEIGHTS, dtype="float16")),
+            K.sum(image, (1, 3)),
+            K.mean(table, keepdims=True),
+            K.expand_dims(table, (0, -1)),
+        )
+
+
+def inputs():
+    image, table = torch.arange(40.0).reshape(1, 2, 5, 4).sin(), torch.arange(15.0).reshape(5, 3).cos()
+    return image, table, torch.tensor([3, 0, 3, 1, 3, 0]), torch.tensor([0, 2, 2, 5])
+
+
+def write(folder):
+    from stored import hypot_pullback  # under the name that the tests know it by
+
+    pickles = {f"packed_{dtype}": K.pack_weights(WEIGHTS, dtype=dtype) for dtype in PACKED_DTYPES}
+    pickles |= {"defined_op": K.define(*LOOKUP), "reducer": K.Reducer(np.hypot, 0, hypot_pullback)}
+    folder.mkdir(exist_ok=True)
+    for name, value in pickles.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
+    program = torch.export.export(EveryFamily(), inputs())
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it would name this machine's folders
+    torch.export.save(program, folder / "every_family.pt2")
+
+
+if __name__ == "__main__":
+    write(DATA / sys.argv[1])
