@@ -72,6 +72,7 @@ demo: build .venv/demo.group
 # Downloads 47 MB of weights, and writes 10 GB to a temporary folder.
 demo-interop: build .venv/interop.group
 	$(BIN)/python examples/crossing_cost.py
+	$(BIN)/python examples/shared_cores.py
 	$(BIN)/python examples/pretrained_resnet.py
 	$(BIN)/python examples/larger_than_memory.py
 

@@ -23,6 +23,7 @@ from setuptools.errors import CCompilerError, PlatformError
 PACKAGE = "adjoint_kernels"
 FOLDERS = {PACKAGE: "kernels", f"{PACKAGE}.backends": "backends", f"{PACKAGE}.pyx": "pyx"}
 CUDA = f"{PACKAGE}.cuda"  # data only: an __init__.py there would hide the `cuda` package that CuPy imports
+RUNTIME = ("runtime", "calls")  # the modules that serve every instruction set
 ISA_FLAGS = {
     "baseline": ["-DVECTOR_BYTES=16"],
     "avx2": ["-DVECTOR_BYTES=32", "-march=x86-64-v3"],
@@ -38,16 +39,15 @@ USER_FLAGS = shlex.split(os.environ.get("KERNELS_BUILD_FLAGS", ""))
 
 # One use of each thing that an older or foreign compiler lacks.
 PROBE = """
-#include <omp.h>
 #include <sys/mman.h>
-#include <version>
+#include <thread>
 typedef float Pair __attribute__((vector_size(8)));
 Pair swapped(Pair pair, auto) { return __builtin_shufflevector(pair, pair, 1, 0); }
-Pair probe(Pair pair) { return swapped(pair, omp_pause_resource_all(omp_pause_soft)); }
+Pair probe(Pair pair) { return swapped(pair, sizeof(std::thread)); }
 """
-UNFIT_COMPILER = """adjoint-kernels needs a C++20 compiler with OpenMP, on Linux: GCC 12 or later, or Clang 14 or later.
+UNFIT_COMPILER = """adjoint-kernels needs a C++20 compiler, on Linux: GCC 12 or later, or Clang 14 or later.
 The compiler in use is missing, or failed a small test for the reason printed above.
-On Debian or Ubuntu, run `apt-get install g++`; or `apt-get install clang libomp-dev` and set CXX=clang++."""
+On Debian or Ubuntu, run `apt-get install g++`; or `apt-get install clang` and set CXX=clang++."""
 
 
 def chosen(variable: str, known: list[str], default: list[str]) -> list[str]:
@@ -61,7 +61,7 @@ def files(folder: Path, pattern: str) -> list[str]:
     return sorted(map(str, folder.rglob(pattern)))
 
 
-def extension(name: str, source: Path, flags: list[str], folder: Path | None = None) -> Extension:
+def extension(name: str, source: Path, flags: list[str], folder: Path) -> Extension:
     """One Cython module, with the C++ files of `folder`."""
     (translated,) = cythonize(
         Extension(f"{PACKAGE}.pyx.{source.stem}", [str(source)], language="c++"),
@@ -74,18 +74,18 @@ def extension(name: str, source: Path, flags: list[str], folder: Path | None = N
         os.remove(header)  # Cython's copy, which `#pragma once` would take for another file
     return Extension(
         f"{PACKAGE}.pyx.{name}",
-        translated.sources + (files(folder, "*.cpp") if folder else []),
-        depends=files(Path("pyx/core"), "*.hpp") + (files(folder, "*.hpp") if folder else []),
+        translated.sources + files(folder, "*.cpp"),
+        depends=files(Path("pyx/core"), "*.hpp") + files(folder, "*.hpp"),
         include_dirs=["pyx", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*FLAGS, *SILENCED, *flags, *USER_FLAGS],
-        extra_link_args=[flag for flag in flags if flag == "-fopenmp"] + USER_FLAGS,
+        extra_link_args=USER_FLAGS,
         language="c++",
     )
 
 
 def extensions() -> list[Extension]:
-    families = sorted(source.stem for source in Path("pyx").glob("*/*.pyx"))
+    families = sorted({source.stem for source in Path("pyx").glob("*/*.pyx")} - set(RUNTIME))
     return [
         *(
             extension(f"{isa}.{family}", Path("pyx", family, f"{family}.pyx"), ISA_FLAGS[isa], Path("pyx", family))
@@ -93,8 +93,7 @@ def extensions() -> list[Extension]:
             if family != "none"
             for isa in chosen("KERNELS_BUILD_ISAS", list(ISA_FLAGS), SHIPPED_ISAS)
         ),
-        extension("runtime", Path("pyx/runtime.pyx"), ["-fopenmp"]),
-        extension("calls", Path("pyx/calls.pyx"), []),
+        *(extension(name, Path("pyx/runtime", f"{name}.pyx"), [], Path("pyx/runtime")) for name in RUNTIME),
     ]
 
 
@@ -109,7 +108,7 @@ class BuildExt(build_ext):
 
     def check_compiler(self) -> None:
         """Fail at once and with one message, where the real sources would give pages of errors."""
-        flags = [*FLAGS, "-fopenmp", *USER_FLAGS]
+        flags = [*FLAGS, *USER_FLAGS]
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.cpp")
             source.write_text(PROBE)

@@ -6,22 +6,30 @@ import os
 
 from adjoint_kernels.pyx import runtime
 
-MOST_THREADS = 1024  # OpenMP ends the process if it cannot start a thread
+MOST_THREADS = 1024
 
 
 def configure() -> None:
     """Take the default from the environment, unless a count has been set."""
-    if not runtime.threads():
-        runtime.set_threads(min(_from_environment() or usable_cores(), MOST_THREADS))
+    if not runtime.thread_setting():
+        set_count(min(_from_environment() or _openmp_default(), MOST_THREADS))
+
+
+def set_count(count: int) -> None:
+    runtime.set_openmp_default(_openmp_default())
+    runtime.set_threads(count)
 
 
 def _from_environment() -> int:
-    if text := os.environ.get("KERNELS_NUM_THREADS", "").strip():
-        if not text.isdecimal() or int(text) < 1:
-            raise ValueError(f"KERNELS_NUM_THREADS must be a positive integer, not {text!r}")
-        return int(text)
+    text = os.environ.get("KERNELS_NUM_THREADS", "").strip()
+    if text and (not text.isdecimal() or int(text) < 1):
+        raise ValueError(f"KERNELS_NUM_THREADS must be a positive integer, not {text!r}")
+    return int(text or 0)
+
+
+def _openmp_default() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return int(outermost) if outermost.isdecimal() else 0
+    return min(int(outermost) if outermost.isdecimal() else 0, MOST_THREADS) or usable_cores()
 
 
 def _read(path: str) -> str:

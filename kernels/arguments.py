@@ -1,25 +1,30 @@
 """Turn what users pass into clean values, or raise an error that names the argument."""
 
-import importlib
 import math
 import operator
-import reprlib
-import sys
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
 from adjoint_kernels import dtypes
+from adjoint_kernels.conversion import MOST_AXES, to_numpy, unlabelled
 from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.geometry import Array, Shape
-from adjoint_kernels.kinds import NUMPY, kind_of
+from adjoint_kernels.kinds import NUMPY, Resident, constant, kind_of
+from adjoint_kernels.lazy import import_module
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 LARGEST = 2**63 - 1
-MOST_AXES = 64  # NumPy's limit
+_LISTS = (list, tuple, range)
 _KIND_NAMES = {"b": "bool", "u": "integer", "i": "integer", "f": "floating", "c": "complex"}
+_DTYPE_REMEDIES = {
+    **dict.fromkeys("gG", " (64 bits at most)"),
+    **dict.fromkeys("Mm", '; for counts of its unit, pass .astype("int64")'),
+    "O": "; convert it to numbers first, as with .astype(float)",
+}
 
 
 class Operand(NamedTuple):
@@ -37,10 +42,16 @@ class Operand(NamedTuple):
     def ndim(self) -> int:
         return len(self.shape)
 
+    def beside(self, like: Array) -> Array:
+        """Its array, as a constant of the kind of `like` if it may become one."""
+        joins = self.literal or (type(self.array) is np.ndarray and not isinstance(kind_of(like), Resident))
+        return constant(self.array, like) if joins else self.array
+
 
 def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = None) -> Operand:
-    """An array whose dtype is of one of `kinds`. A Python scalar takes the dtype `weak` if it casts to it."""
-    kind, literal = kind_of(value), isinstance(value, int | float | complex | list | tuple | range | np.generic)
+    """An array whose dtype is of one of `kinds`. Python's numbers take the dtype `weak` if they cast to it."""
+    value = unlabelled(value)
+    kind, literal = kind_of(value), isinstance(value, (int, float, complex, np.generic, *_LISTS))
     if kind is NUMPY and type(value) is not np.ndarray:
         value = _to_numpy(name, value, weak)
     shape, dtype = kind.spec(value)
@@ -50,41 +61,26 @@ def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = Non
 
 def index_operand(name: str, value: Any) -> Operand:
     """An array of integers. An empty list is one."""
-    if not isinstance(value, list | tuple | range):
+    if not isinstance(value, _LISTS):
         return operand(name, value, "ui")._replace(role="index")
-    values = _to_numpy(name, value, None)
+    values = to_numpy(name, value)
     return operand(name, values if values.size else values.astype(np.int64), "ui")._replace(role="index", literal=True)
 
 
 def _to_numpy(name: str, value: Any, weak: DType | None) -> Array:
     if weak is not None and _is_weakly(value, weak):
         try:
-            with np.errstate(over="ignore"):
+            with standard_arithmetic():
                 return np.asarray(float(value) if dtypes.is_float(weak) else value, weak)
         except OverflowError:
             raise ValueError(f"{name} is {value}, which does not fit in {weak}") from None
-    _refuse_masked(name, [value])
-    try:
-        array = np.asanyarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not an array: {error}") from None
-    _refuse_masked(name, [array])  # an object may turn into one, as a variable in a netCDF file does
-    if array.dtype == object and not isinstance(value, np.ndarray):
-        raise TypeError(f"{name} must be an array of numbers of at most 64 bits, not {reprlib.repr(value)}")
-    return np.asarray(array)
-
-
-def _refuse_masked(name: str, values: list[Any]) -> None:
-    """At any depth of nested lists."""
-    if (masked := sys.modules.get("numpy.ma")) is None:  # nobody holds a masked array without having imported it
-        return
-    for _ in range(MOST_AXES + 1):
-        classes = set(map(type, values))
-        if any(issubclass(cls, masked.MaskedArray) for cls in classes):
-            raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)")
-        if not any(issubclass(cls, list | tuple) for cls in classes):
-            return
-        values = [item for value in values if isinstance(value, list | tuple) for item in value]
+    array = to_numpy(name, value)
+    if weak is None or weak.kind not in "iu" or array.dtype.kind not in "iu" or not isinstance(value, _LISTS):
+        return array
+    narrow = array.astype(weak)
+    if (wrapped := narrow != array).any():
+        raise ValueError(f"{name} holds {array[wrapped][0]}, which does not fit in {weak}")
+    return narrow
 
 
 def _is_weakly(value: object, dtype: DType) -> bool:
@@ -95,7 +91,7 @@ def _check_kind(subject: str, dtype: DType, kinds: str) -> None:
     if dtypes.kind(dtype) not in kinds:
         *others, last = dict.fromkeys(_KIND_NAMES[kind] for kind in kinds)
         wanted = f"{', '.join(others)} or {last}" if others else last
-        raise TypeError(f"{subject} {dtype}, but must be {wanted}" + " (64 bits at most)" * (dtype.char in "gG"))
+        raise TypeError(f"{subject} {dtype}, but must be {wanted}{_DTYPE_REMEDIES.get(dtype.char, '')}")
 
 
 def check_cast(name: str, source: DType, target: DType) -> None:
@@ -110,7 +106,7 @@ def scalar(name: str, value: Any, dtype: DType) -> Scalar:
         raise ValueError(f"{name} must be one number, not an array of shape {given.shape}")
     check_cast(name, given.dtype, dtype)
     held = kind_of(given.array).resident(given.array, name)
-    with np.errstate(over="ignore"):
+    with standard_arithmetic():
         number = np.asarray(held.item(), given.dtype).astype(dtype)
     plain: Scalar = (number or np.zeros_like(number)).item()  # -0.0 == 0.0, so they would share a cached plan
     return plain
@@ -126,7 +122,7 @@ def dtype_argument(value: Any, kinds: str = "buif", name: str = "dtype") -> DTyp
         value = value.lower()
         if value == "bfloat16":
             try:
-                importlib.import_module("ml_dtypes")
+                import_module("ml_dtypes")
             except ImportError:
                 raise TypeError(f"{name} is bfloat16, which needs the ml_dtypes package") from None
     try:
@@ -149,7 +145,7 @@ def accumulated_dtype(reducer: str, source: DType, wanted: Any = None, name: str
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, _LISTS) or getattr(value, "ndim", 0) > 0
 
 
 def integer(name: str, value: Any, least: int = -LARGEST) -> int:

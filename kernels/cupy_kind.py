@@ -27,11 +27,9 @@ class _CuPy(Resident):
         context: AbstractContextManager[object] = cupy.cuda.Device(devices.pop())
         return context
 
-    def cast(self, array: Array, dtype: DType) -> Array:
-        if array.dtype == dtype:
-            return array
+    def copy(self, array: Array, dtype: DType) -> Array:
         with array.device:
-            return array.astype(dtype)
+            return super().copy(array, dtype)
 
     def constant(self, values: Array, like: Array) -> Array:
         with like.device:

@@ -11,8 +11,9 @@ from adjoint_kernels.arguments import Operand, check_cast, operand
 from adjoint_kernels.composites import is_ragged, is_variadic, packed
 from adjoint_kernels.geometry import Array, Spec
 from adjoint_kernels.gradients import Derivative, rule_for, value_specs
-from adjoint_kernels.kinds import Kind, cast, common_kind, constant
+from adjoint_kernels.kinds import Kind, cast, common_kind
 from adjoint_kernels.op import Bound, bind
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 
 class _Signature(NamedTuple):
@@ -121,8 +122,8 @@ def _seed(name: str, value: Any, spec: Spec, like: Array) -> Array:
     check_cast(name, seed.dtype, spec.dtype)
     if seed.shape not in ((), spec.shape):
         raise ValueError(f"{name} has shape {seed.shape}, but must have shape {spec.shape}")
-    with np.errstate(over="ignore"):
-        array = cast(constant(seed.array, like) if seed.literal else seed.array, spec.dtype)
+    with standard_arithmetic():
+        array = cast(seed.beside(like), spec.dtype)
     kind = common_kind([array, like], [name, "the result"])
     return array if seed.shape == spec.shape else kind.xp.broadcast_to(array, spec.shape)
 

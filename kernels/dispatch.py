@@ -9,12 +9,14 @@ import numpy as np
 
 from adjoint_kernels import registry
 from adjoint_kernels.composites import Operation, as_tuple, packed
+from adjoint_kernels.excerpts import LookedUp, Windowed, excerpt_for
 from adjoint_kernels.geometry import Array, Layout, Spec, repeats
 from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, resident_on
 from adjoint_kernels.launches import Launch, backend_for, prepare
 from adjoint_kernels.primitives import Primitive, Scatter
 from adjoint_kernels.protocol import Backend
 from adjoint_kernels.pyx.calls import CallCache
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 
 def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None = None) -> Any:
@@ -71,9 +73,13 @@ def _compute(
         _check_writable(out, kind)
     backend = backend_for(kind)
     if not isinstance(operation, Primitive):
-        with np.errstate(all="ignore"):
+        with standard_arithmetic():
             computed = as_tuple(operation.run(*conform(operation, operands, kind)))
         return _store([kind.xp.asarray(array) for array in computed], out)  # arithmetic at rank 0 gives scalars
+    if excerpt := excerpt_to_copy(operation, operands[0], out, kind):
+        others = map(conformed, operands[1:], operation.operands[1:], itertools.repeat(kind))
+        results = excerpt.run(apply, np.asarray(operands[0]), *others)
+        return out if out and isinstance(operation, Scatter) else _store(results, out)
     if backend.device == kind.device:
         return _run(operation, operands, out, kind, backend)
     away = resident_on(backend.device)
@@ -82,13 +88,13 @@ def _compute(
 
 
 def conform(operation: Operation, operands: Sequence[Array], kind: Kind) -> list[Array]:
-    """The operands with the dtypes and shapes that the operation declares."""
+    """The operands with the dtypes and shapes that the operation declares, though in either byte order."""
     return [conformed(array, spec, kind) for array, spec in zip(operands, operation.operands, strict=True)]
 
 
 def conformed(array: Array, spec: Spec, kind: Kind) -> Array:
-    if array.dtype != spec.dtype:
-        with np.errstate(all="ignore"):
+    if array.dtype != spec.dtype and kind.spec(array).dtype != spec.dtype:
+        with standard_arithmetic():
             array = kind.cast(array, spec.dtype)
     return array if array.shape == spec.shape else kind.xp.broadcast_to(array, spec.shape)
 
@@ -112,12 +118,12 @@ def _run(
     primitive: Primitive, operands: Sequence[Array], out: tuple[Array, ...] | None, kind: Resident, backend: Backend
 ) -> Sequence[Array]:
     arrays = conform(primitive, [kind.xp.asarray(array) for array in operands], kind)
-    in_place = out is not None and is_in_place(primitive, arrays[0], out, kind)
+    in_place = out is not None and is_in_place(primitive, arrays[0], out, kind) and bool(kind.layout(arrays[0]))
     layouts = []
     for place, array in enumerate(arrays):
         layout = kind.layout(array)
         if layout is None or (out and in_place and place > 0 and kind.may_overlap(array, out[0])):
-            arrays[place] = array.copy(order="K")
+            arrays[place] = kind.copy(array, primitive.operands[place].dtype)
             layout = kind.layout(arrays[place])
         layouts.append(layout)
     launch = prepare(primitive, tuple(layouts), backend, out is not None, in_place)
@@ -132,8 +138,18 @@ def _run(
 def is_in_place(primitive: Primitive, first: Array, out: tuple[Array, ...], kind: Resident) -> bool:
     if not (isinstance(primitive, Scatter) and primitive.fill is None and primitive.returns == "values"):
         return False
-    layout = kind.layout(first)
-    return layout is not None and layout == kind.layout(out[0]) and kind.address(first) == kind.address(out[0])
+    target, result = ((x.shape, x.dtype, x.strides, kind.address(x)) for x in (first, out[0]))
+    return target == result
+
+
+def excerpt_to_copy(
+    primitive: Primitive, first: Array, out: tuple[Array, ...] | None, kind: Resident
+) -> LookedUp | Windowed | None:
+    """The small part of the first operand that is read, if a kernel could not read it where it lies."""
+    spec = primitive.operands[0]
+    if kind is not NUMPY or first.shape != spec.shape or (first.dtype == spec.dtype and kind.layout(first)):
+        return None
+    return excerpt_for(primitive, out is not None and is_in_place(primitive, first, out, kind))
 
 
 def _has_layouts(out: Sequence[Array], wanted: Sequence[Layout], kind: Resident) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from adjoint_kernels.dispatch import is_in_place
+from adjoint_kernels.dispatch import excerpt_to_copy, is_in_place
 from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import NUMPY, Kind, Resident
 from adjoint_kernels.launches import backend_for, prepare
@@ -33,8 +33,12 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     resident = kind if isinstance(kind, Resident) else NUMPY
     backend = backend_for(resident)
     if isinstance(operation, Primitive):
-        in_place = out is not None and kind is resident and is_in_place(operation, arrays[0], out, resident)
         layouts = tuple(_layout_seen(x, spec, kind) for x, spec in zip(arrays, operation.operands, strict=True))
+        readable = kind is resident and bool(resident.layout(arrays[0]))
+        in_place = out is not None and readable and is_in_place(operation, arrays[0], out, resident)
+        if kind is resident and (excerpt := excerpt_to_copy(operation, arrays[0], out, resident)):
+            operation, out = excerpt.primitive, None
+            layouts = tuple(map(Layout.dense, operation.operands))
         launch = prepare(operation, layouts, backend, out is not None, in_place)
         return Explanation(op.__name__, launch.backend.name, launch.plan.algorithm)
     launches = [prepare(p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
@@ -49,5 +53,6 @@ def _layout_seen(array: Array, spec: Spec, kind: Kind) -> Layout:
     layout = kind.layout(array) if array.dtype == spec.dtype else None
     if layout is None:
         order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-        layout = Layout.dense(Spec(array.shape, spec.dtype), order)
+        distinct = tuple(n if stride else min(n, 1) for n, stride in zip(array.shape, array.strides, strict=True))
+        layout = Layout.dense(Spec(distinct, spec.dtype), order)
     return layout if layout.shape == spec.shape else layout.broadcast_to(spec.shape)

@@ -91,14 +91,19 @@ class Sliding(NamedTuple):
         return self == (self.size, self.size, 1, 1, 0, 1, 1)
 
     @property
+    def span(self) -> int:
+        """The room that a window takes, from its first tap to its last."""
+        return (self.window - 1) * self.dilation + 1
+
+    @property
     def full(self) -> bool:
         """Whether every tap of every window reads an input."""
-        last = (self.outputs - 1) * self.stride - self.low + (self.window - 1) * self.dilation
-        return self.base_dilation == 1 and self.low <= 0 and last < self.size
+        end = (self.outputs - 1) * self.stride - self.low + self.span
+        return self.base_dilation == 1 and self.low <= 0 and end <= self.size
 
     def transposed(self) -> "Sliding":
         """The axis on which each input reads the outputs that read it."""
-        low = (self.window - 1) * self.dilation - self.low
+        low = self.span - 1 - self.low
         return Sliding(self.outputs, self.size, self.window, self.base_dilation, low, self.stride, self.dilation)
 
     def spans(self) -> Spans:
@@ -222,6 +227,11 @@ class Bags(NamedTuple):
     def members(self) -> int:
         """The number of indices."""
         return math.prod(self.index_shape)
+
+    @property
+    def lookup(self) -> Rows:
+        """The lookup that would gather the rows of all the bags."""
+        return Rows((self.size, self.width), (0,), self.index_shape, (self.index_dtype,), self.mode)
 
     @property
     def indices(self) -> tuple[Spec, ...]:

@@ -1,17 +1,16 @@
 """The base class of gradient rules, which serve `vjp` and `jvp` as well as PyTorch and JAX."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, TypeVar
-
-import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.composites import Operation, as_tuple, packed
 from adjoint_kernels.dispatch import apply, conform, conformed
 from adjoint_kernels.geometry import Array, Spec
 from adjoint_kernels.kinds import cast, common_kind, kind_of, spec_of
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import AxisReduce
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 Differentiated = TypeVar("Differentiated", bound=Operation)
 
@@ -69,7 +68,7 @@ class Derivative(Generic[Differentiated]):
         """For a rule whose gradients share their work."""
         return [self.gradient(place, cotangent) for place in places]
 
-    @functools.cached_property
+    @cached_property
     def operands(self) -> list[Array]:
         return conform(self.operation, self.given, common_kind(self.given))
 
@@ -79,14 +78,14 @@ class Derivative(Generic[Differentiated]):
 
     def pullback(self, places: Sequence[int], cotangent: Any) -> list[Array]:
         given, kind = self.given, kind_of(self.given[0])
-        with np.errstate(all="ignore"), kind.located((given[0], *as_tuple(cotangent))):
+        with standard_arithmetic(), kind.located((given[0], *as_tuple(cotangent))):
             gradients = self.gradients(places, cotangent)
             return [_fit(g, kind.spec(given[place])) for place, g in zip(places, gradients, strict=True)]
 
     def pushforward(self, tangents: Sequence[Array | None]) -> tuple[Array, ...]:
         kind, values = kind_of(self.given[0]), value_specs(self.operation)
         moved = [tangent for tangent in tangents if tangent is not None]
-        with np.errstate(all="ignore"), kind.located((self.given[0], *moved)):
+        with standard_arithmetic(), kind.located((self.given[0], *moved)):
             if not moved:
                 return tuple(map(kind.xp.zeros_like, self.outputs[: len(values)]))
             declared = [

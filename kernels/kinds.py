@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Layout, Spec, repeats
+from adjoint_kernels.lazy import import_module
 from adjoint_kernels.pyx import runtime
 
 # The top-level package of an array's class -> the module whose KIND handles it. Imported on first sight.
@@ -58,7 +58,7 @@ class Kind:
         return array
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
-        """Run an operation, for a kind that is not `Resident`."""
+        """Run an operation, for a kind that is not `Resident`. Some operands may be NumPy arrays."""
         raise NotImplementedError
 
 
@@ -66,6 +66,16 @@ class Resident(Kind):
     """Arrays that kernels read and write directly, in the memory of `device`."""
 
     device: str
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array if array.dtype == dtype else self.copy(array, dtype)
+
+    def copy(self, array: Array, dtype: DType) -> Array:
+        """In its own memory order. A broadcast array stays one, so only its distinct values are copied."""
+        if not repeats(array.shape, array.strides):
+            return array.astype(dtype)
+        distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+        return self.xp.broadcast_to(distinct.astype(dtype), array.shape)
 
     def layout(self, array: Array) -> Layout | None:
         """None if a kernel cannot read it as it is."""
@@ -131,7 +141,7 @@ NUMPY = _NumPy()
 def _kind_of_class(cls: type) -> Kind:
     for base in cls.__mro__:
         if module := _MODULES.get(base.__module__.partition(".")[0]):
-            kind: Kind = importlib.import_module(module).KIND
+            kind: Kind = import_module(module).KIND
             return kind if issubclass(cls, kind.classes) else NUMPY
     return NUMPY
 
@@ -144,7 +154,7 @@ def kind_of(value: object) -> Kind:
 
 def resident_on(device: str) -> Resident:
     """The kind of array that a backend for `device` works on."""
-    kind: Resident = NUMPY if device == "cpu" else importlib.import_module(_MODULES["cupy"]).KIND
+    kind: Resident = NUMPY if device == "cpu" else import_module(_MODULES["cupy"]).KIND
     return kind
 
 
@@ -170,6 +180,22 @@ def cast(array: Array, dtype: DType) -> Array:
 
 def constant(values: Any, like: Array) -> Array:
     return kind_of(like).constant(values, like)
+
+
+def together(arrays: Sequence[Array]) -> Sequence[Array]:
+    """NumPy arrays among those of another kind become its constants."""
+    like = leader(arrays)
+    if type(like) is np.ndarray or np.ndarray not in map(type, arrays):
+        return arrays
+    return [constant(array, like) if type(array) is np.ndarray else array for array in arrays]
+
+
+def leader(arrays: Sequence[Array]) -> Array:
+    """The array that decides the kind of a call's results: the first that is not NumPy's, if there is one."""
+    for array in arrays:
+        if type(array) is not np.ndarray:
+            return array
+    return arrays[0]
 
 
 def spec_of(array: Array) -> Spec:

@@ -10,9 +10,10 @@ import numpy as np
 from adjoint_kernels import registry
 from adjoint_kernels.arguments import Operand, check_size
 from adjoint_kernels.composites import Operation, is_variadic
+from adjoint_kernels.conversion import means_more
 from adjoint_kernels.dispatch import apply, direct_launch
 from adjoint_kernels.geometry import Array
-from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, constant, kind_of, spec_of
+from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, kind_of, leader, spec_of, together
 from adjoint_kernels.launches import Launch
 from adjoint_kernels.pyx.calls import CallCache
 
@@ -62,19 +63,12 @@ def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[
     if not isinstance(calls, CallCache):
         raise TypeError(f"op must be one of this library's ops, such as reduce_window, not {function!r}")
     bound, arrays, out = calls.bind(args, kwargs)
-    return bound, _together(arrays), out
-
-
-def _together(arrays: Sequence[Array]) -> Sequence[Array]:
-    """Constants, such as packed weights, join another kind only here, so that the call can be remembered."""
-    if type(first := arrays[0]) is np.ndarray or np.ndarray not in map(type, arrays):
-        return arrays
-    return [constant(array, first) if type(array) is np.ndarray else array for array in arrays]
+    return bound, together(arrays), out
 
 
 def _apply(operation: Operation, *arrays: Array, out: tuple[Array, ...] | None) -> Any:
-    kind, operands = kind_of(arrays[0]), _together(arrays)
-    return apply(operation, *operands, out=out) if isinstance(kind, Resident) else kind.apply(operation, operands, out)
+    kind = kind_of(leader(arrays))
+    return apply(operation, *arrays, out=out) if isinstance(kind, Resident) else kind.apply(operation, arrays, out)
 
 
 def _bind(
@@ -85,14 +79,16 @@ def _bind(
         check_size("the result", shape, dtype)
     for operand, (shape, dtype) in zip(operands, operation.operands, strict=True):
         check_size(operand.name, shape, dtype)
-    anchor = next((operand for operand in operands if not operand.literal), operands[0]).array
-    arrays = [constant(operand.array, anchor) if operand.literal else operand.array for operand in operands]
-    kind = common_kind(arrays, [operand.name for operand in operands])
+    arrays = [operand.array for operand in operands]
+    if isinstance(kind := kind_of(like := leader(arrays)), Resident):
+        arrays = [operand.beside(like) for operand in operands]
+        common_kind(arrays, [operand.name for operand in operands])
+    else:  # NumPy arrays join a framework's only as each call runs, so that the call can be remembered
+        own = [operand for operand in operands if type(operand.array) is not np.ndarray]
+        common_kind([operand.array for operand in own], [operand.name for operand in own])
     if out is not None:
         out = _checked_out(out, operation, kind)
-    launch = direct_launch(operation, arrays, out)
-    arrays = [given.array if given.role == "constant" else x for given, x in zip(operands, arrays, strict=True)]
-    return Bound(operation, operands, kind, launch), arrays, out
+    return Bound(operation, operands, kind, direct_launch(operation, arrays, out)), arrays, out
 
 
 def _checked_out(out: Any, operation: Operation, kind: Kind) -> tuple[Array, ...]:
@@ -104,10 +100,9 @@ def _checked_out(out: Any, operation: Operation, kind: Kind) -> tuple[Array, ...
         raise TypeError(f"out must be a tuple of {len(specs)} arrays, one for each result")
     destinations = tuple(out) if several else (out,)
     for array, wanted in zip(destinations, specs, strict=True):
-        if kind_of(array) is not kind or (
-            kind is NUMPY and (not isinstance(array, np.ndarray) or hasattr(array, "mask"))
-        ):
-            raise TypeError(f"out must be a {kind.name} array like the operands, not {type(array).__name__}")
+        cls: type = type(array)
+        if not isinstance(array, kind.classes) or (kind is NUMPY and means_more(cls)):
+            raise TypeError(f"out must be a {kind.name} array like the operands, not {cls.__name__}")
         shape, dtype = spec_of(array)
         if shape != wanted.shape:
             raise ValueError(f"out has shape {shape}, but the result has shape {wanted.shape}")

@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-import importlib
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from adjoint_kernels import discovery
+from adjoint_kernels.lazy import import_module
 from adjoint_kernels.protocol import Backend, BackendError, check_interface
 
 _BUILT_IN = ("cpu", "cuda", "reference")
@@ -34,7 +34,7 @@ class Availability(NamedTuple):
 def _load(name: str) -> Backend:
     if name not in _BUILT_IN:
         return discovery.load(name)
-    backend: Backend = importlib.import_module(f"adjoint_kernels.backends.{name}").load()
+    backend: Backend = import_module(f"adjoint_kernels.backends.{name}").load()
     return backend
 
 

@@ -153,5 +153,5 @@ def test_hugging_faces_kernels_and_ours_leave_each_other_alone(tmp_path, wheel, 
 
 @pytest.mark.parametrize("variables", [{"CXX": "no-such-compiler"}, {"KERNELS_BUILD_FLAGS": "-std=c++11"}])
 def test_an_unfit_compiler_is_named_as_the_cause(tmp_path, sdist, variables):
-    with pytest.raises(RuntimeError, match=r"needs a C\+\+20 compiler with OpenMP"):
+    with pytest.raises(RuntimeError, match=r"needs a C\+\+20 compiler"):
         Environment(tmp_path, **variables).pip("install", "--no-cache-dir", sdist)

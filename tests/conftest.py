@@ -1,6 +1,6 @@
 import os
 
-# Test processes share cores, and an OpenMP thread that spins while it waits would hold up the one it waits for.
+# Test processes share cores, and PyTorch's threads would otherwise spin on them after each of its ops.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import numpy as np

@@ -1,5 +1,5 @@
 # Tests of other builds and on other CPUs. docs/platforms.md describes them. Options for pytest go in ARGS.
-.PHONY: sanitize sanitize-quick test-clang test-old-cpus test-aarch64 test-installs
+.PHONY: sanitize sanitize-quick sanitize-threads test-clang test-old-cpus test-aarch64 test-installs
 
 need = @command -v $1 >/dev/null || { echo "make $@ needs $1: $2"; exit 1; }
 
@@ -11,7 +11,7 @@ CPU_ISAS = $(shell $(BIN)/python -c "from adjoint_kernels.pyx import runtime; pr
 
 # The tests that reach every kernel and need no other array library. Add `-k ISA`, or they run the reference too.
 CORE := $(patsubst %,tests/test_%.py,axes conformance dense index_kernels index_kernels_large packing window_kernels)
-WITHOUT_PEERS := $(patsubst %,--ignore-glob="*test_%*",dask interop jax torch) -k "not (dask or jax or torch)"
+WITHOUT_PEERS := $(patsubst %,--ignore-glob="*test_%*",dask inputs interop jax stored torch) -k "not (dask or jax or torch)"
 
 # The checks that are left out triple the time to compile, and calls in place of inline checks shorten it further.
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
@@ -33,9 +33,15 @@ sanitize-quick: .venv/installed .venv/test.group
 	KERNELS_BUILD_ISAS=$(ISA) KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,sanitize)
 	KERNELS_ISA=$(ISA) $(SANITIZED_TESTS) $(CORE) tests/test_fuzz.py --isa $(ISA) -k $(ISA) $(ARGS)
 
+# ThreadSanitizer needs a whole program of its own, and an address space that is not shuffled.
+sanitize-threads:
+	mkdir -p build
+	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Ipyx tests/runtime_races.cpp -o build/runtime_races
+	TSAN_OPTIONS=halt_on_error=1 setarch --addr-no-randomize build/runtime_races
+
 CLANG ?= clang++
 test-clang: .venv/installed .venv/test.group
-	$(call need,$(CLANG),apt-get install clang libomp-dev)
+	$(call need,$(CLANG),apt-get install clang)
 	CXX="$(CLANG)" $(call build-apart,clang)
 	PYTHONPATH=$(CURDIR)/build/clang/lib $(BIN)/python -m pytest $(WITHOUT_PEERS) $(ARGS)
 

@@ -128,10 +128,10 @@ def assert_gradients(rng, op, arguments, differentiable, **options):
     np.testing.assert_allclose(sum(map(np.vdot, gradients, tangents)), np.vdot(cotangent, pushed), 1e-9, 1e-9)
 
 
-def python(code, timeout=120, **environment):
+def python(code, timeout=120, prelude="import numpy as np, kernels as K\n", **environment):
     """Run code in a new interpreter, and return all that it prints."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("KERNELS_", "OMP_"))}
-    command = [sys.executable, "-P", "-c", "import numpy as np, kernels as K\n" + textwrap.dedent(code)]
+    command = [sys.executable, "-P", "-c", prelude + textwrap.dedent(code)]
     done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=timeout)
     return (done.stdout + done.stderr).strip()
 

@@ -126,7 +126,6 @@ def test_a_bad_index_is_named_at_compute_time():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: K.gather(x, np.array([0])), TypeError, "x is a Dask array and index is a NumPy"),
         (lambda x: K.reduce_window(x, "sum", 0), ValueError, "window must be at least 1"),
         (lambda x: K.sum(x[x > 0]), ValueError, "compute_chunk_sizes"),
         (lambda x: K.sum(da.ma.masked_less(x, 0)), TypeError, "MaskedArray"),

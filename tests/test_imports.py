@@ -27,4 +27,4 @@ def test_there_is_no_cycle():
 
 def test_backends_see_the_core_as_a_plugin_does():
     inside = {module for module in FILES if module.startswith("adjoint_kernels.backends")}
-    assert set().union(*map(imported, inside)) - inside == {"adjoint_kernels.plugin"}
+    assert set().union(*map(imported, inside)) - inside == {"adjoint_kernels.plugin", "adjoint_kernels.lazy"}

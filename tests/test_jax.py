@@ -128,7 +128,6 @@ def _huge_argmax(x):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: K.gather(x, np.array([0])), TypeError, "x is a JAX array and index is a NumPy"),
         (lambda x: K.gather(x, [4]), IndexError, r"index\[0\] is 4"),
         (lambda x: jax.jit(K.gather)(x, jnp.array([4])).block_until_ready(), Exception, r"index\[0\] is 4"),
         (lambda x: K.gather(x, [2**32], mode="clip"), ValueError, "4294967296 does not fit in int32"),

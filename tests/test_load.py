@@ -60,14 +60,9 @@ def test_eight_threads_overflow_the_caches():
         assert all(pool.map(work, range(8)))
 
 
-@pytest.mark.parametrize("on_openmp", [False, True])
-def test_forks_while_another_thread_is_in_a_kernel(on_openmp):
-    """KMP_INIT_AT_FORK, as scikit-learn sets it, keeps Clang's OpenMP from starting again in a child."""
-    code = f"""
+def test_forks_while_another_thread_is_in_a_kernel():
+    code = """
     import signal, threading
-    from adjoint_kernels.pyx import runtime
-    if {on_openmp}:
-        runtime.use_openmp_threads()
     work()
     threading.Thread(target=lambda: all(iter(work, False)), daemon=True).start()
     statuses = set()
@@ -79,8 +74,7 @@ def test_forks_while_another_thread_is_in_a_kernel(on_openmp):
     print(statuses, work(), flush=True)
     os._exit(0)
     """
-    environment = {"KERNELS_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive", "PYTHONWARNINGS": "ignore"}
-    assert python(EACH_FAMILY + code, KMP_INIT_AT_FORK="FALSE", **environment) == "{0} True"
+    assert python(EACH_FAMILY + code, KERNELS_NUM_THREADS="3", PYTHONWARNINGS="ignore") == "{0} True"
 
 
 @on_linux
@@ -96,8 +90,9 @@ def test_no_family_starts_more_threads_than_threadpoolctl_allows():
 
 
 @on_linux
-def test_helpers_are_not_pinned_beside_a_pinned_caller():
+def test_helpers_are_not_pinned_beside_a_caller_that_torch_has_pinned():
     code = """
+    import torch
     work()
     print(max(len(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")))
     """
@@ -157,7 +152,7 @@ def test_calls_with_changing_shapes_do_not_leak(count):
 def test_memory_that_runs_out_in_a_threaded_kernel_is_a_memory_error():
     """The result is there already, so it is scratch that fails. The limit then rises until the call has enough."""
     code = """
-    import ctypes, os, resource
+    import contextlib, ctypes, os, resource
     size = 2**20
     x, index = np.ones(size, "float32"), np.random.default_rng(0).permutation(size)
     square, table = x.reshape(1024, 1024), np.zeros((size // 8, 8), "float32")
@@ -172,6 +167,8 @@ def test_memory_that_runs_out_in_a_threaded_kernel_is_a_memory_error():
     def starve(op, args, out):
         K.sum(x)  # starts the threads
         K.explain(op, *args, out=out)
+        with contextlib.suppress(MemoryError):
+            K.segment_sum([], [], 2**50)  # failing, it gives back the blocks that were kept
         limit = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGESIZE")
         malloc = ctypes.CDLL(None).malloc
         malloc.restype = ctypes.c_void_p

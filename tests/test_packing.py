@@ -80,7 +80,8 @@ def test_the_first_version_of_the_pickle_still_opens(backend):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"version": 2}, "has version 2, but must have 1"),
+        ({"version": 3}, "has version 3, but must have 1 to 2"),
+        ({"version": 2}, "checksum does not match"),
         ({"data": b"\0" * 100}, "100 bytes of data, not 384"),
         ({"shape": (2, 2**60)}, "384 bytes of data"),
         ({"shape": (-2, 3)}, "must hold a shape"),
@@ -90,8 +91,18 @@ def test_the_first_version_of_the_pickle_still_opens(backend):
 )
 def test_a_damaged_or_foreign_pickle_is_refused(changes, words):
     restore, (state,) = K.pack_weights(np.ones((2, 3))).__reduce__()
+    del state["checksum"]
     with pytest.raises((ValueError, TypeError), match=words):
-        restore({**state, **changes})
+        restore({**state, "version": 1, **changes})
+
+
+def test_any_flipped_bit_of_the_contents_is_noticed():
+    restore, (state,) = K.pack_weights(np.ones((2, 3), "float16")).__reduce__()
+    whole = int.from_bytes(state["data"])
+    changes = [{"data": (whole ^ 1 << bit).to_bytes(96)} for bit in range(768)]
+    for change in [*changes, {"shape": (3, 3)}, {"dtype": "bfloat16"}]:
+        with pytest.raises(ValueError, match="checksum does not match"):
+            restore(state | change)
 
 
 def test_a_truncated_pickle_is_refused():

@@ -185,7 +185,10 @@ def imports_of_the_library(folder):
 
 @pytest.mark.parametrize(
     ("folder", "own"),
-    [("backends", ("adjoint_kernels.backends.", "adjoint_kernels.pyx.")), ("examples/plugin/src", ())],
+    [
+        ("backends", ("adjoint_kernels.backends.", "adjoint_kernels.pyx.", "adjoint_kernels.lazy.")),
+        ("examples/plugin/src", ()),
+    ],
 )
 def test_backends_reach_the_core_only_through_the_public_interface(folder, own):
     public = {"adjoint_kernels.plugin", *(f"adjoint_kernels.plugin.{name}" for name in plugin.__all__)}

@@ -12,6 +12,7 @@ import adjoint_kernels as K
 import adjoint_kernels.plugin
 from adjoint_kernels.adapters.torch.library import library_op
 from adjoint_kernels.adapters.torch.text import from_text, to_text
+from adjoint_kernels.kinds import spec_of
 from adjoint_kernels.op import bind
 
 
@@ -94,14 +95,15 @@ def test_opcheck(name):
     case = EVERY[name]
     tensors = [torch.tensor(np.asfortranarray(array)).requires_grad_(array.dtype.kind == "f") for array in case.arrays]
     bound, operands, _ = case(*tensors, through=lambda op, *args, **options: bind(op, args, options))
-    results = torch.library.opcheck(library_op, (to_text(bound.operation), list(operands)))
+    text = to_text(bound.operation, tuple(map(spec_of, operands)))
+    results = torch.library.opcheck(library_op, (text, list(operands)))
     assert set(results.values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if name != "window reducer"])
 def test_an_operation_survives_as_text(name):
     operation = EVERY[name](through=lambda op, *args, **options: bind(op, args, options))[0].operation
-    assert repr(from_text(to_text(operation))) == repr(operation)
+    assert repr(from_text(to_text(operation, ())).operation) == repr(operation)
 
 
 def test_compile_traces_whole_and_differentiates():
@@ -229,7 +231,6 @@ def _dual_init(x):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: K.gather(x, np.array([0])), TypeError, "x is a PyTorch array and index is a NumPy"),
         (lambda x: K.gather(x, torch.tensor([0], device="meta")), ValueError, "on cpu and meta"),
         (lambda x: K.gather(x, [4]), IndexError, r"index\[0\] is 4"),
         (lambda x: K.sum(x.to_sparse()), TypeError, "must be dense"),
@@ -247,3 +248,41 @@ def _dual_init(x):
 def test_refusals_name_their_cause(call, error, message):
     with pytest.raises(error, match=message):
         call(torch.ones(4, requires_grad=True))
+
+
+def test_the_storage_of_an_operand_stays_resizable():
+    x, out = torch.ones(4, requires_grad=True), torch.empty(())
+    K.reduce_window(x, "prod", 2).sum().backward()
+    K.sum(x.detach(), out=out), K.sum([x.detach()]), K.pack_weights(x.detach()[None])
+    tail = x[1:]
+    for tensor in (x, out):
+        tensor.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="has its storage been freed"):
+        K.sum(tail)
+
+
+TRACED = {
+    "sum": lambda x: K.sum(x),
+    "updates": lambda x: K.scatter_add(torch.zeros(2, 3), [0, 1, 0, 1], x),
+    "expand_dims": lambda x: K.expand_dims(x, 0),
+    "reducer": lambda x: K.reduce_window(x, ODDS, 2, axis=0),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", TRACED)
+def test_a_traced_program_refuses_other_shapes_and_dtypes(name):
+    traced = torch.jit.trace(TRACED[name], torch.ones(4, 3))
+    assert torch.equal(traced(torch.full((4, 3), 2.0)), TRACED[name](torch.full((4, 3), 2.0)))
+    for other in (torch.ones(1, 3), torch.ones(3, 4), torch.ones(5, 3), torch.ones(4, 3).double()):
+        with pytest.raises(Exception, match=r"traced with a tensor of shape \(4, 3\) and dtype float32"):
+            traced(other)
+
+
+def test_an_exported_program_refuses_another_dtype():
+    class Total(torch.nn.Module):
+        def forward(self, x):
+            return K.sum(x)
+
+    with pytest.raises(TypeError, match=r"but was given shape \(3,\) and dtype float64"):
+        torch.export.export(Total(), (torch.ones(3),)).module()(torch.ones(3).double())

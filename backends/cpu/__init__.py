@@ -1,10 +1,10 @@
 """The cpu backend: SIMD, threaded kernels for every primitive."""
 
-import importlib
 import os
 from typing import Any
 
 from adjoint_kernels.backends import thread_count
+from adjoint_kernels.lazy import import_module
 from adjoint_kernels.plugin import Along, AxisReduce, BackendError, Plan, Scatter, Sliding, Task, WindowReduce
 from adjoint_kernels.pyx import runtime
 
@@ -39,8 +39,8 @@ class CpuBackend:
         return Plan(f"{plan.algorithm} [{self.isa}]", plan.run)
 
     def _ask(self, planner: str, task: Task) -> Any:
-        kernels = importlib.import_module(f"adjoint_kernels.pyx.{self.isa}.{planner.partition('.')[0]}")
-        return importlib.import_module(f"{__name__}.{planner}").plan(task, kernels)
+        kernels = import_module(f"adjoint_kernels.pyx.{self.isa}.{planner.partition('.')[0]}")
+        return import_module(f"{__name__}.{planner}").plan(task, kernels)
 
 
 def _as_axis_sum(window: WindowReduce) -> AxisReduce | None:

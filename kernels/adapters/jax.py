@@ -19,10 +19,11 @@ from adjoint_kernels.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Along, Array, Rows
-from adjoint_kernels.kinds import Kind
+from adjoint_kernels.kinds import NUMPY, Kind, together
 from adjoint_kernels.ops.folds import Fold, FoldDerivative
 from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
 from adjoint_kernels.protocol import Backend
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 _X64 = "set jax_enable_x64"
 _FEW = 2**15  # values, which take less time to copy than `out=` takes to check
@@ -39,11 +40,24 @@ def _held(dtype: DType) -> DType:
 
 def _narrowed(values: Array) -> Array:
     dtype = _held(values.dtype)
-    with np.errstate(over="ignore"):
+    with standard_arithmetic():
         narrow = values.astype(dtype, copy=False)
     if dtype.kind in "iu" and narrow is not values and (narrow != values).any():
         raise ValueError(f"the integer {values[narrow != values][0]} does not fit in {dtype}; {_X64}")
     return narrow
+
+
+def _in_held_dtypes(operation: Any) -> Any:
+    """With x64 off, an integer identity is that of 32 bits, and an `init` or a fill must fit in them."""
+    if not isinstance(operation, WindowReduce | Scatter) or operation.dtype.kind not in "iu":
+        return operation
+    wide, dtype, field = operation.dtype, _held(operation.dtype), "fill" if isinstance(operation, Scatter) else "init"
+    if (value := getattr(operation, field)) == dtypes.identity(operation.reducer, wide):
+        value = dtypes.identity(operation.reducer, dtype)
+    elif value is not None:
+        _narrowed(np.asarray(value, wide))
+    source = dtype if operation.source == wide else operation.source
+    return operation._replace(source=source, dtype=dtype, **{field: value})
 
 
 def _positions(operation: Any) -> int:
@@ -64,8 +78,26 @@ def _positions(operation: Any) -> int:
 def _bind(operation: Operation, operands: Sequence[Array]) -> Sequence[Array]:
     if (count := _positions(operation)) > 2**31 and _held(dtypes.INT64) != dtypes.INT64:
         raise ValueError(f"positions among {count} values do not fit in int32; {_X64}")
-    results: Sequence[Array] = primitive.bind(*operands, operation=operation, backend=registry.requested())
+    results: Sequence[Array] = primitive.bind(*_alike(operands), operation=operation, backend=registry.requested())
     return results
+
+
+def _varying(array: Array) -> frozenset[Any]:
+    """The axes of a `shard_map`'s mesh along which the devices hold different values."""
+    return frozenset(jax.typeof(array).manual_axis_type.varying)
+
+
+def _alike(operands: Sequence[Array]) -> Sequence[Array]:
+    """Each made whole, and to vary as any does. Transposing that sums a shared operand's gradient over the devices."""
+    if not any(isinstance(x, jax.core.Tracer) for x in operands):
+        return operands
+    shardings = [jax.typeof(x).sharding for x in operands]
+    operands = [
+        jax.reshard(x, sharding.update(spec=jax.P())) if any(sharding.spec) else x
+        for x, sharding in zip(operands, shardings, strict=True)
+    ]
+    axes = frozenset().union(*map(_varying, operands))
+    return [jax.lax.pcast(x, tuple(missing), to="varying") if (missing := axes - _varying(x)) else x for x in operands]
 
 
 def _on(backend: Backend | None) -> Any:
@@ -74,14 +106,20 @@ def _on(backend: Backend | None) -> Any:
 
 
 def _on_host(*operands: Array, operation: Operation, backend: Backend | None, held: Sequence[DType]) -> list[Array]:
-    with _on(backend), np.errstate(over="ignore"):
+    with _on(backend), standard_arithmetic():
         results = as_tuple(apply(operation, *map(np.asarray, operands)))
         return [result.astype(dtype, copy=False) for result, dtype in zip(results, held, strict=True)]
 
 
 @primitive.def_abstract_eval
 def _shapes(*operands: Array, operation: Operation, **_: Any) -> list[Any]:
-    return [jax.core.ShapedArray(shape, _held(dtype)) for shape, dtype in operation.results]
+    """A kernel sees whole operands, so its results are whole too. They vary over a mesh as the operands do."""
+    first = operands[0]
+    whole = first.sharding.update(spec=jax.P())
+    return [
+        jax.core.ShapedArray(shape, _held(dtype), sharding=whole, manual_axis_type=first.manual_axis_type)
+        for shape, dtype in operation.results
+    ]
 
 
 @primitive.def_impl
@@ -117,7 +155,8 @@ def _in_buffers(*operands: Array, operation: Operation, backend: Backend | None)
             for destination, result in zip(out, computed, strict=True):
                 destination[...] = result
 
-    return buffer_callback(fill, _shapes(operation=operation))(*operands)
+    wanted = [jax.ShapeDtypeStruct(shape, _held(dtype)) for shape, dtype in operation.results]
+    return buffer_callback(fill, wanted)(*operands)
 
 
 mlir.register_lowering(primitive, _through_copies)
@@ -144,7 +183,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, operation: Operation, 
     if type(cotangents[0]) is ad.Zero:
         return [None] * len(operands)
     places = [place for place, x in enumerate(operands) if ad.is_undefined_primal(x)]
-    known = [jnp.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else jnp.asarray(x) for x in operands]
+    known = [ad.zeros_like_aval(x.aval) if ad.is_undefined_primal(x) else jnp.asarray(x) for x in operands]
     with _on(backend):
         pulled = required_rule(operation)(operation, known, ()).pullback(places, jnp.asarray(cotangents[0]))
     return list(map(dict(zip(places, pulled, strict=True)).get, range(len(operands))))
@@ -181,6 +220,7 @@ def _fold(operation: Fold, operands: Sequence[Array]) -> Any:
         derivative = FoldDerivative(operation, list(map(jnp.asarray, arrays)))
         return derivative.result, packed(operation, derivative.pushforward(list(map(jnp.asarray, tangents))))
 
+    operands = _alike(operands)
     if operation.reducer.pullback is None:
         return run(*operands)
     differentiable = jax.custom_jvp(run)
@@ -195,7 +235,8 @@ class _Jax(Kind):
         return super().cast(array, _held(dtype))
 
     def constant(self, values: Any, like: Array) -> Array:
-        return jnp.asarray(_narrowed(np.asarray(values)))
+        array = np.asarray(values)
+        return jnp.asarray(_narrowed(array.astype(NUMPY.spec(array).dtype, copy=False)))
 
     def resident(self, array: Array, name: str) -> Array:
         if isinstance(array, jax.core.Tracer):
@@ -203,6 +244,7 @@ class _Jax(Kind):
         return np.asarray(array)
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        operands, operation = together(operands), _in_held_dtypes(operation)
         if isinstance(operation, PORTABLE):
             return operation.run(*conform(operation, operands, self))
         if isinstance(operation, Fold):

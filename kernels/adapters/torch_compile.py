@@ -7,6 +7,7 @@ as ever and leaves only the library op behind. Only plain values can stand in a 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from adjoint_kernels.ops.reducer import Reducer
@@ -24,6 +25,8 @@ def _number(value: Any) -> int:
 def _plain(value: Any) -> Any:
     if isinstance(value, _PLAIN):
         return value
+    if isinstance(value, np.ndarray):  # its values may change from call to call
+        return torch.from_numpy(value)
     if isinstance(value, Reducer):
         return {"reducer": [_plain(field) for field in value]}
     if isinstance(value, list | range):

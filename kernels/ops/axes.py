@@ -84,7 +84,7 @@ class Expand(NamedTuple):
         return ()
 
     def run(self, *operands: Array) -> Array:
-        return operands[0].reshape(self.results[0].shape)
+        return cast(operands[0], self.dtype).reshape(self.results[0].shape)
 
 
 class ExpandDerivative(Derivative[Expand], of=Expand):

@@ -4,7 +4,6 @@ A weighted bag sum, dotted with one row per bag, is linear in each of the table,
 three partial derivatives are `BagScatter`, `BagDots` and `BagReduce`, so each one's gradients are the other two.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from adjoint_kernels.dtypes import BOOL, INT64, DType
 from adjoint_kernels.geometry import Array, Bags, Rows, Spec
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.index_rules import add_up, only, read, widen
 from adjoint_kernels.primitives import AxisReduce, BagReduce, BagScatter, Gather, Primitive
 
@@ -159,13 +159,13 @@ class _Selected(Derivative[BagReduce]):
     def recording(cls, operation: BagReduce) -> BagReduce:
         return operation._replace(returns="both")
 
-    @functools.cached_property
+    @cached_property
     def in_index(self) -> Rows:
         """The lookup of each winner in a flat index, by the positions."""
         bags = self.operation.bags
         return Rows((bags.members,), (0,), (bags.bags, bags.width), (INT64,), "skip", trusted=True)
 
-    @functools.cached_property
+    @cached_property
     def in_table(self) -> tuple[Rows, tuple[Array, Array]]:
         """The lookup of each winner in the table, and its indices. An empty bag has none, and needs a mask."""
         bags = self.operation.bags

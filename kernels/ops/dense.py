@@ -39,7 +39,7 @@ def fully_connected(
     """
     data = operand("x", x, "f")
     if isinstance(weights, PackedWeights):
-        matrix, (n, k) = panels_operand(weights, data), weights.shape
+        matrix, (n, k) = panels_operand(weights), weights.shape
     else:
         matrix = matrix_operand(weights)
         n, k = matrix.shape

@@ -4,18 +4,18 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import check_cast, dtype_argument, is_sequence, operand, scalar
 from adjoint_kernels.composites import as_tuple, packed
 from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.geometry import Array, Shape, Spec, WindowAxis
 from adjoint_kernels.gradients import Derivative
-from adjoint_kernels.kinds import cast, constant, kind_of, namespace, spec_of
+from adjoint_kernels.kinds import cast, kind_of, namespace, spec_of
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.op import Call
 from adjoint_kernels.ops.fold_steps import Arrays, Monoid, Step, steps
 from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 
 class Fold(NamedTuple):
@@ -75,7 +75,7 @@ class Fold(NamedTuple):
             check_cast(name, given.dtype, dtype)
             if given.shape != shape and (function == "combine" or given.shape):
                 raise ValueError(f"{name} has shape {given.shape} for arrays of shape {shape}: it must be elementwise")
-            array = cast(constant(given.array, model) if given.literal else given.array, dtype)
+            array = cast(given.beside(model), dtype)
             parts.append(array if given.shape == shape else namespace(array).broadcast_to(array, shape))
         return tuple(parts)
 
@@ -116,7 +116,7 @@ def describe_fold(
 class FoldDerivative(Derivative[Fold], of=Fold):
     """Keeps what went into each step, and runs the steps' derivatives over it."""
 
-    @functools.cached_property
+    @cached_property
     def tape(self) -> tuple[list[tuple[Step, Arrays]], Arrays]:
         if self.operation.reducer.pullback is None:
             raise TypeError("the reducer has no pullback, so it has no gradient; give Reducer a third argument")
@@ -127,7 +127,7 @@ class FoldDerivative(Derivative[Fold], of=Fold):
         return entries, x
 
     def forward(self) -> Sequence[Array]:
-        with np.errstate(all="ignore"):
+        with standard_arithmetic():
             entries, folded = self.tape
             return self.operation.finished(folded, [*self.given, *(x for _, saved in entries for x in saved)])
 

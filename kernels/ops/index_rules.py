@@ -1,6 +1,5 @@
 """The gradient rules of gathers, scatters and segment reductions."""
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -12,6 +11,7 @@ from adjoint_kernels.dtypes import BOOL, INT64
 from adjoint_kernels.geometry import Along, Array, Lookup, Rows, Shape
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import Gather, Scatter
 
 
@@ -84,7 +84,7 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
     def add_up(self, terms: Array) -> Array:
         return add_up(self.operation.lookup, terms, *self.indices)
 
-    @functools.cached_property
+    @cached_property
     def bare(self) -> tuple[Lookup, Shape]:
         """The lookup without the axes that every index treats alike, and ones for those that came after it."""
         lookup = self.operation.lookup
@@ -93,14 +93,14 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
         after = (1,) * (len(lookup.table) - lookup.axes[-1] - 1)
         return lookup._replace(table=lookup.limits, axes=tuple(range(len(lookup.axes)))), after
 
-    @functools.cached_property
+    @cached_property
     def counts(self) -> Array:
         """How many updates each slot has. It broadcasts against the result."""
         lookup, after = self.bare
         ones = constant(np.ones((), BOOL), self.given[-1])
         return apply(Scatter(lookup, "sum", BOOL, INT64), *self.indices, ones).reshape(lookup.table + after)
 
-    @functools.cached_property
+    @cached_property
     def slots(self) -> Array:
         """A number for each update's slot, and 0 for one that is dropped. It broadcasts against the updates."""
         lookup, after = self.bare
@@ -142,7 +142,7 @@ class _Selected(ScatterDerivative):
     def recording(cls, operation: Scatter) -> Scatter:
         return operation._replace(returns="both")
 
-    @functools.cached_property
+    @cached_property
     def winners(self) -> tuple[Along, Array]:
         """The lookup that takes the result from the updates, and its index."""
         lookup = self.operation.lookup
@@ -186,7 +186,7 @@ class _Multiplied(ScatterDerivative):
     def from_updates(self, tangent: Array) -> Array:
         return self.add_up(widen(tangent) * self.others)
 
-    @functools.cached_property
+    @cached_property
     def others(self) -> Array:
         lookup, xp = self.operation.lookup, namespace(self.given[-1])
         terms = xp.where(self.slots > 0, widen(self.operands[-1]), 1)
@@ -235,7 +235,7 @@ class _Softened(ScatterDerivative):
         live, weights = self.softmax
         return self.add_up(only(live, widen(tangent) * weights))
 
-    @functools.cached_property
+    @cached_property
     def softmax(self) -> tuple[Array, Array]:
         """Which terms count, and their weights. These start from the maxima: the result is rounded too coarsely."""
         terms = widen(self.operands[-1])

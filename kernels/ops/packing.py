@@ -1,6 +1,7 @@
 """Weights laid out once for `fully_connected`, and their pickle."""
 
 import math
+import zlib
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,8 +11,9 @@ from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Layout, Shape, Spec
 from adjoint_kernels.kinds import NUMPY, Resident, kind_of
 from adjoint_kernels.primitives import PANEL
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2  # version 1 has no checksum
 _CACHE_LINE = 64
 
 
@@ -64,8 +66,9 @@ class PackedWeights:
     def __reduce__(self) -> tuple[Any, ...]:
         panels = self._call_parts[0]
         data = _resident_kind(panels).to_host(panels).view(f"u{self.dtype.itemsize}")
-        state = {"version": PICKLE_VERSION, "shape": self.shape, "dtype": self.dtype.name}
-        return restore, ({**state, "data": data.astype(data.dtype.newbyteorder("<"), copy=False).tobytes()},)
+        raw = data.astype(data.dtype.newbyteorder("<"), copy=False).tobytes()
+        state = {"version": PICKLE_VERSION, "shape": self.shape, "dtype": self.dtype.name, "data": raw}
+        return restore, ({**state, "checksum": _checksum(*self.shape, self.dtype.name, raw)},)
 
 
 def pack_weights(weights: Array, *, dtype: Any = None) -> PackedWeights:
@@ -81,7 +84,7 @@ def pack_weights(weights: Array, *, dtype: Any = None) -> PackedWeights:
     stored = given.dtype if dtype is None else dtype_argument(dtype, "f")
     matrix = kind_of(given.array).resident(given.array, "weights")
     kind, (n, k) = _resident_kind(matrix), given.shape
-    with np.errstate(over="ignore"), kind.located([matrix]):
+    with standard_arithmetic(), kind.located([matrix]):
         panels, whole = _empty_panels(kind, (-(-n // PANEL), k, PANEL), stored, matrix), n // PANEL
         panels[:whole] = matrix[: whole * PANEL].reshape(whole, PANEL, k).swapaxes(1, 2)
         panels[whole:] = 0
@@ -98,10 +101,8 @@ def matrix_operand(weights: Array) -> Operand:
     return given
 
 
-def panels_operand(weights: PackedWeights, x: Operand) -> Operand:
-    """The panels, which a framework takes in as a constant, since it has no packed arrays of its own."""
-    panels = operand("weights", weights._call_parts[0], "f")
-    return panels._replace(role="constant", literal=not isinstance(kind_of(x.array), Resident))
+def panels_operand(weights: PackedWeights) -> Operand:
+    return operand("weights", weights._call_parts[0], "f")._replace(role="constant")
 
 
 def columns(panels: Array, n: int) -> Array:
@@ -113,18 +114,25 @@ def columns(panels: Array, n: int) -> Array:
 def restore(state: Any) -> PackedWeights:
     """Load a pickle. Pickles hold this function's name and module, so it stays where it is."""
     version = state.get("version") if isinstance(state, dict) else None
-    if version != PICKLE_VERSION:
-        raise ValueError(f"this pickle of packed weights has version {version!r}, but must have {PICKLE_VERSION}")
+    if version not in range(1, PICKLE_VERSION + 1):
+        raise ValueError(f"this pickle of packed weights has version {version!r}, but must have 1 to {PICKLE_VERSION}")
     match state:
         case {"shape": (int(n), int(k)), "dtype": str(name), "data": bytes(data)} if n >= 0 and k >= 0:
-            dtype, shape = dtype_argument(name, "f", "the dtype of pickled weights"), (-(-n // PANEL), k, PANEL)
+            shape = (-(-n // PANEL), k, PANEL)
         case _:
             raise ValueError("this pickle of packed weights is damaged: it must hold a shape, a dtype and data")
+    if (version != 1 or "checksum" in state) and state.get("checksum") != _checksum(n, k, name, data):
+        raise ValueError("this pickle of packed weights is damaged: its checksum does not match its contents")
+    dtype = dtype_argument(name, "f", "the dtype of pickled weights")
     if len(data) != (size := math.prod(shape) * dtype.itemsize):
         raise ValueError(f"this pickle of packed weights is damaged: it has {len(data)} bytes of data, not {size}")
     panels = _empty_panels(NUMPY, shape, dtype, None)
     panels.view(f"u{dtype.itemsize}")[...] = np.frombuffer(data, f"<u{dtype.itemsize}").reshape(shape)
     return PackedWeights(panels, n)
+
+
+def _checksum(n: int, k: int, dtype_name: str, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(f"{n} {k} {dtype_name}".encode()))
 
 
 def _resident_kind(array: Array) -> Resident:

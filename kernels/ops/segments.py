@@ -2,13 +2,15 @@
 
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, PerAxis, accumulated_dtype, choice, operand, per_axis, scalar
 from adjoint_kernels.composites import Wrapper
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Rows
-from adjoint_kernels.kinds import namespace
+from adjoint_kernels.kinds import constant, namespace
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.lookups import index_parts, index_shape, indexed_axes, mode_argument
 from adjoint_kernels.primitives import Scatter
@@ -80,7 +82,7 @@ class FilledPositions(Wrapper[Scatter]):
 
     def run(self, *operands: Array) -> Array:
         positions = apply(self.inner, *operands)
-        return namespace(positions).where(positions < 0, self.argument, positions)
+        return namespace(positions).where(positions < 0, constant(np.int64(self.argument), positions), positions)
 
 
 def _segments(data: Operand, index: Any, size: Any, axis: Any, mode: Any) -> tuple[Rows, tuple[Operand, ...]]:

@@ -1,6 +1,5 @@
 """The gradient rules of windows and pools."""
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.geometry import Along, Array, Sliding, WindowAxis
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import cast, constant, namespace
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.folds import Fold, FoldDerivative
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.primitives import Gather, Scatter, WindowReduce
@@ -77,7 +77,7 @@ class _Summed(Derivative[WindowReduce]):
         xp = namespace(array)
         return xp.where(xp.isnan(self.operands[0]), xp.zeros_like(array), array)
 
-    @functools.cached_property
+    @cached_property
     def divisors(self) -> Array:
         """Each window's count of terms, and 1 for a window with none."""
         window, (x,) = self.operation, self.operands
@@ -123,7 +123,7 @@ _AS_REDUCERS = {
 class _Folded(Derivative[WindowReduce]):
     """Products and logsumexp are differentiated pair by pair, so nothing is divided by a term that may be zero."""
 
-    @functools.cached_property
+    @cached_property
     def fold(self) -> FoldDerivative:
         window, reducer = self.operation, _AS_REDUCERS[self.operation.reducer]
         init = None if window.init is None else (window.init,)

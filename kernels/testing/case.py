@@ -1,7 +1,6 @@
 """One conformance case, and what its results must be."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.faults import check_indices
 from adjoint_kernels.geometry import Array, Layout
 from adjoint_kernels.launches import task_for
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import Gather, Indirect, Matmul, Primitive, WindowReduce
 from adjoint_kernels.testing.memory import Placement
 
@@ -43,7 +43,7 @@ class Case:
     known: tuple[Any, ...] | None = None
     """The right results, where they are known without the reference backend."""
 
-    @functools.cached_property
+    @cached_property
     def error(self) -> Exception | None:
         """What must be raised, if an index is bad."""
         try:
@@ -53,7 +53,7 @@ class Case:
             return error.with_traceback(None)
         return None
 
-    @functools.cached_property
+    @cached_property
     @np.errstate(all="ignore")
     def wanted(self) -> list[Wanted]:
         primitive, dtype = self.primitive, self.primitive.dtype

@@ -26,12 +26,15 @@ class Separable : public Splittable {
           order_(order),
           codec_(make_codec(problem)),
           value_bytes_(codec_->passes.value_bytes) {
-        i64 inner = 1;
         std::vector<Reduction> reversed;
         for (int d = rank_; d--;) {
-            const Reduction& added = reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner,
-                                                           problem.reducer == Reducer::mean);
-            inner *= std::max(added.most_inputs, added.most_outputs);
+            i64 inner = 1;  // a later dim has its outputs if its pass comes first, and otherwise its inputs
+            const auto turn = std::find(order.begin(), order.end(), d);
+            for (int later = d + 1; later < rank_; later++) {
+                const Reduction& other = reversed[rank_ - 1 - later];
+                inner *= std::find(order.begin(), turn, later) != turn ? other.most_outputs : other.most_inputs;
+            }
+            reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner, problem.reducer == Reducer::mean);
         }
         for (int d = rank_; d--;) {
             const Reduction& added = reductions_.emplace_back(std::move(reversed[d]));
@@ -59,18 +62,20 @@ class Separable : public Splittable {
     void measure_buffers() {
         std::vector<i64> extents;
         for (const Reduction& reduction : reductions_) extents.push_back(reduction.most_inputs);
-        const auto bytes = [&] {
+        // Only the dim of the pass that reads a buffer has margins in it.
+        const auto bytes_before = [&](size_t pass) {
             double size = double(value_bytes_);
-            for (int d = 0; d < rank_; d++) size *= double(extents[d] + reductions_[d].most_margins);
+            for (int d = 0; d < rank_; d++)
+                size *= double(extents[d] + (pass < order_.size() && d == order_[pass]) * reductions_[d].most_margins);
             if (size > 0x1p58) throw std::bad_alloc();
             return round_up(i64(size), CACHE_LINE) + 3 * CACHE_LINE;  // codecs touch whole vectors
         };
-        if (encodes_ || reductions_[order_[0]].most_margins) buffer_bytes_ = bytes();
-        for (int d : order_) {
-            extents[d] = reductions_[d].most_outputs;
-            if (d != order_.back() || decodes_) buffer_bytes_ = std::max(buffer_bytes_, bytes());
+        if (encodes_ || reductions_[order_[0]].most_margins) buffer_bytes_ = bytes_before(0);
+        for (size_t pass = 0; pass < order_.size(); pass++) {
+            extents[order_[pass]] = reductions_[order_[pass]].most_outputs;
+            if (pass + 1 < order_.size() || decodes_) buffer_bytes_ = std::max(buffer_bytes_, bytes_before(pass + 1));
         }
-        if (has_pieces_ || problem.reducer == Reducer::mean) stash_bytes_ = bytes();
+        if (has_pieces_ || problem.reducer == Reducer::mean) stash_bytes_ = bytes_before(order_.size());
     }
 
     // The encoder takes the last dims as one row, as far as they are evenly spaced in the source and never cut.

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
-import numpy as np
 
 from adjoint_kernels.adapters.dask import dense, lookups, windows
+from adjoint_kernels.adapters.dask.graph import plain_chunk
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.composites import packed
+from adjoint_kernels.conversion import to_numpy
 from adjoint_kernels.geometry import Array, Spec
-from adjoint_kernels.kinds import NUMPY, Kind
+from adjoint_kernels.kinds import NUMPY, Kind, together
 from adjoint_kernels.ops.axes import Expand
 from adjoint_kernels.ops.folds import Fold
 from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
@@ -37,12 +38,15 @@ class _Dask(Kind):
     def constant(self, values: Any, like: Array) -> Array:
         return da.from_array(values, chunks=-1)
 
+    def resident(self, array: Array, name: str) -> Array:
+        return to_numpy(name, array.compute())
+
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        operands = together(operands)
         for array in operands:
-            if type(chunk := da.utils.meta_from_array(array)) is not np.ndarray and not np.isscalar(chunk):
-                raise TypeError(f"a Dask array's chunks must be plain NumPy arrays, not {type(chunk).__name__}")
+            plain_chunk(da.utils.meta_from_array(array))
         if isinstance(operation, Expand):
-            return da.expand_dims(operands[0], operation.axes)
+            return da.expand_dims(operands[0].map_blocks(plain_chunk, dtype=operation.dtype), operation.axes)
         if isinstance(operation, PORTABLE):
             return operation.run(*operands)
         if type(operation) not in _RULES:

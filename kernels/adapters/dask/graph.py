@@ -14,8 +14,10 @@ from dask.highlevelgraph import HighLevelGraph
 
 from adjoint_kernels import registry
 from adjoint_kernels.composites import Operation
+from adjoint_kernels.conversion import to_numpy, unlabelled
 from adjoint_kernels.geometry import Array, Shape
 from adjoint_kernels.pyx import runtime
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 Key: TypeAlias = tuple[Any, ...]
 Box: TypeAlias = tuple[range, ...]  # a part of an array
@@ -56,12 +58,19 @@ def in_whole(positions: Array, box: Box, shape: Shape) -> Array:
     return np.where(positions < 0, -1, whole)
 
 
-def _task(backend: str, function: Callable[..., Any], *values: Any) -> Any:
+def plain_chunk(chunk: Any) -> Array:
+    """A Dask array need not know the class of its chunks, so each is checked as it is read."""
+    return chunk if type(chunk) is np.ndarray else to_numpy("a chunk of a Dask array", unlabelled(chunk))
+
+
+def _task(backend: str, function: Callable[..., Any], are_chunks: Sequence[bool], *values: Any) -> Any:
     """Dask already runs a task on each core, so a kernel takes one thread."""
     limit = runtime.limit_threads(1)
     try:
-        with registry.use_backend(backend), np.errstate(all="ignore"):
-            return function(*values)
+        with registry.use_backend(backend), standard_arithmetic():
+            return function(
+                *(plain_chunk(x) if is_chunk else x for x, is_chunk in zip(values, are_chunks, strict=True))
+            )
     finally:
         runtime.limit_threads(limit)
 
@@ -103,7 +112,8 @@ class Graph:
     def add(self, step: str, function: Callable[..., Any], constants: Sequence[Any], *keys: Key) -> Key:
         """The task `function(*constants, *the values of keys)`."""
         key = (f"{self.label}-{step}-{self.token}", len(self.tasks))
-        self.tasks[key] = (functools.partial(_task, self.backend, functools.partial(function, *constants)), *keys)
+        are_chunks, bound = [name in self.edges for name, *_ in keys], functools.partial(function, *constants)
+        self.tasks[key] = (functools.partial(_task, self.backend, bound, are_chunks), *keys)
         return key
 
     def tree(self, combine: Callable[[Any, Any], Any], keys: Sequence[Key]) -> Key:

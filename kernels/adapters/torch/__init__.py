@@ -14,11 +14,8 @@ from adjoint_kernels.composites import Operation, as_tuple, packed
 from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Spec, repeats
-from adjoint_kernels.kinds import Kind
+from adjoint_kernels.kinds import NUMPY, Kind, together
 from adjoint_kernels.ops.folds import Fold
-from adjoint_kernels.pyx import runtime
-
-runtime.use_openmp_threads()  # PyTorch's
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 
@@ -49,13 +46,18 @@ def _recorded(tensors: Sequence[Tensor]) -> bool:
 
 
 def _results(operation: Any, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-    if type(operation) in PORTABLE:
+    tensors = [x for x in operands if type(x) is not np.ndarray]
+    traced_through = type(operation) in PORTABLE or type(operation) is Fold
+    is_plain = not traced_through and _dense_on_cpu(tensors) and _unobserved(tensors)
+    if is_plain and not _recorded(tensors):
+        return views.run_on_cpu(operation, operands)
+    operands = together(operands)
+    if traced_through:
+        operands = list(map(library.guarded, operands)) if torch._C._is_tracing() else operands
+        if type(operation) is Fold:
+            return _folded(operation, operands)
         return as_tuple(operation.run(*conform(operation, operands, KIND)))
-    if type(operation) is Fold:
-        return _folded(operation, operands)
-    if _dense_on_cpu(operands) and _unobserved(operands):
-        if not _recorded(operands):
-            return views.run_on_cpu(operation, operands)
+    if is_plain:
         forward = recording(operation)
         outputs: Sequence[Tensor] = library.run_direct(forward, *operands)
         return outputs[: forward.results]
@@ -98,13 +100,19 @@ class _PyTorch(Kind):
     name, xp, classes = "PyTorch", torch, (Tensor,)
 
     def spec(self, array: Array) -> Spec:
-        return Spec(tuple(map(int, array.shape)), views.numpy_dtype(array.dtype))  # `int` fixes a symbolic size
+        if array.is_nested:
+            raise TypeError("a nested tensor has no one shape; pass its .to_padded_tensor(value), or its .values()")
+        if hasattr(array, "get_mask"):
+            raise TypeError(f"a {type(array).__name__} means more than its values; pass its .to_tensor(value)")
+        return views.spec_of(array)
 
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.to(views.torch_dtype(dtype))
 
     def constant(self, values: Any, like: Array) -> Array:
-        view = np.asarray(values, order="C").view()
+        view = np.asarray(values).view()
+        if (layout := NUMPY.layout(view)) is None or min(layout.strides, default=0) < 0:
+            view = view.astype(NUMPY.spec(view).dtype)
         try:  # PyTorch warns of read-only memory, and packed weights must not be copied
             view.flags.writeable = True
         except ValueError:
@@ -127,7 +135,7 @@ class _PyTorch(Kind):
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
         if out is not None:
-            _fill(operation, operands, out)
+            _fill(operation, together(operands), out)
         return packed(operation, out or _results(operation, operands))
 
 

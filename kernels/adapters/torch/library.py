@@ -17,13 +17,14 @@ from adjoint_kernels.geometry import Layout, Spec
 from adjoint_kernels.gradients import Derivative
 from adjoint_kernels.kinds import kind_of
 from adjoint_kernels.launches import task_for
+from adjoint_kernels.ops.axes import Expand
 from adjoint_kernels.ops.folds import Fold
 from adjoint_kernels.primitives import Primitive
 
 
 @torch.library.custom_op("adjoint_kernels::apply", mutates_args=(), schema="(str text, Tensor[] operands) -> Tensor[]")
 def library_op(text: str, operands: list[Tensor]) -> list[Tensor]:
-    operation = from_text(text)
+    operation = _checked(text, operands)
     if is_ragged(operation):
         run = views.run_ragged_on_gpu if operands[0].is_cuda else views.run_on_cpu
         return list(run(operation, operands))
@@ -32,16 +33,35 @@ def library_op(text: str, operands: list[Tensor]) -> list[Tensor]:
         out = [views.empty(layout, operands[0]) for layout in layouts]
         views.run_into(operation, operands, out)
         return out
-    return list(map(_laid_out, views.run_on_cpu(operation, operands), layouts))
+    results = views.run_on_cpu(operation, operands)
+    return list(map(_laid_out, [results[0].clone()] if isinstance(operation, Expand) else results, layouts))
 
 
 @library_op.register_fake
 def _placeholders(text: str, operands: list[Tensor]) -> list[Tensor]:
-    operation = from_text(text)
+    operation = _checked(text, operands)
     if not is_ragged(operation):
         return [views.empty(layout, operands[0]) for layout in _result_layouts(operation, operands)]
     length = torch.library.get_ctx().new_dynamic_size()
     return [operands[0].new_empty((length, *shape[1:]), dtype=views.torch_dtype(t)) for shape, t in operation.results]
+
+
+def _checked(text: str, operands: Sequence[Tensor]) -> Operation:
+    """A traced program may be given other tensors, which the operation would silently cast and broadcast."""
+    node = from_text(text)
+    for tensor, traced in zip(operands, node.operands, strict=True):
+        if traced not in (None, given := views.spec_of(tensor)):
+            raise (ValueError if given.dtype == traced.dtype else TypeError)(
+                f"this program was traced with a tensor of shape {traced.shape} and dtype {traced.dtype}, "
+                f"but was given shape {given.shape} and dtype {given.dtype}; trace it again"
+            )
+    return node.operation
+
+
+def guarded(tensor: Tensor) -> Tensor:
+    """A copy, through a node that checks it. `torch.jit.trace` would fix its sizes in slices and reshapes."""
+    shape, dtype = views.spec_of(tensor)
+    return run(Expand(shape, (), dtype), [tensor])[0]
 
 
 def _result_layouts(operation: Operation, operands: Sequence[Tensor]) -> tuple[Layout, ...]:
@@ -61,7 +81,7 @@ def _laid_out(tensor: Tensor, layout: Layout) -> Tensor:
 
 @library_op.register_vmap
 def _mapped(info: Any, axes: Any, text: str, operands: list[Tensor]) -> tuple[list[Tensor], list[int]]:
-    operation, (moved, mapped, size) = from_text(text), in_front(operands, axes[1], torch.movedim)
+    operation, (moved, mapped, size) = from_text(text).operation, in_front(operands, axes[1], torch.movedim)
     if is_ragged(operation):
         raise TypeError("embedding_bag_backward cannot be mapped, since the length of its result depends on the data")
     if found := at_once(operation, moved, mapped, size):
@@ -76,7 +96,7 @@ def run(operation: Operation, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """A `Reducer` holds the user's functions, which no text can: it runs as the calls that it makes."""
     if isinstance(operation, Fold):
         return as_tuple(operation.run(*conform(operation, operands, kind_of(operands[0]))))
-    return tuple(library_op(to_text(operation), list(operands)))
+    return tuple(library_op(to_text(operation, tuple(map(views.spec_of, operands))), list(operands)))
 
 
 def _saved(
@@ -111,7 +131,7 @@ def _gradients(context: Any, wanted: Sequence[bool], cotangents: Sequence[Tensor
 
 def _set_up(ctx: Any, inputs: tuple[str, list[Tensor]], output: list[Tensor]) -> None:
     """A graph that was traced without gradients records nothing, and then the rule runs the forward pass again."""
-    operation = from_text(inputs[0])
+    operation = from_text(inputs[0]).operation
     forward = recording(operation)
     found = output if forward.operation == operation else ()
     ctx.save_for_backward(*_saved(ctx, replace(forward, operation=operation), inputs[1], found))

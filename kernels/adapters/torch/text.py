@@ -4,25 +4,51 @@ import dataclasses
 import functools
 import importlib
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.composites import Operation
+from adjoint_kernels.geometry import Spec
+from adjoint_kernels.ops.notation.evaluation import Evaluation
+from adjoint_kernels.primitives import AxisReduce, BagReduce, Gather, Matmul, Scatter, WindowReduce
 
+VERSION = 2  # version 1 is an operation alone, with no number
 _PACKAGE = "adjoint_kernels."
 
 
+class Node(NamedTuple):
+    operation: Operation
+    operands: tuple[Spec | None, ...]
+    """Those that it was traced with, where that is known."""
+
+
 @functools.lru_cache(maxsize=1024, typed=True)
-def to_text(operation: Operation) -> str:
-    return json.dumps(_encoded(operation), separators=(",", ":"))
+def to_text(operation: Operation, operands: tuple[Spec, ...]) -> str:
+    node = {"version": VERSION, "operation": _encoded(operation), "operands": _encoded(operands)}
+    return json.dumps(node, separators=(",", ":"))
 
 
 @functools.lru_cache(maxsize=1024)
-def from_text(text: str) -> Operation:
-    operation: Operation = _decoded(json.loads(text))
-    return operation
+def from_text(text: str) -> Node:
+    node = json.loads(text)
+    if "version" not in node:
+        return _from_version_1(_decoded(node))
+    if node["version"] != VERSION:
+        raise ValueError(f"this program has nodes of version {node['version']!r}; upgrade adjoint-kernels to run it")
+    return Node(_decoded(node["operation"]), _decoded(node["operands"]))
+
+
+def _from_version_1(operation: Any) -> Node:
+    """It lists no operands. But an op's first is never cast or broadcast, unless it is an index or meets a `dtype=`."""
+    first, *others = operation.operands
+    is_exact = isinstance(operation, Gather | BagReduce | Matmul | Evaluation)
+    if isinstance(operation, Scatter):
+        is_exact = operation.fill is None and operation.dtype.kind != "c"
+    elif isinstance(operation, AxisReduce | WindowReduce):
+        is_exact = operation.dtype.kind != "c" and operation.reducer not in ("max", "min", "nanmax", "nanmin")
+    return Node(operation, (first if is_exact else None, *[None] * len(others)))
 
 
 def _fields(cls: Any) -> list[str]:

@@ -16,6 +16,7 @@ from adjoint_kernels.dtypes import DType
 from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import resident_on
 from adjoint_kernels.protocol import BackendError
+from adjoint_kernels.pyx import runtime
 
 
 @functools.cache
@@ -28,13 +29,17 @@ def torch_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name)
 
 
+def spec_of(tensor: Tensor) -> Spec:
+    return Spec(tuple(map(int, tensor.shape)), numpy_dtype(tensor.dtype))  # `int` fixes a symbolic size
+
+
 def to_numpy(tensor: Tensor) -> Array:
-    if tensor.dtype is torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(numpy_dtype(torch.bfloat16))
-    try:
-        return tensor.numpy()
-    except RuntimeError:  # PyTorch has put off a conjugation or a negation
-        return tensor.numpy(force=True)
+    if type(tensor) is np.ndarray:
+        return tensor
+    tensor = torch._C._functorch.unwrap_if_dead(tensor)  # a finished `torch.func` transform leaves wrappers behind
+    if tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor():  # its memory does not hold its values yet
+        tensor = torch.empty_like(tensor).copy_(tensor.detach())
+    return runtime.view_of_tensor(tensor, numpy_dtype(tensor.dtype))
 
 
 def from_numpy(array: Array) -> Tensor:
@@ -73,19 +78,29 @@ def check_place(tensors: Sequence[Tensor]) -> None:
         if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
             raise TypeError(f"tensors must be on the CPU or a CUDA device, not on {tensor.device}")
         if tensor.layout is not torch.strided:
-            raise TypeError(f"tensors must be dense, not {tensor.layout}; call to_dense()")
+            raise TypeError(f"tensors must be dense, not {tensor.layout}; pass its .to_dense()")
+
+
+def _on_pytorch_threads(operation: Operation, tensors: Sequence[Tensor], out: tuple[Array, ...] | None = None) -> Any:
+    before = runtime.borrow_threads(torch.get_num_threads())
+    try:
+        return apply(operation, *map(to_numpy, tensors), out=out)
+    finally:
+        runtime.borrow_threads(before)
 
 
 def run_on_cpu(operation: Operation, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    results = apply(operation, *map(to_numpy, tensors))
+    results = _on_pytorch_threads(operation, tensors)
     return tuple(map(from_numpy, results)) if type(results) is tuple else (from_numpy(results),)
 
 
 def run_into(operation: Operation, tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     """Fill `out`. On a GPU, the work is queued on PyTorch's current stream."""
-    view, place = (to_cupy, _on_current_stream(out[0])) if out[0].is_cuda else (to_numpy, contextlib.nullcontext())
-    with place:
-        apply(operation, *map(view, tensors), out=tuple(map(view, out)))
+    if not out[0].is_cuda:
+        _on_pytorch_threads(operation, tensors, tuple(map(to_numpy, out)))
+        return
+    with _on_current_stream(out[0]):
+        apply(operation, *map(to_cupy, tensors), out=tuple(map(to_cupy, out)))
 
 
 def run_ragged_on_gpu(operation: Operation, tensors: Sequence[Tensor]) -> list[Tensor]:

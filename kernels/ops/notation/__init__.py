@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from adjoint_kernels.lazy import import_module
+
 
 def define(statement: str, *operand_names: str) -> Callable[..., Any]:
     """An op, `op(*operands, shape=None)`, that evaluates one statement. `vjp`, `jvp` and `explain` work on it.
@@ -20,6 +22,5 @@ def define(statement: str, *operand_names: str) -> Callable[..., Any]:
            [0, 0],
            [2, 2]])
     """
-    from adjoint_kernels.ops.notation.defined import DefinedOp
-
-    return DefinedOp(statement, *operand_names)
+    defined: Callable[..., Any] = import_module(f"{__name__}.defined").DefinedOp(statement, *operand_names)
+    return defined

@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from adjoint_kernels import dtypes
@@ -12,6 +11,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import FLOAT64, INT64
 from adjoint_kernels.geometry import Array, Layout, Spec
 from adjoint_kernels.kinds import Resident, cast, kind_of, namespace
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.notation.lowering import Lowering, Wanted
 from adjoint_kernels.ops.notation.patterns import lowering_for
 from adjoint_kernels.ops.notation.syntax import Access, Problem

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 from adjoint_kernels.geometry import Shape, Spec
+from adjoint_kernels.lazy import cached_property
 
 Names: TypeAlias = tuple[str, ...]
 Span: TypeAlias = tuple[int, int]  # where in the text

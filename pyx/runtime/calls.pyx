@@ -6,6 +6,7 @@ A call with an argument that cannot be spelled is checked afresh.
 """
 
 cimport cython
+cimport float_mode
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.contextvars cimport get_value
@@ -86,6 +87,8 @@ cdef int put_foreign(Key* key, array) except -1:
         return False
     element = array.dtype
     if not (put(key, element.num) if isinstance(element, dtype) else put_named(key, element)):
+        return False
+    if getattr(array, "is_nested", False):  # a tensor that has no shape
         return False
     shape = tuple(array.shape)
     for size in shape:
@@ -230,12 +233,20 @@ cdef class CallCache:
         self.entries, self.check, self.apply, self.backend = {}, bind, apply, backend
 
     def bind(self, tuple args, dict kwargs):
-        entry, operands, out = self.find(args, kwargs)
-        return (<Entry> entry).bound, operands, out
+        own_mode = float_mode.enter()
+        try:
+            entry, operands, out = self.find(args, kwargs)
+            return (<Entry> entry).bound, operands, out
+        finally:
+            float_mode.leave(own_mode)
 
     def run(self, tuple args, dict kwargs):
-        entry, operands, out = self.find(args, kwargs)
-        return (<Entry> entry).run(operands, out, self.apply)
+        own_mode = float_mode.enter()  # options are rounded, and plans made, in the mode that kernels run in
+        try:
+            entry, operands, out = self.find(args, kwargs)
+            return (<Entry> entry).run(operands, out, self.apply)
+        finally:
+            float_mode.leave(own_mode)
 
     cdef tuple find(self, tuple args, dict kwargs):
         cdef Key key

@@ -1,0 +1,105 @@
+# NumPy arrays over the block cache's memory, or over another library's.
+
+from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_INCREF
+from libc.string cimport memcpy, memset
+
+cdef extern from "runtime/block_cache.hpp" namespace "block_cache" nogil:
+    cdef cppclass Mutex "std::mutex":
+        void lock()
+        void unlock()
+
+    Mutex cache_lock "block_cache::lock"
+    const size_t SMALLEST_KEPT
+    void* allocate(size_t size) noexcept
+    void release(void* block) noexcept
+    size_t capacity(void* block) noexcept
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyDataMemAllocator:
+        void* (*malloc)(void* context, size_t size) noexcept nogil
+        void* (*calloc)(void* context, size_t count, size_t size) noexcept nogil
+        void* (*realloc)(void* context, void* block, size_t size) noexcept nogil
+        void (*free)(void* context, void* block, size_t size) noexcept nogil
+
+    ctypedef struct PyDataMem_Handler:
+        char name[127]
+        unsigned char version
+        PyDataMemAllocator allocator
+
+    object PyDataMem_SetHandler(object handler)
+    object PyArray_NewFromDescr(type cls, cnp.dtype dtype, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides,
+                                void* data, int flags, void* owner)
+
+cdef enum:
+    MOST_AXES = 64
+
+
+cdef void* cached_malloc(void* context, size_t size) noexcept nogil:
+    return allocate(size)
+
+
+cdef void* cached_calloc(void* context, size_t count, size_t size) noexcept nogil:
+    cdef void* block = allocate(count * size)
+    return memset(block, 0, count * size) if block else NULL
+
+
+cdef void* cached_realloc(void* context, void* block, size_t size) noexcept nogil:
+    cdef void* moved = allocate(size)
+    if moved and block:
+        memcpy(moved, block, min(size, capacity(block)))
+        release(block)
+    return moved
+
+
+cdef void cached_free(void* context, void* block, size_t size) noexcept nogil:
+    release(block)
+
+
+cdef PyDataMem_Handler handler
+memcpy(handler.name, b"adjoint_kernels", 16)
+handler.version = 1
+handler.allocator = PyDataMemAllocator(
+    malloc=cached_malloc, calloc=cached_calloc, realloc=cached_realloc, free=cached_free
+)
+cdef object cached_handler = PyCapsule_New(&handler, "mem_handler", NULL)
+
+
+cdef new_array(tuple shape, cnp.dtype dtype, tuple strides, void* data):
+    """Strides count elements. With no `data`, it has memory of its own: from the cache, if it is large."""
+    cdef cnp.npy_intp extents[MOST_AXES]
+    cdef cnp.npy_intp steps[MOST_AXES]
+    cdef Py_ssize_t rank = len(shape), axis
+    cdef double size = dtype.itemsize
+    if rank > MOST_AXES:
+        raise ValueError(f"an array would have {rank} axes, but NumPy allows {MOST_AXES}")
+    for axis in range(rank):
+        extents[axis] = shape[axis]
+        steps[axis] = <cnp.npy_intp> strides[axis] * dtype.itemsize
+        size *= extents[axis]
+    previous = PyDataMem_SetHandler(cached_handler) if size >= SMALLEST_KEPT and not data else None
+    try:
+        Py_INCREF(dtype)  # the array takes this reference
+        flags = cnp.NPY_ARRAY_WRITEABLE if data else 0
+        return PyArray_NewFromDescr(cnp.ndarray, dtype, rank, extents, steps, data, flags, NULL)
+    finally:
+        if previous is not None:
+            PyDataMem_SetHandler(previous)
+
+
+def empty(tuple shape, cnp.dtype dtype, tuple strides):
+    """An uninitialised array with the strides of a dense layout."""
+    return new_array(shape, dtype, strides, NULL)
+
+
+def view_of_tensor(tensor, cnp.dtype dtype):
+    """A PyTorch tensor's memory. `Tensor.numpy()` would forbid resizing its storage ever after."""
+    cdef size_t address = tensor.data_ptr()
+    shape = tensor.shape
+    if address <= <size_t> tensor.storage_offset() * dtype.itemsize:
+        if 0 not in shape:
+            raise ValueError(f"a tensor has shape {tuple(shape)} but no memory: has its storage been freed?")
+        return cnp.ndarray(shape, dtype)
+    array = new_array(<tuple> shape, dtype, tensor.stride(), <void*> address)
+    cnp.set_array_base(array, tensor)
+    return array

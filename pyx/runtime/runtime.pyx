@@ -1,0 +1,36 @@
+"""What all kernels share in one process: threads, memory, and the driver that lends them both."""
+
+cimport cython
+cimport numpy as cnp
+
+from kernel cimport Body, Kernel, Team, i64, unwrap
+
+cnp.import_array()
+
+include "cpu.pxi"
+include "arithmetic.pxi"
+include "threads.pxi"
+include "memory.pxi"
+include "driver.pxi"
+
+cdef extern from "<pthread.h>" nogil:
+    int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+
+
+cdef void before_fork() noexcept nogil:
+    thread_pool.before_fork()
+    cache_lock.lock()
+
+
+cdef void in_parent() noexcept nogil:
+    cache_lock.unlock()
+    thread_pool.after_fork()
+
+
+cdef void in_child() noexcept nogil:
+    global is_forked
+    is_forked = True
+    in_parent()
+
+
+pthread_atfork(before_fork, in_parent, in_child)

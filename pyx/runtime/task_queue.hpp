@@ -1,0 +1,37 @@
+// Hands out the tasks of one launch. Each worker starts on a consecutive share of its own, and then steals from the
+// others. So from call to call it meets the same data, which may still be in its cache, and nobody waits for a
+// straggler.
+#pragma once
+#include "core/range.hpp"
+#include "runtime/float_mode.hpp"
+
+class TaskQueue {
+  public:
+    TaskQueue(int workers, i64 tasks, Team::Body body, void* context)
+        : count_(std::min(workers, MOST_SHARES)), body_(body), context_(context) {
+        for (int s = 0; s < count_; s++) shares_[s] = {cut(tasks, count_, s), cut(tasks, count_, s + 1)};
+    }
+
+    // Runs tasks until none is left.
+    void drain(int worker) {
+        const float_mode::Mode own_mode = float_mode::enter();
+        for (int s = 0; s < count_; s++) {
+            Share& share = shares_[(worker + s) % count_];
+            for (i64 task; (task = __atomic_fetch_add(&share.next, 1, __ATOMIC_RELAXED)) < share.end;)
+                body_(context_, task, worker);
+        }
+        float_mode::leave(own_mode);
+    }
+
+  private:
+    static constexpr int MOST_SHARES = 64;
+
+    struct alignas(CACHE_LINE) Share {
+        i64 next, end;
+    };
+
+    Share shares_[MOST_SHARES];
+    const int count_;
+    const Team::Body body_;
+    void* const context_;
+};
