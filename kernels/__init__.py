@@ -1,17 +1,23 @@
 """Fast windowed reductions, pooling, indirect reads and writes, and dense layers, each with exact gradients."""
 
-from adjoint_kernels.differentiation import jvp, vjp
-from adjoint_kernels.explanation import explain
-from adjoint_kernels.ops import bag_rules as _bag_rules  # noqa: F401  (importing a rule registers it)
-from adjoint_kernels.ops import index_rules as _index_rules  # noqa: F401
-from adjoint_kernels.ops import window_rules as _window_rules  # noqa: F401
-from adjoint_kernels.ops.axes import expand_dims, mean, sum
-from adjoint_kernels.ops.bags import embedding_bag, embedding_bag_backward
-from adjoint_kernels.ops.dense import fully_connected
-from adjoint_kernels.ops.indexing import gather, gather_along_axis, scatter_add, scatter_along_axis, scatter_reduce
+from adjoint_kernels.ops.bags import rules as _bag_rules  # noqa: F401  (importing a rule registers it)
+from adjoint_kernels.ops.bags.embedding import embedding_bag, embedding_bag_backward
+from adjoint_kernels.ops.dense.axes import expand_dims, mean, sum
+from adjoint_kernels.ops.dense.layer import fully_connected
+from adjoint_kernels.ops.indexing import rules as _index_rules  # noqa: F401
+from adjoint_kernels.ops.indexing.scatters import (
+    gather,
+    gather_along_axis,
+    scatter_add,
+    scatter_along_axis,
+    scatter_reduce,
+)
+from adjoint_kernels.ops.indexing.segments import segment_reduce, segment_sum
 from adjoint_kernels.ops.notation import define
 from adjoint_kernels.ops.packing import PackedWeights, pack_weights
-from adjoint_kernels.ops.pooling import (
+from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.windows import rules as _window_rules  # noqa: F401
+from adjoint_kernels.ops.windows.pooling import (
     adaptive_avg_pool,
     adaptive_max_pool,
     adaptive_max_pool_with_indices,
@@ -21,12 +27,12 @@ from adjoint_kernels.ops.pooling import (
     max_pool_with_indices,
     max_unpool,
 )
-from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.segments import segment_reduce, segment_sum
-from adjoint_kernels.ops.windows import reduce_window, reduce_window_transpose
-from adjoint_kernels.protocol import BackendError
+from adjoint_kernels.ops.windows.reductions import reduce_window, reduce_window_transpose
 from adjoint_kernels.registry import available_backends, use_backend
+from adjoint_kernels.registry.protocol import BackendError
 from adjoint_kernels.threads import get_num_threads, set_num_threads
+from adjoint_kernels.transforms.differentiation import jvp, vjp
+from adjoint_kernels.transforms.explanation import explain
 from adjoint_kernels.version import __version__ as __version__
 
 __all__ = [

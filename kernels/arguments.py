@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.conversion import MOST_AXES, to_numpy, unlabelled
+from adjoint_kernels.arrays.conversion import MOST_AXES, to_numpy, unlabelled
+from adjoint_kernels.arrays.kinds import NUMPY, Resident, constant, kind_of
 from adjoint_kernels.dtypes import DType, Scalar
-from adjoint_kernels.geometry import Array, Shape
-from adjoint_kernels.kinds import NUMPY, Resident, constant, kind_of
 from adjoint_kernels.lazy import import_module
+from adjoint_kernels.primitives.geometry import Array, Shape
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]

@@ -9,12 +9,12 @@ import numpy as np
 
 from adjoint_kernels import registry
 from adjoint_kernels.arguments import Operand, check_size
-from adjoint_kernels.composites import Operation, is_variadic
-from adjoint_kernels.conversion import means_more
+from adjoint_kernels.arrays.conversion import means_more
+from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, kind_of, leader, spec_of, together
 from adjoint_kernels.dispatch import apply, direct_launch
-from adjoint_kernels.geometry import Array
-from adjoint_kernels.kinds import NUMPY, Kind, Resident, common_kind, kind_of, leader, spec_of, together
-from adjoint_kernels.launches import Launch
+from adjoint_kernels.dispatch.launches import Launch
+from adjoint_kernels.primitives.composites import Operation, is_variadic
+from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.pyx.calls import CallCache
 
 Parameters = ParamSpec("Parameters")

@@ -1,8 +1,20 @@
 """All that a backend imports: the protocol, the primitives' contracts and their geometry."""
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.faults import check_indices, resolve_index
-from adjoint_kernels.geometry import (
+from adjoint_kernels.arrays.indices import check_indices, resolve_index
+from adjoint_kernels.primitives import (
+    PANEL,
+    AxisReduce,
+    BagReduce,
+    BagScatter,
+    Gather,
+    Indirect,
+    Matmul,
+    Primitive,
+    Scatter,
+    WindowReduce,
+)
+from adjoint_kernels.primitives.geometry import (
     Along,
     Array,
     Bags,
@@ -17,19 +29,7 @@ from adjoint_kernels.geometry import (
     Spec,
     WindowAxis,
 )
-from adjoint_kernels.primitives import (
-    PANEL,
-    AxisReduce,
-    BagReduce,
-    BagScatter,
-    Gather,
-    Indirect,
-    Matmul,
-    Primitive,
-    Scatter,
-    WindowReduce,
-)
-from adjoint_kernels.protocol import API_VERSION, Backend, BackendError, Plan, Plugin, Task, check_interface
+from adjoint_kernels.registry.protocol import API_VERSION, Backend, BackendError, Plan, Plugin, Task, check_interface
 
 __all__ = [
     "API_VERSION",

@@ -21,12 +21,12 @@ from support import (
 
 import adjoint_kernels as K
 from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dispatch.gradients import rule_for
 from adjoint_kernels.dtypes import FLOAT64, INT64, for_mean, for_sum
-from adjoint_kernels.geometry import Bags
-from adjoint_kernels.gradients import rule_for
 from adjoint_kernels.op import op
-from adjoint_kernels.ops.bag_rules import BagDots
+from adjoint_kernels.ops.bags.rules import BagDots
 from adjoint_kernels.primitives import BagScatter
+from adjoint_kernels.primitives.geometry import Bags
 
 REDUCERS = ["sum", "mean", "max", "min"]
 

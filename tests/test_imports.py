@@ -22,7 +22,7 @@ def imported(module):
 
 def test_there_is_no_cycle():
     order = list(graphlib.TopologicalSorter({module: imported(module) for module in FILES}).static_order())
-    assert order.index("adjoint_kernels.primitives") < order.index("adjoint_kernels.ops.windows")
+    assert order.index("adjoint_kernels.primitives") < order.index("adjoint_kernels.ops.windows.reductions")
 
 
 def test_backends_see_the_core_as_a_plugin_does():

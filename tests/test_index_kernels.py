@@ -8,10 +8,10 @@ from support import FLOATS, INTEGERS, LAYOUTS, REALS, assert_close, assert_same,
 
 import adjoint_kernels as K
 from adjoint_kernels import dtypes
-from adjoint_kernels.composites import as_tuple
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.geometry import Along, Bags, Rows
 from adjoint_kernels.primitives import BagReduce, BagScatter, Gather, Scatter
+from adjoint_kernels.primitives.composites import as_tuple
+from adjoint_kernels.primitives.geometry import Along, Bags, Rows
 
 MODES = ("raise", "wrap", "clip", "drop", "skip")
 SELECTING = ("max", "min", "replace")

@@ -15,7 +15,7 @@ import scipy.ndimage
 import torch
 
 import adjoint_kernels as K
-from adjoint_kernels.composites import as_tuple
+from adjoint_kernels.primitives.composites import as_tuple
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

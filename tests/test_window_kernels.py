@@ -8,8 +8,8 @@ from support import LAYOUTS, REALS, assert_close, assert_same, assert_same_bits_
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cpu.window import tiling
+from adjoint_kernels.dispatch.launches import prepare
 from adjoint_kernels.dtypes import is_float
-from adjoint_kernels.launches import prepare
 
 REDUCERS = ["sum", "mean", "max", "min", "argmax", "argmin"]
 RARE_REDUCERS = ["prod", "logsumexp", "any", "all", "nansum", "nanmean", "nanmax", "nanmin"]

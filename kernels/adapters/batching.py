@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint_kernels.adapters.operations import with_rank
-from adjoint_kernels.composites import Operation
-from adjoint_kernels.geometry import Along, Array, Lookup, Rows, Shape, Sliding
 from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.primitives.composites import Operation
+from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
 
 
 def in_front(

@@ -15,15 +15,15 @@ from jax.interpreters import ad, batching, mlir
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.adapters.batching import at_once, in_front
 from adjoint_kernels.adapters.operations import PORTABLE, recording, required_rule
-from adjoint_kernels.composites import Operation, as_tuple, is_ragged, packed
+from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.geometry import Along, Array, Rows
-from adjoint_kernels.kinds import NUMPY, Kind, together
-from adjoint_kernels.ops.folds import Fold, FoldDerivative
+from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
-from adjoint_kernels.protocol import Backend
+from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
+from adjoint_kernels.primitives.geometry import Along, Array, Rows
 from adjoint_kernels.pyx.runtime import standard_arithmetic
+from adjoint_kernels.registry.protocol import Backend
 
 _X64 = "set jax_enable_x64"
 _FEW = 2**15  # values, which take less time to copy than `out=` takes to check

@@ -4,14 +4,14 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from adjoint_kernels.composites import Operation
+from adjoint_kernels.dispatch.gradients import Derivative, rule_for
 from adjoint_kernels.dtypes import is_float
-from adjoint_kernels.geometry import Array, Spec
-from adjoint_kernels.gradients import Derivative, rule_for
-from adjoint_kernels.ops.axes import Expand
-from adjoint_kernels.ops.indexing import FlatGather
-from adjoint_kernels.ops.segments import FilledPositions
-from adjoint_kernels.ops.windows import ComplexSum
+from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.indexing.scatters import FlatGather
+from adjoint_kernels.ops.indexing.segments import FilledPositions
+from adjoint_kernels.ops.windows.reductions import ComplexSum
+from adjoint_kernels.primitives.composites import Operation
+from adjoint_kernels.primitives.geometry import Array, Spec
 
 # Their `run` keeps to what gradient rules may use, so it takes arrays of any kind.
 PORTABLE = (ComplexSum, Expand, FilledPositions, FlatGather)

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint_kernels.arguments import Operand, dtype_argument, operand
+from adjoint_kernels.arrays.kinds import NUMPY, Resident, kind_of
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.geometry import Array, Layout, Shape, Spec
-from adjoint_kernels.kinds import NUMPY, Resident, kind_of
 from adjoint_kernels.primitives import PANEL
+from adjoint_kernels.primitives.geometry import Array, Layout, Shape, Spec
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 PICKLE_VERSION = 2  # version 1 has no checksum

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from adjoint_kernels.protocol import BackendError
+from adjoint_kernels.registry.protocol import BackendError
 from adjoint_kernels.testing.report import check_backend
 
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adjoint_kernels.arrays.indices import check_indices
 from adjoint_kernels.backends.reference import ReferenceBackend
+from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
-from adjoint_kernels.faults import check_indices
-from adjoint_kernels.geometry import Array, Layout
-from adjoint_kernels.launches import task_for
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import Gather, Indirect, Matmul, Primitive, WindowReduce
+from adjoint_kernels.primitives.geometry import Array, Layout
 from adjoint_kernels.testing.memory import Placement
 
 

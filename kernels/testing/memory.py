@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.geometry import Array, Shape
-from adjoint_kernels.kinds import Resident
+from adjoint_kernels.arrays.kinds import Resident
+from adjoint_kernels.primitives.geometry import Array, Shape
 
 GUARD_BYTES = 1024
 

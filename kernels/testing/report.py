@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from adjoint_kernels import registry
-from adjoint_kernels.protocol import Backend
+from adjoint_kernels.registry.protocol import Backend
 from adjoint_kernels.testing.cases import select_cases
 from adjoint_kernels.testing.runner import Outcome, check_case
 

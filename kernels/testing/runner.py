@@ -4,11 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.geometry import Array, Layout, Spec
-from adjoint_kernels.kinds import Resident, resident_on
-from adjoint_kernels.launches import task_for
+from adjoint_kernels.arrays.kinds import Resident, resident_on
+from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.primitives import Matmul
-from adjoint_kernels.protocol import Backend, Plan, Task
+from adjoint_kernels.primitives.geometry import Array, Layout, Spec
+from adjoint_kernels.registry.protocol import Backend, Plan, Task
 from adjoint_kernels.testing.case import Case, Wanted
 from adjoint_kernels.testing.memory import Block, in_order
 

@@ -19,7 +19,7 @@ from libc.string cimport memcmp, memcpy
 
 import numpy as np
 
-from adjoint_kernels.kinds import NUMPY, kind_of
+from adjoint_kernels.arrays.kinds import NUMPY, kind_of
 from adjoint_kernels.pyx.runtime import empty
 
 cnp.import_array()

@@ -8,8 +8,8 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.backends.reference.window import window_reduce
 from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, INT64
-from adjoint_kernels.geometry import Along, Bags, Bins, Rows
 from adjoint_kernels.primitives import PANEL, AxisReduce, BagReduce, BagScatter, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows
 from adjoint_kernels.testing.cases.draw import FLOATS, HALVES, Draw
 from adjoint_kernels.testing.cases.window import slide
 

@@ -9,13 +9,13 @@ import dask.array as da
 from adjoint_kernels.adapters.dask import dense, lookups, windows
 from adjoint_kernels.adapters.dask.graph import plain_chunk
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
-from adjoint_kernels.composites import packed
-from adjoint_kernels.conversion import to_numpy
-from adjoint_kernels.geometry import Array, Spec
-from adjoint_kernels.kinds import NUMPY, Kind, together
-from adjoint_kernels.ops.axes import Expand
-from adjoint_kernels.ops.folds import Fold
+from adjoint_kernels.arrays.conversion import to_numpy
+from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
+from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.primitives.composites import packed
+from adjoint_kernels.primitives.geometry import Array, Spec
 
 _RULES: dict[type, Callable[..., list[Array]]] = {
     AxisReduce: dense.reduce_axes,

@@ -9,8 +9,8 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.geometry import Array
 from adjoint_kernels.primitives import AxisReduce, Matmul
+from adjoint_kernels.primitives.geometry import Array
 
 
 def multiply(product: Matmul, operands: Sequence[Array]) -> list[Array]:

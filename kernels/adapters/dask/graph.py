@@ -13,9 +13,9 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from adjoint_kernels import registry
-from adjoint_kernels.composites import Operation
-from adjoint_kernels.conversion import to_numpy, unlabelled
-from adjoint_kernels.geometry import Array, Shape
+from adjoint_kernels.arrays.conversion import to_numpy, unlabelled
+from adjoint_kernels.primitives.composites import Operation
+from adjoint_kernels.primitives.geometry import Array, Shape
 from adjoint_kernels.pyx import runtime
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 

@@ -8,11 +8,11 @@ from dask.array.core import normalize_chunks
 
 from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, boxes, cuts, extent
 from adjoint_kernels.adapters.dask.partials import Partial
+from adjoint_kernels.arrays.indices import check_range, index_name, resolve_index
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import INT64
-from adjoint_kernels.faults import check_range, index_name, resolve_index
-from adjoint_kernels.geometry import Along, Array, Lookup, Rows
 from adjoint_kernels.primitives import Gather, Scatter
+from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows
 
 
 class _Blocks:

@@ -10,8 +10,8 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, in_whole
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import BOOL, INT64
-from adjoint_kernels.geometry import Array, Rows, Shape
 from adjoint_kernels.primitives import Scatter
+from adjoint_kernels.primitives.geometry import Array, Rows, Shape
 
 _COMBINED: dict[str, Any] = {"sum": np.add, "mean": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, in_whole
-from adjoint_kernels.composites import as_tuple
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.geometry import Array, Bins, Shape, Sliding, WindowAxis
-from adjoint_kernels.ops.folds import Fold
+from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives import WindowReduce
+from adjoint_kernels.primitives.composites import as_tuple
+from adjoint_kernels.primitives.geometry import Array, Bins, Shape, Sliding, WindowAxis
 
 
 def reduce_windows(operation: WindowReduce | Fold, operands: Sequence[Array]) -> list[Array]:

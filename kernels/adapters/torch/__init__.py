@@ -10,12 +10,12 @@ from torch.autograd import forward_ad
 
 from adjoint_kernels.adapters.operations import PORTABLE, Recording, recording
 from adjoint_kernels.adapters.torch import library, views
-from adjoint_kernels.composites import Operation, as_tuple, packed
+from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.geometry import Array, Spec, repeats
-from adjoint_kernels.kinds import NUMPY, Kind, together
-from adjoint_kernels.ops.folds import Fold
+from adjoint_kernels.ops.reducer.folds import Fold
+from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
+from adjoint_kernels.primitives.geometry import Array, Spec, repeats
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 

@@ -11,15 +11,15 @@ from adjoint_kernels.adapters.batching import at_once, in_front
 from adjoint_kernels.adapters.operations import Recording, recording, required_rule
 from adjoint_kernels.adapters.torch import views
 from adjoint_kernels.adapters.torch.text import from_text, to_text
-from adjoint_kernels.composites import Operation, as_tuple, is_ragged, is_variadic
+from adjoint_kernels.arrays.kinds import kind_of
 from adjoint_kernels.dispatch import conform
-from adjoint_kernels.geometry import Layout, Spec
-from adjoint_kernels.gradients import Derivative
-from adjoint_kernels.kinds import kind_of
-from adjoint_kernels.launches import task_for
-from adjoint_kernels.ops.axes import Expand
-from adjoint_kernels.ops.folds import Fold
+from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.launches import task_for
+from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives import Primitive
+from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, is_variadic
+from adjoint_kernels.primitives.geometry import Layout, Spec
 
 
 @torch.library.custom_op("adjoint_kernels::apply", mutates_args=(), schema="(str text, Tensor[] operands) -> Tensor[]")

@@ -2,20 +2,47 @@
 
 import dataclasses
 import functools
-import importlib
 import json
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from adjoint_kernels.arguments import dtype_argument
-from adjoint_kernels.composites import Operation
-from adjoint_kernels.geometry import Spec
+from adjoint_kernels.ops.bags.embedding import ByParts
+from adjoint_kernels.ops.bags.rules import BagDots
+from adjoint_kernels.ops.bags.sparse import SparseBagScatter
+from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.indexing.scatters import FlatGather
+from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.notation.evaluation import Evaluation
-from adjoint_kernels.primitives import AxisReduce, BagReduce, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
+from adjoint_kernels.ops.windows.reductions import ComplexSum
+from adjoint_kernels.primitives import AxisReduce, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
+from adjoint_kernels.primitives.composites import Operation
+from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
 
 VERSION = 2  # version 1 is an operation alone, with no number
-_PACKAGE = "adjoint_kernels."
+
+# The records that a stored program can hold, by the names that it has for them. Neither those nor the order of a
+# record's fields may change without a new version.
+_RECORDS = {
+    f"{group}.{cls.__name__}": cls
+    for group, classes in {
+        "geometry": (Along, Bags, Bins, Rows, Sliding, Spec),
+        "primitives": get_args(Primitive),
+        "ops.axes": (Expand,),
+        "ops.bags": (ByParts,),
+        "ops.bag_rules": (BagDots,),
+        "ops.indexing": (FlatGather,),
+        "ops.notation.evaluation": (Evaluation,),
+        "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
+        "ops.segments": (FilledPositions,),
+        "ops.sparse_bags": (SparseBagScatter,),
+        "ops.windows": (ComplexSum,),
+    }.items()
+    for cls in classes
+}
+_NAMES = {cls: name for name, cls in _RECORDS.items()}
 
 
 class Node(NamedTuple):
@@ -57,9 +84,8 @@ def _fields(cls: Any) -> list[str]:
 
 def _encoded(value: Any) -> Any:
     cls = type(value)
-    if cls.__module__.startswith(_PACKAGE):
-        name = f"{cls.__module__.removeprefix(_PACKAGE)}.{cls.__name__}"
-        return {name: [_encoded(getattr(value, field)) for field in _fields(cls)]}
+    if cls in _NAMES:
+        return {_NAMES[cls]: [_encoded(getattr(value, field)) for field in _fields(cls)]}
     if isinstance(value, np.dtype):
         return {"dtype": [value.name]}
     if isinstance(value, complex):
@@ -77,6 +103,4 @@ def _decoded(value: Any) -> Any:
         return dtype_argument(fields[0], "buifc")
     if name == "complex":
         return complex(*fields)
-    module, _, attribute = name.rpartition(".")
-    cls = getattr(importlib.import_module(_PACKAGE + module), attribute)
-    return cls(**dict(zip(_fields(cls), _decoded(fields), strict=True)))  # only a record has fields
+    return _RECORDS[name](*_decoded(fields))

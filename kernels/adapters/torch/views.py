@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from adjoint_kernels.arguments import dtype_argument
-from adjoint_kernels.composites import Operation, as_tuple
+from adjoint_kernels.arrays.kinds import resident_on
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.geometry import Array, Layout, Spec
-from adjoint_kernels.kinds import resident_on
-from adjoint_kernels.protocol import BackendError
+from adjoint_kernels.primitives.composites import Operation, as_tuple
+from adjoint_kernels.primitives.geometry import Array, Layout, Spec
 from adjoint_kernels.pyx import runtime
+from adjoint_kernels.registry.protocol import BackendError
 
 
 @functools.cache

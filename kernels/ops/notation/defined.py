@@ -5,12 +5,12 @@ from typing import Any, NoReturn
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import LARGEST, Operand, index_operand, integer, is_sequence, operand
-from adjoint_kernels.geometry import Array, Shape, Spec
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.notation import rules as _rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.parser import parse
 from adjoint_kernels.ops.notation.syntax import Expression, Problem, Variable, accesses, pointing
+from adjoint_kernels.primitives.geometry import Array, Shape, Spec
 
 
 class DefinedOp:

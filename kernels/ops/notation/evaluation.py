@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from adjoint_kernels import dtypes
+from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import FLOAT64, INT64
-from adjoint_kernels.geometry import Array, Layout, Spec
-from adjoint_kernels.kinds import Resident, cast, kind_of, namespace
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.notation.lowering import Lowering, Wanted
 from adjoint_kernels.ops.notation.patterns import lowering_for
 from adjoint_kernels.ops.notation.syntax import Access, Problem
 from adjoint_kernels.ops.notation.tiles import Box, Tile
 from adjoint_kernels.primitives import AxisReduce, Primitive
+from adjoint_kernels.primitives.geometry import Array, Layout, Spec
 
 CHUNK = 2**18  # the most values in a tile's temporary, unless the output has more
 

@@ -9,12 +9,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.composites import as_tuple
+from adjoint_kernels.arrays.kinds import cast
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import INT64, DType
-from adjoint_kernels.geometry import Along, Array, Shape, Sliding
-from adjoint_kernels.kinds import cast
-from adjoint_kernels.ops.index_rules import only, read
+from adjoint_kernels.ops.indexing.rules import only, read
 from adjoint_kernels.ops.notation.syntax import Access, Expression, Names, Problem, Variable, distinct
 from adjoint_kernels.ops.notation.tiles import Box, Labelled, Tile
 from adjoint_kernels.primitives import (
@@ -24,6 +22,8 @@ from adjoint_kernels.primitives import (
     Scatter,
     WindowReduce,
 )
+from adjoint_kernels.primitives.composites import as_tuple
+from adjoint_kernels.primitives.geometry import Along, Array, Shape, Sliding
 
 View: TypeAlias = tuple[str, Shape]  # an operand, and an order of its axes
 

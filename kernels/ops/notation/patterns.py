@@ -3,10 +3,8 @@
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.composites import as_tuple
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.geometry import Array, Bags, Shape
-from adjoint_kernels.ops.dense import sliced_product
+from adjoint_kernels.ops.dense.layer import sliced_product
 from adjoint_kernels.ops.notation.lowering import Lowering, Shortcut, Terms, View, Wanted, shortcut_by, view_of
 from adjoint_kernels.ops.notation.syntax import Access, Names, Problem
 from adjoint_kernels.ops.notation.tiles import Box, Labelled, Tile
@@ -16,6 +14,8 @@ from adjoint_kernels.primitives import (
     Matmul,
     Primitive,
 )
+from adjoint_kernels.primitives.composites import as_tuple
+from adjoint_kernels.primitives.geometry import Array, Bags, Shape
 
 _SMALLEST_BATCHED_PRODUCT = 2**14  # multiplications that pay for a call of their own
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import INT64
-from adjoint_kernels.geometry import Array, Spec
-from adjoint_kernels.gradients import Derivative
-from adjoint_kernels.ops.index_rules import ScatterDerivative
+from adjoint_kernels.ops.indexing.rules import ScatterDerivative
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Expression, Problem, Statement, Variable
 from adjoint_kernels.primitives import Scatter
+from adjoint_kernels.primitives.geometry import Array, Spec
 
 
 class EvaluationDerivative(Derivative[Evaluation], of=Evaluation):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from adjoint_kernels.geometry import Shape, Spec
 from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.primitives.geometry import Shape, Spec
 
 Names: TypeAlias = tuple[str, ...]
 Span: TypeAlias = tuple[int, int]  # where in the text

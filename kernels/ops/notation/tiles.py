@@ -9,10 +9,9 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from adjoint_kernels.arguments import LARGEST
+from adjoint_kernels.arrays.kinds import cast, constant, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import FLOAT64, INT64, UINT64, DType
-from adjoint_kernels.geometry import Array, Rows, Shape
-from adjoint_kernels.kinds import cast, constant, namespace
 from adjoint_kernels.ops.notation.syntax import (
     Access,
     Arithmetic,
@@ -24,6 +23,7 @@ from adjoint_kernels.ops.notation.syntax import (
     pointing,
 )
 from adjoint_kernels.primitives import Gather
+from adjoint_kernels.primitives.geometry import Array, Rows, Shape
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
 

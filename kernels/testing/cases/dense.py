@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType
-from adjoint_kernels.geometry import Shape
 from adjoint_kernels.primitives import PANEL, AxisReduce, Matmul
+from adjoint_kernels.primitives.geometry import Shape
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.cases.draw import FLOATS, Draw, variants
 

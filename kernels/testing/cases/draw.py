@@ -9,8 +9,8 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from adjoint_kernels.geometry import Array, Shape, Spec
 from adjoint_kernels.primitives import BagReduce, BagScatter, Matmul, Primitive
+from adjoint_kernels.primitives.geometry import Array, Shape, Spec
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.memory import Placement, in_order
 

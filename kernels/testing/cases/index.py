@@ -8,8 +8,8 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType
-from adjoint_kernels.geometry import Along, Array, Bags, Lookup, Mode, Rows, Spec
 from adjoint_kernels.primitives import BagReduce, BagScatter, Gather, Indirect, Scatter
+from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Mode, Rows, Spec
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.cases.draw import FLOAT16, INTEGERS, REALS, Draw, typings, variants
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels.dtypes import FLOAT32, INT64, DType
-from adjoint_kernels.geometry import Along, Bags, Bins, Mode, Rows, Sliding, WindowAxis
 from adjoint_kernels.primitives import (
     AxisReduce,
     BagReduce,
@@ -18,6 +17,7 @@ from adjoint_kernels.primitives import (
     Scatter,
     WindowReduce,
 )
+from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Mode, Rows, Sliding, WindowAxis
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.cases.draw import HALVES, Draw
 from adjoint_kernels.testing.cases.window import slide

@@ -6,9 +6,9 @@ from typing import Any
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from adjoint_kernels.geometry import Bins, Sliding, WindowAxis
-from adjoint_kernels.ops.sliding import sliding
+from adjoint_kernels.ops.windows.sliding import sliding
 from adjoint_kernels.primitives import WindowReduce
+from adjoint_kernels.primitives.geometry import Bins, Sliding, WindowAxis
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.cases.draw import REALS, Draw, variants
 

@@ -1,0 +1,202 @@
+"""The kinds of array that ops take, and the few things that differ between them."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.lazy import import_module
+from adjoint_kernels.primitives.geometry import Array, Layout, Spec, repeats
+from adjoint_kernels.pyx import runtime
+
+# The top-level package of an array's class -> the module whose KIND handles it. Imported on first sight.
+_MODULES = {
+    "cupy": "adjoint_kernels.arrays.cupy_kind",
+    "dask": "adjoint_kernels.adapters.dask",
+    "jax": "adjoint_kernels.adapters.jax",
+    "jaxlib": "adjoint_kernels.adapters.jax",
+    "torch": "adjoint_kernels.adapters.torch",
+}
+
+_ANYWHERE = contextlib.nullcontext()
+
+
+class Kind:
+    """One library's arrays."""
+
+    name: str
+    xp: Any
+    """NumPy's functions for these arrays, for the elementwise parts of gradient rules."""
+    classes: tuple[type, ...]
+    """Those of its arrays, as against the library's other objects."""
+    differentiable = True
+    takes_out = True
+
+    def spec(self, array: Array) -> Spec:
+        return Spec(array.shape, array.dtype)
+
+    def located(self, arrays: Sequence[Array]) -> contextlib.AbstractContextManager[object]:
+        """A context in which `xp` works where the arrays are. Raises if that is not one place."""
+        return _ANYWHERE
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array if array.dtype == dtype else array.astype(dtype)
+
+    def constant(self, values: Any, like: Array) -> Array:
+        """A NumPy array as one of this kind, beside `like`."""
+        return self.xp.asarray(values)
+
+    def resident(self, array: Array, name: str) -> Array:
+        """The values of the argument `name` now, as an array of a `Resident` kind. Raises if a gradient is lost."""
+        return np.asarray(array)
+
+    def owned(self, array: Array, others: Iterable[Array]) -> Array:
+        """`array`, copied if writing to it would fail or would change one of `others`."""
+        return array
+
+    def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        """Run an operation, for a kind that is not `Resident`. Some operands may be NumPy arrays."""
+        raise NotImplementedError
+
+
+class Resident(Kind):
+    """Arrays that kernels read and write directly, in the memory of `device`."""
+
+    device: str
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array if array.dtype == dtype else self.copy(array, dtype)
+
+    def copy(self, array: Array, dtype: DType) -> Array:
+        """In its own memory order. A broadcast array stays one, so only its distinct values are copied."""
+        if not repeats(array.shape, array.strides):
+            return array.astype(dtype)
+        distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+        return self.xp.broadcast_to(distinct.astype(dtype), array.shape)
+
+    def layout(self, array: Array) -> Layout | None:
+        """None if a kernel cannot read it as it is."""
+        raise NotImplementedError
+
+    def empty(self, layout: Layout, like: Array) -> Array:
+        raise NotImplementedError
+
+    def address(self, array: Array) -> int:
+        raise NotImplementedError
+
+    def writable(self, array: Array) -> bool:
+        return True
+
+    def resident(self, array: Array, name: str) -> Array:
+        return array
+
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        return bool(self.xp.may_share_memory(a, b))
+
+    def from_host(self, array: Array) -> Array:
+        return self.xp.asarray(array)
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def owned(self, array: Array, others: Iterable[Array]) -> Array:
+        array = self.xp.asarray(array)  # arithmetic at rank 0 gives a scalar
+        if repeats(array.shape, array.strides):
+            return array.copy(order="C")
+        for other in others:
+            if self.may_overlap(array, other):
+                return array.copy(order="K")
+        return array if self.writable(array) else array.copy(order="K")
+
+
+class _NumPy(Resident):
+    name, device, xp, classes = "NumPy", "cpu", np, (np.ndarray,)
+
+    def spec(self, array: Array) -> Spec:
+        return Spec(array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
+
+    def layout(self, array: Array) -> Layout | None:
+        size = array.itemsize
+        if not (array.flags.aligned and array.dtype.isnative) or any(stride % size for stride in array.strides):
+            return None
+        return Layout(array.shape, array.dtype, tuple(stride // size for stride in array.strides))
+
+    def empty(self, layout: Layout, like: Array) -> Array:
+        return runtime.empty(*layout)
+
+    def address(self, array: Array) -> int:
+        return int(array.__array_interface__["data"][0])
+
+    def writable(self, array: Array) -> bool:
+        return bool(array.flags.writeable)
+
+
+NUMPY = _NumPy()
+
+
+@functools.lru_cache(maxsize=256)
+def _kind_of_class(cls: type) -> Kind:
+    for base in cls.__mro__:
+        if module := _MODULES.get(base.__module__.partition(".")[0]):
+            kind: Kind = import_module(module).KIND
+            return kind if issubclass(cls, kind.classes) else NUMPY
+    return NUMPY
+
+
+def kind_of(value: object) -> Kind:
+    """NUMPY for anything that belongs to no other kind."""
+    cls: type = type(value)
+    return NUMPY if cls is np.ndarray else _kind_of_class(cls)
+
+
+def resident_on(device: str) -> Resident:
+    """The kind of array that a backend for `device` works on."""
+    kind: Resident = NUMPY if device == "cpu" else import_module(_MODULES["cupy"]).KIND
+    return kind
+
+
+def common_kind(arrays: Sequence[Array], names: Sequence[str] = ()) -> Kind:
+    kind = kind_of(arrays[0])
+    for place, array in enumerate(arrays):
+        if (other := kind_of(array)) is not kind:
+            first, second = (names[0], names[place]) if names else ("one", "another")
+            raise TypeError(
+                f"{first} is a {kind.name} array and {second} is a {other.name} array, "
+                "but operands must be of one kind and on one device"
+            )
+    return kind
+
+
+def namespace(array: Array) -> Any:
+    return kind_of(array).xp
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    return kind_of(array).cast(array, dtype)
+
+
+def constant(values: Any, like: Array) -> Array:
+    return kind_of(like).constant(values, like)
+
+
+def together(arrays: Sequence[Array]) -> Sequence[Array]:
+    """NumPy arrays among those of another kind become its constants."""
+    like = leader(arrays)
+    if type(like) is np.ndarray or np.ndarray not in map(type, arrays):
+        return arrays
+    return [constant(array, like) if type(array) is np.ndarray else array for array in arrays]
+
+
+def leader(arrays: Sequence[Array]) -> Array:
+    """The array that decides the kind of a call's results: the first that is not NumPy's, if there is one."""
+    for array in arrays:
+        if type(array) is not np.ndarray:
+            return array
+    return arrays[0]
+
+
+def spec_of(array: Array) -> Spec:
+    return kind_of(array).spec(array)

@@ -1,0 +1,161 @@
+"""Run an operation: bring its operands to the backend, provide the results, and honour `out`."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint_kernels import registry
+from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, resident_on
+from adjoint_kernels.dispatch.excerpts import LookedUp, Windowed, excerpt_for
+from adjoint_kernels.dispatch.launches import Launch, backend_for, prepare
+from adjoint_kernels.primitives import Primitive, Scatter
+from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
+from adjoint_kernels.primitives.geometry import Array, Layout, Spec, repeats
+from adjoint_kernels.pyx.calls import CallCache
+from adjoint_kernels.pyx.runtime import standard_arithmetic
+from adjoint_kernels.registry.protocol import Backend
+
+
+def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None = None) -> Any:
+    """The operation's result, or a tuple if it has several. Operands are cast and broadcast to its specs."""
+    if out is None and type(operands[0]) is np.ndarray and isinstance(operation, Primitive):
+        return _warm_calls(operation).run(operands, {})
+    return _apply(operation, *operands, out=out)
+
+
+class _Warm(NamedTuple):
+    operation: Primitive
+    launch: Launch | None
+
+
+@functools.lru_cache(maxsize=512, typed=True)
+def _warm_calls(primitive: Primitive) -> CallCache:
+    """Gradient rules come back to the same primitives, which then take the short way that public ops take."""
+
+    def bind(operands: tuple[Array, ...], _: object) -> tuple[_Warm, list[Array], None]:
+        return _Warm(primitive, direct_launch(primitive, operands)), list(operands), None
+
+    return CallCache(bind, _apply, registry.chosen)
+
+
+def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Array, ...] | None = None) -> Launch | None:
+    """The launch, if one kernel call on NumPy arrays is all that it takes, provided that `out` overlaps nothing."""
+    if not isinstance(operation, Primitive) or any(type(array) is not np.ndarray for array in (*arrays, *(out or ()))):
+        return None
+    backend, layouts = backend_for(NUMPY), tuple(map(NUMPY.layout, arrays))
+    as_declared = all(layout and layout[:2] == spec for layout, spec in zip(layouts, operation.operands, strict=True))
+    if not as_declared or backend.device != "cpu":
+        return None
+    if out is None:
+        return prepare(operation, layouts, backend)
+    if any(array is arrays[0] for array in out):
+        in_place = is_in_place(operation, arrays[0], out, NUMPY) and not repeats(out[0].shape, out[0].strides)
+        return prepare(operation, layouts, backend, True, True) if in_place else None
+    launch = prepare(operation, layouts, backend, True)
+    return launch if _has_layouts(out, launch.results, NUMPY) else None
+
+
+def _apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None) -> Any:
+    kind = common_kind(operands)
+    if not isinstance(kind, Resident):
+        return kind.apply(operation, operands, out)
+    with kind.located((*operands, *(out or ()))):
+        return packed(operation, _compute(operation, operands, out, kind))
+
+
+def _compute(
+    operation: Operation, operands: Sequence[Array], out: tuple[Array, ...] | None, kind: Resident
+) -> Sequence[Array]:
+    if out is not None:
+        _check_writable(out, kind)
+    backend = backend_for(kind)
+    if not isinstance(operation, Primitive):
+        with standard_arithmetic():
+            computed = as_tuple(operation.run(*conform(operation, operands, kind)))
+        return _store([kind.xp.asarray(array) for array in computed], out)  # arithmetic at rank 0 gives scalars
+    if excerpt := excerpt_to_copy(operation, operands[0], out, kind):
+        others = map(conformed, operands[1:], operation.operands[1:], itertools.repeat(kind))
+        results = excerpt.run(apply, np.asarray(operands[0]), *others)
+        return out if out and isinstance(operation, Scatter) else _store(results, out)
+    if backend.device == kind.device:
+        return _run(operation, operands, out, kind, backend)
+    away = resident_on(backend.device)
+    visited = _run(operation, [away.from_host(kind.to_host(array)) for array in operands], None, away, backend)
+    return _store([kind.constant(away.to_host(array), operands[0]) for array in visited], out)
+
+
+def conform(operation: Operation, operands: Sequence[Array], kind: Kind) -> list[Array]:
+    """The operands with the dtypes and shapes that the operation declares, though in either byte order."""
+    return [conformed(array, spec, kind) for array, spec in zip(operands, operation.operands, strict=True)]
+
+
+def conformed(array: Array, spec: Spec, kind: Kind) -> Array:
+    if array.dtype != spec.dtype and kind.spec(array).dtype != spec.dtype:
+        with standard_arithmetic():
+            array = kind.cast(array, spec.dtype)
+    return array if array.shape == spec.shape else kind.xp.broadcast_to(array, spec.shape)
+
+
+def _check_writable(out: tuple[Array, ...], kind: Resident) -> None:
+    if not all(map(kind.writable, out)):
+        raise ValueError("out is read-only")
+    if any(repeats(array.shape, array.strides) for array in out):
+        raise ValueError("out is a broadcast array, whose elements share memory")
+    if any(kind.may_overlap(*pair) and kind.xp.shares_memory(*pair) for pair in itertools.combinations(out, 2)):
+        raise ValueError("the arrays of out overlap each other")
+
+
+def _store(results: Sequence[Array], out: tuple[Array, ...] | None) -> Sequence[Array]:
+    for destination, result in zip(out or (), results, strict=False):
+        destination[...] = result
+    return out or results
+
+
+def _run(
+    primitive: Primitive, operands: Sequence[Array], out: tuple[Array, ...] | None, kind: Resident, backend: Backend
+) -> Sequence[Array]:
+    arrays = conform(primitive, [kind.xp.asarray(array) for array in operands], kind)
+    in_place = out is not None and is_in_place(primitive, arrays[0], out, kind) and bool(kind.layout(arrays[0]))
+    layouts = []
+    for place, array in enumerate(arrays):
+        layout = kind.layout(array)
+        if layout is None or (out and in_place and place > 0 and kind.may_overlap(array, out[0])):
+            arrays[place] = kind.copy(array, primitive.operands[place].dtype)
+            layout = kind.layout(arrays[place])
+        layouts.append(layout)
+    launch = prepare(primitive, tuple(layouts), backend, out is not None, in_place)
+    if out is not None and (in_place or (_has_layouts(out, launch.results, kind) and _are_apart(out, arrays, kind))):
+        launch.plan.run(*arrays, *map(kind.xp.asarray, out))
+        return out
+    results = [kind.empty(layout, arrays[0]) for layout in launch.results]
+    launch.plan.run(*arrays, *results)
+    return _store(results, out)
+
+
+def is_in_place(primitive: Primitive, first: Array, out: tuple[Array, ...], kind: Resident) -> bool:
+    if not (isinstance(primitive, Scatter) and primitive.fill is None and primitive.returns == "values"):
+        return False
+    target, result = ((x.shape, x.dtype, x.strides, kind.address(x)) for x in (first, out[0]))
+    return target == result
+
+
+def excerpt_to_copy(
+    primitive: Primitive, first: Array, out: tuple[Array, ...] | None, kind: Resident
+) -> LookedUp | Windowed | None:
+    """The small part of the first operand that is read, if a kernel could not read it where it lies."""
+    spec = primitive.operands[0]
+    if kind is not NUMPY or first.shape != spec.shape or (first.dtype == spec.dtype and kind.layout(first)):
+        return None
+    return excerpt_for(primitive, out is not None and is_in_place(primitive, first, out, kind))
+
+
+def _has_layouts(out: Sequence[Array], wanted: Sequence[Layout], kind: Resident) -> bool:
+    layouts = map(kind.layout, out)
+    return all(layout and layout.is_dense(dense.order) for layout, dense in zip(layouts, wanted, strict=True))
+
+
+def _are_apart(out: Sequence[Array], arrays: Sequence[Array], kind: Resident) -> bool:
+    return not any(kind.may_overlap(*pair) for pair in itertools.product(out, arrays))

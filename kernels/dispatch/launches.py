@@ -1,0 +1,80 @@
+"""From a primitive and its operands' layouts to a backend's plan."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from adjoint_kernels import dtypes, registry
+from adjoint_kernels.arrays.kinds import Resident, kind_of
+from adjoint_kernels.primitives import Gather, Indirect, Primitive, Scatter, WindowReduce
+from adjoint_kernels.primitives.geometry import Along, Array, Layout, Spec
+from adjoint_kernels.registry.protocol import Backend, BackendError, Plan, Task
+
+
+class Launch(NamedTuple):
+    """A primitive that is ready to run on operands of known layouts."""
+
+    backend: Backend
+    plan: Plan
+    results: tuple[Layout, ...]
+
+
+def backend_for(kind: Resident) -> Backend:
+    return registry.requested() or registry.named(kind.device)
+
+
+@functools.lru_cache(maxsize=2048, typed=True)  # named tuples of two classes can be equal
+def prepare(
+    primitive: Primitive,
+    operands: tuple[Layout, ...],
+    backend: Backend,
+    protected: bool = False,
+    in_place: bool = False,
+) -> Launch:
+    task = task_for(primitive, operands, protected, in_place)
+    results = task.results
+    if results[0].size == 0 and not isinstance(primitive, Indirect):
+        return Launch(backend, Plan("nothing to compute", lambda *arrays: None), results)
+    for candidate in (backend, registry.named(backend.device)):
+        plan = _plan_on_pairs(candidate, task) if results[0].dtype.kind == "c" else candidate.plan(task)
+        if plan is not None:
+            return Launch(candidate, plan, results)
+    raise BackendError(f"backend {backend.name!r} has no kernel for {primitive}")
+
+
+def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool, in_place: bool) -> Task:
+    order = _result_order(primitive, operands)
+    results = operands[:1] if in_place else tuple(Layout.dense(spec, order) for spec in primitive.results)
+    return Task(primitive, operands, results, protected, in_place)
+
+
+def _result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence[int] | None:
+    """Results keep the memory order of the operand that they correspond to, axis for axis."""
+    match primitive:
+        case WindowReduce() | Scatter(fill=None) | Scatter(lookup=Along()):
+            return operands[0].order
+        case Gather(lookup=Along()):
+            return operands[1].order
+    return None
+
+
+def _plan_on_pairs(backend: Backend, task: Task) -> Plan | None:
+    """Plan a complex task as a real one with an extra last axis of two."""
+    primitive = task.primitive.on_pairs()  # type: ignore[union-attr]
+    specs = (*primitive.operands, *primitive.results)
+
+    def paired(layout: Layout, spec: Spec) -> Layout:
+        if layout.dtype.kind == "c":
+            return Layout(*spec, (*(2 * stride for stride in layout.strides), 1))
+        return layout if layout.shape == spec.shape else Layout(*spec, (*layout.strides, 0))
+
+    def view(array: Array, spec: Spec) -> Array:
+        if array.dtype.kind == "c":
+            return array[..., None].view(dtypes.real(array.dtype))
+        return array if array.shape == spec.shape else kind_of(array).xp.broadcast_to(array[..., None], spec.shape)
+
+    layouts, count = tuple(map(paired, (*task.operands, *task.results), specs)), len(task.operands)
+    plan = backend.plan(task._replace(primitive=primitive, operands=layouts[:count], results=layouts[count:]))
+    if plan is None:
+        return None
+    return Plan(f"{plan.algorithm}, on pairs of floats", lambda *arrays: plan.run(*map(view, arrays, specs)))

@@ -1,0 +1,197 @@
+"""The gradient rules of embedding bags.
+
+A weighted bag sum, dotted with one row per bag, is linear in each of the table, the weights and those rows. Its
+three partial derivatives are `BagScatter`, `BagDots` and `BagReduce`, so each one's gradients are the other two.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dtypes import BOOL, INT64, DType
+from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.indexing.rules import add_up, only, read, widen
+from adjoint_kernels.primitives import AxisReduce, BagReduce, BagScatter, Gather, Primitive
+from adjoint_kernels.primitives.geometry import Array, Bags, Rows, Spec
+
+_CHUNK = 2**17  # gathered values at a time: few enough to stay in cache
+
+
+def per_member(bags: Bags, rows: Array, *indices: Array) -> Array:
+    """Each bag's row, divided by the number of its indices that are not dropped."""
+    if bags.offsets_dtype is None and bags.mode != "drop":
+        return rows / max(bags.index_shape[1], 1)
+    ones = constant(np.ones((), BOOL), rows)
+    counts = apply(BagReduce(bags._replace(width=1), "sum", BOOL, INT64), ones, *indices)
+    return rows / cast(namespace(rows).where(counts > 0, counts, 1), spec_of(rows).dtype)
+
+
+class BagDots(NamedTuple):
+    """`result[j] = dot(table[index[j]], rows[bag of j])`, or 0 where j is dropped. The indices are known to be valid.
+
+    Operands: the table, `bags.indices`, and one row per bag. `sources` holds the dtypes of the first and the last.
+    """
+
+    bags: Bags
+    sources: tuple[DType, DType]
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        bags = self.bags
+        table, rows = Spec((bags.size, bags.width), self.sources[0]), Spec((bags.bags, bags.width), self.sources[1])
+        return table, *bags.indices, rows
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (Spec(self.bags.index_shape, self.dtype),)
+
+    @property
+    def algorithm(self) -> str:
+        return "dot products of gathered rows, a chunk at a time"
+
+    @property
+    def primitives(self) -> tuple[Primitive, ...]:
+        return (Gather(self.lookup(1), self.sources[0]),)
+
+    def lookup(self, count: int) -> Rows:
+        bags = self.bags
+        return Rows((bags.size, bags.width), (0,), (count,), (bags.index_dtype,), bags.mode)
+
+    def run(self, table: Array, index: Array, *rest: Array) -> Array:
+        bags, xp, (*offsets, rows) = self.bags, namespace(table), rest
+        if bags.bags * bags.members == 0:
+            return constant(np.zeros(*self.results[0]), table)
+        index, numbers = index.reshape(-1), xp.arange(bags.members)
+        if offsets:
+            owners = xp.searchsorted(cast(offsets[0], INT64), numbers, side="right") - 1
+        else:
+            owners = numbers // bags.index_shape[1]
+        step, dots = max(_CHUNK // max(bags.width, 1), 1), []
+        for start in range(0, bags.members, step):
+            piece, count = slice(start, start + step), min(step, bags.members - start)
+            products = cast(read(self.lookup(count), table, index[piece]), self.dtype)
+            products *= read(Rows(rows.shape, (0,), (count,), (INT64,), "clip"), rows, owners[piece])
+            dots.append(apply(AxisReduce(products.shape, (1,), "sum", self.dtype, self.dtype), products))
+        result = xp.concatenate(dots)
+        if bags.mode == "drop":  # a dropped row is zeros, but its bag's row may not be finite
+            result = only((index >= 0) & (index < bags.size), result)
+        return result.reshape(bags.index_shape)
+
+
+def _dots(bags: Bags, table: Array, indices: Sequence[Array], rows: Array) -> Array:
+    sources = spec_of(table).dtype, spec_of(rows).dtype
+    return apply(BagDots(bags, sources, dtypes.working(dtypes.promote(*sources))), table, *indices, rows)
+
+
+def _bag_sums(bags: Bags, table: Array, members: Sequence[Array], dtype: DType) -> Array:
+    """`members` is the indices, and any weights."""
+    weighted = len(members) > len(bags.indices)
+    return apply(BagReduce(bags, "sum", spec_of(table).dtype, dtype, weighted), table, *members)
+
+
+def _spread(bags: Bags, rows: Array, members: Sequence[Array], dtype: DType) -> Array:
+    weighted = len(members) > len(bags.indices)
+    source = dtypes.promote(spec_of(rows).dtype, spec_of(members[-1] if weighted else rows).dtype)
+    return apply(BagScatter(bags, source, dtype, weighted), rows, *members)
+
+
+def _bilinear(operation: BagReduce | BagScatter | BagDots, given: Sequence[Array], tangents: Sequence[Array]) -> Array:
+    """The tangent of an operation that is linear in each operand that has one."""
+    moved = [place for place, tangent in enumerate(tangents) if tangent is not None]
+    if len(moved) > 1:
+        operation = operation._replace(dtype=dtypes.working(operation.dtype))
+    first, *others = (apply(operation, *given[:place], tangents[place], *given[place + 1 :]) for place in moved)
+    return sum(others, first)
+
+
+class BagDerivative(Derivative[BagReduce], of=BagReduce):
+    @classmethod
+    def specialised(cls, operation: BagReduce) -> type[Derivative[BagReduce]]:
+        return _Selected if operation.reducer in ("max", "min") else cls
+
+    def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
+        reduction, (table, *members) = self.operation, self.given
+        bags = reduction.bags
+        indices = members[: len(bags.indices)]
+        if reduction.reducer == "mean":
+            cotangent = per_member(bags, widen(cotangent), *indices)
+        return [
+            _dots(bags, table, indices, cotangent) if place else _spread(bags, cotangent, members, reduction.source)
+            for place in places
+        ]
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return _bilinear(self.operation, self.given, tangents)
+
+
+class BagScatterDerivative(Derivative[BagScatter], of=BagScatter):
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        bags, (rows, *members) = self.operation.bags, self.given
+        if place == 0:
+            return _bag_sums(bags, cotangent, members, self.operation.source)
+        return _dots(bags, cotangent, members[:-1], rows)
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return _bilinear(self.operation, self.given, tangents)
+
+
+class BagDotsDerivative(Derivative[BagDots], of=BagDots):
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        bags, (table, *indices, rows) = self.operation.bags, self.given
+        if place == 0:
+            return _spread(bags, rows, [*indices, cotangent], self.operation.sources[0])
+        return _bag_sums(bags, table, [*indices, cotangent], self.operation.dtype)
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return _bilinear(self.operation, self.given, tangents)
+
+
+class _Selected(Derivative[BagReduce]):
+    """Each value of a maximum or minimum is one element of the table, times one weight."""
+
+    @classmethod
+    def recording(cls, operation: BagReduce) -> BagReduce:
+        return operation._replace(returns="both")
+
+    @cached_property
+    def in_index(self) -> Rows:
+        """The lookup of each winner in a flat index, by the positions."""
+        bags = self.operation.bags
+        return Rows((bags.members,), (0,), (bags.bags, bags.width), (INT64,), "skip", trusted=True)
+
+    @cached_property
+    def in_table(self) -> tuple[Rows, tuple[Array, Array]]:
+        """The lookup of each winner in the table, and its indices. An empty bag has none, and needs a mask."""
+        bags = self.operation.bags
+        mode = bags.mode if bags.mode in ("wrap", "clip") and bags.size else "drop"
+        lookup = Rows((bags.size, bags.width), (0, 1), (bags.bags, bags.width), (bags.index_dtype, INT64), mode)
+        return lookup, (self.winning(self.given[1]), constant(np.arange(bags.width), self.given[0]))
+
+    def winning(self, members: Array) -> Array:
+        return read(self.in_index, members.reshape(self.in_index.table), self.outputs[1])
+
+    def times_weights(self, values: Array) -> Array:
+        return widen(values) * widen(self.winning(self.operands[-1])) if self.operation.weighted else values
+
+    def times_table(self, values: Array) -> Array:
+        lookup, places = self.in_table
+        return widen(values) * widen(read(lookup, self.given[0], *places))
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        positions = self.outputs[1]
+        if place > 0:
+            return add_up(self.in_index, self.times_table(cotangent), positions).reshape(self.given[1].shape)
+        lookup, places = self.in_table
+        return add_up(lookup, only(positions >= 0, self.times_weights(cotangent)), *places)
+
+    def tangent(self, tangents: Sequence[Array | None]) -> Array:
+        lookup, places = self.in_table
+        parts = [] if tangents[0] is None else [self.times_weights(read(lookup, tangents[0], *places))]
+        parts += [] if tangents[-1] is None else [self.times_table(self.winning(tangents[-1]))]
+        return only(self.outputs[1] >= 0, sum(parts[1:], parts[0]))

@@ -1,0 +1,1 @@
+"""Windowed reductions and pools."""

@@ -1,0 +1,136 @@
+"""The gradient rules of windows and pools."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arrays.kinds import cast, constant, namespace
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
+from adjoint_kernels.primitives import Gather, Scatter, WindowReduce
+from adjoint_kernels.primitives.geometry import Along, Array, Sliding, WindowAxis
+
+
+class WindowDerivative(Derivative[WindowReduce], of=WindowReduce):
+    @classmethod
+    def specialised(cls, operation: WindowReduce) -> type[Derivative[WindowReduce]]:
+        if operation.reducer.endswith(("max", "min")):
+            return _Selected
+        return _Folded if operation.reducer in ("prod", "logsumexp") else _Summed
+
+
+class _Selected(Derivative[WindowReduce]):
+    """A maximum or minimum is a lookup of the positions that the forward pass found."""
+
+    @classmethod
+    def recording(cls, operation: WindowReduce) -> WindowReduce:
+        if operation.returns == "both":
+            return operation
+        touched = tuple(place for place, axis in enumerate(operation.axes) if not axis.untouched)
+        return operation._replace(returns="both", indexed=touched)
+
+    @property
+    def winners(self) -> Along:
+        window = self.recording(self.operation)
+        table, shape = window.operands[0].shape, window.results[0].shape
+        return Along(table, window.indexed, shape, dtypes.INT64, "skip", trusted=True, windows=window.axes)
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        dtype = self.operation.dtype
+        return apply(Scatter(self.winners, "sum", dtype, dtype), self.outputs[1], cotangent)
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return apply(Gather(self.winners, self.operation.dtype), tangents[0], self.outputs[1])
+
+
+class _Summed(Derivative[WindowReduce]):
+    """Sums and means are linear, once any NaN is masked."""
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        window, wide = self.operation, dtypes.working(self.operation.dtype)
+        back = WindowReduce(tuple(axis.transposed() for axis in window.axes), "sum", window.dtype, window.source)
+        counted = window.counted or window.axes
+        if window.reducer == "mean" and all(map(_is_full, counted)):
+            back = back._replace(reducer="mean", counted=tuple(map(_full_windows, back.axes, counted)))
+        elif window.reducer.endswith("mean"):
+            back, cotangent = back._replace(source=wide), cast(cotangent, wide) / self.divisors
+        return self.masked(apply(back, cotangent))
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        window, wide = self.operation._replace(init=None), dtypes.working(self.operation.dtype)
+        if window.reducer == "mean" and all(map(_is_full, window.counted or window.axes)):
+            return apply(window, tangents[0])
+        if window.reducer.endswith("sum"):
+            return apply(window._replace(reducer="sum"), self.masked(tangents[0]))
+        return apply(WindowReduce(window.axes, "sum", window.source, wide), self.masked(tangents[0])) / self.divisors
+
+    def masked(self, array: Array) -> Array:
+        if not self.operation.reducer.startswith("nan"):
+            return array
+        xp = namespace(array)
+        return xp.where(xp.isnan(self.operands[0]), xp.zeros_like(array), array)
+
+    @cached_property
+    def divisors(self) -> Array:
+        """Each window's count of terms, and 1 for a window with none."""
+        window, (x,) = self.operation, self.operands
+        wide, xp = dtypes.working(window.dtype), namespace(x)
+        if window.reducer == "nanmean":
+            counts = apply(WindowReduce(window.axes, "sum", dtypes.BOOL, dtypes.INT64), ~xp.isnan(x))
+            return cast(xp.where(counts > 0, counts, 1), wide)
+        lines = [np.array([a.window]) if _is_full(a) else a.spans().counts for a in window.counted or window.axes]
+        return constant(np.maximum(math.prod(np.ix_(*lines), start=np.float64(1)), 1).astype(wide), x)
+
+
+def _is_full(axis: WindowAxis) -> TypeGuard[Sliding]:
+    return isinstance(axis, Sliding) and axis.full
+
+
+def _full_windows(axis: WindowAxis, like: Any) -> Sliding:
+    """An axis with the outputs of `axis`, each counting as many taps as a window of `like`."""
+    return Sliding(axis.outputs + like.window - 1, axis.outputs, like.window)
+
+
+def _logaddexp(a: Array, b: Array) -> Array:
+    return namespace(a).logaddexp(a, b)
+
+
+def _logaddexp_pullback(a: Array, b: Array, cotangent: Array) -> tuple[Array, Array]:
+    xp = namespace(a)
+
+    def share(own: Array, other: Array) -> Array:
+        gap = xp.where(xp.isinf(own) & (own == other), xp.zeros_like(own), own - other)
+        small = xp.exp(xp.where(gap > 0, -gap, gap))
+        weight = xp.where(gap > 0, xp.ones_like(small), small) / (1 + small)
+        return xp.where(own == -math.inf, xp.zeros_like(own), cotangent * weight)
+
+    return share(a, b), share(b, a)
+
+
+_AS_REDUCERS = {
+    "prod": Reducer(operator.mul, 1, lambda a, b, cotangent: (cotangent * b, cotangent * a)),
+    "logsumexp": Reducer(_logaddexp, -math.inf, _logaddexp_pullback),
+}
+
+
+class _Folded(Derivative[WindowReduce]):
+    """Products and logsumexp are differentiated pair by pair, so nothing is divided by a term that may be zero."""
+
+    @cached_property
+    def fold(self) -> FoldDerivative:
+        window, reducer = self.operation, _AS_REDUCERS[self.operation.reducer]
+        init = None if window.init is None else (window.init,)
+        return FoldDerivative(Fold(window.axes, reducer, (window.dtype,), (reducer.identity,), init), self.operands)
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        return self.fold.gradients([0], cotangent)[0]
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return self.fold.tangent(tangents)

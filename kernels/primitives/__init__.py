@@ -1,0 +1,212 @@
+"""The primitives: all that a backend ever computes.
+
+Each is a frozen description of one array function. `operands` and `results` list the arrays that
+its kernel takes and fills, in order. These rules hold for all of them:
+
+- Terms have dtype `source` and results have `dtype`. Half types accumulate in at least float32 and
+  round once, and a float32 sum stays within 1e-4 of the sum of its terms' magnitudes. Integers wrap.
+- A result depends on its own terms only, and has the same bits on every run.
+- max and min propagate NaN. The first extreme in row-major order wins, or the first NaN.
+- No kernel sees a complex dtype: such arrays arrive as pairs of floats along an extra last axis.
+"""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from adjoint_kernels.dtypes import INT64, DType, Scalar, real
+from adjoint_kernels.primitives.geometry import Bags, Lookup, Shape, Sliding, Spec, WindowAxis
+
+# A max or a min can also say, as int64, which term won: -1 where none did.
+Returns: TypeAlias = Literal["values", "positions", "both"]
+
+PANEL = 16  # outputs per panel of packed weights
+
+
+def _results(shape: Shape, dtype: DType, returns: Returns) -> tuple[Spec, ...]:
+    values, positions = Spec(shape, dtype), Spec(shape, INT64)
+    return {"values": (values,), "positions": (positions,), "both": (values, positions)}[returns]
+
+
+class WindowReduce(NamedTuple):
+    """`result[o] = reducer(init, x[t] for each tap t of window o)`, with one entry of `axes` per axis of `x`.
+
+    `reducer` is sum, prod, mean, logsumexp, max or min; for floats also nansum, nanmean, nanmax or nanmin,
+    which pass over NaN (in `init` too, but for nansum). A window with no term gives `dtypes.identity`.
+    A mean divides by the product, over the axes, of the tap counts of `counted`, by default `axes`.
+    For the maxima and minima `dtype` is `source`, or bool, which reads each term as `term != 0`.
+    Positions are row-major within the `indexed` axes of `x`; all other axes are untouched. `init` has position -1.
+    """
+
+    axes: tuple[WindowAxis, ...]
+    reducer: str
+    source: DType
+    dtype: DType
+    init: Scalar | None = None
+    counted: tuple[WindowAxis, ...] | None = None
+    returns: Returns = "values"
+    indexed: Shape = ()
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return (Spec(tuple(axis.size for axis in self.axes), self.source),)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return _results(tuple(axis.outputs for axis in self.axes), self.dtype, self.returns)
+
+    def on_pairs(self) -> "WindowReduce":
+        pair = Sliding(2, 2)
+        counted = self.counted and (*self.counted, pair)
+        return self._replace(axes=(*self.axes, pair), counted=counted, source=real(self.source), dtype=real(self.dtype))
+
+
+class Gather(NamedTuple):
+    """`result = table[lookup]`, or 0 where the index is dropped. Operands: the table, then the indices."""
+
+    lookup: Lookup
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return (Spec(self.lookup.table, self.dtype), *self.lookup.indices)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (Spec(self.lookup.shape, self.dtype),)
+
+    def on_pairs(self) -> "Gather":
+        return Gather(self.lookup.on_pairs(), real(self.dtype))
+
+
+class Scatter(NamedTuple):
+    """`result[slot] = reducer(the updates that the lookup sends to slot)`, taken in row-major order.
+
+    Operands: the target if `fill` is None, the indices, the updates. A slot with no update gets `fill` or
+    keeps the target's value, which otherwise is its first term if `include_self`. `fill` is never a term.
+    `reducer` is sum, prod, mean, logsumexp, max, min or replace (the last update wins).
+    `source` differs from `dtype` only for the first four, and only with no target.
+    Positions (max, min and replace) are row-major within the index for `Rows`, and within the lookup's
+    axes of the updates for `Along`. The target's own value has position -1.
+    """
+
+    lookup: Lookup
+    reducer: str
+    source: DType
+    dtype: DType
+    fill: Scalar | None = 0
+    include_self: bool = False
+    returns: Returns = "values"
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        target = (Spec(self.lookup.table, self.dtype),) if self.fill is None else ()
+        return (*target, *self.lookup.indices, Spec(self.lookup.shape, self.source))
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return _results(self.lookup.table, self.dtype, self.returns)
+
+    def on_pairs(self) -> "Scatter":
+        return self._replace(lookup=self.lookup.on_pairs(), source=real(self.source), dtype=real(self.dtype))
+
+
+class BagReduce(NamedTuple):
+    """`result[b] = reducer(weights[j] * table[index[j]] for each j of bag b that is not dropped)`, or 0 for none.
+
+    Operands: the table, `bags.indices`, and the weights if `weighted`. `reducer` is sum, mean, max or min.
+    Positions are row-major within the index.
+    """
+
+    bags: Bags
+    reducer: str
+    source: DType
+    dtype: DType
+    weighted: bool = False
+    returns: Returns = "values"
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        weights = (Spec(self.bags.index_shape, self.dtype),) if self.weighted else ()
+        return (Spec((self.bags.size, self.bags.width), self.source), *self.bags.indices, *weights)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return _results((self.bags.bags, self.bags.width), self.dtype, self.returns)
+
+
+class BagScatter(NamedTuple):
+    """The transpose of a bag sum: `result[r] = sum(weights[j] * rows[bag of j] for each j with index[j] == r)`.
+
+    Operands: one row per bag, `bags.indices`, and the weights if `weighted`.
+    """
+
+    bags: Bags
+    source: DType
+    dtype: DType
+    weighted: bool = False
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        weights = (Spec(self.bags.index_shape, self.source),) if self.weighted else ()
+        return (Spec((self.bags.bags, self.bags.width), self.source), *self.bags.indices, *weights)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (Spec((self.bags.size, self.bags.width), self.dtype),)
+
+
+class Matmul(NamedTuple):
+    """`result[..., j] = clamp(bias[j] + sum(x[..., :] * weights[j, :]))`, for `x` of shape `(*rows, k)`.
+
+    Operands: `x`, the weights, and the bias if `biased`. `sources` holds the float dtypes of `x` and the weights.
+    k is cut into slices of `k_slice` values. Each is its own product, the first starts from the bias, and they
+    are added in a fixed order. The clamp keeps NaN. Packed weights are `(ceil(n / PANEL), k, PANEL)`, with
+    `weights[j, i]` at `[j // PANEL, i, j % PANEL]`; with them a row's bits do not depend on the other rows.
+    """
+
+    rows: Shape
+    k: int
+    n: int
+    sources: tuple[DType, DType]
+    dtype: DType
+    k_slice: int
+    biased: bool = False
+    clamp: tuple[float, float] = (-math.inf, math.inf)
+    packed: bool = False
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        weights = (-(-self.n // PANEL), self.k, PANEL) if self.packed else (self.n, self.k)
+        bias = (Spec((self.n,), self.dtype),) if self.biased else ()
+        return (Spec((*self.rows, self.k), self.sources[0]), Spec(weights, self.sources[1]), *bias)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (Spec((*self.rows, self.n), self.dtype),)
+
+
+class AxisReduce(NamedTuple):
+    """The sum or the mean (`reducer`) of an array of `shape` over `axes`, which ascend. A mean of nothing is NaN."""
+
+    shape: Shape
+    axes: Shape
+    reducer: str
+    source: DType
+    dtype: DType
+    keepdims: bool = False
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return (Spec(self.shape, self.source),)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        shape = (1 if a in self.axes else n for a, n in enumerate(self.shape) if self.keepdims or a not in self.axes)
+        return (Spec(tuple(shape), self.dtype),)
+
+    def on_pairs(self) -> "AxisReduce":
+        return self._replace(shape=(*self.shape, 2), source=real(self.source), dtype=real(self.dtype))
+
+
+Primitive: TypeAlias = WindowReduce | Gather | Scatter | BagReduce | BagScatter | Matmul | AxisReduce
+Indirect: TypeAlias = Gather | Scatter | BagReduce | BagScatter

@@ -1,0 +1,1 @@
+"""The functions that take an op: `vjp`, `jvp` and `explain`."""

@@ -1,0 +1,136 @@
+"""`vjp` and `jvp`: they check what the caller gives, and leave the mathematics to the operation's rule."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arguments import Operand, check_cast, operand
+from adjoint_kernels.arrays.kinds import Kind, cast, common_kind
+from adjoint_kernels.dispatch.gradients import Derivative, rule_for, value_specs
+from adjoint_kernels.op import Bound, bind
+from adjoint_kernels.primitives.composites import is_ragged, is_variadic, packed
+from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.pyx.runtime import standard_arithmetic
+
+
+class _Signature(NamedTuple):
+    """What goes into a call's derivative and what comes out, whatever the arrays hold."""
+
+    kind: Kind
+    rule: type[Derivative[Any]]
+    operands: dict[int, Operand]
+    """By place, those that have an entry among the gradients and the tangents."""
+    places: list[int]
+    """Those of them that are not constants."""
+    values: list[Spec]
+    results: int
+
+
+_signatures: WeakKeyDictionary[Bound, _Signature] = WeakKeyDictionary()
+
+
+def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """Run `op(*args, **kwargs)`, and return its result with a function from a cotangent to the gradients.
+
+    There is one gradient for each differentiable operand, in signature order. The pullback reuses what the
+    forward pass found and can be called many times. It holds the operands by reference.
+
+    >>> result, pullback = vjp(reduce_window, [1.0, 3.0, 2.0], "max", 2)
+    >>> result, pullback([10.0, 1.0])
+    (array([3., 3.]), (array([ 0., 11.,  0.]),))
+    """
+    derivative, (kind, _, operands, places, values, count) = _differentiate(op, args, kwargs)
+    operation, outputs = derivative.operation, derivative.outputs
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        if is_variadic(operation):
+            parts = _one_each("cotangent", cotangent, [f"result[{i}]" for i in range(count)])
+            held = [_seed("cotangent", part, spec, outputs[0]) for part, spec in zip(parts, values, strict=True)]
+        else:
+            held = [_seed("cotangent", cotangent, values[0], outputs[0])]
+        gradients = dict.fromkeys(operands)
+        for place, gradient in zip(places, derivative.pullback(places, packed(operation, held)), strict=True):
+            gradients[place] = kind.owned(gradient, held)
+            held.append(gradients[place])
+        return tuple(gradients.values())
+
+    # The pullback reads the positions unchecked, so a caller that gets them too must get its own.
+    positions = [kind.owned(array, [array]) for array in outputs[len(values) : count]]
+    return packed(operation, [*outputs[: len(values)], *positions]), pullback
+
+
+def jvp(op: Callable[..., Any], tangents: Sequence[Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """Run `op(*args, **kwargs)`, and return its result with the result's tangent.
+
+    `tangents` has one entry for each differentiable operand, in signature order. None is zero.
+
+    >>> jvp(reduce_window, ([10.0, 20.0, 30.0],), [1.0, 3.0, 2.0], "max", 2)
+    (array([3., 3.]), array([20., 20.]))
+    """
+    derivative, (kind, _, operands, _, _, count) = _differentiate(op, args, kwargs)
+    operation, outputs = derivative.operation, derivative.outputs
+    tangents = _one_each("tangents", tangents, [given.name for given in operands.values()])
+    seeds = {}
+    for (place, given), tangent in zip(operands.items(), tangents, strict=True):
+        if tangent is not None and given.role == "constant":
+            raise TypeError(f"{given.name} is constant, so its tangent must be None")
+        if tangent is not None:
+            seeds[place] = _seed(f"the tangent of {given.name}", tangent, Spec(given.shape, given.dtype), outputs[0])
+    pushed = derivative.pushforward([seeds.get(place) for place in range(len(derivative.given))])
+    owned = [kind.owned(array, seeds.values()) for array in pushed]
+    return packed(operation, outputs[:count]), packed(operation, owned)
+
+
+def _differentiate(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Derivative[Any], _Signature]:
+    """Run the forward pass."""
+    bound, arrays, out = bind(op, args, kwargs)
+    if out is not None:
+        raise TypeError("out= cannot be used under vjp or jvp")
+    if (signature := _signatures.get(bound)) is None:
+        signature = _signatures[bound] = _signature(op.__name__, bound)
+    with bound.kind.located(arrays):
+        return signature.rule(bound.operation, arrays), signature
+
+
+def _signature(name: str, bound: Bound) -> _Signature:
+    operation, kind = bound.operation, bound.kind
+    if not kind.differentiable:
+        raise TypeError(f"vjp and jvp cannot be used with {kind.name} arrays")
+    if is_ragged(operation):
+        raise TypeError(f"{name} has no gradient, since the length of its result depends on the data")
+    operands = {place: given for place, given in enumerate(bound.operands) if given.role != "index"}
+    for given in operands.values():
+        if not dtypes.is_float(given.dtype):
+            raise TypeError(f"{given.name} has dtype {given.dtype}, but must be real floating point to have a gradient")
+    if not dtypes.is_float(dtype := operation.results[0].dtype):
+        cause = "it is not real" if dtype.kind == "c" else "arg and logical reducers are not differentiable"
+        raise TypeError(f"a result of dtype {dtype} has no gradient: {cause}")
+    if (rule := rule_for(operation)) is None:
+        raise TypeError(f"{name} has no gradient")
+    places = [place for place, given in operands.items() if given.role == "data"]
+    return _Signature(kind, rule, operands, places, value_specs(operation), len(operation.results))
+
+
+def _seed(name: str, value: Any, spec: Spec, like: Array) -> Array:
+    """A cotangent or tangent of exactly `spec`. Only a scalar broadcasts: anything else may be on a wrong axis."""
+    if type(value) is type(like) is np.ndarray and (value.shape, value.dtype) == spec:
+        return value
+    seed = operand(name, value, weak=spec.dtype)
+    check_cast(name, seed.dtype, spec.dtype)
+    if seed.shape not in ((), spec.shape):
+        raise ValueError(f"{name} has shape {seed.shape}, but must have shape {spec.shape}")
+    with standard_arithmetic():
+        array = cast(seed.beside(like), spec.dtype)
+    kind = common_kind([array, like], [name, "the result"])
+    return array if seed.shape == spec.shape else kind.xp.broadcast_to(array, spec.shape)
+
+
+def _one_each(name: str, values: Any, names: Sequence[str]) -> Sequence[Any]:
+    if not isinstance(values, tuple | list):
+        raise TypeError(f"{name} must be a tuple with one entry for each of ({', '.join(names)})")
+    if len(values) != len(names):
+        raise ValueError(f"{name} has length {len(values)}, but needs one entry for each of ({', '.join(names)})")
+    return values
