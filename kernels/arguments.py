@@ -14,6 +14,7 @@ from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.lazy import import_module
 from adjoint_kernels.primitives.geometry import Array, Shape
 from adjoint_kernels.pyx.runtime import standard_arithmetic
+from adjoint_kernels.reducers import REDUCERS, Family, Reduction, offered_by
 
 PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -133,13 +134,27 @@ def dtype_argument(value: Any, kinds: str = "buif", name: str = "dtype") -> DTyp
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 
-def accumulated_dtype(reducer: str, source: DType, wanted: Any = None, name: str = "x") -> DType:
-    """The dtype of a sum, prod, mean or logsumexp of the operand `name`, given the caller's `dtype=`."""
-    divides = reducer in ("mean", "logsumexp")
+def reducer_argument(value: Any, family: Family) -> Reduction:
+    return REDUCERS[choice("reducer", value, offered_by(family))]
+
+
+def term_kinds(reducer: Reduction) -> str:
+    """The kinds of dtype that it reduces."""
+    return "buifc" if reducer.takes_complex else "buif"
+
+
+def reduced_dtype(reducer: Reduction, source: DType, wanted: Any = None, name: str = "x") -> DType:
+    """The dtype of a reduction of the operand `name`, given the caller's `dtype=`."""
+    usual = dtypes.for_result(reducer.name, source)
     if wanted is None:
-        return dtypes.for_mean(source) if divides else dtypes.for_sum(source)
-    result = dtype_argument(wanted, ("f" if divides else "uif") + "c" * (reducer in ("sum", "mean")))
-    if dtypes.kind(source) in "fc":  # integers wrap into any width, as in np.sum
+        return usual
+    if reducer.result in ("positions", "bool"):
+        if (result := dtype_argument(wanted)) != usual:
+            raise TypeError(f"reducer {reducer.name!r} always gives {usual}, so dtype cannot be {result}")
+        return usual
+    kinds = {"same": "buif", "widened": "uif", "floating": "f"}[reducer.result]
+    result = dtype_argument(wanted, kinds + "c" * reducer.takes_complex)
+    if reducer.selects or dtypes.kind(source) in "fc":  # integers are summed into any width, as in np.sum
         check_cast(name, source, result)
     return result
 

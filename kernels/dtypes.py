@@ -1,16 +1,21 @@
 """Which dtypes exist here, and how they widen, promote and cast."""
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from adjoint_kernels.reducers import REDUCERS
+
 DType: TypeAlias = np.dtype[Any]
 Scalar: TypeAlias = bool | int | float | complex
 
-BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int64", "uint64", "float32", "float64"))
+BOOL, INT32, INT64, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint64"))
+FLOAT32, FLOAT64 = map(np.dtype, ("float32", "float64"))
 _KINDS = "buifc"  # a value casts `same_kind` to its own kind and to those after it
 
 
+@functools.cache
 def kind(dtype: DType) -> str:
     """NumPy's one-letter kind, with bfloat16 as "f", and "?" for a dtype that no op takes."""
     if dtype.type.__name__ == "bfloat16":
@@ -54,10 +59,18 @@ def promote(*dtypes: DType) -> DType:
     return np.result_type(*(FLOAT32 if dtype.type.__name__ == "bfloat16" else dtype for dtype in dtypes))
 
 
+def for_result(reducer: str, dtype: DType) -> DType:
+    """The dtype of what `reducer` makes of such terms."""
+    rule = REDUCERS[reducer].result
+    if rule in ("widened", "floating"):
+        return for_sum(dtype) if rule == "widened" else for_mean(dtype)
+    return {"same": dtype, "positions": INT64, "bool": BOOL}[rule]
+
+
+@functools.cache
 def identity(reducer: str, dtype: DType) -> Scalar:
     """What `reducer` gives for no terms."""
-    if reducer in ("max", "min") and not is_float(dtype):
-        lowest, highest = (False, True) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return lowest if reducer == "max" else highest
-    known = {"sum": 0, "nansum": 0, "replace": 0, "prod": 1, "max": -np.inf, "logsumexp": -np.inf, "min": np.inf}
-    return known.get(reducer, np.nan)
+    empty = REDUCERS[reducer].empty
+    if abs(empty) != np.inf or kind(dtype) in "fc":
+        return empty
+    return empty > 0 if dtype == BOOL else np.iinfo(dtype).max if empty > 0 else np.iinfo(dtype).min

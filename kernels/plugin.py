@@ -29,11 +29,14 @@ from adjoint_kernels.primitives.geometry import (
     Spec,
     WindowAxis,
 )
+from adjoint_kernels.primitives.loops import Loop, merged_loops
+from adjoint_kernels.reducers import REDUCERS, Reduction
 from adjoint_kernels.registry.protocol import API_VERSION, Backend, BackendError, Plan, Plugin, Task, check_interface
 
 __all__ = [
     "API_VERSION",
     "PANEL",
+    "REDUCERS",
     "Along",
     "Array",
     "AxisReduce",
@@ -47,11 +50,13 @@ __all__ = [
     "Indirect",
     "Layout",
     "Lookup",
+    "Loop",
     "Matmul",
     "Mode",
     "Plan",
     "Plugin",
     "Primitive",
+    "Reduction",
     "Rows",
     "Scatter",
     "Shape",
@@ -64,5 +69,6 @@ __all__ = [
     "check_indices",
     "check_interface",
     "dtypes",
+    "merged_loops",
     "resolve_index",
 ]

@@ -3,6 +3,16 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport int64_t
 
 
+cdef extern from "core/names.hpp":
+    cdef enum class DType:
+        pass
+
+    cdef enum class Mode:
+        pass
+
+    cdef enum class Reducer:
+        pass
+
 cdef extern from "core/kernel.hpp" nogil:
     ctypedef int64_t i64
     ctypedef void (*Body "Team::Body")(void* context, i64 task, int worker) noexcept

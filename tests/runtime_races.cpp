@@ -14,7 +14,7 @@ bool call_repeatedly(unsigned seed) {
         const Team team{int(1 + random() % 6), launch, block_cache::allocate, block_cache::release};
         const i64 tasks = 1 + random() % 40, scratch_bytes = i64(8) << random() % 18;
         const Buffer<i64> squares(team, tasks + random() % 2 * 20'000);
-        team.run(tasks, 1e9, scratch_bytes, [&](i64 task, char* scratch) {
+        team.run(tasks, scratch_bytes, [&](i64 task, char* scratch) {
             scratch[0] = scratch[scratch_bytes - 1] = char(task);
             squares[task] = task * scratch[0];
         });

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 import adjoint_kernels as K
+from adjoint_kernels.backends.cpu.machine import Machine
 from adjoint_kernels.dtypes import is_float
 
 FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
@@ -153,3 +154,18 @@ def assert_same_bits_at_any_thread_count(call):
         return [part.tobytes() for part in (result if isinstance(result, tuple) else (result,))]
 
     assert bits(1) == bits(2) == bits(5)
+
+
+# It puts many tasks, tiles, chunks and buckets into arrays that the reference can check quickly.
+TINY_MACHINE = Machine(
+    task_bytes=64,
+    large_bytes=4096,
+    first_cache_bytes=512,
+    tile_bytes=4096,
+    table_bytes=2048,
+    run_bytes=64,
+    scratch_bytes=2048,
+    thread_bytes=16,
+    core_cache_bytes=256,
+    shared_cache_bytes=8192,
+)

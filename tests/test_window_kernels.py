@@ -4,11 +4,10 @@ import os
 
 import numpy as np
 import pytest
-from support import LAYOUTS, REALS, assert_close, assert_same, assert_same_bits_at_any_thread_count, sample
+from support import LAYOUTS, REALS, TINY_MACHINE, assert_close, assert_same, assert_same_bits_at_any_thread_count, sample
 
 import adjoint_kernels as K
-from adjoint_kernels.backends.cpu.window import tiling
-from adjoint_kernels.dispatch.launches import prepare
+from adjoint_kernels.backends.cpu import CpuBackend
 from adjoint_kernels.dtypes import is_float
 
 REDUCERS = ["sum", "mean", "max", "min", "argmax", "argmin"]
@@ -47,13 +46,9 @@ def random_case(rng):
 
 
 @pytest.fixture(params=["usual tiles", "tiny tiles"])
-def tiles(request, monkeypatch):
-    """Tiny tiles put many cuts, pieces and segments into arrays that the reference can check quickly."""
-    if request.param == "tiny tiles":
-        for name, size in {"TILE": 512, "STRIP": 64, "LARGE": 1024, "BLOCK": 8192}.items():
-            monkeypatch.setattr(tiling, f"{name}_BYTES", size)
-    prepare.cache_clear()
-    return request.param
+def tiles(request, cpu):
+    with K.use_backend(CpuBackend(cpu, TINY_MACHINE if request.param == "tiny tiles" else None)):
+        yield request.param
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))

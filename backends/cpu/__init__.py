@@ -1,57 +1,58 @@
 """The cpu backend: SIMD, threaded kernels for every primitive."""
 
 import os
-from typing import Any
+from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
-from adjoint_kernels.lazy import import_module
-from adjoint_kernels.plugin import Along, AxisReduce, BackendError, Plan, Scatter, Sliding, Task, WindowReduce
+from adjoint_kernels.backends.cpu import axes, dense, window
+from adjoint_kernels.backends.cpu.index import bags, gather, scatter
+from adjoint_kernels.backends.cpu.machine import Machine, this_machine
+from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.plugin import (
+    AxisReduce,
+    BackendError,
+    BagReduce,
+    BagScatter,
+    Gather,
+    Matmul,
+    Plan,
+    Scatter,
+    Task,
+    WindowReduce,
+)
 from adjoint_kernels.pyx import runtime
 
 ISAS = ("baseline", "avx2", "avx512")
 
-# Each family is a planner in this package and a compiled module per instruction set, loaded on first use.
-_FAMILIES = {
-    "WindowReduce": "window",
-    "Gather": "index",
-    "Scatter": "index",
-    "BagReduce": "index",
-    "BagScatter": "index",
-    "Matmul": "dense",
-    "AxisReduce": "axes",
+_PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
+    AxisReduce: axes.plan,
+    BagReduce: bags.plan,
+    BagScatter: bags.plan,
+    Gather: gather.plan,
+    Matmul: dense.plan,
+    Scatter: scatter.plan,
+    WindowReduce: window.plan,
+}
+
+# Every kernel that there is, by family.
+KERNELS = {
+    family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
+    for family in (window, gather, scatter, bags, dense, axes)
 }
 
 
 class CpuBackend:
+    """`machine` and `forced` serve tests and benchmarks: see `Target`."""
+
     name, device = "cpu", "cpu"
 
-    def __init__(self, isa: str) -> None:
-        self.isa = isa
+    def __init__(self, isa: str, machine: Machine | None = None, forced: str | None = None) -> None:
+        self.isa, self.target = isa, Target(isa, machine or this_machine(), forced)
 
     def plan(self, task: Task) -> Plan:
         thread_count.configure()
-        primitive, plan = task.primitive, None
-        if isinstance(primitive, Scatter) and isinstance(primitive.lookup, Along) and primitive.lookup.windows:
-            plan = self._ask("window.spread", task)
-        elif isinstance(primitive, WindowReduce) and (whole := _as_axis_sum(primitive)):
-            plan = self._ask("axes", task._replace(primitive=whole))
-        plan = plan or self._ask(_FAMILIES[type(primitive).__name__], task)
-        return Plan(f"{plan.algorithm} [{self.isa}]", plan.run)
-
-    def _ask(self, planner: str, task: Task) -> Any:
-        kernels = import_module(f"adjoint_kernels.pyx.{self.isa}.{planner.partition('.')[0]}")
-        return import_module(f"{__name__}.{planner}").plan(task, kernels)
-
-
-def _as_axis_sum(window: WindowReduce) -> AxisReduce | None:
-    """The same work, if its windows are whole axes, as in a global average pool."""
-    if window.reducer not in ("sum", "mean") or window.init is not None or window.counted:
-        return None
-    touched = {place: axis for place, axis in enumerate(window.axes) if not axis.untouched}
-    if not touched or any(axis != Sliding(axis.size, 1, axis.size) for axis in touched.values()):
-        return None
-    shape = window.operands[0].shape
-    return AxisReduce(shape, tuple(touched), window.reducer, window.source, window.dtype, keepdims=True)
+        algorithm, run = _PLANNERS[type(task.primitive)](task, self.target)
+        return Plan(f"{algorithm} [{self.isa}]", run)
 
 
 def load() -> CpuBackend:

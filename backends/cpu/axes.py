@@ -1,60 +1,201 @@
-"""Plans sums and means over axes."""
+"""Plans reductions over whole axes."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from adjoint_kernels.backends.cpu.planning import dtype_code
-from adjoint_kernels.plugin import AxisReduce, Plan, Task
+from adjoint_kernels.backends.cpu.planning import (
+    REDUCER_MEMBERS,
+    Kernel,
+    Target,
+    ceil_div,
+    dtype_member,
+    even_piece,
+    round_up,
+)
+from adjoint_kernels.plugin import REDUCERS, AxisReduce, Layout, Loop, Plan, Spec, Task, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
 
-_SMALLEST_SHEET = 32  # values that are worth a call of an inner loop
+_SOURCE, _RESULT = 0, 1  # among a loop's strides
+_SINGLE = Loop(1, (0, 0))
+
+# These count values.
+_TILE = 2048  # running results, which stay in the first-level cache
+_CONVERTED = 4096  # at a time, as in pyx/axes/reduction.cpp
+_SMALLEST_PANEL = 32  # that are worth a call of an inner loop
+_SHORT_LINE = 64  # a shorter line spends more on summing its lanes than on its loads
 
 
-class Axis(NamedTuple):
-    size: int
-    stride: int
-    result_stride: int
+class Job(NamedTuple):
+    """The loops are innermost first. There are at least two that are kept, and one that is reduced."""
+
+    task: Task
+    reduction: AxisReduce
+    target: Target
+    kept: list[Loop]
+    reduced: list[Loop]
+    offsets: tuple[int, int]
+    """Of the element of the source and of the result that the loops start from."""
+    terms: int
+    divisor: int
 
     @property
-    def depth(self) -> tuple[float, int]:
-        """Its rank in memory. A broadcast axis is outermost, since it brings nothing new to a cache line."""
-        return abs(self.stride) or math.inf, abs(self.result_stride)
+    def is_along_lines(self) -> bool:
+        """Whether the innermost axis of all is reduced."""
+        return self.kept[0].size == 1 or _depth(self.reduced[0]) < _depth(self.kept[0])
 
 
-SINGLE = Axis(1, 0, 0)
+class Schedule(NamedTuple):
+    """pyx/axes/reduction.hpp describes each field."""
+
+    width: int
+    height: int
+    fold: int
+    run: int
+    most_panels: int
+    share: int
+    tiles_per_task: int
 
 
-def merged(axes: Iterable[Axis]) -> list[Axis]:
-    """The same elements in the fewest axes, innermost first."""
-    fewest: list[Axis] = []
-    for axis in sorted((axis for axis in axes if axis.size != 1), key=lambda axis: axis.depth):
-        last = fewest[-1] if fewest else None
-        if last and axis[1:] == (last.size * last.stride, last.size * last.result_stride):
-            fewest[-1] = last._replace(size=last.size * axis.size)
-        else:
-            fewest.append(axis)
-    return fewest
+def _depth(loop: Loop) -> tuple[float, int]:
+    """Its rank in memory. A broadcast axis is outermost, since it brings nothing new to a cache line."""
+    return abs(loop.strides[_SOURCE]) or math.inf, abs(loop.strides[_RESULT])
 
 
-def plan(task: Task, module: Any) -> Plan:
+def _innermost_first(loops: list[Loop]) -> list[Loop]:
+    return merged_loops(sorted(loops, key=_depth, reverse=True) if len(loops) > 1 else loops)[::-1]
+
+
+def _job(task: Task, target: Target, divisor: int | None = None) -> Job:
     reduction, (x,), (result,) = task.primitive, task.operands, task.results
     assert isinstance(reduction, AxisReduce)
-    kept_places = [place for place in range(len(x.shape)) if place not in reduction.axes]
-    result_strides = dict(zip(range(len(x.shape)) if reduction.keepdims else kept_places, result.strides, strict=True))
-    axes = [
-        Axis(size, stride, result_strides[place] if place in kept_places else 0)
-        for place, (size, stride) in enumerate(zip(x.shape, x.strides, strict=True))
-    ]
-    # Reversed axes are read forwards, from their far end.
-    backwards = [axis for axis in axes if axis.stride < 0 and axis.size]
-    offsets = [sum((axis.size - 1) * axis[field] for axis in backwards) for field in (1, 2)]
-    axes = [Axis(axis.size, -axis.stride, -axis.result_stride) if axis in backwards else axis for axis in axes]
-    kept = [*merged(axes[place] for place in kept_places), SINGLE, SINGLE]
-    summed = merged(axes[place] for place in reduction.axes) or [SINGLE]
-    along_lines = kept[0].size == 1 or summed[0].depth < kept[0].depth
-    if kept[0].size * summed[0].size < _SMALLEST_SHEET:  # then long, strided lines are the faster
-        summed.sort(key=lambda axis: -axis.size)
-    codes = dtype_code(x.dtype), dtype_code(result.dtype)
-    kernel = module.reduction(*codes, kept, summed, offsets, along_lines, reduction.reducer == "mean")
-    return Plan(f"cascaded sums {'along' if along_lines else 'across'} lines", runtime.Driver(kernel))
+    kept, reduced, offset, result_offset, result_strides = [], [], 0, 0, iter(result.strides)
+    for axis, (size, stride) in enumerate(zip(x.shape, x.strides, strict=True)):
+        is_reduced = axis in reduction.axes
+        step = (next(result_strides) if reduction.keepdims or not is_reduced else 0) * (not is_reduced)
+        if stride < 0 and size:  # it is read forwards, from its far end
+            offset, result_offset = offset + (size - 1) * stride, result_offset + (size - 1) * step
+            stride, step = -stride, -step
+        (reduced if is_reduced else kept).append(Loop(size, (stride, step)))
+    terms = math.prod([size for size, _ in reduced])
+    kept, reduced = [*_innermost_first(kept), _SINGLE, _SINGLE], _innermost_first(reduced) or [_SINGLE]
+    return Job(
+        task, reduction, target, kept, reduced, (offset, result_offset), terms, terms if divisor is None else divisor
+    )
+
+
+def plan(task: Task, target: Target) -> Plan:
+    return target.choose(KERNELS, _job(task, target))
+
+
+def _running_dtype(reduction: AxisReduce) -> dtypes.DType:
+    """The type of the running results, which move into wider totals before they can drift or overflow."""
+    source, dtype = reduction.source, reduction.dtype
+    if not dtypes.is_float(source):
+        return dtypes.INT32 if source.itemsize <= 2 else dtypes.FLOAT64 if dtypes.is_float(dtype) else dtypes.INT64
+    return dtypes.FLOAT32 if max(source.itemsize, dtype.itemsize) <= 4 else dtypes.FLOAT64
+
+
+def _plan_lines(job: Job, along: bool) -> Plan:
+    reduction, machine, compiled = job.reduction, job.target.machine, job.target.compiled("axes")
+    kept, reduced, terms, running = job.kept, job.reduced, job.terms, _running_dtype(reduction)
+    if kept[0].size * reduced[0].size < _SMALLEST_PANEL:  # then long, strided lines are the faster
+        reduced = sorted(reduced, key=lambda loop: -loop.size)
+    columns, line = kept[0].size, reduced[0].size
+    is_same = reduction.source == running or (running == dtypes.INT64 and reduction.source == dtypes.UINT64)
+    converts = not is_same or (reduced if along else kept)[0].strides[_SOURCE] != 1
+    task_values = max(machine.task_bytes * 2 // running.itemsize, 1)
+    worth_a_task, fold = ceil_div(task_values, terms or 1), 1
+    if along:
+        longest = 128 * compiled.VECTOR_BYTES  # values of one line that are summed in registers
+        # Short lines under a reduced outer axis are read in longer runs of memory by a wide tile.
+        widens = len(reduced) > 1 and line <= longest and terms * columns >= 16 * task_values
+        width = min(even_piece(columns, min(max(round_up(worth_a_task, 4), 64 * widens), _TILE), 4), columns)
+        run = _CONVERTED // 4 if converts else 4 * longest if width < 4 else longest  # a lone line is read as four
+        run, most_panels = max(min(run, line), 1), 32
+    else:
+        width = min(even_piece(columns, _CONVERTED // 8 if converts else _TILE, 16), columns)
+        # Narrow lines that lie end to end are read several at a time, as one. Adding up those several at the end
+        # takes time too, so a sum of few lines joins fewer of them.
+        while reduced[0].continues(Loop(columns, (kept[0].strides[_SOURCE], 0))):
+            joined = 2 * fold * columns
+            if (
+                joined > (_CONVERTED // 8 if converts else _TILE // 2)
+                or 2 * fold * (16 if joined <= 32 else 128) > line
+            ):
+                break
+            fold *= 2
+        lines = min(_CONVERTED // (width * fold), 64) if converts else 128
+        run, most_panels = fold * lines, 256 // min(max(line // fold, 8), lines)
+    height = max(min(_TILE // (width * fold), worth_a_task // width, kept[1].size), 1)
+    results = math.prod([size for size, _ in kept])
+    tiles = ceil_div(columns, width) * ceil_div(kept[1].size, height) * results // (columns * kept[1].size)
+    work = results * (terms + 2) * running.itemsize / 2
+    tasks = machine.tasks(work)
+    shares = max(
+        min(terms // max(ceil_div(task_values, width * height), 32 * fold), ceil_div(min(tasks, 64), tiles)), 1
+    )
+    share = max(round_up(ceil_div(terms, shares), run if along else 8 * fold), 1)
+    schedule = Schedule(width, height, fold, run, most_panels, share, max(tiles // tasks, 1))
+    types = dtype_member(reduction.source), dtype_member(running), dtype_member(reduction.dtype)
+    reducer = REDUCER_MEMBERS[reduction.reducer]
+    kernel = compiled.reduction(reducer, *types, kept, reduced, job.offsets, job.divisor, along, converts, schedule)
+    return Plan("", runtime.Driver(kernel, machine.workers(work)))
+
+
+def _has_outer_axes(job: Job) -> bool:
+    """Whether it reduces the innermost axis, and others besides."""
+    return len(job.reduced) > 1 and job.is_along_lines and job.terms > 0 and job.divisor == job.terms
+
+
+def _outer_axes_suit(job: Job) -> bool:
+    line = job.reduced[0].size
+    return (
+        line < _SHORT_LINE and job.terms >= 16 * line and job.task.operands[0].size > job.target.machine.task_bytes // 8
+    )
+
+
+def _plan_outer_axes(job: Job) -> Plan:
+    """The short lines are kept at first, so that they fill the vectors, and are then reduced in a small array."""
+    reduction, (x,), reducer = job.reduction, job.task.operands, REDUCERS[job.reduction.reducer]
+    reach = job.reduced[0].size * job.reduced[0].strides[_SOURCE]
+    outer = tuple(axis for axis in reduction.axes if not 0 < abs(x.strides[axis]) < reach)
+    wide = dtypes.FLOAT64 if dtypes.is_float(reduction.dtype) else dtypes.INT64
+    first = AxisReduce(x.shape, outer, reducer.combine, x.dtype, reduction.dtype if reducer.selects else wide, True)
+    if reducer.adds and dtypes.working(x.dtype) == dtypes.working(reduction.dtype) == dtypes.FLOAT32:
+        first = first._replace(dtype=dtypes.FLOAT32)
+    partial = Layout.dense(Spec(*first.results[0]), x.order)
+    second = reduction._replace(shape=partial.shape, source=partial.dtype)
+    jobs = (
+        _job(Task(first, (x,), (partial,)), job.target),
+        _job(Task(second, (partial,), job.task.results), job.target, job.terms),
+    )
+    run_first, run_second = (_plan_lines(each, each.is_along_lines).run for each in jobs)
+
+    def run(source: object, result: object) -> None:
+        partials = runtime.empty(*partial)
+        run_first(source, partials)
+        run_second(partials, result)
+
+    return Plan("", run)
+
+
+def _plan_copy(job: Job) -> Plan:
+    (x,), (result,), machine = job.task.operands, job.task.results, job.target.machine
+    own = [Loop(size, strides) for size, strides in job.kept]
+    loops = merged_loops(sorted(own, key=lambda loop: -abs(loop.strides[_RESULT])))[::-1]
+    work = result.size * x.dtype.itemsize
+    kernel = job.target.compiled("axes").copy(x.dtype.itemsize, [*loops, _SINGLE, _SINGLE], machine.tasks(work))
+    return Plan("", runtime.Driver(kernel, machine.workers(work)))
+
+
+def _only_copies(job: Job) -> bool:
+    """As the gradient of a sum does, from a broadcast."""
+    return job.terms == 1 and job.reduction.source == job.reduction.dtype and job.offsets == (0, 0)
+
+
+KERNELS: tuple[Kernel[Job], ...] = (
+    Kernel("a copy", _plan_copy, _only_copies),
+    Kernel("outer axes first, then along lines", _plan_outer_axes, _has_outer_axes, _outer_axes_suit),
+    Kernel("cascaded along lines", lambda job: _plan_lines(job, True), suits=lambda job: job.is_along_lines),
+    Kernel("cascaded across lines", lambda job: _plan_lines(job, False)),
+)

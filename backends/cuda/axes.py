@@ -4,8 +4,7 @@ import math
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cuda.arguments import Fields
-from adjoint_kernels.backends.cuda.program import cover
-from adjoint_kernels.plugin import Bins, Sliding, WindowAxis
+from adjoint_kernels.plugin import Bins, Loop, Sliding, WindowAxis
 
 
 class Dimension(NamedTuple):
@@ -24,12 +23,11 @@ class Dimension(NamedTuple):
 
     @property
     def taps(self) -> int:
-        """No window has more."""
-        axis = self.axis
-        if isinstance(axis, Bins):
-            return min(cover(axis.size, axis.outputs) + (axis.size % axis.outputs > 0), axis.size)
-        common = math.gcd(axis.base_dilation, axis.dilation)
-        return min(cover(axis.window, axis.base_dilation // common), cover(axis.size, axis.dilation // common))
+        return self.axis.most_taps
+
+    @property
+    def loop(self) -> Loop:
+        return Loop(self.axis.size, (self.stride, self.weight))
 
     @property
     def overlap(self) -> float:
@@ -57,7 +55,7 @@ def axis_fields(axis: WindowAxis) -> Fields:
         start, reach = 1 - base, pace + base - 2
     else:
         pace, base, dilation = axis.stride, axis.base_dilation, axis.dilation
-        start, reach = -axis.low, (axis.window - 1) * dilation
+        start, reach = -axis.low, axis.span - 1
     steps = {"base": base, "dilation": dilation, "step": dilation // math.gcd(base, dilation)}
     return {"pace": pace, "start": start, "reach": reach, "end": (axis.size - 1) * base, **steps}
 
@@ -81,7 +79,7 @@ def merged(dimensions: list[Dimension]) -> list[Dimension]:
         if not inner.active and inner.axis.size == 1:
             continue
         outer = result[-1] if result else None
-        if outer and (outer.stride, outer.weight) == (inner.stride * inner.axis.size, inner.weight * inner.axis.size):
+        if outer and outer.loop.continues(inner.loop):
             size = outer.axis.size * inner.axis.size
             if not (outer.active or inner.active):
                 result[-1] = Dimension(untouched(size), inner.stride)

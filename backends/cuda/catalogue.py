@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cuda.reducers import REDUCERS, Reducer
+from adjoint_kernels.backends.cuda.reducers import STRUCTS, Reducer
 
 THREADS = 256
 WARP = 32
@@ -50,7 +50,7 @@ def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
             yield f"fold<{reducer.name}, {pack}>", Kernel("window.cu", "Fold")
 
 
-KERNELS = dict(itertools.chain(_lookups(), _products(), *map(_reductions, REDUCERS.values())))
+KERNELS = dict(itertools.chain(_lookups(), _products(), *map(_reductions, STRUCTS.values())))
 
 
 def source(kernels: Sequence[str]) -> str:

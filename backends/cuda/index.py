@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from adjoint_kernels.backends.cuda import lookups, moves, segments, window
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
-from adjoint_kernels.backends.cuda.program import Extent, Program, count_of, extents, walk
+from adjoint_kernels.backends.cuda.program import Program, count_of, extents, walk
 from adjoint_kernels.backends.cuda.reducers import Reducer, destination, fits_32_bits, terms_of
 from adjoint_kernels.backends.cuda.segments import Entries, Slots
-from adjoint_kernels.plugin import Along, BagReduce, BagScatter, Gather, Layout, Scatter, Shape, dtypes
+from adjoint_kernels.plugin import REDUCERS, Along, BagReduce, BagScatter, Gather, Layout, Loop, Scatter, Shape, dtypes
 
 _MOST_SERIAL_ROWS = 256
 
@@ -23,7 +23,7 @@ def gather(program: Program, primitive: Gather) -> None:
 
 
 def _number_entries(
-    program: Program, reducer: Reducer, indices: Fields, axes: Sequence[Extent], wants_sources: bool, **fields: object
+    program: Program, reducer: Reducer, indices: Fields, axes: Sequence[Loop], wants_sources: bool, **fields: object
 ) -> tuple[Pointer, Pointer | None]:
     """Each entry's slot and, if wanted, its source."""
     (index, itemsize), count = reducer.key, count_of(axes)
@@ -96,7 +96,9 @@ def scatter(program: Program, primitive: Scatter) -> None:
     _, result_strides = lookups.spread(lookup, index_strides, result.strides)
     across = sorted(set(range(len(updates.shape))) - set(order), key=lambda axis: -abs(result_strides[axis]))
     columns = extents(updates.shape, updates.strides, result_strides, order=across)
-    results = destination(values, positions, primitive.dtype, "by_count" if primitive.reducer == "mean" else "total")
+    results = destination(
+        values, positions, primitive.dtype, "by_count" if REDUCERS[primitive.reducer].divides else "total"
+    )
     slots = Slots(results, slot_stride, first_slot, primitive.include_self and primitive.fill is None)
     segments.reduce(program, terms, segments.sort(program, entries, limit, terms.reducer), columns, slots)
 
@@ -116,7 +118,7 @@ def _bags(program: Program, primitive: BagReduce | BagScatter, reducer: str, ret
         return
 
     tunable = fits_32_bits(bags.members, bags.size, bags.bags) and dtypes.is_float(primitive.source)
-    tunable &= not primitive.weighted or reducer in ("sum", "mean")
+    tunable &= not primitive.weighted or REDUCERS[reducer].adds
     terms = terms_of(Pointer(0), reducer, primitive.source, primitive.dtype, positions is not None, tunable)
     weights = None
     if primitive.weighted:
@@ -138,8 +140,8 @@ def _bags(program: Program, primitive: BagReduce | BagScatter, reducer: str, ret
     entries = Entries(bags.members, keys, operands[0].strides[0], sources, weights=weights, plane=bags.members)
     if not forward:
         entries = segments.sort(program, entries, bags.size, terms.reducer)
-    results = destination(values, positions, primitive.dtype, "by_count" if reducer == "mean" else "total")
-    columns = [Extent(bags.width, (operands[0].strides[1], 1))]
+    results = destination(values, positions, primitive.dtype, "by_count" if REDUCERS[reducer].divides else "total")
+    columns = [Loop(bags.width, (operands[0].strides[1], 1))]
     chunk = per_bag if forward and 0 < per_bag <= _MOST_SERIAL_ROWS else None
     segments.reduce(program, terms, entries, columns, Slots(results, bags.width), chunk)
 

@@ -83,7 +83,4 @@ def locate(program: Program, lookup: Lookup, first: int, table_strides: Shape) -
 
 def spread(lookup: Lookup, index_strides: Shape, table_strides: Shape) -> tuple[Shape, Shape]:
     """The strides of the index and of the table along each axis of what is looked up."""
-    if isinstance(lookup, Along):
-        return index_strides, tuple(0 if axis in lookup.axes else stride for axis, stride in enumerate(table_strides))
-    before, after = table_strides[: lookup.axes[0]], table_strides[lookup.axes[-1] + 1 :]
-    return (*(0,) * len(before), *index_strides, *(0,) * len(after)), (*before, *(0,) * len(index_strides), *after)
+    return lookup.spread(index_strides), lookup.carried(table_strides)

@@ -7,8 +7,8 @@ import numpy as np
 
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import GATHERED_WORDS
-from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Extent, Program, count_of, cover, extents, walk
-from adjoint_kernels.plugin import Layout, Shape, Spec, dtypes
+from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program, count_of, cover, extents, walk
+from adjoint_kernels.plugin import Layout, Loop, Shape, Spec, dtypes
 
 
 def sharing(count: int) -> int:
@@ -18,7 +18,7 @@ def sharing(count: int) -> int:
 
 def move(
     program: Program,
-    axes: Sequence[Extent],
+    axes: Sequence[Loop],
     itemsize: int,
     table: Pointer | None,
     result: Pointer,
@@ -33,8 +33,8 @@ def move(
     pack = 1
     if program.aligned(table, result) and last.strides == (0, 1):
         pack = math.gcd(VECTOR_BYTES // itemsize, last.size, scale, *(axis.strides[1] for axis in outer))
-        axes = [Extent(size, (index, stride // pack)) for size, (index, stride) in outer]
-        axes.append(Extent(last.size // pack, (0, 1)))
+        axes = [Loop(size, (index, stride // pack)) for size, (index, stride) in outer]
+        axes.append(Loop(last.size // pack, (0, 1)))
     program.launch(
         f"gather<{GATHERED_WORDS[pack * itemsize]}>",
         sharing(count_of(axes)),
@@ -51,7 +51,7 @@ def move(
 def fill(program: Program, result: Pointer, count: int, value: dtypes.Scalar, dtype: dtypes.DType) -> None:
     with np.errstate(over="ignore"):
         pattern = int(np.full(8 // dtype.itemsize, value, dtype).view(np.int64)[0])
-    move(program, [Extent(count, (0, 1))], dtype.itemsize, None, result, fill=pattern)
+    move(program, [Loop(count, (0, 1))], dtype.itemsize, None, result, fill=pattern)
 
 
 def copy(program: Program, source: Pointer, layout: Layout, order: Shape, result: Pointer | None = None) -> Pointer:

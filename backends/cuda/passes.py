@@ -6,9 +6,9 @@ from typing import NamedTuple
 from adjoint_kernels.backends.cuda.arguments import Fields
 from adjoint_kernels.backends.cuda.axes import Dimension, axis_fields, untouched
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
-from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Extent, Program, cover, power_of_two
+from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, cover, power_of_two
 from adjoint_kernels.backends.cuda.reducers import Terms
-from adjoint_kernels.plugin import Sliding
+from adjoint_kernels.plugin import Loop, Sliding
 
 RUN = 8  # the windows that a thread of `tile` computes together
 _MOST_HALO = 96  # columns of a strip that give no output
@@ -21,9 +21,9 @@ class Pass(NamedTuple):
     """The input is `(planes, *windows, channels)`, and the result is dense in the same order."""
 
     terms: Terms
-    planes: Extent
+    planes: Loop
     windows: tuple[Dimension, ...]
-    channels: Extent
+    channels: Loop
 
     @property
     def outputs(self) -> int:
@@ -42,7 +42,7 @@ class Pass(NamedTuple):
         """A pass along the same axis of what this one leaves, which has `size` entries there."""
         channels = self.channels.size
         windows = (window._replace(stride=channels, weight=0),)
-        return Pass(terms, Extent(self.planes.size, (size * channels,)), windows, Extent(channels, (1,)))
+        return Pass(terms, Loop(self.planes.size, (size * channels,)), windows, Loop(channels, (1,)))
 
 
 def launch_best(program: Program, step: Pass, results: Fields) -> None:
@@ -203,7 +203,7 @@ def _tile(program: Program, step: Pass, results: Fields) -> None:
         rows, row_skipped, shear = Dimension(untouched(1), 0), 0, kept
     else:
         rows, row_skipped = Dimension(untouched(step.planes.size), step.planes.strides[0]), 0
-        step = step._replace(planes=Extent(1, (0,)))
+        step = step._replace(planes=Loop(1, (0,)))
     down, across = (cover(across, RUN), 1) if shear else (cover(rows.axis.outputs, RUN), across)
     strips = THREADS // width
     program.launch(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from adjoint_kernels.backends.cuda.arguments import Argument, Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import KERNELS, THREADS
 from adjoint_kernels.backends.cuda.reducers import Terms, destination
-from adjoint_kernels.plugin import Shape, Task
+from adjoint_kernels.plugin import Loop, Shape, Task, merged_loops
 
 VECTOR_BYTES = 16
 BUSY_THREADS = 2**18  # enough to fill a large GPU. It is no property of the device, so that bits are not either.
@@ -19,13 +19,6 @@ class Launch(NamedTuple):
     argument: Argument
 
 
-class Extent(NamedTuple):
-    """An axis, with its stride in each of up to three arrays."""
-
-    size: int
-    strides: Shape
-
-
 def cover(count: int, by: int) -> int:
     return -(-count // by)
 
@@ -35,23 +28,18 @@ def power_of_two(limit: float, least: int, most: int) -> int:
     return max(least, min(most, 1 << max(int(limit), 1).bit_length() - 1))
 
 
-def extents(shape: Shape, *strides: Sequence[int], order: Iterable[int] | None = None) -> list[Extent]:
+def extents(shape: Shape, *strides: Sequence[int], order: Iterable[int] | None = None) -> list[Loop]:
     """The fewest axes, outermost first, that visit the same elements in the same order. There is at least one."""
-    merged: list[Extent] = []
-    for axis in range(len(shape)) if order is None else order:
-        size, own = shape[axis], tuple(array[axis] for array in strides)
-        if merged and merged[-1].strides == tuple(size * stride for stride in own):
-            merged[-1] = Extent(merged[-1].size * size, own)
-        elif size != 1:
-            merged.append(Extent(size, own))
-    return merged or [Extent(1, (0,) * len(strides))]
+    axes = range(len(shape)) if order is None else order
+    loops = merged_loops(Loop(shape[axis], tuple(array[axis] for array in strides)) for axis in axes)
+    return loops or [Loop(1, (0,) * len(strides))]
 
 
-def count_of(axes: Iterable[Extent]) -> int:
+def count_of(axes: Iterable[Loop]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
-def walk(axes: Sequence[Extent]) -> Fields:
+def walk(axes: Sequence[Loop]) -> Fields:
     return {"rank": len(axes), "extents": [{"size": size, "strides": strides} for size, strides in reversed(axes)]}
 
 

@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, bits
-from adjoint_kernels.plugin import dtypes
+from adjoint_kernels.plugin import REDUCERS, dtypes
 
 _FLOAT32, _FLOAT64, _INT64, _UINT8 = dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT64, np.dtype("uint8")
 _SIGN = -(2**63)
+
+# For each `combine` of the table of reducers, its member of `Operation`. A minimum is the maximum of flipped values.
+_OPERATIONS = {"sum": "sum", "prod": "prod", "logsumexp": "logsumexp", "max": "max", "min": "max", "replace": "replace"}
 
 STORED = {"float16": "Half", "bfloat16": "Half", "float32": "float", "float64": "double"}
 
@@ -36,7 +39,7 @@ class Reducer(NamedTuple):
         return ("i64", 8) if self.general else ("int", 4)
 
 
-REDUCERS = {
+STRUCTS = {
     reducer.name: reducer
     for reducer in (
         Reducer("Sum<Half>", _FLOAT32, "Sum<float>", 8, (2, 3), 8),
@@ -85,7 +88,7 @@ class Terms(NamedTuple):
 
     def continued(self, values: Pointer, extra: Pointer | None) -> "Terms":
         rule = {**self.rule, "skips_nan": False, "logical": False}
-        return Terms(REDUCERS[self.reducer.next], rule, values, self.reducer.partial, extra, self.carries)
+        return Terms(STRUCTS[self.reducer.next], rule, values, self.reducer.partial, extra, self.carries)
 
 
 def destination(
@@ -108,20 +111,19 @@ def terms_of(
     values: Pointer, reducer: str, source: dtypes.DType, dtype: dtypes.DType, positions: bool, tunable: bool
 ) -> Terms:
     """`tunable` says that the task's coordinates fit 32 bits, and that it needs nothing of the general reducer."""
-    plain = reducer.removeprefix("nan")
-    operation = {"mean": "sum", "min": "max"}.get(plain, plain)
-    floating = dtypes.is_float(dtype)
-    tuned = _tuned(operation, source, dtype, positions) if tunable and plain == reducer else ""
-    chosen = REDUCERS.get(tuned) or REDUCERS["General<double>" if floating else "General<i64>"]
-    flip = 0 if plain != "min" else _SIGN if floating else -1
+    record, floating = REDUCERS[reducer], dtypes.is_float(dtype)
+    operation = _OPERATIONS[record.combine]
+    tuned = _tuned(operation, source, dtype, positions) if tunable and not record.skips_nan else ""
+    chosen = STRUCTS.get(tuned) or STRUCTS["General<double>" if floating else "General<i64>"]
+    flip = 0 if record.combine != "min" else _SIGN if floating else -1
     if operation == "max" and dtype == dtypes.UINT64:
         flip ^= _SIGN
     rule = {
         "operation": operation,
         "flip": flip,
-        "skips_nan": plain != reducer,
+        "skips_nan": record.skips_nan,
         "logical": dtype == dtypes.BOOL and source != dtype,
-        "empty": number(dtypes.identity("sum" if plain == "mean" else reducer, dtype), dtype),
+        "empty": number(dtypes.identity(record.combine if record.divides else reducer, dtype), dtype),
     }
-    carries = positions or (chosen.general and (operation in ("max", "replace") or reducer == "nanmean"))
+    carries = positions or (chosen.general and (record.selects or "count" in record.state))
     return Terms(chosen, rule, values, source, None, carries)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from adjoint_kernels.backends.cuda import moves
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import THREADS
-from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Extent, Program, count_of, cover, power_of_two, walk
+from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, count_of, cover, power_of_two, walk
 from adjoint_kernels.backends.cuda.reducers import Reducer, Terms
-from adjoint_kernels.plugin import dtypes
+from adjoint_kernels.plugin import Loop, dtypes
 
 _SORT_TILE = 8 * THREADS
 _MOST_SORT_BLOCKS = 1024
@@ -75,7 +75,7 @@ def sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> En
 
 
 def reduce(
-    program: Program, terms: Terms, entries: Entries, columns: list[Extent], slots: Slots, chunk: int | None = None
+    program: Program, terms: Terms, entries: Entries, columns: list[Loop], slots: Slots, chunk: int | None = None
 ) -> None:
     """`columns` go through a row of the terms and of the results. No run may cross the edge of a given `chunk`."""
     *outer, last = columns
@@ -87,7 +87,7 @@ def reduce(
         least = _MOST_CHUNK if closed else 8 if entries.counts is None else 32
         chunk = power_of_two(entries.size * count_of(columns) / pack / BUSY_THREADS, least, _MOST_CHUNK)
     pack = pack if program.streams(terms, slots.results) else 1
-    packs = [*outer, Extent(last.size // pack, tuple(stride * pack for stride in last.strides))]
+    packs = [*outer, Loop(last.size // pack, tuple(stride * pack for stride in last.strides))]
     chunks, width = cover(entries.size, chunk), count_of(columns)
 
     partials, keys, counts = None, None, None
@@ -112,5 +112,5 @@ def reduce(
         walk=walk(packs),
     )
     if keys is not None:
-        dense = [Extent(size, (count_of(columns[i + 1 :]), strides[1])) for i, (size, strides) in enumerate(columns)]
+        dense = [Loop(size, (count_of(columns[i + 1 :]), strides[1])) for i, (size, strides) in enumerate(columns)]
         reduce(program, later, Entries(2 * chunks, keys, width, counts=counts), dense, slots)

@@ -7,9 +7,21 @@ from adjoint_kernels.backends.cuda import moves, passes
 from adjoint_kernels.backends.cuda.arguments import Pointer
 from adjoint_kernels.backends.cuda.axes import Dimension, magnitude, merged, untouched, whole
 from adjoint_kernels.backends.cuda.passes import Pass
-from adjoint_kernels.backends.cuda.program import Extent, Program, count_of, extents
-from adjoint_kernels.backends.cuda.reducers import REDUCERS, STORED, Terms, destination, fits_32_bits, number, terms_of
-from adjoint_kernels.plugin import Along, AxisReduce, Layout, Scatter, Shape, Spec, WindowAxis, WindowReduce, dtypes
+from adjoint_kernels.backends.cuda.program import Program, count_of, extents
+from adjoint_kernels.backends.cuda.reducers import STORED, STRUCTS, Terms, destination, fits_32_bits, number, terms_of
+from adjoint_kernels.plugin import (
+    REDUCERS,
+    Along,
+    AxisReduce,
+    Layout,
+    Loop,
+    Scatter,
+    Shape,
+    Spec,
+    WindowAxis,
+    WindowReduce,
+    dtypes,
+)
 
 _MOST_OVERLAP = 32  # of windows at one input, beyond which sorting their winners is less work
 
@@ -31,7 +43,7 @@ def _as_pass(terms: Terms, dimensions: Sequence[Dimension], start: int, stop: in
         for side in (dimensions[:start], dimensions[stop:])
     )
     if count_of(planes) == 0:
-        planes = [Extent(0, (0,))]
+        planes = [Loop(0, (0,))]
     if len(planes) > 1 or len(channels) > 1:
         return None
     return Pass(terms, planes[0], tuple(dimensions[start:stop]), channels[0])
@@ -64,10 +76,11 @@ def _reduce(program: Program, window: WindowReduce, values: Pointer | None, winn
     counted = window.counted or (None,) * len(order)
     narrow = _is_narrow(window.axes, layout) and fits_32_bits(*map(magnitude, window.counted or ()))
     terms = terms_of(Pointer(0), window.reducer, window.source, window.dtype, positions, narrow)
-    average = "by_count" if window.reducer.endswith("mean") else "total"
-    by_terms = window.reducer == "nanmean" and window.counted is None
+    reducer = REDUCERS[window.reducer]
+    average = "by_count" if reducer.divides else "total"
+    by_terms = "count" in reducer.state and window.counted is None
     init = None if window.init is None else number(window.init, window.dtype)
-    if window.reducer in ("nanmax", "nanmin") and window.init != window.init:
+    if reducer.selects and reducer.skips_nan and window.init != window.init:
         init = None
     final = destination(values, winners, window.dtype, "by_terms" if by_terms else average, init)
 
@@ -113,7 +126,7 @@ def gather_winners(program: Program, scatter: Scatter) -> bool:
     if not (isinstance(lookup, Along) and lookup.windows and scatter == Scatter(lookup, "sum", dtype, dtype)):
         return False
     (index, updates), axes = program.task.operands, [axis.transposed() for axis in lookup.windows]
-    reducer, order = REDUCERS.get(f"Chosen<{STORED.get(dtype.name)}>"), index.order
+    reducer, order = STRUCTS.get(f"Chosen<{STORED.get(dtype.name)}>"), index.order
     if not (reducer and index.size and index.is_dense(order) and _is_narrow(axes, index)):
         return False
     weights = _weights(lookup.table, lookup.axes)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from adjoint_kernels.backends.reference.reducers import widened
-from adjoint_kernels.plugin import PANEL, Array, AxisReduce, Matmul
+from adjoint_kernels.plugin import PANEL, REDUCERS, Array, AxisReduce, Matmul
 
 
 def slicing(product: Matmul) -> str:
@@ -28,4 +28,4 @@ def axis_reduce(reduction: AxisReduce, x: Array) -> Array:
     x = widened(x, reduction.dtype)
     total = x.sum(reduction.axes, x.dtype, keepdims=reduction.keepdims)
     count = math.prod(x.shape[axis] for axis in reduction.axes)
-    return total / np.float64(count) if reduction.reducer == "mean" else total
+    return total / np.float64(count) if REDUCERS[reduction.reducer].divides else total

@@ -8,6 +8,7 @@ import numpy as np
 
 from adjoint_kernels.backends.reference.reducers import UFUNCS, widened
 from adjoint_kernels.plugin import (
+    REDUCERS,
     Array,
     BagReduce,
     Bags,
@@ -57,16 +58,17 @@ def gather(primitive: Gather, table: Array, *indices: Array) -> Array:
 def _reduce_into(result: Array, reducer: str, addresses: Array, terms: Array, positions: Array) -> tuple[Array, Array]:
     """Overwrite each slot that has terms with their reduction. Also returns the winners' positions."""
     flat, winners = result.flatten(), np.full(result.size, -1)
-    if reducer in UFUNCS:
-        flat[addresses] = dtypes.identity("sum" if reducer == "mean" else reducer, flat.dtype)
-        UFUNCS[reducer].at(flat, addresses, terms)
-        if reducer == "mean":
+    combine = REDUCERS[reducer].combine
+    if not REDUCERS[reducer].selects:
+        flat[addresses] = dtypes.identity(combine, flat.dtype)
+        UFUNCS[combine].at(flat, addresses, terms)
+        if REDUCERS[reducer].divides:
             flat /= np.maximum(np.bincount(addresses, minlength=flat.size), 1)
     else:
         candidates = np.arange(terms.size)[::-1]
-        if reducer != "replace":
+        if combine != "replace":
             flat[addresses] = terms
-            (np.maximum if reducer == "max" else np.minimum).at(flat, addresses, terms)
+            {"max": np.maximum, "min": np.minimum}[combine].at(flat, addresses, terms)
             (candidates,) = np.nonzero((terms == flat[addresses]) | (terms != terms))
         slots, first = np.unique(addresses[candidates], return_index=True)
         flat[slots], winners[slots] = terms[candidates[first]], positions[candidates[first]]

@@ -4,7 +4,8 @@ import numpy as np
 
 from adjoint_kernels.plugin import Array, dtypes
 
-UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
+# For each `combine` of the table of reducers that does not select.
+UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
 
 
 def widened(values: Array, dtype: dtypes.DType) -> Array:
@@ -12,9 +13,9 @@ def widened(values: Array, dtype: dtypes.DType) -> Array:
     return np.array(values, np.float64 if dtypes.is_float(dtype) else dtype)
 
 
-def beats(reducer: str, later: Array, earlier: Array) -> Array:
+def beats(combine: str, later: Array, earlier: Array) -> Array:
     """Whether a later term takes over from an earlier one: ties stay, and so does the first NaN."""
-    if reducer == "replace":
+    if combine == "replace":
         return np.ones(np.shape(later), bool)
-    better = later > earlier if reducer.endswith("max") else later < earlier
+    better = {"max": np.greater, "min": np.less}[combine](later, earlier)
     return better | ((later != later) & (earlier == earlier))

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, widened
-from adjoint_kernels.plugin import Array, WindowAxis, WindowReduce, dtypes
+from adjoint_kernels.plugin import REDUCERS, Array, WindowAxis, WindowReduce, dtypes
 
 
 def window_reduce(window: WindowReduce, x: Array) -> Array | tuple[Array, Array]:
-    x = widened(x, window.dtype)
-    if window.reducer.endswith(("max", "min")):
+    x, reducer = widened(x, window.dtype), REDUCERS[window.reducer]
+    if reducer.selects:
         return _select(window, x)
-    reducer, present = window.reducer.removeprefix("nan"), np.ones(x.shape, np.int64)
-    if reducer != window.reducer:
-        x, present = np.where(x == x, x, 0), (x == x).astype(np.int64)
-    total = _fold(window.axes, "sum" if reducer == "mean" else reducer, x)
-    if reducer != "mean":
-        return total if window.init is None else UFUNCS[reducer](np.asarray(window.init, x.dtype), total)
+    present = np.ones(x.shape, np.int64)
+    if reducer.skips_nan:
+        x, present = np.where(x == x, x, dtypes.identity(reducer.combine, x.dtype)), (x == x).astype(np.int64)
+    total = _fold(window.axes, reducer.combine, x)
+    if not reducer.divides:
+        return total if window.init is None else UFUNCS[reducer.combine](np.asarray(window.init, x.dtype), total)
     if window.counted is None:
         return total / _fold(window.axes, "sum", present)
     return total / math.prod(np.ix_(*(axis.spans().counts for axis in window.counted)), start=np.float64(1))
@@ -47,7 +47,8 @@ def _fold(axes: Sequence[WindowAxis], reducer: str, x: Array) -> Array:
 
 
 def _select(window: WindowReduce, x: Array) -> tuple[Array, Array]:
-    skips_nan, empty = window.reducer.startswith("nan"), dtypes.identity(window.reducer, window.dtype)
+    reducer = REDUCERS[window.reducer]
+    skips_nan, empty = reducer.skips_nan, dtypes.identity(window.reducer, window.dtype)
     plane = [n if place in window.indexed else 1 for place, n in enumerate(x.shape)]
     positions = np.broadcast_to(np.arange(math.prod(plane)).reshape(plane), x.shape)
     if skips_nan:
@@ -55,12 +56,12 @@ def _select(window: WindowReduce, x: Array) -> tuple[Array, Array]:
     for place, axis in reversed(list(enumerate(window.axes))):
         best, where = _resized(x, place, axis.outputs, empty), _resized(positions, place, axis.outputs, -1)
         for outputs, inputs in _taps(axis, place):
-            wins = (positions[inputs] >= 0) & ((where[outputs] < 0) | beats(window.reducer, x[inputs], best[outputs]))
+            wins = (positions[inputs] >= 0) & ((where[outputs] < 0) | beats(reducer.combine, x[inputs], best[outputs]))
             best[outputs] = np.where(wins, x[inputs], best[outputs])
             where[outputs] = np.where(wins, positions[inputs], where[outputs])
         x, positions = best, where
     if window.init is None or (skips_nan and window.init != window.init):
         return x, positions
     init = np.asarray(window.init, x.dtype)
-    wins = (positions >= 0) & beats(window.reducer, x, init)
+    wins = (positions >= 0) & beats(reducer.combine, x, init)
     return np.where(wins, x, init), np.where(wins, positions, -1)

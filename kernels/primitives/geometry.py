@@ -101,6 +101,25 @@ class Sliding(NamedTuple):
         end = (self.outputs - 1) * self.stride - self.low + self.span
         return self.base_dilation == 1 and self.low <= 0 and end <= self.size
 
+    @property
+    def most_taps(self) -> int:
+        """No output reads more inputs."""
+        common = math.gcd(self.base_dilation, self.dilation)
+        return min(-(-self.window * common // self.base_dilation), -(-self.size * common // self.dilation))
+
+    def most_inputs(self, outputs: int) -> int:
+        """No run of so many outputs draws on a longer run of inputs."""
+        return min(((outputs - 1) * self.stride + self.span - 1) // self.base_dilation + 1, self.size)
+
+    def part(self, outputs: range) -> tuple["Sliding", range]:
+        """The inputs that these outputs draw on, and the same windows on those alone."""
+        first = outputs.start * self.stride - self.low
+        last = first + (len(outputs) - 1) * self.stride + self.span - 1
+        reads = range(max(-(-first // self.base_dilation), 0), min(last // self.base_dilation + 1, self.size))
+        if not (reads and outputs):
+            return Sliding(0, len(outputs)), range(0)
+        return self._replace(size=len(reads), outputs=len(outputs), low=reads.start * self.base_dilation - first), reads
+
     def transposed(self) -> "Sliding":
         """The axis on which each input reads the outputs that read it."""
         low = self.span - 1 - self.low
@@ -128,6 +147,18 @@ class Bins(NamedTuple):
     @property
     def untouched(self) -> bool:
         return self.size == self.outputs
+
+    @property
+    def most_taps(self) -> int:
+        return self.most_inputs(1)
+
+    def most_inputs(self, outputs: int) -> int:
+        return min(outputs * self.size // self.outputs + 2 * (self.size % self.outputs > 0), self.size)
+
+    def part(self, outputs: range) -> tuple["Bins", range]:
+        """For outputs that start and end where the pattern of bins repeats."""
+        reads = range(outputs.start * self.size // self.outputs, outputs.stop * self.size // self.outputs)
+        return Bins(len(reads), len(outputs)), reads
 
     def transposed(self) -> "Bins":
         return Bins(self.outputs, self.size)
@@ -173,6 +204,19 @@ class Rows(NamedTuple):
         """The size that each index array must stay below."""
         return tuple(self.table[axis] for axis in self.axes)
 
+    @property
+    def spanned(self) -> Sequence[int]:
+        """The axes of what is looked up that the index runs along. The others are carried over from the table."""
+        return range(self.axes[0], self.axes[0] + len(self.index_shape))
+
+    def carried(self, table_strides: Shape) -> Shape:
+        """A table's strides along each axis of what is looked up."""
+        return (*table_strides[: self.axes[0]], *(0,) * len(self.index_shape), *table_strides[self.axes[-1] + 1 :])
+
+    def spread(self, index_strides: Shape) -> Shape:
+        """An index's strides along each axis of what is looked up."""
+        return (*(0,) * self.axes[0], *index_strides, *(0,) * (len(self.table) - self.axes[-1] - 1))
+
     def on_pairs(self) -> "Rows":
         return self._replace(table=(*self.table, 2))
 
@@ -200,6 +244,16 @@ class Along(NamedTuple):
     @property
     def limits(self) -> Shape:
         return (math.prod(self.table[axis] for axis in self.axes),)
+
+    @property
+    def spanned(self) -> Sequence[int]:
+        return self.axes
+
+    def carried(self, table_strides: Shape) -> Shape:
+        return tuple([0 if axis in self.axes else stride for axis, stride in enumerate(table_strides)])
+
+    def spread(self, index_strides: Shape) -> Shape:
+        return index_strides
 
     def on_pairs(self) -> "Along":
         return self._replace(table=(*self.table, 2), shape=(*self.shape, 2), windows=())

@@ -12,6 +12,7 @@ from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import Gather, Indirect, Matmul, Primitive, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Layout
+from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.memory import Placement
 
 
@@ -59,7 +60,7 @@ class Case:
         primitive, dtype = self.primitive, self.primitive.dtype
         if self.error is not None:
             return []
-        if not is_float(dtype) or _reducer(primitive).endswith(("max", "min", "replace")):
+        if not is_float(dtype) or REDUCERS[_reducer(primitive)].selects:
             results = self.known or _reference(primitive, self.operands)
             return [Wanted(np.asarray(x, spec.dtype)) for x, spec in zip(results, primitive.results, strict=True)]
         wide = _in_float64(primitive)

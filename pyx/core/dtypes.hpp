@@ -1,9 +1,7 @@
 // Run-time dtypes, and conversion of runs of values to and from the few types that kernels compute in.
 #pragma once
+#include "core/names.hpp"
 #include "core/simd.hpp"
-
-// In the order of DTYPE_CODES in the cpu backend.
-enum class DType { boolean, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 };
 
 struct Bool {
     std::uint8_t byte;
@@ -34,8 +32,9 @@ ALWAYS_INLINE auto with_type(DType dtype, Visit visit) {
         case DType::f16: return visit(Float16{});
         case DType::bf16: return visit(BFloat16{});
         case DType::f32: return visit(float{});
-        default: return visit(double{});
+        case DType::f64: break;
     }
+    return visit(double{});
 }
 
 // The same, for a dtype that is known to be floating.
@@ -47,6 +46,12 @@ ALWAYS_INLINE auto with_float_type(DType dtype, Visit visit) {
         case DType::f32: return visit(float{});
         default: return visit(double{});
     }
+}
+
+// The same, with the unsigned type of `item` bytes.
+template <class Visit>
+ALWAYS_INLINE auto with_size(i64 item, Visit visit) {
+    return item == 1 ? visit(std::uint8_t{}) : item == 2 ? visit(std::uint16_t{}) : item == 4 ? visit(std::uint32_t{}) : visit(u64{});
 }
 
 inline i64 size_of(DType dtype) {

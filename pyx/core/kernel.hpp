@@ -9,6 +9,7 @@
 #include "core/fences.hpp"
 
 using i64 = std::int64_t;
+using u64 = std::uint64_t;
 
 constexpr i64 ceil_div(i64 a, i64 b) { return a / b + (a % b > 0); }
 constexpr i64 floor_div(i64 a, i64 b) { return a / b - (a % b < 0); }
@@ -16,9 +17,7 @@ constexpr i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
 
 constexpr i64 CACHE_LINE = 64;
 
-// Waking another thread pays once it has about this many bytes to move, or the like in arithmetic.
-constexpr double BYTES_PER_THREAD = 96 * 1024;
-
+// The threads and the memory that one call may use.
 struct Team {
     using Body = void (*)(void* context, i64 task, int worker) noexcept;
 
@@ -27,13 +26,10 @@ struct Team {
     void* (*allocate)(size_t bytes);  // aligned to a cache line, or null
     void (*release)(void* block);
 
-    int workers(double bytes) const { return int(std::clamp(bytes / BYTES_PER_THREAD, 1.0, double(threads))); }
-
-    // Calls work(task, scratch) for each task, on as many threads as `bytes` of work deserve. Tasks are handed
-    // out one at a time, so make them coarse. Scratch is the thread's own, and is allocated before any task
-    // starts: `work` must not allocate or throw.
+    // Calls work(task, scratch) for each task. Scratch is the thread's own, and is allocated before any task starts:
+    // `work` must not allocate or throw.
     template <class Work>
-    void run(i64 tasks, double bytes, i64 scratch_bytes, Work work) const;
+    void run(i64 tasks, i64 scratch_bytes, Work work) const;
 };
 
 // Uninitialised memory for the length of one call.
@@ -81,9 +77,9 @@ class Arena {
 };
 
 template <class Work>
-void Team::run(i64 tasks, double bytes, i64 scratch_bytes, Work work) const {
+void Team::run(i64 tasks, i64 scratch_bytes, Work work) const {
     if (tasks <= 0) return;
-    const int count = int(std::min<i64>(workers(bytes), tasks));
+    const int count = int(std::min<i64>(threads, tasks));
     const i64 pitch = Arena::bytes(scratch_bytes, 1);
     if (pitch > INT64_MAX / count) throw std::bad_alloc();
     const Buffer<char> scratch(*this, pitch * count);

@@ -1,4 +1,4 @@
-// Stretches of indices, and cutting them up.
+// Ranges of indices, and cutting them up.
 #pragma once
 #include "core/kernel.hpp"
 
@@ -17,3 +17,7 @@ inline i64 even_piece(i64 count, i64 most, i64 unit) {
 
 // Where piece `piece` starts when `total` things are cut into `pieces` near-equal runs.
 constexpr i64 cut(i64 total, i64 pieces, i64 piece) { return total / pieces * piece + std::min(piece, total % pieces); }
+
+constexpr Range piece_of(i64 total, i64 pieces, i64 piece) {
+    return {cut(total, pieces, piece), total / pieces + (piece < total % pieces)};
+}

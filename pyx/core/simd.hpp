@@ -333,3 +333,25 @@ ALWAYS_INLINE Vec<Element<V>, 2 * WIDTH<V>> join(V a, V b) {
             return __builtin_shufflevector(a, b, I...);
         }(std::make_integer_sequence<int, 2 * WIDTH<V>>{});
 }
+
+template <int N, class V>
+ALWAYS_INLINE Vec<Element<V>, N> first_lanes(V values) {
+    return [&]<int... I>(std::integer_sequence<int, I...>)
+               INLINE_LAMBDA { return __builtin_shufflevector(values, values, I...); }(std::make_integer_sequence<int, N>{});
+}
+
+// Each lane as a T. GCC's own conversion to a wider vector takes one half at a time.
+template <class T, class V>
+ALWAYS_INLINE Vec<T, WIDTH<V>> widen_lanes(V values) {
+    using Wide = Vec<T, WIDTH<V>>;
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<float, 8>> && std::is_same_v<T, double>) return _mm512_maskz_cvtps_pd(0xff, values);
+    if constexpr (std::is_same_v<V, Vec<std::int32_t, 8>> && std::is_same_v<T, i64>) return Wide(_mm512_maskz_cvtepi32_epi64(0xff, __m256i(values)));
+#endif
+#if defined(__AVX2__)
+    if constexpr (std::is_same_v<V, Vec<float, 4>> && std::is_same_v<T, double>) return _mm256_cvtps_pd(values);
+    if constexpr (std::is_same_v<V, Vec<std::int32_t, 4>> && std::is_same_v<T, i64>) return Wide(_mm256_cvtepi32_epi64(__m128i(values)));
+#endif
+    if constexpr (WIDTH<V> == 2) return Wide{T(values[0]), T(values[1])};
+    else return __builtin_convertvector(values, Wide);
+}

@@ -7,9 +7,6 @@
 #include "dense/lookahead.hpp"
 #include "dense/product.hpp"
 
-// An operand up to this size is likely to be in cache already, so it is not prefetched.
-constexpr double CACHED_BYTES = 2 << 20;
-
 // A pitch for rows of `count` values that is an odd number of cache lines, and so spreads them over the cache's sets.
 template <class T>
 constexpr i64 odd_lines(i64 count) {
@@ -122,17 +119,4 @@ struct Block {
     const Clamp<T>* clamp;  // or null
     T* sums;
     i64 pitch;
-};
-
-// What a method tells the scheduler about the blocks that suit it.
-struct BlockLimits {
-    i64 most_rows, most_columns;
-    i64 row_unit, column_unit;
-    double row_cost, column_cost;  // of bringing one into a block, in results
-    double block_cost;             // of starting a block
-    i64 chain;                     // the stretch of k that is summed in registers
-
-    BlockLimits swapped() const {
-        return {most_columns, most_rows, column_unit, row_unit, column_cost, row_cost, block_cost, chain};
-    }
 };

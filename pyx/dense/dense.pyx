@@ -2,17 +2,18 @@
 
 from libcpp.vector cimport vector
 
-from kernel cimport Kernel, i64, wrap
+from kernel cimport DType, Kernel, i64, wrap
 
 
 cdef extern from "dense/product.hpp":
-    const int VECTOR_BYTES
+    cpdef enum:
+        VECTOR_BYTES, TILE_ROWS, HELD_ROWS, STREAMED_ROWS, LONGEST_CHAIN, SHORTEST_CHAIN, FEW_ROWS, FEWEST_ROWS
 
-    cdef enum class DType:
-        pass
+    cpdef enum class Method:
+        tiles, swapped_tiles, dots, short_rows
 
-    cdef enum class Method:
-        pass
+    cpdef enum class WeightOrder:
+        packed, along_n, other
 
     cdef struct RowAxis:
         i64 size, stride, result_stride
@@ -26,31 +27,37 @@ cdef extern from "dense/product.hpp":
         i64 m, k, n, k_slice, bias_stride
         MatrixLayout x, weights
         DType dtype
-        bint packed, biased
+        bint packed, biased, cached, x_streams
         double low, high
         Method method
+        WeightOrder order
+        i64 chain, block_rows, block_columns, longest_part, parts_at_once, parts_per_task
 
-    Kernel* plan_product(const Product& product) except +
+    int tile_vectors(i64 rows)
+    Kernel* make_product(const Product& product) except +
 
 
-vector_bytes = VECTOR_BYTES
+def tile_bytes(i64 rows):
+    """The width of a register tile of so many rows."""
+    return tile_vectors(rows) * VECTOR_BYTES
 
 
-cdef int describe(MatrixLayout* layout, int dtype, axes, i64 step) except -1:
-    layout.dtype, layout.step = <DType> dtype, step
-    for size, stride, result_stride in axes:
+cdef int describe(MatrixLayout* layout, matrix) except -1:
+    layout.dtype, axes, layout.step = matrix
+    for size, (stride, result_stride) in axes:
         layout.axes.push_back(RowAxis(size, stride, result_stride))
     return 0
 
 
-def product(int method, sizes, x, weights, int dtype, bint packed, bias_stride, clamp):
-    """`sizes` is `(m, k, n, k_slice)`, and each matrix is `(dtype code, row axes, step)`. See product.hpp."""
-    cdef Product described
-    described.method = <Method> method
-    described.m, described.k, described.n, described.k_slice = sizes
-    describe(&described.x, x[0], x[1], x[2])
-    describe(&described.weights, weights[0], weights[1], weights[2])
-    described.dtype, described.packed = <DType> dtype, packed
-    described.biased, described.bias_stride = bias_stride is not None, bias_stride or 0
-    described.low, described.high = clamp
-    return wrap(plan_product(described))
+def product(sizes, x, weights, dtype, is_packed, bias_stride, clamp, tuning, cuts):
+    """See product.hpp."""
+    cdef Product made
+    made.m, made.k, made.n, made.k_slice = sizes
+    describe(&made.x, x)
+    describe(&made.weights, weights)
+    made.dtype, made.packed = dtype, is_packed
+    made.biased, made.bias_stride = bias_stride is not None, bias_stride or 0
+    made.low, made.high = clamp
+    made.method, made.chain, made.cached, made.order, made.x_streams = tuning
+    made.block_rows, made.block_columns, made.longest_part, made.parts_at_once, made.parts_per_task = cuts
+    return wrap(make_product(made))

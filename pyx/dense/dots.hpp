@@ -5,7 +5,6 @@
 
 #include "dense/block.hpp"
 
-constexpr int HELD_ROWS = REGISTERS / 4, STREAMED_ROWS = 3;
 constexpr int DOT_TURN = 16;  // vectors along k between bursts of prefetches
 
 template <class T>
@@ -60,7 +59,7 @@ void add_dots(DotTile<T>& tile) {
 
     const i64 streamed_rows = tile.streamed_rows;
     unrolled<ROWS>([&](int h) INLINE_LAMBDA {
-        const Vec<T, 4> dots = sum_lanes<T>(sums[h * S], sums[h * S + 1], sums[h * S + 2], Vec<T>{});
+        const Vec<T, 4> dots = reduce_lanes<T>(sums[h * S], sums[h * S + 1], sums[h * S + 2], Vec<T>{});
         unrolled<S>([&](int s) INLINE_LAMBDA {
             if (s < streamed_rows) tile.sums[h * tile.sums_held_stride + s * tile.sums_streamed_stride] += dots[s];
         });
@@ -77,21 +76,9 @@ class Dots {
   public:
     explicit Dots(const Product& product)
         : holds_x_(product.m <= product.n),
-          cached_(double(std::max(product.m, product.n)) * product.k * sizeof(T) <= CACHED_BYTES),
-          chain_(chain_bytes(std::min(product.m, product.n), std::max(product.m, product.n)) / sizeof(T)),
+          cached_(product.cached),
+          chain_(product.chain),
           pitch_(odd_lines<T>(std::min(product.k, chain_))) {}
-
-    BlockLimits limits() const {
-        const BlockLimits held_rows{.most_rows = 48,
-                                    .most_columns = 1024,
-                                    .row_unit = HELD_ROWS,
-                                    .column_unit = STREAMED_ROWS,
-                                    .row_cost = 8,
-                                    .column_cost = 8,
-                                    .block_cost = 100,
-                                    .chain = chain_};
-        return holds_x_ ? held_rows : held_rows.swapped();
-    }
 
     i64 scratch_bytes(i64 rows, i64 columns) const {
         return Arena::bytes(STREAMED_ROWS * pitch_, sizeof(T)) + (holds_x_ ? rows : columns) * pitch_ * sizeof(T);
@@ -118,14 +105,6 @@ class Dots {
         Range rows;
         i64 sums_stride;
     };
-
-    // Long chains read memory fastest, but the held rows have to share a cache. Vectors of a whole line need them
-    // in the first level.
-    static i64 chain_bytes(i64 held, i64 streamed) {
-        if (VECTOR_BYTES == CACHE_LINE && streamed >= MANY_ROWS)
-            return std::max<i64>(16 / std::max<i64>(held, 1), 2) << 10;
-        return held <= 12 ? 16384 : 4096;
-    }
 
     void add_chain(const Side& held, const Side& streamed, Range chain, Range next_chain, T* sums, Arena arena) const {
         T* const streamed_copy = arena.take<T>(STREAMED_ROWS * pitch_);

@@ -1,17 +1,12 @@
-// Cuts a product into blocks of the result and parts of k, and shares them among threads.
+// Shares the blocks of a product's result, or the parts of k, among threads.
 //
 // A sum has three levels, which keep float32 accurate at any k: a chain is summed in registers, a part's chains
-// in memory, and the parts in float64, in order. A part is a slice, or a piece of a very long one. Only these cuts
-// affect rounding, so blocks, and whether parts run side by side, are free to follow the thread count.
+// in memory, and the parts in float64, in order. A part is a slice, or a piece of a very long one.
 #include "dense/dots.hpp"
 #include "dense/short_rows.hpp"
 #include "dense/swapped_tiles.hpp"
 
 namespace {
-
-constexpr i64 MOST_CHAINS = 256;          // in one part
-constexpr i64 FEW_RESULTS = 64 << 10;     // up to here, threads share the parts of k
-constexpr i64 PART_SUMS_BYTES = 4 << 20;  // and keep this much of their sums at a time
 
 class Parts {
   public:
@@ -23,7 +18,6 @@ class Parts {
           count_(std::max<i64>(k / slice * per_slice_ + ceil_div(k % slice, longest), 1)) {}
 
     i64 count() const { return count_; }
-    bool are_even() const { return k_ > 0.85 * count_ * std::min(slice_, longest_); }
 
     Range operator[](i64 part) const {
         const Range slice = Range{0, k_}.from(part / per_slice_ * slice_, slice_);
@@ -43,29 +37,6 @@ struct Grid {
     Range columns_of(i64 block) const { return Range{0, n}.from(block / ceil_div(m, rows) * columns, columns); }
 };
 
-// The grid that should finish first, when each block makes `tasks_each` tasks.
-Grid choose_grid(i64 m, i64 n, const BlockLimits& limits, i64 tasks_each, int workers) {
-    const i64 down = ceil_div(m, limits.most_rows), across = ceil_div(n, limits.most_columns);
-    const auto cut = [&](i64 down, i64 across) {
-        return Grid{m, n, std::min(m, round_up(ceil_div(m, down), limits.row_unit)),
-                    std::min(n, round_up(ceil_div(n, across), limits.column_unit))};
-    };
-    Grid best = cut(down, across);
-    if (workers == 1) return best;
-    const auto time = [&](const Grid& grid) {
-        const double each = limits.block_cost + grid.rows * grid.columns + grid.rows * limits.row_cost +
-                            grid.columns * limits.column_cost;
-        return each * (ceil_div(grid.count() * tasks_each, workers) + 0.15);  // threads never finish quite together
-    };
-    double least = time(best);
-    for (i64 d = down; d < down + 2 * workers; d += 1 + (d - down) / 4)
-        for (i64 waves = 1; waves <= 8; waves *= 2) {
-            const Grid grid = cut(d, std::max(across, waves * workers / (d * tasks_each)));
-            if (const double taken = time(grid); taken < least) best = grid, least = taken;
-        }
-    return best;
-}
-
 template <class T>
 void add_to_totals(const T* sums, double* totals, i64 count, bool first) {
     i64 i = 0;
@@ -80,20 +51,16 @@ class ProductKernel final : public Kernel {
     explicit ProductKernel(const Product& product)
         : product_(product),
           method_(product),
-          limits_(method_.limits()),
-          parts_(product.k, product.k_slice, MOST_CHAINS * limits_.chain),
+          parts_(product.k, product.k_slice, product.longest_part),
           clamp_{T(product.low), T(product.high)},
           clamps_(product.low > -INFINITY || product.high < INFINITY),
           writes_in_place_(parts_.count() == 1 && stores<T>(product.dtype) && product.x.axes.size() == 1),
-          work_(sizeof(T) * ((product.m + 6.0) * (product.n + 6.0) * (product.k + 6.0)) / 12),
-          alone_(choose_grid(product.m, product.n, limits_, 1, 1)) {}
+          grid_{product.m, product.n, product.block_rows, product.block_columns} {}
 
     bool run(char* const* arrays, const Team& team) const override {
         const Call call{{arrays[0], product_.x}, {arrays[1], product_.weights}, arrays[2], arrays[2 + product_.biased]};
-        const int workers = team.workers(work_);
-        if (workers > 1 && parts_.count() > 1 && product_.m * product_.n <= FEW_RESULTS)
-            share_parts(call, team, workers);
-        else share_blocks(call, team, workers == 1 ? alone_ : choose_grid(product_.m, product_.n, limits_, 1, workers));
+        if (product_.parts_at_once) share_parts(call, team, grid_);
+        else share_blocks(call, team, grid_);
         return true;
     }
 
@@ -125,7 +92,7 @@ class ProductKernel final : public Kernel {
         const i64 size = writes_in_place_ ? 0 : grid.rows * grid.columns;
         const i64 totals_size = parts_.count() > 1 ? size : 0;
         const i64 scratch_bytes = Arena::bytes(totals_size, sizeof(double)) + bytes_of(size) + multiply_bytes(grid);
-        team.run(grid.count(), work_, scratch_bytes, [&](i64 block, char* scratch) {
+        team.run(grid.count(), scratch_bytes, [&](i64 block, char* scratch) {
             Arena arena(scratch);
             const Range rows = grid.rows_of(block), columns = grid.columns_of(block);
             if (writes_in_place_) {
@@ -144,18 +111,15 @@ class ProductKernel final : public Kernel {
     }
 
     // In rounds, so that the memory does not grow with k.
-    void share_parts(const Call& call, const Team& team, int workers) const {
+    void share_parts(const Call& call, const Team& team, const Grid& grid) const {
         const i64 m = product_.m, n = product_.n, pitch = bytes_of(m * n) / sizeof(T);
-        const i64 round = even_piece(parts_.count(), PART_SUMS_BYTES / bytes_of(m * n), 1);
-        const i64 per_task = ceil_div(round, 16 * workers);
-        // Uneven parts would leave threads idle, so then there are blocks enough for all.
-        const Grid grid = choose_grid(m, n, limits_, parts_.are_even() ? ceil_div(round, per_task) : 1, workers);
+        const i64 round = product_.parts_at_once, per_task = product_.parts_per_task;
         const Buffer<T> sums(team, round * pitch);
         const Buffer<double> totals(team, m * n);
         for (i64 first = 0; first < parts_.count(); first += round) {
             const Range parts = Range{0, parts_.count()}.from(first, round);
             const i64 tasks_each = ceil_div(parts.count, per_task);
-            team.run(grid.count() * tasks_each, work_, multiply_bytes(grid), [&](i64 task, char* scratch) {
+            team.run(grid.count() * tasks_each, multiply_bytes(grid), [&](i64 task, char* scratch) {
                 const Range rows = grid.rows_of(task / tasks_each), columns = grid.columns_of(task / tasks_each);
                 const Range own = parts.from(first + task % tasks_each * per_task, per_task);
                 for (i64 part = own.first; part < own.end(); part++)
@@ -188,24 +152,25 @@ class ProductKernel final : public Kernel {
 
     const Product product_;
     const Multiply method_;
-    const BlockLimits limits_;
     const Parts parts_;
     const Clamp<T> clamp_;
     const bool clamps_, writes_in_place_;
-    const double work_;  // as bytes to move
-    const Grid alone_;
+    const Grid grid_;
 };
 
 template <class T>
-Kernel* plan_in(const Product& product) {
-    if (product.method == Method::dots) return new ProductKernel<T, Dots<T>>(product);
-    if (product.method == Method::short_rows) return new ProductKernel<T, ShortRows<T>>(product);
-    if (product.method == Method::swapped_tiles) return new ProductKernel<T, SwappedTiles<T>>(product);
-    return new ProductKernel<T, Tiles<T>>(product);
+Kernel* make_in(const Product& product) {
+    switch (product.method) {
+        case Method::tiles: return new ProductKernel<T, Tiles<T>>(product);
+        case Method::swapped_tiles: return new ProductKernel<T, SwappedTiles<T>>(product);
+        case Method::dots: return new ProductKernel<T, Dots<T>>(product);
+        case Method::short_rows: break;
+    }
+    return new ProductKernel<T, ShortRows<T>>(product);
 }
 
 }  // namespace
 
-Kernel* plan_product(const Product& product) {
-    return product.dtype == DType::f64 ? plan_in<double>(product) : plan_in<float>(product);
+Kernel* make_product(const Product& product) {
+    return product.dtype == DType::f64 ? make_in<double>(product) : make_in<float>(product);
 }

@@ -17,7 +17,22 @@ struct MatrixLayout {
     i64 step;
 };
 
-enum class Method { tiles, swapped_tiles, dots, short_rows };  // in the order of METHODS in the planner
+enum class Method { tiles, swapped_tiles, dots, short_rows };
+
+enum class WeightOrder {
+    packed,
+    along_n,  // in long runs of n, which few rows sweep along
+    other,
+};
+
+// The shapes of the compiled loops, which the planner reads.
+constexpr int TILE_ROWS = REGISTERS * 3 / 8, HELD_ROWS = REGISTERS / 4, STREAMED_ROWS = 3;
+constexpr i64 LONGEST_CHAIN = 512, SHORTEST_CHAIN = 8;
+constexpr i64 FEW_ROWS = 6;     // with more, it pays to widen half types once, and to gather runs of n
+constexpr i64 FEWEST_ROWS = 3;  // these leave a product bound by memory alone
+
+// Few rows take a wider strip, for enough independent sums, and to stream several panels from memory at once.
+constexpr int tile_vectors(i64 rows) { return rows == 1 && VECTOR_BYTES < 64 ? 8 : 2 * rows < TILE_ROWS ? 4 : 2; }
 
 struct Product {
     i64 m, k, n, k_slice;
@@ -26,7 +41,16 @@ struct Product {
     bool packed, biased;
     i64 bias_stride;
     double low, high;
+
     Method method;
+    i64 chain;    // the most values of k that are summed in registers
+    bool cached;  // the operand that streams past needs no prefetching
+    WeightOrder order;
+    bool x_streams;  // its rows are long and far away, so they come in a tile at a time
+
+    i64 block_rows, block_columns;
+    i64 longest_part;                    // of k
+    i64 parts_at_once, parts_per_task;  // if threads share the parts, and otherwise 0
 };
 
-Kernel* plan_product(const Product& product);
+Kernel* make_product(const Product& product);

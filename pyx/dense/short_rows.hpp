@@ -9,17 +9,6 @@ class ShortRows {
   public:
     explicit ShortRows(const Product& product) : k_(product.k), packed_(product.packed) {}
 
-    BlockLimits limits() const {
-        return {.most_rows = 4096,
-                .most_columns = L,
-                .row_unit = L,
-                .column_unit = L,
-                .row_cost = 0,
-                .column_cost = 0,
-                .block_cost = 1000,
-                .chain = L};
-    }
-
     i64 scratch_bytes(i64 rows, i64) const { return Arena::bytes(rows * k_, sizeof(T)); }
 
     void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const {

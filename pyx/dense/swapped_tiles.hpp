@@ -7,8 +7,6 @@ class SwappedTiles {
   public:
     explicit SwappedTiles(const Product& product) : tiles_(swapped(product)) {}
 
-    BlockLimits limits() const { return tiles_.limits().swapped(); }
-
     i64 scratch_bytes(i64 rows, i64 columns) const {
         return Arena::bytes(columns * odd_lines<T>(rows), sizeof(T)) + tiles_.scratch_bytes(columns, rows);
     }

@@ -5,13 +5,7 @@
 
 #include "dense/block.hpp"
 
-constexpr int TILE_ROWS = REGISTERS * 3 / 8, TILE_UNROLL = 4;
-constexpr i64 LONGEST_CHAIN = 512, SHORTEST_CHAIN = 8;
-constexpr i64 FEW_ROWS = 6;     // with more, it pays to widen half types once, and to gather runs of n
-constexpr i64 FEWEST_ROWS = 3;  // these leave a product bound by memory alone
-
-// Few rows take a wider strip, for enough independent sums, and to stream several panels from memory at once.
-constexpr int tile_vectors(i64 rows) { return rows == 1 && VECTOR_BYTES < 64 ? 8 : 2 * rows < TILE_ROWS ? 4 : 2; }
+constexpr int TILE_UNROLL = 4;
 
 // The strip that starts at column j is at `j / PANEL * panel_stride + j % PANEL * column_stride`.
 // Its rows are `step` apart, and contiguous within each panel.

@@ -7,26 +7,12 @@ template <class T>
 class Tiles {
   public:
     explicit Tiles(const Product& product)
-        : order_(order_of(product)),
-          cached_(double(product.n) * product.k * size_of(product.weights.dtype) <= CACHED_BYTES),
-          x_streams_(product.x.step == 1 && product.k * sizeof(T) > 512 &&
-                     double(product.m) * product.k * sizeof(T) > CACHED_BYTES),
-          column_unit_(std::max(PANEL, tile_vectors(product.m) * LANES<T>)),
-          most_columns_(most_columns(product)),
-          chain_(order_ == WeightOrder::along_n ? sweeping_chain(product.m, product.n) : LONGEST_CHAIN),
+        : order_(product.order),
+          cached_(product.cached),
+          x_streams_(product.x_streams),
+          chain_(product.chain),
           depth_(std::min(product.k, chain_)),
           x_pitch_(odd_lines<T>(depth_)) {}
-
-    BlockLimits limits() const {
-        return {.most_rows = 264,
-                .most_columns = most_columns_,
-                .row_unit = TILE_ROWS,
-                .column_unit = column_unit_,
-                .row_cost = 16,
-                .column_cost = order_ == WeightOrder::packed ? 2.0 : 12.0,
-                .block_cost = chain_ < LONGEST_CHAIN ? 4000.0 : 100.0,  // narrow blocks cut a sweep short
-                .chain = chain_};
-    }
 
     i64 scratch_bytes(i64 rows, i64 columns) const {
         return Arena::bytes(rows * x_pitch_, sizeof(T)) + Arena::bytes(rows * own_pitch(columns), sizeof(T)) +
@@ -47,26 +33,6 @@ class Tiles {
 
   private:
     static constexpr i64 BURST = 8;  // cache lines prefetched at a time
-
-    static WeightOrder order_of(const Product& product) {
-        if (product.packed) return WeightOrder::packed;
-        const bool along_n = product.weights.step != 1 && product.weights.axes[0].stride == 1;
-        const i64 least_bytes = product.m <= FEW_ROWS ? 256 : 1024;
-        return along_n && product.n * i64(sizeof(T)) > least_bytes ? WeightOrder::along_n : WeightOrder::other;
-    }
-
-    // Where memory alone is the limit, a narrow block reads each of its panels from end to end.
-    i64 most_columns(const Product& product) const {
-        constexpr i64 MOST = 4096;
-        if (!product.packed || product.m > FEWEST_ROWS || cached_) return MOST;
-        return std::min(column_unit_ * ceil_div(4096, product.k), MOST);
-    }
-
-    // A short chain lets a group hold long runs of n, which is what matters while the rows are few.
-    static i64 sweeping_chain(i64 rows, i64 n) {
-        if (rows <= FEW_ROWS) return n < 512 ? 32 : rows <= FEWEST_ROWS ? SHORTEST_CHAIN : 16;
-        return round_up(2 * std::min(rows, LONGEST_CHAIN / 2), 8);
-    }
 
     // Short chains come back to the sums so often that these are kept in scratch, out of reach of the other
     // threads' prefetchers. This is their pitch there, or 0.
@@ -119,7 +85,6 @@ class Tiles {
     }
 
     const WeightOrder order_;
-    const bool cached_;     // the weights
-    const bool x_streams_;  // its rows are long and far away, so they come in a tile at a time, during the first group
-    const i64 column_unit_, most_columns_, chain_, depth_, x_pitch_;
+    const bool cached_, x_streams_;
+    const i64 chain_, depth_, x_pitch_;
 };

@@ -2,12 +2,6 @@
 #pragma once
 #include "dense/tile_kernel.hpp"
 
-enum class WeightOrder {
-    packed,
-    along_n,  // in long runs of n, which few rows sweep along
-    other,
-};
-
 template <class T>
 class WeightStrips {
   public:

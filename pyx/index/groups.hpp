@@ -1,385 +1,279 @@
-// Reduces groups of rows, each into one row of the results. A group is a range of members, which are numbered in a
-// sequence: a bag's stretch of the index, or a slot's stretch of the sorted updates.
+// Reduces groups of rows, each into one row of the results. Bags come grouped, and a scatter is grouped by sorting.
+//
+// A long group is cut into pieces, which any task may take. Their states are merged afterwards in the wider type, so
+// one huge group neither leaves threads idle nor loses accuracy.
 #pragma once
-#include <cmath>
-
-#include "core/exponential.hpp"
+#include "index/offsets.hpp"
 #include "index/row_folds.hpp"
-#include "index/slots.hpp"
 
-// The most terms that are added in the working type before moving to a float64 total.
-constexpr i64 PIECE = 256;
-
-// The offset of a member that is dropped.
-constexpr i64 NOWHERE = INT64_MIN;
+constexpr i64 PIECE = TILE / 2;     // the most members that are folded in registers
+constexpr i64 NOWHERE = INT64_MIN;  // the offset of a member that is dropped
 
 // What is known about consecutive members.
-template <class T>
 struct Members {
     i64* offsets;    // of their rows in the source, in bytes
-    T* weights;      // if there are any
+    char* weights;   // if there are any, as the problem's `term`
     i64* positions;  // if winners are wanted
-
-    Members after(i64 count) const { return {offsets + count, weights + count, positions + count}; }
 };
 
-// Whether an array is too large to count on finding it in the last-level cache.
-inline bool spans_memory(const View& view) {
-    double elements = 0;
-    for (const Axis& axis : view.rows) elements += double(axis.extent) * std::abs(axis.stride);
-    return elements * size_of(view.dtype) > 8 << 20;
-}
+// Group g has the members from starts[g] up to starts[g + 1].
+struct Grouping {
+    i64 groups;
+    const i64* starts;
+    bool skips_empty = false;  // otherwise group g is row g of the results
 
-// What every thread of one reduction shares. T is the working type.
-template <class T>
-struct GroupPlan {
-    [[gnu::cold]] explicit GroupPlan(const Problem& given)
-        : problem(given),
-          index(given),
-          type(working_type(given)),
-          source(given.source, type),
-          weights(given.weights, type),
-          start(given.background, type),
-          result(given.result, type),
-          raw_background(given.background, given.result.dtype),
-          raw_result(given.result, given.result.dtype),
-          winners(given.winners, DType::i64),
-          no_winner(View{.constant = u64(-1)}, DType::i64),
-          stage(converter(given.source.dtype, type)),
-          block(std::min(given.width, TILE)),
-          blocks(ceil_div(given.width, block)) {
-        const Reducer reducer = problem.reducer == Reducer::replace || problem.reducer == Reducer::logsumexp
-                                    ? Reducer::max
-                                    : problem.reducer;
-        const DType working = problem.result.dtype == DType::u64 ? DType::u64 : type;
-        const bool weighted = problem.weights.given(), adds = reducer == Reducer::sum || reducer == Reducer::mean;
-        const Extra extra = problem.winners.given() ? Extra::winners : weighted && adds ? Extra::weights : Extra::none;
-        scales = weighted && !adds;
-        if (!scales && (problem.source.step == 1 || problem.width == 1))
-            direct = row_fold<T>(reducer, extra, problem.source.dtype, working);
-        staged = row_fold<T>(reducer, extra, type, working);
-        add = row_fold<T>(Reducer::sum, Extra::none, type, working);
-    }
-
-    const Problem problem;
-    const Slots index;
-    const DType type;
-    const Access source, weights, start, result, raw_background, raw_result, winners, no_winner;
-    const Convert stage;
-    const i64 block, blocks;  // of columns
-    const bool far = spans_memory(problem.source);
-    const bool large = double(problem.result.rows[0].extent) * problem.width * result.item >= STREAMED_BYTES;
-    bool scales;  // rows are multiplied by their weights as they are staged
-    FoldRows<T> direct = nullptr, staged, add;
+    virtual Found describe(Range members, Members into) const = 0;  // at most TILE of them
+    virtual i64 row_of(i64 group) const { return group; }
 };
 
-template <class T>
-struct Sequence {
-    // Describes at most TILE members, and returns whether any of them is dropped.
-    virtual bool describe(i64 first, i64 count, Members<T> members) = 0;
-    // A hint that the members a tile after these will be described soon.
-    virtual void prefetch_beyond(i64, i64) {}
-};
+// Its schedule has `tasks`, `block`, `in_result`, `far` and `streams`.
+class GroupKernel : public IndexKernel {
+  protected:
+    [[gnu::cold]] GroupKernel(const Problem& problem, bool stages)
+        : IndexKernel(problem),
+          source_(problem_.source, problem_.term),
+          weights_(problem_.weights, problem_.term),
+          states_(problem_, problem_.term),
+          totals_(problem_, problem_.total),
+          stages_(stages),
+          scales_(problem.weights.given() && problem.reducer != Reducer::sum && problem.reducer != Reducer::mean),
+          fold_(row_fold(problem_, stages ? problem.term : problem.source.dtype, problem.weights.given() && !scales_)),
+          height_(schedule_.in_result ? PIECE : std::clamp<i64>(4 * TILE / schedule_.block, 1, PIECE)) {}
 
-// One thread's reducer, for one block of columns.
-template <class T>
-class GroupReducer {
-  public:
-    static i64 scratch_bytes(const GroupPlan<T>& plan) {
-        return 3 * Arena::bytes(TILE + AHEAD) + 4 * Arena::bytes(PIECE + AHEAD) + 7 * Arena::bytes(plan.block) +
-               Arena::bytes(4 * TILE + LANES<T>);
+    // Returns false at a bad index.
+    bool reduce(char* const* arrays, const Team& team, const Grouping& grouping) const {
+        const i64 members = grouping.starts[grouping.groups], pieces = members > PIECE ? 2 * (members / PIECE + 1) : 0;
+        const Buffer<char> piece_states(team, pieces * states_.loops.parts * problem_.width * states_.item);
+        const Buffer<i64> piece_counts(team, pieces);
+        const Call call{arrays, grouping, piece_states, piece_counts};
+        const i64 tile_bytes = states_.loops.parts * Arena::bytes(schedule_.in_result ? 0 : height_ * schedule_.block);
+        Flag fault, has_long_groups;
+        run_blocks(team, schedule_.tasks, tile_bytes + stages_ * Arena::bytes(PIECE * schedule_.block),
+                   [&](i64 task, Range columns, char* scratch) {
+                       Worker worker(*this, call, columns, scratch, scratch + tile_bytes);
+                       if (!worker.reduce(edge(grouping, task), edge(grouping, task + 1), has_long_groups)) fault.raise();
+                       if (schedule_.streams) end_streams();
+                   });
+        if (fault) return false;
+        if (has_long_groups)
+            run_blocks(team, schedule_.tasks, 2 * totals_.loops.parts * Arena::bytes(schedule_.block),
+                       [&](i64 task, Range columns, char* scratch) {
+                           for (i64 group = edge(grouping, task).group, end = edge(grouping, task + 1).group; group < end; group++)
+                               if (call.members_of(group).count > PIECE) merge_pieces(call, group, columns, scratch);
+                       });
+        return true;
     }
 
-    // No member from `end` on is looked at.
-    [[gnu::noinline]] GroupReducer(const GroupPlan<T>& plan, char* const* arrays, Sequence<T>& sequence, i64 end,
-                                   i64 column, Arena arena)
-        : plan_(plan),
-          problem_(plan.problem),
-          arrays_(arrays),
-          sequence_(sequence),
-          end_(end),
-          column_(column),
-          width_(std::min(plan.block, problem_.width - column)),
-          base_(problem_.source.data(arrays) + column * problem_.source.step * plan.source.item),
-          window_{arena.take<i64>(TILE + AHEAD), arena.take<T>(TILE), arena.take<i64>(TILE)},
-          kept_{arena.take<i64>(PIECE + AHEAD), arena.take<T>(PIECE), arena.take<i64>(PIECE)},
-          stage_offsets_(arena.take<i64>(PIECE + AHEAD)),
-          start_(arena.take<T>(width_)),
-          folded_(arena.take<T>(width_)),
-          partial_(arena.take<T>(width_)),
-          totals_(arena.take<double>(width_)),
-          ordinals_(arena.take<Ordinal<T>>(width_)),
-          winners_(arena.take<i64>(width_)),
-          stage_(arena.take<T>(4 * TILE + LANES<T>)),
-          simple_(plan.direct && !problem_.winners.given() && problem_.reducer != Reducer::logsumexp) {
-        if (plan.result.is_plain(width_) && !problem_.winners.given()) {
-            result_ = reinterpret_cast<T*>(const_cast<char*>(plan.result.at(arrays, 0, column))),
-            result_pitch_ = problem_.result.pitch();
-            constant_background_ = !problem_.background.given() && result_pitch_ == width_;
-            std::memcpy(&background_, &problem_.background.constant, sizeof(T));
-            if (problem_.seeded && plan.start.is_plain(width_))
-                seeds_ = reinterpret_cast<const T*>(plan.start.at(arrays, 0, column));
-            plain_ = simple_ && problem_.reducer != Reducer::replace && (seeds_ || !problem_.seeded);
-            streams_ = plan.large && constant_background_ && !averages_ && width_ * sizeof(T) % CACHE_LINE == 0 &&
-                       starts_a_line(result_);
-        }
-        if (!simple_)
-            for (i64 k = 0; k < PIECE + AHEAD; k++) stage_offsets_[k] = k * width_ * sizeof(T);
-    }
-
-    // Reduces the members from `begin` to `end` into `row`.
-    ALWAYS_INLINE void reduce(i64 begin, i64 end, i64 row) {
-        i64 count = end - begin;
-        if (plain_ && u64(count - 1) < u64(PIECE)) {
-            const Members<T> members = piece(begin, count);
-            if (count == 0) return write_empty(row, 1);
-            T* const folded = result_ + row * result_pitch_;
-            direct_({base_, members.offsets, members.weights, count, width_,
-                     seeds_ ? seeds_ + row * seed_pitch_ : nullptr, folded, nullptr, plan_.far, streams_});
-            if (averages_) divide_row(folded, width_, count + (seeds_ != nullptr));
-        } else reduce_any(begin, end, row);
-    }
-
-    // Reduces consecutive groups, each into the row of its own number. Short rows go many groups to a call.
-    template <class Starts>
-    void reduce_each(const Starts& starts, i64 group, i64 last) {
-        constexpr i64 MOST = 32;
-        const bool bundles = plain_ && !seeds_ && width_ <= 8 * LANES<T>;
-        while (group < last) {
-            const i64 first = starts[group];
-            i64 counts[MOST], groups = 0, end = first;
-            for (; bundles && groups < MOST && group + groups < last; end += counts[groups++]) {
-                counts[groups] = starts[group + groups + 1] - end;
-                if (counts[groups] == 0 || end + counts[groups] - first > PIECE / 2) break;
-            }
-            if (groups > 1 && (first < window_first_ || end > window_end_)) describe_from(first);
-            if (groups <= 1 || drops_) {
-                for (const i64 stop = group + std::max<i64>(groups, 1); group < stop; group++) {
-                    sequence_.prefetch_beyond(starts[group], starts[group + 1]);
-                    reduce(starts[group], starts[group + 1], group);
-                }
-                continue;
-            }
-            const Members<T> members = window_.after(first - window_first_);
-            T* const folded = result_ + group * result_pitch_;
-            sequence_.prefetch_beyond(first, end);
-            direct_({base_, members.offsets, members.weights, counts[0], width_, nullptr, folded, nullptr, plan_.far,
-                     streams_, counts + 1, groups - 1, result_pitch_});
-            for (i64 k = 0; averages_ && k < groups; k++) divide_row(folded + k * result_pitch_, width_, counts[k]);
-            group += groups;
-        }
-    }
-
-    // Gives rows what a group with no members gets.
-    ALWAYS_INLINE void write_empty(i64 row, i64 rows) {
-        if (!constant_background_) return copy_background({row, rows, column_, width_});
-        T* const first = result_ + row * width_;
-        if (!streams_) return fill(first, rows * width_, background_);
-        const Vec<T> values = splat(background_);
-        for (T *line = first, *const end = first + rows * width_; line < end; line += CACHE_LINE / sizeof(T))
-            unrolled<CACHE_LINE / VECTOR_BYTES>([&](int v) INLINE_LAMBDA { stream(line + v * LANES<T>, values); });
-    }
-
-    ~GroupReducer() {
-        if (streams_) end_streams();
-    }
-
-    ALWAYS_INLINE void prefetch_result(i64 row) const {
-        if (result_) prefetch_bytes(result_ + row * result_pitch_, width_ * sizeof(T));
-        else if (problem_.result.given()) prefetch(plan_.result.at(arrays_, row, column_), 0);
-    }
+    const Access source_, weights_;
 
   private:
-    [[gnu::noinline]] void copy_background(Tile tile) const {
-        if (problem_.result.given()) plan_.raw_result.copy_from(arrays_, tile, plan_.raw_background);
-        if (problem_.winners.given()) plan_.winners.copy_from(arrays_, tile, plan_.no_winner);
+    struct Call {
+        char* const* arrays;
+        const Grouping& grouping;
+        char* piece_states;
+        i64* piece_counts;
+
+        Range members_of(i64 group) const { return {grouping.starts[group], grouping.starts[group + 1] - grouping.starts[group]}; }
+
+        // Among any PIECE members, one long group at most begins, and one at most has a later piece that begins.
+        i64 piece_number(i64 group, i64 member) const { return member / PIECE * 2 + (member == grouping.starts[group]); }
+    };
+
+    struct Edge {
+        i64 group, member;
+        auto operator<=>(const Edge&) const = default;
+    };
+
+    // Where a task starts, if each member and each group is a unit of work: at a group, or at a piece of a long one.
+    Edge edge(const Grouping& grouping, i64 task) const {
+        const i64* const starts = grouping.starts;
+        if (task == 0 || task == schedule_.tasks) return task ? Edge{grouping.groups, starts[grouping.groups]} : Edge{0, starts[0]};
+        const i64 work = cut(starts[grouping.groups] + grouping.groups, schedule_.tasks, task);
+        const i64* const next = std::partition_point(starts, starts + grouping.groups, [&](const i64& start) { return start + (&start - starts) <= work; });
+        const i64 group = std::max<i64>(next - starts - 1, 0);
+        if (group == grouping.groups) return {group, starts[group]};
+        const i64 within = std::min(work - starts[group] - group, starts[group + 1] - starts[group] - 1);
+        return {group, starts[group] + std::max<i64>(within, 0) / PIECE * PIECE};
     }
 
-    [[gnu::noinline]] void reduce_any(i64 begin, i64 end, i64 row) {
-        const Tile tile{row, 1, column_, width_};
-        const bool replaces = problem_.reducer == Reducer::replace;
-        if (replaces) begin = end - 1;
-        const T* const start =
-            problem_.seeded && !replaces ? static_cast<const T*>(plan_.start.read(arrays_, tile, start_)) : nullptr;
-        T* const in_result = problem_.result.given() ? static_cast<T*>(plan_.result.address(arrays_, tile)) : nullptr;
-        T* const folded = in_result ? in_result : folded_;
-        i64 count = end - begin;
-        if (simple_ && u64(count - 1) < u64(PIECE)) {
-            const Members<T> members = piece(begin, count);
-            if (count) plan_.direct({base_, members.offsets, members.weights, count, width_, start, folded, nullptr});
-        } else count = reduce_in_pieces(begin, end, start, folded);
-        if (count == 0) return copy_background(tile);
-        if (problem_.reducer == Reducer::mean) divide_row(folded, width_, count + problem_.seeded);
-        if (!in_result && problem_.result.given()) plan_.result.write(arrays_, tile, folded);
-        if (problem_.winners.given()) plan_.winners.write(arrays_, tile, winners_);
+    StateTile states_of_piece(const Call& call, i64 piece, Range columns) const {
+        const i64 first = piece * states_.loops.parts * problem_.width + columns.first;
+        return {call.piece_states + first * states_.item, problem_.width};
     }
 
-    // The `count` members from `first`, less those that are dropped, which `count` loses too.
-    ALWAYS_INLINE Members<T> piece(i64 first, i64& count) {
-        if (first < window_first_ || first + count > window_end_) describe_from(first);
-        const Members<T> members = window_.after(first - window_first_);
-        return drops_ ? without_drops(members, count) : members;
-    }
-
-    [[gnu::noinline]] void describe_from(i64 first) {
-        const i64 count = std::min(TILE, end_ - first);
-        drops_ = sequence_.describe(first, count, window_);
-        std::fill_n(window_.offsets + count, AHEAD, 0);
-        window_first_ = first, window_end_ = first + count == end_ ? end_ : first + count - AHEAD;
-    }
-
-    [[gnu::noinline]] Members<T> without_drops(Members<T> members, i64& count) {
-        i64 kept = 0;
-        for (i64 k = 0; k < count; k++) {
-            kept_.offsets[kept] = members.offsets[k];
-            if (problem_.weights.given()) kept_.weights[kept] = members.weights[k];
-            if (problem_.winners.given()) kept_.positions[kept] = members.positions[k];
-            kept += members.offsets[k] != NOWHERE;
+    void merge_pieces(const Call& call, i64 group, Range columns, char* scratch) const {
+        const i64 parts = totals_.loops.parts;
+        const StateTile total{scratch, columns.count}, widened = totals_.after(total, parts * columns.count);
+        const Tile row{{call.grouping.row_of(group), 1}, columns};
+        const Range members = call.members_of(group);
+        const Convert widen = converter(problem_.term, problem_.total);
+        i64 count = 0;
+        totals_.open(call.arrays, row, total);
+        for (i64 member = members.first; member < members.end(); member += PIECE) {
+            const i64 piece = call.piece_number(group, member);
+            const StateTile own = states_of_piece(call, piece, columns);
+            for (i64 p = 0; p < parts; p++)
+                widen(states_.after(own, p * own.pitch).data, 1, totals_.after(widened, p * columns.count).data, 1, columns.count);
+            totals_.loops.merge(total, widened, columns.count);
+            count += __atomic_load_n(call.piece_counts + piece, __ATOMIC_RELAXED);
         }
-        for (i64 k = 0; k < AHEAD; k++)
-            kept_.offsets[kept + k] = members.offsets[count + k] == NOWHERE ? 0 : members.offsets[count + k];
-        count = kept;
-        return kept_;
+        totals_.close(call.arrays, row, total, &count);
     }
 
-    // Calls visit(members, count) for each piece that has any, and returns how many there were in all.
-    template <class Visit>
-    i64 for_pieces(i64 begin, i64 end, Visit visit) {
-        i64 total = 0;
-        for (i64 first = begin; first < end; first += PIECE) {
-            i64 count = std::min(PIECE, end - first);
-            const Members<T> members = piece(first, count);
-            if (count) visit(members, count);
-            total += count;
-        }
-        return total;
-    }
+    // One task's way through its groups, for one block of columns.
+    class Worker {
+      public:
+        Worker(const GroupKernel& kernel, const Call& call, Range columns, char* tile, char* stage)
+            : kernel_(kernel), problem_(kernel.problem_), call_(call), columns_(columns), tile_(tile), stage_(stage) {}
 
-    [[gnu::noinline]] i64 reduce_in_pieces(i64 begin, i64 end, const T* start, T* folded) {
-        if (problem_.winners.given()) std::fill_n(winners_, width_, -1);
-        if constexpr (std::is_floating_point_v<T>) {
-            if (problem_.reducer == Reducer::logsumexp) return log_sum_exp(begin, end, start, folded);
-        }
-        if (std::is_same_v<T, float> && end - begin > PIECE &&
-            (problem_.reducer == Reducer::sum || problem_.reducer == Reducer::mean)) {
-            for (i64 c = 0; c < width_; c++) totals_[c] = start ? start[c] : 0;
-            const i64 count = for_pieces(begin, end, [&](Members<T> members, i64 n) {
-                fold(members, n, nullptr, partial_);
-                add_partial();
-            });
-            std::copy_n(totals_, width_, folded);
-            return count;
-        }
-        return for_pieces(begin, end,
-                          [&](Members<T> members, i64 n) { fold(members, n, std::exchange(start, folded), folded); });
-    }
-
-    void add_partial() {
-        for (i64 c = 0; c < width_; c++) totals_[c] += partial_[c];
-    }
-
-    [[gnu::noinline]] void fold(Members<T> members, i64 count, const T* start, T* folded) {
-        const auto with = [&](FoldRows<T> loop, const void* base, const i64* offsets, Members<T> part, i64 n) {
-            loop({static_cast<const char*>(base), offsets, part.weights, n, width_, std::exchange(start, folded),
-                  folded, ordinals_, plan_.far && base == base_});
-            if (problem_.winners.given())
-                for (i64 c = 0; c < width_; c++) {
-                    const i64* const choices[2] = {part.positions + ordinals_[c], winners_ + c};
-                    winners_[c] = *choices[ordinals_[c] < 0];
+        bool reduce(Edge at, Edge end, Flag& has_long_groups) {
+            const i64* const starts = call_.grouping.starts;
+            last_member_ = end.member;
+            while (at < end && !fault_) {
+                const i64 group_end = starts[at.group + 1];
+                if (group_end - starts[at.group] > PIECE) {
+                    has_long_groups.raise();
+                    const i64 piece_end = std::min(at.member + PIECE, group_end);
+                    fold_piece(call_.piece_number(at.group, at.member), {at.member, piece_end - at.member});
+                    at = {at.group + (piece_end == group_end), piece_end};
+                } else {
+                    const i64* const most = starts + std::min(end.group, at.group + kernel_.height_);
+                    const i64 last = std::upper_bound(starts + at.group, most + 1, at.member + PIECE) - starts - 1;
+                    fold_groups({at.group, last - at.group});
+                    at = {last, starts[last]};
                 }
-        };
-        if (plan_.direct) return with(plan_.direct, base_, members.offsets, members, count);
-        for_stages(members, count,
-                   [&](Members<T> part, i64 n) { with(plan_.staged, stage_, stage_offsets_, part, n); });
-    }
-
-    // Copies rows to the stage, as many as fit at a time, and calls visit(their members, their count).
-    template <class Visit>
-    void for_stages(Members<T> members, i64 count, Visit visit) {
-        const i64 height = 4 * TILE / width_, step = problem_.source.step;
-        for (i64 done = 0; done < count; done += height) {
-            const Members<T> part = members.after(done);
-            const i64 rows = std::min(height, count - done);
-            for (i64 k = 0; k < rows; k++) {
-                T* const row = stage_ + k * width_;
-                prefetch_bytes(base_ + part.offsets[k + AHEAD / 2], step == 1 ? width_ * plan_.source.item : 1);
-                plan_.stage(base_ + part.offsets[k], step, row, 1, width_);
-                if (plan_.scales) scale(row, part.weights[k]);
             }
-            visit(part, rows);
+            return !fault_;
         }
-    }
 
-    void scale(T* row, T weight) {
-        transform_row(row, width_, [=](Vec<T> values) { return values * weight; });
-        if (std::is_integral_v<T> && plan_.result.item < 8) {  // a product wraps before it is compared
-            converter(plan_.type, problem_.result.dtype)(row, 1, partial_, 1, width_);
-            converter(problem_.result.dtype, plan_.type)(partial_, 1, row, 1, width_);
+      private:
+        void fold_piece(i64 piece, Range members) {
+            const StateTile states = kernel_.states_of_piece(call_, piece, columns_);
+            starts_[0] = rows_[0] = 0, starts_[1] = members.count;
+            GroupBatch batch = batch_of(members.first, 1);
+            batch.after = states.data, batch.part_pitch = states.pitch;
+            kernel_.fold_(batch);
+            __atomic_store_n(call_.piece_counts + piece, starts_[1], __ATOMIC_RELAXED);  // the same for every block
         }
-    }
 
-    // Two passes: for the largest term, and for the sum of exponentials below it.
-    i64 log_sum_exp(i64 begin, i64 end, const T* start, T* folded) {
-        if (start && start != start_)
-            start = std::copy_n(start, width_, start_) - width_;  // in place, `folded` overwrites it
-        const T* so_far = start;
-        const i64 count = for_pieces(
-            begin, end, [&](Members<T> members, i64 n) { fold(members, n, std::exchange(so_far, folded), folded); });
-        if (count == 1 && !start) return count;
-        for (i64 c = 0; c < width_; c++) totals_[c] = start ? std::exp(start[c] - folded[c]) : 0;
-        for_pieces(begin, end, [&](Members<T> members, i64 n) {
-            for_stages(members, n, [&](Members<T>, i64 rows) {
-                for (T* row = stage_; row < stage_ + rows * width_; row += width_) {
-                    i64 c = 0;
-                    for (; c + LANES<T> <= width_; c += LANES<T>) store(row + c, load(row + c) - load(folded + c));
-                    for (; c < width_; c++) row[c] -= folded[c];
-                }
-                store(stage_ + rows * width_, Vec<T>{});
-                for (i64 i = 0; i < rows * width_; i += LANES<T>) store(stage_ + i, exp_nonpositive(load(stage_ + i)));
-                plan_.add({reinterpret_cast<const char*>(stage_), stage_offsets_, nullptr, rows, width_, nullptr,
-                           partial_, nullptr});
-                add_partial();
+        void fold_groups(Range groups) {
+            const Grouping& grouping = call_.grouping;
+            const i64 *const starts = grouping.starts + groups.first, first = starts[0];
+            i64 count = 0;
+            if (grouping.skips_empty) {
+                for (i64 g = 0; g < groups.count; count += starts[g] < starts[g + 1], g++)
+                    starts_[count] = starts[g] - first, rows_[count] = grouping.row_of(groups.first + g);
+            } else {
+                each_vector<i64>(count = groups.count, [&](i64 g, auto access) INLINE_LAMBDA {
+                    access.put(starts_ + g, access.get(starts + g) - first), access.put(rows_ + g, iota<i64>() + (groups.first + g));
+                });
+            }
+            starts_[count] = starts[groups.count] - first;
+            GroupBatch batch = batch_of(first, count);
+            if (kernel_.schedule_.in_result) fold_into_result(batch);
+            else fold_through_tile(batch);
+        }
+
+        void fold_into_result(GroupBatch& batch) const {
+            const View &background = problem_.background, &result = problem_.result;
+            const i64 item = kernel_.states_.item;
+            batch.after = call_.arrays[result.place] + columns_.first * item, batch.after_pitch = result.pitch();
+            if (background.given())
+                batch.before = call_.arrays[background.place] + columns_.first * item, batch.before_pitch = background.pitch();
+            else batch.empty = &background.constant;
+            batch.streams = kernel_.schedule_.streams && starts_a_line(batch.after);
+            for (i64 g = 0; call_.grouping.skips_empty && g < batch.groups; g++)
+                prefetch<Cache::second>(static_cast<char*>(batch.after), rows_[g] * batch.after_pitch * item);
+            kernel_.fold_(batch);
+        }
+
+        void fold_through_tile(GroupBatch& batch) {
+            const States& states = kernel_.states_;
+            const StateTile tile{tile_, batch.groups * batch.width};
+            // Calls visit(rows of the results, their states, the first of their groups) for each run of rows.
+            const auto each_run = [&](auto visit) {
+                const i64 run = call_.grouping.skips_empty ? 1 : batch.groups;
+                for (i64 g = 0; g < batch.groups; g += run) visit(Tile{{rows_[g], run}, columns_}, states.after(tile, g * batch.width), g);
+            };
+            i64 numbers[PIECE], counts[PIECE];
+            for (i64 g = 0; g < batch.groups; g++) numbers[g] = g, counts[g] = starts_[g + 1] - starts_[g];
+            batch.rows = numbers, batch.after = tile.data, batch.part_pitch = tile.pitch;
+            batch.before_pitch = batch.after_pitch = batch.width;
+            if (problem_.starts_from_background) {
+                each_run([&](Tile rows, StateTile own, i64) { states.open(call_.arrays, rows, own); });
+                batch.before = tile.data;
+            }
+            kernel_.fold_(batch);
+            each_run([&](Tile rows, StateTile own, i64 g) { states.close(call_.arrays, rows, own, counts + g); });
+        }
+
+        // The groups in `starts_`, whose members count from `first`. Dropped ones are taken out.
+        GroupBatch batch_of(i64 first, i64 groups) {
+            const Range listed = Range{0, last_member_}.from(first, starts_[groups] + AHEAD);
+            const Found found = call_.grouping.describe(listed, {offsets_, reinterpret_cast<char*>(weights_), positions_});
+            fill(offsets_ + listed.count, AHEAD, i64(0));
+            fault_ |= found == Found::fault;
+            if (found != Found::all_valid) remove_dropped(groups);
+            const View& source = problem_.source;
+            const char* rows = displaced(source.data(call_.arrays), columns_.first * source.step * kernel_.source_.item);
+            if (kernel_.stages_) copy_to_stage(std::exchange(rows, stage_), starts_[groups]);
+            return {.source = rows, .offsets = offsets_, .weights = weights_, .positions = positions_, .starts = starts_,
+                    .rows = rows_, .groups = groups, .width = columns_.count, .far = kernel_.schedule_.far && !kernel_.stages_};
+        }
+
+        void remove_dropped(i64 groups) {
+            with_size(kernel_.states_.item, [&]<class Weight>(Weight) {
+                Weight* const weights = reinterpret_cast<Weight*>(weights_);
+                for (i64 g = 0, k = 0, kept = 0; g < groups; starts_[++g] = kept)
+                    for (; k < starts_[g + 1]; kept += offsets_[k++] != NOWHERE) {
+                        offsets_[kept] = offsets_[k];
+                        if (problem_.weights.given()) weights[kept] = weights[k];
+                        if (problem_.has_positions) positions_[kept] = positions_[k];
+                    }
             });
-        });
-        for (i64 c = 0; c < width_; c++)
-            if (std::isfinite(folded[c])) folded[c] += std::log(T(totals_[c]));
-        return count;
-    }
+        }
 
-    const GroupPlan<T>& plan_;
-    const Problem& problem_;
-    char* const* const arrays_;
-    Sequence<T>& sequence_;
-    const i64 end_, column_, width_;
-    const char* const base_;
-    const Members<T> window_, kept_;
-    i64* const stage_offsets_;
-    T *const start_, *const folded_, *const partial_;
-    double* const totals_;
-    Ordinal<T>* const ordinals_;
-    i64* const winners_;
-    T* const stage_;
-    const bool simple_;
+        // For members that the loops cannot read where they lie.
+        void copy_to_stage(const char* source, i64 count) {
+            const i64 width = columns_.count, step = problem_.source.step, row_bytes = width * kernel_.states_.item;
+            const Convert convert = converter(problem_.source.dtype, problem_.term);
+            for (i64 k = 0; k < count; k++) {
+                prefetch_bytes(displaced(source, offsets_[k + AHEAD / 2]), step == 1 ? width * kernel_.source_.item : 1);
+                convert(source + std::exchange(offsets_[k], k * row_bytes), step, stage_ + k * row_bytes, 1, width);
+            }
+            if (!kernel_.scales_) return;
+            if (problem_.term == DType::f32) scale<float>(count);
+            else if (problem_.term == DType::f64) scale<double>(count);
+            else scale<i64>(count);
+        }
 
-    // What the common case needs, close at hand: rows that can be read and written where they lie.
-    const FoldRows<T> direct_ = plan_.direct;
-    const bool averages_ = problem_.reducer == Reducer::mean;
-    const i64 seed_pitch_ = problem_.background.pitch();
-    const T* seeds_ = nullptr;
-    T *result_ = nullptr, background_;
-    i64 result_pitch_ = 0;
-    bool plain_ = false, constant_background_ = false, streams_ = false;
+        // Multiplies each staged row by its weight.
+        template <class T>
+        void scale(i64 count) {
+            T* row = reinterpret_cast<T*>(stage_);
+            for (i64 k = 0, width = columns_.count; k < count; k++, row += width) {
+                const T weight = reinterpret_cast<const T*>(weights_)[k];
+                each_vector<T>(width, [=](i64 c, auto access) INLINE_LAMBDA { access.put(row + c, access.get(row + c) * weight); });
+                if (std::is_floating_point_v<T> || size_of(problem_.result.dtype) == 8) continue;
+                i64 wrapped[TILE];  // a product of narrow integers wraps before it is compared
+                converter(problem_.term, problem_.result.dtype)(row, 1, wrapped, 1, width);
+                converter(problem_.result.dtype, problem_.term)(wrapped, 1, row, 1, width);
+            }
+        }
 
-    i64 window_first_ = 0, window_end_ = 0;
-    bool drops_ = false;
+        const GroupKernel& kernel_;
+        const Problem& problem_;
+        const Call& call_;
+        const Range columns_;
+        char *const tile_, *const stage_;
+        i64 last_member_;
+        bool fault_ = false;
+        alignas(CACHE_LINE) i64 offsets_[PIECE + 2 * AHEAD], positions_[PIECE + AHEAD], rows_[PIECE], starts_[PIECE + 1];
+        alignas(CACHE_LINE) char weights_[(PIECE + AHEAD) * sizeof(double)];
+    };
+
+    const States states_, totals_;
+    const bool stages_, scales_;  // rows are copied before they are folded; and then multiplied by their weights
+    const FoldGroups fold_;
+    const i64 height_;  // the most groups in a batch
 };
-
-// A kernel of the class template `Made`, for the problem's working type.
-template <template <class> class Made>
-Kernel* new_for_working_type(const Problem& problem) {
-    switch (working_type(problem)) {
-        case DType::f32: return new Made<float>(problem);
-        case DType::f64: return new Made<double>(problem);
-        default: return new Made<i64>(problem);
-    }
-}

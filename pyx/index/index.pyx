@@ -1,21 +1,12 @@
-"""Gathers, scatters and bags. Each function makes a kernel from the planner's `Problem`."""
+"""Gathers, scatters and bags. Each function makes a kernel from the planner's `Problem` and `Schedule`."""
 
 from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
-from kernel cimport Kernel, i64, wrap
+from kernel cimport DType, Kernel, Mode, Reducer, i64, wrap
 
 
 cdef extern from "index/problem.hpp":
-    cdef enum class DType:
-        pass
-
-    cdef enum class Mode:
-        pass
-
-    cdef enum class Reducer:
-        pass
-
     cdef struct Axis:
         i64 extent, stride
 
@@ -26,83 +17,111 @@ cdef extern from "index/problem.hpp":
         i64 step
         uint64_t constant
 
-    cdef cppclass Problem:
-        i64 planes, count, slots, width, repeats, bags
-        vector[View] parts
-        vector[i64] limits
-        View source, result, winners, background, weights, offsets
-        Mode mode
-        Reducer reducer
-        bint lanes, seeded, neutral, guarded, in_place
+    cdef cppclass IndexPart:
+        View values, slots
+        i64 limit
 
+    cdef cppclass Lookup:
+        i64 rows
+        vector[IndexPart] parts
+        View origins
+        Mode mode
+
+    cdef struct Schedule:
+        i64 tasks, index_tasks, block, planes, planes_at_once, chunks
+        int bucket_bits, page_bits
+        bint in_result, every_slot, far, streams
+
+    cdef cppclass Problem:
+        Lookup lookup
+        i64 slots, width, bags, plane_rows, lanes
+        View source, result, winners, background, weights, offsets
+        Reducer reducer
+        DType term, total
+        bint has_positions, starts_from_background, counts, guarded, in_place
+        Schedule schedule
 
 cdef extern from "index/gather.hpp":
-    cdef cppclass Check(Kernel):
-        Check(const Problem& problem) except +
-
     cdef cppclass Gather(Kernel):
         Gather(const Problem& problem) except +
 
+cdef extern from "index/partition.hpp":
+    cdef cppclass PrivateTables(Kernel):
+        PrivateTables(const Problem& problem) except +
 
-cdef extern from "index/accumulate.hpp":
-    cdef cppclass Accumulation(Kernel):
-        Accumulation(const Problem& problem) except +
+    cdef cppclass Partition(Kernel):
+        Partition(const Problem& problem) except +
+
+cdef extern from "index/sorted.hpp":
+    cdef cppclass Check(Kernel):
+        Check(const Problem& problem) except +
+
+    cdef cppclass BagReduction(Kernel):
+        BagReduction(const Problem& problem, bint stages) except +
+
+    cdef cppclass SortedScatter(Kernel):
+        SortedScatter(const Problem& problem, bint stages) except +
 
 
-cdef extern from "index/tables.hpp":
-    cdef cppclass Tables(Kernel):
-        Tables(const Problem& problem) except +
-
-
-cdef extern from "index/grouped.hpp":
-    Kernel* new_sorted_scatter(const Problem& problem) except +
-    Kernel* new_bag_reduction(const Problem& problem) except +
-
-
-cdef View view(given) except *:
-    cdef View made
-    cdef int dtype
-    made.place, dtype, rows, made.step, made.constant = given
-    made.dtype = <DType> dtype
-    made.rows.clear()
+cdef int set_rows(View& view, rows) except -1:
+    view.rows.clear()
     for extent, stride in rows:
-        made.rows.push_back(Axis(extent, stride))
-    return made
+        view.rows.push_back(Axis(extent, stride))
+    return 0
 
 
-cdef Problem problem(given) except *:
-    cdef Problem made
-    made.planes, made.count, made.slots, made.width = given.planes, given.positions, given.slots, given.width
-    made.repeats, made.bags, made.limits = given.repeats, given.bags, given.limits
-    for part in given.parts:
-        made.parts.push_back(view(part))
-    made.source, made.result, made.winners = view(given.source), view(given.result), view(given.winners)
-    made.background, made.weights, made.offsets = view(given.background), view(given.weights), view(given.offsets)
-    made.mode, made.reducer = <Mode> <int> given.mode, <Reducer> <int> given.reducer
-    made.lanes, made.seeded, made.neutral = given.lanes, given.seeded, given.neutral
-    made.guarded, made.in_place = given.guarded, given.in_place
-    return made
+cdef int set_view(View& view, given) except -1:
+    if given is None:
+        return 0
+    view.place, view.dtype, rows, view.step, view.constant = given
+    return set_rows(view, rows)
 
 
-def check(given):
-    return wrap(new Check(problem(given)))
+cdef Problem to_problem(given, schedule) except *:
+    cdef Problem problem
+    cdef IndexPart part
+    cdef Schedule* cut = &problem.schedule
+    problem.lookup.rows, parts, origins, problem.lookup.mode = given.lookup
+    set_rows(problem.lookup.origins, origins)
+    for values, part.limit, slots in parts:
+        set_view(part.values, values)
+        set_rows(part.slots, slots)
+        problem.lookup.parts.push_back(part)
+    problem.slots, problem.width, problem.bags = given.slots, given.width, given.bags
+    set_view(problem.source, given.source)
+    set_view(problem.result, given.result)
+    set_view(problem.winners, given.winners)
+    set_view(problem.background, given.background)
+    set_view(problem.weights, given.weights)
+    set_view(problem.offsets, given.offsets)
+    problem.plane_rows, problem.lanes = given.plane_rows, given.lanes
+    problem.guarded, problem.in_place = given.guarded, given.in_place
+    (problem.reducer, problem.term, problem.total,
+     problem.has_positions, problem.starts_from_background, problem.counts) = given.arithmetic
+    (cut.tasks, cut.index_tasks, cut.block, cut.planes, cut.planes_at_once, cut.chunks,
+     cut.bucket_bits, cut.page_bits, cut.in_result, cut.every_slot, cut.far, cut.streams) = schedule
+    return problem
 
 
-def gather(given):
-    return wrap(new Gather(problem(given)))
+def check(problem, schedule):
+    return wrap(new Check(to_problem(problem, schedule)))
 
 
-def accumulation(given):
-    return wrap(new Accumulation(problem(given)))
+def gather(problem, schedule):
+    return wrap(new Gather(to_problem(problem, schedule)))
 
 
-def tables(given):
-    return wrap(new Tables(problem(given)))
+def private_tables(problem, schedule):
+    return wrap(new PrivateTables(to_problem(problem, schedule)))
 
 
-def sorted_scatter(given):
-    return wrap(new_sorted_scatter(problem(given)))
+def partition(problem, schedule):
+    return wrap(new Partition(to_problem(problem, schedule)))
 
 
-def bag_reduction(given):
-    return wrap(new_bag_reduction(problem(given)))
+def sorted_scatter(problem, schedule, bint stages):
+    return wrap(new SortedScatter(to_problem(problem, schedule), stages))
+
+
+def bag_reduction(problem, schedule, bint stages):
+    return wrap(new BagReduction(to_problem(problem, schedule), stages))

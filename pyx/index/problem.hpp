@@ -1,16 +1,13 @@
 // The one problem that gathers, scatters and bags all are, once the planner has folded their axes.
 //
-// There are `planes` independent tables of `slots` rows, and `count` positions for each, every one of which names
-// a slot. An array's rows are numbered through the planes: plane * slots + slot, or plane * count + position.
+// Every array is a matrix of `width` columns. Each row of what is looked up has an index, which names a row of the
+// table: its slot. An axis along which the index changes is part of the rows, so `width` is often 1.
 #pragma once
+#include <atomic>
 #include <vector>
 
 #include "core/dtypes.hpp"
-#include "index/loops.hpp"
-
-// In the order of the planner's _MODES and _REDUCERS.
-enum class Mode { raise, wrap, clip, drop, skip };
-enum class Reducer { sum, prod, mean, logsumexp, max, min, replace };
+#include "core/range.hpp"
 
 struct Axis {
     i64 extent, stride;
@@ -48,23 +45,80 @@ struct View {
     i64 pitch() const { return rows[0].stride; }
 };
 
-struct Problem {
-    i64 planes, count, slots, width;
-    i64 repeats;  // the planes are this many runs, outermost, that all have the same index
+// One array of the index. A value in [0, limit) adds `slots.offset(value)` to its row's offset in the table.
+struct IndexPart {
+    View values;
+    i64 limit;
+    View slots;
+};
 
-    std::vector<View> parts;  // of the index: a slot is their row-major combination within `limits`
-    std::vector<i64> limits;
+// The offset of row r is `origins.offset(r)` plus what each part adds. The planner chooses its unit.
+struct Lookup {
+    i64 rows;
+    std::vector<IndexPart> parts;
+    View origins;
     Mode mode;
-    bool lanes;  // each column has an index of its own
+};
 
+// How the work is cut. Each kernel says which of these it reads.
+struct Schedule {
+    i64 tasks;        // for each block of columns
+    i64 index_tasks;  // for a pass over the index alone
+    i64 block;        // columns
+    i64 planes, planes_at_once, chunks;
+    int bucket_bits, page_bits;
+    bool in_result;   // states are kept in the result itself
+    bool every_slot;  // slots that have no update are visited too
+    bool far;         // rows may have to come from beyond the core's own cache
+    bool streams;     // results are written past the caches
+};
+
+struct Problem {
+    Lookup lookup;
+    i64 slots, width;
     View source, result, winners;
     View background;  // what a slot with no update gets
     View weights, offsets;
     i64 bags;
 
     Reducer reducer;
-    bool seeded;   // the background is a slot's first term
-    bool neutral;  // it may be taken as the first term, seeded or not
-    bool guarded;  // nothing may be written if an index is bad
+    DType term, total;           // the types that terms are read as, and that many of them are combined in
+    bool has_positions;          // states hold the winner's row
+    i64 plane_rows, lanes;       // which becomes the position `row % plane_rows / lanes`
+    bool starts_from_background;  // it is a slot's first term, or as good as none
+    bool counts;                 // each slot's number of updates matters
+    bool guarded;                // nothing may be written if an index is bad
     bool in_place;
+    Schedule schedule;
 };
+
+// Set by any thread, and read once they have all finished or as a hint to stop.
+class Flag {
+  public:
+    void raise() { raised_.store(true, std::memory_order_relaxed); }
+    explicit operator bool() const { return raised_.load(std::memory_order_relaxed); }
+
+  private:
+    std::atomic<bool> raised_ = false;
+};
+
+// Calls step(k, size) to cover [0, count): with a size of N, a compile-time constant, and then of 1.
+// Loops whose stores go where an earlier load says do all of a batch's loads first. A CPU that may not let loads
+// pass stores of unknown address, as is usual in the cloud, otherwise takes them one at a time.
+template <int N, class Step>
+ALWAYS_INLINE void in_batches(i64 count, Step step) {
+    i64 k = 0;
+    for (; k + N <= count; k += N) step(k, std::integral_constant<int, N>{});
+    for (; k < count; k++) step(k, std::integral_constant<int, 1>{});
+}
+
+// Counts things into bins: calls visit(k, counts[bin_of(k)]++) for each k below `count`.
+template <class BinOf, class Visit>
+ALWAYS_INLINE void tally(i64 count, BinOf bin_of, i64* counts, Visit visit) {
+    in_batches<8>(count, [=](i64 k, auto n) INLINE_LAMBDA {
+        i64 batch[n];
+        unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = bin_of(k + i); });
+        unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = counts[batch[i]]++; });
+        unrolled<n>([&](int i) INLINE_LAMBDA { visit(k + i, batch[i]); });
+    });
+}

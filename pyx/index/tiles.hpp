@@ -2,24 +2,33 @@
 #pragma once
 #include <bit>
 
+#include "core/access.hpp"
+#include "core/caches.hpp"
 #include "index/problem.hpp"
 
 // The most elements in a tile: few enough that several tiles share the first-level cache.
 constexpr i64 TILE = 1024;
 
-struct Tile {
-    i64 first, rows, column, width;
+// How many rows ahead of its use a row is asked for.
+constexpr i64 AHEAD = 32;
 
-    i64 size() const { return rows * width; }
+struct Tile {
+    Range rows, columns;
+
+    i64 size() const { return rows.count * columns.count; }
 };
+
+// Whether no value is less than the one before.
+inline bool ascends(const i64* values, i64 count) {
+    Vec<i64> falls{};
+    each_vector<i64>(count - 1, [&](i64 i, auto access) INLINE_LAMBDA { falls |= access.get(values + i + 1) < access.get(values + i); });
+    return !any_lane(falls);
+}
 
 using Convert = void (*)(const void* from, i64 from_stride, void* to, i64 to_stride, i64 count);
 
 // One side must be a working type: float64, int64, or float32 with a half type on the other.
 inline Convert converter(DType from, DType to);
-
-// The narrowest working type that holds the terms and the results of a reduction.
-inline DType working_type(const Problem& problem);
 
 // A view, with its values as the type `as`.
 class Access {
@@ -28,17 +37,16 @@ class Access {
 
     // The tile itself if it is dense and of the right type, or else a copy in `scratch`.
     const void* read(char* const* arrays, Tile tile, void* scratch) const {
-        if (const void* direct = address(arrays, tile)) return direct;
+        if (lies_ready(tile) && (tile.rows.count == 1 || view.pitch() == tile.columns.count)) return corner(arrays, tile);
         copy(arrays, tile, scratch);
         return scratch;
     }
 
-    // Null unless the tile is dense and of the right type.
-    void* address(char* const* arrays, Tile tile) const {
-        const bool dense =
-            (view.step == 1 || tile.width == 1) &&
-            (tile.rows == 1 || (view.pitch() == tile.width && view.run(tile.first, tile.rows) == tile.rows));
-        return same_type_ && dense ? const_cast<char*>(at(arrays, tile.first, tile.column)) : nullptr;
+    // The same, for a reader that takes rows at any pitch. Returns that too, in bytes.
+    std::pair<const char*, i64> read_rows(char* const* arrays, Tile tile, void* scratch) const {
+        if (lies_ready(tile)) return {corner(arrays, tile), view.pitch() * item};
+        copy(arrays, tile, scratch);
+        return {static_cast<const char*>(scratch), tile.columns.count * working_item_};
     }
 
     const char* at(char* const* arrays, i64 row, i64 column) const {
@@ -47,7 +55,7 @@ class Access {
 
     // Whether every row is dense, of the right type, and a pitch after the last.
     bool is_plain(i64 width) const {
-        return same_type_ && view.given() && view.rows.size() == 1 && (view.step == 1 || width == 1);
+        return same_type_ && view.rows.size() == 1 && (view.step == 1 || width == 1);
     }
 
     void copy(char* const* arrays, Tile tile, void* to) const;
@@ -56,13 +64,19 @@ class Access {
     // Copies a tile of any size from another view. Needs `as` to be the dtype of both.
     void copy_from(char* const* arrays, Tile tile, const Access& other) const;
 
-    // Writes only the elements whose mark is not 0. Needs `as` to be the view's own dtype.
+    // Writes only the rows whose mark is not 0, from values that have the view's own dtype.
     void write_marked(char* const* arrays, Tile tile, const void* from, const i64* marks) const;
 
     const View view;
     const i64 item;
 
   private:
+    bool lies_ready(Tile tile) const {
+        return same_type_ && (view.step == 1 || tile.columns.count == 1) && view.run(tile.rows.first, tile.rows.count) == tile.rows.count;
+    }
+
+    const char* corner(char* const* arrays, Tile tile) const { return at(arrays, tile.rows.first, tile.columns.first); }
+
     template <class Line>
     void for_lines(char* const* arrays, Tile tile, Line line) const;
 
@@ -124,12 +138,6 @@ inline Convert converter(DType from, DType to) {
     });
 }
 
-inline DType working_type(const Problem& problem) {
-    const DType source = problem.source.dtype, result = problem.result.dtype;
-    if (!is_float(result)) return DType::i64;
-    return is_float(source) && source != DType::f64 && result != DType::f64 ? DType::f32 : DType::f64;
-}
-
 [[gnu::noinline]] inline Access::Access(const View& view, DType as)
     : view(view),
       item(size_of(view.dtype)),
@@ -141,29 +149,29 @@ inline DType working_type(const Problem& problem) {
 // Calls line(in the array, its stride, place in the dense tile, its stride, length) for lines that cover the tile.
 template <class Line>
 ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) const {
-    for (i64 done = 0, rows; done < tile.rows; done += rows) {
-        rows = view.run(tile.first + done, tile.rows - done);
-        char* const corner = const_cast<char*>(at(arrays, tile.first + done, tile.column));
+    for (i64 done = 0, rows; done < tile.rows.count; done += rows) {
+        rows = view.run(tile.rows.first + done, tile.rows.count - done);
+        char* const corner = const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first));
         if (view.step == 1 && rows > 1 &&
-            std::abs(view.pitch()) > 2 * tile.width)  // no stream for the hardware to follow
-            for (i64 row = 0; row < rows; row++) prefetch_bytes(corner + row * view.pitch() * item, tile.width * item);
+            std::abs(view.pitch()) > 2 * tile.columns.count)  // no stream for the hardware to follow
+            for (i64 row = 0; row < rows; row++) prefetch_bytes(corner + row * view.pitch() * item, tile.columns.count * item);
         if (view.pitch() == 1 && view.step * item >= 4096)  // too many streams for it
-            for (i64 column = 0; column < tile.width; column++)
+            for (i64 column = 0; column < tile.columns.count; column++)
                 for (i64 at = 0; at < rows * item; at += CACHE_LINE)
                     prefetch(corner, (column * view.step + rows) * item + at + CACHE_LINE);
-        cover(rows, tile.width, {view.pitch(), view.step}, {tile.width, 1},
+        cover(rows, tile.columns.count, {view.pitch(), view.step}, {tile.columns.count, 1},
               [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
-                  line(corner + here * item, stride, done * tile.width + there, spacing, length);
+                  line(corner + here * item, stride, done * tile.columns.count + there, spacing, length);
               });
     }
 }
 
 [[gnu::noinline]] inline void Access::copy_from(char* const* arrays, Tile tile, const Access& other) const {
-    for (i64 row = tile.first, end = row + tile.rows, rows; row < end; row += rows) {
+    for (i64 row = tile.rows.first, end = row + tile.rows.count, rows; row < end; row += rows) {
         rows = other.view.run(row, view.run(row, end - row));
-        char* const to = const_cast<char*>(at(arrays, row, tile.column));
-        const char* const from = other.at(arrays, row, tile.column);
-        cover(rows, tile.width, {view.pitch(), view.step}, {other.view.pitch(), other.view.step},
+        char* const to = const_cast<char*>(at(arrays, row, tile.columns.first));
+        const char* const from = other.at(arrays, row, tile.columns.first);
+        cover(rows, tile.columns.count, {view.pitch(), view.step}, {other.view.pitch(), other.view.step},
               [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
                   in_(from + there * item, spacing, to + here * item, stride, length);
               });
@@ -184,13 +192,18 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
 
 [[gnu::noinline]] inline void Access::write_marked(char* const* arrays, Tile tile, const void* from,
                                                    const i64* marks) const {
-    for_lines(arrays, tile, [&](char* line, i64 stride, i64 start, i64 spacing, i64 length) {
-        with_size(item, [=]<class T>(T) {
-            T unwanted;  // choosing an address needs no branch
-            for (i64 i = 0, k = start; i < length; i++, k += spacing) {
-                T* const choices[2] = {&unwanted, reinterpret_cast<T*>(line) + i * stride};
-                *choices[marks[k] != 0] = static_cast<const T*>(from)[k];
+    with_size(item, [&]<class T>(T) {
+        const i64 width = tile.columns.count;
+        const T* values = static_cast<const T*>(from);
+        T unwanted;  // choosing an address needs no branch
+        for (i64 done = 0, rows; done < tile.rows.count; done += rows) {
+            rows = view.run(tile.rows.first + done, tile.rows.count - done);
+            T* row = reinterpret_cast<T*>(const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first)));
+            for (i64 r = done; r < done + rows; r++, row += view.pitch(), values += width) {
+                T* const choices[2] = {&unwanted, row};
+                if (width == 1) *choices[marks[r] != 0] = *values;
+                else if (marks[r]) convert_line<T, T>(values, 1, row, view.step, width);
             }
-        });
+        }
     });
 }

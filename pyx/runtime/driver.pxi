@@ -6,13 +6,26 @@ cdef enum:
 
 @cython.final
 cdef class Driver:
-    """Calls a kernel without the GIL. `on_fault(arrays)` raises the error for a bad index."""
+    """Calls a kernel without the GIL, on at most `workers` threads. `on_fault(arrays)` raises the error for a bad index.
 
-    cdef Kernel* kernel
-    cdef object capsule, on_fault
+    `kernel` is a capsule. Or, where the best cut of the work depends on the number of threads, it is a function from
+    that number to a capsule.
+    """
 
-    def __cinit__(self, capsule, on_fault=None):
-        self.kernel, self.capsule, self.on_fault = unwrap(capsule), capsule, on_fault
+    cdef object kernel, on_fault
+    cdef dict by_threads
+    cdef Kernel* fixed
+    cdef readonly int workers
+
+    def __cinit__(self, kernel, int workers, on_fault=None):
+        self.kernel, self.workers, self.on_fault, self.by_threads = kernel, workers, on_fault, {}
+        if not callable(kernel):
+            self.fixed = unwrap(kernel)
+
+    cdef Kernel* kernel_for(self, int count) except NULL:
+        if (capsule := self.by_threads.get(count)) is None:
+            capsule = self.by_threads.setdefault(count, self.kernel(count))
+        return unwrap(capsule)
 
     def __call__(self, *arrays):
         cdef char* data[MOST_ARRAYS]
@@ -23,11 +36,13 @@ cdef class Driver:
             raise ValueError(f"a kernel takes at most {MOST_ARRAYS} arrays")
         for place in range(len(arrays)):
             data[place] = cnp.PyArray_BYTES(<cnp.ndarray?> arrays[place])
-        team.threads, team.launch, team.allocate, team.release = max(threads(), 1), launch, allocate, release
+        team.threads = max(min(threads(), self.workers), 1) if self.workers > 1 else 1
+        team.launch, team.allocate, team.release = launch if task_log is None else launch_and_log, allocate, release
+        cdef Kernel* kernel = self.fixed if self.fixed else self.kernel_for(team.threads)
         own_mode = float_mode.enter()
         try:
             with nogil:
-                sound = self.kernel.run(data, team)
+                sound = kernel.run(data, team)
         finally:
             float_mode.leave(own_mode)
         if not sound:

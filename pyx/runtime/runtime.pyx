@@ -8,9 +8,11 @@ from kernel cimport Body, Kernel, Team, i64, unwrap
 cnp.import_array()
 
 include "cpu.pxi"
+include "names.pxi"
 include "arithmetic.pxi"
 include "threads.pxi"
 include "memory.pxi"
+include "task_log.pxi"
 include "driver.pxi"
 
 cdef extern from "<pthread.h>" nogil:

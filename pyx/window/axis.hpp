@@ -23,15 +23,18 @@ struct Run {
     i64 output, period, outputs, input, advance, taps;
 };
 
-// The geometry of `Sliding`, or of `Bins` if `window` is 0. Then `stride` inputs are shared among
-// `base_dilation` bins, of which output 0 is number `first_bin`, and input 0 is number `low`.
+enum class AxisKind { sliding, bins };
+
+// The geometry of `Sliding` or of `Bins`. For bins, `stride` inputs are shared among `base_dilation` bins, of which
+// output 0 is number `first_bin`, and input 0 is number `low`.
 struct Axis {
+    AxisKind kind;
     i64 size, outputs, window, stride, low, base_dilation, dilation, first_bin;
 
     auto operator<=>(const Axis&) const = default;
 
-    bool is_bins() const { return window == 0; }
-    bool untouched() const { return *this == Axis{size, size, 1, 1, 0, 1, 1, 0}; }
+    bool is_bins() const { return kind == AxisKind::bins; }
+    bool untouched() const { return *this == Axis{AxisKind::sliding, size, size, 1, 1, 0, 1, 1, 0}; }
     i64 reach() const { return (window - 1) * dilation; }
     i64 step() const { return std::min(dilation / std::gcd(dilation, base_dilation), std::max<i64>(size, 1)); }
 

@@ -1,5 +1,7 @@
 #include "window/codec.hpp"
 
+#include "window/keys.hpp"
+
 namespace window {
 namespace {
 
@@ -25,73 +27,71 @@ template <class T>
     });
 }
 
-// Values stay numbers, in the working dtype.
-template <class Op>
+// Terms become the states of the reducer R, in its working type.
+template <class R>
 class Numbers : public Codec {
-    using T = typename Op::Lane;
-    static constexpr bool IS_SUM = std::is_same_v<Op, Sum<T>>;
+    using T = typename R::Lane;
 
   public:
     explicit Numbers(const Problem& problem)
-        : Codec(PassesFor<Op>::table()),
-          source_(problem.source),
-          dtype_(problem.dtype),
-          zeroes_nan_(IS_SUM && problem.skips_nan),
-          is_mean_(problem.reducer == Reducer::mean) {
+        : Codec(PassesFor<typename R::Monoid>::table()), source_(problem.source), dtype_(problem.dtype) {
         // A wider working type has another lowest value, so the dtype's own must take part.
-        const bool widened = Op::IDEMPOTENT && !is_float(dtype_) && !stores<T>(dtype_);
+        const bool widened = R::SELECTS && !is_float(dtype_) && !stores<T>(dtype_);
         has_init_ = widened || !problem.init.empty();
         if (has_init_) init_ = problem.read<T>(problem.init.empty() ? problem.empty : problem.init);
-        reads_as_is = holds(source_) && !zeroes_nan_ && dtype_ != DType::boolean;
-        writes_as_is = holds(dtype_) && !has_init_ && !is_mean_;
+        reads_as_is = holds(source_) && !R::LIFTS && dtype_ != DType::boolean;
+        writes_as_is = holds(dtype_) && !has_init_ && !R::FINISHES;
+        needs_counts = R::NEEDS_COUNT;
     }
 
     void encode(const char* from, i64 stride, char* to, i64 count, i64) const override {
-        T* const values = reinterpret_cast<T*>(to);
+        T* const states = reinterpret_cast<T*>(to);
         if (dtype_ == DType::boolean) return read_terms(source_, from, stride, reinterpret_cast<Bool*>(to), count);
-        read_terms(source_, from, stride, values, count);
-        if constexpr (IS_SUM)
-            if (zeroes_nan_) map(values, values, count, [](Vec<T> x) { return x == x ? x : Vec<T>{}; });
-    }
-
-    void encode_presence(const char* from, i64 stride, char* to, i64 count) const override {
-        if constexpr (IS_SUM) {
-            T* const values = reinterpret_cast<T*>(to);
-            read_terms(source_, from, stride, values, count);
-            map(values, values, count, [](Vec<T> x) { return x == x ? splat(T(1)) : Vec<T>{}; });
-        }
+        const bool as_is = holds(source_) && stride == 1;
+        if (!as_is) read_terms(source_, from, stride, states, count);
+        if (!as_is && !R::LIFTS) return;
+        const T* const terms = as_is ? reinterpret_cast<const T*>(from) : states;
+        each_vector<T>(count, [&, pitch = part_pitch()](i64 i, auto access) INLINE_LAMBDA {
+            store_state<R>(access, states + i, pitch, R::lift(access.get(terms + i)));
+        });
     }
 
     void scale(const char* from, i64 factor, char* to, i64 count) const override {
-        if constexpr (IS_SUM) {
-            if (!from) std::fill_n(reinterpret_cast<T*>(to), count, T(factor));
-            else
-                map(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), count,
-                    [&](Vec<T> x) { return x * T(factor); });
+        if constexpr (R::NEEDS_COUNT) {
+            if (!from) return void(std::fill_n(reinterpret_cast<T*>(to), count, T(factor)));
+            each_vector<T>(count, [&](i64 i, auto access) INLINE_LAMBDA {
+                access.put(reinterpret_cast<T*>(to) + i, access.get(reinterpret_cast<const T*>(from) + i) * T(factor));
+            });
         }
     }
 
     void decode(const char* from, double divisor, const char* divisors, char* values, i64*, i64 count) const override {
-        const T* const totals = reinterpret_cast<const T*>(from);
-        if constexpr (IS_SUM)
-            if (is_mean_) return divide(totals, divisor, reinterpret_cast<const T*>(divisors), values, count);
-        if (!has_init_) return write_results(dtype_, totals, values, count);
-        through<T>(values, count, [&](i64 start, T* to, i64 length) {
-            map(totals + start, to, length, [&](Vec<T> x) { return Op::combine(splat(init_), x); });
+        const T *const states = reinterpret_cast<const T*>(from), *const counts = reinterpret_cast<const T*>(divisors);
+        if (!has_init_ && !R::FINISHES) return write_results(dtype_, states, values, count);
+        // The mean of integers is finished in float64. Scratch has room for a whole last vector.
+        using U = std::conditional_t<R::NEEDS_COUNT && std::is_integral_v<T>, double, T>;
+        const auto get = [](const T* at) INLINE_LAMBDA { return __builtin_convertvector((load<T, LANES<U>>(at)), Vec<U>); };
+        const auto init = [value = splat(U(init_))] {  // not a term, so a NaN there is never skipped
+            if constexpr (R::PARTS == 1) return value;
+            else return R::lift(value);
+        }();
+        const i64 pitch = part_pitch();
+        through<U>(values, count, [=, has_init = has_init_](i64 start, U* to, i64 length) {
+            each_vector<U>(length, [&](i64 i, auto access) INLINE_LAMBDA {
+                auto state = make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
+                if (has_init) state = R::combine(init, state);
+                access.put(to + i, R::finish(state, R::NEEDS_COUNT && counts ? get(counts + start + i) : splat(U(divisor))));
+            });
         });
     }
 
   private:
     // Integer sums and products have the same bits with either sign.
     static bool holds(DType dtype) {
-        return stores<T>(dtype) || (!Op::IDEMPOTENT && std::is_same_v<T, i64> && dtype == DType::u64);
+        return stores<T>(dtype) || (!R::SELECTS && std::is_same_v<T, i64> && dtype == DType::u64);
     }
 
-    template <class Function>
-    ALWAYS_INLINE static void map(const T* from, T* to, i64 count, Function function) {
-        each_vector<T>(count,
-                       [&](i64 i, auto access) INLINE_LAMBDA { access.put(to + i, function(access.get(from + i))); });
-    }
+    i64 part_pitch() const { return passes.part_pitch / sizeof(T); }
 
     // Calls make(start, to, length) to have results made as U, and converts them if they must be another dtype.
     template <class U, class Make>
@@ -105,21 +105,7 @@ class Numbers : public Codec {
         }
     }
 
-    void divide(const T* totals, double all, const T* each, char* values, i64 count) const {
-        using Quotient = std::conditional_t<std::is_floating_point_v<T>, T, double>;
-        const auto quotients = [](const T* from) INLINE_LAMBDA {  // scratch has room for a whole last vector
-            return __builtin_convertvector((load<T, LANES<Quotient>>(from)), Vec<Quotient>);
-        };
-        through<Quotient>(values, count, [&](i64 start, Quotient* to, i64 length) {
-            each_vector<Quotient>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                access.put(to + i,
-                           quotients(totals + start + i) / (each ? quotients(each + start + i) : splat(Quotient(all))));
-            });
-        });
-    }
-
     const DType source_, dtype_;
-    const bool zeroes_nan_, is_mean_;
     bool has_init_;
     T init_{};
 };
@@ -130,6 +116,7 @@ class Keys : public Codec {
     using Op = std::conditional_t<sizeof(T) == 4, NarrowKeys, WideKeys>;
     using Word = typename Op::Word;
     using Words = Vec<Word>;
+    using Key = typename Op::Lane;
     static constexpr int L = LANES<T>;
     static constexpr Word LOWEST = std::numeric_limits<Word>::min(), HIGHEST = std::numeric_limits<Word>::max();
 
@@ -151,11 +138,12 @@ class Keys : public Codec {
     };
 
   public:
-    explicit Keys(const Problem& problem) : Codec(PassesFor<Op>::table()), dtype_(problem.dtype) {
-        ranking_.flip = (problem.reducer == Reducer::min ? -1 : 0) ^ (dtype_ == DType::u64 ? LOWEST : 0);
-        ranking_.of_nan = problem.skips_nan ? LOWEST : HIGHEST;
+    template <bool MAX, bool SKIPS_NAN>
+    Keys(const Problem& problem, Extreme<T, MAX, SKIPS_NAN>) : Codec(PassesFor<Op>::table()), dtype_(problem.dtype) {
+        ranking_.flip = (MAX ? 0 : -1) ^ (dtype_ == DType::u64 ? LOWEST : 0);
+        ranking_.of_nan = SKIPS_NAN ? LOWEST : HIGHEST;
         floor_ = ranking_.rank(splat(problem.read<T>(problem.init.empty() ? problem.empty : problem.init)))[0];
-        floor_wins_ties_ = problem.skips_nan || !problem.init.empty();
+        floor_wins_ties_ = SKIPS_NAN || !problem.init.empty();
     }
 
     void set_row_positions(const std::vector<i64>& pattern, i64 advance) override {
@@ -167,17 +155,16 @@ class Keys : public Codec {
     void encode(const char* from, i64 stride, char* to, i64 count, i64 position) const override {
         const Ranking ranking = ranking_;
         const bool as_is = stores<T>(dtype_) && stride == 1;
+        const i64 pitch = passes.part_pitch / sizeof(Key);
         T chunk[CHUNK];
         for (i64 start = 0, phase = 0; start < count;) {
             const i64 length = std::min({count - start, period_ - phase, as_is ? count : CHUNK});
             if (!as_is) read_terms(dtype_, from + start * stride * size_of(dtype_), stride, chunk, length);
             const T* const values = as_is ? reinterpret_cast<const T*>(from) + start : chunk;
             const Word* const fields = fields_.data() + phase;
-            Word* const keys = reinterpret_cast<Word*>(to) + 2 * start;  // scratch has room for whole last vectors
+            Key* const keys = reinterpret_cast<Key*>(to) + start;  // scratch has room for whole last vectors
             each_vector<T>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                const auto [low, high] =
-                    Op::pack(ranking.rank(access.get(values + i)), load(fields + i) - Word(position));
-                store(keys + 2 * i, zip<0>(low, high)), store(keys + 2 * i + L, zip<1>(low, high));
+                Op::pack(ranking.rank(access.get(values + i)), load(fields + i) - Word(position), keys + i, pitch);
             });
             start += length, phase += length;
             if (phase == period_) phase = 0, position += advance_;
@@ -188,16 +175,17 @@ class Keys : public Codec {
         const Ranking ranking = ranking_;
         const Words floor = splat(floor_), ties = splat(Word(-Word(floor_wins_ties_)));
         const bool as_is = values && stores<T>(dtype_);
+        const i64 pitch = passes.part_pitch / sizeof(Key);
         T chunk[CHUNK];
         for (i64 start = 0; start < count; start += CHUNK) {
             const i64 length = std::min(CHUNK, count - start);
-            const Word* const keys = reinterpret_cast<const Word*>(from) + 2 * start;
+            const Key* const keys = reinterpret_cast<const Key*>(from) + start;
             T* const to = as_is ? reinterpret_cast<T*>(values) + start : chunk;
             each_vector<T>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                const Words first = load(keys + 2 * i), second = load(keys + 2 * i + L), low = unzip<0>(first, second);
-                const Words rank = larger(Op::rank(low, unzip<1>(first, second)), floor);
+                const auto [best, field] = Op::unpack(keys + i, pitch);
+                const Words rank = larger(best, floor);
                 access.put(to + i, ranking.value(rank));
-                put_positions(positions + start + i, ((-low & Op::FIELD) - 1) | ((rank == floor) & ties), access);
+                put_positions(positions + start + i, ((-field & Op::FIELD) - 1) | ((rank == floor) & ties), access);
             });
             if (values && !as_is) write_results(dtype_, chunk, values + start * size_of(dtype_), length);
         }
@@ -214,21 +202,16 @@ class Keys : public Codec {
 
 template <class T>
 Codec* make_for(const Problem& problem) {
-    constexpr bool IS_FLOAT = std::is_floating_point_v<T>, IS_FULL = sizeof(T) >= 4 && std::is_signed_v<T>;
-    const bool max = problem.reducer == Reducer::max;
-    if constexpr (IS_FULL) {
-        if (problem.has_positions) return new Keys<T>(problem);
-        if (problem.reducer <= Reducer::mean) return new Numbers<Sum<T>>(problem);
-    }
-    if constexpr (IS_FULL && sizeof(T) == 8)
-        if (problem.reducer == Reducer::prod) return new Numbers<Product<T>>(problem);
-    if constexpr (IS_FLOAT) {
-        if (problem.reducer == Reducer::logsumexp) return new Numbers<LogSumExp>(problem);
-        if (problem.skips_nan && max) return new Numbers<Extreme<T, true, true>>(problem);
-        if (problem.skips_nan) return new Numbers<Extreme<T, false, true>>(problem);
-    }
-    if (max) return new Numbers<Extreme<T, true>>(problem);
-    return new Numbers<Extreme<T, false>>(problem);
+    constexpr bool IS_FULL = sizeof(T) >= 4 && std::is_signed_v<T>;  // the other types serve only for comparing
+    return with_reducer<T>(problem.reducer, [&]<class R>(R reducer) -> Codec* {
+        if constexpr (IS_FULL && requires { Keys<T>(problem, reducer); })
+            if (problem.has_positions) return new Keys<T>(problem, reducer);
+        // A product is always taken in 64 bits, and no window replaces.
+        constexpr bool UNUSED = std::is_same_v<R, Replace<T>> || (std::is_same_v<R, Prod<T>> && sizeof(T) < 8);
+        if constexpr ((IS_FULL || R::SELECTS) && !UNUSED)
+            if (!problem.has_positions) return new Numbers<R>(problem);
+        return nullptr;
+    });
 }
 
 }  // namespace
@@ -238,11 +221,13 @@ std::unique_ptr<Codec> make_codec(const Problem& problem) {
         switch (problem.working) {
             case DType::u8: return make_for<std::uint8_t>;
             case DType::i16: return make_for<std::int16_t>;
+            case DType::u16: return make_for<std::uint16_t>;
             case DType::i32: return make_for<std::int32_t>;
             case DType::i64: return make_for<i64>;
             case DType::u64: return make_for<std::uint64_t>;
             case DType::f32: return make_for<float>;
-            default: return make_for<double>;
+            case DType::f64: return make_for<double>;
+            default: throw std::invalid_argument("the separable kernel does no arithmetic in that dtype");
         }
     }();
     return std::unique_ptr<Codec>(make(problem));

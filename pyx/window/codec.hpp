@@ -12,19 +12,16 @@ class Codec {
     virtual ~Codec() = default;
     explicit Codec(const Passes& passes) : passes(passes) {}
 
-    const Passes& passes;
-    bool reads_as_is = false, writes_as_is = false;
+    Passes passes;
+    bool reads_as_is = false, writes_as_is = false, needs_counts = false;
 
     // A row's positions repeat those of `pattern`, each time `advance` further on.
     virtual void set_row_positions(const std::vector<i64>& pattern, i64 advance) {}
 
     virtual void encode(const char* from, i64 stride, char* to, i64 count, i64 position) const = 0;
-    // A mean is divided by `divisors` if there are any, and otherwise by `divisor`.
+    // The count of each window's terms is among `divisors` if there are any, and otherwise is `divisor`.
     virtual void decode(const char* from, double divisor, const char* divisors, char* values, i64* positions,
                         i64 count) const = 0;
-
-    // For nanmean: 1 for each value that is not NaN.
-    virtual void encode_presence(const char* from, i64 stride, char* to, i64 count) const {}
 
     // For means: to = from * factor, on divisors. A null `from` is ones.
     virtual void scale(const char* from, i64 factor, char* to, i64 count) const {}

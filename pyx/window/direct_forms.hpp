@@ -11,11 +11,11 @@ constexpr i64 WALKED_ROW = 128;  // longer rows at stride 1 are better taken a f
 
 template <class T>
 struct Folders {
-    using Folder = void (*)(const Plane<T>&, const Stretch<T>&, const Run&);
+    using Folder = void (*)(const Plane<T>&, const RowTile<T>&, const Run&);
     Folder block, single, guarded;
     i64 overshoot;       // elements loaded past the last tap
     i64 block_taps = 0;  // the rows that `block` is built for, or 0 for any
-    void (*walk)(const Plane<T>&, const Stretch<T>&, const Walk&) = nullptr;  // if any, it takes the place of `block`
+    void (*walk)(const Plane<T>&, const RowTile<T>&, const Walk&) = nullptr;  // if any, it takes the place of `block`
 };
 
 template <class Op, bool POSITIONS>
@@ -60,15 +60,5 @@ class Forms {
         return is(columns, 1, 1) ? side_by_side<1, 1>() : side_by_side<1>();
     }
 };
-
-template <class T>
-Folders<T> choose_folders(const Problem& problem) {
-    if constexpr (std::is_floating_point_v<T>) {
-        if (problem.reducer <= Reducer::mean) return Forms<Sum<T>, false>::choose(problem);
-        if (problem.has_positions) return Forms<Extreme<T, true>, true>::choose(problem);
-    }
-    if (problem.reducer == Reducer::max) return Forms<Extreme<T, true>, false>::choose(problem);
-    return Forms<Extreme<T, false>, false>::choose(problem);
-}
 
 }  // namespace window

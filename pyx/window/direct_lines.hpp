@@ -13,30 +13,30 @@ ALWAYS_INLINE void prefetch_run(const T* start, i64 count) {
 // The run has at least N lines. With ROWS, it has so many adjacent taps and moves on by STRIDE, and its lines share
 // the rows that they have in common.
 template <class Op, bool POSITIONS, Columns COLUMNS, int N, int ROWS = 0, int STRIDE = 0, class T = typename Op::Lane>
-void fold_lines(const Plane<T>& given_plane, const Stretch<T>& given_stretch, const Run& run) {
+void fold_lines(const Plane<T>& given_plane, const RowTile<T>& given_tile, const Run& run) {
     const Plane<T> plane = given_plane;  // copies, which no store can be thought to change
-    const Stretch<T> stretch = given_stretch;
-    const RowFolder<Op, POSITIONS, COLUMNS> folder{plane, stretch};
+    const RowTile<T> tile = given_tile;
+    const RowFolder<Op, POSITIONS, COLUMNS> folder{plane, tile};
     using Best = decltype(folder.start());
     const Offset advance{run.advance * plane.input.source, run.advance * plane.input.position};
     const i64 taps = run.taps, period = run.period, fresh_rows = std::min(run.advance, taps);
-    const bool spooled = plane.spool.exist();
+    const bool staged = plane.staging.exist();
     const auto share = [&](i64 elements) {
-        return N > 1 && plane.whole_rows ? ceil_div(N * elements, stretch.vectors()) : 0;
+        return N > 1 && plane.whole_rows ? ceil_div(N * elements, tile.vectors()) : 0;
     };
     const i64 source_share = share(fresh_rows * plane.input.source);
-    const i64 result_share = spooled ? 0 : share(period * plane.results.pitch);
+    const i64 result_share = staged ? 0 : share(period * plane.results.pitch);
     const i64 source_lead = lead<T>(N * advance.source) + (taps - fresh_rows) * plane.input.source;
     for (i64 done = 0; done < run.outputs; done += N) {
         const i64 first = std::min(done, run.outputs - N), input = run.input + first * run.advance;
         const i64 line = run.output + first * period;
-        const Results<T> results = spooled ? plane.spool : plane.results.lines(line, period);
+        const Results<T> results = staged ? plane.staging : plane.results.lines(line, period);
         const i64 rows = ROWS ? (N - 1) * STRIDE + ROWS : taps;
         const Offset last{input * plane.input.source + (rows - 1) * plane.tap.source,
                           input * plane.input.position + (rows - 1) * plane.tap.position};
         i64 source_ahead = input * plane.input.source + source_lead;
         i64 result_ahead = lead<T>(N * period * plane.results.pitch);
-        stretch.each_vector([&](i64 x, auto masks) INLINE_LAMBDA {
+        tile.each_vector([&](i64 x, auto masks) INLINE_LAMBDA {
             if constexpr (N > 1) {
                 for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;)
                     prefetch_run(plane.ahead(source_ahead) + plane.outer_taps[outer].source, source_share);
@@ -68,12 +68,12 @@ void fold_lines(const Plane<T>& given_plane, const Stretch<T>& given_stretch, co
                     }
                 }
             }
-            stretch.with_access(masks, [&](auto access) INLINE_LAMBDA {
+            tile.with_access(masks, [&](auto access) INLINE_LAMBDA {
                 UNROLLED for (int n = 0; n < N; n++)
                     folder.finish(best[n], line + n * period, x, results, n * results.pitch + x, access);
             });
         });
-        if (spooled) plane.results.lines(line, period).stream_from(plane.spool, {done - first, N}, stretch.count);
+        if (staged) plane.results.lines(line, period).stream_from(plane.staging, {done - first, N}, tile.count);
     }
 }
 

@@ -13,9 +13,9 @@ struct Edge {
     const Vec<Bits<T>>* masks;
 };
 
-// A stretch of `count` outputs along the contiguous axis. Output x has taps at `start + x * stride + j * column`.
+// A tile of `count` outputs along the contiguous axis. Output x has taps at `start + x * stride + j * column`.
 template <class T>
-struct Stretch {
+struct RowTile {
     i64 count, start, columns;
     Offset column;
     i64 end;         // how far beyond `start` its vectors load
@@ -34,7 +34,7 @@ struct Stretch {
         for (const Edge<T>* edge = edges; edge < edges + edge_count; edge++) body(edge->start, edge->masks);
     }
 
-    // Calls body(access) with the way to store a vector. Only one with masks can be the whole of a short stretch.
+    // Calls body(access) with the way to store a vector. Only one with masks can be the whole of a short tile.
     template <class Masks, class Body>
     ALWAYS_INLINE void with_access(Masks, Body body) const {
         if (std::is_null_pointer_v<Masks> || count >= LANES<T>) body(Whole{});
@@ -63,7 +63,7 @@ struct Results {
                 step * pitch};
     }
 
-    [[gnu::noinline]] void stream_from(const Results& spool, Interval lines, i64 count) const {
+    [[gnu::noinline]] void stream_from(const Results& staging, Interval lines, i64 count) const {
         const i64 together = pitch == count ? lines.size() : 1;
         const auto send = [&](auto* to, const auto* from) {
             for (i64 line = lines.begin; to && line < lines.end; line += together) {
@@ -75,17 +75,17 @@ struct Results {
                     prefetch(next_end, 0);
             }
         };
-        send(values, spool.values), send(positions, spool.positions);
+        send(values, staging.values), send(positions, staging.positions);
     }
 };
 
 // Lines of outputs that have the same taps on all outer axes.
 template <class T>
 struct Plane {
-    const T* source;            // at the stretch's start
+    const T* source;            // at the tile's start
     const T *lowest, *highest;  // the ends of the whole source
     Results<T> results;
-    Results<T> spool;   // if there is one, each block of lines goes there first, and then past the cache
+    Results<T> staging;   // if there is one, each block of lines goes there first, and then past the cache
     Offset input, tap;  // on the lines' axis: from one input to the next, and from one tap to the next
     const Offset* outer_taps;
     i64 outer_count, outer_seen;  // the first `outer_seen` taps were read for the plane before

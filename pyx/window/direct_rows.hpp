@@ -2,7 +2,7 @@
 // and their positions, stay in registers. Nothing branches on the data.
 #pragma once
 #include "window/direct_plane.hpp"
-#include "window/reducers.hpp"
+#include "core/reducers.hpp"
 
 namespace window {
 
@@ -35,7 +35,7 @@ struct RowFolder {
     };
 
     const Plane<T>& plane;
-    const Stretch<T>& stretch;
+    const RowTile<T>& tile;
 
     ALWAYS_INLINE Best start() const { return {splat(plane.init), splat(NOWHERE)}; }
 
@@ -48,11 +48,11 @@ struct RowFolder {
         };
         const auto term = [&](i64 j) INLINE_LAMBDA {
             if constexpr (!MASKED) return column(row, j);
-            else if constexpr (Op::IDEMPOTENT) return select(inside(j), column(row, j), Op::identity());
+            else if constexpr (Op::SELECTS) return select(inside(j), column(row, j), Op::identity());
             else return V(Mask(column(row, j)) & inside(j));
         };
-        const auto place = [&](i64 j) INLINE_LAMBDA { return splat(Bits<T>(j * stretch.column.position)); };
-        i64 j = (COLUMNS.count ? COLUMNS.count : stretch.columns) - 1;
+        const auto place = [&](i64 j) INLINE_LAMBDA { return splat(Bits<T>(j * tile.column.position)); };
+        i64 j = (COLUMNS.count ? COLUMNS.count : tile.columns) - 1;
         Best best{term(j), MASKED ? select(inside(j), place(j), splat(NOWHERE)) : place(j)};
         if constexpr (POSITIONS) {
             const auto take = [&](i64 j) INLINE_LAMBDA {
@@ -89,11 +89,11 @@ struct RowFolder {
     template <class Access>
     ALWAYS_INLINE void finish(Best best, i64 line, i64 x, const Results<T>& results, i64 place, Access access) const {
         V value = in_order(best.value);
-        if constexpr (!Op::IDEMPOTENT)
-            if (stretch.divisors) value /= load(stretch.divisors + x) * (plane.divisor * plane.divisors[line]);
+        if constexpr (!Op::SELECTS)
+            if (tile.divisors) value /= load(tile.divisors + x) * (plane.divisor * plane.divisors[line]);
         if (!POSITIONS || results.values) access.put(results.values + place, value);
         if constexpr (POSITIONS) {
-            const Mask where = larger(in_order(best.where) + load(stretch.positions + x), ~Mask{});
+            const Mask where = larger(in_order(best.where) + load(tile.positions + x), ~Mask{});
             put_positions(results.positions + place, where, access);
         }
     }
@@ -105,11 +105,11 @@ struct RowFolder {
     }
 
     ALWAYS_INLINE V column(const T* row, i64 j) const {
-        if constexpr (COLUMNS.stride == 1) return vector(row + j * stretch.column.source);
+        if constexpr (COLUMNS.stride == 1) return vector(row + j * tile.column.source);
         if (COLUMNS.count && j)  // as the odd lanes of a load that the column before it may share
             return shuffle(vector(row + j - 1), vector(row + j - 1 + L),
                            [](int lane) { return 2 * output_of_lane<T>(lane, 2) + 1; });
-        row += j * stretch.column.source;
+        row += j * tile.column.source;
         return shuffle(vector(row), vector(row + L), [](int lane) { return 2 * output_of_lane<T>(lane, 2); });
     }
 

@@ -27,41 +27,41 @@ class Walker {
     struct Carry {};
 
   public:
-    static void fold(const Plane<T>& plane, const Stretch<T>& stretch, const Walk& walk) {
-        const bool spooled = plane.spool.exist();
-        const auto share = [&](i64 elements) { return plane.whole_rows ? ceil_div(elements, stretch.vectors()) : 0; };
+    static void fold(const Plane<T>& plane, const RowTile<T>& tile, const Walk& walk) {
+        const bool staged = plane.staging.exist();
+        const auto share = [&](i64 elements) { return plane.whole_rows ? ceil_div(elements, tile.vectors()) : 0; };
         Best carried[MOST_WALKED];
         Strip strip{.inputs = walk.inputs,
                     .source_step = share(STRIDE * plane.input.source),
-                    .result_step = spooled ? 0 : share(plane.results.pitch),
+                    .result_step = staged ? 0 : share(plane.results.pitch),
                     .carried = carried};
         for (i64 done = 0; done < walk.outputs; done += walk.block) {
             strip.first = walk.output + done, strip.lines = std::min(walk.block, walk.outputs - done);
             strip.top = walk.input + done * STRIDE;
-            strip.results = spooled ? plane.spool : plane.results.lines(strip.first, 1);
+            strip.results = staged ? plane.staging : plane.results.lines(strip.first, 1);
             strip.source_ahead =
                 (strip.top + ROWS - STRIDE) * plane.input.source + lead<T>(strip.lines * STRIDE * plane.input.source);
-            strip.result_ahead = spooled ? 0 : lead<T>(strip.lines * plane.results.pitch);
-            stretch.each_vector([&](i64 x, auto masks) INLINE_LAMBDA {
+            strip.result_ahead = staged ? 0 : lead<T>(strip.lines * plane.results.pitch);
+            tile.each_vector([&](i64 x, auto masks) INLINE_LAMBDA {
                 strip.x = x;
-                for (i64 outer = plane.outer_count; --outer;) walk_down(plane, stretch, strip, outer, masks, Carry{});
-                stretch.with_access(masks, [&](auto access) { walk_down(plane, stretch, strip, 0, masks, access); });
+                for (i64 outer = plane.outer_count; --outer;) walk_down(plane, tile, strip, outer, masks, Carry{});
+                tile.with_access(masks, [&](auto access) { walk_down(plane, tile, strip, 0, masks, access); });
                 strip.source_ahead += strip.lines * strip.source_step,
                     strip.result_ahead += strip.lines * strip.result_step;
             });
-            if (spooled) plane.results.lines(strip.first, 1).stream_from(plane.spool, {0, strip.lines}, stretch.count);
+            if (staged) plane.results.lines(strip.first, 1).stream_from(plane.staging, {0, strip.lines}, tile.count);
         }
     }
 
   private:
     // A function of its own has the registers to itself. No store can be thought to change the copies.
     template <class Masks, class Access>
-    [[gnu::noinline]] static void walk_down(const Plane<T>& given_plane, const Stretch<T>& given_stretch,
+    [[gnu::noinline]] static void walk_down(const Plane<T>& given_plane, const RowTile<T>& given_tile,
                                             const Strip& given_strip, i64 outer, Masks given_masks, Access access) {
         const Plane<T> plane = given_plane;
-        const Stretch<T> stretch = given_stretch;
+        const RowTile<T> tile = given_tile;
         const Strip strip = given_strip;
-        const Folder folder{plane, stretch};
+        const Folder folder{plane, tile};
         const auto masks = copy_of(given_masks);
         const Offset tap = plane.outer_taps[outer];
         const bool resumes = outer + 1 < plane.outer_count;
@@ -74,7 +74,7 @@ class Walker {
             if (std::uint64_t(row) < std::uint64_t(strip.inputs)) [[likely]]
                 return fold_row(row);
             // Taking a row twice changes no extreme.
-            return Op::IDEMPOTENT ? fold_row(row < 0 ? 0 : strip.inputs - 1) : Best{};
+            return Op::SELECTS ? fold_row(row < 0 ? 0 : strip.inputs - 1) : Best{};
         };
         const T* source_ahead = plane.ahead(strip.source_ahead) + tap.source;
         const i64 source_step = outer < plane.outer_seen ? 0 : strip.source_step;

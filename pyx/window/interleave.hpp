@@ -95,7 +95,7 @@ struct Interleaving {
 
     template <int BYTES = 1>
     static Interleaving of(i64 value_bytes) {
-        if constexpr (BYTES < 16)
+        if constexpr (BYTES < 8)
             if (value_bytes > BYTES) return of<2 * BYTES>(value_bytes);
         return {Interleaver<BYTES>::gather, Interleaver<BYTES>::scatter};
     }

@@ -12,11 +12,9 @@ class Splittable : public Kernel {
     explicit Splittable(const Problem& problem) : problem(problem) {}
 
     bool run(char* const* data, const Team& team) const final {
-        constexpr i64 PARTS_PER_THREAD = 8;
         const Arrays arrays(problem, data);
-        const i64 workers = team.workers(work_bytes);
-        const i64 parts = std::min(workers == 1 ? 1 : workers * PARTS_PER_THREAD, most_parts);
-        team.run(parts, work_bytes, scratch_bytes,
+        const i64 parts = std::min(team.threads == 1 ? 1 : problem.tasks, most_parts);
+        team.run(parts, scratch_bytes,
                  [&](i64 part, char* scratch) { run_part(arrays, part, parts, scratch); });
         return true;
     }
@@ -24,15 +22,14 @@ class Splittable : public Kernel {
     virtual void run_part(const Arrays& arrays, i64 part, i64 parts, char* scratch) const = 0;
 
     const Problem problem;
-    double work_bytes = problem.bytes_moved();
     i64 most_parts = 1, scratch_bytes = 0;
 };
 
-// Every tap of a window in one pass. The last dim's elements are pixels of `channels` values each.
-Splittable* make_direct(const Problem& problem, i64 channels);
+// Every tap of a window in one pass.
+Splittable* make_direct(const Problem& problem, Walking walking);
 
 // A sum, or a mean of whole windows, whose last dim is untouched or has two outputs for each input.
-Splittable* make_spread(const Problem& problem);
+Splittable* make_spread(const Problem& problem, Walking walking);
 
 // One dim at a time, in `order`, over tiles that stay in cache. `copies` forces a dense copy of each tile first.
 Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order,

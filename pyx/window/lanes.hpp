@@ -1,14 +1,10 @@
-// Moving values between lanes, and looping over whole and partial vectors alike.
+// Moving values between lanes, and loads and stores that only the window kernels need.
 #pragma once
-#include "core/simd.hpp"
+#include "core/access.hpp"
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
 namespace window {
-
-// Signed integers as wide as T: a comparison's result.
-template <class T>
-using Bits = Element<decltype(Vec<T>{} < Vec<T>{})>;
 
 // Interleaves the low (HALF = 0) or high halves of a and b.
 template <int HALF, class V>
@@ -30,44 +26,6 @@ template <class T>
     Vec<T> some{};
     for (i64 lane = lowest - from; lane < LANES<T> && from + lane < highest; lane++) some[lane] = from[lane];
     return some;
-}
-
-struct Whole {
-    template <class T>
-    ALWAYS_INLINE Vec<T> get(const T* from) const {
-        return load(from);
-    }
-    template <class V>
-    ALWAYS_INLINE void put(Element<V>* to, V value) const {
-        store(to, value);
-    }
-};
-
-struct Partial {
-    i64 count;
-    template <class T>
-    Vec<T> get(const T* from) const {
-        return load_first(from, count);
-    }
-    template <class V>
-    void put(Element<V>* to, V value) const {
-        if constexpr (VECTOR_BYTES == 64) store_first(to, value, count);  // one instruction
-        else put_apart(to, value, count);
-    }
-
-  private:
-    template <class V>
-    [[gnu::noinline]] static void put_apart(Element<V>* to, V value, i64 count) {
-        store_first(to, value, count);
-    }
-};
-
-// Calls body(start, access) for each vector of `count` values.
-template <class T, class Body>
-ALWAYS_INLINE void each_vector(i64 count, Body body) {
-    i64 start = 0;
-    for (; start + LANES<T> <= count; start += LANES<T>) body(start, Whole{});
-    if (start < count) body(start, Partial{count - start});
 }
 
 // Stores 32- or 64-bit positions as int64.

@@ -1,4 +1,4 @@
-// The way through the outputs of the kernels that take one pass. The last dim runs along the vectors, in stretches.
+// The way through the outputs of the kernels that take one pass. The last dim runs along the vectors, in tiles.
 // The one before it gives the lines, in bands. The others give the planes.
 #pragma once
 #include "core/range.hpp"
@@ -23,12 +23,14 @@ class Linewise : public Splittable {
   protected:
     static constexpr i64 MOST_LINES = 512;
 
-    // The last dim's elements are pixels of `channels` values each.
-    Linewise(const Problem& given, i64 channels)
-        : Splittable(given), columns_(problem.dims.back()), lines_(problem.dims.end()[-2]), channels_(channels) {
-        constexpr i64 STRETCH_BYTES = 16384;         // so that a line's rows are still in cache for the next line
-        constexpr double STREAMED_BYTES = 32 << 20;  // a call that moves more would not leave its results in cache
-        source_size_ = columns_.axis.size * channels + (lines_.axis.size - 1) * lines_.source_stride;
+    Linewise(const Problem& given, Walking walking)
+        : Splittable(given),
+          columns_(problem.dims.back()),
+          lines_(problem.dims.end()[-2]),
+          channels_(walking.channels),
+          row_tiles_(walking.row_tiles),
+          streams_(walking.streams) {
+        source_size_ = columns_.axis.size * channels_ + (lines_.axis.size - 1) * lines_.source_stride;
         for (int d = 0; d < outer_rank(); d++) {
             const Axis& axis = problem.dims[d].axis;
             source_size_ += (axis.size - 1) * problem.dims[d].source_stride;
@@ -36,22 +38,20 @@ class Linewise : public Splittable {
             most_outer_taps_ *= axis.is_bins() ? axis.size / axis.outputs + 2 : std::min(axis.window, axis.size);
             steps_.push_back(axis.step());
         }
-        stretches_ = ceil_div(row_outputs() * size_of(problem.dtype), STRETCH_BYTES);
-        work_bytes *= double(channels), streams_ = work_bytes >= STREAMED_BYTES;
-        most_parts = stretches_ * lines_.axis.outputs * planes_;
+        most_parts = row_tiles_ * lines_.axis.outputs * planes_;
     }
 
     i64 row_outputs() const { return columns_.axis.outputs * channels_; }
 
-    // Calls body(stretch, band, planes) for one part of the work. Stretches start at multiples of `unit`.
+    // Calls body(tile, band, planes) for one part of the work. Tiles start at multiples of `unit`.
     template <class Body>
     void each_band(i64 part, i64 parts, i64 unit, Body body) const {
         const i64 lines = lines_.axis.outputs;
-        const i64 bands = std::max(ceil_div(lines, MOST_LINES), ceil_div(parts, planes_ * stretches_));
-        const Interval mine = share(stretches_ * bands * planes_, parts, part);
+        const i64 bands = std::max(ceil_div(lines, MOST_LINES), ceil_div(parts, planes_ * row_tiles_));
+        const Interval mine = share(row_tiles_ * bands * planes_, parts, part);
         for (i64 next = mine.begin; next < mine.end;) {
             const i64 first_plane = next % planes_, planes = std::min(planes_ - first_plane, mine.end - next);
-            body(share(row_outputs(), stretches_, next / planes_ / bands, unit),
+            body(share(row_outputs(), row_tiles_, next / planes_ / bands, unit),
                  share(lines, bands, next / planes_ % bands), Interval{first_plane, first_plane + planes});
             next += planes;
         }
@@ -70,9 +70,9 @@ class Linewise : public Splittable {
     }
 
     const Dim &columns_, &lines_;
-    const i64 channels_;
-    i64 source_size_, most_outer_taps_ = 1, stretches_;
-    bool streams_;
+    const i64 channels_, row_tiles_;
+    const bool streams_;
+    i64 source_size_, most_outer_taps_ = 1;
 
   private:
     int outer_rank() const { return int(problem.dims.size()) - 2; }

@@ -1,7 +1,8 @@
 // The separable kernel's inner loops, once for each reducer. Sizes and strides here count bytes.
 #pragma once
 #include "window/prefetch.hpp"
-#include "window/reducers.hpp"
+#include "window/lanes.hpp"
+#include "window/prefix.hpp"
 #include "window/sweeps.hpp"
 
 namespace window {
@@ -15,44 +16,63 @@ struct Rows {
 
 inline i64 distance(const char* from, const char* to) { return i64(std::uintptr_t(to) - std::uintptr_t(from)); }
 
+// Kernels see the states of any reducer as values of `value_bytes`. A state of several parts has the same place in
+// each of several buffers, which lie `part_pitch` bytes apart.
 struct Passes {
-    i64 value_bytes;
-    bool idempotent;
-    const char* identity;  // one vector
+    i64 value_bytes, parts;
+    bool selects;
+    const char* identity;  // a vector for each part
+    i64 part_pitch;
 
     // `carry` has room for one row.
-    void (*sweep)(const Rows& rows, const Sweep* begin, const Sweep* end, char* carry, Prefetcher& prefetcher);
+    void (*sweep)(const Rows& rows, const Sweep* begin, const Sweep* end, char* carry, i64 part_pitch,
+                  Prefetcher& prefetcher);
     // Each block of `to` becomes the combination of those that lie `shifts` from its block of `from`.
     // With a single block, `to` may be one of them, or lie before it.
-    void (*combine)(const Rows& rows, const i64* shifts, int count, Prefetcher& prefetcher);
+    void (*combine)(const Rows& rows, const i64* shifts, int count, i64 part_pitch, Prefetcher& prefetcher);
     // Combines all the values in `bytes` into one.
-    void (*collapse)(char* to, const char* from, i64 bytes);
+    void (*collapse)(char* to, const char* from, i64 bytes, i64 part_pitch);
+    // Every window of one row of single values.
+    void (*scan_row)(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch);
 };
 
 template <class Op>
 class PassesFor {
     using T = typename Op::Lane;
-    using V = Vec<T>;
+    using V = State<Op>;
     static constexpr int L = LANES<T>;
+
+    template <class Access>
+    struct OfStates {
+        Access access;
+        i64 part_pitch;
+
+        ALWAYS_INLINE V get(const T* from) const { return load_state<Op>(access, from, part_pitch / sizeof(T)); }
+        ALWAYS_INLINE void put(T* to, V state) const { store_state<Op>(access, to, part_pitch / sizeof(T), state); }
+    };
 
     ALWAYS_INLINE static const T* at(const char* bytes) { return reinterpret_cast<const T*>(bytes); }
     ALWAYS_INLINE static T* at(char* bytes) { return reinterpret_cast<T*>(bytes); }
 
     // Calls body(offset, N, access) for blocks of N vectors.
     template <class Body>
-    ALWAYS_INLINE static void each_block(i64 bytes, Body body) {
+    ALWAYS_INLINE static void each_block(i64 bytes, i64 part_pitch, Body body) {
+        constexpr int MOST = Op::PARTS == 1 ? 4 : 2;
+        const OfStates<Whole> whole{{}, part_pitch};
         i64 x = 0;
-        for (; x + 4 * VECTOR_BYTES <= bytes; x += 4 * VECTOR_BYTES) body(x, std::integral_constant<int, 4>{}, Whole{});
-        for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, Whole{});
-        if (x < bytes) body(x, std::integral_constant<int, 1>{}, Partial{i64((bytes - x) / sizeof(T))});
+        for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES) body(x, std::integral_constant<int, MOST>{}, whole);
+        for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, whole);
+        if (x < bytes)
+            body(x, std::integral_constant<int, 1>{}, OfStates<Partial>{{i64((bytes - x) / sizeof(T))}, part_pitch});
     }
 
     template <Sweep::Use USE>
-    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry,
+    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry, i64 part_pitch,
                                         Prefetcher::Cursor& ahead) {
         const i64 from_step = sweep.input_step * rows.from_row, to_step = sweep.output_step * rows.to_row;
         const i64 restart = sweep.advance * rows.from_row - sweep.taps * from_step;
-        each_block(rows.width, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
+        const OfStates<Whole> carried{{}, part_pitch};
+        each_block(rows.width, part_pitch, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
             constexpr int N = n;
             V running[N];
             const char* input = from + x;
@@ -80,7 +100,7 @@ class PassesFor {
                 ahead.advance(N * VECTOR_BYTES);
             };
             UNROLLED for (int v = 0; v < N; v++)
-                running[v] = sweep.resumes ? load(at(carry + x) + v * L) : Op::identity();
+                running[v] = sweep.resumes ? carried.get(at(carry + x) + v * L) : Op::identity();
             if (USE == Sweep::Use::fold && sweep.taps) {
                 i64 left = sweep.outputs;
                 for (; left > 1 && sweep.taps > 2 && sweep.advance == sweep.input_step;
@@ -116,11 +136,11 @@ class PassesFor {
                 }
             }
             if (sweep.suspends) UNROLLED
-                for (int v = 0; v < N; v++) store(at(carry + x) + v * L, running[v]);
+                for (int v = 0; v < N; v++) carried.put(at(carry + x) + v * L, running[v]);
         });
     }
 
-    static void sweep(const Rows& given, const Sweep* begin, const Sweep* end, char* carry, Prefetcher& prefetcher) {
+    static void sweep(const Rows& given, const Sweep* begin, const Sweep* end, char* carry, i64 part_pitch, Prefetcher& prefetcher) {
         const Rows rows = given;  // a copy, which no store can be thought to change
         Prefetcher::Cursor ahead(prefetcher);
         for (i64 block = 0; block < rows.batch; block++)
@@ -128,10 +148,10 @@ class PassesFor {
                 ahead.refill();
                 const char* from = rows.from + block * rows.from_batch + each->input * rows.from_row;
                 char* to = rows.to + block * rows.to_batch + each->output * rows.to_row;
-                if (each->use == Sweep::Use::fold) sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry, ahead);
+                if (each->use == Sweep::Use::fold) sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry, part_pitch, ahead);
                 else if (each->use == Sweep::Use::merge)
-                    sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry, ahead);
-                else sweep_one<Sweep::Use::store>(rows, from, to, *each, carry, ahead);
+                    sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry, part_pitch, ahead);
+                else sweep_one<Sweep::Use::store>(rows, from, to, *each, carry, part_pitch, ahead);
             }
     }
 
@@ -155,22 +175,24 @@ class PassesFor {
             access.put(at(to + v * to_step), running[v]);
     }
 
-    static void combine(const Rows& given, const i64* shifts, int count, Prefetcher& prefetcher) {
+    static void combine(const Rows& given, const i64* shifts, int count, i64 part_pitch, Prefetcher& prefetcher) {
+        constexpr int MOST = 8 / Op::PARTS / Op::PARTS;
+        const OfStates<Whole> whole{{}, part_pitch};
         const Rows rows = given;
         Prefetcher::Cursor ahead(prefetcher);
-        const i64 wide = rows.width / (8 * VECTOR_BYTES) * (8 * VECTOR_BYTES);
+        const i64 wide = rows.width / (MOST * VECTOR_BYTES) * (MOST * VECTOR_BYTES);
         const bool side_by_side = rows.batch >= 4 && rows.width >= VECTOR_BYTES;
         for (i64 block = 0; block < rows.batch && (wide || !side_by_side); block++) {
             const char* const from = rows.from + block * rows.from_batch;
             char* const to = rows.to + block * rows.to_batch;
-            for (i64 x = 0; x < wide; x += 8 * VECTOR_BYTES) {
-                ahead.refill(), ahead.advance(8 * VECTOR_BYTES);
-                combine_vectors<8>(from + x, VECTOR_BYTES, to + x, VECTOR_BYTES, shifts, count, Whole{});
+            for (i64 x = 0; x < wide; x += MOST * VECTOR_BYTES) {
+                ahead.refill(), ahead.advance(MOST * VECTOR_BYTES);
+                combine_vectors<MOST>(from + x, VECTOR_BYTES, to + x, VECTOR_BYTES, shifts, count, whole);
             }
             if (!side_by_side)
                 each_vector<T>((rows.width - wide) / sizeof(T), [&](i64 i, auto access) INLINE_LAMBDA {
                     combine_vectors<1>(from + wide + i * sizeof(T), 0, to + wide + i * sizeof(T), 0, shifts, count,
-                                       access);
+                                       OfStates<decltype(access)>{access, part_pitch});
                 });
         }
         // What is left of each block, four blocks at a time. The last vectors and blocks overlap those before.
@@ -179,43 +201,33 @@ class PassesFor {
                 const i64 block = std::min(done, rows.batch - 4), start = std::min(x, rows.width - VECTOR_BYTES);
                 ahead.advance(4 * VECTOR_BYTES);
                 combine_vectors<4>(rows.from + block * rows.from_batch + start, rows.from_batch,
-                                   rows.to + block * rows.to_batch + start, rows.to_batch, shifts, count, Whole{});
+                                   rows.to + block * rows.to_batch + start, rows.to_batch, shifts, count, whole);
             }
     }
 
-    template <int DISTANCE>
-    ALWAYS_INLINE static V across_lanes(V values) {
-        if constexpr (DISTANCE < Op::LANES_PER_VALUE) return values;
-        else
-            return across_lanes<DISTANCE / 2>(
-                Op::combine(values, shuffle(values, values, [](int i) { return i ^ DISTANCE; })));
-    }
-
-    static void collapse(char* to, const char* from, i64 bytes) {
+    static void collapse(char* to, const char* from, i64 bytes, i64 part_pitch) {
         V running[4] = {Op::identity(), Op::identity(), Op::identity(), Op::identity()};
-        each_block(bytes, [&](i64 x, auto n, auto access) INLINE_LAMBDA {
+        each_block(bytes, part_pitch, [&](i64 x, auto n, auto states) INLINE_LAMBDA {
             constexpr int N = n;
             UNROLLED for (int v = 0; v < N; v++) {
-                V terms = access.get(at(from + x) + v * L);
-                if constexpr (std::is_same_v<decltype(access), Partial>)
-                    terms = iota<Bits<T>>() < Bits<T>(access.count) ? terms : Op::identity();
+                V terms = states.get(at(from + x) + v * L);
+                if constexpr (std::is_same_v<decltype(states.access), Partial>)
+                    terms = only_where<Op>(iota<Bits<T>>() < Bits<T>(states.access.count), terms);
                 running[v] = Op::combine(running[v], terms);
             }
         });
         const V all = Op::combine(Op::combine(running[0], running[1]), Op::combine(running[2], running[3]));
-        store_first(at(to), across_lanes<L / 2>(all), Op::LANES_PER_VALUE);
+        OfStates<Partial>{{1}, part_pitch}.put(at(to), across_lanes<Op>(all));
+    }
+
+    static void scan_row(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch) {
+        if constexpr (sizeof(T) >= 4) PrefixScan<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T));
     }
 
   public:
-    static const Passes& table() {
+    static Passes table() {
         static const V identity = Op::identity();
-        static const Passes passes{sizeof(T) * Op::LANES_PER_VALUE,
-                                   Op::IDEMPOTENT,
-                                   reinterpret_cast<const char*>(&identity),
-                                   sweep,
-                                   combine,
-                                   collapse};
-        return passes;
+        return {sizeof(T), Op::PARTS, Op::SELECTS, reinterpret_cast<const char*>(&identity), 0, sweep, combine, collapse, scan_row};
     }
 };
 

@@ -54,7 +54,6 @@ class AcrossPlanes : public Splittable {
           values_(size_of(problem.dtype), planes.outputs, planes.outputs),
           positions_(sizeof(i64), planes.outputs, planes.outputs) {
         most_parts = ceil_div(planes_, group_);
-        work_bytes = 2 * inner_->work_bytes * double(most_parts);
         scratch_bytes = inner_->scratch_bytes + 2 * slack_bytes();
         for (const Side& each : {source_, values_, positions_}) scratch_bytes += Arena::bytes(each.plane_bytes, group_);
     }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/dtypes.hpp"
+#include "core/reducers.hpp"
 #include "window/axis.hpp"
 
 namespace window {
@@ -16,18 +17,16 @@ struct Dim {
     i64 source_stride, result_stride, position_stride;
 };
 
-// In the order of REDUCERS in the planner.
-enum class Reducer { sum, mean, prod, logsumexp, max, min };
-
 struct Problem {
     std::vector<Dim> dims;
     Reducer reducer;
-    bool skips_nan, has_values, has_positions;
+    bool has_values, has_positions;
     bool has_winners;  // positions, laid out as the source: a term counts only for the output at its position
     DType source, dtype;
     DType working;      // what the arithmetic is done in
     std::string init;   // one value of `dtype`, or nothing
     std::string empty;  // the result for a window with no term, likewise
+    i64 tasks;          // as many as the work deserves, which may be more than it can be cut into
 
     template <class T>
     T read(const std::string& bytes) const {
@@ -35,13 +34,6 @@ struct Problem {
             bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
             return convert<T>(value);
         });
-    }
-
-    double bytes_moved() const {
-        double inputs = 1, outputs = 1;
-        for (const Dim& dim : dims) inputs *= dim.axis.size, outputs *= dim.axis.outputs;
-        return inputs * (size_of(source) + has_winners * sizeof(i64)) +
-               outputs * (has_values * size_of(dtype) + has_positions * sizeof(i64));
     }
 };
 
@@ -61,8 +53,16 @@ struct Arrays {
     }
 };
 
-// How the separable kernel reduces one dim. In the order of METHODS in the planner.
-enum class Method { none, fold, scan, shifts, lanes };
+// How the one-pass kernels go through their outputs.
+struct Walking {
+    i64 channels;     // the last dim's elements are pixels of this many values
+    i64 row_tiles;    // into which each row of outputs is cut
+    i64 block_lines;  // that a vector walks down before the next vector starts
+    bool streams;     // the results are written past the caches
+};
+
+// How the separable kernel reduces one dim.
+enum class Method { none, fold, scan, shifts, prefixes, lanes };
 
 struct Stage {
     Method method;

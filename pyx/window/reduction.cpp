@@ -39,7 +39,7 @@ Reduction::Reduction(const Dim& dim, const Stage& stage, const Passes& passes, i
       row_bytes_(inner * passes.value_bytes),
       interleaving_(Interleaving::of(passes.value_bytes)) {
     const Axis& axis = dim.axis;
-    if (stage.method == Method::shifts) doublings_ = plan_doublings(axis.window, passes.idempotent).second;
+    if (stage.method == Method::shifts) doublings_ = plan_doublings(axis.window, passes.selects).second;
     const auto add_cuts = [&](Interval outputs, i64 tile, i64 segments) {
         for (i64 begin = outputs.begin; begin < outputs.end; begin += tile)
             add_cut(dim, {begin, std::min(begin + tile, outputs.end)}, segments, is_mean);
@@ -92,9 +92,9 @@ const Program& Reduction::program_for(const Axis& axis, i64 segments) {
         scratch_bytes = std::max(scratch_bytes, with_slack(width) + blocks);
     } else if (stage_.method == Method::shifts) {
         scratch_bytes = std::max(scratch_bytes, with_slack((axis.outputs + axis.reach()) * width + GROUP_BYTES));
-        const auto [before, after] = margins(place->second);
-        most_margins = std::max(most_margins, before + after);
     }
+    const auto [before, after] = margins(place->second);
+    most_margins = std::max(most_margins, before + after);
     return place->second;
 }
 
@@ -115,15 +115,24 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
     if (stage_.interleave > 1) return run_interleaved(program, batch, rows, scratch, prefetcher);
     if (const Margins margin = margins(program); margin.before || margin.after)
         batch.each([&](i64 source, i64, i64) {
-            fill(from.data + source - margin.before * width, margin.before * width, passes_.identity);
-            fill(from.data + source + axis.size * width, margin.after * width, passes_.identity);
+            for (i64 part = 0; part < passes_.parts; part++) {
+                char* const row = from.data + source + part * passes_.part_pitch;
+                const char* const identity = passes_.identity + part * VECTOR_BYTES;
+                fill(row - margin.before * width, margin.before * width, identity);
+                fill(row + axis.size * width, margin.after * width, identity);
+            }
+        });
+    if (stage_.method == Method::prefixes)
+        return batch.each([&](i64 source, i64 result, i64) {
+            passes_.scan_row(from.data + source - axis.low * width, to.data + result, axis.outputs, axis.window,
+                             passes_.part_pitch);
         });
     if (stage_.method == Method::lanes)
         return batch.each([&](i64 source, i64 result, i64) {
             for (i64 o = 0; o < axis.outputs; o++) {
                 const Span span = axis.span(o);
                 passes_.collapse(to.data + result + o * rows.to_row, from.data + source + span.first * width,
-                                 span.count * width);
+                                 span.count * width, passes_.part_pitch);
             }
         });
     const Loop last = batch.pop();
@@ -132,7 +141,7 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
                          rows.to_row,        last.count,       last.from, last.to};
         if (stage_.method == Method::shifts) run_shifts(axis, block, scratch, prefetcher);
         else
-            passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch,
+            passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, passes_.part_pitch,
                           prefetcher);
     });
 }
@@ -149,12 +158,17 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
     const auto flush = [&] {
         for (; count % lanes; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
         const i64 pitch = count * value, width = count * rows.width;
-        for (i64 r = 0; r < count; r += lanes)
-            interleaving_.gather(sources + r, axis.size * rows.width, inputs + r * value, pitch);
+        // Calls move(offset of a part), with the rows pointing into that part.
+        const auto each_part = [&](auto* starts, auto move) {
+            for (i64 part = 0; part < passes_.parts; part++) {
+                for (i64 r = 0; part && r < count; r++) starts[r] += passes_.part_pitch;
+                for (i64 r = 0; r < count; r += lanes) move(starts + r, part * passes_.part_pitch + r * value);
+            }
+        };
+        each_part(sources, [&](auto* starts, i64 at) { interleaving_.gather(starts, axis.size * rows.width, inputs + at, pitch); });
         passes_.sweep({inputs, outputs, width, width, width, 1, 0, 0}, program.sweeps.data(),
-                      program.sweeps.data() + program.sweeps.size(), scratch, prefetcher);
-        for (i64 r = 0; r < count; r += lanes)
-            interleaving_.scatter(results + r, axis.outputs * rows.width, outputs + r * value, pitch);
+                      program.sweeps.data() + program.sweeps.size(), scratch, passes_.part_pitch, prefetcher);
+        each_part(results, [&](auto* starts, i64 at) { interleaving_.scatter(starts, axis.outputs * rows.width, outputs + at, pitch); });
         count = 0;
     };
     const i64 segment_inputs = program.segments > 1 ? axis.outputs / axis.base_dilation * axis.stride : 0;
@@ -184,7 +198,7 @@ void Reduction::run_shifts(const Axis& axis, Rows rows, char* scratch, Prefetche
             const Rows all = step.window == axis.window
                                  ? Rows{row, rows.to + first * rows.to_batch, bytes, 0, 0, count, pitch, rows.to_batch}
                                  : Rows{row, scratch, (count - 1) * pitch + bytes, 0, 0, 1, 0, 0};
-            passes_.combine(all, shifts, int(next - shifts), prefetcher);
+            passes_.combine(all, shifts, int(next - shifts), passes_.part_pitch, prefetcher);
         }
     }
 }

@@ -34,7 +34,7 @@ class Separable : public Splittable {
                 const Reduction& other = reversed[rank_ - 1 - later];
                 inner *= std::find(order.begin(), turn, later) != turn ? other.most_outputs : other.most_inputs;
             }
-            reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner, problem.reducer == Reducer::mean);
+            reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner, codec_->needs_counts);
         }
         for (int d = rank_; d--;) {
             const Reduction& added = reductions_.emplace_back(std::move(reversed[d]));
@@ -46,8 +46,9 @@ class Separable : public Splittable {
         decodes_ = has_pieces_ || order.empty() || !codec_->writes_as_is;
         measure_buffers();
         choose_rows();
-        work_bytes *= double(order.size() + encodes_ + decodes_);
-        scratch_bytes = 2 * buffer_bytes_ + 2 * stash_bytes_ + pass_bytes_;
+        // An odd number of cache lines keeps the parts of a state out of each other's sets.
+        codec_->passes.part_pitch = (2 * buffer_bytes_ + 2 * stash_bytes_ + pass_bytes_) | CACHE_LINE;
+        scratch_bytes = codec_->passes.parts * codec_->passes.part_pitch;
     }
 
     void run_part(const Arrays& arrays, i64 part, i64 parts, char* scratch) const override {
@@ -75,7 +76,7 @@ class Separable : public Splittable {
             extents[order_[pass]] = reductions_[order_[pass]].most_outputs;
             if (pass + 1 < order_.size() || decodes_) buffer_bytes_ = std::max(buffer_bytes_, bytes_before(pass + 1));
         }
-        if (has_pieces_ || problem.reducer == Reducer::mean) stash_bytes_ = bytes_before(order_.size());
+        if (has_pieces_ || codec_->needs_counts) stash_bytes_ = bytes_before(order_.size());
     }
 
     // The encoder takes the last dims as one row, as far as they are evenly spaced in the source and never cut.
@@ -155,20 +156,13 @@ class Separable : public Splittable {
         }
 
         void run() {
-            Divisors divisors{1, nullptr, size_};
-            if (kernel_.problem.reducer == Reducer::mean)
-                divisors = kernel_.problem.skips_nan ? count_present() : count_taps();
-            const char* reduced = reduce(false);
+            const Divisors divisors = codec_.needs_counts ? count_taps() : Divisors{1, nullptr, size_};
+            const char* reduced = reduce();
             if (kernel_.decodes_) decode(reduced, divisors);
         }
 
       private:
         i64 bytes() const { return size_ * kernel_.value_bytes_; }
-
-        Divisors count_present() {
-            std::memcpy(divisors_, reduce(true), bytes());
-            return {0, divisors_, size_};
-        }
 
         // The product of each dim's counts. The table spans only as many of the last dims as it must.
         Divisors count_taps() const {
@@ -200,22 +194,22 @@ class Separable : public Splittable {
         }
 
         // Returns the dense box of reduced values, unless they went straight to the result.
-        const char* reduce(bool presence) {
+        const char* reduce() {
             size_t piece[MOST_DIMS];
             std::fill_n(piece, rank_, 0);
             for (bool first = true;; first = false) {
                 for (int d = 0; d < rank_; d++) pieces_[d] = &cuts_[d]->pieces[piece[d]];
-                const char* const reduced = reduce_piece(presence);
+                const char* const reduced = reduce_piece();
                 if (!kernel_.has_pieces_) return reduced;
                 const i64 shifts[] = {0, distance(reduced, totals_)};
-                codec_.passes.combine({reduced, totals_, bytes(), 0, 0, 1, 0, 0}, shifts, first ? 1 : 2, prefetcher_);
+                codec_.passes.combine({reduced, totals_, bytes(), 0, 0, 1, 0, 0}, shifts, first ? 1 : 2, codec_.passes.part_pitch, prefetcher_);
                 int d = rank_;
                 while (d-- && ++piece[d] == cuts_[d]->pieces.size()) piece[d] = 0;
                 if (d < 0) return totals_;
             }
         }
 
-        const char* reduce_piece(bool presence) {
+        const char* reduce_piece() {
             Box boxes[2], *from = boxes, *to = boxes + 1;
             const i64 source_bytes = size_of(kernel_.problem.source);
             from->data = const_cast<char*>(arrays_.source);
@@ -235,7 +229,7 @@ class Separable : public Splittable {
             };
             if (kernel_.encodes_ || margins(0).before || margins(0).after) {
                 place_for(0);
-                encode(*from, *to, presence);
+                encode(*from, *to);
                 std::swap(from, to);
             }
             for (size_t pass = 0; pass < order.size(); pass++) {
@@ -253,7 +247,7 @@ class Separable : public Splittable {
             return from->data;
         }
 
-        void encode(const Box& from, const Box& to, bool presence) const {
+        void encode(const Box& from, const Box& to) const {
             Nest nest;
             i64 origin = 0, count = 1;
             for (int d = 0; d < rank_; d++) {
@@ -264,8 +258,7 @@ class Separable : public Splittable {
             }
             const i64 stride = dims_.back().source_stride;
             nest.each([&](i64 source, i64 encoded, i64 position) {
-                if (presence) codec_.encode_presence(from.data + source, stride, to.data + encoded, count);
-                else codec_.encode(from.data + source, stride, to.data + encoded, count, origin + position);
+                codec_.encode(from.data + source, stride, to.data + encoded, count, origin + position);
             });
         }
 

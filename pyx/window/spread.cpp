@@ -26,7 +26,7 @@ class Spread : public Linewise {
     };
 
   public:
-    explicit Spread(const Problem& given) : Linewise(given, 1), line_step_(lines_.axis.step()) {
+    Spread(const Problem& given, Walking walking) : Linewise(given, walking), line_step_(lines_.axis.step()) {
         for (int phase = 0; phase < PHASES; phase++) shifts_[phase] = shifts_of(columns_.axis, phase);
         if (problem.reducer == Reducer::mean) divisor_ = double(lines_.counted.window * columns_.counted.window);
         scratch_bytes = Arena::bytes(MOST_LINES, sizeof(Span)) + Arena::bytes(most_outer_taps_, sizeof(Offset));
@@ -111,23 +111,23 @@ class Spread : public Linewise {
 };
 
 template <class T, bool WINNERS>
-Splittable* make_for(const Problem& problem) {
+Splittable* make_for(const Problem& problem, Walking walking) {
     const Axis& columns = problem.dims.back().axis;
     const i64 shifts = shifts_of(columns, columns.base_dilation - 1).end - shifts_of(columns, 0).begin;
-    if (columns.untouched()) return new Spread<T, WINNERS, 1, 1>(problem);
+    if (columns.untouched()) return new Spread<T, WINNERS, 1, 1>(problem, walking);
     if constexpr (std::is_same_v<T, float>) {
-        if (shifts == 1) return new Spread<T, WINNERS, 2, 1>(problem);
-        if (shifts == 2) return new Spread<T, WINNERS, 2, 2>(problem);
+        if (shifts == 1) return new Spread<T, WINNERS, 2, 1>(problem, walking);
+        if (shifts == 2) return new Spread<T, WINNERS, 2, 2>(problem, walking);
     }
-    return new Spread<T, WINNERS, 2, 0>(problem);
+    return new Spread<T, WINNERS, 2, 0>(problem, walking);
 }
 
 }  // namespace
 
-Splittable* make_spread(const Problem& problem) {
+Splittable* make_spread(const Problem& problem, Walking walking) {
     if (problem.working == DType::f32)
-        return problem.has_winners ? make_for<float, true>(problem) : make_for<float, false>(problem);
-    return problem.has_winners ? make_for<double, true>(problem) : make_for<double, false>(problem);
+        return problem.has_winners ? make_for<float, true>(problem, walking) : make_for<float, false>(problem, walking);
+    return problem.has_winners ? make_for<double, true>(problem, walking) : make_for<double, false>(problem, walking);
 }
 
 }  // namespace window

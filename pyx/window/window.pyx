@@ -6,24 +6,29 @@ from libcpp.string cimport string
 from libcpp.utility cimport move
 from libcpp.vector cimport vector
 
-from kernel cimport Kernel, i64, wrap
+from kernel cimport DType, Kernel, Reducer, i64, wrap
+
+from adjoint_kernels.plugin import Bins
 
 
 cdef extern from "window/problem.hpp":
-    const int VECTOR_SIZE "VECTOR_BYTES"
-
-    cdef enum class DType:
-        pass
+    cpdef enum:
+        VECTOR_BYTES
 
 cdef extern from "window/problem.hpp" namespace "window":
-    cdef enum class Reducer:
-        pass
+    cpdef enum class Method:
+        none, fold, scan, shifts, prefixes, lanes
 
-    cdef enum class Method:
-        pass
+    cdef enum class AxisKind:
+        sliding, bins
 
     cdef struct Axis:
+        AxisKind kind
         i64 size, outputs, window, stride, low, base_dilation, dilation, first_bin
+
+    cdef struct Walking:
+        i64 channels, row_tiles, block_lines
+        bool streams
 
     cdef struct Dim:
         Axis axis, counted
@@ -36,9 +41,10 @@ cdef extern from "window/problem.hpp" namespace "window":
     cdef cppclass Problem:
         vector[Dim] dims
         Reducer reducer
-        bool skips_nan, has_values, has_positions, has_winners
+        bool has_values, has_positions, has_winners
         DType source, dtype, working
         string init, empty
+        i64 tasks
 
 cdef extern from "window/kernels.hpp" namespace "window":
     cdef struct Planes:
@@ -47,30 +53,34 @@ cdef extern from "window/kernels.hpp" namespace "window":
     cdef cppclass Splittable(Kernel):
         pass
 
-    Splittable* make_direct(const Problem& problem, i64 channels) except +
-    Splittable* make_spread(const Problem& problem) except +
+    Splittable* make_direct(const Problem& problem, Walking walking) except +
+    Splittable* make_spread(const Problem& problem, Walking walking) except +
     Splittable* make_separable(const Problem& problem, const vector[Stage]& stages, const vector[int]& order,
                                bool copies) except +
     Splittable* make_across_planes(unique_ptr[Splittable] inner, Planes planes) except +
 
-VECTOR_BYTES = VECTOR_SIZE
-
 
 cdef Axis to_axis(axis):
-    if len(axis) == 2:  # bins
-        return Axis(axis.size, axis.outputs, 0, axis.size, 0, axis.outputs, 1, 0)
-    return Axis(axis.size, axis.outputs, axis.window, axis.stride, axis.low, axis.base_dilation, axis.dilation, 0)
+    if isinstance(axis, Bins):
+        return Axis(AxisKind.bins, axis.size, axis.outputs, 1, axis.size, 0, axis.outputs, 1, 0)
+    size, outputs, window, stride, low, base_dilation, dilation = axis
+    return Axis(AxisKind.sliding, size, outputs, window, stride, low, base_dilation, dilation, 0)
 
 
-cdef int describe(Problem& problem, dims, arithmetic) except -1:
-    cdef int reducer, source, dtype, working
+cdef Problem to_problem(dims, arithmetic, i64 tasks) except *:
+    cdef Problem problem
     for axis, counted, source_stride, result_stride, position_stride in dims:
         problem.dims.push_back(Dim(to_axis(axis), to_axis(counted), source_stride, result_stride, position_stride))
-    (reducer, problem.skips_nan, problem.has_values, problem.has_positions,
-     source, dtype, working, problem.init, problem.empty, problem.has_winners) = arithmetic
-    problem.reducer = <Reducer> reducer
-    problem.source, problem.dtype, problem.working = <DType> source, <DType> dtype, <DType> working
-    return 0
+    (problem.reducer, problem.has_values, problem.has_positions, problem.source, problem.dtype, problem.working,
+     problem.init, problem.empty, problem.has_winners) = arithmetic
+    problem.tasks = tasks
+    return problem
+
+
+cdef Walking to_walking(given) except *:
+    cdef Walking walking
+    walking.channels, walking.row_tiles, walking.block_lines, walking.streams = given
+    return walking
 
 
 cdef object finished(Splittable* kernel, planes):
@@ -81,23 +91,16 @@ cdef object finished(Splittable* kernel, planes):
     return wrap(make_across_planes(move(inner), planes._asdict()))
 
 
-def direct(dims, i64 channels, arithmetic, planes):
-    cdef Problem problem
-    describe(problem, dims, arithmetic)
-    return finished(make_direct(problem, channels), planes)
+def direct(dims, arithmetic, tasks, walking, planes):
+    return finished(make_direct(to_problem(dims, arithmetic, tasks), to_walking(walking)), planes)
 
 
-def spread(dims, arithmetic):
-    cdef Problem problem
-    describe(problem, dims, arithmetic)
-    return wrap(make_spread(problem))
+def spread(dims, arithmetic, tasks, walking):
+    return wrap(make_spread(to_problem(dims, arithmetic, tasks), to_walking(walking)))
 
 
-def separable(dims, arithmetic, stages, order, bool copies, planes):
-    cdef Problem problem
+def separable(dims, arithmetic, tasks, stages, order, bool copies, planes):
     cdef vector[Stage] planned
-    cdef int method
-    describe(problem, dims, arithmetic)
     for method, tile, piece, interleave, segments in stages:
-        planned.push_back(Stage(<Method> method, tile, piece, interleave, segments))
-    return finished(make_separable(problem, planned, order, copies), planes)
+        planned.push_back(Stage(method, tile, piece, interleave, segments))
+    return finished(make_separable(to_problem(dims, arithmetic, tasks), planned, order, copies), planes)

@@ -78,6 +78,7 @@ def _takes_out(op):
 class _Case:
     def __init__(self, draw, clean, held):
         self.draw, self.clean, self.held = draw, clean, held
+        self.has_narrow_result = False  # then a float64 gradient has only that result's precision
 
     def check(self):
         draw, clean, held = self.draw, self.clean, self.held
@@ -125,7 +126,9 @@ class _Case:
             return
         wrong = got != want
         if got.dtype.kind not in "bui":
-            a, b, share = _wide(got), _wide(want), 1e-11 if got.dtype.char in "dD" else 2e-5
+            a, b, share = _wide(got), _wide(want), 2e-5
+            if got.dtype.char in "dD" and not self.has_narrow_result:
+                share = 1e-11
             rounding = 2**-10 if got.dtype == np.float16 else 2**-7 if got.itemsize == 2 else 0
             allowed = rounding * abs(b) + share * self.scale(want)
             wrong = ~((a == b) | ((a != a) & (b != b)) | ((abs(a - b) <= allowed) & np.isfinite(b)))
@@ -171,6 +174,7 @@ class _Case:
 
     def check_gradients(self, result):
         draw, clean, held = self.draw, self.clean, self.held
+        self.has_narrow_result = any(is_float(part.dtype) and part.itemsize < 8 for part in _parts(result))
         cotangents = self.seeds([part for part in _parts(result) if is_float(part.dtype)])
 
         def pulled(call, seeds):

@@ -1,19 +1,19 @@
 """A window task as the kernels see it: dims in memory order, and the arithmetic to do on them."""
 
+import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import dtype_code
-from adjoint_kernels.plugin import Bins, Layout, Sliding, WindowAxis, WindowReduce, dtypes
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member
+from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Plan, Reduction, Sliding, WindowAxis, WindowReduce, dtypes
+from adjoint_kernels.pyx import runtime
 
-REDUCERS = ("sum", "mean", "prod", "logsumexp", "max", "min")
 FLOAT32_ADDITIONS = 1024  # in a row, this many roundings stay well within 1e-4
 NARROW_POSITIONS = 2**29  # fit beside a 32-bit value, and in a 32-bit lane with room to spare
 
-_INT32 = np.dtype(np.int32)
-_FOR_COMPARING = {"bool": "uint8", "int8": "int16", "uint16": "int32", "uint32": "int64"}
+_FOR_COMPARING = {np.dtype(a): np.dtype(b) for a, b in (("bool", "uint8"), ("int8", "int16"), ("uint32", "int64"))}
 
 
 class Dim(NamedTuple):
@@ -27,20 +27,75 @@ class Dim(NamedTuple):
     def untouched(self) -> bool:
         return self.axis.untouched and self.counted.untouched
 
+    @property
+    def loop(self) -> Loop:
+        return Loop(self.axis.size, (self.source_stride, self.position_stride))
 
-class Arithmetic(NamedTuple):
-    """The fields of the C++ `Problem` that follow its dims."""
 
-    reducer: int
-    skips_nan: bool
-    has_values: bool
-    has_positions: bool
-    source: int
-    dtype: int
-    working: int
-    init: bytes
-    empty: bytes
+class Planes(NamedTuple):
+    """As in pyx/window/kernels.hpp."""
+
+    total: int
+    source_stride: int
+    inputs: int
+    outputs: int
+    group: int
+
+
+class Job(NamedTuple):
+    window: WindowReduce
+    dims: list[Dim]
+    working: dtypes.DType
+    target: Target
+    planes: Planes | None = None
+    """If it has any, the dims are those of one transposed group of them."""
     has_winners: bool = False
+
+    @property
+    def reducer(self) -> Reduction:
+        return REDUCERS[self.window.reducer]
+
+    @property
+    def compiled(self) -> Any:
+        return self.target.compiled("window")
+
+    @property
+    def lanes(self) -> int:
+        return int(self.compiled.VECTOR_BYTES // self.working.itemsize)
+
+    @property
+    def work(self) -> float:
+        """The bytes that one pass reads and writes."""
+        window, inputs, outputs = self.window, 1, 1
+        for axis in window.axes:
+            inputs, outputs = inputs * axis.size, outputs * axis.outputs
+        result_bytes = window.dtype.itemsize * (window.returns != "positions") + 8 * (window.returns != "values")
+        moved = inputs * (window.source.itemsize + 8 * self.has_winners) + outputs * result_bytes
+        return 2 * moved if self.planes else moved
+
+    @property
+    def arithmetic(self) -> tuple[Any, ...]:
+        """The fields of the C++ `Problem` that follow its dims."""
+        _, reducer, source, dtype, init, _, returns, _ = self.window
+        types = dtype_member(source), dtype_member(dtype), dtype_member(self.working)
+        values = _stored(init, dtype), _stored(dtypes.identity(reducer, dtype), dtype)
+        return REDUCER_MEMBERS[reducer], returns != "positions", returns != "values", *types, *values, self.has_winners
+
+    def walking(self, dims: list[Dim], channels: int) -> tuple[int, int, int, bool]:
+        """The C++ `Walking` of a one-pass kernel. A line's rows should still be in cache for the next line."""
+        machine, item, (lines, columns) = self.target.machine, self.window.dtype.itemsize, dims[-2:]
+        row_tiles = ceil_div(columns.axis.outputs * channels * item, machine.run_bytes)
+        line_bytes = getattr(lines.axis, "stride", 1) * lines.source_stride * item
+        streams = not self.planes and self.work >= machine.shared_cache_bytes
+        return channels, row_tiles, max(machine.run_bytes // max(line_bytes, 1), 8), streams
+
+    def driven(self, kernel: object, work: float, details: str = "") -> Plan:
+        return Plan(details, runtime.Driver(kernel, self.target.machine.workers(work)))
+
+
+def job_for(window: WindowReduce, source: Layout, result: Layout, target: Target) -> Job:
+    indexed = {place: window.axes[place].size for place in window.indexed} if window.returns != "values" else {}
+    return Job(window, dims_of(window, source, result, indexed), working_dtype(window), target)
 
 
 UNIT = Dim(Sliding(1, 1), Sliding(1, 1), 1, 1, 0)
@@ -51,21 +106,10 @@ def with_lines(dims: list[Dim]) -> list[Dim]:
     return [UNIT] * (2 - len(dims)) + dims
 
 
-def taps(axis: WindowAxis) -> int:
-    """The most inputs that one output reads."""
-    if isinstance(axis, Bins):
-        return min(axis.size // axis.outputs + 2, axis.size)
-    common = math.gcd(axis.base_dilation, axis.dilation)
-    return min(-(-axis.window * common // axis.base_dilation), -(-axis.size * common // axis.dilation))
-
-
 def _merged(outer: Dim, inner: Dim) -> Dim | None:
     """One dim for two that are both untouched, or both reduced whole, if their strides allow."""
     size = outer.axis.size * inner.axis.size
-    if (outer.source_stride, outer.position_stride) != (
-        inner.axis.size * inner.source_stride,
-        inner.axis.size * inner.position_stride,
-    ):
+    if not outer.loop.continues(inner.loop):
         return None
     if outer.untouched and inner.untouched:
         return inner._replace(axis=Sliding(size, size), counted=Sliding(size, size))
@@ -98,36 +142,24 @@ def dims_of(window: WindowReduce, source: Layout, result: Layout, indexed: dict[
 
 def working_dtype(window: WindowReduce) -> dtypes.DType:
     """The narrowest type that the kernels have, and that keeps the result exact or accurate."""
-    dtype, counts = dtypes.working(window.dtype), [taps(axis) for axis in window.axes]
-    if window.reducer.endswith(("max", "min")):
+    dtype, reducer = dtypes.working(window.dtype), REDUCERS[window.reducer]
+    if reducer.selects:
         if window.returns == "values":
-            return np.dtype(_FOR_COMPARING.get(dtype.name, dtype))
+            return _FOR_COMPARING.get(dtype, dtype)
         plane = math.prod(window.axes[place].size for place in window.indexed)
         narrow = plane <= NARROW_POSITIONS and dtype.itemsize <= 4 and dtype != np.uint32
         return np.dtype(f"{'f' if dtypes.is_float(dtype) else 'i'}{4 if narrow else 8}")
-    if window.reducer.endswith(("sum", "mean")):
-        largest = math.prod(max(a, taps(b)) for a, b in zip(counts, window.counted or window.axes, strict=True))
-        if (
-            dtypes.kind(window.source) in "bui"
-            and window.init is None
-            and largest << 8 * window.source.itemsize < 2**31
-        ):
-            return _INT32
+    if reducer.combine in ("sum", "logsumexp"):
+        counts = [axis.most_taps for axis in window.axes]
+        largest = math.prod(map(max, counts, (axis.most_taps for axis in window.counted)) if window.counted else counts)
+        of_integers = reducer.adds and dtypes.kind(window.source) in "bui" and window.init is None
+        if of_integers and largest << 8 * window.source.itemsize < 2**31:
+            return dtypes.INT32
         if dtype == dtypes.FLOAT32 and sum(counts) <= FLOAT32_ADDITIONS and largest <= 2**24:
             return dtype
     return dtypes.FLOAT64 if dtypes.is_float(dtype) else dtypes.INT64
 
 
-def arithmetic_of(window: WindowReduce, working: dtypes.DType) -> Arithmetic:
-    def stored(value: dtypes.Scalar | None) -> bytes:
-        return b"" if value is None else np.array(value, window.dtype).tobytes()
-
-    return Arithmetic(
-        REDUCERS.index(window.reducer.removeprefix("nan")),
-        window.reducer.startswith("nan"),
-        window.returns != "positions",
-        window.returns != "values",
-        *(dtype_code(window.source), dtype_code(window.dtype), dtype_code(working)),
-        stored(window.init),
-        stored(dtypes.identity(window.reducer, window.dtype)),
-    )
+@functools.lru_cache(maxsize=256)
+def _stored(value: dtypes.Scalar | None, dtype: dtypes.DType) -> bytes:
+    return b"" if value is None else np.array(value, dtype).tobytes()

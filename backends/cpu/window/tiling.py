@@ -2,39 +2,59 @@
 
 import math
 
-from adjoint_kernels.backends.cpu.window.problem import Dim, taps
-from adjoint_kernels.plugin import Bins, Sliding, WindowAxis
+from adjoint_kernels.backends.cpu.planning import round_up
+from adjoint_kernels.backends.cpu.window.problem import Job
+from adjoint_kernels.plugin import Bins, Layout, Plan, Sliding, WindowAxis
+from adjoint_kernels.pyx import runtime
 
-METHODS = ("none", "fold", "scan", "shifts", "lanes")
-
-TILE_BYTES = 64 << 10  # two such buffers, and the source rows in use, share the L2 cache
-STRIP_BYTES = 16 << 10  # a shorter run from memory wastes the prefetcher
-LARGE_BYTES = 2 << 20  # a tile that long windows make larger than this is cut by other means
-BLOCK_BYTES = 16 << 20  # the most for a block of transposed rows
 HALO_SHARE = 4  # a tile is this many times as long as the inputs that it shares with its neighbour
 LONG_OVERLAP = 256  # of windows; beyond it, a shorter tile saves more than its halo costs
 
+# The members of the C++ `Method`.
+_METHODS = {
+    "fold": "tap by tap",
+    "scan": "van Herk scans",
+    "shifts": "doubling",
+    "prefixes": "van Herk scans across lanes",
+    "lanes": "lane sums",
+}
 
-def _inputs(axis: WindowAxis, outputs: int) -> int:
-    """The most inputs that so many consecutive outputs draw on."""
-    if isinstance(axis, Bins):
-        return min(outputs * axis.size // axis.outputs + 2, axis.size)
-    return min(((outputs - 1) * axis.stride + (axis.window - 1) * axis.dilation) // axis.base_dilation + 1, axis.size)
+
+def plan(job: Job) -> Plan:
+    machine, compiled = job.target.machine, job.compiled
+    if job.work > machine.shared_cache_bytes:  # a plan lists every tile, so fail at once for a result that cannot exist
+        runtime.empty(*Layout.dense(job.window.results[0]))
+    passes = Passes(job)
+    methods = (compiled.Method[method] for method in passes.methods)
+    stages = zip(methods, passes.tile, passes.piece, passes.interleave, passes.segments, strict=True)
+    kernel = compiled.separable(
+        job.dims, job.arithmetic, machine.tasks(passes.work), stages, passes.order, passes.copies, job.planes
+    )
+    return job.driven(kernel, passes.work, f" in {job.working.type.__name__} ({passes})")
 
 
 def _overlap(axis: WindowAxis) -> int:
     """How many consecutive windows can share an input."""
     if isinstance(axis, Bins):
         return axis.outputs // max(axis.size, 1) + 1
-    return min((axis.window - 1) * axis.dilation // axis.stride + 1, axis.outputs)
+    return min((axis.span - 1) // axis.stride + 1, axis.outputs)
 
 
 class Passes:
-    """`converts`: each tile is encoded first. `costly`: a combine costs much more than a load."""
-
-    def __init__(self, dims: list[Dim], value_bytes: int, vector_bytes: int, converts: bool, costly: bool) -> None:
+    def __init__(self, job: Job) -> None:
+        dims, window, reducer, self.machine = job.dims, job.window, job.reducer, job.target.machine
+        has_positions, item = window.returns != "values", job.working.itemsize
         self.axes = [dim.axis for dim in dims]
-        self.value_bytes, self.lanes, self.costly = value_bytes, vector_bytes // value_bytes, costly
+        self.value_bytes = 8 if has_positions else item
+        self.state_bytes = 2 * item if has_positions else item * len(reducer.state)
+        self.lanes = job.compiled.VECTOR_BYTES // self.value_bytes
+        self.costly = reducer.combine == "logsumexp" or (has_positions and item == 8)  # a combine, beside a load
+        converts = (
+            window.source != job.working
+            or has_positions
+            or self.state_bytes > item
+            or (reducer.adds and reducer.skips_nan)
+        )
         lengths = [max(axis.size, axis.outputs) for axis in self.axes]
         self.inner = [math.prod(lengths[place + 1 :]) for place in range(len(dims))]
         touched = [place for place, axis in enumerate(self.axes) if not axis.untouched]
@@ -47,6 +67,8 @@ class Passes:
             self.copies |= dim.source_stride != step
             step *= dim.axis.size
         self.encodes = converts or self.copies or not touched
+        decodes = reducer.divides or has_positions or window.dtype != job.working
+        self.work = job.work * (len(touched) + self.encodes + decodes)
         self.interleave, self.segments = [1] * len(dims), [1] * len(dims)
         for place in touched:
             if place >= self.narrow and self.methods[place] in ("fold", "scan"):
@@ -56,31 +78,40 @@ class Passes:
         self.piece = self._extents()
         self._cut_pieces()
 
-    def stages(self) -> list[tuple[int, int, int, int, int]]:
-        methods = map(METHODS.index, self.methods)
-        return list(zip(methods, self.tile, self.piece, self.interleave, self.segments, strict=True))
-
     def __str__(self) -> str:
-        names = {"fold": "tap by tap", "scan": "van Herk scans", "shifts": "doubling", "lanes": "lane sums"}
-        passes = (names[self.methods[p]] + " of transposed rows" * (self.interleave[p] > 1) for p in self.order)
+        passes = (_METHODS[self.methods[p]] + " of transposed rows" * (self.interleave[p] > 1) for p in self.order)
         return ", then ".join(passes) or "a copy"
 
     def _method(self, place: int) -> str:
-        axis, count = self.axes[place], taps(self.axes[place])
+        axis, count = self.axes[place], self.axes[place].most_taps
         reads = count * axis.outputs / max(axis.size, axis.outputs)
         if place >= self.narrow:
             plain = isinstance(axis, Sliding) and axis.base_dilation == 1
-            if isinstance(axis, Sliding) and plain and axis.stride == 1 and self._suits_doubling(axis, place):
-                return "shifts"
+            if isinstance(axis, Sliding) and plain and axis.stride == 1:
+                if self._suits_prefixes(axis, place):
+                    return "prefixes"
+                if self._suits_doubling(axis, place):
+                    return "shifts"
             contiguous = self.inner[place] == 1 and (isinstance(axis, Bins) or axis.dilation == 1)
             if contiguous and count >= 4 * self.lanes and reads <= 4:
                 return "lanes"
         return "fold" if reads <= (3 if self.costly else 5) else "scan"
 
+    def _suits_prefixes(self, axis: Sliding, place: int) -> bool:
+        """They take more combines than transposed rows do, but no shuffling through memory, and need only one row."""
+        if self.inner[place] > 1 or axis.dilation > 1 or self.value_bytes < 4 or abs(axis.low) > axis.outputs:
+            return False
+        rows = math.prod([other.outputs for other in self.axes[:place]])
+        if self.costly and rows * axis.outputs >= 4 * self.lanes * axis.window:
+            return False
+        return axis.window > 8 * self.lanes or (
+            axis.window > 2 * self.lanes and not self._suits_doubling(axis, place) and 2 * rows <= self.lanes
+        )
+
     def _suits_doubling(self, axis: Sliding, place: int) -> bool:
         # Small values take many shuffles to transpose, so doubling stays ahead for longer.
         longest = 3 if self.costly else 64 if self.value_bytes >= 4 else 1024
-        reach = (axis.window - 1) * axis.dilation
+        reach = axis.span - 1
         # Shorter rows are better transposed. These are longer than any vector, so no earlier dim is narrow.
         long_rows = axis.outputs * self.inner[place] >= 6 * min(self.lanes, 16)
         return axis.window <= longest and long_rows and max(reach, abs(axis.low)) <= axis.outputs
@@ -91,25 +122,28 @@ class Passes:
         return (1 if place >= self.narrow else 2 if grows else 0), place
 
     def _interleave(self, place: int) -> None:
-        axis, vector = self.axes[place], self.lanes * self.value_bytes * self.inner[place]
+        axis, vector = self.axes[place], self.lanes * self.state_bytes * self.inner[place]
         rows = math.prod(other.outputs for other in self.axes[:place])
-        block = _inputs(axis, min(axis.outputs, 2 * _overlap(axis))) * vector
-        if block > BLOCK_BYTES and _overlap(axis) > 1:
+        block = axis.most_inputs(min(axis.outputs, 2 * _overlap(axis))) * vector
+        if block > 4 * self.machine.scratch_bytes and _overlap(axis) > 1:
             return
         # Several vectors side by side hide each combine's latency, while the block stays small.
-        wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 4 <= TILE_BYTES
+        wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 4 <= self.machine.tile_bytes
         self.interleave[place] = self.lanes * (4 if wide else 1)
         # Segments cut their dim, and a pass along rows needs every later dim whole.
         if isinstance(axis, Sliding) and place == self.narrow and 2 * rows <= self.lanes:
             segments = self.lanes // rows
-            if axis.outputs >= segments * max(axis.base_dilation, _overlap(axis) // 2) and block <= BLOCK_BYTES:
+            if (
+                axis.outputs >= segments * max(axis.base_dilation, _overlap(axis) // 2)
+                and block <= 4 * self.machine.scratch_bytes
+            ):
                 self.segments[place] = segments
 
     def _extents(self) -> list[int]:
         """How many inputs a tile has. Taking a few unused ones keeps rows contiguous."""
         extents = []
         for place, (axis, tile) in enumerate(zip(self.axes, self.tile, strict=True)):
-            needed = _inputs(axis, tile)
+            needed = axis.most_inputs(tile)
             whole = tile == axis.outputs and (place > self.narrow or 2 * needed > axis.size)
             extents.append(axis.size if whole else needed)
         return extents
@@ -124,7 +158,7 @@ class Passes:
                 largest = max(largest, rows * extents[place] * self.inner[place])
             extents[place] = self.tile[place]
             largest = max(largest, math.prod(extents))
-        return largest * self.value_bytes
+        return largest * self.state_bytes
 
     def _shortest(self, place: int) -> int:
         """The shortest tile that wastes neither work nor lanes."""
@@ -135,7 +169,9 @@ class Passes:
             shortest = _overlap(axis) if method == "scan" else 2  # it reads the source in place: a halo is free
         elif place == len(self.axes) - 1 or (place == self.narrow and method != "lanes"):
             per_output = self.value_bytes * self.inner[place] * max(axis.size // axis.outputs, 1)
-            shortest = max(shortest, STRIP_BYTES // per_output, self.segments[place])
+            shortest = max(shortest, self.machine.run_bytes // per_output, self.segments[place])
+        if isinstance(axis, Sliding) and method == "prefixes":
+            shortest = round_up(shortest, axis.window)
         for later in self.order:
             if later > place and self.interleave[later] > 1:
                 rows = math.prod(self.tile[other] for other in range(later) if other != place)
@@ -152,17 +188,19 @@ class Passes:
             self._shorten(self.narrow, self._shortest(self.narrow), 0)  # all steps on a row stay in the L1 cache
         cuttable = range(min(self.narrow + 1, len(self.axes)))
         for place in sorted(cuttable, key=lambda place: self.methods[place] != "none"):  # untouched dims have no halo
-            self._shorten(place, self._shortest(place), TILE_BYTES)
+            self._shorten(place, self._shortest(place), self.machine.tile_bytes)
         last = cuttable[-1]
         if self.methods[last] == "none":
-            self._shorten(last, 8 * self.lanes, LARGE_BYTES)
+            self._shorten(last, 8 * self.lanes, self.machine.scratch_bytes // 2)
 
     def _cut_pieces(self) -> None:
         """Where a few outputs read very many inputs, take those a piece at a time."""
         for place in sorted(self.order):
             shortest = max(HALO_SHARE * self.tile[place], 64)
             while (
-                self.segments[place] == 1 and self.piece[place] > 2 * shortest and self._bytes(self.piece) > LARGE_BYTES
+                self.segments[place] == 1
+                and self.piece[place] > 2 * shortest
+                and self._bytes(self.piece) > self.machine.scratch_bytes // 2
             ):
                 if not self.encodes and place == self.order[0] and self.interleave[place] == 1:
                     break

@@ -11,6 +11,7 @@ from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, ex
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.primitives import AxisReduce, Matmul
 from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.reducers import REDUCERS
 
 
 def multiply(product: Matmul, operands: Sequence[Array]) -> list[Array]:
@@ -55,6 +56,6 @@ def reduce_axes(reduction: AxisReduce, operands: Sequence[Array]) -> list[Array]
 
 
 def _divided(reduction: AxisReduce, total: Array) -> tuple[Array]:
-    if reduction.reducer == "mean":
+    if REDUCERS[reduction.reducer].divides:
         total = total / float(math.prod(reduction.shape[axis] for axis in reduction.axes))
     return (np.asarray(total).astype(reduction.dtype, copy=False),)

@@ -12,8 +12,9 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import BOOL, INT64
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.geometry import Array, Rows, Shape
+from adjoint_kernels.reducers import REDUCERS
 
-_COMBINED: dict[str, Any] = {"sum": np.add, "mean": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
+_COMBINED: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Partial:
     @staticmethod
     def of(scatter: Scatter, box: Box, shape: Shape, indices: Sequence[Array], updates: Array) -> "Partial":
         """`box` is where these updates lie, within the `shape` that the indices span."""
-        lookup, reducer = scatter.lookup, "sum" if scatter.reducer == "mean" else scatter.reducer
-        if reducer not in _COMBINED:
+        lookup, reducer = scatter.lookup, REDUCERS[scatter.reducer].combine
+        if REDUCERS[reducer].selects:
             values, positions = apply(
                 Scatter(lookup, reducer, scatter.source, scatter.dtype, 0, False, "both"), *indices, updates
             )
@@ -37,7 +38,8 @@ class Partial:
         wide = dtypes.working(scatter.dtype)
         identity = dtypes.identity(reducer, wide)
         values = apply(Scatter(lookup, reducer, scatter.source, wide, identity), *indices, updates)
-        if scatter.reducer != "mean" and (scatter.include_self if scatter.fill is None else scatter.fill == identity):
+        starts_right = scatter.include_self if scatter.fill is None else scatter.fill == identity
+        if starts_right and not REDUCERS[scatter.reducer].divides:
             return Partial(scatter, values)
         if isinstance(lookup, Rows):
             lookup = lookup._replace(table=tuple(n if a in lookup.axes else 1 for a, n in enumerate(lookup.table)))
@@ -50,7 +52,9 @@ class Partial:
     def then(self, other: "Partial") -> "Partial":
         if self.positions is None or other.positions is None:
             counts = None if self.counts is None else self.counts + other.counts
-            return Partial(self.scatter, _COMBINED[self.scatter.reducer](self.values, other.values), counts)
+            return Partial(
+                self.scatter, _COMBINED[REDUCERS[self.scatter.reducer].combine](self.values, other.values), counts
+            )
         if self.scatter.reducer == "replace":
             wins = other.positions > self.positions
         else:
@@ -62,20 +66,20 @@ class Partial:
 
     def beats(self, others: Array) -> Array:
         """Where its values are strictly more extreme. NaN is the most extreme of all."""
-        better = self.values > others if self.scatter.reducer == "max" else self.values < others
+        better = {"max": np.greater, "min": np.less}[self.scatter.reducer](self.values, others)
         return better | ((self.values != self.values) & (others == others))
 
     def finished(self, target: Array | None = None) -> tuple[Array, ...]:
-        scatter, values, counts = self.scatter, self.values, self.counts
+        scatter, reducer, values, counts = self.scatter, REDUCERS[self.scatter.reducer], self.values, self.counts
         if scatter.returns == "positions":
             return (self.positions,)
         named = self.positions >= 0 if self.positions is not None else None if counts is None else counts > 0
         includes_target = target is not None and scatter.include_self
-        if includes_target and scatter.reducer in _COMBINED:
-            values = _COMBINED[scatter.reducer](np.asarray(target, values.dtype), values)
+        if includes_target and not reducer.selects:
+            values = _COMBINED[reducer.combine](np.asarray(target, values.dtype), values)
         elif includes_target and scatter.reducer != "replace":
             named = named & self.beats(target)
-        if counts is not None and scatter.reducer == "mean":
+        if counts is not None and reducer.divides:
             values = values / (counts + includes_target).astype(dtypes.real(values.dtype))
         values = values.astype(scatter.dtype, copy=False)
         if named is not None:

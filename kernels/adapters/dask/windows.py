@@ -10,7 +10,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives import WindowReduce
 from adjoint_kernels.primitives.composites import as_tuple
-from adjoint_kernels.primitives.geometry import Array, Bins, Shape, Sliding, WindowAxis
+from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxis
 
 
 def reduce_windows(operation: WindowReduce | Fold, operands: Sequence[Array]) -> list[Array]:
@@ -45,18 +45,5 @@ def _output_cuts(axis: WindowAxis, chunks: Sequence[int]) -> Cuts:
 
 
 def _parts(axes: Sequence[WindowAxis], box: Box) -> tuple[tuple[WindowAxis, ...], Box]:
-    parts = list(map(_part, axes, box))
+    parts = [axis.part(outputs) for axis, outputs in zip(axes, box, strict=True)]
     return tuple(axis for axis, _ in parts), tuple(reads for _, reads in parts)
-
-
-def _part(axis: WindowAxis, outputs: range) -> tuple[WindowAxis, range]:
-    """The inputs that these outputs read, and the same windows on those alone."""
-    if isinstance(axis, Bins):
-        reads = range(outputs.start * axis.size // axis.outputs, outputs.stop * axis.size // axis.outputs)
-        return Bins(len(reads), len(outputs)), reads
-    first = outputs.start * axis.stride - axis.low
-    last = first + (len(outputs) - 1) * axis.stride + (axis.window - 1) * axis.dilation
-    reads = range(max(-(-first // axis.base_dilation), 0), min(last // axis.base_dilation + 1, axis.size))
-    if not (reads and outputs):
-        return Sliding(0, len(outputs)), range(0)
-    return axis._replace(size=len(reads), outputs=len(outputs), low=reads.start * axis.base_dilation - first), reads

@@ -20,6 +20,7 @@ from adjoint_kernels.ops.windows.reductions import ComplexSum
 from adjoint_kernels.primitives import AxisReduce, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
+from adjoint_kernels.reducers import REDUCERS
 
 VERSION = 2  # version 1 is an operation alone, with no number
 
@@ -74,7 +75,7 @@ def _from_version_1(operation: Any) -> Node:
     if isinstance(operation, Scatter):
         is_exact = operation.fill is None and operation.dtype.kind != "c"
     elif isinstance(operation, AxisReduce | WindowReduce):
-        is_exact = operation.dtype.kind != "c" and operation.reducer not in ("max", "min", "nanmax", "nanmin")
+        is_exact = operation.dtype.kind != "c" and not REDUCERS[operation.reducer].selects
     return Node(operation, (first if is_exact else None, *[None] * len(others)))
 
 

@@ -3,7 +3,7 @@
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, accumulated_dtype, choice, index_operand, integer, operand
+from adjoint_kernels.arguments import Operand, choice, index_operand, integer, operand, reducer_argument, term_kinds
 from adjoint_kernels.arrays.kinds import namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.op import Call, op
@@ -12,6 +12,7 @@ from adjoint_kernels.ops.indexing.lookups import mode_argument
 from adjoint_kernels.primitives import BagReduce, BagScatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Bags
+from adjoint_kernels.reducers import REDUCERS, offered_by
 
 
 @op
@@ -35,16 +36,13 @@ def embedding_bag(
            [  0,   0],
            [ 10,  20]])
     """
-    reducer = choice("reducer", reducer, ("sum", "mean", "max", "min"))
-    selects = reducer in ("max", "min")
-    kinds = "buif" if selects else "buifc"
+    named = reducer_argument(reducer, "bags")
+    kinds = term_kinds(named)
     rows = _matrix("table", table, kinds, "(size, width)")
     bags, members = _bags(rows.shape[0], rows.shape[1], index, offsets, mode)
     scales = _weights(weights, bags, kinds)
-    dtype = dtypes.promote(rows.dtype, *(scale.dtype for scale in scales))
-    if not selects:
-        dtype = accumulated_dtype(reducer, dtype)
-    reduction = BagReduce(bags, reducer, rows.dtype, dtype, bool(scales))
+    dtype = dtypes.for_result(named.name, dtypes.promote(rows.dtype, *(scale.dtype for scale in scales)))
+    reduction = BagReduce(bags, named.name, rows.dtype, dtype, bool(scales))
     return Call(ByParts(reduction) if dtype.kind == "c" else reduction, (rows, *members, *scales), out)
 
 
@@ -68,14 +66,14 @@ def embedding_bag_backward(
     (array([3, 7]), array([[ 1.],
            [21.]]))
     """
-    reducer = choice("reducer", reducer, ("sum", "mean"))
+    reducer = choice("reducer", reducer, [name for name in offered_by("bags") if REDUCERS[name].gradient == "linear"])
     rows = _matrix("cotangent", cotangent, "buif", "(bags, width)")
     bags, members = _bags(integer("size", size, least=0), rows.shape[1], index, offsets, mode)
     if rows.shape[0] != bags.bags:
         raise ValueError(f"cotangent has shape {rows.shape}, but must have one row for each of {bags.bags} bags")
     scales = _weights(weights, bags, "buif")
     source = dtypes.promote(rows.dtype, *(scale.dtype for scale in scales))
-    dense = BagScatter(bags, source, accumulated_dtype(reducer, source), bool(scales))
+    dense = BagScatter(bags, source, dtypes.for_result(reducer, source), bool(scales))
     return Call(SparseBagScatter(dense, reducer), (rows, *members, *scales))
 
 

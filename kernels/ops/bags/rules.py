@@ -18,6 +18,7 @@ from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.indexing.rules import add_up, only, read, widen
 from adjoint_kernels.primitives import AxisReduce, BagReduce, BagScatter, Gather, Primitive
 from adjoint_kernels.primitives.geometry import Array, Bags, Rows, Spec
+from adjoint_kernels.reducers import REDUCERS
 
 _CHUNK = 2**17  # gathered values at a time: few enough to stay in cache
 
@@ -113,13 +114,13 @@ def _bilinear(operation: BagReduce | BagScatter | BagDots, given: Sequence[Array
 class BagDerivative(Derivative[BagReduce], of=BagReduce):
     @classmethod
     def specialised(cls, operation: BagReduce) -> type[Derivative[BagReduce]]:
-        return _Selected if operation.reducer in ("max", "min") else cls
+        return {"linear": cls, "selection": _Selected}[str(REDUCERS[operation.reducer].gradient)]
 
     def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
         reduction, (table, *members) = self.operation, self.given
         bags = reduction.bags
         indices = members[: len(bags.indices)]
-        if reduction.reducer == "mean":
+        if REDUCERS[reduction.reducer].divides:
             cotangent = per_member(bags, widen(cotangent), *indices)
         return [
             _dots(bags, table, indices, cotangent) if place else _spread(bags, cotangent, members, reduction.source)

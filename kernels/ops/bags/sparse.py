@@ -10,6 +10,7 @@ from adjoint_kernels.ops.bags.rules import per_member
 from adjoint_kernels.primitives import BagScatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.reducers import REDUCERS
 
 
 class SparseBagScatter(Wrapper[BagScatter]):
@@ -29,7 +30,7 @@ class SparseBagScatter(Wrapper[BagScatter]):
     def compact(self, count: int) -> BagScatter:
         """The same scatter into `count` renumbered rows."""
         bags = self.inner.bags._replace(size=count, index_dtype=INT64)
-        source = self.inner.source if self.argument == "sum" else dtypes.working(self.inner.dtype)
+        source = dtypes.working(self.inner.dtype) if REDUCERS[self.argument].divides else self.inner.source
         return self.inner._replace(bags=bags._replace(mode="drop") if bags.mode != "raise" else bags, source=source)
 
     def run(self, cotangent: Array, index: Array, *rest: Array) -> tuple[Array, Array]:
@@ -39,7 +40,7 @@ class SparseBagScatter(Wrapper[BagScatter]):
         compact, places = self.compact(len(rows) if bags.bags else 0), places.reshape(index.shape)
         if compact.bags.size == 0:
             return rows[:0], namespace(index).zeros(*compact.results[0])
-        if self.argument == "mean":
+        if REDUCERS[self.argument].divides:
             offsets = rest[: len(bags.indices) - 1]
             cotangent = per_member(compact.bags, cast(cotangent, compact.source), places, *offsets)
         return rows, apply(compact, cotangent, places, *rest)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import PerAxis, accumulated_dtype, axes_argument, flag, is_sequence, operand
+from adjoint_kernels.arguments import PerAxis, axes_argument, flag, is_sequence, operand, reduced_dtype
 from adjoint_kernels.arrays.kinds import cast, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.primitives import AxisReduce, Primitive
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec
+from adjoint_kernels.reducers import REDUCERS
 
 
 @op
@@ -54,7 +55,7 @@ def expand_dims(x: Array, axis: PerAxis) -> Call:
 
 def _reduce(reducer: str, x: Array, axis: PerAxis | None, keepdims: bool, dtype: Any, out: Array | None) -> Call:
     data = operand("x", x, "buifc")
-    axes, result = tuple(sorted(axes_argument(axis, data.ndim))), accumulated_dtype(reducer, data.dtype, dtype)
+    axes, result = tuple(sorted(axes_argument(axis, data.ndim))), reduced_dtype(REDUCERS[reducer], data.dtype, dtype)
     source = result if result.kind == "c" != data.dtype.kind else data.dtype
     return Call(AxisReduce(data.shape, axes, reducer, source, result, flag("keepdims", keepdims)), (data,), out)
 
@@ -98,7 +99,7 @@ class ExpandDerivative(Derivative[Expand], of=Expand):
 class AxisDerivative(Derivative[AxisReduce], of=AxisReduce):
     def gradient(self, place: int, cotangent: Array) -> Array:
         reduction = self.operation
-        if reduction.reducer == "mean":
+        if REDUCERS[reduction.reducer].divides:
             count = math.prod(reduction.shape[axis] for axis in reduction.axes)
             wide = dtypes.working(dtypes.promote(reduction.source, reduction.dtype))
             cotangent = cast(cotangent, wide) / float(max(count, 1))

@@ -13,6 +13,7 @@ from adjoint_kernels.dtypes import BOOL, INT64
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import Gather, Scatter
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape
+from adjoint_kernels.reducers import REDUCERS
 
 
 def read(lookup: Lookup, table: Array, *indices: Array) -> Array:
@@ -49,9 +50,8 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
 
     @classmethod
     def specialised(cls, operation: Scatter) -> type[Derivative[Scatter]]:
-        if operation.reducer in ("sum", "mean"):
-            return _Summed
-        return {"prod": _Multiplied, "logsumexp": _Softened}.get(operation.reducer, _Selected)
+        rules = {"linear": _Summed, "selection": _Selected, "product": _Multiplied, "softmax": _Softened}
+        return rules[str(REDUCERS[operation.reducer].gradient)]
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         return self.for_target(cotangent) if place == 0 else self.for_updates(cotangent)
@@ -128,7 +128,7 @@ class _Summed(ScatterDerivative):
 
     def shared(self, cotangent: Array) -> Array:
         """What each of a slot's terms gets."""
-        if self.operation.reducer == "sum":
+        if not REDUCERS[self.operation.reducer].divides:
             return cotangent
         counts, wide = self.counts, dtypes.working(self.operation.dtype)
         terms = counts + 1 if self.operation.include_self else namespace(counts).where(counts > 0, counts, 1)

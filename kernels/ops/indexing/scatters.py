@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, check_cast, choice, flag, index_operand, operand
+from adjoint_kernels.arguments import Operand, check_cast, flag, index_operand, operand, reducer_argument, term_kinds
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.op import Call, op
@@ -13,8 +13,8 @@ from adjoint_kernels.ops.indexing.rules import add_up
 from adjoint_kernels.primitives import Gather, Scatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Lookup, Spec
+from adjoint_kernels.reducers import REDUCERS
 
-_TARGET_KINDS = {"sum": "buifc", "prod": "buif", "mean": "fc", "max": "buif", "min": "buif", "replace": "buif"}
 _ON_BOOL = {"sum": "max", "prod": "min"}
 
 
@@ -89,7 +89,7 @@ def scatter_reduce(
     >>> scatter_reduce([5, 5, 5], [0, 0, 1], [3, 7, 1], "max", include_self=False)
     array([7, 1, 5])
     """
-    reducer = choice("reducer", reducer, _TARGET_KINDS)
+    reducer = reducer_argument(reducer, "scatters").name
     table, parts = _target(target, reducer), index_parts(index)
     return _scatter(table, rows(table, parts, axis, mode), parts, updates, reducer, include_self, out)
 
@@ -112,7 +112,7 @@ def scatter_along_axis(
     array([[0, 0, 2],
            [1, 1, 0]])
     """
-    reducer = choice("reducer", reducer, _TARGET_KINDS)
+    reducer = reducer_argument(reducer, "scatters").name
     table, places = _target(target, reducer), index_operand("index", index)
     return _scatter(table, along(table, places, axis, mode), (places,), updates, reducer, include_self, out)
 
@@ -145,8 +145,9 @@ class FlatGatherDerivative(Derivative[FlatGather], of=FlatGather):
 
 def _target(target: Array, reducer: str) -> Operand:
     table = operand("target", target, "buifc")
-    if dtypes.kind(table.dtype) not in _TARGET_KINDS[reducer]:
-        wanted = "floating" if reducer == "mean" else "real"
+    kind, needs_floats = dtypes.kind(table.dtype), REDUCERS[reducer].result == "floating"
+    if kind not in term_kinds(REDUCERS[reducer]) or (needs_floats and kind not in "fc"):
+        wanted = "floating" if needs_floats else "real"
         raise TypeError(f"target has dtype {table.dtype}, but the reducer {reducer!r} needs a {wanted} target")
     return table
 

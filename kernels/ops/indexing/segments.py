@@ -5,7 +5,16 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, PerAxis, accumulated_dtype, choice, operand, per_axis, scalar
+from adjoint_kernels.arguments import (
+    Operand,
+    PerAxis,
+    operand,
+    per_axis,
+    reduced_dtype,
+    reducer_argument,
+    scalar,
+    term_kinds,
+)
 from adjoint_kernels.arrays.kinds import constant, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
@@ -14,8 +23,7 @@ from adjoint_kernels.ops.indexing.lookups import index_parts, index_shape, index
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Rows
-
-_REDUCERS = ("sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin")
+from adjoint_kernels.reducers import REDUCERS
 
 
 @op
@@ -39,7 +47,7 @@ def segment_sum(
     """
     terms = operand("data", data, "buifc")
     lookup, parts = _segments(terms, index, size, axis, mode)
-    return _reduce(terms, lookup, parts, "sum", accumulated_dtype("sum", terms.dtype, dtype, "data"), None, out)
+    return _reduce(terms, lookup, parts, "sum", reduced_dtype(REDUCERS["sum"], terms.dtype, dtype, "data"), None, out)
 
 
 @op
@@ -64,15 +72,14 @@ def segment_reduce(
     >>> segment_reduce([1.0, 2.0, 6.0], [0, 2, 2], 3, "argmax")
     array([ 0, -1,  2])
     """
-    reducer = choice("reducer", reducer, _REDUCERS)
-    terms = operand("data", data, "buifc" if reducer in ("sum", "mean") else "buif")
+    named = reducer_argument(reducer, "segments")
+    terms = operand("data", data, term_kinds(named))
     lookup, parts = _segments(terms, index, size, axis, mode)
-    if reducer.startswith("arg"):
-        search = Scatter(lookup, reducer.removeprefix("arg"), terms.dtype, terms.dtype, returns="positions")
+    if named.result == "positions":
+        search = Scatter(lookup, named.runs_as, terms.dtype, terms.dtype, returns="positions")
         fill = -1 if fill_value is None else scalar("fill_value", fill_value, dtypes.INT64)
         return Call(search if fill == -1 else FilledPositions(search, fill), (*parts, terms), out)
-    dtype = terms.dtype if reducer in ("max", "min") else accumulated_dtype(reducer, terms.dtype)
-    return _reduce(terms, lookup, parts, reducer, dtype, fill_value, out)
+    return _reduce(terms, lookup, parts, named.name, reduced_dtype(named, terms.dtype), fill_value, out)
 
 
 class FilledPositions(Wrapper[Scatter]):

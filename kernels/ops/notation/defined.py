@@ -4,13 +4,14 @@ import math
 from typing import Any, NoReturn
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import LARGEST, Operand, index_operand, integer, is_sequence, operand
+from adjoint_kernels.arguments import LARGEST, Operand, index_operand, integer, is_sequence, operand, term_kinds
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.notation import rules as _rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.parser import parse
 from adjoint_kernels.ops.notation.syntax import Expression, Problem, Variable, accesses, pointing
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec
+from adjoint_kernels.reducers import REDUCERS
 
 
 class DefinedOp:
@@ -61,7 +62,7 @@ class DefinedOp:
                 found[lookup.name] = index_operand(lookup.name, arrays[lookup.name])
             except TypeError as error:
                 self.fail(lookup, str(error), TypeError)
-        kinds = "buif" if statement.reducer in ("max", "min") else "buifc"
+        kinds = "buifc" if statement.reducer == "replace" else term_kinds(REDUCERS[statement.reducer])
         scalars = {name for name, value in arrays.items() if type(value) in (bool, int, float, complex)} - set(found)
         found |= {name: operand(name, arrays[name], kinds) for name in self.names if name not in {*found, *scalars}}
         strong = [found[factor.name].dtype for factor in statement.factors if factor.name in found]

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -155,7 +156,7 @@ def _contest(tile: Tile, best: Array, winners: Array, values: Array, positions: 
         offset = offset * tile.problem.ranges[name] + tile.values[name].start
     wins, values = positions >= 0, cast(values, best.dtype)
     if statement.reducer != "replace":
-        better = values > best if statement.reducer == "max" else values < best
+        better = {"max": operator.gt, "min": operator.lt}[statement.reducer](values, best)
         wins = wins & ((winners < 0) | better | ((values != values) & (best == best)))
     best[...], winners[...] = tile.xp.where(wins, values, best), tile.xp.where(wins, positions + offset, winners)
 

@@ -5,19 +5,17 @@ from typing import Any
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import (
     PerAxis,
-    accumulated_dtype,
     axes_argument,
-    check_cast,
-    choice,
-    dtype_argument,
     is_sequence,
     operand,
     per_axis,
+    reduced_dtype,
+    reducer_argument,
     scalar,
     shape_argument,
+    term_kinds,
 )
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import describe_fold
@@ -25,11 +23,6 @@ from adjoint_kernels.ops.windows.sliding import margins, paddings, sliding, span
 from adjoint_kernels.primitives import WindowReduce
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Shape, Sliding
-
-_REDUCERS = (
-    *("sum", "prod", "max", "min", "mean", "logsumexp", "any", "all"),
-    *("argmax", "argmin", "nansum", "nanmean", "nanmax", "nanmin"),
-)
 
 
 @op
@@ -67,18 +60,19 @@ def reduce_window(
         return describe_fold(x, reducer, lambda shape: geometry(shape)[0], init, dtype)._replace(out=out)
     if callable(reducer):
         raise TypeError(f"reducer is {reducer!r}, but must be a name, such as 'sum', or Reducer(combine, identity)")
-    name = choice("reducer", reducer, _REDUCERS)
-    data = operand("x", x, "buifc" if name in ("sum", "mean") else "buif")
+    named_reducer = reducer_argument(reducer, "windows")
+    data = operand("x", x, term_kinds(named_reducer))
     axes, named = geometry(data.shape)
-    if init is not None and name in ("mean", "nanmean", "argmax", "argmin"):
-        raise ValueError(f"reducer {name!r} takes no init")
-    result = _result_dtype(name, data.dtype, dtype)
-    if name.startswith("arg"):
-        arg = WindowReduce(axes, name[3:], data.dtype, data.dtype, returns="positions", indexed=tuple(sorted(named)))
-        return Call(arg, (data,), out)
-    converts_first = name.endswith(("max", "min")) or result.kind == "c"
+    if init is not None and not named_reducer.takes_init:
+        raise ValueError(f"reducer {named_reducer.name!r} takes no init")
+    result = reduced_dtype(named_reducer, data.dtype, dtype)
+    converts_first = named_reducer.result == "same" or result.kind == "c"
     source = result if converts_first else data.dtype
-    name = {"any": "max", "all": "min"}.get(name, name if dtypes.is_float(source) else name.removeprefix("nan"))
+    running = named_reducer if dtypes.is_float(source) else named_reducer.plain
+    name = running.runs_as or running.name
+    if named_reducer.result == "positions":
+        arg = WindowReduce(axes, name, source, source, returns="positions", indexed=tuple(sorted(named)))
+        return Call(arg, (data,), out)
     start = None if init is None else scalar("init", init, result)
     if isinstance(start, complex):
         return Call(ComplexSum(WindowReduce(axes, name, source, result), start), (data,), out)
@@ -147,16 +141,3 @@ def _geometry(
         pair = margins(pad, shape[place], span(size, dilation), stride)
         axes[place] = sliding(shape[place], size, stride, pair, base, dilation)
     return tuple(axes), named
-
-
-def _result_dtype(reducer: str, source: DType, wanted: Any) -> DType:
-    if reducer in ("any", "all", "argmax", "argmin"):
-        fixed = dtypes.INT64 if reducer.startswith("arg") else dtypes.BOOL
-        if wanted is not None and dtype_argument(wanted) != fixed:
-            raise TypeError(f"reducer {reducer!r} always gives {fixed}, so dtype cannot be {dtype_argument(wanted)}")
-        return fixed
-    if not reducer.endswith(("max", "min")):
-        return accumulated_dtype(reducer.removeprefix("nan"), source, wanted)
-    result = source if wanted is None else dtype_argument(wanted)
-    check_cast("x", source, result)
-    return result

@@ -16,14 +16,14 @@ from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.primitives import Gather, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Along, Array, Sliding, WindowAxis
+from adjoint_kernels.reducers import REDUCERS, Reduction
 
 
 class WindowDerivative(Derivative[WindowReduce], of=WindowReduce):
     @classmethod
     def specialised(cls, operation: WindowReduce) -> type[Derivative[WindowReduce]]:
-        if operation.reducer.endswith(("max", "min")):
-            return _Selected
-        return _Folded if operation.reducer in ("prod", "logsumexp") else _Summed
+        rules = {"linear": _Summed, "selection": _Selected, "product": _Folded, "softmax": _Folded}
+        return rules[str(REDUCERS[operation.reducer].gradient)]
 
 
 class _Selected(Derivative[WindowReduce]):
@@ -53,26 +53,35 @@ class _Selected(Derivative[WindowReduce]):
 class _Summed(Derivative[WindowReduce]):
     """Sums and means are linear, once any NaN is masked."""
 
+    @property
+    def reducer(self) -> Reduction:
+        return REDUCERS[self.operation.reducer]
+
+    @property
+    def has_one_divisor(self) -> bool:
+        counted = self.operation.counted or self.operation.axes
+        return self.reducer.divides and not self.reducer.skips_nan and all(map(_is_full, counted))
+
     def gradient(self, place: int, cotangent: Array) -> Array:
         window, wide = self.operation, dtypes.working(self.operation.dtype)
         back = WindowReduce(tuple(axis.transposed() for axis in window.axes), "sum", window.dtype, window.source)
-        counted = window.counted or window.axes
-        if window.reducer == "mean" and all(map(_is_full, counted)):
+        if self.has_one_divisor:
+            counted = window.counted or window.axes
             back = back._replace(reducer="mean", counted=tuple(map(_full_windows, back.axes, counted)))
-        elif window.reducer.endswith("mean"):
+        elif self.reducer.divides:
             back, cotangent = back._replace(source=wide), cast(cotangent, wide) / self.divisors
         return self.masked(apply(back, cotangent))
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         window, wide = self.operation._replace(init=None), dtypes.working(self.operation.dtype)
-        if window.reducer == "mean" and all(map(_is_full, window.counted or window.axes)):
+        if self.has_one_divisor:
             return apply(window, tangents[0])
-        if window.reducer.endswith("sum"):
+        if not self.reducer.divides:
             return apply(window._replace(reducer="sum"), self.masked(tangents[0]))
         return apply(WindowReduce(window.axes, "sum", window.source, wide), self.masked(tangents[0])) / self.divisors
 
     def masked(self, array: Array) -> Array:
-        if not self.operation.reducer.startswith("nan"):
+        if not self.reducer.skips_nan:
             return array
         xp = namespace(array)
         return xp.where(xp.isnan(self.operands[0]), xp.zeros_like(array), array)
@@ -82,7 +91,7 @@ class _Summed(Derivative[WindowReduce]):
         """Each window's count of terms, and 1 for a window with none."""
         window, (x,) = self.operation, self.operands
         wide, xp = dtypes.working(window.dtype), namespace(x)
-        if window.reducer == "nanmean":
+        if self.reducer.skips_nan:
             counts = apply(WindowReduce(window.axes, "sum", dtypes.BOOL, dtypes.INT64), ~xp.isnan(x))
             return cast(xp.where(counts > 0, counts, 1), wide)
         lines = [np.array([a.window]) if _is_full(a) else a.spans().counts for a in window.counted or window.axes]

@@ -11,6 +11,7 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from adjoint_kernels.primitives import BagReduce, BagScatter, Matmul, Primitive
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec
+from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.memory import Placement, in_order
 
@@ -41,23 +42,22 @@ _CONVERSIONS = [
 
 def typings(reducer: str) -> list[tuple[DType, DType]]:
     """The source and result dtypes to try a reducer on, with the most used ones several times."""
-    plain = reducer.removeprefix("nan")
-    sources = [*(REALS if plain == reducer else FLOATS), FLOAT32, FLOAT32, FLOAT64]
-    if plain in ("max", "min", "replace"):
+    record = REDUCERS[reducer]
+    sources = [*(FLOATS if record.skips_nan else REALS), FLOAT32, FLOAT32, FLOAT64]
+    if record.selects:
         return [(source, source) for source in sources]
-    own = dtypes.for_sum if plain in ("sum", "prod") else dtypes.for_mean
     converted = [
         (source, dtype)
         for source, dtype in _CONVERSIONS
         if source in sources
-        and (plain in ("sum", "prod") or dtypes.is_float(dtype))
-        and (plain != "prod" or dtypes.is_float(source) == dtypes.is_float(dtype))
+        and (record.result == "widened" or dtypes.is_float(dtype))
+        and (record.combine != "prod" or dtypes.is_float(source) == dtypes.is_float(dtype))
     ]
-    return [*((source, own(source)) for source in sources), *converted]
+    return [*((source, dtypes.for_result(reducer, source)) for source in sources), *converted]
 
 
 def returns_of(reducer: str) -> Sequence[Any]:
-    return ("values", "positions", "both") if reducer.endswith(("max", "min", "replace")) else ("values",)
+    return ("values", "positions", "both") if REDUCERS[reducer].selects else ("values",)
 
 
 def variants(*reducers: str) -> Iterator[tuple[str, DType, DType, Any]]:
@@ -93,7 +93,7 @@ class Draw:
     def flavour(self, dtype: DType, reducer: str = "sum") -> str:
         if not dtypes.is_float(dtype):
             return self.one(("plain", "ties"))
-        if reducer.startswith("nan") or reducer == "prod":
+        if REDUCERS[reducer].skips_nan or reducer == "prod":
             return self.one(("plain", "nan", "nan"))
         return self.one((*FLAVOURS, "ties", "nan") if reducer in ("max", "min") else FLAVOURS)
 

@@ -9,10 +9,11 @@ from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from adjoint_kernels.ops.windows.sliding import sliding
 from adjoint_kernels.primitives import WindowReduce
 from adjoint_kernels.primitives.geometry import Bins, Sliding, WindowAxis
+from adjoint_kernels.reducers import REDUCERS, offered_by
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.cases.draw import REALS, Draw, variants
 
-REDUCERS = ("sum", "prod", "mean", "logsumexp", "max", "min", "nansum", "nanmean", "nanmax", "nanmin")
+_NAMES = [name for name in offered_by("windows") if not REDUCERS[name].runs_as]
 
 
 def slide(size: int, window: int = 1, stride: int = 1, padding: int = 0, base: int = 1, dilation: int = 1) -> Sliding:
@@ -88,7 +89,7 @@ def _case(
         window = window._replace(indexed=indexed)
     if reducer == "mean" and draw.coin():
         window, words = window._replace(counted=tuple(map(_counting_padding, axes))), (*words, "counted")
-    if not reducer.endswith("mean") and returns != "positions" and draw.between(0, 3) == 0:
+    if REDUCERS[reducer].takes_init and returns != "positions" and draw.between(0, 3) == 0:
         inits = (1.0, -0.5, 1.0, math.nan) if dtypes.is_float(dtype) else (False, True) if dtype == BOOL else (1, 3)
         window, words = window._replace(init=draw.one(inits)), (*words, "init")
     flavour = draw.flavour(source, reducer)
@@ -98,7 +99,7 @@ def _case(
 
 def cases(draw: Draw) -> Iterator[Case]:
     logical = [(reducer, source, BOOL, "values") for reducer in ("max", "min") for source in REALS]
-    for variant in (*variants(*REDUCERS), *logical):
+    for variant in (*variants(*_NAMES), *logical):
         yield _case(draw, tuple(_axis(draw, size) for size in draw.shape(draw.between(1, 4))), *variant)
         yield _case(draw, draw.one(_TYPICAL), *variant)
     common = (("sum", "values"), ("mean", "values"), ("max", "values"), ("max", "both"))

@@ -5,15 +5,15 @@
 
 namespace window {
 
-// The memory that a Stretch points to.
+// The memory that a RowTile points to.
 template <class T>
-struct StretchTables {
+struct RowTileTables {
     Edge<T>* edges;
     Vec<Bits<T>>* masks;
     Bits<T>* positions;
     T* divisors;
 
-    StretchTables(i64 vectors, i64 columns, auto& arena)
+    RowTileTables(i64 vectors, i64 columns, auto& arena)
         : edges(arena.template take<Edge<T>>(vectors)),
           masks(arena.template take<Vec<Bits<T>>>(vectors * columns)),
           positions(arena.template take<Bits<T>>(vectors * LANES<T>)),
@@ -21,38 +21,38 @@ struct StretchTables {
 };
 
 template <class T>
-struct StretchMaker {
+struct RowTileMaker {
     using Mask = Vec<Bits<T>>;
     static constexpr int L = LANES<T>;
 
     const Problem& problem;
     const i64 channels;
-    const StretchTables<T>& tables;
+    const RowTileTables<T>& tables;
     const Interval outputs;
     const Dim& dim = problem.dims.back();
     const Axis& axis = dim.axis;
     const i64 count = outputs.size();
 
-    Stretch<T> make(i64 overshoot) const {
-        Stretch<T> stretch{.count = count,
+    RowTile<T> make(i64 overshoot) const {
+        RowTile<T> tile{.count = count,
                            .column = {axis.dilation * channels, axis.dilation * dim.position_stride},
                            .edges = tables.edges,
                            .positions = tables.positions};
-        place_vectors(stretch, overshoot);
+        place_vectors(tile, overshoot);
         if (problem.has_positions) fill_positions();
-        if (problem.reducer == Reducer::mean) fill_divisors(), stretch.divisors = tables.divisors;
-        return stretch;
+        if (problem.reducer == Reducer::mean) fill_divisors(), tile.divisors = tables.divisors;
+        return tile;
     }
 
   private:
     // The last vector overlaps the one before it.
     i64 within(i64 x) const { return std::max<i64>(std::min(x, count - L), 0); }
 
-    void place_vectors(Stretch<T>& stretch, i64 overshoot) const {
+    void place_vectors(RowTile<T>& tile, i64 overshoot) const {
         const i64 stride = axis.stride, row = axis.size * channels;
         const i64 start = outputs.begin * stride - axis.low * channels;
-        const i64 reach = (axis.window - 1) * stretch.column.source + overshoot - (stride - 1);
-        stretch.start = start, stretch.columns = axis.window, stretch.end = std::max<i64>(count, L) * stride + reach;
+        const i64 reach = (axis.window - 1) * tile.column.source + overshoot - (stride - 1);
+        tile.start = start, tile.columns = axis.window, tile.end = std::max<i64>(count, L) * stride + reach;
 
         const Mask lanes = iota<Bits<T>>();
         const Mask order = stride == 1 ? lanes : shuffle(lanes, lanes, [](int i) { return output_of_lane<T>(i, 2); });
@@ -60,17 +60,17 @@ struct StretchMaker {
             return order < Bits<T>(std::clamp<i64>((limit + stride - 1) >> (stride - 1), 0, L));
         };
         const auto add_edge = [&](i64 x) {
-            Mask* masks = tables.masks + stretch.edge_count * axis.window;
-            for (i64 j = 0, tap = start + x * stride; j < axis.window; j++, tap += stretch.column.source)
+            Mask* masks = tables.masks + tile.edge_count * axis.window;
+            for (i64 j = 0, tap = start + x * stride; j < axis.window; j++, tap += tile.column.source)
                 masks[j] = lanes_below(row - tap) & ~lanes_below(-tap);
-            tables.edges[stretch.edge_count++] = {x, masks};
+            tables.edges[tile.edge_count++] = {x, masks};
         };
         i64 x = 0;
         for (; x < count && start + x * stride < 0; x += L) add_edge(within(x));
         const i64 inside = std::min(count, (row - start - reach) >> (stride - 1));
         if (x < count && inside == count && start + within(x) * stride >= 0) x = within(x);
-        stretch.plain = {x, inside < x + L ? x : inside == count ? count : x + (inside - x) / L * L};
-        for (x = stretch.plain.end; x < count; x += L) add_edge(within(x));
+        tile.plain = {x, inside < x + L ? x : inside == count ? count : x + (inside - x) / L * L};
+        for (x = tile.plain.end; x < count; x += L) add_edge(within(x));
     }
 
     void fill_positions() const {

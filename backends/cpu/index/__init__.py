@@ -1,0 +1,1 @@
+"""Plans gathers, scatters and bags."""

@@ -1,0 +1,92 @@
+"""Plans bags and their transposes."""
+
+from typing import NamedTuple
+
+from adjoint_kernels.backends.cpu.index import problem
+from adjoint_kernels.backends.cpu.index.groups import Grouped, plan_sorted
+from adjoint_kernels.backends.cpu.index.problem import MODES, ONE_ROW, Arithmetic, Lookup, Problem, View, flat_view
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, dtype_member
+from adjoint_kernels.plugin import REDUCERS, BagReduce, BagScatter, Loop, Plan, Task
+
+SPARSE = 8  # with more slots than this for each update, visiting them all costs more than the updates do
+
+
+class Job(NamedTuple):
+    task: Task
+    primitive: BagReduce | BagScatter
+    target: Target
+
+    def matrix(self, place: int) -> View:
+        (rows, _), dtype, (pitch, step) = (*self.task.operands, *self.task.results)[place]
+        return View(place, dtype_member(dtype), ((rows, pitch),), step)
+
+    @property
+    def offsets(self) -> View | None:
+        return None if self.primitive.bags.offsets_dtype is None else flat_view(2, self.task.operands[2])
+
+    def folded(self, reducer_name: str, returns: str, slot_stride: int) -> tuple[Problem, Grouped]:
+        task, primitive, _ = self
+        bags, reducer, count, has_positions = (
+            primitive.bags,
+            REDUCERS[reducer_name],
+            len(task.operands),
+            returns != "values",
+        )
+        term = problem.term_dtype(
+            reducer_name, primitive.source, primitive.dtype, has_positions and bags.members >= 2**31
+        )
+        total, zeros = problem.total_dtype(reducer, term), problem.filled(0, primitive.dtype)
+        part = flat_view(1, task.operands[1]), bags.size, ((bags.size, slot_stride),)
+        counts = reducer.empty != 0  # an empty bag gives 0
+        return Problem(
+            Lookup(bags.members, [part], ONE_ROW, MODES[bags.mode]),
+            bags.size,
+            bags.width,
+            source=self.matrix(0),
+            result=zeros if returns == "positions" else self.matrix(count),
+            guarded=task.protected,
+            arithmetic=Arithmetic(
+                REDUCER_MEMBERS[reducer_name], dtype_member(term), dtype_member(total), has_positions, False, counts
+            ),
+            winners=self.matrix(count + len(task.results) - 1) if has_positions else None,
+            background=zeros,
+            weights=flat_view(count - 1, task.operands[-1]) if primitive.weighted else None,
+            offsets=self.offsets,
+            bags=bags.bags,
+        ), Grouped(reducer, primitive.source, term, primitive.dtype)
+
+
+def plan(task: Task, target: Target) -> Plan:
+    primitive = task.primitive
+    assert isinstance(primitive, BagReduce | BagScatter)
+    job, bags = Job(task, primitive, target), primitive.bags
+    if 0 in task.results[0].shape:
+        return problem.plan_check(task, target, 1, [bags.size], bags.mode, offsets=job.offsets, bags=bags.bags)
+    return target.choose(KERNELS, job)
+
+
+def _plan_reduction(job: Job) -> Plan:
+    task, reduction, target = job
+    assert isinstance(reduction, BagReduce)
+    folded, grouped = job.folded(
+        reduction.reducer, reduction.returns, task.operands[0].strides[0] * reduction.source.itemsize
+    )
+    schedule = grouped.schedule(folded, folded.bags, folded.slots, target)
+    kernel = target.compiled("index").bag_reduction(folded, schedule, grouped.stages(folded))
+    return problem.driven(kernel, task, target, grouped.work(folded, folded.bags))
+
+
+def _plan_transpose(job: Job) -> Plan:
+    task, (bags, *_), target = job
+    folded, grouped = job.folded("sum", "values", 1)
+    if bags.offsets_dtype is None:  # a bag's row, broadcast to each of its members
+        members = [Loop(bags.bags, task.operands[0].strides), Loop(bags.index_shape[1], (0,))]
+        folded = folded._replace(source=job.matrix(0)._replace(rows=problem.row_axes(members, 0)), bags=0)
+    kernel, work = plan_sorted(folded, grouped, bags.bags, bags.size > SPARSE * bags.members, target)
+    return problem.driven(kernel, task, target, work)
+
+
+KERNELS: tuple[Kernel[Job], ...] = (
+    Kernel("reduce each bag in registers", _plan_reduction, lambda job: isinstance(job.primitive, BagReduce)),
+    Kernel("sort the bags' members by row", _plan_transpose, lambda job: isinstance(job.primitive, BagScatter)),
+)

@@ -1,0 +1,145 @@
+"""Sorts a scatter's axes by role, and makes of them the rows, slots and columns that the kernels know."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from adjoint_kernels.backends.cpu.index.problem import MODES, Lookup, View, row_axes
+from adjoint_kernels.backends.cpu.planning import dtype_member
+from adjoint_kernels.plugin import Along, Layout, Loop, Scatter, Task, dtypes, merged_loops
+
+_RESULT = -1  # among the kernel's arrays
+
+
+def _size(loops: Sequence[Loop]) -> int:
+    return math.prod([size for size, _ in loops])
+
+
+class Folded(NamedTuple):
+    """The updates have the axes `positions`, the result has `named`, and both have the others.
+
+    A row of updates runs through the planes, the positions and the lanes; a slot through the planes, `named` and the
+    lanes. Each loop has a stride for each of `arrays`: the operands, then the results.
+    """
+
+    scatter: Scatter
+    arrays: tuple[Layout, ...]
+    updates: int
+    """Their place among the arrays. The index comes just before."""
+    planes: list[Loop]
+    positions: list[Loop]
+    named: list[Loop]
+    lanes: list[Loop]
+    columns: Loop
+    """The index is the same all along them."""
+
+    @property
+    def plane_count(self) -> int:
+        return _size(self.planes)
+
+    @property
+    def plane_rows(self) -> int:
+        return _size(self.positions) * _size(self.lanes)
+
+    @property
+    def plane_slots(self) -> int:
+        return _size(self.named) * _size(self.lanes)
+
+    @property
+    def lane_count(self) -> int:
+        return _size(self.lanes)
+
+    @property
+    def indices(self) -> range:
+        return range(self.scatter.fill is None, self.updates)
+
+    def shares_index(self, loop: Loop) -> bool:
+        return not any(loop.strides[self.indices.start : self.updates])
+
+    def with_columns(self) -> "Folded":
+        """If it has none, a plane axis is made the columns, however far apart they lie."""
+        shared = [loop for loop in self.planes if self.shares_index(loop)]
+        if self.columns.size > 1 or not shared:
+            return self
+        planes = self.planes.copy()
+        planes.remove(shared[-1])
+        return self._replace(planes=planes, columns=shared[-1])
+
+    def view(self, place: int, stored_as: dtypes.DType | None = None) -> View:
+        own = self.positions if self.indices.start <= place <= self.updates else self.slot_axes()
+        dtype = self.arrays[place].dtype if stored_as is None else stored_as
+        rows = row_axes([*self.planes, *own, *self.lanes], place)
+        return View(place, dtype_member(dtype), rows, self.columns.strides[place])
+
+    def slot_axes(self) -> list[Loop]:
+        return [self.named[part] for part in self.slot_order()]
+
+    def slot_order(self) -> Sequence[int]:
+        """Nobody sees how the slots of a tuple of indices are numbered, so that follows the result's memory."""
+        parts = range(len(self.named))
+        if len(parts) == 1 or isinstance(self.scatter.lookup, Along):
+            return parts
+        return sorted(parts, key=lambda part: -abs(self.named[part].strides[_RESULT]))
+
+    def lookup(self) -> Lookup:
+        """Its offsets count slots."""
+        lookup, lanes, rows = self.scatter.lookup, self.lane_count, self.plane_count * self.plane_rows
+        limits, strides, stride = lookup.limits, {}, lanes
+        for part in reversed(self.slot_order() if len(limits) > 1 else [0]):
+            strides[part], stride = stride, stride * limits[part]
+        parts = [
+            (self.view(place), limits[part], ((limits[part], strides[part]),))
+            for part, place in enumerate(self.indices)
+        ]
+        origins = [Loop(self.plane_count, (stride,)), Loop(_size(self.positions), (0,)), Loop(lanes, (1,))]
+        return Lookup(rows, parts, row_axes(origins, 0), MODES[lookup.mode])
+
+
+def fold(task: Task, scatter: Scatter) -> Folded:
+    """Rows follow the updates' memory as far as they can: the positions must stay in row-major order."""
+    lookup, arrays, updates = scatter.lookup, task.operands + task.results, len(task.operands) - 1
+    first, shape, spanned = scatter.fill is None, lookup.shape, lookup.spanned
+    in_lookup = [
+        array.strides
+        if place == updates
+        else (lookup.spread if first <= place < updates else lookup.carried)(array.strides)
+        for place, array in enumerate(arrays)
+    ]
+    loops = list(map(Loop, shape, zip(*in_lookup, strict=True)))
+    named = [
+        Loop(
+            lookup.table[axis],
+            tuple([0 if first <= place <= updates else x.strides[axis] for place, x in enumerate(arrays)]),
+        )
+        for axis in lookup.axes
+    ]
+    positions, others = (
+        [loops[axis] for axis in spanned],
+        [loop for axis, loop in enumerate(loops) if axis not in spanned],
+    )
+    columns = Loop(1, (0,) * len(arrays))
+    if not others:
+        return Folded(scatter, arrays, updates, [], positions, named, [], columns)
+
+    # Where the updates are broadcast, the result's layout decides.
+    others = merged_loops(
+        sorted(others, key=lambda x: (-abs(x.strides[updates] or x.strides[_RESULT]), -abs(x.strides[_RESULT])))
+    )
+    is_tiny = _size(positions) < 8 and _size(named) <= 16
+    finest = {
+        place: min([abs(strides[place]) for size, strides in own if size > 1 and strides[place]], default=0)
+        for place, own in ((updates, positions), (_RESULT, named))
+    }
+
+    def is_inner(loop: Loop) -> bool:
+        for place, stride in finest.items():
+            if stride and loop.strides[place]:
+                return abs(loop.strides[place]) < stride
+        return True
+
+    if others and not any(others[-1].strides[first:updates]) and (is_tiny or is_inner(others[-1])):
+        columns = others.pop()
+    outer = len(others)
+    while outer and columns.size == 1 and is_inner(others[outer - 1]):
+        outer -= 1
+    return Folded(scatter, arrays, updates, others[:outer], positions, named, others[outer:], columns)

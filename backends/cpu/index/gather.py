@@ -1,0 +1,67 @@
+"""Plans gathers."""
+
+import math
+from typing import NamedTuple
+
+from adjoint_kernels.backends.cpu.index import problem
+from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, MODES, Lookup, Problem, Schedule, View, row_axes
+from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member, even_piece
+from adjoint_kernels.plugin import Along, Gather, Loop, Plan, Task, merged_loops
+
+_TABLE, _RESULT = 0, -1  # among the kernel's arrays
+_STRIDED_BLOCK = 16  # columns that each lie on a cache line of their own, and are fetched together
+
+
+class Job(NamedTuple):
+    task: Task
+    gather: Gather
+    target: Target
+
+
+def plan(task: Task, target: Target) -> Plan:
+    gather = task.primitive
+    assert isinstance(gather, Gather)
+    if 0 in task.results[0].shape:
+        return problem.plan_check(task, target, 1, gather.lookup.limits, gather.lookup.mode)
+    return target.choose(KERNELS, Job(task, gather, target))
+
+
+def _plan_rows(job: Job) -> Plan:
+    """Rows follow the result's memory. Its innermost axis is the columns, if the index is the same all along it."""
+    (task, (lookup, dtype), target), item = job, job.gather.dtype.itemsize
+    (table, *indices), (result,), machine = task.operands, task.results, target.machine
+    strides = zip(
+        lookup.carried(table.strides), *(lookup.spread(x.strides) for x in indices), result.strides, strict=True
+    )
+    loops = merged_loops(sorted(map(Loop, result.shape, strides), key=lambda loop: -loop.strides[_RESULT]))
+    columns = loops.pop() if loops and not any(loops[-1].strides[1:_RESULT]) else Loop(1, (0,))
+
+    slots = [Loop(table.shape[axis], (table.strides[axis],)) for axis in lookup.axes]
+    by_part = [slots] if isinstance(lookup, Along) else [[axis] for axis in slots]
+    parts = [
+        (View(place, dtype_member(index.dtype), row_axes(loops, place)), limit, row_axes(own, 0, item))
+        for place, (index, limit, own) in enumerate(zip(indices, lookup.limits, by_part, strict=True), 1)
+    ]
+    rows, width, step = math.prod([size for size, _ in loops]), columns.size, columns.strides[_TABLE]
+    source = View(_TABLE, dtype_member(dtype), step=step)
+    destination = View(len(task.operands), source.dtype, row_axes(loops, _RESULT), columns.strides[_RESULT])
+    folded = Lookup(rows, parts, row_axes(loops, _TABLE, item), MODES[lookup.mode])
+
+    work = rows * (2 * width * item + INDEX_BYTES)
+    wanted = machine.tasks(work)
+    widest = _STRIDED_BLOCK if abs(step) * item >= 4096 else max(machine.run_bytes // item, width * rows // wanted // 4)
+    block = min(even_piece(width, widest, 64 if widest > 64 else 1), width)
+    # One plane of a table that is small or soon left behind stays in cache with no help.
+    reach = math.prod(lookup.limits) * item * math.prod([size for size, own in (*loops[-1:], columns) if own[_TABLE]])
+    schedule = Schedule(
+        tasks=min(ceil_div(wanted, ceil_div(width, block)), rows),
+        index_tasks=problem.index_tasks(target, rows),
+        block=block,
+        far=(table.size * item if width > 1 else 2 * reach) > machine.core_cache_bytes,
+        streams=work > machine.shared_cache_bytes,
+    )
+    kernel = target.compiled("index").gather(Problem(folded, 0, width, source, destination, task.protected), schedule)
+    return problem.driven(kernel, task, target, work)
+
+
+KERNELS = (Kernel("gather", _plan_rows),)

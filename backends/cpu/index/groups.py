@@ -1,0 +1,79 @@
+"""Plans the reduction of groups of rows, which bags and sorted scatters share."""
+
+from typing import NamedTuple
+
+from adjoint_kernels.backends.cpu.index.problem import PIECE, TILE, Problem, Schedule, index_tasks, same_bits
+from adjoint_kernels.backends.cpu.planning import Target, ceil_div, even_piece
+from adjoint_kernels.plugin import Reduction, dtypes
+
+_STAGED_BLOCK = 64  # columns; a piece of so many is copied to a core's own cache
+_LEAST_BLOCK_BYTES = 256  # narrower blocks of a row waste too much of what is fetched with them
+_ROW_BYTES = 32  # of work for each member and each group, besides their values
+
+
+class Grouped(NamedTuple):
+    """The dtypes of the members' rows, of the arithmetic and of the result."""
+
+    reducer: Reduction
+    source: dtypes.DType
+    term: dtypes.DType
+    dtype: dtypes.DType
+
+    def stages(self, problem: Problem) -> bool:
+        """Whether the members must be copied before the loops can read them."""
+        assert problem.source
+        if (problem.source.step != 1 and problem.width > 1) or (problem.weights and not self.reducer.adds):
+            return True
+        reads_halves = self.term == dtypes.FLOAT32 and self.reducer.combine in ("sum", "max")
+        return not (same_bits(self.source, self.term) or (reads_halves and not problem.winners))
+
+    def in_result(self, problem: Problem) -> bool:
+        """Whether a group's state is its row of the result as it stands."""
+        result, background, width = problem.result, problem.background, problem.width
+        if problem.winners or self.reducer.divides or len(self.reducer.state) > 1:
+            return False
+        assert result and background
+        starts_right = background.place < 0 or (
+            problem.arithmetic.starts_from_background and background.is_plain(width)
+        )
+        return starts_right and same_bits(self.dtype, self.term) and result.is_plain(width)
+
+    def work(self, problem: Problem, groups: int) -> float:
+        row_bytes = problem.width * self.term.itemsize + _ROW_BYTES
+        return (problem.lookup.rows + groups) * row_bytes
+
+    def schedule(self, problem: Problem, groups: int, source_rows: int, target: Target) -> Schedule:
+        machine, width, members, item = target.machine, problem.width, problem.lookup.rows, self.term.itemsize
+        wanted, in_result = machine.tasks(self.work(problem, groups)), self.in_result(problem)
+        # A few long rows are shared out by columns.
+        blocks = ceil_div(min(wanted, machine.least_tasks), max(groups, members // PIECE, 1))
+        widest = _STAGED_BLOCK if self.stages(problem) else TILE
+        block = min(
+            even_piece(width, max(min(width // blocks, widest), min(_LEAST_BLOCK_BYTES // item, widest)), 16), width
+        )
+        lies_in_lines = problem.result and (width * item | problem.result.rows[0][1] * item) % 64 == 0
+        is_large = 2 * groups * width * item > machine.shared_cache_bytes
+        return Schedule(
+            tasks=ceil_div(wanted, ceil_div(width, block)),
+            index_tasks=index_tasks(target, members + groups),
+            block=block,
+            in_result=in_result,
+            far=source_rows * width * self.source.itemsize > machine.core_cache_bytes,
+            streams=bool(in_result and is_large and lies_in_lines and not problem.in_place),
+        )
+
+
+def plan_sorted(
+    problem: Problem, grouped: Grouped, source_rows: int, is_sparse: bool, target: Target
+) -> tuple[object, float]:
+    """The kernel, and its work."""
+    every_slot, rows = not (is_sparse or problem.in_place), problem.lookup.rows
+    groups = problem.slots if every_slot else min(rows, problem.slots)
+    background = 0 if every_slot or problem.in_place else problem.slots * problem.width * grouped.dtype.itemsize
+    schedule = grouped.schedule(problem, groups, source_rows, target)._replace(
+        index_tasks=min(index_tasks(target, 2 * rows + groups), 2 * target.machine.least_tasks),
+        chunks=min(target.machine.tasks(background), problem.slots),
+        every_slot=every_slot,
+    )
+    kernel = target.compiled("index").sorted_scatter(problem, schedule, grouped.stages(problem))
+    return kernel, grouped.work(problem, groups) + background

@@ -1,0 +1,155 @@
+"""The one problem that the index kernels solve. pyx/index/problem.hpp describes each field."""
+
+import functools
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, dtype_member
+from adjoint_kernels.plugin import (
+    REDUCERS,
+    Indirect,
+    Layout,
+    Loop,
+    Mode,
+    Plan,
+    Reduction,
+    Task,
+    check_indices,
+    dtypes,
+    merged_loops,
+)
+from adjoint_kernels.pyx import runtime
+
+TILE = 1024  # values, as in pyx/index/tiles.hpp
+PIECE = TILE // 2  # the most terms that are combined in float32 one after another
+INDEX_BYTES = 8  # of work, for each row that is looked up
+
+RowAxes: TypeAlias = Sequence[tuple[int, int]]  # the extent and the stride of each, innermost first
+ONE_ROW: RowAxes = ((1, 0),)
+MODES = {"raise": runtime.Mode["refuse"], **runtime.Mode.__members__}
+
+
+class View(NamedTuple):
+    """One of a kernel's arrays as a matrix, or with no `place`, a matrix full of the bits of `constant`."""
+
+    place: int
+    dtype: int
+    rows: RowAxes = ONE_ROW
+    step: int = 0
+    constant: int = 0
+
+    def is_plain(self, width: int) -> bool:
+        """Whether its rows are dense and evenly spaced."""
+        return len(self.rows) == 1 and (self.step == 1 or width == 1)
+
+
+class Lookup(NamedTuple):
+    rows: int
+    parts: Sequence[tuple[View, int, RowAxes]]
+    """Each array of the index, with its limit and the axes that its values run through."""
+    origins: RowAxes
+    mode: int
+
+
+class Arithmetic(NamedTuple):
+    reducer: int = REDUCER_MEMBERS["sum"]
+    term: int = dtype_member(dtypes.INT64)
+    total: int = dtype_member(dtypes.INT64)
+    has_positions: bool = False
+    starts_from_background: bool = False
+    counts: bool = False
+
+
+class Problem(NamedTuple):
+    lookup: Lookup
+    slots: int = 0
+    width: int = 1
+    source: View | None = None
+    result: View | None = None
+    guarded: bool = False
+    arithmetic: Arithmetic = Arithmetic()
+    winners: View | None = None
+    background: View | None = None
+    in_place: bool = False
+    plane_rows: int = sys.maxsize
+    lanes: int = 1
+    weights: View | None = None
+    offsets: View | None = None
+    bags: int = 0
+
+
+class Schedule(NamedTuple):
+    tasks: int
+    index_tasks: int
+    block: int
+    planes: int = 1
+    planes_at_once: int = 1
+    chunks: int = 1
+    bucket_bits: int = 0
+    page_bits: int = 0
+    in_result: bool = False
+    every_slot: bool = True
+    far: bool = False
+    streams: bool = False
+
+
+def row_axes(loops: Sequence[Loop], array: int, unit: int = 1) -> RowAxes:
+    """The walk of one of the loops' arrays."""
+    own = [Loop(size, (strides[array] * unit,)) for size, strides in loops if size]
+    return [(size, strides[0]) for size, strides in reversed(merged_loops(own) if len(own) > 1 else own)] or ONE_ROW
+
+
+def loops_of(layout: Layout) -> list[Loop]:
+    return [Loop(size, (stride,)) for size, stride in zip(layout.shape, layout.strides, strict=True)]
+
+
+def flat_view(place: int, layout: Layout) -> View:
+    """A row for each element, in row-major order."""
+    return View(place, dtype_member(layout.dtype), row_axes(loops_of(layout), 0))
+
+
+@functools.lru_cache(maxsize=256)
+def filled(value: dtypes.Scalar, dtype: dtypes.DType, stored_as: dtypes.DType | None = None) -> View:
+    bits = int.from_bytes(np.full((), value, dtype).tobytes().ljust(8, b"\0"), sys.byteorder)
+    return View(-1, dtype_member(dtype if stored_as is None else stored_as), constant=bits)
+
+
+@functools.cache
+def term_dtype(reducer: str, source: dtypes.DType, dtype: dtypes.DType, numbers_many_rows: bool) -> dtypes.DType:
+    """The narrowest type that the kernels compute in, and that holds the terms, the results and any position."""
+    if not dtypes.is_float(dtype):
+        return dtypes.UINT64 if dtype == dtypes.UINT64 and REDUCERS[reducer].selects else dtypes.INT64
+    narrow = dtypes.is_float(source) and max(source.itemsize, dtype.itemsize) <= 4 and not numbers_many_rows
+    return dtypes.FLOAT32 if narrow else dtypes.FLOAT64
+
+
+def total_dtype(reducer: Reduction, term: dtypes.DType) -> dtypes.DType:
+    """The type in which any number of terms are combined accurately."""
+    return dtypes.FLOAT64 if term == dtypes.FLOAT32 and not reducer.selects else term
+
+
+def same_bits(a: dtypes.DType, b: dtypes.DType) -> bool:
+    return a == b or (a.kind in "iu" and b.kind in "iu" and a.itemsize == b.itemsize == 8)
+
+
+def driven(kernel: object, task: Task, target: Target, work: float, details: str = "") -> Plan:
+    primitive: Any = task.primitive
+    on_fault = functools.partial(check_indices, primitive)
+    return Plan(details, runtime.Driver(kernel, target.machine.workers(work), on_fault))
+
+
+def index_tasks(target: Target, rows: int) -> int:
+    return target.machine.tasks(INDEX_BYTES * rows)
+
+
+def plan_check(task: Task, target: Target, first: int, limits: Iterable[int], mode: Mode, **bags: Any) -> Plan:
+    """For a result that is empty. The index is the operands from `first` on."""
+    assert isinstance(task.primitive, Indirect)
+    parts = [(flat_view(place, task.operands[place]), limit, ONE_ROW) for place, limit in enumerate(limits, first)]
+    rows = task.operands[first].size
+    problem, tasks = Problem(Lookup(rows, parts, ONE_ROW, MODES[mode]), **bags), index_tasks(target, rows)
+    kernel = target.compiled("index").check(problem, Schedule(tasks, tasks, 1))
+    return driven(kernel, task, target, INDEX_BYTES * rows, "nothing to compute but a check of the index")

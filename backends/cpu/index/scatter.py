@@ -1,0 +1,215 @@
+"""Plans scatters. The kernels round differently, so no choice among them depends on whether a sum is in place."""
+
+import math
+
+import numpy as np
+
+from adjoint_kernels.backends.cpu.index import problem
+from adjoint_kernels.backends.cpu.index.bags import SPARSE
+from adjoint_kernels.backends.cpu.index.folding import Folded, fold
+from adjoint_kernels.backends.cpu.index.groups import Grouped, plan_sorted
+from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, PIECE, TILE, Arithmetic, Problem, Schedule
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, ceil_div, dtype_member, even_piece
+from adjoint_kernels.backends.cpu.window import spread
+from adjoint_kernels.plugin import REDUCERS, Along, Plan, Scatter, Task, dtypes
+from adjoint_kernels.pyx import runtime
+
+_NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied to a bucket
+_WIDE_BYTES = 256  # from here on, sorting costs little beside the rows themselves
+_MOST_BUCKETS = 1024  # each has a line of the cache that is being written
+_MOST_PLACES = 2**31  # in one table
+_BY_SIZE = {1: np.dtype("uint8"), 2: np.dtype("uint16"), 4: dtypes.FLOAT32, 8: dtypes.INT64}
+
+
+class Job:
+    def __init__(self, task: Task, scatter: Scatter, target: Target) -> None:
+        self.task, self.scatter, self.target, self.machine = task, scatter, target, target.machine
+        self.reducer, self.folded = REDUCERS[scatter.reducer], fold(task, scatter)
+        self.planes, self.width = self.folded.plane_count, self.folded.columns.size
+        self.plane_rows, self.plane_slots = self.folded.plane_rows, self.folded.plane_slots
+        self.rows, self.slots = self.planes * self.plane_rows, self.planes * self.plane_slots
+        self.has_winners = scatter.returns != "values"
+        self.term = problem.term_dtype(scatter.reducer, scatter.source, scatter.dtype, self.rows >= 2**31)
+        self.total = problem.total_dtype(self.reducer, self.term) if self.most_terms() > PIECE else self.term
+        self.row_bytes = self.width * self.term.itemsize
+        self.work = self.rows * (self.row_bytes + 2 * INDEX_BYTES) + self.slots * self.width * self.total.itemsize
+
+    def most_terms(self) -> int:
+        """That any slot can have."""
+        lookup = self.scatter.lookup
+        if isinstance(lookup, Along) and lookup.windows:
+            return math.prod(axis.transposed().most_taps for axis in lookup.windows)
+        return self.plane_rows // self.folded.lane_count
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether there are too few updates to be worth visiting every slot. Converted ones cost more to sort."""
+        is_plain = problem.same_bits(self.scatter.dtype, self.term) and not (self.reducer.divides or self.has_winners)
+        return self.slots > SPARSE * (1 if is_plain or self.row_bytes > _NARROW_BYTES else 16) * self.rows
+
+    @property
+    def must_sort(self) -> bool:
+        """So that the cost in place does not depend on the target's size."""
+        rounds = dtypes.is_float(self.term) and not self.reducer.selects
+        may_be_in_place = self.task.in_place or (rounds and self.scatter.fill is None)
+        return may_be_in_place and self.is_sparse and self.slots * self.width > TILE
+
+    @property
+    def starts_from_background(self) -> bool:
+        scatter = self.scatter
+        if self.reducer.combine == "replace" or (scatter.fill is None and scatter.include_self):
+            return True
+        return not self.has_winners and scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype)
+
+    @property
+    def slot_bytes(self) -> int:
+        """Of a table's states for one block of columns, with any count."""
+        parts = len(self.reducer.state) + self.has_winners
+        counts = self.reducer.divides or not self.starts_from_background
+        return min(self.width, TILE) * self.total.itemsize * parts + 8 * counts
+
+    def problem(self, folded: Folded, arithmetic: Arithmetic, stored_as: dtypes.DType | None = None) -> Problem:
+        scatter, updates = self.scatter, folded.updates
+        background = (
+            folded.view(0, stored_as)
+            if scatter.fill is None
+            else problem.filled(scatter.fill, scatter.dtype, stored_as)
+        )
+        return Problem(
+            folded.lookup(),
+            folded.plane_count * folded.plane_slots,
+            folded.columns.size,
+            source=folded.view(updates, stored_as),
+            result=problem.filled(0, scatter.dtype)
+            if scatter.returns == "positions"
+            else folded.view(updates + 1, stored_as),
+            guarded=self.task.protected,
+            arithmetic=arithmetic,
+            winners=folded.view(len(folded.arrays) - 1) if self.has_winners else None,
+            background=background,
+            in_place=self.task.in_place,
+            plane_rows=max(folded.plane_rows, 1),
+            lanes=folded.lane_count,
+        )
+
+    def arithmetic(self, term: dtypes.DType, total: dtypes.DType, has_positions: bool) -> Arithmetic:
+        starts = self.starts_from_background
+        reducer, counts = REDUCER_MEMBERS[self.scatter.reducer], self.reducer.divides or not starts
+        return Arithmetic(reducer, dtype_member(term), dtype_member(total), has_positions, starts, counts)
+
+    def in_tables(self, merges: bool) -> tuple[Problem, bool]:
+        """The problem for the kernels that fold into tables, and whether those are the result itself."""
+        dtype, term, total, stored_as = self.scatter.dtype, self.term, self.total, None
+        # Only by positions can the tables of a replacement be merged. Otherwise it just moves bits.
+        has_positions = self.has_winners or (merges and self.reducer.combine == "replace")
+        if self.reducer.combine == "replace" and not has_positions:
+            dtype = term = total = stored_as = _BY_SIZE[dtype.itemsize]
+        folded = self.problem(self.folded, self.arithmetic(term, total, has_positions), stored_as)
+        result, is_simple = folded.result, not (merges or has_positions or folded.arithmetic.counts)
+        assert result
+        lies_dense = (
+            result.is_plain(self.width) and (self.slots == 1 or result.rows[0][1] == self.width) and self.width <= TILE
+        )
+        in_result = is_simple and len(self.reducer.state) == 1 and lies_dense and problem.same_bits(dtype, total)
+        if self.task.in_place and not in_result:  # only the slots that have updates may be written
+            folded = folded._replace(arithmetic=folded.arithmetic._replace(counts=True))
+        return folded, in_result
+
+    def driven(self, kernel: object, work: float, details: str = "") -> Plan:
+        return problem.driven(kernel, self.task, self.target, work, details)
+
+
+def plan(task: Task, target: Target) -> Plan:
+    scatter = task.primitive
+    assert isinstance(scatter, Scatter)
+    if 0 in task.results[0].shape:
+        return problem.plan_check(task, target, scatter.fill is None, scatter.lookup.limits, scatter.lookup.mode)
+    return target.choose(KERNELS, Job(task, scatter, target))
+
+
+def _chunks(job: Job) -> int:
+    """The tables for each plane. Clearing and merging them must cost little beside the updates."""
+    wanted = min(job.machine.tasks(job.work / 2), job.machine.least_tasks)
+    if wanted <= job.planes or job.width > TILE:
+        return 1
+    affordable = job.plane_rows * (job.row_bytes + 2 * INDEX_BYTES) // (3 * job.plane_slots * job.slot_bytes)
+    return 1 << max(min(ceil_div(2 * wanted - 1, job.planes), affordable), 1).bit_length() - 1
+
+
+def _tables_suit(job: Job) -> bool:
+    machine = job.machine
+    if job.must_sort or job.plane_slots * job.slot_bytes > machine.table_bytes:
+        return False
+    if job.row_bytes >= _WIDE_BYTES:
+        return job.work < 2 * machine.thread_bytes and job.total == job.term
+    tasks = job.planes * _chunks(job)
+    if job.work >= machine.large_bytes:
+        return tasks >= machine.least_tasks
+    return tasks > 1 or job.work < machine.large_bytes / 8
+
+
+def _plan_tables(job: Job) -> Plan:
+    chunks, machine, block = _chunks(job), job.machine, min(even_piece(job.width, TILE, 16), job.width)
+    folded, in_result = job.in_tables(merges=chunks > 1)
+    plane_bytes = job.plane_slots * job.slot_bytes
+    tasks = machine.tasks(job.planes * chunks * plane_bytes) if chunks > 1 else min(machine.tasks(job.work), job.planes)
+    at_once = min(max(machine.first_cache_bytes // 2 // plane_bytes, 1), job.planes)
+    schedule = Schedule(
+        tasks, problem.index_tasks(job.target, job.rows), block, job.planes, at_once, chunks, in_result=in_result
+    )
+    kernel = job.target.compiled("index").private_tables(folded, schedule)
+    return job.driven(kernel, job.work, f", one for each of {chunks} chunks of the updates" * (chunks > 1))
+
+
+def _plan_partition(job: Job) -> Plan:
+    (folded, in_result), machine = job.in_tables(merges=False), job.machine
+    tasks = min(machine.tasks(job.work), machine.least_tasks)
+    wanted = max(min(machine.table_bytes // 4 // job.slot_bytes, job.slots // tasks), 2 * job.slots // _MOST_BUCKETS, 1)
+    bucket_bits = min(wanted, _MOST_PLACES // 2).bit_length() - 1
+    buckets, chunks = (
+        ceil_div(job.slots, 1 << bucket_bits),
+        min(machine.tasks(job.rows * 2 * INDEX_BYTES), machine.least_tasks),
+    )
+    page_bits = min(max(job.rows // (chunks * buckets * 2), 16), 256).bit_length() - 1
+    schedule = Schedule(buckets, chunks, job.width, 1, 1, chunks, bucket_bits, page_bits, in_result)
+    kernel = job.target.compiled("index").partition(folded, schedule)
+    return job.driven(kernel, job.work, f" into {buckets} buckets, but for tiles that are sorted already")
+
+
+def _plan_sorted(job: Job) -> Plan:
+    scatter, total = job.scatter, problem.total_dtype(job.reducer, job.term)
+    arithmetic = job.arithmetic(job.term, total, job.has_winners)
+    if scatter.fill == 0 and job.reducer.adds:  # registers start from zeros anyway
+        arithmetic = arithmetic._replace(starts_from_background=False)
+    folded = job.problem(job.folded.with_columns(), arithmetic)  # planes that share an index then share its sort
+    grouped = Grouped(job.reducer, scatter.source, job.term, scatter.dtype)
+    kernel, work = plan_sorted(folded, grouped, folded.lookup.rows, job.is_sparse, job.target)
+    return job.driven(kernel, work, ", unless the index is sorted already")
+
+
+def _plan_winners(job: Job) -> Plan:
+    kernel, work = spread.winners_kernel(job.task, job.target)
+    return Plan("", runtime.Driver(kernel, job.machine.workers(work)))
+
+
+KERNELS: tuple[Kernel[Job], ...] = (
+    Kernel(
+        "one pass over the winners that meet at each input",
+        _plan_winners,
+        accepts=lambda job: spread.accepts_winners(job.task, job.target),
+        suits=lambda job: spread.suits_winners(job.task, job.target),
+    ),
+    Kernel(
+        "private tables",
+        _plan_tables,
+        accepts=lambda job: job.rows and job.plane_slots < _MOST_PLACES,
+        suits=_tables_suit,
+    ),
+    Kernel(
+        "partition by destination",
+        _plan_partition,
+        accepts=lambda job: job.rows and job.width <= PIECE and not job.has_winners,
+        suits=lambda job: job.row_bytes <= _NARROW_BYTES and not job.must_sort,
+    ),
+    Kernel("sort by destination", _plan_sorted),
+)

@@ -1,0 +1,60 @@
+"""The figures of the machine that every planner cuts work by."""
+
+import os
+from typing import NamedTuple
+
+
+class Machine(NamedTuple):
+    """Sizes are in bytes. Work is measured in the bytes that it moves, or in arithmetic that takes as long."""
+
+    # These decide where sums are cut, and so how they round. They are therefore the same on every CPU.
+    task_bytes: int = 64 << 10
+    """The least work that is worth a task of its own."""
+    large_bytes: int = 8 << 20
+    """So much work must be cut into `least_tasks`, even by a kernel that is slower on a few cores."""
+    least_tasks: int = 32
+    first_cache_bytes: int = 32 << 10
+    tile_bytes: int = 64 << 10
+    """A buffer that is passed over several times. A few of them share a core's own cache."""
+    table_bytes: int = 1 << 20
+    """The most that a core's own cache holds of a table that is updated at random."""
+    run_bytes: int = 16 << 10
+    """A shorter run of memory wastes the hardware's prefetching."""
+    scratch_bytes: int = 4 << 20
+    """What a task may take beyond its caches."""
+
+    # These never change a result.
+    thread_bytes: int = 96 << 10
+    """The least work that repays waking another thread."""
+    core_cache_bytes: int = 1 << 20
+    """An array that is larger is prefetched."""
+    shared_cache_bytes: int = 32 << 20
+    """A call that moves more would not leave its results in cache, so it writes them past it."""
+
+    def tasks(self, work: float) -> int:
+        """Enough for many cores to end together, and few enough that each is long."""
+        tasks = int(work / self.task_bytes)
+        return (tasks or 1) if tasks <= 64 else min(max(tasks // 4, 64), 512)
+
+    def workers(self, work: float) -> int:
+        return int(min(work / self.thread_bytes, 1 << 20)) or 1
+
+
+def this_machine() -> Machine:
+    """A share of a server's last-level cache is all that one process can count on."""
+    usual = Machine()
+    core, shared = (max(_sysconf(name), 0) for name in (_LEVEL2_CACHE_SIZE, _LEVEL3_CACHE_SIZE))
+    return Machine(
+        core_cache_bytes=core or usual.core_cache_bytes,
+        shared_cache_bytes=min(shared or usual.shared_cache_bytes, usual.shared_cache_bytes),
+    )
+
+
+_LEVEL2_CACHE_SIZE, _LEVEL3_CACHE_SIZE = 191, 194  # glibc's numbers, for which Python has no names
+
+
+def _sysconf(name: int) -> int:
+    try:
+        return os.sysconf(name)
+    except OSError:
+        return 0

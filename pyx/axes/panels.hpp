@@ -1,0 +1,95 @@
+// The two inner loops. Each reduces a panel: some contiguous lines, evenly spaced.
+//
+// Both read several distant parts of the panel at once. The hardware prefetches each stream on its own, which
+// draws more from memory than one stream does, with or without prefetch instructions.
+#pragma once
+#include "core/access.hpp"
+#include "core/lanes.hpp"
+#include "core/reducers.hpp"
+
+constexpr int STREAMS = 8;  // lines that are read at once, across lines
+
+template <class T>
+struct Panel {
+    const T* data;
+    i64 lines, length, stride;
+};
+
+// The reductions of four lines.
+template <class R, class T>
+ALWAYS_INLINE Vec<T, 4> reduce_four(const T* from, i64 stride, i64 length) {
+    constexpr int L = LANES<T>;
+    Vec<T> running[4] = {R::identity(), R::identity(), R::identity(), R::identity()};
+    const auto take = [&](auto read) INLINE_LAMBDA {
+        unrolled<4>([&](int i) INLINE_LAMBDA { running[i] = R::combine(running[i], read(from + i * stride)); });
+    };
+    for (; length >= 2 * L; length -= 2 * L, from += 2 * L)
+        take([](const T* at) INLINE_LAMBDA { return R::combine(load(at), load(at + L)); });
+    if (length >= L) take([](const T* at) INLINE_LAMBDA { return load(at); }), length -= L, from += L;
+    if (length)
+        take([&](const T* at) INLINE_LAMBDA {
+            return R::SELECTS ? only_where<R>(iota<Bits<T>>() < Bits<T>(length), load_first(at, length)) : load_first(at, length);
+        });
+    return reduce_lanes<T>(running[0], running[1], running[2], running[3], [](auto a, auto b) INLINE_LAMBDA { return R::combine(a, b); });
+}
+
+// results[i] takes in the values of line i.
+template <class R, class T>
+[[gnu::noinline]] void reduce_along_lines(Panel<T> panel, T* __restrict results) {
+    const auto [data, lines, length, stride] = panel;
+    const T* line = data;
+    if (length == 2) {
+        for (i64 i = 0; i < lines; i++, line += stride) results[i] = R::combine(results[i], R::combine(line[0], line[1]));
+        return;
+    }
+    if (length == 3) {
+        for (i64 i = 0; i < lines; i++, line += stride)
+            results[i] = R::combine(results[i], R::combine(R::combine(line[0], line[1]), line[2]));
+        return;
+    }
+    const i64 apart = lines / 4, quarter = length / 4;
+    for (i64 i = 0; i < apart; i++, line += stride) {
+        const Vec<T, 4> four = reduce_four<R>(line, apart * stride, length);
+        unrolled<4>([&](int j) INLINE_LAMBDA { results[i + j * apart] = R::combine(results[i + j * apart], four[j]); });
+    }
+    for (i64 i = 4 * apart; i < lines; i++) {
+        const Vec<T, 4> four = reduce_four<R>(data + i * stride, quarter, quarter);
+        T result = R::combine(R::combine(four[0], four[2]), R::combine(four[1], four[3]));
+        for (i64 j = 4 * quarter; j < length; j++) result = R::combine(result, data[i * stride + j]);
+        results[i] = R::combine(results[i], result);
+    }
+}
+
+// results[j] takes in value j of each line, in one pass along them.
+template <class R, class T>
+ALWAYS_INLINE void reduce_columns(Panel<T> panel, T* __restrict results) {
+    constexpr int L = LANES<T>;
+    i64 j = 0;
+    for (; j + 4 * L <= panel.length; j += 4 * L) {
+        Vec<T> columns[4] = {R::identity(), R::identity(), R::identity(), R::identity()};
+        const auto take_line = [&](i64 i) INLINE_LAMBDA {
+            const T* const line = panel.data + i * panel.stride;
+            unrolled<4>([&](int v) INLINE_LAMBDA { columns[v] = R::combine(columns[v], load(line + j + v * L)); });
+        };
+        // With no loop, each load keeps to one line, which the hardware can then follow.
+        if (panel.lines == STREAMS) unrolled<STREAMS>(take_line);
+        else
+            for (i64 i = 0; i < panel.lines; i++) take_line(i);
+        unrolled<4>([&](int v) INLINE_LAMBDA { store(results + j + v * L, R::combine(load(results + j + v * L), columns[v])); });
+    }
+    each_vector<T>(panel.length - j, [&](i64 at, auto access) INLINE_LAMBDA {
+        Vec<T> column = R::identity();
+        for (i64 i = 0; i < panel.lines; i++) column = R::combine(column, access.get(panel.data + i * panel.stride + j + at));
+        access.put(results + j + at, R::combine(access.get(results + j + at), column));
+    });
+}
+
+// results[j] takes in value j of each line.
+template <class R, class T>
+[[gnu::noinline]] void reduce_across_lines(Panel<T> panel, T* __restrict results) {
+    const auto [data, lines, length, stride] = panel;
+    if (lines <= STREAMS || length < 4 * LANES<T>) return reduce_columns<R>(panel, results);
+    const i64 passes = ceil_div(lines, STREAMS);
+    for (i64 i = 0; i < passes; i++)
+        reduce_columns<R, T>({data + i * stride, ceil_div(lines - i, passes), length, passes * stride}, results);
+}

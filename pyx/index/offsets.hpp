@@ -1,0 +1,184 @@
+// Turns an index of any dtype, layout, mode and number of parts into checked offsets, a tile at a time.
+//
+// Another thread could change the caller's index. So each value is loaded once, and that copy is checked and used.
+#pragma once
+#include "index/tiles.hpp"
+
+// What a tile of the index held.
+enum class Found { all_valid, drops, fault };
+
+class Offsets {
+  public:
+    [[gnu::cold]] explicit Offsets(const Lookup& lookup) : lookup_(lookup) {
+        for (const IndexPart& part : lookup.parts) {
+            parts_.emplace_back(part.values, DType::i64);
+            is_linear_ &= part.slots.rows.size() == 1;
+        }
+        // The origins of a tile are a pattern plus one number, as far as the first axis that the pattern lacks.
+        const std::vector<Axis>& axes = lookup.origins.rows;
+        if (axes.size() == 1 && axes[0].stride == 0) return;
+        pattern_ = {0};
+        const Axis* axis = axes.data();
+        const auto repeat = [&](i64 size) {
+            const i64 period = pattern_.size();
+            pattern_.resize(size);
+            for (i64 i = period; i < size; i++) pattern_[i] = pattern_[i - period] + axis->stride;
+        };
+        for (; axis != &axes.back() && axis->extent * period_ <= TILE / 2; axis++) repeat(period_ *= axis->extent);
+        span_ = period_ * axis->extent;
+        repeat(std::min(span_, TILE + period_));
+    }
+
+    // Writes the offsets of at most TILE rows, each plus `shift`, and `nowhere` for a row that is dropped.
+    [[gnu::noinline]] Found list(char* const* arrays, Range rows, i64 shift, i64 nowhere, i64* offsets) const {
+        bool valid = is_linear_;
+        each_origin(rows, [&](Range run, const i64* pattern, i64 origin) {
+            i64* const to = offsets + (run.first - rows.first);
+            for (size_t part = 0; part < parts_.size() && valid; part++)
+                valid = add_part(arrays, part, run, part ? to : pattern, part ? 0 : origin + shift, to);
+        });
+        return valid ? Found::all_valid : list_by_mode(arrays, rows, shift, nowhere, offsets);
+    }
+
+    // Looks at the whole index.
+    bool is_sound(char* const* arrays, const Team& team, i64 tasks) const {
+        const auto has_slots = [](const IndexPart& part) { return part.limit > 0; };
+        const bool mends = lookup_.mode == Mode::wrap || lookup_.mode == Mode::clip;
+        if (lookup_.mode == Mode::drop || (mends && std::ranges::all_of(lookup_.parts, has_slots))) return true;
+        Flag fault;
+        team.run(tasks, 0, [&](i64 task, char*) {
+            i64 offsets[TILE];
+            const Range own = piece_of(lookup_.rows, tasks, task);
+            for (i64 first = own.first; first < own.end(); first += TILE)
+                if (list(arrays, own.from(first, TILE), 0, 0, offsets) == Found::fault) fault.raise();
+        });
+        return !fault;
+    }
+
+  private:
+    // Calls visit(run, pattern, origin) for runs of rows whose origins are `origin + pattern[i]`, or `origin` if null.
+    template <class Visit>
+    ALWAYS_INLINE void each_origin(Range rows, Visit visit) const {
+        if (pattern_.empty()) return visit(rows, nullptr, 0);
+        for (Range run{rows.first, 0}; run.end() < rows.end();) {
+            run = rows.from(run.end(), span_ - run.end() % span_);
+            const i64 phase = run.first % period_;
+            visit(run, pattern_.data() + phase, lookup_.origins.offset(run.first - phase));
+        }
+    }
+
+    // to[i] = base + addends[i] + scaled(values[i]). Returns whether all lay in [0, limit).
+    template <class Value, class Scale>
+    ALWAYS_INLINE static bool add_scaled(const Value* values, i64 count, i64 limit, Scale scaled, const i64* addends,
+                                         i64 base, i64* to) {
+        Vec<i64> signs{};
+        each_vector<i64>(count, [&](i64 i, auto access) INLINE_LAMBDA {
+            prefetch(values, i + TILE);
+            const Vec<i64> value = load_as<i64>(access, values + i);
+            asm volatile("" ::: "memory");  // so it cannot be loaded again
+            signs |= value | (limit - 1 - value);
+            access.put(to + i, scaled(value) + (addends ? access.get(addends + i) + base : splat(base)));
+        });
+        return !any_lane(signs & INT64_MIN);
+    }
+
+    [[gnu::noinline]] bool add_part(char* const* arrays, size_t part, Range rows, const i64* addends, i64 base,
+                                    i64* to) const {
+        const Access& access = parts_[part];
+        const i64 limit = lookup_.parts[part].limit, stride = lookup_.parts[part].slots.pitch();
+        const auto add = [&](const auto* values) INLINE_LAMBDA {
+            if (!std::has_single_bit(u64(stride)))
+                return add_scaled(values, rows.count, limit, [=](auto x) { return x * stride; }, addends, base, to);
+            const i64 bits = std::countr_zero(u64(stride));
+            return add_scaled(values, rows.count, limit, [=](auto x) { return x << bits; }, addends, base, to);
+        };
+        const View& view = access.view;
+        if (view.dtype == DType::i32 && view.pitch() == 1 && view.run(rows.first, rows.count) == rows.count)
+            return add(reinterpret_cast<const std::int32_t*>(access.at(arrays, rows.first, 0)));
+        i64 converted[TILE];
+        return add(static_cast<const i64*>(access.read(arrays, {rows, {0, 1}}, converted)));
+    }
+
+    [[gnu::noinline]] Found list_by_mode(char* const* arrays, Range rows, i64 shift, i64 nowhere, i64* offsets) const {
+        i64 values[TILE], lowest[TILE];
+        each_origin(rows, [&](Range run, const i64* pattern, i64 origin) {
+            for (i64 i = 0; i < run.count; i++)
+                offsets[run.first - rows.first + i] = shift + origin + (pattern ? pattern[i] : 0);
+        });
+        fill(lowest, rows.count, i64(0));
+        for (size_t part = 0; part < parts_.size(); part++) {
+            parts_[part].copy(arrays, {rows, {0, 1}}, values);
+            apply_mode(lookup_.parts[part], values, rows.count);
+            const View& slots = lookup_.parts[part].slots;
+            for (i64 i = 0, stride = slots.pitch(); i < rows.count; i++) {
+                lowest[i] = std::min(lowest[i], values[i]);
+                offsets[i] += is_linear_ ? values[i] * stride : slots.offset(std::max<i64>(values[i], 0));
+            }
+        }
+        i64 worst = 0;
+        for (i64 i = 0; i < rows.count; i++) {
+            worst = std::min(worst, lowest[i]);
+            offsets[i] ^= (offsets[i] ^ nowhere) & lowest[i] >> 63;
+        }
+        return worst == BAD ? Found::fault : worst == DROPPED ? Found::drops : Found::all_valid;
+    }
+
+    // Each value ends in range, DROPPED or BAD.
+    void apply_mode(const IndexPart& part, i64* values, i64 count) const {
+        const i64 size = part.limit;
+        const Mode mode = lookup_.mode;
+        const bool is_unsigned = part.values.dtype == DType::u64;
+        const auto each = [&](auto rule) {
+            for (i64 i = 0; i < count; i++) values[i] = rule(values[i]);
+        };
+        if (size == 0 || (mode != Mode::wrap && mode != Mode::clip)) {
+            const i64 outside = mode == Mode::drop ? DROPPED : BAD;
+            const i64 minus_one = mode == Mode::skip && !is_unsigned ? DROPPED : outside;
+            each_vector<i64>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+                const Vec<i64> x = access.get(values + i);
+                access.put(values + i, (x >= 0) & (x < size) ? x : x == -1 ? splat(minus_one) : splat(outside));
+            });
+        } else if (is_unsigned) {
+            each([=](u64 x) { return i64(mode == Mode::clip ? std::min<u64>(x, size - 1) : x % size); });
+        } else if (mode == Mode::clip) {
+            each([=](i64 x) { return std::min(std::max<i64>(x, 0), size - 1); });
+        } else {
+            each([=](i64 x) {
+                if (u64(x + size) >= 2 * u64(size)) x %= size;
+                return x + (x >> 63 & size);
+            });
+        }
+    }
+
+    static constexpr i64 DROPPED = -1, BAD = -2;
+
+    const Lookup& lookup_;
+    std::vector<Access> parts_;
+    bool is_linear_ = true;  // each part's slots have one stride
+    std::vector<i64> pattern_;
+    i64 period_ = 1, span_;
+};
+
+// What every index kernel starts from.
+class IndexKernel : public Kernel {
+  protected:
+    explicit IndexKernel(const Problem& given) : problem_(given), schedule_(problem_.schedule), index_(problem_.lookup) {}
+
+    bool is_sound(char* const* arrays, const Team& team) const {
+        return index_.is_sound(arrays, team, schedule_.index_tasks);
+    }
+
+    // Calls work(task, columns, scratch) for each of `tasks` on each block of columns.
+    template <class Work>
+    void run_blocks(const Team& team, i64 tasks, i64 scratch_bytes, Work work) const {
+        const i64 block = schedule_.block, blocks = ceil_div(problem_.width, block);
+        team.run(tasks * blocks, scratch_bytes, [&](i64 task, char* scratch) {
+            if (blocks == 1) work(task, Range{0, block}, scratch);
+            else work(task % tasks, Range{0, problem_.width}.from(task / tasks * block, block), scratch);
+        });
+    }
+
+    const Problem problem_;
+    const Schedule& schedule_;
+    const Offsets index_;
+};

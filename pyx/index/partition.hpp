@@ -1,0 +1,175 @@
+// Scatter by partition, for narrow rows and a result that outgrows the cache. First each of the `chunks` of updates is
+// dealt into buckets of 2**`bucket_bits` slots. Then each bucket is a private table, which takes its updates in order.
+//
+// A tile of updates that all go to one bucket, as nearly all do if the index is nearly sorted, stays where it is.
+#pragma once
+#include "index/tables.hpp"
+
+class Partition : public TableKernel {
+  public:
+    explicit Partition(const Problem& problem)
+        : TableKernel(problem),
+          bucket_slots_(i64(1) << schedule_.bucket_bits),
+          buckets_(ceil_div(problem.slots, bucket_slots_)),
+          page_(i64(1) << schedule_.page_bits),
+          row_bytes_(problem.width * size_of(problem.term)),
+          chunk_rows_(ceil_div(problem.lookup.rows, schedule_.chunks)),
+          height_(rows_at_once(problem.width)),
+          most_records_(chunk_rows_ + 2 * buckets_ * page_),
+          most_segments_(most_records_ / page_ + 2 * ceil_div(chunk_rows_, height_) + buckets_) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const i64 chunks = schedule_.chunks, record_bytes = sizeof(Place) + row_bytes_;
+        const Buffer<char> records(team, chunks * most_records_ * record_bytes);
+        const Buffer<Segment> segments(team, chunks * most_segments_);
+        Flag fault;
+        team.run(chunks, 3 * Arena::bytes(buckets_), [&](i64 chunk, char* scratch) {
+            Dealer dealer(*this, records + chunk * most_records_ * record_bytes, segments + chunk * most_segments_, Arena(scratch));
+            if (!deal(arrays, piece_of(problem_.lookup.rows, chunks, chunk), dealer)) fault.raise();
+        });
+        if (fault) return false;
+
+        team.run(buckets_, table_bytes(bucket_slots_), [&](i64 bucket, char* memory) {
+            const Range slots = Range{0, problem_.slots}.from(bucket * bucket_slots_, bucket_slots_);
+            const Table table = table_in(memory, arrays, {slots, {0, problem_.width}});
+            open(arrays, table);
+            Segment waiting{};  // its records are fetched while those before them are folded
+            const auto fold_waiting = [&] {
+                if (!waiting.records) return fold_undealt(arrays, table, waiting.rows);
+                table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes, record_bytes, waiting.rows.count, 0});
+            };
+            for (i64 chunk = 0; chunk < chunks; chunk++)
+                for (const Segment* next = segments[chunk * most_segments_ + bucket].next; next; next = next->next) {
+                    if (next->records) prefetch_bytes<Cache::second>(next->records, next->rows.count * record_bytes);
+                    prefetch(next->next, 0);
+                    fold_waiting();
+                    waiting = *next;
+                }
+            fold_waiting();
+            close(arrays, table);
+        });
+        return true;
+    }
+
+  private:
+    using Place = std::int32_t;  // within a bucket. A record is one of these, then a row of terms.
+
+    // Consecutive updates of one bucket: so many records, or with no `records`, those rows of the operands.
+    struct Segment {
+        const char* records;
+        Range rows;
+        Segment* next;
+    };
+
+    // One chunk's list of segments for each bucket. Records fill pages, which are handed out as they are needed.
+    struct Dealer {
+        Dealer(const Partition& kernel, char* records, Segment* segments, Arena arena)
+            : kernel(kernel),
+              records(records),
+              starts(arena.take<i64>(kernel.buckets_)),
+              ends(arena.take<i64>(kernel.buckets_)),
+              tails(arena.take<Segment*>(kernel.buckets_)),
+              spare_segment(segments + kernel.buckets_),
+              spare_page(kernel.buckets_ * kernel.page_) {
+            for (i64 bucket = 0; bucket < kernel.buckets_; bucket++) {
+                // Staggered, or the buckets would all write to the same few sets of the cache.
+                starts[bucket] = ends[bucket] = bucket * kernel.page_ + bucket * 9 % kernel.page_;
+                *(tails[bucket] = segments + bucket) = {};
+            }
+        }
+
+        void append(i64 bucket, const char* first, Range rows) {
+            *spare_segment = {first, rows, nullptr};
+            tails[bucket] = tails[bucket]->next = spare_segment++;
+        }
+
+        void end_segment(i64 bucket) {
+            const i64 start = std::exchange(starts[bucket], ends[bucket]);
+            if (start < ends[bucket])
+                append(bucket, records + start * (sizeof(Place) + kernel.row_bytes_), {0, ends[bucket] - start});
+        }
+
+        [[gnu::noinline]] void turn_page(i64 bucket) {
+            end_segment(bucket);
+            starts[bucket] = ends[bucket] = std::exchange(spare_page, spare_page + kernel.page_);
+        }
+
+        // BYTES is the size of a row of terms, or 0 for any.
+        template <int BYTES>
+        [[gnu::noinline]] void deal(const i64* slots, const Updates& given) {
+            const Updates updates = given;
+            const i64 size = BYTES ? BYTES : kernel.row_bytes_, page_mask = kernel.page_ - 1;
+            const i64 bits = kernel.schedule_.bucket_bits, place_mask = kernel.bucket_slots_ - 1;
+            i64* const next = ends;
+            char* const first = records;
+            in_batches<4>(updates.count, [&](i64 k, auto n) INLINE_LAMBDA {
+                i64 batch[n];
+                prefetch(updates.terms, k * updates.term_pitch + 2048);
+                unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = slots[k + i]; });
+                unrolled<n>([&](int i) INLINE_LAMBDA {
+                    if (batch[i] < 0) return;
+                    const i64 bucket = batch[i] >> bits, at = next[bucket]++;
+                    char* const record = first + at * (sizeof(Place) + size);
+                    const Place place = Place(batch[i] & place_mask);
+                    const char* const terms = updates.terms + (k + i) * updates.term_pitch;
+                    prefetch(record, CACHE_LINE);
+                    std::memcpy(record, &place, sizeof place);
+                    if (BYTES || size < 16) std::memcpy(record + sizeof place, terms, size);
+                    else
+                        for (i64 byte = 0; byte < size; byte += 16)
+                            std::memcpy(record + sizeof place + std::min(byte, size - 16), terms + std::min(byte, size - 16), 16);
+                    if ((at & page_mask) == page_mask) [[unlikely]]
+                        turn_page(bucket);
+                });
+            });
+        }
+
+        const Partition& kernel;
+        char* const records;
+        i64 *const starts, *const ends;  // of each bucket's records that no segment has yet
+        Segment **const tails, *spare_segment;
+        i64 spare_page;
+    };
+
+    bool deal(char* const* arrays, Range rows, Dealer& dealer) const {
+        const auto deal_tile = row_bytes_ == 2    ? &Dealer::deal<2>
+                               : row_bytes_ == 4  ? &Dealer::deal<4>
+                               : row_bytes_ == 8  ? &Dealer::deal<8>
+                               : row_bytes_ == 12 ? &Dealer::deal<12>
+                               : row_bytes_ == 16 ? &Dealer::deal<16>
+                                                  : &Dealer::deal<0>;
+        alignas(CACHE_LINE) i64 slots[TILE / 2], terms[TILE];
+        for (i64 first = rows.first; first < rows.end(); first += height_) {
+            const Range tile = rows.from(first, height_);
+            const Found found = index_.list(arrays, tile, 0, -1, slots);
+            if (found == Found::fault) return false;
+            if (found == Found::all_valid && share_a_bucket(slots, tile.count)) {
+                dealer.end_segment(slots[0] >> schedule_.bucket_bits);
+                dealer.append(slots[0] >> schedule_.bucket_bits, nullptr, tile);
+            } else (dealer.*deal_tile)(slots, updates_of(arrays, {tile, {0, problem_.width}}, slots, terms));
+        }
+        for (i64 bucket = 0; bucket < buckets_; bucket++) dealer.end_segment(bucket);
+        return true;
+    }
+
+    bool share_a_bucket(const i64* slots, i64 count) const {
+        if (count < LANES<i64> || (slots[0] ^ slots[count - 1]) >= bucket_slots_) return false;
+        Vec<i64> differences{};
+        for (i64 i = 0; i < count; i += LANES<i64>) differences |= load(slots + std::min(i, count - LANES<i64>)) ^ slots[0];
+        return !any_lane(differences & -bucket_slots_);
+    }
+
+    void fold_undealt(char* const* arrays, const Table& table, Range rows) const {
+        if (!rows.count) return;
+        alignas(CACHE_LINE) i64 places[TILE / 2], terms[TILE];
+        index_.list(arrays, rows, -table.tile.rows.first, -1, places);
+        // This is the index's second reading, and another thread may have changed it since the first.
+        each_vector<i64>(rows.count, [&, slots = table.tile.rows.count](i64 i, auto access) INLINE_LAMBDA {
+            const Vec<i64> place = access.get(places + i);
+            access.put(places + i, place | (place < 0) | (place >= slots));
+        });
+        table.fold(updates_of(arrays, {rows, table.tile.columns}, places, terms));
+    }
+
+    const i64 bucket_slots_, buckets_, page_, row_bytes_, chunk_rows_, height_, most_records_, most_segments_;
+};

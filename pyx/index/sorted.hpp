@@ -1,0 +1,86 @@
+// Scatter by sorting: the updates are grouped by slot, and each group is reduced. The lookup's offsets count slots.
+//
+// It is also the transpose of a bag sum, where an update's row of the source is that of its bag.
+#pragma once
+#include "index/bags.hpp"
+#include "index/sorting.hpp"
+
+// With `every_slot` there is a group for each slot. Otherwise the cost does not depend on the number of slots: there is
+// a group for each update, which is empty unless that update is its slot's first.
+class SortedScatter : public GroupKernel {
+  public:
+    SortedScatter(const Problem& problem, bool stages)
+        : GroupKernel(problem, stages),
+          result_(problem_.result, problem_.result.dtype),
+          background_(problem_.background, problem_.result.dtype),
+          winners_(problem_.winners, DType::i64),
+          no_winner_(View{.constant = u64(-1)}, DType::i64) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const i64 tasks = schedule_.index_tasks;
+        const bool ragged = problem_.offsets.given(), ownerless = ragged && problem_.bags == 0;
+        const BagStarts bag_starts(problem_, arrays, team);
+        if (!bag_starts.sound || (ownerless && !is_sound(arrays, team))) return false;
+        const i64 rows = ownerless ? 0 : problem_.lookup.rows;
+        const SortedUpdates sorted(index_, rows, problem_.slots, tasks, arrays, team);
+        if (!sorted.sound) return false;
+
+        const i64 groups = schedule_.every_slot ? problem_.slots : sorted.count();
+        const Buffer<i64> starts(team, groups + 1), owners(team, ragged ? rows : 0);
+        const Buffer<char> weights(team, problem_.weights.given() * rows * size_of(problem_.term));
+        starts[groups] = sorted.count();
+        team.run(tasks, 0, [&](i64 task, char*) {
+            if (schedule_.every_slot) sorted.find_slots(piece_of(groups, tasks, task), starts);
+            else sorted.find_runs(piece_of(groups, tasks, task), starts);
+            const Range bags = piece_of(ragged ? problem_.bags : 0, tasks, task), own = piece_of(rows, tasks, task);
+            for (i64 bag = bags.first; bag < bags.end(); bag++) fill(owners + bag_starts[bag], bag_starts[bag + 1] - bag_starts[bag], bag);
+            if (weights && own.count) weights_.copy(arrays, {own, {0, 1}}, weights + own.first * size_of(problem_.term));
+        });
+        if (!schedule_.every_slot && !problem_.in_place) write_background(arrays, team);
+        Slots slots(*this, sorted, owners, weights);
+        slots.groups = groups, slots.starts = starts, slots.skips_empty = !schedule_.every_slot;
+        return reduce(arrays, team, slots);
+    }
+
+  private:
+    // The members are the sorted updates.
+    struct Slots : Grouping {
+        Slots(const SortedScatter& kernel, const SortedUpdates& sorted, const i64* owners, const char* weights)
+            : kernel(kernel), sorted(sorted), owners(owners), weights(weights) {}
+
+        i64 row_of(i64 group) const override { return skips_empty ? sorted.slot(group) : group; }
+
+        Found describe(Range members, Members into) const override {
+            const View& source = kernel.problem_.source;
+            const i64 item = kernel.source_.item, pitch = source.pitch() * item, *const rows = into.positions;
+            sorted.copy_rows(members, into.positions);
+            if (weights)
+                with_size(size_of(kernel.problem_.term), [&]<class T>(T) {
+                    for (i64 k = 0; k < members.count; k++)
+                        reinterpret_cast<T*>(into.weights)[k] = reinterpret_cast<const T*>(weights)[rows[k]];
+                });
+            const auto locate = [&](auto offset_of) {
+                for (i64 k = 0; k < members.count; k++) into.offsets[k] = offset_of(rows[k]);
+            };
+            if (owners) locate([=, bags = owners](i64 row) { return bags[row] * pitch; });
+            else if (source.rows.size() == 1) locate([=](i64 row) { return row * pitch; });
+            else locate([&](i64 row) { return source.offset(row) * item; });
+            return Found::all_valid;
+        }
+
+        const SortedScatter& kernel;
+        const SortedUpdates& sorted;
+        const i64* const owners;
+        const char* const weights;
+    };
+
+    void write_background(char* const* arrays, const Team& team) const {
+        team.run(schedule_.chunks, 0, [&](i64 task, char*) {
+            const Tile tile{piece_of(problem_.slots, schedule_.chunks, task), {0, problem_.width}};
+            if (problem_.result.given()) result_.copy_from(arrays, tile, background_);
+            if (problem_.winners.given()) winners_.copy_from(arrays, tile, no_winner_);
+        });
+    }
+
+    const Access result_, background_, winners_, no_winner_;
+};

@@ -1,0 +1,175 @@
+// The states of a reducer for some slots: how they start, merge, and become results.
+#pragma once
+#include "core/reducers.hpp"
+#include "index/tiles.hpp"
+
+// Calls visit(R{}) with the struct of the problem's reducer, for arithmetic in `type`.
+template <class Visit>
+auto with_struct(const Problem& problem, DType type, Visit visit) {
+    using Result = decltype(visit(Sum<float>{}));
+    const auto in = [&]<class T>(T) {
+        return with_reducer<T>(problem.reducer, [&]<class R>(R) -> Result {
+            constexpr bool REPLACES = std::is_same_v<R, Replace<T>>;
+            // Narrow types only ever move bits, and uint64 only compares.
+            if constexpr (sizeof(T) < 4 ? !REPLACES : std::is_same_v<T, u64> && !R::SELECTS) return {};
+            else if constexpr (R::SELECTS && sizeof(T) >= 4 && !R::SKIPS_NAN)
+                return problem.has_positions ? visit(WithPosition<R>{}) : visit(R{});
+            else return problem.has_positions ? Result{} : visit(R{});
+        });
+    };
+    switch (type) {
+        case DType::u8: return in(std::uint8_t{});
+        case DType::u16: return in(std::uint16_t{});
+        case DType::i64: return in(i64{});
+        case DType::u64: return in(u64{});
+        case DType::f32: return in(float{});
+        case DType::f64: return in(double{});
+        default: throw std::invalid_argument("the index kernels do no arithmetic in that dtype");
+    }
+}
+
+// Reducers that lift nothing share the loops of their monoid.
+template <class R>
+using Folding = std::conditional_t<R::LIFTS, R, typename R::Monoid>;
+
+// A term as a state, which may record its position.
+template <class R>
+ALWAYS_INLINE auto lift_at(auto term, i64 position) {
+    if constexpr (requires { R::lift(term, position); }) return R::lift(term, position);
+    else return R::lift(term);
+}
+
+// A dense tile of states. Their parts lie `pitch` values apart.
+struct StateTile {
+    char* data;
+    i64 pitch;
+};
+
+struct StateLoops {
+    i64 parts;
+    void (*clear)(StateTile states, i64 count);
+    void (*lift)(StateTile states, i64 count);  // of the terms that the first part holds
+    void (*merge)(StateTile states, StateTile later, i64 count);
+    void (*finish)(StateTile states, i64 rows, i64 width, const i64* counts, i64 more);  // into the first part
+
+    template <class R, class T = typename R::Lane>
+    static const StateLoops* of(R) {
+        static constexpr auto at = [](StateTile states, i64 i) { return reinterpret_cast<T*>(states.data) + i; };
+        static constexpr auto clear = [](StateTile states, i64 count) {
+            // Adding -0.0 changes nothing, where adding 0.0 would lose the sign of a slot that has no update.
+            const auto identity = R::template identity<T>();
+            for (int p = 0; p < R::PARTS; p++) {
+                const T value = part_of<R>(identity, p);
+                fill(at(states, p * states.pitch), count, value == 0 ? T(-value) : value);
+            }
+        };
+        static constexpr auto lift = [](StateTile states, i64 count) {
+            if constexpr (R::LIFTS)
+                each_vector<T>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+                    store_state<R>(access, at(states, i), states.pitch, R::lift(access.get(at(states, i))));
+                });
+        };
+        static constexpr auto merge = [](StateTile states, StateTile later, i64 count) {
+            each_vector<T>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+                const auto own = load_state<R>(access, at(states, i), states.pitch);
+                const auto merged = R::combine(own, load_state<R>(access, at(later, i), later.pitch));
+                store_state<R>(access, at(states, i), states.pitch, merged);
+            });
+        };
+        static constexpr auto finish = [](StateTile states, i64 rows, i64 width, const i64* counts, i64 more) {
+            const auto finish_run = [=](i64 first, i64 count, auto count_at) INLINE_LAMBDA {
+                each_vector<T>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+                    T* const place = at(states, first + i);
+                    access.put(place, R::finish(load_state<R>(access, place, states.pitch), count_at(i, access)));
+                });
+            };
+            if constexpr (R::NEEDS_COUNT && std::is_floating_point_v<T>) {
+                if (width >= LANES<T>) {
+                    for (i64 row = 0; row < rows; row++)
+                        finish_run(row * width, width, [terms = splat(T(counts[row] + more))](i64, auto) { return terms; });
+                    return;
+                }
+                T terms[TILE + LANES<T>];
+                for (i64 row = 0; row < rows; row++) store(terms + row * width, splat(T(counts[row] + more)));
+                finish_run(0, rows * width, [&](i64 i, auto access) { return access.get(terms + i); });
+            } else if constexpr (R::FINISHES && !R::NEEDS_COUNT) finish_run(0, rows * width, [](i64, auto) { return 0; });
+        };
+        static constexpr StateLoops loops{R::PARTS, clear, lift, merge, finish};
+        return &loops;
+    }
+};
+
+// Opens and closes states of one type.
+class States {
+  public:
+    [[gnu::cold]] States(const Problem& problem, DType type)
+        : loops(*with_struct(problem, type, [](auto reducer) { return StateLoops::of(reducer); })),
+          item(size_of(type)),
+          problem_(problem),
+          background_(problem.background, type),
+          result_(problem.result, type),
+          winners_(problem.winners, DType::i64),
+          round_(converter(type, problem.result.dtype)) {}
+
+    StateTile after(StateTile states, i64 count) const { return {states.data + count * item, states.pitch}; }
+
+    void open(char* const* arrays, Tile tile, StateTile states) const {
+        if (!problem_.starts_from_background) return loops.clear(states, tile.size());
+        background_.copy(arrays, tile, states.data);
+        loops.lift(states, tile.size());
+    }
+
+    // Writes the results, and spoils the states. Each row's count of updates is needed if `problem.counts`.
+    void close(char* const* arrays, Tile tile, StateTile states, const i64* counts) const {
+        const i64 width = tile.columns.count, height = TILE / width;
+        for (i64 done = 0; done < tile.rows.count; done += height)
+            close_tile(arrays, {tile.rows.from(tile.rows.first + done, height), tile.columns}, after(states, done * width),
+                       problem_.counts ? counts + done : nullptr);
+    }
+
+    const StateLoops& loops;
+    const i64 item;
+
+  private:
+    [[gnu::noinline]] void close_tile(char* const* arrays, Tile tile, StateTile states, const i64* counts) const {
+        const i64 rows = tile.rows.count, width = tile.columns.count;
+        if (problem_.winners.given()) write_winners(arrays, tile, states.data + states.pitch * item);
+        if (!problem_.result.given()) return;
+        loops.finish(states, rows, width, counts, problem_.starts_from_background);
+        if (!counts || all_nonzero(counts, rows)) return result_.write(arrays, tile, states.data);
+        u64 values[TILE];
+        if (problem_.in_place) {
+            round_(states.data, 1, values, 1, tile.size());
+            return result_.write_marked(arrays, tile, values, counts);
+        }
+        background_.copy(arrays, tile, values);
+        with_size(item, [&]<class T>(T) {
+            T* const finished = reinterpret_cast<T*>(states.data);
+            const T* const choices[2] = {reinterpret_cast<const T*>(values), finished};  // needs no branch
+            for (i64 row = 0; row < rows; row++)
+                if (width == 1) finished[row] = choices[counts[row] != 0][row];
+                else if (!counts[row]) std::copy_n(choices[0] + row * width, width, finished + row * width);
+        });
+        result_.write(arrays, tile, states.data);
+    }
+
+    static bool all_nonzero(const i64* counts, i64 rows) { return std::find(counts, counts + rows, 0) == counts + rows; }
+
+    void write_winners(char* const* arrays, Tile tile, const char* rows) const {
+        i64 positions[TILE];
+        converter(item == 4 ? DType::i32 : DType::i64, DType::i64)(rows, 1, positions, 1, tile.size());
+        const i64 plane_rows = problem_.plane_rows, lanes = problem_.lanes;
+        each_vector<i64>(tile.size(), [&](i64 i, auto access) INLINE_LAMBDA {
+            access.put(positions + i, larger(access.get(positions + i), splat<i64>(-1)));
+        });
+        for (i64 i = 0; (plane_rows < problem_.lookup.rows || lanes > 1) && i < tile.size(); i++) {
+            const i64 row = positions[i], within = row % plane_rows;
+            positions[i] = (lanes > 1 ? within / lanes : within) | row >> 63;
+        }
+        winners_.write(arrays, tile, positions);
+    }
+
+    const Problem& problem_;
+    const Access background_, result_, winners_;
+    const Convert round_;
+};

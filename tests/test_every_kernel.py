@@ -1,0 +1,57 @@
+"""Each cpu kernel is forced on every conformance case that it accepts, at several thread counts."""
+
+import pytest
+from support import TINY_MACHINE, threads
+
+from adjoint_kernels.backends.cpu import KERNELS, CpuBackend
+from adjoint_kernels.plugin import Plan
+from adjoint_kernels.testing import check_case, select_cases
+
+PRIMITIVES = {
+    "window": "WindowReduce",
+    "gather": "Gather",
+    "scatter": "Scatter",
+    "bags": "BagReduce BagScatter",
+    "dense": "Matmul",
+    "axes": "AxisReduce",
+}
+MOST_CASES = 150
+
+
+class Forced(CpuBackend):
+    """It declines whatever its kernel does not accept, and keeps the bits of each run."""
+
+    def __init__(self, isa, kernel):
+        super().__init__(isa, TINY_MACHINE, kernel)
+        self.kernel, self.bits = kernel, []
+
+    def plan(self, task):
+        algorithm, run = super().plan(task)
+        if max((name for names in KERNELS.values() for name in names if algorithm.startswith(name)), key=len, default="") != self.kernel:
+            return None
+
+        def run_and_keep(*arrays):
+            run(*arrays)
+            self.bits.append([result.tobytes() for result in arrays[len(task.operands) :]])
+
+        return Plan(algorithm, run_and_keep)
+
+
+@pytest.mark.parametrize(("family", "kernel"), [(family, name) for family, names in KERNELS.items() for name in names])
+def test_it_runs_and_gives_the_same_right_bits_at_any_thread_count(cpu, rng, family, kernel):
+    cases = [case for word in PRIMITIVES[family].split() for case in select_cases(word, skip="large known")]
+    ran = 0
+    for place in rng.permutation(len(cases)):
+        bits = []
+        for count in (1, 2, 8, 32):
+            backend = Forced(cpu, kernel)
+            with threads(count):
+                outcome = check_case(backend, cases[place])
+            assert outcome.status != "failed", f"at {count} threads, {outcome}"
+            bits.append(backend.bits)
+            if outcome.status == "not supplied":
+                break
+        assert all(each == bits[0] for each in bits), cases[place].name
+        if (ran := ran + bool(bits[0])) == MOST_CASES:
+            break
+    assert ran or (cpu, kernel) == ("baseline", "several rows to a vector")  # SSE2 lacks the shuffle for that one
