@@ -158,6 +158,16 @@ struct Entries {
     Walk walk;  // the indices, the table, the updates
 };
 
+// For each entry of some bags: the dot product of a row of the table with its bag's own row.
+struct BagDots {
+    const void* table;
+    const void* rows;
+    const i64* slots;
+    const i64* bags;
+    void* result;
+    i64 table_dtype, rows_dtype, dtype, count, width, table_stride, table_step, rows_stride, rows_step;
+};
+
 // One pass of a radix sort. `counts` has a row of digit counts for each block, and `totals` for each 32 blocks.
 struct Sort {
     const void* keys;

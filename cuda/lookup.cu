@@ -81,3 +81,16 @@ INLINE void entries(const Entries& task) {
         static_cast<Index*>(task.sources)[number] = source;
     }
 }
+
+// A warp for each entry, so that its loads are of neighbouring values.
+INLINE void bag_dots(const BagDots& task) {
+    const i64 number = thread_number() / WARP;
+    if (number >= task.count) return;
+    const i64 slot = task.slots[number], bag = task.bags[number];
+    double total = 0;
+    for (i64 column = threadIdx.x % WARP; slot != DROPPED<i64> && column < task.width; column += WARP)
+        total += read_real(task.table, task.table_dtype, slot * task.table_stride + column * task.table_step) *
+                 read_real(task.rows, task.rows_dtype, bag * task.rows_stride + column * task.rows_step);
+    for (int distance = WARP / 2; distance > 0; distance /= 2) total += __shfl_xor_sync(WHOLE_WARP, total, distance);
+    if (threadIdx.x % WARP == 0) write_any(task.result, task.dtype, number, total);
+}

@@ -24,8 +24,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import rule_for
 from adjoint_kernels.dtypes import FLOAT64, INT64, for_mean, for_sum
 from adjoint_kernels.op import op
-from adjoint_kernels.ops.bags.rules import BagDots
-from adjoint_kernels.primitives import BagScatter
+from adjoint_kernels.primitives import BagDots, BagScatter
 from adjoint_kernels.primitives.geometry import Bags
 
 REDUCERS = ["sum", "mean", "max", "min"]

@@ -173,7 +173,7 @@ class LastTieWins(ReferenceBackend):
 
 
 def test_a_wrong_tie_rule_fails_where_there_are_ties_and_only_there():
-    assert check_backend(LastTieWins(), only="WindowReduce both float64 plain")
+    assert check_backend(LastTieWins(), only="WindowReduce both float64 plain", skip="broadcast")
     for only in ("WindowReduce both ties", "WindowReduce both known"):
         report = check_backend(LastTieWins(), only=only)
         assert report.failed

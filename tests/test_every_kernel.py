@@ -11,7 +11,7 @@ PRIMITIVES = {
     "window": "WindowReduce",
     "gather": "Gather",
     "scatter": "Scatter",
-    "bags": "BagReduce BagScatter",
+    "bags": "BagReduce BagScatter BagDots",
     "dense": "Matmul",
     "axes": "AxisReduce",
 }
@@ -19,16 +19,16 @@ MOST_CASES = 150
 
 
 class Forced(CpuBackend):
-    """It declines whatever its kernel does not accept, and keeps the bits of each run."""
+    """It keeps the bits of each run of its kernel."""
 
-    def __init__(self, isa, kernel):
+    def __init__(self, isa, family, kernel):
         super().__init__(isa, TINY_MACHINE, kernel)
-        self.kernel, self.bits = kernel, []
+        self.names, self.kernel, self.bits = KERNELS[family], kernel, []
 
     def plan(self, task):
         algorithm, run = super().plan(task)
-        if max((name for names in KERNELS.values() for name in names if algorithm.startswith(name)), key=len, default="") != self.kernel:
-            return None
+        if max(filter(algorithm.startswith, self.names), key=len, default="") != self.kernel:
+            return Plan(algorithm, run)
 
         def run_and_keep(*arrays):
             run(*arrays)
@@ -44,12 +44,12 @@ def test_it_runs_and_gives_the_same_right_bits_at_any_thread_count(cpu, rng, fam
     for place in rng.permutation(len(cases)):
         bits = []
         for count in (1, 2, 8, 32):
-            backend = Forced(cpu, kernel)
+            backend = Forced(cpu, family, kernel)
             with threads(count):
                 outcome = check_case(backend, cases[place])
             assert outcome.status != "failed", f"at {count} threads, {outcome}"
             bits.append(backend.bits)
-            if outcome.status == "not supplied":
+            if not backend.bits:
                 break
         assert all(each == bits[0] for each in bits), cases[place].name
         if (ran := ran + bool(bits[0])) == MOST_CASES:

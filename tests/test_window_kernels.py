@@ -4,7 +4,15 @@ import os
 
 import numpy as np
 import pytest
-from support import LAYOUTS, REALS, TINY_MACHINE, assert_close, assert_same, assert_same_bits_at_any_thread_count, sample
+from support import (
+    LAYOUTS,
+    REALS,
+    TINY_MACHINE,
+    assert_close,
+    assert_same,
+    assert_same_bits_at_any_thread_count,
+    sample,
+)
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cpu import CpuBackend

@@ -11,6 +11,7 @@ from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.plugin import (
     AxisReduce,
     BackendError,
+    BagDots,
     BagReduce,
     BagScatter,
     Gather,
@@ -26,6 +27,7 @@ ISAS = ("baseline", "avx2", "avx512")
 
 _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     AxisReduce: axes.plan,
+    BagDots: bags.plan,
     BagReduce: bags.plan,
     BagScatter: bags.plan,
     Gather: gather.plan,

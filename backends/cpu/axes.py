@@ -179,13 +179,18 @@ def _plan_outer_axes(job: Job) -> Plan:
     return Plan("", run)
 
 
-def _plan_copy(job: Job) -> Plan:
-    (x,), (result,), machine = job.task.operands, job.task.results, job.target.machine
-    own = [Loop(size, strides) for size, strides in job.kept]
-    loops = merged_loops(sorted(own, key=lambda loop: -abs(loop.strides[_RESULT])))[::-1]
-    work = result.size * x.dtype.itemsize
-    kernel = job.target.compiled("axes").copy(x.dtype.itemsize, [*loops, _SINGLE, _SINGLE], machine.tasks(work))
+def plan_copy(loops: list[Loop], itemsize: int, target: Target) -> Plan:
+    """The loops go through the source and a dense result."""
+    merged, machine = merged_loops(sorted(loops, key=lambda loop: -loop.strides[_RESULT]))[::-1], target.machine
+    work = math.prod([size for size, _ in loops]) * itemsize
+    kernel = target.compiled("axes").copy(itemsize, [*merged, _SINGLE, _SINGLE], machine.tasks(work))
     return Plan("", runtime.Driver(kernel, machine.workers(work)))
+
+
+def plan_quotient(source: Layout, result: Layout, divisor: int, target: Target) -> Plan:
+    """Each value over `divisor`."""
+    task = Task(AxisReduce(source.shape, (), "mean", source.dtype, result.dtype), (source,), (result,))
+    return _plan_lines(_job(task, target, divisor), False)
 
 
 def _only_copies(job: Job) -> bool:
@@ -194,7 +199,7 @@ def _only_copies(job: Job) -> bool:
 
 
 KERNELS: tuple[Kernel[Job], ...] = (
-    Kernel("a copy", _plan_copy, _only_copies),
+    Kernel("a copy", lambda job: plan_copy(job.kept, job.reduction.dtype.itemsize, job.target), _only_copies),
     Kernel("outer axes first, then along lines", _plan_outer_axes, _has_outer_axes, _outer_axes_suit),
     Kernel("cascaded along lines", lambda job: _plan_lines(job, True), suits=lambda job: job.is_along_lines),
     Kernel("cascaded across lines", lambda job: _plan_lines(job, False)),

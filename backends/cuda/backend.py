@@ -9,6 +9,7 @@ from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program
 from adjoint_kernels.plugin import (
     Array,
     AxisReduce,
+    BagDots,
     BagReduce,
     BagScatter,
     Gather,
@@ -30,6 +31,7 @@ _PLANNERS: dict[type, Callable[[Program, Any], None]] = {
     Scatter: index.scatter,
     BagReduce: index.bag_reduce,
     BagScatter: index.bag_scatter,
+    BagDots: index.bag_dots,
     Matmul: product.matmul,
 }
 

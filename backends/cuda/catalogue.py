@@ -21,6 +21,7 @@ class Kernel(NamedTuple):
 
 def _lookups() -> Iterator[tuple[str, Kernel]]:
     yield from ((name.lower(), Kernel("lookup.cu", name)) for name in ("Check", "Locate", "Convert"))
+    yield "bag_dots", Kernel("lookup.cu", "BagDots")
     yield from ((f"gather<{word}>", Kernel("lookup.cu", "Gather")) for word in GATHERED_WORDS.values())
     for index, blocks in (("int", 4), ("i64", 3)):
         yield f"entries<{index}>", Kernel("lookup.cu", "Entries")

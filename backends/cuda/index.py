@@ -5,10 +5,24 @@ from collections.abc import Sequence
 
 from adjoint_kernels.backends.cuda import lookups, moves, segments, window
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
+from adjoint_kernels.backends.cuda.catalogue import WARP
 from adjoint_kernels.backends.cuda.program import Program, count_of, extents, walk
-from adjoint_kernels.backends.cuda.reducers import Reducer, destination, fits_32_bits, terms_of
+from adjoint_kernels.backends.cuda.reducers import destination, fits_32_bits, terms_of
 from adjoint_kernels.backends.cuda.segments import Entries, Slots
-from adjoint_kernels.plugin import REDUCERS, Along, BagReduce, BagScatter, Gather, Layout, Loop, Scatter, Shape, dtypes
+from adjoint_kernels.plugin import (
+    REDUCERS,
+    Along,
+    BagDots,
+    BagReduce,
+    Bags,
+    BagScatter,
+    Gather,
+    Layout,
+    Loop,
+    Scatter,
+    Shape,
+    dtypes,
+)
 
 _MOST_SERIAL_ROWS = 256
 
@@ -23,10 +37,10 @@ def gather(program: Program, primitive: Gather) -> None:
 
 
 def _number_entries(
-    program: Program, reducer: Reducer, indices: Fields, axes: Sequence[Loop], wants_sources: bool, **fields: object
+    program: Program, key: tuple[str, int], indices: Fields, axes: Sequence[Loop], wants_sources: bool, **fields: object
 ) -> tuple[Pointer, Pointer | None]:
     """Each entry's slot and, if wanted, its source."""
-    (index, itemsize), count = reducer.key, count_of(axes)
+    (index, itemsize), count = key, count_of(axes)
     slots, sources = program.scratch(count, itemsize), program.scratch(count, itemsize) if wants_sources else None
     fields = {"scale": 1, "first_slot": 0, "offsets": None, "bags": 0, "offset_stride": 0, "per_bag": 1, **fields}
     kernel, arrays = f"entries<{index}>", {"indices": indices, "slots": slots, "sources": sources}
@@ -89,7 +103,7 @@ def scatter(program: Program, primitive: Scatter) -> None:
     axes = extents(updates.shape, *lookups.spread(lookup, index_strides, key_strides), row_strides, order=order)
     (_, (step,)), *uneven = extents(updates.shape, row_strides, order=order)
     keys, rows = _number_entries(
-        program, terms.reducer, indices, axes, bool(uneven), scale=scale, first_slot=first_slot
+        program, terms.reducer.key, indices, axes, bool(uneven), scale=scale, first_slot=first_slot
     )
     entries = Entries(count_of(axes), keys, row_stride * (1 if uneven else step), rows, plane=plane)
 
@@ -101,6 +115,24 @@ def scatter(program: Program, primitive: Scatter) -> None:
     )
     slots = Slots(results, slot_stride, first_slot, primitive.include_self and primitive.fill is None)
     segments.reduce(program, terms, segments.sort(program, entries, limit, terms.reducer), columns, slots)
+
+
+def _members(program: Program, bags: Bags, key: tuple[str, int]) -> tuple[Pointer, Pointer]:
+    """Each member's row of the table, and its bag."""
+    operands, ragged = program.task.operands, bags.offsets_dtype is not None
+    rows, owners = _number_entries(
+        program,
+        key,
+        lookups.indices_at(program, 1, bags.mode, bags.size),
+        extents(bags.index_shape, operands[1].strides),
+        True,
+        bags=bags.bags,
+        per_bag=1 if ragged else bags.index_shape[1],
+        offsets=lookups.indices_at(program, 2, "drop", 0) if ragged else None,
+        offset_stride=operands[2].strides[0] if ragged else 0,
+    )
+    assert owners is not None
+    return rows, owners
 
 
 def _bags(program: Program, primitive: BagReduce | BagScatter, reducer: str, returns: str) -> None:
@@ -124,18 +156,7 @@ def _bags(program: Program, primitive: BagReduce | BagScatter, reducer: str, ret
     if primitive.weighted:
         dense = moves.dense(program, Pointer(len(operands) - 1), operands[-1], tuple(range(len(bags.index_shape))))
         weights = {"values": dense, "extra": None, "dtype": operands[-1].dtype.name}
-    rows, owners = _number_entries(
-        program,
-        terms.reducer,
-        lookups.indices_at(program, 1, bags.mode, bags.size),
-        extents(bags.index_shape, operands[1].strides),
-        True,
-        bags=bags.bags,
-        per_bag=per_bag or 1,
-        offsets=lookups.indices_at(program, 2, "drop", 0) if ragged else None,
-        offset_stride=operands[2].strides[0] if ragged else 0,
-    )
-    assert owners is not None
+    rows, owners = _members(program, bags, terms.reducer.key)
     keys, sources = (owners, rows) if forward else (rows, owners)
     entries = Entries(bags.members, keys, operands[0].strides[0], sources, weights=weights, plane=bags.members)
     if not forward:
@@ -152,3 +173,30 @@ def bag_reduce(program: Program, primitive: BagReduce) -> None:
 
 def bag_scatter(program: Program, primitive: BagScatter) -> None:
     _bags(program, primitive, "sum", "values")
+
+
+def bag_dots(program: Program, primitive: BagDots) -> None:
+    bags, (table, *_, rows) = primitive.bags, program.task.operands
+    lookups.check_bags(program, bags)
+    if 0 in (bags.members, bags.bags):
+        moves.fill(program, program.result(), bags.members, 0, primitive.dtype)
+        return
+    slots, owners = _members(program, bags, ("i64", 8))
+    program.launch(
+        "bag_dots",
+        bags.members * WARP,
+        table=Pointer(0),
+        rows=Pointer(len(program.task.operands) - 1),
+        slots=slots,
+        bags=owners,
+        result=program.result(),
+        table_dtype=table.dtype.name,
+        rows_dtype=rows.dtype.name,
+        dtype=primitive.dtype.name,
+        count=bags.members,
+        width=bags.width,
+        table_stride=table.strides[0],
+        table_step=table.strides[1],
+        rows_stride=rows.strides[0],
+        rows_step=rows.strides[1],
+    )

@@ -9,6 +9,7 @@ from adjoint_kernels.backends.reference import dense, index, window
 from adjoint_kernels.plugin import (
     Array,
     AxisReduce,
+    BagDots,
     BagReduce,
     BagScatter,
     Gather,
@@ -28,6 +29,7 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     Scatter: index.scatter,
     BagReduce: index.bag_reduce,
     BagScatter: index.bag_scatter,
+    BagDots: index.bag_dots,
     Matmul: dense.matmul,
     AxisReduce: dense.axis_reduce,
 }

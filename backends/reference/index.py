@@ -10,6 +10,7 @@ from adjoint_kernels.backends.reference.reducers import UFUNCS, widened
 from adjoint_kernels.plugin import (
     REDUCERS,
     Array,
+    BagDots,
     BagReduce,
     Bags,
     BagScatter,
@@ -113,3 +114,10 @@ def bag_scatter(primitive: BagScatter, bag_rows: Array, *operands: Array) -> Arr
     positions, rows, owners, weights = _members(primitive.bags, operands, primitive.weighted)
     terms = widened(bag_rows[owners], primitive.dtype) * widened(weights, primitive.dtype)
     return _reduce_rows(primitive.bags.size, "sum", rows, terms, positions)[0]
+
+
+def bag_dots(primitive: BagDots, table: Array, *operands: Array) -> Array:
+    positions, rows, owners, _ = _members(primitive.bags, operands, False)
+    dots = np.zeros(primitive.bags.members)
+    dots[positions] = (widened(table[rows], primitive.dtype) * widened(operands[-1][owners], primitive.dtype)).sum(1)
+    return dots.reshape(primitive.bags.index_shape)

@@ -7,7 +7,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, namespace
-from adjoint_kernels.primitives import BagReduce, BagScatter, Indirect, Scatter
+from adjoint_kernels.primitives import Indirect, OnBags, Scatter
 from adjoint_kernels.primitives.geometry import Array, Lookup, Mode, Shape
 
 
@@ -19,7 +19,7 @@ def check_indices(primitive: Indirect, operands: Sequence[Array]) -> None:
     Traceback (most recent call last):
     IndexError: index[1] is 3, outside the valid range [0, 3)
     """
-    if isinstance(primitive, BagReduce | BagScatter):
+    if isinstance(primitive, OnBags):
         if primitive.bags.offsets_dtype is not None:
             _check_offsets(operands[2], operands[1].size)
         check_range("index", operands[1], primitive.bags.size, primitive.bags.mode)

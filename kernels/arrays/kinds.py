@@ -49,6 +49,9 @@ class Kind:
         """A NumPy array as one of this kind, beside `like`."""
         return self.xp.asarray(values)
 
+    def only(self, mask: Array, array: Array) -> Array:
+        return self.xp.where(mask, array, self.xp.zeros_like(array))
+
     def resident(self, array: Array, name: str) -> Array:
         """The values of the argument `name` now, as an array of a `Resident` kind. Raises if a gradient is lost."""
         return np.asarray(array)
@@ -118,6 +121,11 @@ class _NumPy(Resident):
     def spec(self, array: Array) -> Spec:
         return Spec(array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
 
+    def only(self, mask: Array, array: Array) -> Array:
+        """By multiplying its bits, since `np.where` takes a branch for each element."""
+        array = np.asarray(array)
+        return np.asarray(array.view(f"u{array.itemsize}") * mask).view(array.dtype)
+
     def layout(self, array: Array) -> Layout | None:
         size = array.itemsize
         if not (array.flags.aligned and array.dtype.isnative) or any(stride % size for stride in array.strides):
@@ -180,6 +188,16 @@ def cast(array: Array, dtype: DType) -> Array:
 
 def constant(values: Any, like: Array) -> Array:
     return kind_of(like).constant(values, like)
+
+
+def only(mask: Array, array: Array) -> Array:
+    """`array` where `mask` holds and 0 elsewhere, even in the place of a NaN."""
+    return kind_of(array).only(mask, array)
+
+
+def is_resident(array: Array) -> bool:
+    """Whether its values are at hand, with no tracer watching, so that code may branch on them."""
+    return isinstance(kind_of(array), Resident)
 
 
 def together(arrays: Sequence[Array]) -> Sequence[Array]:

@@ -155,6 +155,28 @@ class BagScatter(NamedTuple):
         return (Spec((self.bags.size, self.bags.width), self.dtype),)
 
 
+class BagDots(NamedTuple):
+    """Gather and dot: `result[j] = sum(table[index[j], :] * rows[bag of j, :])`, or 0 where j is dropped or has no bag.
+
+    Operands: the table, `bags.indices`, and one row per bag. `sources` holds the float dtypes of the first and the
+    last. `dtype` is float32 or float64, and no narrower than they.
+    """
+
+    bags: Bags
+    sources: tuple[DType, DType]
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        bags = self.bags
+        table, rows = Spec((bags.size, bags.width), self.sources[0]), Spec((bags.bags, bags.width), self.sources[1])
+        return table, *bags.indices, rows
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (Spec(self.bags.index_shape, self.dtype),)
+
+
 class Matmul(NamedTuple):
     """`result[..., j] = clamp(bias[j] + sum(x[..., :] * weights[j, :]))`, for `x` of shape `(*rows, k)`.
 
@@ -208,5 +230,6 @@ class AxisReduce(NamedTuple):
         return self._replace(shape=(*self.shape, 2), source=real(self.source), dtype=real(self.dtype))
 
 
-Primitive: TypeAlias = WindowReduce | Gather | Scatter | BagReduce | BagScatter | Matmul | AxisReduce
-Indirect: TypeAlias = Gather | Scatter | BagReduce | BagScatter
+OnBags: TypeAlias = BagReduce | BagScatter | BagDots
+Indirect: TypeAlias = Gather | Scatter | OnBags
+Primitive: TypeAlias = WindowReduce | Indirect | Matmul | AxisReduce

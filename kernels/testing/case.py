@@ -10,7 +10,7 @@ from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.primitives import Gather, Indirect, Matmul, Primitive, WindowReduce
+from adjoint_kernels.primitives import BagDots, Gather, Indirect, Matmul, Primitive, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Layout
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.memory import Placement
@@ -80,7 +80,7 @@ def _reducer(primitive: Primitive) -> str:
 
 
 def _in_float64(primitive: Any) -> Any:
-    if isinstance(primitive, Matmul):
+    if isinstance(primitive, Matmul | BagDots):
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
     return primitive._replace(source=FLOAT64, dtype=FLOAT64)
 

@@ -9,10 +9,12 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, check_cast, operand
 from adjoint_kernels.arrays.kinds import Kind, cast, common_kind
+from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, rule_for, value_specs
 from adjoint_kernels.op import Bound, bind
+from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.composites import is_ragged, is_variadic, packed
-from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.primitives.geometry import Array, Spec, repeats
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 
@@ -53,7 +55,7 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
             held = [_seed("cotangent", cotangent, values[0], outputs[0])]
         gradients = dict.fromkeys(operands)
         for place, gradient in zip(places, derivative.pullback(places, packed(operation, held)), strict=True):
-            gradients[place] = kind.owned(gradient, held)
+            gradients[place] = _owned(gradient, held, kind)
             held.append(gradients[place])
         return tuple(gradients.values())
 
@@ -82,6 +84,12 @@ def jvp(op: Callable[..., Any], tangents: Sequence[Any], /, *args: Any, **kwargs
     pushed = derivative.pushforward([seeds.get(place) for place in range(len(derivative.given))])
     owned = [kind.owned(array, seeds.values()) for array in pushed]
     return packed(operation, outputs[:count]), packed(operation, owned)
+
+
+def _owned(array: Array, others: Sequence[Array], kind: Kind) -> Array:
+    if type(array) is np.ndarray and repeats(array.shape, array.strides):  # a kernel fills it faster than NumPy does
+        return apply(AxisReduce(array.shape, (), "sum", array.dtype, array.dtype), array)
+    return kind.owned(array, others)
 
 
 def _differentiate(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Derivative[Any], _Signature]:

@@ -1,36 +1,66 @@
-// A reduction over no axis, which is a copy. The gradient of a sum is one, from a broadcast.
+// A reduction over no axis, which is a copy. The gradients of sums and of blocks are copies of a broadcast.
 #include "axes/reduction.hpp"
 #include "core/access.hpp"
 #include "core/range.hpp"
 
 namespace {
 
+// A slice that repeats is made once, and copied from the result in blocks of these sizes, which the first cache holds.
+constexpr i64 LEAST_REPEATED_BYTES = 512, MOST_REPEATED_BYTES = 16 << 10;
+
 template <class T>
 class Copy final : public Kernel {
+    static constexpr int L = LANES<T>;
+
   public:
-    Copy(const std::vector<Axis>& axes, i64 tasks) : axes_(axes), tasks_(tasks), size_(size_from(axes, 0)) {}
+    Copy(const std::vector<Axis>& axes, i64 tasks) : axes_(axes), tasks_(tasks), slices_{1} {
+        for (const Axis& axis : axes) slices_.push_back(slices_.back() * axis.size);
+    }
 
     bool run(char* const* arrays, const Team& team) const override {
         team.run(tasks_, 0, [&](i64 task, char*) {
-            const Range own = piece_of(size_, tasks_, task);
-            const i64 length = axes_[0].size, height = axes_[1].size;
-            for (i64 at = own.first; at < own.end();) {
-                const i64 count = std::min(length - at % length, own.end() - at);
-                const i64 lines = count < length ? 1 : std::min((own.end() - at) / length, height - at / length % height);
-                copy_lines(reinterpret_cast<const T*>(arrays[0]) + locate(axes_, 0, at).source,
-                           reinterpret_cast<T*>(arrays[1]) + at, lines, count);
-                at += lines * count;
+            const Range own = piece_of(slices_.back(), tasks_, task);
+            T* const result = reinterpret_cast<T*>(arrays[1]);
+            for (i64 at = own.first; at < own.end();) {  // in the largest whole slices that fit
+                size_t axis = axes_.size() - 1;
+                while (at % slices_[axis] || at + slices_[axis] > own.end()) axis--;
+                const i64 count = std::min(own.end() - at, slices_[axis + 1] - at % slices_[axis + 1]) / slices_[axis];
+                copy(axis, reinterpret_cast<const T*>(arrays[0]) + locate(axes_, 0, at).source, result + at, count, result + own.end());
+                at += count * slices_[axis];
             }
         });
         return true;
     }
 
   private:
-    void copy_lines(const T* from, T* to, i64 lines, i64 length) const {
+    // `count` slices along an axis. Anything before `limit` may be overwritten.
+    void copy(size_t axis, const T* from, T* to, i64 count, const T* limit) const {
+        if (axis == 0) return copy_lines(from, to, 1, count, limit);
+        const i64 slice = slices_[axis], stride = axes_[axis].stride, bytes = slice * sizeof(T);
+        const bool repeats = stride == 0 && bytes <= MOST_REPEATED_BYTES && count * bytes > 2 * LEAST_REPEATED_BYTES;
+        const i64 made = repeats ? ceil_div(LEAST_REPEATED_BYTES, bytes) : count;
+        if (axis == 1) copy_lines(from, to, made, slice, limit);
+        else
+            for (i64 i = 0; i < made; i++) copy(axis - 1, from + i * stride, to + i * slice, axes_[axis - 1].size, limit);
+        for (i64 done = made * slice, block = done; done < count * slice;) {
+            std::memcpy(to + done, to, std::min(block, count * slice - done) * sizeof(T));
+            done += block;
+            if (done * i64(sizeof(T)) <= MOST_REPEATED_BYTES) block = done;
+        }
+    }
+
+    ALWAYS_INLINE void copy_lines(const T* from, T* to, i64 lines, i64 length, const T* limit) const {
         const i64 step = axes_[0].stride, stride = axes_[1].stride;
-        for (T* const end = to + lines * length; to < end; from += stride, to += length) {
-            // A short line is one whole vector, whose surplus the next lines overwrite.
-            if (step == 0) fill(to, end - to >= LANES<T> ? std::max<i64>(length, LANES<T>) : length, *from);
+        T* const end = to + lines * length;
+        // A short line is one whole vector, whose surplus the next lines overwrite.
+        if (const T* const roomy = std::min<const T*>(end, limit - std::min<i64>(L - 1, limit - to)); length <= L) {
+            if (step == 0)
+                for (; to < roomy; from += stride, to += length) store(to, splat(*from));
+            else if (step == 1 && stride == 0)
+                for (const Vec<T> line = load_first(from, length); to < roomy; to += length) store(to, line);
+        }
+        for (; to < end; from += stride, to += length) {
+            if (step == 0) fill(to, length, *from);
             else if (step == 1) each_vector<T>(length, [=](i64 i, auto access) INLINE_LAMBDA { access.put(to + i, access.get(from + i)); });
             else
                 for (i64 i = 0; i < length; i++) to[i] = from[i * step];
@@ -38,7 +68,8 @@ class Copy final : public Kernel {
     }
 
     const std::vector<Axis> axes_;
-    const i64 tasks_, size_;
+    const i64 tasks_;
+    std::vector<i64> slices_;  // the values in one slice along each axis, and then in all
 };
 
 }  // namespace

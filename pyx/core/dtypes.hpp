@@ -89,8 +89,9 @@ template <class To, class From>
 void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to, i64 to_stride, i64 count) {
     constexpr int BLOCK = IS_HALF<From> || IS_HALF<To> ? LANES<float> : 32;
     i64 i = 0;
-    if (from_stride == 1 && to_stride == 1)
-        for (; i + BLOCK <= count; i += BLOCK) {
+    if (from_stride == 1 && to_stride == 1 && count >= BLOCK)
+        for (; i < count; i += BLOCK) {
+            i = std::min(i, count - BLOCK);  // the last block overlaps the one before
             if constexpr (IS_HALF<From> && std::is_same_v<To, float>)
                 store(to + i, widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)));
             else if constexpr (IS_HALF<To> && std::is_same_v<From, float>)
@@ -98,6 +99,14 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
             else  // a fixed length, so that the compiler vectorises it with no remainder loop
                 for (int j = 0; j < BLOCK; j++) to[i + j] = convert<To>(from[i + j]);
         }
+    else if (from_stride == 1 && to_stride == 1) {
+        if constexpr (IS_HALF<From> && std::is_same_v<To, float>)
+            return store_first(to, widen<From>(first_lanes<BLOCK>(load_first(&from->bits, count))), count);
+        if constexpr (IS_HALF<To> && std::is_same_v<From, float>) {
+            const auto halves = narrow<To>(load_first(from, count));
+            return store_first(&to->bits, join(halves, halves), count);
+        }
+    }
     for (; i < count; i++) to[i * to_stride] = convert<To>(from[i * from_stride]);
 }
 

@@ -62,6 +62,10 @@ cdef extern from "index/sorted.hpp":
     cdef cppclass SortedScatter(Kernel):
         SortedScatter(const Problem& problem, bint stages) except +
 
+cdef extern from "index/dots.hpp":
+    cdef cppclass BagDots(Kernel):
+        BagDots(const Problem& problem, bint stages) except +
+
 
 cdef int set_rows(View& view, rows) except -1:
     view.rows.clear()
@@ -125,3 +129,7 @@ def sorted_scatter(problem, schedule, bint stages):
 
 def bag_reduction(problem, schedule, bint stages):
     return wrap(new BagReduction(to_problem(problem, schedule), stages))
+
+
+def bag_dots(problem, schedule, bint stages):
+    return wrap(new BagDots(to_problem(problem, schedule), stages))

@@ -159,13 +159,16 @@ class States {
         i64 positions[TILE];
         converter(item == 4 ? DType::i32 : DType::i64, DType::i64)(rows, 1, positions, 1, tile.size());
         const i64 plane_rows = problem_.plane_rows, lanes = problem_.lanes;
-        each_vector<i64>(tile.size(), [&](i64 i, auto access) INLINE_LAMBDA {
-            access.put(positions + i, larger(access.get(positions + i), splat<i64>(-1)));
+        // Exact below 2**51, and several times as fast as dividing integers.
+        const auto divided = [](Vec<i64> x, double inverse) INLINE_LAMBDA {
+            return __builtin_convertvector((__builtin_convertvector(x, Vec<double>) + 0.5) * inverse, Vec<i64>);
+        };
+        const bool has_planes = plane_rows < problem_.lookup.rows;
+        each_vector<i64>(tile.size(), [&, per_plane = 1.0 / plane_rows, per_lane = 1.0 / lanes](i64 i, auto access) INLINE_LAMBDA {
+            const Vec<i64> row = access.get(positions + i);
+            const Vec<i64> within = has_planes ? row - divided(row, per_plane) * plane_rows : row;
+            access.put(positions + i, (lanes > 1 ? divided(within, per_lane) : within) | row >> 63);
         });
-        for (i64 i = 0; (plane_rows < problem_.lookup.rows || lanes > 1) && i < tile.size(); i++) {
-            const i64 row = positions[i], within = row % plane_rows;
-            positions[i] = (lanes > 1 ? within / lanes : within) | row >> 63;
-        }
         winners_.write(arrays, tile, positions);
     }
 

@@ -51,8 +51,8 @@ class Linewise : public Splittable {
         const Interval mine = share(row_tiles_ * bands * planes_, parts, part);
         for (i64 next = mine.begin; next < mine.end;) {
             const i64 first_plane = next % planes_, planes = std::min(planes_ - first_plane, mine.end - next);
-            body(share(row_outputs(), row_tiles_, next / planes_ / bands, unit),
-                 share(lines, bands, next / planes_ % bands), Interval{first_plane, first_plane + planes});
+            if (const Interval tile = share(row_outputs(), row_tiles_, next / planes_ / bands, unit); tile.size())
+                body(tile, share(lines, bands, next / planes_ % bands), Interval{first_plane, first_plane + planes});
             next += planes;
         }
     }

@@ -33,7 +33,7 @@ struct Passes {
     // Combines all the values in `bytes` into one.
     void (*collapse)(char* to, const char* from, i64 bytes, i64 part_pitch);
     // Every window of one row of single values.
-    void (*scan_row)(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch);
+    void (*scan_row)(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch, Prefetcher& prefetcher);
 };
 
 template <class Op>
@@ -220,8 +220,8 @@ class PassesFor {
         OfStates<Partial>{{1}, part_pitch}.put(at(to), across_lanes<Op>(all));
     }
 
-    static void scan_row(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch) {
-        if constexpr (sizeof(T) >= 4) PrefixScan<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T));
+    static void scan_row(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch, Prefetcher& prefetcher) {
+        if constexpr (sizeof(T) >= 4) PrefixScan<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T), prefetcher);
     }
 
   public:

@@ -3,8 +3,8 @@
 // The row is cut into blocks as long as the window. Each window is then a suffix of one block and a prefix of the
 // next, so it costs the same at any length and holds no term but its own.
 #pragma once
-#include "core/access.hpp"
 #include "core/reducers.hpp"
+#include "window/prefetch.hpp"
 
 namespace window {
 
@@ -16,11 +16,12 @@ class PrefixScan {
 
   public:
     // to[o] = from[o] .. from[o + window - 1], for each of `outputs`.
-    static void run(const T* from, T* to, i64 outputs, i64 window, i64 pitch) {
+    static void run(const T* from, T* to, i64 outputs, i64 window, i64 pitch, Prefetcher& prefetcher) {
+        Prefetcher::Cursor ahead(prefetcher);
         for (i64 start = 0; start < outputs; start += window) {
             const i64 count = std::min(window, outputs - start);
-            store_suffixes(from + start, to + start, count, window, pitch);
-            add_prefixes(from + start + window - 1, to + start, count, pitch);
+            ahead.refill(), store_suffixes(from + start, to + start, count, window, pitch, ahead);
+            ahead.refill(), add_prefixes(from + start + window - 1, to + start, count, pitch, ahead);
         }
     }
 
@@ -51,7 +52,7 @@ class PrefixScan {
     }
 
     // Only the first `count` suffixes of the block are wanted.
-    ALWAYS_INLINE static void store_suffixes(const T* block, T* to, i64 count, i64 window, i64 pitch) {
+    ALWAYS_INLINE static void store_suffixes(const T* block, T* to, i64 count, i64 window, i64 pitch, Prefetcher::Cursor& ahead) {
         S later = R::identity();
         i64 at = (window - 1) / L * L;
         if (at >= count) {
@@ -59,6 +60,7 @@ class PrefixScan {
             later = across_lanes<R>(later);
         }
         for (; at >= 0; at -= L) {
+            ahead.advance(VECTOR_BYTES * 4 / 3);
             const S own = scanned<-1>(load_terms(block + at, window - at, pitch));
             store_states(to + at, count - at, pitch, R::combine(own, later));
             later = R::combine(later, shuffled(own, own, [](int) { return 0; }));
@@ -66,9 +68,10 @@ class PrefixScan {
     }
 
     // `from` is the last term of the first window, which its suffix has already.
-    ALWAYS_INLINE static void add_prefixes(const T* from, T* to, i64 count, i64 pitch) {
+    ALWAYS_INLINE static void add_prefixes(const T* from, T* to, i64 count, i64 pitch, Prefetcher::Cursor& ahead) {
         S earlier = R::identity();
         for (i64 at = 0; at < count; at += L) {
+            ahead.advance(VECTOR_BYTES * 4 / 3);
             S own = load_terms(from + at, count - at, pitch);
             if (at == 0) own = only_where<R>(iota<Bits<T>>() > 0, own);
             own = scanned<1>(own);

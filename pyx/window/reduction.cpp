@@ -125,7 +125,7 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
     if (stage_.method == Method::prefixes)
         return batch.each([&](i64 source, i64 result, i64) {
             passes_.scan_row(from.data + source - axis.low * width, to.data + result, axis.outputs, axis.window,
-                             passes_.part_pitch);
+                             passes_.part_pitch, prefetcher);
         });
     if (stage_.method == Method::lanes)
         return batch.each([&](i64 source, i64 result, i64) {

@@ -1,19 +1,29 @@
-"""Plans bags and their transposes."""
+"""Plans bags and their two transposes."""
 
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.index import problem
-from adjoint_kernels.backends.cpu.index.groups import Grouped, plan_sorted
-from adjoint_kernels.backends.cpu.index.problem import MODES, ONE_ROW, Arithmetic, Lookup, Problem, View, flat_view
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, dtype_member
-from adjoint_kernels.plugin import REDUCERS, BagReduce, BagScatter, Loop, Plan, Task
+from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, STAGED_BLOCK, Grouped, plan_sorted
+from adjoint_kernels.backends.cpu.index.problem import (
+    MODES,
+    ONE_ROW,
+    PIECE,
+    Arithmetic,
+    Lookup,
+    Problem,
+    Schedule,
+    View,
+    flat_view,
+)
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, dtype_member, even_piece
+from adjoint_kernels.plugin import REDUCERS, BagDots, BagReduce, BagScatter, Loop, OnBags, Plan, Task, dtypes
 
 SPARSE = 8  # with more slots than this for each update, visiting them all costs more than the updates do
 
 
 class Job(NamedTuple):
     task: Task
-    primitive: BagReduce | BagScatter
+    primitive: OnBags
     target: Target
 
     def matrix(self, place: int) -> View:
@@ -24,8 +34,14 @@ class Job(NamedTuple):
     def offsets(self) -> View | None:
         return None if self.primitive.bags.offsets_dtype is None else flat_view(2, self.task.operands[2])
 
+    def lookup(self, slot_stride: int) -> Lookup:
+        bags = self.primitive.bags
+        part = flat_view(1, self.task.operands[1]), bags.size, ((bags.size, slot_stride),)
+        return Lookup(bags.members, [part], ONE_ROW, MODES[bags.mode])
+
     def folded(self, reducer_name: str, returns: str, slot_stride: int) -> tuple[Problem, Grouped]:
         task, primitive, _ = self
+        assert not isinstance(primitive, BagDots)
         bags, reducer, count, has_positions = (
             primitive.bags,
             REDUCERS[reducer_name],
@@ -36,10 +52,9 @@ class Job(NamedTuple):
             reducer_name, primitive.source, primitive.dtype, has_positions and bags.members >= 2**31
         )
         total, zeros = problem.total_dtype(reducer, term), problem.filled(0, primitive.dtype)
-        part = flat_view(1, task.operands[1]), bags.size, ((bags.size, slot_stride),)
         counts = reducer.empty != 0  # an empty bag gives 0
         return Problem(
-            Lookup(bags.members, [part], ONE_ROW, MODES[bags.mode]),
+            self.lookup(slot_stride),
             bags.size,
             bags.width,
             source=self.matrix(0),
@@ -58,7 +73,7 @@ class Job(NamedTuple):
 
 def plan(task: Task, target: Target) -> Plan:
     primitive = task.primitive
-    assert isinstance(primitive, BagReduce | BagScatter)
+    assert isinstance(primitive, OnBags)
     job, bags = Job(task, primitive, target), primitive.bags
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, 1, [bags.size], bags.mode, offsets=job.offsets, bags=bags.bags)
@@ -86,7 +101,36 @@ def _plan_transpose(job: Job) -> Plan:
     return problem.driven(kernel, task, target, work)
 
 
+def _plan_dots(job: Job) -> Plan:
+    task, (bags, _, dtype), target = job
+    table, last, machine = task.operands[0], len(task.operands) - 1, target.machine
+    if bags.bags == 0:
+        return Plan("", lambda *arrays: arrays[-1].fill(0))
+    stages = (table.strides[1] != 1 and bags.width > 1) or dtypes.working(table.dtype) != dtype
+    folded = Problem(
+        job.lookup(table.strides[0] * table.dtype.itemsize),
+        bags.size,
+        bags.width,
+        source=job.matrix(0),
+        result=flat_view(last + 1, task.results[0]),
+        guarded=task.protected,
+        arithmetic=Arithmetic(term=dtype_member(dtype)),
+        background=job.matrix(last),
+        offsets=job.offsets,
+        bags=bags.bags,
+    )
+    work = bags.members * (bags.width * dtype.itemsize + ROW_BYTES)
+    schedule = Schedule(
+        tasks=min(machine.tasks(work), bags.members),
+        index_tasks=problem.index_tasks(target, bags.members),
+        block=max(even_piece(bags.width, STAGED_BLOCK if stages else PIECE, 16), 16),
+        far=table.size * table.dtype.itemsize > machine.core_cache_bytes,
+    )
+    return problem.driven(target.compiled("index").bag_dots(folded, schedule, stages), task, target, work)
+
+
 KERNELS: tuple[Kernel[Job], ...] = (
     Kernel("reduce each bag in registers", _plan_reduction, lambda job: isinstance(job.primitive, BagReduce)),
     Kernel("sort the bags' members by row", _plan_transpose, lambda job: isinstance(job.primitive, BagScatter)),
+    Kernel("gather and dot", _plan_dots, lambda job: isinstance(job.primitive, BagDots)),
 )

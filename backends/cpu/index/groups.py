@@ -6,9 +6,9 @@ from adjoint_kernels.backends.cpu.index.problem import PIECE, TILE, Problem, Sch
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div, even_piece
 from adjoint_kernels.plugin import Reduction, dtypes
 
-_STAGED_BLOCK = 64  # columns; a piece of so many is copied to a core's own cache
+STAGED_BLOCK = 64  # columns; a piece of so many is copied to a core's own cache
 _LEAST_BLOCK_BYTES = 256  # narrower blocks of a row waste too much of what is fetched with them
-_ROW_BYTES = 32  # of work for each member and each group, besides their values
+ROW_BYTES = 32  # of work for each member and each group, besides their values
 
 
 class Grouped(NamedTuple):
@@ -39,7 +39,7 @@ class Grouped(NamedTuple):
         return starts_right and same_bits(self.dtype, self.term) and result.is_plain(width)
 
     def work(self, problem: Problem, groups: int) -> float:
-        row_bytes = problem.width * self.term.itemsize + _ROW_BYTES
+        row_bytes = problem.width * self.term.itemsize + ROW_BYTES
         return (problem.lookup.rows + groups) * row_bytes
 
     def schedule(self, problem: Problem, groups: int, source_rows: int, target: Target) -> Schedule:
@@ -47,7 +47,7 @@ class Grouped(NamedTuple):
         wanted, in_result = machine.tasks(self.work(problem, groups)), self.in_result(problem)
         # A few long rows are shared out by columns.
         blocks = ceil_div(min(wanted, machine.least_tasks), max(groups, members // PIECE, 1))
-        widest = _STAGED_BLOCK if self.stages(problem) else TILE
+        widest = STAGED_BLOCK if self.stages(problem) else TILE
         block = min(
             even_piece(width, max(min(width // blocks, widest), min(_LEAST_BLOCK_BYTES // item, widest)), 16), width
         )

@@ -49,10 +49,11 @@ class Job:
 
     @property
     def must_sort(self) -> bool:
-        """So that the cost in place does not depend on the target's size."""
+        """So that the cost in place does not depend on the target's size, and unused slots are not converted."""
         rounds = dtypes.is_float(self.term) and not self.reducer.selects
         may_be_in_place = self.task.in_place or (rounds and self.scatter.fill is None)
-        return may_be_in_place and self.is_sparse and self.slots * self.width > TILE
+        converts = self.scatter.dtype != self.total and self.reducer.combine != "replace"
+        return (may_be_in_place or converts) and self.is_sparse and self.slots * self.width > TILE
 
     @property
     def starts_from_background(self) -> bool:

@@ -2,7 +2,7 @@
 
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
-from adjoint_kernels.backends.cpu.window import direct, spread, tiling
+from adjoint_kernels.backends.cpu.window import direct, repeats, spread, tiling
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
 from adjoint_kernels.lazy import cached_property
@@ -14,7 +14,10 @@ class Choice:
 
     def __init__(self, task: Task, window: WindowReduce, target: Target) -> None:
         self.task, self.window, self.target = task, window, target
-        self.job = job_for(window, task.operands[0], task.results[0], target)
+
+    @cached_property
+    def job(self) -> Job:
+        return job_for(self.window, self.task.operands[0], self.task.results[0], self.target)
 
     @cached_property
     def in_lanes(self) -> Job | None:
@@ -51,6 +54,12 @@ def _plan_whole_axes(choice: Choice) -> Plan:
 
 KERNELS: tuple[Kernel[Choice], ...] = (
     Kernel("whole axes", _plan_whole_axes, _reduces_whole_axes),
+    Kernel(
+        "repeats of each input",
+        lambda choice: repeats.plan(choice.task, choice.window, choice.target),
+        accepts=lambda choice: repeats.accepts(choice.window),
+        suits=lambda choice: not (spread.accepts(choice.job) and spread.suits(choice.job)),
+    ),
     Kernel(
         "one pass over the windows that meet at each input",
         lambda choice: spread.plan(choice.job),

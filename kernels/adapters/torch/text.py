@@ -9,7 +9,6 @@ import numpy as np
 
 from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.ops.bags.embedding import ByParts
-from adjoint_kernels.ops.bags.rules import BagDots
 from adjoint_kernels.ops.bags.sparse import SparseBagScatter
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.scatters import FlatGather
@@ -17,7 +16,7 @@ from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
 from adjoint_kernels.ops.windows.reductions import ComplexSum
-from adjoint_kernels.primitives import AxisReduce, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
+from adjoint_kernels.primitives import AxisReduce, BagDots, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
 from adjoint_kernels.reducers import REDUCERS

@@ -5,22 +5,19 @@ three partial derivatives are `BagScatter`, `BagDots` and `BagReduce`, so each o
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.arrays.kinds import cast, constant, namespace, only, spec_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64, DType
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.ops.indexing.rules import add_up, only, read, widen
-from adjoint_kernels.primitives import AxisReduce, BagReduce, BagScatter, Gather, Primitive
-from adjoint_kernels.primitives.geometry import Array, Bags, Rows, Spec
+from adjoint_kernels.ops.indexing.rules import add_up, read, widen
+from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, OnBags
+from adjoint_kernels.primitives.geometry import Array, Bags, Rows
 from adjoint_kernels.reducers import REDUCERS
-
-_CHUNK = 2**17  # gathered values at a time: few enough to stay in cache
 
 
 def per_member(bags: Bags, rows: Array, *indices: Array) -> Array:
@@ -30,59 +27,6 @@ def per_member(bags: Bags, rows: Array, *indices: Array) -> Array:
     ones = constant(np.ones((), BOOL), rows)
     counts = apply(BagReduce(bags._replace(width=1), "sum", BOOL, INT64), ones, *indices)
     return rows / cast(namespace(rows).where(counts > 0, counts, 1), spec_of(rows).dtype)
-
-
-class BagDots(NamedTuple):
-    """`result[j] = dot(table[index[j]], rows[bag of j])`, or 0 where j is dropped. The indices are known to be valid.
-
-    Operands: the table, `bags.indices`, and one row per bag. `sources` holds the dtypes of the first and the last.
-    """
-
-    bags: Bags
-    sources: tuple[DType, DType]
-    dtype: DType
-
-    @property
-    def operands(self) -> tuple[Spec, ...]:
-        bags = self.bags
-        table, rows = Spec((bags.size, bags.width), self.sources[0]), Spec((bags.bags, bags.width), self.sources[1])
-        return table, *bags.indices, rows
-
-    @property
-    def results(self) -> tuple[Spec, ...]:
-        return (Spec(self.bags.index_shape, self.dtype),)
-
-    @property
-    def algorithm(self) -> str:
-        return "dot products of gathered rows, a chunk at a time"
-
-    @property
-    def primitives(self) -> tuple[Primitive, ...]:
-        return (Gather(self.lookup(1), self.sources[0]),)
-
-    def lookup(self, count: int) -> Rows:
-        bags = self.bags
-        return Rows((bags.size, bags.width), (0,), (count,), (bags.index_dtype,), bags.mode)
-
-    def run(self, table: Array, index: Array, *rest: Array) -> Array:
-        bags, xp, (*offsets, rows) = self.bags, namespace(table), rest
-        if bags.bags * bags.members == 0:
-            return constant(np.zeros(*self.results[0]), table)
-        index, numbers = index.reshape(-1), xp.arange(bags.members)
-        if offsets:
-            owners = xp.searchsorted(cast(offsets[0], INT64), numbers, side="right") - 1
-        else:
-            owners = numbers // bags.index_shape[1]
-        step, dots = max(_CHUNK // max(bags.width, 1), 1), []
-        for start in range(0, bags.members, step):
-            piece, count = slice(start, start + step), min(step, bags.members - start)
-            products = cast(read(self.lookup(count), table, index[piece]), self.dtype)
-            products *= read(Rows(rows.shape, (0,), (count,), (INT64,), "clip"), rows, owners[piece])
-            dots.append(apply(AxisReduce(products.shape, (1,), "sum", self.dtype, self.dtype), products))
-        result = xp.concatenate(dots)
-        if bags.mode == "drop":  # a dropped row is zeros, but its bag's row may not be finite
-            result = only((index >= 0) & (index < bags.size), result)
-        return result.reshape(bags.index_shape)
 
 
 def _dots(bags: Bags, table: Array, indices: Sequence[Array], rows: Array) -> Array:
@@ -102,7 +46,7 @@ def _spread(bags: Bags, rows: Array, members: Sequence[Array], dtype: DType) -> 
     return apply(BagScatter(bags, source, dtype, weighted), rows, *members)
 
 
-def _bilinear(operation: BagReduce | BagScatter | BagDots, given: Sequence[Array], tangents: Sequence[Array]) -> Array:
+def _bilinear(operation: OnBags, given: Sequence[Array], tangents: Sequence[Array]) -> Array:
     """The tangent of an operation that is linear in each operand that has one."""
     moved = [place for place, tangent in enumerate(tangents) if tangent is not None]
     if len(moved) > 1:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.arrays.kinds import cast, constant, is_resident, namespace, only, spec_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64
@@ -24,12 +24,6 @@ def add_up(lookup: Lookup, terms: Array, *indices: Array) -> Array:
     """The transpose of `read`."""
     dtype = spec_of(terms).dtype
     return apply(Scatter(lookup, "sum", dtype, dtype), *indices, terms)
-
-
-def only(mask: Array, array: Array) -> Array:
-    """`array` where `mask` holds and 0 elsewhere, even in the place of a NaN."""
-    xp = namespace(array)
-    return xp.where(mask, array, xp.zeros_like(array))
 
 
 def widen(array: Array) -> Array:
@@ -51,7 +45,8 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
     @classmethod
     def specialised(cls, operation: Scatter) -> type[Derivative[Scatter]]:
         rules = {"linear": _Summed, "selection": _Selected, "product": _Multiplied, "softmax": _Softened}
-        return rules[str(REDUCERS[operation.reducer].gradient)]
+        reducer = REDUCERS[operation.reducer]
+        return _Replaced if reducer.combine == "replace" else rules[str(reducer.gradient)]
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         return self.for_target(cotangent) if place == 0 else self.for_updates(cotangent)
@@ -118,7 +113,7 @@ class _Summed(ScatterDerivative):
         return self.read(self.shared(cotangent))
 
     def pushed(self, target: Array | None, updates: Array | None) -> Array:
-        scatter = self.operation
+        scatter = self.operation._replace(returns="values")
         if updates is None:
             return self.for_target(target)
         if scatter.fill is not None:
@@ -135,8 +130,27 @@ class _Summed(ScatterDerivative):
         return cast(cotangent, wide) / cast(terms, wide)
 
 
+class _Replaced(_Summed):
+    """A replacement is linear too. Only the last update of a slot counts, and mostly there is just one."""
+
+    def for_target(self, cotangent: Array) -> Array:
+        zeros = constant(np.zeros((), self.operation.dtype), cotangent)
+        return apply(self.operation._replace(returns="values"), cotangent, *self.indices, zeros)
+
+    def for_updates(self, cotangent: Array) -> Array:
+        (lookup, after), xp = self.bare, namespace(cotangent)
+        count = math.prod(lookup.shape)
+        if is_resident(cotangent):
+            marks = xp.broadcast_to(xp.asarray(True), lookup.shape)
+            if xp.count_nonzero(apply(Scatter(lookup, "replace", BOOL, BOOL, False), *self.indices, marks)) == count:
+                return self.read(cotangent)
+        numbers = constant(np.arange(count).reshape(lookup.shape), cotangent)
+        last = apply(Scatter(lookup, "replace", INT64, INT64), *self.indices, numbers)
+        return only((read(lookup, last, *self.indices) == numbers).reshape(lookup.shape + after), self.read(cotangent))
+
+
 class _Selected(ScatterDerivative):
-    """A maximum, minimum or replacement is a lookup of the positions that the forward pass found."""
+    """A maximum or minimum is a lookup of the positions that the forward pass found."""
 
     @classmethod
     def recording(cls, operation: Scatter) -> Scatter:

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast
+from adjoint_kernels.arrays.kinds import cast, only
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import INT64, DType
-from adjoint_kernels.ops.indexing.rules import only, read
+from adjoint_kernels.ops.indexing.rules import read
 from adjoint_kernels.ops.notation.syntax import Access, Expression, Names, Problem, Variable, distinct
 from adjoint_kernels.ops.notation.tiles import Box, Labelled, Tile
 from adjoint_kernels.primitives import (

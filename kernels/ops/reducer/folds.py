@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import check_cast, dtype_argument, is_sequence, operand, scalar
 from adjoint_kernels.arrays.kinds import cast, kind_of, namespace, spec_of
@@ -12,7 +14,8 @@ from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.op import Call
 from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.reducer.steps import Arrays, Monoid, Step, steps
+from adjoint_kernels.ops.reducer.steps import Arrays, Monoid, steps
+from adjoint_kernels.ops.reducer.tiles import Tape, Tile, cut, part_of, tile_sizes
 from adjoint_kernels.primitives.composites import as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec, WindowAxis
 from adjoint_kernels.pyx.runtime import standard_arithmetic
@@ -47,12 +50,24 @@ class Fold(NamedTuple):
     def primitives(self) -> tuple[()]:
         return ()
 
-    def steps(self) -> list[Step]:
-        return steps(self.axes, Monoid(self._combine, self._pullback), self.identity, self.init)
+    def tiles(self, like: Array) -> list[Tile]:
+        """NumPy's arrays are taken a tile at a time, which stays in cache. Other kinds pay too much for each call."""
+        monoid, sizes = Monoid(self._combine, self._pullback), [axis.outputs for axis in self.axes]
+        steps_of = functools.cache(lambda axes: steps(axes, monoid, self.identity, self.init))
+        return cut(self.axes, tile_sizes(self.axes) if type(like) is np.ndarray else sizes, steps_of)
 
     def run(self, *operands: Array) -> Any:
-        folded = functools.reduce(lambda x, step: step.forward(x), self.steps(), operands)
+        folded = self.assembled(self.tiles(operands[0]), lambda tile: tile.tape(operands, keeps=False)[1])
         return packed(self, self.finished(folded, operands))
+
+    def assembled(self, tiles: Sequence[Tile], compute: Callable[[Tile], Arrays]) -> Arrays:
+        if len(tiles) == 1:
+            return compute(tiles[0])
+        results = tuple(np.empty(*spec) for spec in self.results)
+        for tile in tiles:
+            for result, part in zip(results, compute(tile), strict=True):
+                result[tile.outputs] = part
+        return results
 
     def finished(self, folded: Arrays, operands: Sequence[Array]) -> list[Array]:
         return [kind_of(x).owned(cast(x, dtype), operands) for x, dtype in zip(folded, self.dtypes, strict=True)]
@@ -114,32 +129,53 @@ def describe_fold(
 
 
 class FoldDerivative(Derivative[Fold], of=Fold):
-    """Keeps what went into each step, and runs the steps' derivatives over it."""
+    """Runs the steps' derivatives over what went into each. That is kept for a lone tile, and otherwise made again."""
 
     @cached_property
-    def tape(self) -> tuple[list[tuple[Step, Arrays]], Arrays]:
+    def tiles(self) -> list[Tile]:
         if self.operation.reducer.pullback is None:
             raise TypeError("the reducer has no pullback, so it has no gradient; give Reducer a third argument")
-        entries, x = [], tuple(self.operands)
-        for step in self.operation.steps():
-            entries.append((step, x))
-            x = step.forward(x)
-        return entries, x
+        return self.operation.tiles(self.operands[0])
+
+    @cached_property
+    def only_tape(self) -> tuple[Tape, Arrays]:
+        return self.tiles[0].tape(self.operands)
+
+    def tape(self, tile: Tile) -> Tape:
+        return (self.only_tape if len(self.tiles) == 1 else tile.tape(self.operands))[0]
 
     def forward(self) -> Sequence[Array]:
         with standard_arithmetic():
-            entries, folded = self.tape
+            if len(self.tiles) > 1:
+                return self.operation.assembled(self.tiles, lambda tile: tile.tape(self.operands, keeps=False)[1])
+            entries, folded = self.only_tape
             return self.operation.finished(folded, [*self.given, *(x for _, saved in entries for x in saved)])
 
     def gradients(self, places: Sequence[int], cotangent: Any) -> Sequence[Array]:
-        flowing = tuple(map(cast, as_tuple(cotangent), (spec.dtype for spec in self.operation.operands)))
-        for step, x in reversed(self.tape[0]):
-            flowing = step.pull(x, flowing)
-        return [flowing[place] for place in places]
+        specs = self.operation.operands
+
+        def pulled(tile: Tile) -> Arrays:
+            flowing = tuple(map(cast, part_of(as_tuple(cotangent), tile.outputs), (spec.dtype for spec in specs)))
+            for step, x in reversed(self.tape(tile)):
+                flowing = step.pull(x, flowing)
+            return tuple(flowing[place] for place in places)
+
+        if len(self.tiles) == 1:
+            return pulled(self.tiles[0])
+        totals = [np.zeros(*specs[place]) for place in places]
+        for tile in self.tiles:
+            for total, part in zip(totals, pulled(tile), strict=True):
+                total[tile.inputs] += part
+        return totals
 
     def tangent(self, tangents: Sequence[Array | None]) -> Any:
         pairs = zip(tangents, self.operands, strict=True)
-        flowing = tuple(namespace(x).zeros_like(x) if tangent is None else tangent for tangent, x in pairs)
-        for step, x in self.tape[0]:
-            flowing = step.push(x, flowing)
-        return packed(self.operation, flowing)
+        seeds = [namespace(x).zeros_like(x) if tangent is None else tangent for tangent, x in pairs]
+
+        def pushed(tile: Tile) -> Arrays:
+            flowing = part_of(seeds, tile.inputs)
+            for step, x in self.tape(tile):
+                flowing = step.push(x, flowing)
+            return flowing
+
+        return packed(self.operation, self.operation.assembled(self.tiles, pushed))

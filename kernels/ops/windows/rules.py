@@ -1,19 +1,17 @@
 """The gradient rules of windows and pools."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, namespace
+from adjoint_kernels.arrays.kinds import cast, constant, only
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
+from adjoint_kernels.ops.windows.products import Multiplied, Softened
 from adjoint_kernels.primitives import Gather, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Along, Array, Sliding, WindowAxis
 from adjoint_kernels.reducers import REDUCERS, Reduction
@@ -22,7 +20,7 @@ from adjoint_kernels.reducers import REDUCERS, Reduction
 class WindowDerivative(Derivative[WindowReduce], of=WindowReduce):
     @classmethod
     def specialised(cls, operation: WindowReduce) -> type[Derivative[WindowReduce]]:
-        rules = {"linear": _Summed, "selection": _Selected, "product": _Folded, "softmax": _Folded}
+        rules = {"linear": _Summed, "selection": _Selected, "product": Multiplied, "softmax": Softened}
         return rules[str(REDUCERS[operation.reducer].gradient)]
 
 
@@ -80,20 +78,21 @@ class _Summed(Derivative[WindowReduce]):
             return apply(window._replace(reducer="sum"), self.masked(tangents[0]))
         return apply(WindowReduce(window.axes, "sum", window.source, wide), self.masked(tangents[0])) / self.divisors
 
+    @cached_property
+    def is_number(self) -> Array:
+        return self.operands[0] == self.operands[0]
+
     def masked(self, array: Array) -> Array:
-        if not self.reducer.skips_nan:
-            return array
-        xp = namespace(array)
-        return xp.where(xp.isnan(self.operands[0]), xp.zeros_like(array), array)
+        return only(self.is_number, array) if self.reducer.skips_nan else array
 
     @cached_property
     def divisors(self) -> Array:
         """Each window's count of terms, and 1 for a window with none."""
         window, (x,) = self.operation, self.operands
-        wide, xp = dtypes.working(window.dtype), namespace(x)
+        wide = dtypes.working(window.dtype)
         if self.reducer.skips_nan:
-            counts = apply(WindowReduce(window.axes, "sum", dtypes.BOOL, dtypes.INT64), ~xp.isnan(x))
-            return cast(xp.where(counts > 0, counts, 1), wide)
+            counts = apply(WindowReduce(window.axes, "sum", dtypes.BOOL, wide), self.is_number)
+            return counts + (counts == 0)
         lines = [np.array([a.window]) if _is_full(a) else a.spans().counts for a in window.counted or window.axes]
         return constant(np.maximum(math.prod(np.ix_(*lines), start=np.float64(1)), 1).astype(wide), x)
 
@@ -105,41 +104,3 @@ def _is_full(axis: WindowAxis) -> TypeGuard[Sliding]:
 def _full_windows(axis: WindowAxis, like: Any) -> Sliding:
     """An axis with the outputs of `axis`, each counting as many taps as a window of `like`."""
     return Sliding(axis.outputs + like.window - 1, axis.outputs, like.window)
-
-
-def _logaddexp(a: Array, b: Array) -> Array:
-    return namespace(a).logaddexp(a, b)
-
-
-def _logaddexp_pullback(a: Array, b: Array, cotangent: Array) -> tuple[Array, Array]:
-    xp = namespace(a)
-
-    def share(own: Array, other: Array) -> Array:
-        gap = xp.where(xp.isinf(own) & (own == other), xp.zeros_like(own), own - other)
-        small = xp.exp(xp.where(gap > 0, -gap, gap))
-        weight = xp.where(gap > 0, xp.ones_like(small), small) / (1 + small)
-        return xp.where(own == -math.inf, xp.zeros_like(own), cotangent * weight)
-
-    return share(a, b), share(b, a)
-
-
-_AS_REDUCERS = {
-    "prod": Reducer(operator.mul, 1, lambda a, b, cotangent: (cotangent * b, cotangent * a)),
-    "logsumexp": Reducer(_logaddexp, -math.inf, _logaddexp_pullback),
-}
-
-
-class _Folded(Derivative[WindowReduce]):
-    """Products and logsumexp are differentiated pair by pair, so nothing is divided by a term that may be zero."""
-
-    @cached_property
-    def fold(self) -> FoldDerivative:
-        window, reducer = self.operation, _AS_REDUCERS[self.operation.reducer]
-        init = None if window.init is None else (window.init,)
-        return FoldDerivative(Fold(window.axes, reducer, (window.dtype,), (reducer.identity,), init), self.operands)
-
-    def gradient(self, place: int, cotangent: Array) -> Array:
-        return self.fold.gradients([0], cotangent)[0]
-
-    def tangent(self, tangents: Sequence[Array]) -> Array:
-        return self.fold.tangent(tangents)

@@ -9,7 +9,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from adjoint_kernels.primitives import BagReduce, BagScatter, Matmul, Primitive
+from adjoint_kernels.primitives import Matmul, OnBags, Primitive
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.case import Case
@@ -151,7 +151,7 @@ class Draw:
         """A case in `layout`, by default a random one, in which each operand after the first may be contiguous."""
         layout = layout or self.one(LAYOUTS)
         packed = isinstance(primitive, Matmul) and primitive.packed
-        offsets = isinstance(primitive, BagReduce | BagScatter) and primitive.bags.offsets_dtype is not None
+        offsets = isinstance(primitive, OnBags) and primitive.bags.offsets_dtype is not None
         placements = []
         for place, array in enumerate(operands):
             exempt = (packed and place == 1) or (place > 0 and self.between(0, 2) == 0)

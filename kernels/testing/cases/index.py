@@ -1,4 +1,4 @@
-"""Cases for `Gather`, `Scatter`, `BagReduce` and `BagScatter`."""
+"""Cases for `Gather`, `Scatter`, and the primitives on bags."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,10 +8,10 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType
-from adjoint_kernels.primitives import BagReduce, BagScatter, Gather, Indirect, Scatter
-from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Mode, Rows, Spec
+from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, Gather, Indirect, OnBags, Scatter
+from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Mode, Rows, Sliding, Spec
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases.draw import FLOAT16, INTEGERS, REALS, Draw, typings, variants
+from adjoint_kernels.testing.cases.draw import FLOAT16, FLOATS, INTEGERS, REALS, Draw, typings, variants
 
 MODES: tuple[Mode, ...] = ("raise", "wrap", "clip", "drop", "skip")
 _INT32 = np.dtype("int32")
@@ -74,13 +74,15 @@ def _index(draw: Draw, spec: Spec, limit: int, mode: Mode) -> Array:
 
 def _operands(draw: Draw, primitive: Indirect, flavour: str) -> list[Array]:
     specs, reducer = primitive.operands, getattr(primitive, "reducer", "sum")
-    if isinstance(primitive, BagReduce | BagScatter):
+    if isinstance(primitive, OnBags):
         bags = primitive.bags
         operands = [draw.values(specs[0], flavour), _index(draw, specs[1], bags.size, bags.mode)]
         if bags.offsets_dtype is not None:
             starts = np.sort(draw.arrays.integers(0, operands[1].size + 1, bags.bags))
             operands.append(np.where(np.arange(bags.bags) > 0, starts, 0).astype(bags.offsets_dtype))
-        if primitive.weighted and reducer in ("max", "min"):  # exact products, so that rounding picks no winner
+        if isinstance(primitive, BagDots):
+            operands.append(draw.values(specs[-1], flavour))
+        elif primitive.weighted and reducer in ("max", "min"):  # exact products, so that rounding picks no winner
             operands.append(draw.arrays.choice([-2, -1, 1, 2], specs[-1].shape).astype(specs[-1].dtype))
         elif primitive.weighted:
             operands.append(draw.values(specs[-1]))
@@ -131,6 +133,18 @@ def scatters(draw: Draw) -> Iterator[Case]:
             yield _case(draw, Scatter(lookup, "sum", FLOAT32, FLOAT32), size)
             yield _case(draw, _filled(draw, lookup, "max", FLOAT32, FLOAT32, "both"), size)
             yield _onto(draw, lookup, "sum", draw.one((FLOAT32, FLOAT64)), "values", size)
+    for dtype, _ in itertools.product((FLOAT32, FLOAT64), range(4)):
+        yield _pool_gradient(draw, dtype)
+
+
+def _pool_gradient(draw: Draw, dtype: DType) -> Case:
+    """Each position lies in its own window, as the lookup promises."""
+    table, window = (2, draw.between(3, 12), draw.between(3, 70)), draw.between(2, 3)
+    windows = (Sliding(2, 2), *(Sliding(size, (size - window) // 2 + 1, window, 2) for size in table[1:]))
+    shape = tuple(axis.outputs for axis in windows)
+    row, column = (2 * start + draw.arrays.integers(0, window, shape) for start in np.indices(shape)[1:])
+    scatter = Scatter(Along(table, (1, 2), shape, INT64, "skip", trusted=True, windows=windows), "sum", dtype, dtype)
+    return draw.case(scatter, [row * table[2] + column, draw.values(Spec(shape, dtype))], "pool", layout="contiguous")
 
 
 def bags(draw: Draw) -> Iterator[Case]:
@@ -142,17 +156,23 @@ def bags(draw: Draw) -> Iterator[Case]:
     for (source, dtype), weighted in itertools.product(typings("sum"), (False, True)):
         if dtypes.is_float(source):
             yield _case(draw, BagScatter(_bags(draw, draw.one(MODES[:4])), source, dtype, weighted))
+    for table, rows in itertools.product(FLOATS, FLOATS):
+        dtype = dtypes.working(dtypes.promote(table, rows))
+        yield _case(draw, BagDots(_bags(draw, draw.one(MODES[:4])), (table, rows), dtype))
     for each, size in (
         (Bags(5, 0, 2, (2, 3), INT64, None, "raise"), ""),
         (Bags(5, 4, 0, (0, 3), INT64, None, "raise"), ""),
         (Bags(5, 4, 0, (0,), INT64, INT64, "raise"), ""),
+        (Bags(5, 4, 0, (3,), INT64, INT64, "drop"), ""),
         (Bags(0, 4, 2, (5,), INT64, INT64, "drop"), ""),
+        (Bags(7, 1100, 300, (90,), INT64, INT64, "drop"), "large"),
         (Bags(900, 32, 120, (120, 20), INT64, None, "raise"), "large"),
         (Bags(50, 20, 3, (4000,), _INT32, _INT32, "raise"), "large"),
     ):
         yield _case(draw, BagReduce(each, "sum", FLOAT32, FLOAT32), size)
         yield _case(draw, BagReduce(each, "max", FLOAT32, FLOAT32, returns="both"), size)
         yield _case(draw, BagScatter(each, FLOAT32, FLOAT32, weighted=True), size)
+        yield _case(draw, BagDots(each, (FLOAT32, FLOAT32), FLOAT32), size)
 
 
 def _spoiled(draw: Draw, primitive: Indirect, place: int, at: int, value: int, in_place: bool = False) -> Case:
@@ -185,3 +205,4 @@ def faults(draw: Draw) -> Iterator[Case]:
         for spoil in ((1, -1, 9), (1, 0, -1), (1, -1, 2**32), (2, 0, 1), (2, -1, 31), (2, -1, -1), (2, 1, 2**40)):
             yield _spoiled(draw, BagReduce(ragged, draw.one(("sum", "max")), FLOAT32, FLOAT32), *spoil)
             yield _spoiled(draw, BagScatter(ragged, FLOAT32, FLOAT32), *spoil)
+            yield _spoiled(draw, BagDots(ragged, (FLOAT32, FLOAT32), FLOAT32), *spoil)

@@ -1,0 +1,42 @@
+"""Plans the gradients of block sums and means, which only repeat each input."""
+
+import math
+
+from adjoint_kernels.backends.cpu import axes
+from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.plugin import REDUCERS, Array, Layout, Loop, Plan, Sliding, Spec, Task, WindowReduce
+from adjoint_kernels.pyx import runtime
+
+
+def accepts(window: WindowReduce) -> bool:
+    reducer = REDUCERS[window.reducer]
+    if not reducer.adds or reducer.skips_nan or window.init is not None:
+        return False
+    if reducer.divides and not (window.counted and all(isinstance(a, Sliding) and a.full for a in window.counted)):
+        return False
+    return (reducer.divides or window.source == window.dtype) and all(
+        isinstance(a, Sliding)
+        and a == (a.size, a.size * a.window, a.window, 1, a.window - 1, a.base_dilation, 1)
+        and (a.base_dilation == a.window or a.size == 1)
+        for a in window.axes
+    )
+
+
+def plan(task: Task, window: WindowReduce, target: Target) -> Plan:
+    (given,), (result,), divides = task.operands, task.results, REDUCERS[window.reducer].divides
+    source = Layout.dense(Spec(given.shape, result.dtype), result.order) if divides else given
+    loops = []
+    for axis, stride, step in zip(window.axes, source.strides, result.strides, strict=True):
+        times = axis.outputs // axis.size
+        loops += [Loop(axis.size, (stride, times * step)), Loop(times, (0, step))]
+    repeat = axes.plan_copy(loops, result.dtype.itemsize, target)
+    if not divides:
+        return repeat
+    divide = axes.plan_quotient(given, source, math.prod([axis.most_taps for axis in window.counted or ()]), target).run
+
+    def run(x: Array, repeated: Array) -> None:
+        quotients = runtime.empty(*source)
+        divide(x, quotients)
+        repeat.run(quotients, repeated)
+
+    return Plan("", run)

@@ -1,0 +1,62 @@
+"""Cuts the windows of a `Reducer` into tiles, so that its steps need little memory."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from adjoint_kernels.ops.reducer.steps import Arrays, Step
+from adjoint_kernels.primitives.geometry import Array, Sliding, WindowAxis
+
+MOST_INPUTS = 2**15  # of a tile, unless its windows are too long for that
+
+Tape: TypeAlias = list[tuple[Step, Arrays]]  # each step, with what went into it
+Slices: TypeAlias = tuple[slice, ...]
+
+
+def part_of(arrays: Sequence[Array], slices: Slices) -> Arrays:
+    return tuple(array[slices] for array in arrays) if slices else tuple(arrays)
+
+
+class Tile(NamedTuple):
+    steps: list[Step]
+    inputs: Slices = ()
+    outputs: Slices = ()
+
+    def tape(self, operands: Sequence[Array], keeps: bool = True) -> tuple[Tape, Arrays]:
+        """With the results."""
+        entries, x = [], part_of(operands, self.inputs)
+        for step in self.steps:
+            entries += [(step, x)] * keeps
+            x = step.forward(x)
+        return entries, x
+
+
+def tile_sizes(axes: Sequence[WindowAxis]) -> list[int]:
+    """Halves outer axes first, while neighbouring tiles share at most half of their inputs."""
+    sizes = [axis.outputs for axis in axes]
+    for place, axis in sorted(enumerate(axes), key=lambda each: not each[1].untouched):
+        while (
+            isinstance(axis, Sliding)
+            and sizes[place] // 2 * axis.stride >= axis.span
+            and math.prod(each.most_inputs(size) for each, size in zip(axes, sizes, strict=True)) > MOST_INPUTS
+        ):
+            sizes[place] = -(-sizes[place] // 2)
+    return sizes
+
+
+def cut(
+    axes: Sequence[WindowAxis], sizes: Sequence[int], steps_of: Callable[[tuple[WindowAxis, ...]], list[Step]]
+) -> list[Tile]:
+    if 0 in sizes or all(size == axis.outputs for axis, size in zip(axes, sizes, strict=True)):
+        return [Tile(steps_of(tuple(axes)))]
+    along = []
+    for axis, size in zip(axes, sizes, strict=True):
+        ranges = (range(first, min(first + size, axis.outputs)) for first in range(0, axis.outputs, size))
+        along.append([(*axis.part(outputs), outputs) for outputs in ranges])
+    tiles = []
+    for pieces in itertools.product(*along):
+        parts, *ranges = zip(*pieces, strict=True)
+        inputs, outputs = (tuple(slice(each.start, each.stop) for each in side) for side in ranges)
+        tiles.append(Tile(steps_of(parts), inputs, outputs))
+    return tiles
