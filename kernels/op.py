@@ -34,7 +34,9 @@ class Bound:
     def __init__(self, operation: Operation, operands: Sequence[Operand], kind: Kind, launch: Launch | None) -> None:
         self.operation, self.kind = operation, kind
         self.operands = [operand._replace(array=None) for operand in operands]
+        self.literals = [place for place, operand in enumerate(operands) if operand.literal]
         self.launch = launch  # set if one kernel call on NumPy arrays is all that it takes
+        self.signature: Any = None  # of its derivative, once that has been asked for
 
 
 def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:

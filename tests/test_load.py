@@ -92,8 +92,9 @@ def test_no_family_starts_more_threads_than_threadpoolctl_allows():
 @on_linux
 def test_helpers_are_not_pinned_beside_a_caller_that_torch_has_pinned():
     code = """
-    import torch
+    import time, torch
     work()
+    time.sleep(0.5)  # on a busy machine the helper may not have started yet
     print(max(len(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")))
     """
     environment = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true", "OPENBLAS_NUM_THREADS": "1"}

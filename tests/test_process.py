@@ -192,4 +192,4 @@ def test_scratch_does_not_multiply_an_axis_that_shrinks_by_one_that_grows():
             assert got.flat[0] == {"sum": np.prod(window), "nanmean": 1, "argmax": 0}[reducer]
     print("ran")
     """
-    assert python(MEMORY + code) == "ran"
+    assert python(MEMORY + code, MALLOC_ARENA_MAX="1") == "ran"  # a helper that starts late would reserve an arena

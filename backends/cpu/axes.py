@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from adjoint_kernels.backends.cpu.copies import plan_copy
 from adjoint_kernels.backends.cpu.planning import (
     REDUCER_MEMBERS,
     Kernel,
@@ -179,14 +180,6 @@ def _plan_outer_axes(job: Job) -> Plan:
     return Plan("", run)
 
 
-def plan_copy(loops: list[Loop], itemsize: int, target: Target) -> Plan:
-    """The loops go through the source and a dense result."""
-    merged, machine = merged_loops(sorted(loops, key=lambda loop: -loop.strides[_RESULT]))[::-1], target.machine
-    work = math.prod([size for size, _ in loops]) * itemsize
-    kernel = target.compiled("axes").copy(itemsize, [*merged, _SINGLE, _SINGLE], machine.tasks(work))
-    return Plan("", runtime.Driver(kernel, machine.workers(work)))
-
-
 def plan_quotient(source: Layout, result: Layout, divisor: int, target: Target) -> Plan:
     """Each value over `divisor`."""
     task = Task(AxisReduce(source.shape, (), "mean", source.dtype, result.dtype), (source,), (result,))
@@ -194,7 +187,6 @@ def plan_quotient(source: Layout, result: Layout, divisor: int, target: Target) 
 
 
 def _only_copies(job: Job) -> bool:
-    """As the gradient of a sum does, from a broadcast."""
     return job.terms == 1 and job.reduction.source == job.reduction.dtype and job.offsets == (0, 0)
 
 

@@ -4,6 +4,7 @@ import functools
 import math
 from typing import Any, NamedTuple
 
+from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.planning import (
     Kernel,
     Target,
@@ -11,7 +12,6 @@ from adjoint_kernels.backends.cpu.planning import (
     dtype_member,
     even_piece,
     round_up,
-    via_dense_copy,
 )
 from adjoint_kernels.plugin import PANEL, Layout, Loop, Matmul, Plan, Spec, Task, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
@@ -105,7 +105,7 @@ def plan(task: Task, target: Target) -> Plan:
     product, (x, weights, *bias) = task.primitive, task.operands
     assert isinstance(product, Matmul)
     if product.packed and product.k and weights.strides[2] != 1:
-        return via_dense_copy(task, 1, None, lambda copied: plan(copied, target))
+        return via_dense_copy(task, 1, target, plan)
     x_step, weights_step = (x.strides[-1], weights.strides[1]) if product.k > 1 or product.packed else (1, 1)
     numbering = Layout.dense(Spec(product.rows, x.dtype)).strides if len(product.rows) != 1 else (1,)
     loops = list(map(Loop, product.rows, zip(x.strides, numbering, strict=False)))

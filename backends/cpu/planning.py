@@ -4,11 +4,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-
 from adjoint_kernels.backends.cpu.machine import Machine
 from adjoint_kernels.lazy import import_module
-from adjoint_kernels.plugin import Array, Layout, Plan, Spec, Task, dtypes
+from adjoint_kernels.plugin import Plan, dtypes
 from adjoint_kernels.pyx import runtime
 
 Job = TypeVar("Job")
@@ -78,17 +76,3 @@ def round_up(count: int, unit: int) -> int:
 def even_piece(count: int, most: int, unit: int = 1) -> int:
     """The length of the fewest near-equal pieces that are at most `most`, as a multiple of `unit`."""
     return round_up(count if count <= most else ceil_div(count, ceil_div(count, most)), unit)
-
-
-def via_dense_copy(task: Task, place: int, order: Sequence[int] | None, plan: Callable[[Task], Plan]) -> Plan:
-    """Plan for an operand whose strides a kernel cannot follow, by copying it to a dense array first."""
-    given = task.operands[place]
-    dense = Layout.dense(Spec(given.shape, given.dtype), order)
-    algorithm, run = plan(task._replace(operands=(*task.operands[:place], dense, *task.operands[place + 1 :])))
-
-    def copy_and_run(*arrays: Array) -> None:
-        copy = runtime.empty(*dense)
-        np.copyto(copy, arrays[place])
-        run(*arrays[:place], copy, *arrays[place + 1 :])
-
-    return Plan(f"{algorithm}, on a dense copy", copy_and_run)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint_kernels.adapters.operations import with_rank
+from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
@@ -35,6 +36,8 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Operati
             batch = Sliding(size, size)
             counted = counted and (batch, *counted)
             return operation._replace(axes=(batch, *axes), counted=counted, indexed=_later(indexed)), 0
+        case WindowSlopes(window=window):
+            return operation._replace(window=_widened(window, mapped, size)[0]), 0
         case AxisReduce(shape=shape, axes=axes):
             return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
         case Matmul(rows=rows) if not any(mapped[1:]):

@@ -138,6 +138,15 @@ class _NumPy(Resident):
     def address(self, array: Array) -> int:
         return int(array.__array_interface__["data"][0])
 
+    def owned(self, array: Array, others: Iterable[Array]) -> Array:
+        if type(array) is np.ndarray and array.base is None:  # as a kernel's result is
+            for other in others:
+                if other is array or other.base is array:
+                    break
+            else:
+                return array
+        return super().owned(array, others)
+
     def writable(self, array: Array) -> bool:
         return bool(array.flags.writeable)
 

@@ -11,7 +11,7 @@ from adjoint_kernels import registry
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, resident_on
 from adjoint_kernels.dispatch.excerpts import LookedUp, Windowed, excerpt_for
 from adjoint_kernels.dispatch.launches import Launch, backend_for, prepare
-from adjoint_kernels.primitives import Primitive, Scatter
+from adjoint_kernels.primitives import AxisReduce, Primitive, Scatter
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Layout, Spec, repeats
 from adjoint_kernels.pyx.calls import CallCache
@@ -29,6 +29,7 @@ def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None 
 class _Warm(NamedTuple):
     operation: Primitive
     launch: Launch | None
+    literals: tuple[int, ...] = ()
 
 
 @functools.lru_cache(maxsize=512, typed=True)
@@ -45,9 +46,8 @@ def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Arra
     """The launch, if one kernel call on NumPy arrays is all that it takes, provided that `out` overlaps nothing."""
     if not isinstance(operation, Primitive) or any(type(array) is not np.ndarray for array in (*arrays, *(out or ()))):
         return None
-    backend, layouts = backend_for(NUMPY), tuple(map(NUMPY.layout, arrays))
-    as_declared = all(layout and layout[:2] == spec for layout, spec in zip(layouts, operation.operands, strict=True))
-    if not as_declared or backend.device != "cpu":
+    backend, layouts = backend_for(NUMPY), tuple(map(_as_declared, arrays, operation.operands))
+    if None in layouts or backend.device != "cpu":
         return None
     if out is None:
         return prepare(operation, layouts, backend)
@@ -56,6 +56,14 @@ def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Arra
         return prepare(operation, layouts, backend, True, True) if in_place else None
     launch = prepare(operation, layouts, backend, True)
     return launch if _has_layouts(out, launch.results, NUMPY) else None
+
+
+def _as_declared(array: Array, spec: Spec) -> Layout | None:
+    """Its layout once it is broadcast, or None if it must be copied."""
+    layout = NUMPY.layout(array)
+    if layout is None or layout.dtype != spec.dtype:
+        return None
+    return layout if layout.shape == spec.shape else layout.broadcast_to(spec.shape)
 
 
 def _apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None) -> Any:
@@ -110,8 +118,21 @@ def _check_writable(out: tuple[Array, ...], kind: Resident) -> None:
 
 def _store(results: Sequence[Array], out: tuple[Array, ...] | None) -> Sequence[Array]:
     for destination, result in zip(out or (), results, strict=False):
-        destination[...] = result
+        copy_into(destination, result)
     return out or results
+
+
+def copy_into(destination: Array, source: Array) -> None:
+    """`destination[...] = source`, by a kernel where that is several times as fast: for a large transposition."""
+    if type(destination) is type(source) is np.ndarray and source.size > 2**14 and source.dtype.kind in "fiu":
+        wanted, given = NUMPY.layout(destination), NUMPY.layout(source)
+        is_plain = wanted and given and wanted[:2] == given[:2] and min(given.strides) >= 0
+        if is_plain and wanted.is_dense(wanted.order) and not NUMPY.may_overlap(destination, source):
+            source, destination = source.transpose(wanted.order), destination.transpose(wanted.order)
+            copy = AxisReduce(source.shape, (), "sum", source.dtype, source.dtype)
+            prepare(copy, (NUMPY.layout(source),), registry.named("cpu")).plan.run(source, destination)
+            return
+    destination[...] = source
 
 
 def _run(

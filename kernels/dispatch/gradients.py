@@ -1,5 +1,6 @@
 """The base class of gradient rules, which serve `vjp` and `jvp` as well as PyTorch and JAX."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -13,6 +14,9 @@ from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 Differentiated = TypeVar("Differentiated", bound=Operation)
+
+# For what a rule derives from its operation alone, which takes longer than a small kernel does.
+per_operation = functools.lru_cache(maxsize=512, typed=True)
 
 
 class Derivative(Generic[Differentiated]):
@@ -79,8 +83,11 @@ class Derivative(Generic[Differentiated]):
     def pullback(self, places: Sequence[int], cotangent: Any) -> list[Array]:
         given, kind = self.given, kind_of(self.given[0])
         with standard_arithmetic(), kind.located((given[0], *as_tuple(cotangent))):
-            gradients = self.gradients(places, cotangent)
-            return [_fit(g, kind.spec(given[place])) for place, g in zip(places, gradients, strict=True)]
+            gradients = list(self.gradients(places, cotangent))
+            for number, place in enumerate(places):
+                if gradients[number].shape != given[place].shape or gradients[number].dtype != given[place].dtype:
+                    gradients[number] = _fit(gradients[number], kind.spec(given[place]))
+            return gradients
 
     def pushforward(self, tangents: Sequence[Array | None]) -> tuple[Array, ...]:
         kind, values = kind_of(self.given[0]), value_specs(self.operation)

@@ -16,6 +16,7 @@ class Launch(NamedTuple):
 
     backend: Backend
     plan: Plan
+    operands: tuple[Layout, ...]
     results: tuple[Layout, ...]
 
 
@@ -34,11 +35,11 @@ def prepare(
     task = task_for(primitive, operands, protected, in_place)
     results = task.results
     if results[0].size == 0 and not isinstance(primitive, Indirect):
-        return Launch(backend, Plan("nothing to compute", lambda *arrays: None), results)
+        return Launch(backend, Plan("nothing to compute", lambda *arrays: None), operands, results)
     for candidate in (backend, registry.named(backend.device)):
         plan = _plan_on_pairs(candidate, task) if results[0].dtype.kind == "c" else candidate.plan(task)
         if plan is not None:
-            return Launch(candidate, plan, results)
+            return Launch(candidate, plan, operands, results)
     raise BackendError(f"backend {backend.name!r} has no kernel for {primitive}")
 
 

@@ -43,6 +43,8 @@ class Layout(NamedTuple):
     @property
     def order(self) -> Shape:
         """The axes from outermost in memory to innermost. Those whose stride tells nothing keep their place."""
+        if list(self.strides) == sorted(map(abs, self.strides), reverse=True):
+            return tuple(range(len(self.shape)))
         telling = [axis for axis, n in enumerate(self.shape) if n > 1 and self.strides[axis]]
         by_stride = iter(sorted(telling, key=lambda axis: -abs(self.strides[axis])))
         return tuple(next(by_stride) if axis in telling else axis for axis in range(len(self.shape)))

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, check_cast, operand
 from adjoint_kernels.arrays.kinds import Kind, cast, common_kind
-from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, rule_for, value_specs
 from adjoint_kernels.op import Bound, bind
-from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.composites import is_ragged, is_variadic, packed
-from adjoint_kernels.primitives.geometry import Array, Spec, repeats
+from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 
@@ -29,9 +26,6 @@ class _Signature(NamedTuple):
     """Those of them that are not constants."""
     values: list[Spec]
     results: int
-
-
-_signatures: WeakKeyDictionary[Bound, _Signature] = WeakKeyDictionary()
 
 
 def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -51,14 +45,18 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
         if is_variadic(operation):
             parts = _one_each("cotangent", cotangent, [f"result[{i}]" for i in range(count)])
             held = [_seed("cotangent", part, spec, outputs[0]) for part, spec in zip(parts, values, strict=True)]
+            seed = tuple(held)
         else:
-            held = [_seed("cotangent", cotangent, values[0], outputs[0])]
-        gradients = dict.fromkeys(operands)
-        for place, gradient in zip(places, derivative.pullback(places, packed(operation, held)), strict=True):
-            gradients[place] = _owned(gradient, held, kind)
-            held.append(gradients[place])
-        return tuple(gradients.values())
+            held = [seed := _seed("cotangent", cotangent, values[0], outputs[0])]
+        first = len(held)
+        for gradient in derivative.pullback(places, seed):
+            held.append(kind.owned(gradient, held))
+        if len(places) == len(operands):
+            return tuple(held[first:])
+        return tuple(map(dict(zip(places, held[first:], strict=True)).get, operands))
 
+    if count == 1 and not is_variadic(operation):
+        return outputs[0], pullback
     # The pullback reads the positions unchecked, so a caller that gets them too must get its own.
     positions = [kind.owned(array, [array]) for array in outputs[len(values) : count]]
     return packed(operation, [*outputs[: len(values)], *positions]), pullback
@@ -86,19 +84,13 @@ def jvp(op: Callable[..., Any], tangents: Sequence[Any], /, *args: Any, **kwargs
     return packed(operation, outputs[:count]), packed(operation, owned)
 
 
-def _owned(array: Array, others: Sequence[Array], kind: Kind) -> Array:
-    if type(array) is np.ndarray and repeats(array.shape, array.strides):  # a kernel fills it faster than NumPy does
-        return apply(AxisReduce(array.shape, (), "sum", array.dtype, array.dtype), array)
-    return kind.owned(array, others)
-
-
 def _differentiate(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Derivative[Any], _Signature]:
     """Run the forward pass."""
     bound, arrays, out = bind(op, args, kwargs)
     if out is not None:
         raise TypeError("out= cannot be used under vjp or jvp")
-    if (signature := _signatures.get(bound)) is None:
-        signature = _signatures[bound] = _signature(op.__name__, bound)
+    if (signature := bound.signature) is None:
+        signature = bound.signature = _signature(op.__name__, bound)
     with bound.kind.located(arrays):
         return signature.rule(bound.operation, arrays), signature
 

@@ -22,6 +22,7 @@ cdef extern from "axes/reduction.hpp":
 
     Kernel* make_reduction(const Reduction& reduction) except +
     Kernel* make_copy(i64 item, const vector[Axis]& axes, i64 tasks) except +
+    Kernel* make_transpose(i64 item, const vector[Axis]& axes, i64 tasks) except +
 
 
 cdef vector[Axis] to_axes(loops) except *:
@@ -43,3 +44,7 @@ def reduction(reducer, source, running, dtype, kept, reduced, offsets, divisor, 
 
 def copy(item, loops, tasks):
     return wrap(make_copy(item, to_axes(loops), tasks))
+
+
+def transpose(item, loops, tasks):
+    return wrap(make_transpose(item, to_axes(loops), tasks))

@@ -1,6 +1,8 @@
 // A reduction over no axis, which is a copy. The gradients of sums and of blocks are copies of a broadcast.
 #include "axes/reduction.hpp"
 #include "core/access.hpp"
+#include "core/caches.hpp"
+#include "core/interleave.hpp"
 #include "core/range.hpp"
 
 namespace {
@@ -72,7 +74,49 @@ class Copy final : public Kernel {
     std::vector<i64> slices_;  // the values in one slice along each axis, and then in all
 };
 
+// The first axis is contiguous in the result and at least a vector long. The second is contiguous in the source.
+template <class T>
+class Transpose final : public Kernel {
+    static constexpr int L = LANES<T>, WIDE = 512, HIGH = 256 / sizeof(T);  // of a tile of the result
+
+  public:
+    Transpose(const std::vector<Axis>& axes, i64 tasks) : axes_(axes), tasks_(tasks) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const Axis along = axes_[0], down = axes_[1];
+        const i64 across = ceil_div(along.size, WIDE), bands = ceil_div(down.size, HIGH);
+        team.run(tasks_, 0, [&](i64 task, char*) {
+            const Range own = piece_of(across * bands * size_from(axes_, 2), tasks_, task);
+            for (i64 tile = own.first; tile < own.end(); tile++) {
+                const Offsets corner = locate(axes_, 2, tile / bands / across);
+                const Range rows = Range{0, down.size}.from(tile % bands * HIGH, HIGH);
+                const Range columns = piece_of(along.size, across, tile / bands % across);
+                const T* const from = reinterpret_cast<const T*>(arrays[0]) + corner.source + rows.first;
+                T* const to = reinterpret_cast<T*>(arrays[1]) + corner.result + rows.first * down.result_stride;
+                for (i64 next = columns.first; next < columns.end(); next += L) {
+                    const i64 column = std::min(next, columns.end() - L);
+                    const char* lines[L];
+                    for (int i = 0; i < L; i++) lines[i] = reinterpret_cast<const char*>(from + (column + i) * along.stride);
+                    // Neither side is a stream that the hardware would follow.
+                    for (int i = 0; i < L; i++) prefetch_bytes<Cache::second>(from + (column + 2 * L + i) * along.stride, HIGH * sizeof(T));
+                    for (i64 row = 0; row < rows.count; row++) prefetch<Cache::second>(to, row * down.result_stride + column + 3 * L);
+                    Interleaver<sizeof(T)>::gather(lines, rows.count * sizeof(T), reinterpret_cast<char*>(to + column), down.result_stride * sizeof(T));
+                }
+            }
+        });
+        return true;
+    }
+
+  private:
+    const std::vector<Axis> axes_;
+    const i64 tasks_;
+};
+
 }  // namespace
+
+Kernel* make_transpose(i64 item, const std::vector<Axis>& axes, i64 tasks) {
+    return with_size(item, [&]<class T>(T) -> Kernel* { return new Transpose<T>(axes, tasks); });
+}
 
 Kernel* make_copy(i64 item, const std::vector<Axis>& axes, i64 tasks) {
     return with_size(item, [&]<class T>(T) -> Kernel* { return new Copy<T>(axes, tasks); });

@@ -53,3 +53,4 @@ Kernel* make_reduction(const Reduction& reduction);
 
 // A copy of values of `item` bytes to a dense result. There are at least two `axes`, innermost first.
 Kernel* make_copy(i64 item, const std::vector<Axis>& axes, i64 tasks);
+Kernel* make_transpose(i64 item, const std::vector<Axis>& axes, i64 tasks);

@@ -20,7 +20,7 @@ from libc.string cimport memcmp, memcpy
 import numpy as np
 
 from adjoint_kernels.arrays.kinds import NUMPY, kind_of
-from adjoint_kernels.pyx.runtime import empty
+from adjoint_kernels.pyx.runtime import broadcast_view, empty
 
 cnp.import_array()
 
@@ -196,16 +196,22 @@ cdef class Entry:
     cdef bytes spelling
     cdef object bound, named, kernel
     cdef tuple operands, out, results
+    cdef list broadcasts
 
-    def __cinit__(self, bound):
-        self.bound = bound
-        if bound.launch is not None:
-            self.kernel, self.results = bound.launch.plan.run, tuple([tuple(layout) for layout in bound.launch.results])
+    def __cinit__(self, bound, list operands):
+        self.bound, launch = bound, bound.launch
+        if launch is not None:
+            self.kernel, self.results = launch.plan.run, tuple([tuple(layout) for layout in launch.results])
+            self.broadcasts = [
+                (place, layout) for place, layout in enumerate(launch.operands) if layout.shape != operands[place].shape
+            ]
 
     cdef run(self, list operands, tuple out, apply):
         cdef Py_ssize_t count = len(operands)
         if self.kernel is None:
             return apply(self.bound.operation, *operands, out=out)
+        for place, layout in self.broadcasts:
+            operands[place] = broadcast_view(operands[place], layout.shape, layout.strides)
         if out is None:
             for shape, dtype, strides in self.results:
                 operands.append(empty(shape, dtype, strides))
@@ -219,7 +225,11 @@ cdef class Entry:
 
 
 cdef list pick(Key* key, tuple places):
-    return [<object> key.arrays[<int> place] for place in places]
+    """In the place of a literal stands its array. A result may be a view of that, so each call gets a copy."""
+    return [
+        <object> key.arrays[<int> place] if type(place) is int else cnp.PyArray_NewCopy(place, cnp.NPY_KEEPORDER)
+        for place in places
+    ]
 
 
 @cython.final
@@ -254,7 +264,7 @@ cdef class CallCache:
         backend = get_value(self.backend)
         if not spell(&key, backend, args, kwargs):
             bound, operands, out = self.check(args, kwargs)
-            return Entry(bound), operands, out
+            return Entry(bound, operands), operands, out
         cdef Py_ssize_t size = key.word_count * sizeof(int64_t)
         slot = digest(&key)
         entry = self.entries.get(slot)
@@ -264,16 +274,20 @@ cdef class CallCache:
         seen = [<object> key.arrays[place] for place in range(key.array_count)]
         named = [<object> key.named[place] for place in range(key.named_count)]
         bound, operands, out = self.check(args, kwargs)
-        entry = Entry(bound)
+        entry = Entry(bound, operands)
         entry.spelling, entry.named = PyBytes_FromStringAndSize(<char*> key.words, size), named
         self.remember(slot, entry, [id(array) for array in seen], operands, out)
         return entry, operands, out
 
     cdef remember(self, slot, Entry entry, list places, list operands, tuple out):
         # Otherwise an operand was made from something else, or an array's contents served as an option.
-        if sorted(places) != sorted([id(array) for array in [*operands, *(out or ())]]):
+        literals = {place for place in entry.bound.literals if type(operands[place]) is ndarray}
+        given = [array for place, array in enumerate(operands) if place not in literals]
+        if sorted(places) != sorted([id(array) for array in [*given, *(out or ())]]):
             return
-        entry.operands = tuple([places.index(id(array)) for array in operands])
+        entry.operands = tuple(
+            [array.copy() if place in literals else places.index(id(array)) for place, array in enumerate(operands)]
+        )
         entry.out = None if out is None else tuple([places.index(id(array)) for array in out])
         if len(self.entries) >= MOST_CALLS:
             self.entries.pop(next(iter(self.entries)), None)

@@ -92,6 +92,12 @@ def empty(tuple shape, cnp.dtype dtype, tuple strides):
     return new_array(shape, dtype, strides, NULL)
 
 
+def broadcast_view(cnp.ndarray array, tuple shape, tuple strides):
+    view = new_array(shape, array.descr, strides, cnp.PyArray_DATA(array))
+    cnp.set_array_base(view, array)
+    return view
+
+
 def view_of_tensor(tensor, cnp.dtype dtype):
     """A PyTorch tensor's memory. `Tensor.numpy()` would forbid resizing its storage ever after."""
     cdef size_t address = tensor.data_ptr()

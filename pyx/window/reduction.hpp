@@ -2,7 +2,7 @@
 #pragma once
 #include <map>
 
-#include "window/interleave.hpp"
+#include "core/interleave.hpp"
 #include "window/nest.hpp"
 #include "window/passes.hpp"
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, STAGED_BLOCK, Grouped, plan_sorted
 from adjoint_kernels.backends.cpu.index.problem import (
@@ -77,6 +78,9 @@ def plan(task: Task, target: Target) -> Plan:
     job, bags = Job(task, primitive, target), primitive.bags
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, 1, [bags.size], bags.mode, offsets=job.offsets, bags=bags.bags)
+    rows = task.operands[0]
+    if rows.strides[1] not in (0, 1) and bags.width > 1 and 0 < rows.shape[0] <= 2 * bags.members:
+        return via_dense_copy(task, 0, target, plan)  # most rows are read, and each value would cost a cache line
     return target.choose(KERNELS, job)
 
 

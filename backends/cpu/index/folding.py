@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from adjoint_kernels.backends.cpu.index.problem import MODES, Lookup, View, row_axes
+from adjoint_kernels.backends.cpu.index.problem import MODES, ONE_ROW, Lookup, View, row_axes
 from adjoint_kernels.backends.cpu.planning import dtype_member
-from adjoint_kernels.plugin import Along, Layout, Loop, Scatter, Task, dtypes, merged_loops
+from adjoint_kernels.plugin import Loop, Scatter, Task, dtypes, merged_loops
 
 _RESULT = -1  # among the kernel's arrays
 
@@ -15,43 +14,33 @@ def _size(loops: Sequence[Loop]) -> int:
     return math.prod([size for size, _ in loops])
 
 
-class Folded(NamedTuple):
+class Folded:
     """The updates have the axes `positions`, the result has `named`, and both have the others.
 
     A row of updates runs through the planes, the positions and the lanes; a slot through the planes, `named` and the
-    lanes. Each loop has a stride for each of `arrays`: the operands, then the results.
+    lanes. The index is the same all along the columns. Each loop has a stride for each operand, then for each result.
     """
 
-    scatter: Scatter
-    arrays: tuple[Layout, ...]
-    updates: int
-    """Their place among the arrays. The index comes just before."""
-    planes: list[Loop]
-    positions: list[Loop]
-    named: list[Loop]
-    lanes: list[Loop]
-    columns: Loop
-    """The index is the same all along them."""
-
-    @property
-    def plane_count(self) -> int:
-        return _size(self.planes)
-
-    @property
-    def plane_rows(self) -> int:
-        return _size(self.positions) * _size(self.lanes)
-
-    @property
-    def plane_slots(self) -> int:
-        return _size(self.named) * _size(self.lanes)
-
-    @property
-    def lane_count(self) -> int:
-        return _size(self.lanes)
-
-    @property
-    def indices(self) -> range:
-        return range(self.scatter.fill is None, self.updates)
+    def __init__(
+        self,
+        task: Task,
+        scatter: Scatter,
+        planes: list[Loop],
+        positions: list[Loop],
+        named: list[Loop],
+        lanes: list[Loop],
+        columns: Loop,
+    ) -> None:
+        self.task, self.scatter, self.arrays = task, scatter, task.operands + task.results
+        self.updates = len(task.operands) - 1
+        self.indices = range(scatter.fill is None, self.updates)
+        self.planes, self.positions, self.named, self.lanes, self.columns = planes, positions, named, lanes, columns
+        self.plane_count, self.lane_count = _size(planes), _size(lanes)
+        self.plane_rows, self.plane_slots = _size(positions) * self.lane_count, _size(named) * self.lane_count
+        # Nobody sees how the slots of a tuple of indices are numbered, so that follows the result's memory.
+        self.slot_order = list(range(len(named)))
+        if len(self.indices) > 1:
+            self.slot_order.sort(key=lambda part: -abs(named[part].strides[_RESULT]))
 
     def shares_index(self, loop: Loop) -> bool:
         return not any(loop.strides[self.indices.start : self.updates])
@@ -63,34 +52,27 @@ class Folded(NamedTuple):
             return self
         planes = self.planes.copy()
         planes.remove(shared[-1])
-        return self._replace(planes=planes, columns=shared[-1])
+        return Folded(self.task, self.scatter, planes, self.positions, self.named, self.lanes, shared[-1])
 
     def view(self, place: int, stored_as: dtypes.DType | None = None) -> View:
-        own = self.positions if self.indices.start <= place <= self.updates else self.slot_axes()
+        is_looked_up = self.indices.start <= place <= self.updates
+        own = self.positions if is_looked_up else map(self.named.__getitem__, self.slot_order)
         dtype = self.arrays[place].dtype if stored_as is None else stored_as
         rows = row_axes([*self.planes, *own, *self.lanes], place)
         return View(place, dtype_member(dtype), rows, self.columns.strides[place])
-
-    def slot_axes(self) -> list[Loop]:
-        return [self.named[part] for part in self.slot_order()]
-
-    def slot_order(self) -> Sequence[int]:
-        """Nobody sees how the slots of a tuple of indices are numbered, so that follows the result's memory."""
-        parts = range(len(self.named))
-        if len(parts) == 1 or isinstance(self.scatter.lookup, Along):
-            return parts
-        return sorted(parts, key=lambda part: -abs(self.named[part].strides[_RESULT]))
 
     def lookup(self) -> Lookup:
         """Its offsets count slots."""
         lookup, lanes, rows = self.scatter.lookup, self.lane_count, self.plane_count * self.plane_rows
         limits, strides, stride = lookup.limits, {}, lanes
-        for part in reversed(self.slot_order() if len(limits) > 1 else [0]):
+        for part in reversed(self.slot_order if len(limits) > 1 else [0]):
             strides[part], stride = stride, stride * limits[part]
         parts = [
             (self.view(place), limits[part], ((limits[part], strides[part]),))
             for part, place in enumerate(self.indices)
         ]
+        if self.plane_count == lanes == 1:
+            return Lookup(rows, parts, ONE_ROW, MODES[lookup.mode])
         origins = [Loop(self.plane_count, (stride,)), Loop(_size(self.positions), (0,)), Loop(lanes, (1,))]
         return Lookup(rows, parts, row_axes(origins, 0), MODES[lookup.mode])
 
@@ -119,12 +101,14 @@ def fold(task: Task, scatter: Scatter) -> Folded:
     )
     columns = Loop(1, (0,) * len(arrays))
     if not others:
-        return Folded(scatter, arrays, updates, [], positions, named, [], columns)
+        return Folded(task, scatter, [], positions, named, [], columns)
 
     # Where the updates are broadcast, the result's layout decides.
-    others = merged_loops(
-        sorted(others, key=lambda x: (-abs(x.strides[updates] or x.strides[_RESULT]), -abs(x.strides[_RESULT])))
-    )
+    others.sort(key=lambda x: (-abs(x.strides[updates] or x.strides[_RESULT]), -abs(x.strides[_RESULT])))
+    others = merged_loops(others)
+    may_be_columns = others and not any(others[-1].strides[first:updates])
+    if may_be_columns and others[-1].strides[updates] == others[-1].strides[_RESULT] == 1:
+        return Folded(task, scatter, others[:-1], positions, named, [], others[-1])
     is_tiny = _size(positions) < 8 and _size(named) <= 16
     finest = {
         place: min([abs(strides[place]) for size, strides in own if size > 1 and strides[place]], default=0)
@@ -137,9 +121,9 @@ def fold(task: Task, scatter: Scatter) -> Folded:
                 return abs(loop.strides[place]) < stride
         return True
 
-    if others and not any(others[-1].strides[first:updates]) and (is_tiny or is_inner(others[-1])):
+    if may_be_columns and (is_tiny or is_inner(others[-1])):
         columns = others.pop()
     outer = len(others)
     while outer and columns.size == 1 and is_inner(others[outer - 1]):
         outer -= 1
-    return Folded(scatter, arrays, updates, others[:outer], positions, named, others[outer:], columns)
+    return Folded(task, scatter, others[:outer], positions, named, others[outer:], columns)

@@ -98,6 +98,8 @@ class Schedule(NamedTuple):
 
 def row_axes(loops: Sequence[Loop], array: int, unit: int = 1) -> RowAxes:
     """The walk of one of the loops' arrays."""
+    if len(loops) == 1:
+        return ((loops[0].size or 1, loops[0].strides[array] * unit),)
     own = [Loop(size, (strides[array] * unit,)) for size, strides in loops if size]
     return [(size, strides[0]) for size, strides in reversed(merged_loops(own) if len(own) > 1 else own)] or ONE_ROW
 

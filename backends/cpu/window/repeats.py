@@ -3,6 +3,7 @@
 import math
 
 from adjoint_kernels.backends.cpu import axes
+from adjoint_kernels.backends.cpu.copies import plan_copy
 from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Loop, Plan, Sliding, Spec, Task, WindowReduce
 from adjoint_kernels.pyx import runtime
@@ -29,7 +30,7 @@ def plan(task: Task, window: WindowReduce, target: Target) -> Plan:
     for axis, stride, step in zip(window.axes, source.strides, result.strides, strict=True):
         times = axis.outputs // axis.size
         loops += [Loop(axis.size, (stride, times * step)), Loop(times, (0, step))]
-    repeat = axes.plan_copy(loops, result.dtype.itemsize, target)
+    repeat = plan_copy(loops, result.dtype.itemsize, target)
     if not divides:
         return repeat
     divide = axes.plan_quotient(given, source, math.prod([axis.most_taps for axis in window.counted or ()]), target).run

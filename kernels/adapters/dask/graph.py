@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -80,6 +79,10 @@ def _piece(box: Box, chunk: Array) -> Array:
     return chunk[_slices(box)].copy(order="K")
 
 
+def _result(place: int, box: Box | None, results: Sequence[Array]) -> Array:
+    return results[place] if box is None else _piece(box, results[place])
+
+
 def _slices(box: Box) -> tuple[slice, ...]:
     return tuple(slice(part.start, part.stop) for part in box)
 
@@ -145,15 +148,24 @@ class Graph:
             places.append(tuple(map(_shifted, shared, (part.start for part in box))))
         return pieces[0] if len(pieces) == 1 else self.add("join", _joined, [extent(box), places], *pieces)
 
-    def arrays(self, axes: Sequence[Cuts], block: Callable[[Box], Key]) -> list[Array]:
-        """The operation's results. `block(box)` is the task that gives a tuple with that part of each."""
+    def arrays(
+        self, axes: Sequence[Cuts], block: Callable[[Box], Key], batch_of: Callable[[Box], Box] = tuple
+    ) -> list[Array]:
+        """The operation's results. `block(box)` is the task that gives a tuple with that part of each.
+
+        A chunk is cut from the block `batch_of` its own box.
+        """
         names = [f"{self.label}-{place}-{self.token}" for place in range(len(self.operation.results))]
-        numbers = itertools.product(*(range(len(parts)) for parts in axes))
-        blocks = dict(zip(numbers, map(block, boxes(axes)), strict=True))
+        block, blocks = functools.cache(block), {}
+        for number, box in zip(itertools.product(*(range(len(parts)) for parts in axes)), boxes(axes), strict=True):
+            batch = batch_of(box)
+            blocks[number] = block(batch), None if batch == box else tuple(map(_shifted, box, (b.start for b in batch)))
         work, chunks, results = f"{self.label}-{self.token}", tuple(tuple(map(len, parts)) for parts in axes), []
         shared = HighLevelGraph.from_collections(work, self.tasks, self.operands)
         for place, (name, spec) in enumerate(zip(names, self.operation.results, strict=True)):
-            layer = {(name, *number): (operator.itemgetter(place), key) for number, key in blocks.items()}
+            layer = {
+                (name, *number): (functools.partial(_result, place, box), key) for number, (key, box) in blocks.items()
+            }
             graph = HighLevelGraph({**shared.layers, name: layer}, {**shared.dependencies, name: {work}})
             results.append(da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), spec.dtype)))
         return results

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,9 @@ from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxi
 def reduce_windows(operation: WindowReduce | Fold, operands: Sequence[Array]) -> list[Array]:
     graph = Graph(operation, operands)
 
+    cuts = list(map(_output_cuts, operation.axes, operands[0].chunks))
+    batches = list(map(_batches, operation.axes, cuts))
+
     def block(box: Box) -> Key:
         axes, reads = _parts(operation.axes, box)
         local = operation._replace(axes=axes)
@@ -24,7 +28,20 @@ def reduce_windows(operation: WindowReduce | Fold, operands: Sequence[Array]) ->
         regions = [graph.region(x, reads) for x in operands]
         return graph.add("block", _reduce, [local, reads, operands[0].shape], *regions)
 
-    return graph.arrays(list(map(_output_cuts, operation.axes, operands[0].chunks)), block)
+    return graph.arrays(cuts, block, lambda box: tuple(map(operator.getitem, batches, box)))
+
+
+def _batches(axis: WindowAxis, cuts: Cuts) -> dict[range, range]:
+    """The outputs that each part is computed with. Parts much shorter than a window would each read it all."""
+    least = axis.span // axis.stride // 2 if isinstance(axis, Sliding) else 0
+    batches: dict[range, range] = {}
+    waiting: Cuts = []
+    for part in cuts:
+        waiting.append(part)
+        if part.stop - waiting[0].start >= least or part is cuts[-1]:
+            batches |= dict.fromkeys(waiting, range(waiting[0].start, part.stop))
+            waiting = []
+    return batches
 
 
 def _reduce(local: Any, reads: Box, shape: Shape, *regions: Array) -> tuple[Array, ...]:

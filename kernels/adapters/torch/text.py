@@ -16,6 +16,7 @@ from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
 from adjoint_kernels.ops.windows.reductions import ComplexSum
+from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.primitives import AxisReduce, BagDots, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
@@ -38,7 +39,7 @@ _RECORDS = {
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
         "ops.segments": (FilledPositions,),
         "ops.sparse_bags": (SparseBagScatter,),
-        "ops.windows": (ComplexSum,),
+        "ops.windows": (ComplexSum, WindowSlopes),
     }.items()
     for cls in classes
 }

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import PerAxis, axes_argument, flag, is_sequence, operand, reduced_dtype
 from adjoint_kernels.arrays.kinds import cast, namespace
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.op import Call, op
-from adjoint_kernels.primitives import AxisReduce, Primitive
-from adjoint_kernels.primitives.geometry import Array, Shape, Spec
+from adjoint_kernels.ops.windows.rules import transposed
+from adjoint_kernels.primitives import AxisReduce, Primitive, WindowReduce
+from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, Spec
 from adjoint_kernels.reducers import REDUCERS
 
 
@@ -96,9 +99,21 @@ class ExpandDerivative(Derivative[Expand], of=Expand):
         return self.operation.run(tangents[0])
 
 
+@per_operation
+def _transposed(reduction: AxisReduce) -> tuple[WindowReduce, Shape]:
+    """As a window over whole axes, with the shape of its operand."""
+    shape, axes, reducer, source, dtype, _ = reduction
+    windows = tuple(Sliding(n, 1, n) if axis in axes else Sliding(n, n) for axis, n in enumerate(shape))
+    back, _ = transposed(WindowReduce(windows, reducer, source, dtype))
+    return back, back.operands[0].shape
+
+
 class AxisDerivative(Derivative[AxisReduce], of=AxisReduce):
     def gradient(self, place: int, cotangent: Array) -> Array:
         reduction = self.operation
+        if type(cotangent) is np.ndarray and 0 not in reduction.shape:  # it must be filled in, which a kernel does best
+            back, kept = _transposed(reduction)
+            return apply(back, cotangent.reshape(kept))
         if REDUCERS[reduction.reducer].divides:
             count = math.prod(reduction.shape[axis] for axis in reduction.axes)
             wide = dtypes.working(dtypes.promote(reduction.source, reduction.dtype))

@@ -6,9 +6,9 @@ from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import integer, is_sequence, operand, scalar
-from adjoint_kernels.arrays.kinds import namespace
+from adjoint_kernels.arrays.kinds import namespace, only
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.packing import PackedWeights, columns, matrix_operand, panels_operand
@@ -76,6 +76,17 @@ def _bounds(clamp: Any, dtype: DType) -> tuple[float, float]:
     return low, high
 
 
+@per_operation
+def _transposes(product: Matmul) -> tuple[Matmul, Matmul, AxisReduce]:
+    """What gives the gradients of x, of the weights and of the bias."""
+    rows, k, n, (x_dtype, weights_dtype), dtype = product[:5]
+    return (
+        sliced_product(rows, n, k, (dtype, weights_dtype), dtype),
+        sliced_product((n,), math.prod(rows), k, (dtype, x_dtype), dtype),
+        AxisReduce((*rows, n), tuple(range(len(rows))), "sum", dtype, dtype),
+    )
+
+
 class MatmulDerivative(Derivative[Matmul], of=Matmul):
     """Each gradient is another product, whose transposes are only strides."""
 
@@ -90,25 +101,21 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
         return operation.clamp != _NO_CLAMP
 
     def masked(self, array: Array) -> Array:
-        if self.clamped is None:
-            return array
-        xp = namespace(array)
-        return xp.where(self.clamped, xp.zeros_like(array), array)
+        return array if self.clamped is None else only(~self.clamped, array)
 
     def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
         return super().gradients(places, self.masked(cotangent))
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        rows, k, n, (x_dtype, weights_dtype), dtype = self.operation[:5]
-        x, weights = self.given[:2]
+        product, back, (x, weights, *_) = self.operation, _transposes(self.operation)[place], self.given
         if place == 0:
-            transposed = columns(weights, n) if self.operation.packed else weights.T
-            return apply(sliced_product(rows, n, k, (dtype, weights_dtype), dtype), cotangent, transposed)
-        if place == 1:
-            batch = math.prod(rows)
-            product = sliced_product((n,), batch, k, (dtype, x_dtype), dtype)
-            return apply(product, cotangent.reshape((batch, n)).T, x.reshape((batch, k)).T)
-        return apply(AxisReduce((*rows, n), tuple(range(len(rows))), "sum", dtype, dtype), cotangent)
+            return apply(back, cotangent, columns(weights, product.n) if product.packed else weights.T)
+        if place == 2:
+            return apply(back, cotangent)
+        if len(product.rows) != 1:
+            batch = math.prod(product.rows)
+            cotangent, x = cotangent.reshape((batch, product.n)), x.reshape((batch, product.k))
+        return apply(back, cotangent.T, x.T)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         product, (x, weights), (x_tangent, weights_tangent) = self.operation, self.given[:2], tangents[:2]

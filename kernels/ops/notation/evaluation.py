@@ -9,7 +9,7 @@ from typing import Any
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace
-from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dispatch import apply, copy_into
 from adjoint_kernels.dtypes import FLOAT64, INT64
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.notation.lowering import Lowering, Wanted
@@ -77,7 +77,7 @@ def _fresh(values: Array, spec: Spec, operands: Sequence[Array]) -> Array:
         if owned and kind.writable(values):
             return values
     result = kind.empty(Layout.dense(spec), operands[0])
-    result[...] = values
+    copy_into(result, values)
     return result
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, constant, only
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.ops.windows.products import Multiplied, Softened
+from adjoint_kernels.ops.windows.curvature import BySlopes
 from adjoint_kernels.primitives import Gather, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Along, Array, Sliding, WindowAxis
 from adjoint_kernels.reducers import REDUCERS, Reduction
@@ -20,7 +20,7 @@ from adjoint_kernels.reducers import REDUCERS, Reduction
 class WindowDerivative(Derivative[WindowReduce], of=WindowReduce):
     @classmethod
     def specialised(cls, operation: WindowReduce) -> type[Derivative[WindowReduce]]:
-        rules = {"linear": _Summed, "selection": _Selected, "product": Multiplied, "softmax": Softened}
+        rules = {"linear": _Summed, "selection": _Selected, "product": BySlopes, "softmax": BySlopes}
         return rules[str(REDUCERS[operation.reducer].gradient)]
 
 
@@ -29,23 +29,37 @@ class _Selected(Derivative[WindowReduce]):
 
     @classmethod
     def recording(cls, operation: WindowReduce) -> WindowReduce:
-        if operation.returns == "both":
-            return operation
-        touched = tuple(place for place, axis in enumerate(operation.axes) if not axis.untouched)
-        return operation._replace(returns="both", indexed=touched)
-
-    @property
-    def winners(self) -> Along:
-        window = self.recording(self.operation)
-        table, shape = window.operands[0].shape, window.results[0].shape
-        return Along(table, window.indexed, shape, dtypes.INT64, "skip", trusted=True, windows=window.axes)
+        return _with_winners(operation)[0]
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        dtype = self.operation.dtype
-        return apply(Scatter(self.winners, "sum", dtype, dtype), self.outputs[1], cotangent)
+        return apply(_with_winners(self.operation)[1], self.outputs[1], cotangent)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
-        return apply(Gather(self.winners, self.operation.dtype), tangents[0], self.outputs[1])
+        winners = _with_winners(self.operation)[1].lookup
+        return apply(Gather(winners, self.operation.dtype), tangents[0], self.outputs[1])
+
+
+@per_operation
+def _with_winners(window: WindowReduce) -> tuple[WindowReduce, Scatter]:
+    """The reduction that finds the winners too, and the scatter to them."""
+    if window.returns != "both":
+        touched = tuple(place for place, axis in enumerate(window.axes) if not axis.untouched)
+        window = window._replace(returns="both", indexed=touched)
+    table, shape = window.operands[0].shape, window.results[0].shape
+    winners = Along(table, window.indexed, shape, dtypes.INT64, "skip", trusted=True, windows=window.axes)
+    return window, Scatter(winners, "sum", window.dtype, window.dtype)
+
+
+@per_operation
+def transposed(window: WindowReduce) -> tuple[WindowReduce, bool]:
+    """The transpose of a sum or a mean, and whether each window's cotangent must first be divided by its count."""
+    reducer, counted = REDUCERS[window.reducer], window.counted or window.axes
+    back = WindowReduce(tuple(axis.transposed() for axis in window.axes), "sum", window.dtype, window.source)
+    if not reducer.divides:
+        return back, False
+    if reducer.skips_nan or not all(map(_is_full, counted)):
+        return back._replace(source=dtypes.working(window.dtype)), True
+    return back._replace(reducer="mean", counted=tuple(map(_full_windows, back.axes, counted))), False
 
 
 class _Summed(Derivative[WindowReduce]):
@@ -55,28 +69,16 @@ class _Summed(Derivative[WindowReduce]):
     def reducer(self) -> Reduction:
         return REDUCERS[self.operation.reducer]
 
-    @property
-    def has_one_divisor(self) -> bool:
-        counted = self.operation.counted or self.operation.axes
-        return self.reducer.divides and not self.reducer.skips_nan and all(map(_is_full, counted))
-
     def gradient(self, place: int, cotangent: Array) -> Array:
-        window, wide = self.operation, dtypes.working(self.operation.dtype)
-        back = WindowReduce(tuple(axis.transposed() for axis in window.axes), "sum", window.dtype, window.source)
-        if self.has_one_divisor:
-            counted = window.counted or window.axes
-            back = back._replace(reducer="mean", counted=tuple(map(_full_windows, back.axes, counted)))
-        elif self.reducer.divides:
-            back, cotangent = back._replace(source=wide), cast(cotangent, wide) / self.divisors
-        return self.masked(apply(back, cotangent))
+        back, divides = transposed(self.operation)
+        return self.masked(apply(back, cast(cotangent, back.source) / self.divisors if divides else cotangent))
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         window, wide = self.operation._replace(init=None), dtypes.working(self.operation.dtype)
-        if self.has_one_divisor:
-            return apply(window, tangents[0])
-        if not self.reducer.divides:
-            return apply(window._replace(reducer="sum"), self.masked(tangents[0]))
-        return apply(WindowReduce(window.axes, "sum", window.source, wide), self.masked(tangents[0])) / self.divisors
+        if transposed(self.operation)[1]:
+            sums = apply(WindowReduce(window.axes, "sum", window.source, wide), self.masked(tangents[0]))
+            return sums / self.divisors
+        return apply(window._replace(reducer=self.reducer.plain.name), self.masked(tangents[0]))
 
     @cached_property
     def is_number(self) -> Array:

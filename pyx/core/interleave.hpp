@@ -1,10 +1,8 @@
-// Transposes rows into vector lanes and back, so that windows along a row become windows down the rows of a block.
+// Transposes rows into vector lanes and back.
 #pragma once
 #include <bit>
 
-#include "window/lanes.hpp"
-
-namespace window {
+#include "core/simd.hpp"
 
 template <int VALUE_BYTES>
 class Interleaver {
@@ -100,5 +98,3 @@ struct Interleaving {
         return {Interleaver<BYTES>::gather, Interleaver<BYTES>::scatter};
     }
 };
-
-}  // namespace window

@@ -1,0 +1,39 @@
+"""Plans copies from any layout to a dense one."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.plugin import Array, Layout, Loop, Plan, Spec, Task, merged_loops
+from adjoint_kernels.pyx import runtime
+
+_SOURCE, _RESULT = 0, 1  # among a loop's strides
+_SINGLE = Loop(1, (0, 0))
+
+
+def plan_copy(loops: Sequence[Loop], itemsize: int, target: Target) -> Plan:
+    machine, compiled = target.machine, target.compiled("axes")
+    merged = [*merged_loops(sorted(loops, key=lambda loop: -loop.strides[_RESULT]))[::-1], _SINGLE, _SINGLE]
+    work, make = math.prod([size for size, _ in loops]) * itemsize, compiled.copy
+    contiguous = [loop for loop in merged[1:] if loop.strides[_SOURCE] == 1 and loop.size * itemsize >= 16]
+    if contiguous and merged[0].strides[_SOURCE] not in (0, 1) and merged[0].size * itemsize >= compiled.VECTOR_BYTES:
+        merged.remove(contiguous[0])
+        merged.insert(1, contiguous[0])
+        make = compiled.transpose
+    return Plan("", runtime.Driver(make(itemsize, merged, machine.tasks(work)), machine.workers(work)))
+
+
+def via_dense_copy(task: Task, place: int, target: Target, plan: Callable[[Task, Target], Plan]) -> Plan:
+    """Plan for an operand whose strides a kernel follows badly or not at all, by copying it to C order first."""
+    given = task.operands[place]
+    dense = Layout.dense(Spec(given.shape, given.dtype))
+    loops = list(map(Loop, given.shape, zip(given.strides, dense.strides, strict=True)))
+    fill = plan_copy(loops, given.dtype.itemsize, target).run
+    algorithm, run = plan(task._replace(operands=(*task.operands[:place], dense, *task.operands[place + 1 :])), target)
+
+    def copy_and_run(*arrays: Array) -> None:
+        copy = runtime.empty(*dense)
+        fill(arrays[place], copy)
+        run(*arrays[:place], copy, *arrays[place + 1 :])
+
+    return Plan(f"{algorithm}, on a dense copy", copy_and_run)

@@ -1,0 +1,134 @@
+"""The derivatives of window products and logsumexps, as an operation that every kind of array runs whole."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arrays.kinds import cast, namespace, only
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64
+from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
+from adjoint_kernels.primitives import Primitive, WindowReduce
+from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.reducers import REDUCERS
+
+
+class Factors(NamedTuple):
+    """The derivative of window `o` by its tap `t` is `of_windows[o] * of_taps[t]`, summed over a few such pairs."""
+
+    of_windows: Array
+    of_taps: Array
+
+
+class WindowSlopes(NamedTuple):
+    """The tangent of `window`, or its gradient if `backwards`. Operands: x, and the tangent or the cotangent.
+
+    Where the derivative factors within the range of floats, it takes only window sums. Otherwise the reduction is
+    differentiated pair by pair.
+    """
+
+    window: WindowReduce
+    backwards: bool
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return *self.window.operands, *(self.window.results if self.backwards else self.window.operands)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return self.window.operands if self.backwards else self.window.results
+
+    @property
+    def algorithm(self) -> str:
+        return "window sums of factors"
+
+    @property
+    def primitives(self) -> tuple[Primitive, ...]:
+        return (self.window,)
+
+    def run(self, x: Array, seed: Array) -> Array:
+        found = None
+        if x.size and seed.size and 0 not in self.results[0].shape:
+            found = self._of_product(x, seed) if self._multiplies else self._of_logsumexp(x, seed)
+        if found is None or not namespace(x).isfinite(found).all():
+            found = self._pair_by_pair(x, seed)
+        return cast(found, self.results[0].dtype)
+
+    @property
+    def _multiplies(self) -> bool:
+        return REDUCERS[self.window.reducer].combine == "prod"
+
+    def _reduced(self, terms: Array, reducer: str) -> Array:
+        axes = tuple(axis.transposed() if self.backwards else axis for axis in self.window.axes)
+        return apply(WindowReduce(axes, reducer, terms.dtype, terms.dtype), terms)
+
+    def _by_factors(self, pairs: Sequence[Factors], seed: Array) -> Array:
+        ordered = pairs if self.backwards else map(reversed, pairs)
+        total, *others = (last * self._reduced(first * cast(seed, first.dtype), "sum") for first, last in ordered)
+        return sum(others, total)
+
+    def _of_product(self, x: Array, seed: Array) -> Array | None:
+        """A term's derivative is the product of the others: that of all, over itself, if zeros are kept apart."""
+        window, x = self.window, cast(x, FLOAT64)
+        is_zero = x == 0
+        has_zeros = is_zero.any()
+        x = x + is_zero if has_zeros else x
+        products = apply(window._replace(source=FLOAT64, dtype=FLOAT64), x)
+        if window.source == FLOAT64 and not abs(products).min() > 1e-290:  # narrower gradients underflow anyway
+            return None
+        if not has_zeros:
+            return self._by_factors([Factors(products, 1 / x)], seed)
+        zeros = apply(WindowReduce(window.axes, "sum", BOOL, FLOAT32), is_zero)
+        pairs = Factors(only(zeros == 0, products), 1 / x), Factors(only(zeros == 1, products), cast(is_zero, FLOAT64))
+        return self._by_factors(pairs, seed)
+
+    def _of_logsumexp(self, x: Array, seed: Array) -> Array | None:
+        """A term's derivative is its softmax. One shift serves all windows, if none lies too far below the maximum."""
+        window, xp, x = self.window, namespace(x), cast(x, dtypes.working(dtypes.promote(x.dtype, self.window.dtype)))
+        init = -math.inf if window.init is None else float(window.init.real)
+        if not math.isfinite(top := max(float(x.max()), init)):
+            return None
+        powers = xp.exp(x - top)
+        totals = apply(WindowReduce(window.axes, "sum", x.dtype, x.dtype), powers) + math.exp(init - top)
+        if totals.min() > math.sqrt(xp.finfo(x.dtype).tiny):
+            return self._by_factors([Factors(1 / totals, powers)], seed)
+        del powers, totals
+        return self._by_logarithms(cast(x, FLOAT64), seed)
+
+    def _by_logarithms(self, x: Array, seed: Array) -> Array | None:
+        """Their rounding grows with the terms, so it serves only moderate ones."""
+        xp, totals = namespace(x), apply(self.window._replace(source=FLOAT64, dtype=FLOAT64), x)
+        if not abs(totals).max() < (1e3 if self.window.source == FLOAT64 else 1e8):
+            return None
+        first, last = (-totals, x) if self.backwards else (x, -totals)
+        logarithms = first + xp.log(abs(cast(seed, FLOAT64)))
+        positive, negative = (
+            xp.exp(last + self._reduced(logarithms + xp.log(cast(~is_left_out, FLOAT32)), "logsumexp"))
+            for is_left_out in (seed < 0, seed > 0)
+        )
+        return positive - negative
+
+    def _pair_by_pair(self, x: Array, seed: Array) -> Array:
+        """A product is taken in float64, as in the forward pass, so that its parts do not overflow."""
+        window = self.window
+        reducer, dtype = (_PRODUCT, FLOAT64) if self._multiplies else (_LOGSUMEXP, dtypes.working(window.dtype))
+        init = None if window.init is None else (window.init,)
+        fold = FoldDerivative(Fold(window.axes, reducer, (dtype,), (reducer.identity,), init), [x], ())
+        return fold.gradients([0], seed)[0] if self.backwards else fold.tangent([cast(seed, dtype)])
+
+
+def _logaddexp_pullback(a: Array, b: Array, cotangent: Array) -> tuple[Array, Array]:
+    xp = namespace(a)
+
+    def share(own: Array, other: Array) -> Array:
+        gap = only(own != other, own - other)  # equal infinities share too
+        return only(own != -math.inf, cotangent / (1 + xp.exp(-gap)))
+
+    return share(a, b), share(b, a)
+
+
+_PRODUCT = Reducer(operator.mul, 1, lambda a, b, cotangent: (cotangent * b, cotangent * a))
+_LOGSUMEXP = Reducer(lambda a, b: namespace(a).logaddexp(a, b), -math.inf, _logaddexp_pullback)
