@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
 .PHONY: build fuzz gpu-check test test-cuda test-heavy test-plugin test-wide demo demo-interop lint clean
-.PHONY: dashboard bench-compare bench-peers bench-check
+.PHONY: dashboard bench-compare bench-peers bench-tasks bench-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -76,7 +76,7 @@ demo-interop: build .venv/interop.group
 	$(BIN)/python examples/pretrained_resnet.py
 	$(BIN)/python examples/larger_than_memory.py
 
-# docs/benchmarks.md describes these four. Options go in ARGS, as in `make bench-peers ARGS=--help`.
+# docs/benchmarks.md describes these five. Options go in ARGS, as in `make bench-peers ARGS=--help`.
 TOOLS := asv_benchmarks/tools
 $(TOOLS)/node_modules: $(TOOLS)/package-lock.json
 	npm ci --prefix $(TOOLS) --ignore-scripts --no-audit --no-fund
@@ -90,6 +90,9 @@ bench-compare: .venv/installed .venv/asv.group
 bench-peers: build .venv/peers.group
 	$(BIN)/python -m asv_benchmarks.tools.race $(ARGS)
 
+bench-tasks: build .venv/asv.group
+	$(BIN)/python -m asv_benchmarks.tools.tasks $(ARGS)
+
 bench-check: build .venv/asv.group
 	$(BIN)/python -m asv check --python=same
 	$(BIN)/python -m asv_benchmarks.tools.rehearse
@@ -98,6 +101,7 @@ bench-check: build .venv/asv.group
 lint: .venv/build.group .venv/lint.group
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $$(find pyx cuda -name "*.[ch]pp" -o -name "*.cu" -o -name "*.cuh")
 	rm -rf build/typed && mkdir -p build/typed
 	cp -r kernels build/typed/adjoint_kernels && cp -r backends pyx build/typed/adjoint_kernels
 	cp -r examples/plugin/src/adjoint_kernels_precise asv_benchmarks build/typed

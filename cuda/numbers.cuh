@@ -11,11 +11,19 @@ constexpr int THREADS = 256;  // in every block
 constexpr int WARP = 32;
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
-template <class A, class B> constexpr bool same = false;
-template <class A> constexpr bool same<A, A> = true;
+template <class A, class B>
+constexpr bool same = false;
+template <class A>
+constexpr bool same<A, A> = true;
 
-template <class T> INLINE T lesser(T a, T b) { return b < a ? b : a; }
-template <class T> INLINE T clipped(T x, T low, T high) { return lesser(x < low ? low : x, high); }
+template <class T>
+INLINE T lesser(T a, T b) {
+    return b < a ? b : a;
+}
+template <class T>
+INLINE T clipped(T x, T low, T high) {
+    return lesser(x < low ? low : x, high);
+}
 
 template <class To, class From>
 INLINE To bits_as(From from) {
@@ -38,7 +46,10 @@ INLINE Index peel(Index& n, const Divisor& by) {
     return whole - n * Index(by.value);
 }
 
-template <class Index> INLINE Index modulo(Index n, const Divisor& by) { return peel(n, by); }
+template <class Index>
+INLINE Index modulo(Index n, const Divisor& by) {
+    return peel(n, by);
+}
 
 // N values that move as one, in up to 16 bytes at a time.
 template <class T, int N>
@@ -47,10 +58,14 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
 };
 
 template <int N, class T>
-INLINE Pack<T, N> load_pack(const T* from) { return *reinterpret_cast<const Pack<T, N>*>(from); }
+INLINE Pack<T, N> load_pack(const T* from) {
+    return *reinterpret_cast<const Pack<T, N>*>(from);
+}
 
 template <int N, class T>
-INLINE void store_pack(T* to, const Pack<T, N>& pack) { *reinterpret_cast<Pack<T, N>*>(to) = pack; }
+INLINE void store_pack(T* to, const Pack<T, N>& pack) {
+    *reinterpret_cast<Pack<T, N>*>(to) = pack;
+}
 
 struct Offsets {
     i64 at[3];
@@ -76,11 +91,24 @@ struct Half {  // float16 or bfloat16
 template <class Value>
 struct Any {};  // any dtype, read as Value
 
-template <class Stored> struct Widened { using Type = Stored; };
-template <> struct Widened<Half> { using Type = float; };
-template <> struct Widened<u8> { using Type = int; };
-template <class Value> struct Widened<Any<Value>> { using Type = Value; };
-template <class Stored> using Wide = typename Widened<Stored>::Type;
+template <class Stored>
+struct Widened {
+    using Type = Stored;
+};
+template <>
+struct Widened<Half> {
+    using Type = float;
+};
+template <>
+struct Widened<u8> {
+    using Type = int;
+};
+template <class Value>
+struct Widened<Any<Value>> {
+    using Type = Value;
+};
+template <class Stored>
+using Wide = typename Widened<Stored>::Type;
 
 INLINE float widen(Half x, int dtype) {
     return dtype == BFLOAT16 ? bits_as<float>(u32(x.bits) << 16) : from_float16(x.bits);
@@ -88,7 +116,10 @@ INLINE float widen(Half x, int dtype) {
 
 INLINE int widen(u8 x, int dtype) { return lesser<int>(x, dtype == BOOL ? 1 : 255); }
 
-template <class T> INLINE T widen(T x, int) { return x; }
+template <class T>
+INLINE T widen(T x, int) {
+    return x;
+}
 
 INLINE Half to_half(float x, int dtype) {
     const u32 bits = bits_as<u32>(x), to_even = 0x7fff + (bits >> 16 & 1);
@@ -149,8 +180,7 @@ template <class Stored, int N>
 INLINE Pack<Wide<Stored>, N> read_result(const void* from, int dtype, i64 offset) {
     if constexpr (same<Wide<Stored>, float>)
         return dtype == FLOAT32 ? read<float, N>(from, dtype, offset) : read<Half, N>(from, dtype, offset);
-    else
-        return read<Stored, N>(from, dtype, offset);
+    else return read<Stored, N>(from, dtype, offset);
 }
 
 template <class Stored, int N>

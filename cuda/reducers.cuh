@@ -129,9 +129,12 @@ struct General {
     }
 };
 
-template <class R> using Int = typename R::Index;
-template <class R> constexpr bool is_general = same<Int<R>, i64>;
-template <class R, int N> using States = Pack<typename R::State, N>;
+template <class R>
+using Int = typename R::Index;
+template <class R>
+constexpr bool is_general = same<Int<R>, i64>;
+template <class R, int N>
+using States = Pack<typename R::State, N>;
 
 template <class R, int N>
 INLINE States<R, N> nothing(const Rule& rule) {
@@ -164,10 +167,8 @@ INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R
     Pack<typename R::Value, N> values;
     if constexpr (!is_general<R>)
         values = read<Stored, N>(static_cast<const Stored*>(terms.values) + origin, terms.dtype, near);
-    else if (rule.logical)
-        values.at[0] = read_real(terms.values, terms.dtype, offset) != 0;
-    else
-        values = read<Stored, N>(terms.values, terms.dtype, offset);
+    else if (rule.logical) values.at[0] = read_real(terms.values, terms.dtype, offset) != 0;
+    else values = read<Stored, N>(terms.values, terms.dtype, offset);
     if constexpr (R::reads_extra) {
         if (!is_general<R> || terms.extra) {
             const auto extra = load_pack<N>(terms.extra + offset);

@@ -3,11 +3,13 @@
 
 constexpr int DIGITS = THREADS;  // each thread keeps one digit's books
 constexpr int WARPS = THREADS / WARP;
-constexpr int KEYS = 8;  // that a thread holds at a time
+constexpr int KEYS = 8;    // that a thread holds at a time
 constexpr int GROUP = 32;  // blocks to a row of the totals
 
 template <class Index>
-INLINE int digit_of(const Sort& task, Index key) { return key < 0 ? DIGITS - 1 : key >> task.shift & (DIGITS - 1); }
+INLINE int digit_of(const Sort& task, Index key) {
+    return key < 0 ? DIGITS - 1 : key >> task.shift & (DIGITS - 1);
+}
 
 // The sum of `own` over the block's earlier threads.
 template <class T>

@@ -3,7 +3,8 @@
 #include "spans.cuh"
 
 constexpr int RUN = 8;
-template <class R> constexpr int UNROLL = is_general<R> ? 1 : 2 * RUN;  // the general reducer is calls anyway
+template <class R>
+constexpr int UNROLL = is_general<R> ? 1 : 2 * RUN;  // the general reducer is calls anyway
 
 // RUN neighbouring windows, which share all but their first and last few taps. Nothing is subtracted.
 // `core` stands for any further taps that all of them share. `tap` may be asked for a few beyond the last window.
@@ -11,31 +12,31 @@ template <class R, class Tap>
 INLINE void run(const Rule& rule, int window, typename R::State core, Tap tap, typename R::State (&results)[RUN]) {
     const int middle = window > RUN ? window - RUN : 0;
     typename R::State ends[2 * RUN - 1];
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
     for (int i = 0; i < 2 * RUN - 1; ++i) ends[i] = tap(i < RUN ? i : i + middle);
     if (window < RUN) {
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
         for (int i = 0; i < RUN; ++i) results[i] = ends[i];
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
         for (int step = 1; step < RUN - 1; ++step) {
             if (step >= window) continue;
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
             for (int i = 0; i < RUN; ++i) results[i] = R::combine(rule, results[i], ends[i + step]);
         }
         return;
     }
 #pragma unroll 1
     for (int batch = RUN; batch < window; batch += 4)
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
         for (int i = 0; i < 4; ++i) {
             const auto state = tap(batch + i);
             core = R::combine(rule, core, batch + i < window ? state : R::none(rule));
         }
     results[RUN - 1] = R::combine(rule, ends[RUN - 1], core);
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
     for (int i = RUN - 2; i >= 0; --i) results[i] = R::combine(rule, ends[i], results[i + 1]);
     auto tail = R::none(rule);
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
     for (int i = 1; i < RUN; ++i) {
         tail = R::combine(rule, tail, ends[RUN - 1 + i]);
         results[i] = R::combine(rule, results[i], tail);
@@ -90,7 +91,7 @@ INLINE void tile(const Tile& task) {
             return (y == row) & (x == column) ? state : R::none(rule);
         };
         if (rows.window == 1) {
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
             for (int i = 0; i < RUN; ++i) states[i] = term(top + (task.shear ? 0 : i), own.column_in(task, i) + shift);
         } else {
             const Index column = own.column_in(task, 0);
@@ -100,7 +101,7 @@ INLINE void tile(const Tile& task) {
             const auto tap = [&](int i) { return term(top + i + (i < RUN ? 0 : Index(rows.skipped)), column + shift); };
             run<R>(rule, rows.window, core, tap, states);
         }
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
         for (int i = 0; i < RUN; ++i) shared[i][threadIdx.x] = states[i];
     }
 
@@ -124,7 +125,7 @@ INLINE void tile(const Tile& task) {
         }
         __syncthreads();
         if (busy) {
-#pragma unroll (UNROLL<R>)
+#pragma unroll(UNROLL<R>)
             for (int i = 0; i < RUN; ++i) shared[row][first + i * step] = states[i];
         }
         __syncthreads();

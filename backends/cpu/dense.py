@@ -17,7 +17,8 @@ from adjoint_kernels.plugin import PANEL, Layout, Loop, Matmul, Plan, Spec, Task
 from adjoint_kernels.pyx import runtime
 
 _MOST_CHAINS = 256  # in one part of k, whose sums then move to float64
-_FEW_RESULTS = 64 << 10  # up to here, threads share the parts of k
+_SHORTEST_PART = 256  # that is cut for the sake of many cores
+_FEW_RESULTS = 128 << 10  # up to here, threads share the parts of k
 _MANY_ROWS = 64  # that stream past the held ones of a dot product, and repay care over those
 _MOST_BLOCK_ROWS, _MOST_BLOCK_COLUMNS = 264, 4096  # of register tiles
 
@@ -48,6 +49,10 @@ class Job(NamedTuple):
     @property
     def depth(self) -> int:
         return min(self.product.k, self.product.k_slice)
+
+    @property
+    def work(self) -> float:
+        return self.item * (self.x.rows + 6) * (self.product.n + 6) * (self.product.k + 6) / 12
 
     def is_cached(self, rows: int, item: int) -> bool:
         """Whether so many rows are likely to be in cache already, and so need no prefetching."""
@@ -124,19 +129,31 @@ def plan(task: Task, target: Target) -> Plan:
 
 
 def _planned(job: Job, tuning: Tuning, blocks: Blocks) -> Plan:
-    product, m = job.product, job.x.rows
-    work = job.item * (m + 6) * (product.n + 6) * (product.k + 6) / 12
-    workers, kernel = job.target.machine.workers(work), functools.partial(_kernel, job, tuning, blocks)
+    product = job.product
+    workers, kernel = job.target.machine.workers(job.work), functools.partial(_kernel, job, tuning, blocks)
     slices = max(ceil_div(product.k, product.k_slice), 1)
     slicing = f"{slices} slices of {product.k_slice}" if slices > 1 else f"1 slice of {product.k}"
     packed = " on packed weights" * product.packed
     return Plan(f"{packed}, {slicing} along k", runtime.Driver(kernel if workers > 1 else kernel(1), workers))
 
 
+def _part_for_many_cores(job: Job, tuning: Tuning) -> int:
+    """A large product with few results is cut along k too, since thin blocks would each read an operand again."""
+    machine, m, n, k = job.target.machine, job.x.rows, job.product.n, job.product.k
+    if job.product.packed or m * n > _FEW_RESULTS or job.work < machine.large_bytes:
+        return max(k, 1)
+    few, many = sorted((m, n))
+    wide = 16 if tuning.method == job.compiled.Method.dots else 2048 if few < 64 else 128  # a block that wastes little
+    parts = ceil_div(machine.least_tasks, ceil_div(few, 128) * ceil_div(many, wide))
+    if parts == 1:
+        return k
+    return even_piece(job.depth, max(ceil_div(k, parts), _SHORTEST_PART), min(tuning.chain, _SHORTEST_PART))
+
+
 def _kernel(job: Job, tuning: Tuning, blocks: Blocks, threads: int) -> object:
     """Only the cuts along k affect rounding, so the blocks, and whether parts run side by side, follow the threads."""
     product, m, n, k = job.product, job.x.rows, job.product.n, job.product.k
-    longest = _MOST_CHAINS * tuning.chain
+    longest = min(_MOST_CHAINS * tuning.chain, _part_for_many_cores(job, tuning))
     parts = k // product.k_slice * ceil_div(product.k_slice, longest) + ceil_div(k % product.k_slice, longest)
     at_once = per_task = 0
     tasks_each = 1
@@ -171,7 +188,8 @@ def _tiles(job: Job, x: Matrix, weights: Matrix, method: int) -> tuple[Tuning, B
         most_columns = min(unit * ceil_div(4096, k), most_columns)
     x_streams = x.step == 1 and k * job.item > 512 and not job.is_cached(m, job.item)
     block_cost = 4000 if chain < compiled.LONGEST_CHAIN else 100  # narrow blocks cut a sweep short
-    blocks = Blocks(_MOST_BLOCK_ROWS, most_columns, compiled.TILE_ROWS, unit, 16, 2 if packed else 12, block_cost)
+    row_cost = 16 + 4096 / k  # it is read again, and starts a new stream of stores
+    blocks = Blocks(_MOST_BLOCK_ROWS, most_columns, compiled.TILE_ROWS, unit, row_cost, 2 if packed else 12, block_cost)
     return Tuning(method, chain, cached, order, x_streams), blocks
 
 

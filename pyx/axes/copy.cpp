@@ -27,7 +27,8 @@ class Copy final : public Kernel {
                 size_t axis = axes_.size() - 1;
                 while (at % slices_[axis] || at + slices_[axis] > own.end()) axis--;
                 const i64 count = std::min(own.end() - at, slices_[axis + 1] - at % slices_[axis + 1]) / slices_[axis];
-                copy(axis, reinterpret_cast<const T*>(arrays[0]) + locate(axes_, 0, at).source, result + at, count, result + own.end());
+                copy(axis, reinterpret_cast<const T*>(arrays[0]) + locate(axes_, 0, at).source, result + at, count,
+                     result + own.end());
                 at += count * slices_[axis];
             }
         });
@@ -43,7 +44,8 @@ class Copy final : public Kernel {
         const i64 made = repeats ? ceil_div(LEAST_REPEATED_BYTES, bytes) : count;
         if (axis == 1) copy_lines(from, to, made, slice, limit);
         else
-            for (i64 i = 0; i < made; i++) copy(axis - 1, from + i * stride, to + i * slice, axes_[axis - 1].size, limit);
+            for (i64 i = 0; i < made; i++)
+                copy(axis - 1, from + i * stride, to + i * slice, axes_[axis - 1].size, limit);
         for (i64 done = made * slice, block = done; done < count * slice;) {
             std::memcpy(to + done, to, std::min(block, count * slice - done) * sizeof(T));
             done += block;
@@ -63,7 +65,9 @@ class Copy final : public Kernel {
         }
         for (; to < end; from += stride, to += length) {
             if (step == 0) fill(to, length, *from);
-            else if (step == 1) each_vector<T>(length, [=](i64 i, auto access) INLINE_LAMBDA { access.put(to + i, access.get(from + i)); });
+            else if (step == 1)
+                each_vector<T>(length,
+                               [=](i64 i, auto access) INLINE_LAMBDA { access.put(to + i, access.get(from + i)); });
             else
                 for (i64 i = 0; i < length; i++) to[i] = from[i * step];
         }
@@ -96,11 +100,15 @@ class Transpose final : public Kernel {
                 for (i64 next = columns.first; next < columns.end(); next += L) {
                     const i64 column = std::min(next, columns.end() - L);
                     const char* lines[L];
-                    for (int i = 0; i < L; i++) lines[i] = reinterpret_cast<const char*>(from + (column + i) * along.stride);
+                    for (int i = 0; i < L; i++)
+                        lines[i] = reinterpret_cast<const char*>(from + (column + i) * along.stride);
                     // Neither side is a stream that the hardware would follow.
-                    for (int i = 0; i < L; i++) prefetch_bytes<Cache::second>(from + (column + 2 * L + i) * along.stride, HIGH * sizeof(T));
-                    for (i64 row = 0; row < rows.count; row++) prefetch<Cache::second>(to, row * down.result_stride + column + 3 * L);
-                    Interleaver<sizeof(T)>::gather(lines, rows.count * sizeof(T), reinterpret_cast<char*>(to + column), down.result_stride * sizeof(T));
+                    for (int i = 0; i < L; i++)
+                        prefetch_bytes<Cache::second>(from + (column + 2 * L + i) * along.stride, HIGH * sizeof(T));
+                    for (i64 row = 0; row < rows.count; row++)
+                        prefetch<Cache::second>(to, row * down.result_stride + column + 3 * L);
+                    Interleaver<sizeof(T)>::gather(lines, rows.count * sizeof(T), reinterpret_cast<char*>(to + column),
+                                                   down.result_stride * sizeof(T));
                 }
             }
         });

@@ -28,9 +28,11 @@ ALWAYS_INLINE Vec<T, 4> reduce_four(const T* from, i64 stride, i64 length) {
     if (length >= L) take([](const T* at) INLINE_LAMBDA { return load(at); }), length -= L, from += L;
     if (length)
         take([&](const T* at) INLINE_LAMBDA {
-            return R::SELECTS ? only_where<R>(iota<Bits<T>>() < Bits<T>(length), load_first(at, length)) : load_first(at, length);
+            return R::SELECTS ? only_where<R>(iota<Bits<T>>() < Bits<T>(length), load_first(at, length))
+                              : load_first(at, length);
         });
-    return reduce_lanes<T>(running[0], running[1], running[2], running[3], [](auto a, auto b) INLINE_LAMBDA { return R::combine(a, b); });
+    return reduce_lanes<T>(running[0], running[1], running[2], running[3],
+                           [](auto a, auto b) INLINE_LAMBDA { return R::combine(a, b); });
 }
 
 // results[i] takes in the values of line i.
@@ -39,7 +41,8 @@ template <class R, class T>
     const auto [data, lines, length, stride] = panel;
     const T* line = data;
     if (length == 2) {
-        for (i64 i = 0; i < lines; i++, line += stride) results[i] = R::combine(results[i], R::combine(line[0], line[1]));
+        for (i64 i = 0; i < lines; i++, line += stride)
+            results[i] = R::combine(results[i], R::combine(line[0], line[1]));
         return;
     }
     if (length == 3) {
@@ -75,11 +78,14 @@ ALWAYS_INLINE void reduce_columns(Panel<T> panel, T* __restrict results) {
         if (panel.lines == STREAMS) unrolled<STREAMS>(take_line);
         else
             for (i64 i = 0; i < panel.lines; i++) take_line(i);
-        unrolled<4>([&](int v) INLINE_LAMBDA { store(results + j + v * L, R::combine(load(results + j + v * L), columns[v])); });
+        unrolled<4>([&](int v) INLINE_LAMBDA {
+            store(results + j + v * L, R::combine(load(results + j + v * L), columns[v]));
+        });
     }
     each_vector<T>(panel.length - j, [&](i64 at, auto access) INLINE_LAMBDA {
         Vec<T> column = R::identity();
-        for (i64 i = 0; i < panel.lines; i++) column = R::combine(column, access.get(panel.data + i * panel.stride + j + at));
+        for (i64 i = 0; i < panel.lines; i++)
+            column = R::combine(column, access.get(panel.data + i * panel.stride + j + at));
         access.put(results + j + at, R::combine(access.get(results + j + at), column));
     });
 }

@@ -81,7 +81,8 @@ class ReductionKernel final : public Kernel, Reduction {
     }
 
     // Returns whether the answer is in `totals`. That of a few terms is left in `running`.
-    bool take_terms(const char* x, const Tile& tile, Range own, Running* running, Total* totals, Running* converted) const {
+    bool take_terms(const char* x, const Tile& tile, Range own, Running* running, Total* totals,
+                    Running* converted) const {
         const Running identity = R::template identity<Running>();
         const i64 count = tile.size() * fold;
         i64 panels = 0;
@@ -114,23 +115,29 @@ class ReductionKernel final : public Kernel, Reduction {
         if (along_lines) {
             const i64 most = converts ? CONVERTED / count : results;
             for (i64 i = 0; i < results; i += most)
-                reduce_along_lines<R>(read(from + i * result_stride * item_, std::min(most, results - i), count, result_stride, term_stride, converted),
+                reduce_along_lines<R>(read(from + i * result_stride * item_, std::min(most, results - i), count,
+                                           result_stride, term_stride, converted),
                                       running + i);
         } else if (fold == 1) {
             reduce_across_lines<R>(read(from, count, results, term_stride, result_stride, converted), running);
         } else {
             const i64 rest = count % fold;
-            reduce_across_lines<R>(read(from, count / fold, results * fold, term_stride * fold, result_stride, converted), running);
+            reduce_across_lines<R>(
+                read(from, count / fold, results * fold, term_stride * fold, result_stride, converted), running);
             if (rest)
-                reduce_across_lines<R>(read(from + (count - rest) * term_stride * item_, 1, results * rest, 0, result_stride, converted), running);
+                reduce_across_lines<R>(
+                    read(from + (count - rest) * term_stride * item_, 1, results * rest, 0, result_stride, converted),
+                    running);
         }
     }
 
-    ALWAYS_INLINE Panel<Running> read(const char* from, i64 lines, i64 length, i64 stride, i64 step, Running* converted) const {
+    ALWAYS_INLINE Panel<Running> read(const char* from, i64 lines, i64 length, i64 stride, i64 step,
+                                      Running* converted) const {
         if (!converts) return {reinterpret_cast<const Running*>(from), lines, length, stride};
         if (stride == length * step) read_as(source, from, step, converted, lines * length);
         else
-            for (i64 i = 0; i < lines; i++) read_as(source, from + i * stride * item_, step, converted + i * length, length);
+            for (i64 i = 0; i < lines; i++)
+                read_as(source, from + i * stride * item_, step, converted + i * length, length);
         return {converted, lines, length, length};
     }
 
@@ -166,8 +173,10 @@ template <class Running, class Total>
 Kernel* make_for(const Reduction& reduction) {
     return with_reducer<Running>(reduction.reducer, [&]<class R>(R) -> Kernel* {
         using Monoid = typename R::Monoid;
-        if constexpr (std::is_same_v<Monoid, Sum<Running>> && !R::LIFTS) return new ReductionKernel<Monoid, Total>(reduction);
-        else if constexpr (R::IS_EXTREME && std::is_floating_point_v<Running>) return new ReductionKernel<R, Running>(reduction);
+        if constexpr (std::is_same_v<Monoid, Sum<Running>> && !R::LIFTS)
+            return new ReductionKernel<Monoid, Total>(reduction);
+        else if constexpr (R::IS_EXTREME && std::is_floating_point_v<Running>)
+            return new ReductionKernel<R, Running>(reduction);
         else return nullptr;
     });
 }
@@ -177,7 +186,8 @@ Kernel* make_for(const Reduction& reduction) {
 Kernel* make_reduction(const Reduction& reduction) {
     switch (reduction.running) {
         case DType::i32:
-            return is_float(reduction.dtype) ? make_for<std::int32_t, double>(reduction) : make_for<std::int32_t, i64>(reduction);
+            return is_float(reduction.dtype) ? make_for<std::int32_t, double>(reduction)
+                                             : make_for<std::int32_t, i64>(reduction);
         case DType::i64: return make_for<i64, i64>(reduction);
         case DType::f32: return make_for<float, double>(reduction);
         case DType::f64: return make_for<double, double>(reduction);

@@ -7,7 +7,9 @@
 enum class Cache { once = 0, second = 2, first = 3 };
 
 // An address that need not lie in the same array.
-ALWAYS_INLINE const char* displaced(const char* from, i64 bytes) { return reinterpret_cast<const char*>(uintptr_t(from) + bytes); }
+ALWAYS_INLINE const char* displaced(const char* from, i64 bytes) {
+    return reinterpret_cast<const char*>(uintptr_t(from) + bytes);
+}
 
 // Asks for an element that may not exist.
 template <Cache CACHE = Cache::first, class T>

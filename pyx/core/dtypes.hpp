@@ -51,7 +51,10 @@ ALWAYS_INLINE auto with_float_type(DType dtype, Visit visit) {
 // The same, with the unsigned type of `item` bytes.
 template <class Visit>
 ALWAYS_INLINE auto with_size(i64 item, Visit visit) {
-    return item == 1 ? visit(std::uint8_t{}) : item == 2 ? visit(std::uint16_t{}) : item == 4 ? visit(std::uint32_t{}) : visit(u64{});
+    return item == 1   ? visit(std::uint8_t{})
+           : item == 2 ? visit(std::uint16_t{})
+           : item == 4 ? visit(std::uint32_t{})
+                       : visit(u64{});
 }
 
 inline i64 size_of(DType dtype) {

@@ -50,6 +50,7 @@ ALWAYS_INLINE V log_of_normal(V x) {
     const V twos = V(Bits(all(Format::ROUNDER)) + exponent) - Format::ROUNDER;
     const V ratio = (near_one - 1) / (near_one + 1), square = ratio * ratio;  // log is twice the atanh of this ratio
     V series{};
-    unrolled<TERMS>([&](int k) INLINE_LAMBDA { series = multiply_add(series, square, all(T(2) / (2 * (TERMS - k) - 1))); });
+    unrolled<TERMS>([&](int k)
+                        INLINE_LAMBDA { series = multiply_add(series, square, all(T(2) / (2 * (TERMS - k) - 1))); });
     return multiply_add(twos, all(Format::LN2_HIGH), multiply_add(twos, all(Format::LN2_LOW), series * ratio));
 }

@@ -15,7 +15,8 @@ ALWAYS_INLINE Vec<Element<V>, N> combine_halves(V value, auto combine) {
     else
         return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
             return combine_halves<N>(combine(__builtin_shufflevector(value, value, I...),
-                                             __builtin_shufflevector(value, value, (I + WIDTH<V> / 2)...)), combine);
+                                             __builtin_shufflevector(value, value, (I + WIDTH<V> / 2)...)),
+                                     combine);
         }(std::make_integer_sequence<int, WIDTH<V> / 2>{});
 }
 
@@ -29,7 +30,9 @@ ALWAYS_INLINE V interleave(V a, V b) {
 // Lane i of the result is the combination of the lanes of vector i.
 template <class T, class Combine = std::plus<>>
 ALWAYS_INLINE Vec<T, 4> reduce_lanes(Vec<T> a, Vec<T> b, Vec<T> c, Vec<T> d, Combine combine = {}) {
-    const auto pairs = [=](Vec<T> p, Vec<T> q) INLINE_LAMBDA { return combine(interleave<0>(p, q), interleave<1>(p, q)); };
-    if constexpr (GROUP<T> == 2) return join(combine_halves<2>(pairs(a, b), combine), combine_halves<2>(pairs(c, d), combine));
+    const auto pairs = [=](Vec<T> p, Vec<T> q)
+                           INLINE_LAMBDA { return combine(interleave<0>(p, q), interleave<1>(p, q)); };
+    if constexpr (GROUP<T> == 2)
+        return join(combine_halves<2>(pairs(a, b), combine), combine_halves<2>(pairs(c, d), combine));
     else return combine_halves<4>(pairs(pairs(a, c), pairs(b, d)), combine);
 }

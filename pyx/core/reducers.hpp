@@ -53,7 +53,7 @@ struct Sum : Reduces<T, Sum<T>> {
 template <class T>
 struct Mean : Sum<T> {
     static constexpr bool FINISHES = true, NEEDS_COUNT = true;
-    ALWAYS_INLINE static auto finish(auto total, auto count) { return total / count; }
+    ALWAYS_INLINE static auto finish(auto total, auto count) { return quotient(total, count); }
 };
 
 template <class T>
@@ -80,7 +80,7 @@ struct NanMean : Reduces<T, NanMean<T>> {
     ALWAYS_INLINE static Parts<V, 2> combine(Parts<V, 2> a, Parts<V, 2> b) {
         return {a.part[0] + b.part[0], a.part[1] + b.part[1]};
     }
-    ALWAYS_INLINE static auto finish(auto state, auto) { return state.part[0] / state.part[1]; }
+    ALWAYS_INLINE static auto finish(auto state, auto) { return quotient(state.part[0], state.part[1]); }
 };
 
 template <class T>
@@ -201,7 +201,8 @@ struct WithPosition : Reduces<T, WithPosition<R>> {
         if constexpr (!std::is_same_v<V, T>) return wins ? winner : loser;
         else {
             const Position mask = -Position(wins);
-            return std::bit_cast<V>((std::bit_cast<Position>(winner) & mask) | (std::bit_cast<Position>(loser) & ~mask));
+            return std::bit_cast<V>((std::bit_cast<Position>(winner) & mask) |
+                                    (std::bit_cast<Position>(loser) & ~mask));
         }
     }
 };
@@ -270,7 +271,8 @@ ALWAYS_INLINE S combine_both(S running, S a, S b) {
 // `state` in the lanes where `mask` is set, and the identity in the others.
 template <class R, class S>
 ALWAYS_INLINE S only_where(auto mask, S state) {
-    return make_state<R>([&](int p) INLINE_LAMBDA { return mask ? part_of<R>(state, p) : part_of<R>(R::identity(), p); });
+    return make_state<R>([&](int p)
+                             INLINE_LAMBDA { return mask ? part_of<R>(state, p) : part_of<R>(R::identity(), p); });
 }
 
 // Every lane becomes the combination of all, for a reducer that commutes.
@@ -279,6 +281,7 @@ ALWAYS_INLINE S across_lanes(S state) {
     if constexpr (DISTANCE == 0) return state;
     else
         return across_lanes<R, DISTANCE / 2>(R::combine(state, make_state<R>([&](int p) INLINE_LAMBDA {
-            return shuffle(part_of<R>(state, p), part_of<R>(state, p), [](int i) { return i ^ DISTANCE; });
-        })));
+                                                            return shuffle(part_of<R>(state, p), part_of<R>(state, p),
+                                                                           [](int i) { return i ^ DISTANCE; });
+                                                        })));
 }

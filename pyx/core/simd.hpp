@@ -171,6 +171,25 @@ ALWAYS_INLINE void add_product(V& sum, V a, V b) {
 #endif
 }
 
+// total / count, for counts that are whole numbers. Refining a reciprocal rounds just as dividing does, and is several
+// times as fast on vectors of a whole cache line.
+template <class V>
+ALWAYS_INLINE V quotient(V total, V count) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<double, 8>>) {
+        V inverse = _mm512_maskz_rcp14_pd(0xff, count);
+        for (int step = 0; step < 2; step++)
+            inverse = multiply_add(multiply_add(-count, inverse, splat<double, 8>(1)), inverse, inverse);
+        const V first = total * inverse, refined = multiply_add(multiply_add(-count, first, total), inverse, first);
+        constexpr int NOT_NORMAL = 0xbf, ZERO = 0x06;
+        const auto is_zero = _mm512_fpclass_pd_mask(total, ZERO) & _mm512_cmpneq_pd_mask(count, V{});
+        if (!(_mm512_fpclass_pd_mask(refined, NOT_NORMAL) & ~is_zero)) [[likely]]
+            return _mm512_mask_blend_pd(is_zero, refined, total);
+    }
+#endif
+    return total / count;
+}
+
 // Whether any lane of a comparison's result is set.
 template <class Mask>
 ALWAYS_INLINE bool any_lane(Mask mask) {
@@ -336,8 +355,9 @@ ALWAYS_INLINE Vec<Element<V>, 2 * WIDTH<V>> join(V a, V b) {
 
 template <int N, class V>
 ALWAYS_INLINE Vec<Element<V>, N> first_lanes(V values) {
-    return [&]<int... I>(std::integer_sequence<int, I...>)
-               INLINE_LAMBDA { return __builtin_shufflevector(values, values, I...); }(std::make_integer_sequence<int, N>{});
+    return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+        return __builtin_shufflevector(values, values, I...);
+    }(std::make_integer_sequence<int, N>{});
 }
 
 // Each lane as a T. GCC's own conversion to a wider vector takes one half at a time.
@@ -345,12 +365,15 @@ template <class T, class V>
 ALWAYS_INLINE Vec<T, WIDTH<V>> widen_lanes(V values) {
     using Wide = Vec<T, WIDTH<V>>;
 #if defined(__AVX512F__)
-    if constexpr (std::is_same_v<V, Vec<float, 8>> && std::is_same_v<T, double>) return _mm512_maskz_cvtps_pd(0xff, values);
-    if constexpr (std::is_same_v<V, Vec<std::int32_t, 8>> && std::is_same_v<T, i64>) return Wide(_mm512_maskz_cvtepi32_epi64(0xff, __m256i(values)));
+    if constexpr (std::is_same_v<V, Vec<float, 8>> && std::is_same_v<T, double>)
+        return _mm512_maskz_cvtps_pd(0xff, values);
+    if constexpr (std::is_same_v<V, Vec<std::int32_t, 8>> && std::is_same_v<T, i64>)
+        return Wide(_mm512_maskz_cvtepi32_epi64(0xff, __m256i(values)));
 #endif
 #if defined(__AVX2__)
     if constexpr (std::is_same_v<V, Vec<float, 4>> && std::is_same_v<T, double>) return _mm256_cvtps_pd(values);
-    if constexpr (std::is_same_v<V, Vec<std::int32_t, 4>> && std::is_same_v<T, i64>) return Wide(_mm256_cvtepi32_epi64(__m128i(values)));
+    if constexpr (std::is_same_v<V, Vec<std::int32_t, 4>> && std::is_same_v<T, i64>)
+        return Wide(_mm256_cvtepi32_epi64(__m128i(values)));
 #endif
     if constexpr (WIDTH<V> == 2) return Wide{T(values[0]), T(values[1])};
     else return __builtin_convertvector(values, Wide);

@@ -49,7 +49,7 @@ struct Product {
     bool x_streams;  // its rows are long and far away, so they come in a tile at a time
 
     i64 block_rows, block_columns;
-    i64 longest_part;                    // of k
+    i64 longest_part;                   // of k
     i64 parts_at_once, parts_per_task;  // if threads share the parts, and otherwise 0
 };
 

@@ -18,9 +18,11 @@ class BagStarts {
             const auto [first, count] = piece_of(bags, tasks, task);
             if (!count) return;
             if (offsets.given())
-                convert(offsets.data(arrays) + first * offsets.pitch() * size_of(offsets.dtype), offsets.pitch(), starts + first, 1, count);
+                convert(offsets.data(arrays) + first * offsets.pitch() * size_of(offsets.dtype), offsets.pitch(),
+                        starts + first, 1, count);
             else
-                for (i64 bag = first, length = starts[bags] / bags; bag < first + count; bag++) starts[bag] = bag * length;
+                for (i64 bag = first, length = starts[bags] / bags; bag < first + count; bag++)
+                    starts[bag] = bag * length;
             if (!ascends(starts + first, count)) unsorted.raise();
         });
         sound = !unsorted && starts[0] == 0;

@@ -9,14 +9,16 @@ template <class T, class Source>
 void add_dots(const char* const* a, const char* const* b, i64 count, i64 width, bool far, double* dots) {
     for (i64 k = 0; k < count; k += 4) {
         Vec<T> sums[4]{};
-        if (far) unrolled<4>([&](int i) INLINE_LAMBDA { prefetch_bytes(a[k + i + AHEAD / 2], width * sizeof(Source)); });
+        if (far)
+            unrolled<4>([&](int i) INLINE_LAMBDA { prefetch_bytes(a[k + i + AHEAD / 2], width * sizeof(Source)); });
         each_vector<T>(width, [&](i64 column, auto access) INLINE_LAMBDA {
             unrolled<4>([&](int i) INLINE_LAMBDA {
                 const Vec<T> term = load_as<T>(access, reinterpret_cast<const Source*>(a[k + i]) + column);
                 sums[i] = multiply_add(term, access.get(reinterpret_cast<const T*>(b[k + i]) + column), sums[i]);
             });
         });
-        store(dots + k, load<double, 4>(dots + k) + widen_lanes<double>(reduce_lanes<T>(sums[0], sums[1], sums[2], sums[3])));
+        store(dots + k,
+              load<double, 4>(dots + k) + widen_lanes<double>(reduce_lanes<T>(sums[0], sums[1], sums[2], sums[3])));
     }
 }
 
@@ -53,14 +55,17 @@ class BagDots : public IndexKernel {
     auto loop() const {
         if (problem_.term == DType::f64) return add_dots<double, double>;
         const DType source = stages_ ? DType::f32 : problem_.source.dtype;
-        return source == DType::f32 ? add_dots<float, float> : source == DType::f16 ? add_dots<float, Float16> : add_dots<float, BFloat16>;
+        return source == DType::f32   ? add_dots<float, float>
+               : source == DType::f16 ? add_dots<float, Float16>
+                                      : add_dots<float, BFloat16>;
     }
 
     bool take(char* const* arrays, Range members, Range bags, const i64* starts, char* scratch) const {
         i64 offsets[PIECE];
         double dots[PIECE + AHEAD];
         const char *rows[PIECE + AHEAD], *bag_rows[PIECE + AHEAD];
-        char *const zeros = scratch, *const converted = zeros + block_bytes_, *const stage = converted + MOST_BAGS * block_bytes_;
+        char *const zeros = scratch, *const converted = zeros + block_bytes_,
+                    *const stage = converted + MOST_BAGS * block_bytes_;
         const View& table = problem_.source;
         const Found found = index_.list(arrays, members, 0, NOWHERE, offsets);
         if (found == Found::fault) return false;
@@ -79,11 +84,14 @@ class BagDots : public IndexKernel {
                     bag_rows[k] = kept ? first_row + bag * pitch : zeros;
                 }
             }
-            std::fill_n(rows + members.count, AHEAD, rows[0]), std::fill_n(bag_rows + members.count, AHEAD, bag_rows[0]);
+            std::fill_n(rows + members.count, AHEAD, rows[0]),
+                std::fill_n(bag_rows + members.count, AHEAD, bag_rows[0]);
             if (stages_) {
                 const Convert convert = converter(table.dtype, problem_.term);
                 for (i64 k = 0; k < members.count; k++)
-                    if (rows[k] != zeros) convert(std::exchange(rows[k], stage + k * block_bytes_), table.step, stage + k * block_bytes_, 1, columns.count);
+                    if (rows[k] != zeros)
+                        convert(std::exchange(rows[k], stage + k * block_bytes_), table.step, stage + k * block_bytes_,
+                                1, columns.count);
                 std::fill_n(rows + members.count, AHEAD, rows[0]);
             }
             loop()(rows, bag_rows, members.count, columns.count, schedule_.far && !stages_, dots);

@@ -116,7 +116,8 @@ class Gather : public IndexKernel {
             return with_size(item_, []<class T>(T) -> Copier { return copy_rows<StridedRow<T>>; });
         const bool whole_lines = (problem_.width * item_ | bytes) % CACHE_LINE == 0 && starts_a_line(result);
         if (schedule_.streams && whole_lines) return copy_rows<LongRow<Stores::streamed_lines>>;
-        return schedule_.streams && bytes >= 8 * CACHE_LINE ? copy_rows<LongRow<Stores::streamed>> : dense_copier(bytes);
+        return schedule_.streams && bytes >= 8 * CACHE_LINE ? copy_rows<LongRow<Stores::streamed>>
+                                                            : dense_copier(bytes);
     }
 
     bool copy(char* const* arrays, Range own, Range columns, char* zeros) const {

@@ -51,14 +51,16 @@ class GroupKernel : public IndexKernel {
         run_blocks(team, schedule_.tasks, tile_bytes + stages_ * Arena::bytes(PIECE * schedule_.block),
                    [&](i64 task, Range columns, char* scratch) {
                        Worker worker(*this, call, columns, scratch, scratch + tile_bytes);
-                       if (!worker.reduce(edge(grouping, task), edge(grouping, task + 1), has_long_groups)) fault.raise();
+                       if (!worker.reduce(edge(grouping, task), edge(grouping, task + 1), has_long_groups))
+                           fault.raise();
                        if (schedule_.streams) end_streams();
                    });
         if (fault) return false;
         if (has_long_groups)
             run_blocks(team, schedule_.tasks, 2 * totals_.loops.parts * Arena::bytes(schedule_.block),
                        [&](i64 task, Range columns, char* scratch) {
-                           for (i64 group = edge(grouping, task).group, end = edge(grouping, task + 1).group; group < end; group++)
+                           for (i64 group = edge(grouping, task).group, end = edge(grouping, task + 1).group;
+                                group < end; group++)
                                if (call.members_of(group).count > PIECE) merge_pieces(call, group, columns, scratch);
                        });
         return true;
@@ -73,10 +75,14 @@ class GroupKernel : public IndexKernel {
         char* piece_states;
         i64* piece_counts;
 
-        Range members_of(i64 group) const { return {grouping.starts[group], grouping.starts[group + 1] - grouping.starts[group]}; }
+        Range members_of(i64 group) const {
+            return {grouping.starts[group], grouping.starts[group + 1] - grouping.starts[group]};
+        }
 
         // Among any PIECE members, one long group at most begins, and one at most has a later piece that begins.
-        i64 piece_number(i64 group, i64 member) const { return member / PIECE * 2 + (member == grouping.starts[group]); }
+        i64 piece_number(i64 group, i64 member) const {
+            return member / PIECE * 2 + (member == grouping.starts[group]);
+        }
     };
 
     struct Edge {
@@ -87,9 +93,11 @@ class GroupKernel : public IndexKernel {
     // Where a task starts, if each member and each group is a unit of work: at a group, or at a piece of a long one.
     Edge edge(const Grouping& grouping, i64 task) const {
         const i64* const starts = grouping.starts;
-        if (task == 0 || task == schedule_.tasks) return task ? Edge{grouping.groups, starts[grouping.groups]} : Edge{0, starts[0]};
+        if (task == 0 || task == schedule_.tasks)
+            return task ? Edge{grouping.groups, starts[grouping.groups]} : Edge{0, starts[0]};
         const i64 work = cut(starts[grouping.groups] + grouping.groups, schedule_.tasks, task);
-        const i64* const next = std::partition_point(starts, starts + grouping.groups, [&](const i64& start) { return start + (&start - starts) <= work; });
+        const i64* const next = std::partition_point(
+            starts, starts + grouping.groups, [&](const i64& start) { return start + (&start - starts) <= work; });
         const i64 group = std::max<i64>(next - starts - 1, 0);
         if (group == grouping.groups) return {group, starts[group]};
         const i64 within = std::min(work - starts[group] - group, starts[group + 1] - starts[group] - 1);
@@ -113,7 +121,8 @@ class GroupKernel : public IndexKernel {
             const i64 piece = call.piece_number(group, member);
             const StateTile own = states_of_piece(call, piece, columns);
             for (i64 p = 0; p < parts; p++)
-                widen(states_.after(own, p * own.pitch).data, 1, totals_.after(widened, p * columns.count).data, 1, columns.count);
+                widen(states_.after(own, p * own.pitch).data, 1, totals_.after(widened, p * columns.count).data, 1,
+                      columns.count);
             totals_.loops.merge(total, widened, columns.count);
             count += __atomic_load_n(call.piece_counts + piece, __ATOMIC_RELAXED);
         }
@@ -165,7 +174,8 @@ class GroupKernel : public IndexKernel {
                     starts_[count] = starts[g] - first, rows_[count] = grouping.row_of(groups.first + g);
             } else {
                 each_vector<i64>(count = groups.count, [&](i64 g, auto access) INLINE_LAMBDA {
-                    access.put(starts_ + g, access.get(starts + g) - first), access.put(rows_ + g, iota<i64>() + (groups.first + g));
+                    access.put(starts_ + g, access.get(starts + g) - first),
+                        access.put(rows_ + g, iota<i64>() + (groups.first + g));
                 });
             }
             starts_[count] = starts[groups.count] - first;
@@ -179,7 +189,8 @@ class GroupKernel : public IndexKernel {
             const i64 item = kernel_.states_.item;
             batch.after = call_.arrays[result.place] + columns_.first * item, batch.after_pitch = result.pitch();
             if (background.given())
-                batch.before = call_.arrays[background.place] + columns_.first * item, batch.before_pitch = background.pitch();
+                batch.before = call_.arrays[background.place] + columns_.first * item,
+                batch.before_pitch = background.pitch();
             else batch.empty = &background.constant;
             batch.streams = kernel_.schedule_.streams && starts_a_line(batch.after);
             for (i64 g = 0; call_.grouping.skips_empty && g < batch.groups; g++)
@@ -193,7 +204,8 @@ class GroupKernel : public IndexKernel {
             // Calls visit(rows of the results, their states, the first of their groups) for each run of rows.
             const auto each_run = [&](auto visit) {
                 const i64 run = call_.grouping.skips_empty ? 1 : batch.groups;
-                for (i64 g = 0; g < batch.groups; g += run) visit(Tile{{rows_[g], run}, columns_}, states.after(tile, g * batch.width), g);
+                for (i64 g = 0; g < batch.groups; g += run)
+                    visit(Tile{{rows_[g], run}, columns_}, states.after(tile, g * batch.width), g);
             };
             i64 numbers[PIECE], counts[PIECE];
             for (i64 g = 0; g < batch.groups; g++) numbers[g] = g, counts[g] = starts_[g + 1] - starts_[g];
@@ -210,15 +222,24 @@ class GroupKernel : public IndexKernel {
         // The groups in `starts_`, whose members count from `first`. Dropped ones are taken out.
         GroupBatch batch_of(i64 first, i64 groups) {
             const Range listed = Range{0, last_member_}.from(first, starts_[groups] + AHEAD);
-            const Found found = call_.grouping.describe(listed, {offsets_, reinterpret_cast<char*>(weights_), positions_});
+            const Found found =
+                call_.grouping.describe(listed, {offsets_, reinterpret_cast<char*>(weights_), positions_});
             fill(offsets_ + listed.count, AHEAD, i64(0));
             fault_ |= found == Found::fault;
             if (found != Found::all_valid) remove_dropped(groups);
             const View& source = problem_.source;
-            const char* rows = displaced(source.data(call_.arrays), columns_.first * source.step * kernel_.source_.item);
+            const char* rows =
+                displaced(source.data(call_.arrays), columns_.first * source.step * kernel_.source_.item);
             if (kernel_.stages_) copy_to_stage(std::exchange(rows, stage_), starts_[groups]);
-            return {.source = rows, .offsets = offsets_, .weights = weights_, .positions = positions_, .starts = starts_,
-                    .rows = rows_, .groups = groups, .width = columns_.count, .far = kernel_.schedule_.far && !kernel_.stages_};
+            return {.source = rows,
+                    .offsets = offsets_,
+                    .weights = weights_,
+                    .positions = positions_,
+                    .starts = starts_,
+                    .rows = rows_,
+                    .groups = groups,
+                    .width = columns_.count,
+                    .far = kernel_.schedule_.far && !kernel_.stages_};
         }
 
         void remove_dropped(i64 groups) {
@@ -238,7 +259,8 @@ class GroupKernel : public IndexKernel {
             const i64 width = columns_.count, step = problem_.source.step, row_bytes = width * kernel_.states_.item;
             const Convert convert = converter(problem_.source.dtype, problem_.term);
             for (i64 k = 0; k < count; k++) {
-                prefetch_bytes(displaced(source, offsets_[k + AHEAD / 2]), step == 1 ? width * kernel_.source_.item : 1);
+                prefetch_bytes(displaced(source, offsets_[k + AHEAD / 2]),
+                               step == 1 ? width * kernel_.source_.item : 1);
                 convert(source + std::exchange(offsets_[k], k * row_bytes), step, stage_ + k * row_bytes, 1, width);
             }
             if (!kernel_.scales_) return;
@@ -253,7 +275,8 @@ class GroupKernel : public IndexKernel {
             T* row = reinterpret_cast<T*>(stage_);
             for (i64 k = 0, width = columns_.count; k < count; k++, row += width) {
                 const T weight = reinterpret_cast<const T*>(weights_)[k];
-                each_vector<T>(width, [=](i64 c, auto access) INLINE_LAMBDA { access.put(row + c, access.get(row + c) * weight); });
+                each_vector<T>(width, [=](i64 c, auto access)
+                                          INLINE_LAMBDA { access.put(row + c, access.get(row + c) * weight); });
                 if (std::is_floating_point_v<T> || size_of(problem_.result.dtype) == 8) continue;
                 i64 wrapped[TILE];  // a product of narrow integers wraps before it is compared
                 converter(problem_.term, problem_.result.dtype)(row, 1, wrapped, 1, width);
@@ -268,7 +291,8 @@ class GroupKernel : public IndexKernel {
         char *const tile_, *const stage_;
         i64 last_member_;
         bool fault_ = false;
-        alignas(CACHE_LINE) i64 offsets_[PIECE + 2 * AHEAD], positions_[PIECE + AHEAD], rows_[PIECE], starts_[PIECE + 1];
+        alignas(CACHE_LINE) i64 offsets_[PIECE + 2 * AHEAD],
+            positions_[PIECE + AHEAD], rows_[PIECE], starts_[PIECE + 1];
         alignas(CACHE_LINE) char weights_[(PIECE + AHEAD) * sizeof(double)];
     };
 

@@ -162,7 +162,8 @@ class Offsets {
 // What every index kernel starts from.
 class IndexKernel : public Kernel {
   protected:
-    explicit IndexKernel(const Problem& given) : problem_(given), schedule_(problem_.schedule), index_(problem_.lookup) {}
+    explicit IndexKernel(const Problem& given)
+        : problem_(given), schedule_(problem_.schedule), index_(problem_.lookup) {}
 
     bool is_sound(char* const* arrays, const Team& team) const {
         return index_.is_sound(arrays, team, schedule_.index_tasks);

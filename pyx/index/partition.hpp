@@ -24,7 +24,8 @@ class Partition : public TableKernel {
         const Buffer<Segment> segments(team, chunks * most_segments_);
         Flag fault;
         team.run(chunks, 3 * Arena::bytes(buckets_), [&](i64 chunk, char* scratch) {
-            Dealer dealer(*this, records + chunk * most_records_ * record_bytes, segments + chunk * most_segments_, Arena(scratch));
+            Dealer dealer(*this, records + chunk * most_records_ * record_bytes, segments + chunk * most_segments_,
+                          Arena(scratch));
             if (!deal(arrays, piece_of(problem_.lookup.rows, chunks, chunk), dealer)) fault.raise();
         });
         if (fault) return false;
@@ -36,7 +37,8 @@ class Partition : public TableKernel {
             Segment waiting{};  // its records are fetched while those before them are folded
             const auto fold_waiting = [&] {
                 if (!waiting.records) return fold_undealt(arrays, table, waiting.rows);
-                table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes, record_bytes, waiting.rows.count, 0});
+                table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes, record_bytes,
+                            waiting.rows.count, 0});
             };
             for (i64 chunk = 0; chunk < chunks; chunk++)
                 for (const Segment* next = segments[chunk * most_segments_ + bucket].next; next; next = next->next) {
@@ -117,7 +119,8 @@ class Partition : public TableKernel {
                     if (BYTES || size < 16) std::memcpy(record + sizeof place, terms, size);
                     else
                         for (i64 byte = 0; byte < size; byte += 16)
-                            std::memcpy(record + sizeof place + std::min(byte, size - 16), terms + std::min(byte, size - 16), 16);
+                            std::memcpy(record + sizeof place + std::min(byte, size - 16),
+                                        terms + std::min(byte, size - 16), 16);
                     if ((at & page_mask) == page_mask) [[unlikely]]
                         turn_page(bucket);
                 });
@@ -155,7 +158,8 @@ class Partition : public TableKernel {
     bool share_a_bucket(const i64* slots, i64 count) const {
         if (count < LANES<i64> || (slots[0] ^ slots[count - 1]) >= bucket_slots_) return false;
         Vec<i64> differences{};
-        for (i64 i = 0; i < count; i += LANES<i64>) differences |= load(slots + std::min(i, count - LANES<i64>)) ^ slots[0];
+        for (i64 i = 0; i < count; i += LANES<i64>)
+            differences |= load(slots + std::min(i, count - LANES<i64>)) ^ slots[0];
         return !any_lane(differences & -bucket_slots_);
     }
 

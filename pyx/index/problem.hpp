@@ -82,12 +82,12 @@ struct Problem {
     i64 bags;
 
     Reducer reducer;
-    DType term, total;           // the types that terms are read as, and that many of them are combined in
-    bool has_positions;          // states hold the winner's row
-    i64 plane_rows, lanes;       // which becomes the position `row % plane_rows / lanes`
+    DType term, total;            // the types that terms are read as, and that many of them are combined in
+    bool has_positions;           // states hold the winner's row
+    i64 plane_rows, lanes;        // which becomes the position `row % plane_rows / lanes`
     bool starts_from_background;  // it is a slot's first term, or as good as none
-    bool counts;                 // each slot's number of updates matters
-    bool guarded;                // nothing may be written if an index is bad
+    bool counts;                  // each slot's number of updates matters
+    bool guarded;                 // nothing may be written if an index is bad
     bool in_place;
     Schedule schedule;
 };

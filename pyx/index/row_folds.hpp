@@ -49,7 +49,7 @@ class RowFold {
     static auto tile_for(i64 width) {
         if (width > 4 * N) return tile<MOST>;
         if (width > 2 * N) return tile<std::min(MOST, 4)>;
-        return width > N || !COMMON ? tile<2> : tile<COMMON ? 1 : 2>;
+        return width > N || !COMMON ? tile<2> : tile < COMMON ? 1 : 2 > ;
     }
 
     // VECTORS is 0 for one value, and -1 for part of a vector. Half of them line up with each end of the tile, so by
@@ -66,7 +66,9 @@ class RowFold {
         using Value = decltype(access.get(static_cast<const T*>(nullptr)));
         const auto place = [=](int v) INLINE_LAMBDA { return V == 1 || v < V / 2 ? v * N : width - (V - v) * N; };
         const char* const source = displaced(batch.source, column * sizeof(Source));
-        const auto row_of = [=](i64 k) INLINE_LAMBDA { return reinterpret_cast<const Source*>(displaced(source, batch.offsets[k])); };
+        const auto row_of = [=](i64 k) INLINE_LAMBDA {
+            return reinterpret_cast<const Source*>(displaced(source, batch.offsets[k]));
+        };
         const auto fetch = [=]<Cache CACHE>(const Source* row) INLINE_LAMBDA {
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 if (v * N * sizeof(Source) % CACHE_LINE == 0) prefetch<CACHE>(row, place(v));
@@ -79,7 +81,8 @@ class RowFold {
             State<R, Value> states[V];
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 const T* const before = static_cast<const T*>(batch.before);
-                states[v] = before ? load_state<R>(access, before + row * batch.before_pitch + column + place(v), batch.part_pitch)
+                states[v] = before ? load_state<R>(access, before + row * batch.before_pitch + column + place(v),
+                                                   batch.part_pitch)
                                    : R::template identity<Value>();
                 if constexpr (R::PARTS == 1)
                     if (k == end && batch.empty) states[v] = fill;
@@ -91,7 +94,9 @@ class RowFold {
                     const Value term = load_as<T>(access, terms + place(v));
                     if constexpr (WEIGHTED)
                         states[v] = multiply_add(all<Value>(static_cast<const T*>(batch.weights)[k]), term, states[v]);
-                    else states[v] = R::combine(states[v], lift_at<R>(term, R::LIFTS && R::SELECTS ? batch.positions[k] : 0));
+                    else
+                        states[v] =
+                            R::combine(states[v], lift_at<R>(term, R::LIFTS && R::SELECTS ? batch.positions[k] : 0));
                 });
             }
             T* const after = static_cast<T*>(batch.after) + row * batch.after_pitch + column;

@@ -33,8 +33,10 @@ class SortedScatter : public GroupKernel {
             if (schedule_.every_slot) sorted.find_slots(piece_of(groups, tasks, task), starts);
             else sorted.find_runs(piece_of(groups, tasks, task), starts);
             const Range bags = piece_of(ragged ? problem_.bags : 0, tasks, task), own = piece_of(rows, tasks, task);
-            for (i64 bag = bags.first; bag < bags.end(); bag++) fill(owners + bag_starts[bag], bag_starts[bag + 1] - bag_starts[bag], bag);
-            if (weights && own.count) weights_.copy(arrays, {own, {0, 1}}, weights + own.first * size_of(problem_.term));
+            for (i64 bag = bags.first; bag < bags.end(); bag++)
+                fill(owners + bag_starts[bag], bag_starts[bag + 1] - bag_starts[bag], bag);
+            if (weights && own.count)
+                weights_.copy(arrays, {own, {0, 1}}, weights + own.first * size_of(problem_.term));
         });
         if (!schedule_.every_slot && !problem_.in_place) write_background(arrays, team);
         Slots slots(*this, sorted, owners, weights);

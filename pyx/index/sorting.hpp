@@ -17,9 +17,10 @@ class SortedUpdates {
             for (i64 first = own.first; first < own.end(); first += TILE) {
                 const Range tile = own.from(first, TILE);
                 if (index.list(arrays, tile, 0, slots, keys_ + first) == Found::fault) return fault.raise();
-                each_vector<i64>(tile.count, [keys = keys_ + first, first, shift = shift_](i64 k, auto access) INLINE_LAMBDA {
-                    access.put(keys + k, access.get(keys + k) << shift | (iota<i64>() + (first + k)));
-                });
+                each_vector<i64>(tile.count,
+                                 [keys = keys_ + first, first, shift = shift_](i64 k, auto access) INLINE_LAMBDA {
+                                     access.put(keys + k, access.get(keys + k) << shift | (iota<i64>() + (first + k)));
+                                 });
                 const bool follows = first > own.first;
                 if (!unsorted && !ascends(keys_ + first - follows, tile.count + follows)) unsorted.raise();
             }
@@ -36,8 +37,9 @@ class SortedUpdates {
     i64 slot(i64 k) const { return keys_[k] >> shift_; }
 
     void copy_rows(Range updates, i64* rows) const {
-        each_vector<i64>(updates.count, [=, keys = keys_ + updates.first, mask = (i64(1) << shift_) - 1](i64 k, auto access)
-                                            INLINE_LAMBDA { access.put(rows + k, access.get(keys + k) & mask); });
+        each_vector<i64>(updates.count,
+                         [=, keys = keys_ + updates.first, mask = (i64(1) << shift_) - 1](i64 k, auto access)
+                             INLINE_LAMBDA { access.put(rows + k, access.get(keys + k) & mask); });
     }
 
     // For each of these slots, its first update, or a later slot's if it has none.
@@ -45,7 +47,8 @@ class SortedUpdates {
         const i64 begin = first_of(slots.first), end = first_of(slots.end()), *const keys = keys_, shift = shift_;
         fill(starts + slots.first, slots.count, end);
         for (i64 k = end; k-- > begin;) starts[keys[k] >> shift] = k;
-        for (i64 slot = slots.end(), next = end; slot-- > slots.first;) next = starts[slot] = std::min(starts[slot], next);
+        for (i64 slot = slots.end(), next = end; slot-- > slots.first;)
+            next = starts[slot] = std::min(starts[slot], next);
     }
 
     // For each of these updates, the first from there on that is the first of its slot.

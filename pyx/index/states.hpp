@@ -86,13 +86,15 @@ struct StateLoops {
             if constexpr (R::NEEDS_COUNT && std::is_floating_point_v<T>) {
                 if (width >= LANES<T>) {
                     for (i64 row = 0; row < rows; row++)
-                        finish_run(row * width, width, [terms = splat(T(counts[row] + more))](i64, auto) { return terms; });
+                        finish_run(row * width, width,
+                                   [terms = splat(T(counts[row] + more))](i64, auto) { return terms; });
                     return;
                 }
                 T terms[TILE + LANES<T>];
                 for (i64 row = 0; row < rows; row++) store(terms + row * width, splat(T(counts[row] + more)));
                 finish_run(0, rows * width, [&](i64 i, auto access) { return access.get(terms + i); });
-            } else if constexpr (R::FINISHES && !R::NEEDS_COUNT) finish_run(0, rows * width, [](i64, auto) { return 0; });
+            } else if constexpr (R::FINISHES && !R::NEEDS_COUNT)
+                finish_run(0, rows * width, [](i64, auto) { return 0; });
         };
         static constexpr StateLoops loops{R::PARTS, clear, lift, merge, finish};
         return &loops;
@@ -123,8 +125,8 @@ class States {
     void close(char* const* arrays, Tile tile, StateTile states, const i64* counts) const {
         const i64 width = tile.columns.count, height = TILE / width;
         for (i64 done = 0; done < tile.rows.count; done += height)
-            close_tile(arrays, {tile.rows.from(tile.rows.first + done, height), tile.columns}, after(states, done * width),
-                       problem_.counts ? counts + done : nullptr);
+            close_tile(arrays, {tile.rows.from(tile.rows.first + done, height), tile.columns},
+                       after(states, done * width), problem_.counts ? counts + done : nullptr);
     }
 
     const StateLoops& loops;
@@ -153,7 +155,9 @@ class States {
         result_.write(arrays, tile, states.data);
     }
 
-    static bool all_nonzero(const i64* counts, i64 rows) { return std::find(counts, counts + rows, 0) == counts + rows; }
+    static bool all_nonzero(const i64* counts, i64 rows) {
+        return std::find(counts, counts + rows, 0) == counts + rows;
+    }
 
     void write_winners(char* const* arrays, Tile tile, const char* rows) const {
         i64 positions[TILE];
@@ -164,11 +168,12 @@ class States {
             return __builtin_convertvector((__builtin_convertvector(x, Vec<double>) + 0.5) * inverse, Vec<i64>);
         };
         const bool has_planes = plane_rows < problem_.lookup.rows;
-        each_vector<i64>(tile.size(), [&, per_plane = 1.0 / plane_rows, per_lane = 1.0 / lanes](i64 i, auto access) INLINE_LAMBDA {
-            const Vec<i64> row = access.get(positions + i);
-            const Vec<i64> within = has_planes ? row - divided(row, per_plane) * plane_rows : row;
-            access.put(positions + i, (lanes > 1 ? divided(within, per_lane) : within) | row >> 63);
-        });
+        each_vector<i64>(tile.size(),
+                         [&, per_plane = 1.0 / plane_rows, per_lane = 1.0 / lanes](i64 i, auto access) INLINE_LAMBDA {
+                             const Vec<i64> row = access.get(positions + i);
+                             const Vec<i64> within = has_planes ? row - divided(row, per_plane) * plane_rows : row;
+                             access.put(positions + i, (lanes > 1 ? divided(within, per_lane) : within) | row >> 63);
+                         });
         winners_.write(arrays, tile, positions);
     }
 

@@ -78,7 +78,8 @@ class TableFold {
                     else terms += updates.term_pitch;
                 return;
             }
-            // A run of one slot, as in a sorted index, stays in a register. Through memory each step waits for the last.
+            // A run of one slot, as in a sorted index, stays in a register. Through memory each step waits for the
+            // last.
             if constexpr (WIDTH == 1 && n > 1)
                 if (places[0] == places[n - 1]) [[unlikely]] {
                     i64 others = 0;

@@ -22,7 +22,8 @@ class TableKernel : public IndexKernel {
 
         void fold(const Updates& updates) const {
             loop(states, tile.columns.count, updates);
-            if (counts) tally(updates.count, [=](i64 k) INLINE_LAMBDA { return updates.place(k); }, counts, [](i64, i64) {});
+            if (counts)
+                tally(updates.count, [=](i64 k) INLINE_LAMBDA { return updates.place(k); }, counts, [](i64, i64) {});
         }
     };
 
@@ -35,7 +36,10 @@ class TableKernel : public IndexKernel {
     Table table_in(char* memory, char* const* arrays, Tile tile) const {
         const FoldUpdates loop = choose_fold_(tile.columns.count);
         if (schedule_.in_result)
-            return {tile, {arrays[problem_.result.place] + tile.rows.first * problem_.width * states_.item, 0}, nullptr, loop};
+            return {tile,
+                    {arrays[problem_.result.place] + tile.rows.first * problem_.width * states_.item, 0},
+                    nullptr,
+                    loop};
         const i64 part_bytes = round_up(tile.size() * states_.item, CACHE_LINE);
         i64* const counts = reinterpret_cast<i64*>(memory + states_.loops.parts * part_bytes);
         // Dropped updates, whose place is -1, are counted just before the first slot.
@@ -67,11 +71,14 @@ class TableKernel : public IndexKernel {
 };
 
 // The rows and the slots are cut into `planes`, each of whose updates go to its own slots. With one chunk, `tasks`
-// share the planes, and take `planes_at_once`. Otherwise each of a plane's `chunks` has a table, and `tasks` merge them.
+// share the planes, and take `planes_at_once`. Otherwise each of a plane's `chunks` has a table, and `tasks` merge
+// them.
 class PrivateTables : public TableKernel {
   public:
     explicit PrivateTables(const Problem& problem)
-        : TableKernel(problem), rows_(problem.lookup.rows / schedule_.planes), slots_(problem.slots / schedule_.planes) {}
+        : TableKernel(problem),
+          rows_(problem.lookup.rows / schedule_.planes),
+          slots_(problem.slots / schedule_.planes) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         if (schedule_.chunks > 1) return by_chunks(arrays, team);
@@ -129,7 +136,8 @@ class PrivateTables : public TableKernel {
                 for (i64 chunk = 1; chunk < chunks; chunk++) {
                     const Table later = table_of(plane, chunk);
                     states_.loops.merge(merged, states_.after(later.states, slot * width), count * width);
-                    for (i64 row = slot; later.counts && row < slot + count; row++) first.counts[row] += later.counts[row];
+                    for (i64 row = slot; later.counts && row < slot + count; row++)
+                        first.counts[row] += later.counts[row];
                 }
                 states_.close(arrays, {{plane * slots_ + slot, count}, {0, width}}, merged,
                               first.counts ? first.counts + slot : nullptr);

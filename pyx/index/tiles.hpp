@@ -21,7 +21,8 @@ struct Tile {
 // Whether no value is less than the one before.
 inline bool ascends(const i64* values, i64 count) {
     Vec<i64> falls{};
-    each_vector<i64>(count - 1, [&](i64 i, auto access) INLINE_LAMBDA { falls |= access.get(values + i + 1) < access.get(values + i); });
+    each_vector<i64>(count - 1, [&](i64 i, auto access)
+                                    INLINE_LAMBDA { falls |= access.get(values + i + 1) < access.get(values + i); });
     return !any_lane(falls);
 }
 
@@ -37,7 +38,8 @@ class Access {
 
     // The tile itself if it is dense and of the right type, or else a copy in `scratch`.
     const void* read(char* const* arrays, Tile tile, void* scratch) const {
-        if (lies_ready(tile) && (tile.rows.count == 1 || view.pitch() == tile.columns.count)) return corner(arrays, tile);
+        if (lies_ready(tile) && (tile.rows.count == 1 || view.pitch() == tile.columns.count))
+            return corner(arrays, tile);
         copy(arrays, tile, scratch);
         return scratch;
     }
@@ -54,9 +56,7 @@ class Access {
     }
 
     // Whether every row is dense, of the right type, and a pitch after the last.
-    bool is_plain(i64 width) const {
-        return same_type_ && view.rows.size() == 1 && (view.step == 1 || width == 1);
-    }
+    bool is_plain(i64 width) const { return same_type_ && view.rows.size() == 1 && (view.step == 1 || width == 1); }
 
     void copy(char* const* arrays, Tile tile, void* to) const;
     void write(char* const* arrays, Tile tile, const void* from) const;
@@ -72,7 +72,8 @@ class Access {
 
   private:
     bool lies_ready(Tile tile) const {
-        return same_type_ && (view.step == 1 || tile.columns.count == 1) && view.run(tile.rows.first, tile.rows.count) == tile.rows.count;
+        return same_type_ && (view.step == 1 || tile.columns.count == 1) &&
+               view.run(tile.rows.first, tile.rows.count) == tile.rows.count;
     }
 
     const char* corner(char* const* arrays, Tile tile) const { return at(arrays, tile.rows.first, tile.columns.first); }
@@ -154,7 +155,8 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
         char* const corner = const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first));
         if (view.step == 1 && rows > 1 &&
             std::abs(view.pitch()) > 2 * tile.columns.count)  // no stream for the hardware to follow
-            for (i64 row = 0; row < rows; row++) prefetch_bytes(corner + row * view.pitch() * item, tile.columns.count * item);
+            for (i64 row = 0; row < rows; row++)
+                prefetch_bytes(corner + row * view.pitch() * item, tile.columns.count * item);
         if (view.pitch() == 1 && view.step * item >= 4096)  // too many streams for it
             for (i64 column = 0; column < tile.columns.count; column++)
                 for (i64 at = 0; at < rows * item; at += CACHE_LINE)

@@ -70,7 +70,8 @@ class Numbers : public Codec {
         if (!has_init_ && !R::FINISHES) return write_results(dtype_, states, values, count);
         // The mean of integers is finished in float64. Scratch has room for a whole last vector.
         using U = std::conditional_t<R::NEEDS_COUNT && std::is_integral_v<T>, double, T>;
-        const auto get = [](const T* at) INLINE_LAMBDA { return __builtin_convertvector((load<T, LANES<U>>(at)), Vec<U>); };
+        const auto get = [](const T* at)
+                             INLINE_LAMBDA { return __builtin_convertvector((load<T, LANES<U>>(at)), Vec<U>); };
         const auto init = [value = splat(U(init_))] {  // not a term, so a NaN there is never skipped
             if constexpr (R::PARTS == 1) return value;
             else return R::lift(value);
@@ -80,7 +81,8 @@ class Numbers : public Codec {
             each_vector<U>(length, [&](i64 i, auto access) INLINE_LAMBDA {
                 auto state = make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
                 if (has_init) state = R::combine(init, state);
-                access.put(to + i, R::finish(state, R::NEEDS_COUNT && counts ? get(counts + start + i) : splat(U(divisor))));
+                access.put(to + i,
+                           R::finish(state, R::NEEDS_COUNT && counts ? get(counts + start + i) : splat(U(divisor))));
             });
         });
     }

@@ -19,7 +19,8 @@ struct Tally {
 template <class T>
 class Direct : public Linewise {
   public:
-    Direct(const Problem& problem, Walking walking, Folders<T> folders) : Linewise(problem, walking), folders_(folders) {
+    Direct(const Problem& problem, Walking walking, Folders<T> folders)
+        : Linewise(problem, walking), folders_(folders) {
         line_step_ = lines_.axis.step();
         whole_rows_ = row_tiles_ == 1 && lines_.source_stride == columns_.axis.size * channels_;
         if (problem.dims.size() > 2) {
@@ -66,8 +67,7 @@ class Direct : public Linewise {
     bool is_mean() const { return problem.reducer == Reducer::mean; }
 
     void run_band(const Arrays& arrays, const Tables& tables, Interval outputs, Interval band, Interval planes) const {
-        const RowTile<T> tile =
-            RowTileMaker<T>{problem, channels_, tables.tile, outputs}.make(folders_.overshoot);
+        const RowTile<T> tile = RowTileMaker<T>{problem, channels_, tables.tile, outputs}.make(folders_.overshoot);
         Run* runs_end = tables.runs;
         lines_.axis.each_run(band, [&](const Run& run) { *runs_end++ = run; });
         for (i64 i = 0; i < band.size() && is_mean(); i++)
@@ -102,8 +102,7 @@ class Direct : public Linewise {
     static bool needs_guard(const Plane<T>& plane, const RowTile<T>& tile, const Run& run) {
         if (!tile.edge_count || !plane.outer_count) return false;
         const T* first = plane.source + run.input * plane.input.source;
-        const i64 reach =
-            plane.outer_taps[plane.outer_count - 1].source + (run.taps - 1) * plane.tap.source + tile.end;
+        const i64 reach = plane.outer_taps[plane.outer_count - 1].source + (run.taps - 1) * plane.tap.source + tile.end;
         return first < plane.lowest || first + reach > plane.highest;
     }
 
@@ -136,8 +135,7 @@ class Direct : public Linewise {
             return Run{line, 1, 1, span.first, 0, span.count};
         });
         const i64 top = (band.begin + rest.begin) * axis.stride - axis.low;
-        folders_.walk(plane, tile,
-                      {rest.begin, rest.size(), top, axis.size, even_piece(rest.size(), block_lines_, 1)});
+        folders_.walk(plane, tile, {rest.begin, rest.size(), top, axis.size, even_piece(rest.size(), block_lines_, 1)});
     }
 
     const Folders<T> folders_;

@@ -46,16 +46,16 @@ class Forms {
         const auto is_square = [&](i64 window, i64 stride) {
             return is(lines, window, stride) && is(columns, window, stride);
         };
-        // The commonest windows are unrolled for float32 only, which keeps the build short.
+        // Most of the common windows are unrolled for float32 only, which keeps the build short.
         if constexpr (std::is_same_v<T, float> && !std::is_same_v<Op, Extreme<T, false>>) {
             if (lines.span(0).count && lines.span(lines.outputs - 1).count) {
                 if (is_square(3, 1) && problem.dims.end()[-2].source_stride <= WALKED_ROW) return walking<1, 3>();
                 if (is_square(3, 2)) return walking<2, 3>();
                 if (is_square(2, 2)) return walking<2, 2>();
             }
-            if (is_square(3, 1)) return side_by_side<1, 3, 3, 1>();
             if (is(columns, 1, 1) && is(lines, 3, 2)) return side_by_side<1, 1, 3, 2>();
         }
+        if (is_square(3, 1)) return side_by_side<1, 3, 3, 1>();
         if (columns.stride == 2) return side_by_side<2>();
         return is(columns, 1, 1) ? side_by_side<1, 1>() : side_by_side<1>();
     }

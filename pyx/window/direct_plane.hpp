@@ -85,8 +85,8 @@ struct Plane {
     const T* source;            // at the tile's start
     const T *lowest, *highest;  // the ends of the whole source
     Results<T> results;
-    Results<T> staging;   // if there is one, each block of lines goes there first, and then past the cache
-    Offset input, tap;  // on the lines' axis: from one input to the next, and from one tap to the next
+    Results<T> staging;  // if there is one, each block of lines goes there first, and then past the cache
+    Offset input, tap;   // on the lines' axis: from one input to the next, and from one tap to the next
     const Offset* outer_taps;
     i64 outer_count, outer_seen;  // the first `outer_seen` taps were read for the plane before
     const T* divisors;            // each line's count of rows, for a mean

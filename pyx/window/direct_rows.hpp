@@ -1,8 +1,8 @@
 // The direct kernel's arithmetic. A vector of neighbouring outputs takes the taps of its windows while their values,
 // and their positions, stay in registers. Nothing branches on the data.
 #pragma once
-#include "window/direct_plane.hpp"
 #include "core/reducers.hpp"
+#include "window/direct_plane.hpp"
 
 namespace window {
 

@@ -35,9 +35,9 @@ struct RowTileMaker {
 
     RowTile<T> make(i64 overshoot) const {
         RowTile<T> tile{.count = count,
-                           .column = {axis.dilation * channels, axis.dilation * dim.position_stride},
-                           .edges = tables.edges,
-                           .positions = tables.positions};
+                        .column = {axis.dilation * channels, axis.dilation * dim.position_stride},
+                        .edges = tables.edges,
+                        .positions = tables.positions};
         place_vectors(tile, overshoot);
         if (problem.has_positions) fill_positions();
         if (problem.reducer == Reducer::mean) fill_divisors(), tile.divisors = tables.divisors;

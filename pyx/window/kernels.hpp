@@ -14,8 +14,7 @@ class Splittable : public Kernel {
     bool run(char* const* data, const Team& team) const final {
         const Arrays arrays(problem, data);
         const i64 parts = std::min(team.threads == 1 ? 1 : problem.tasks, most_parts);
-        team.run(parts, scratch_bytes,
-                 [&](i64 part, char* scratch) { run_part(arrays, part, parts, scratch); });
+        team.run(parts, scratch_bytes, [&](i64 part, char* scratch) { run_part(arrays, part, parts, scratch); });
         return true;
     }
 

@@ -1,7 +1,7 @@
 // The separable kernel's inner loops, once for each reducer. Sizes and strides here count bytes.
 #pragma once
-#include "window/prefetch.hpp"
 #include "window/lanes.hpp"
+#include "window/prefetch.hpp"
 #include "window/prefix.hpp"
 #include "window/sweeps.hpp"
 
@@ -60,15 +60,16 @@ class PassesFor {
         constexpr int MOST = Op::PARTS == 1 ? 4 : 2;
         const OfStates<Whole> whole{{}, part_pitch};
         i64 x = 0;
-        for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES) body(x, std::integral_constant<int, MOST>{}, whole);
+        for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES)
+            body(x, std::integral_constant<int, MOST>{}, whole);
         for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, whole);
         if (x < bytes)
             body(x, std::integral_constant<int, 1>{}, OfStates<Partial>{{i64((bytes - x) / sizeof(T))}, part_pitch});
     }
 
     template <Sweep::Use USE>
-    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry, i64 part_pitch,
-                                        Prefetcher::Cursor& ahead) {
+    ALWAYS_INLINE static void sweep_one(const Rows& rows, const char* from, char* to, const Sweep sweep, char* carry,
+                                        i64 part_pitch, Prefetcher::Cursor& ahead) {
         const i64 from_step = sweep.input_step * rows.from_row, to_step = sweep.output_step * rows.to_row;
         const i64 restart = sweep.advance * rows.from_row - sweep.taps * from_step;
         const OfStates<Whole> carried{{}, part_pitch};
@@ -140,7 +141,8 @@ class PassesFor {
         });
     }
 
-    static void sweep(const Rows& given, const Sweep* begin, const Sweep* end, char* carry, i64 part_pitch, Prefetcher& prefetcher) {
+    static void sweep(const Rows& given, const Sweep* begin, const Sweep* end, char* carry, i64 part_pitch,
+                      Prefetcher& prefetcher) {
         const Rows rows = given;  // a copy, which no store can be thought to change
         Prefetcher::Cursor ahead(prefetcher);
         for (i64 block = 0; block < rows.batch; block++)
@@ -148,7 +150,8 @@ class PassesFor {
                 ahead.refill();
                 const char* from = rows.from + block * rows.from_batch + each->input * rows.from_row;
                 char* to = rows.to + block * rows.to_batch + each->output * rows.to_row;
-                if (each->use == Sweep::Use::fold) sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry, part_pitch, ahead);
+                if (each->use == Sweep::Use::fold)
+                    sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry, part_pitch, ahead);
                 else if (each->use == Sweep::Use::merge)
                     sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry, part_pitch, ahead);
                 else sweep_one<Sweep::Use::store>(rows, from, to, *each, carry, part_pitch, ahead);
@@ -221,13 +224,15 @@ class PassesFor {
     }
 
     static void scan_row(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch, Prefetcher& prefetcher) {
-        if constexpr (sizeof(T) >= 4) PrefixScan<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T), prefetcher);
+        if constexpr (sizeof(T) >= 4)
+            PrefixScan<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T), prefetcher);
     }
 
   public:
     static Passes table() {
         static const V identity = Op::identity();
-        return {sizeof(T), Op::PARTS, Op::SELECTS, reinterpret_cast<const char*>(&identity), 0, sweep, combine, collapse, scan_row};
+        return {sizeof(T), Op::PARTS, Op::SELECTS, reinterpret_cast<const char*>(&identity), 0, sweep,
+                combine,   collapse,  scan_row};
     }
 };
 

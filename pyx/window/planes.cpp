@@ -1,8 +1,8 @@
 // The kernel for planes whose rows are too short to fill a vector. It transposes a group of planes so that each has a
 // lane of its own, runs another kernel on that as if they were channels, and transposes the results back.
 #include "core/caches.hpp"
+#include "core/interleave.hpp"
 #include "core/range.hpp"
-#include "window/interleave.hpp"
 #include "window/kernels.hpp"
 
 namespace window {

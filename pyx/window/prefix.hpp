@@ -36,7 +36,9 @@ class PrefixScan {
     ALWAYS_INLINE static S scanned(S state) {
         if constexpr (STEP >= L || -STEP >= L) return state;
         else {
-            const auto neighbour = [](int i) { return i - STEP >= 0 && i - STEP < L ? i - STEP : L + (i - STEP + L) % L; };
+            const auto neighbour = [](int i) {
+                return i - STEP >= 0 && i - STEP < L ? i - STEP : L + (i - STEP + L) % L;
+            };
             return scanned<2 * STEP>(R::combine(state, shuffled(state, R::identity(), neighbour)));
         }
     }
@@ -52,7 +54,8 @@ class PrefixScan {
     }
 
     // Only the first `count` suffixes of the block are wanted.
-    ALWAYS_INLINE static void store_suffixes(const T* block, T* to, i64 count, i64 window, i64 pitch, Prefetcher::Cursor& ahead) {
+    ALWAYS_INLINE static void store_suffixes(const T* block, T* to, i64 count, i64 window, i64 pitch,
+                                             Prefetcher::Cursor& ahead) {
         S later = R::identity();
         i64 at = (window - 1) / L * L;
         if (at >= count) {

@@ -141,8 +141,8 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
                          rows.to_row,        last.count,       last.from, last.to};
         if (stage_.method == Method::shifts) run_shifts(axis, block, scratch, prefetcher);
         else
-            passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch, passes_.part_pitch,
-                          prefetcher);
+            passes_.sweep(block, program.sweeps.data(), program.sweeps.data() + program.sweeps.size(), scratch,
+                          passes_.part_pitch, prefetcher);
     });
 }
 
@@ -165,10 +165,14 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
                 for (i64 r = 0; r < count; r += lanes) move(starts + r, part * passes_.part_pitch + r * value);
             }
         };
-        each_part(sources, [&](auto* starts, i64 at) { interleaving_.gather(starts, axis.size * rows.width, inputs + at, pitch); });
+        each_part(sources, [&](auto* starts, i64 at) {
+            interleaving_.gather(starts, axis.size * rows.width, inputs + at, pitch);
+        });
         passes_.sweep({inputs, outputs, width, width, width, 1, 0, 0}, program.sweeps.data(),
                       program.sweeps.data() + program.sweeps.size(), scratch, passes_.part_pitch, prefetcher);
-        each_part(results, [&](auto* starts, i64 at) { interleaving_.scatter(starts, axis.outputs * rows.width, outputs + at, pitch); });
+        each_part(results, [&](auto* starts, i64 at) {
+            interleaving_.scatter(starts, axis.outputs * rows.width, outputs + at, pitch);
+        });
         count = 0;
     };
     const i64 segment_inputs = program.segments > 1 ? axis.outputs / axis.base_dilation * axis.stride : 0;

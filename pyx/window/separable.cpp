@@ -202,7 +202,8 @@ class Separable : public Splittable {
                 const char* const reduced = reduce_piece();
                 if (!kernel_.has_pieces_) return reduced;
                 const i64 shifts[] = {0, distance(reduced, totals_)};
-                codec_.passes.combine({reduced, totals_, bytes(), 0, 0, 1, 0, 0}, shifts, first ? 1 : 2, codec_.passes.part_pitch, prefetcher_);
+                codec_.passes.combine({reduced, totals_, bytes(), 0, 0, 1, 0, 0}, shifts, first ? 1 : 2,
+                                      codec_.passes.part_pitch, prefetcher_);
                 int d = rank_;
                 while (d-- && ++piece[d] == cuts_[d]->pieces.size()) piece[d] = 0;
                 if (d < 0) return totals_;

@@ -38,8 +38,12 @@ def accepts(job: Job) -> bool:
 
 def suits(job: Job) -> bool:
     dims, count = job.dims, _taps(job.dims)
-    if count > MOST_READS and all(dim.axis.outputs < LINES_AT_ONCE for dim in dims if not dim.untouched):
+    touched, is_wide = [dim for dim in dims if not dim.untouched], dims[-1].axis.outputs >= 4 * job.lanes
+    if count > MOST_READS and not job.planes and all(dim.axis.outputs < LINES_AT_ONCE for dim in touched):
         return False
+    if len(touched) == 1 and is_wide and job.window.returns == "values" and not job.reducer.divides:
+        if getattr(touched[0].axis, "stride", 1) == 1:  # a pass for its one axis is a single pass too, and a leaner one
+            return False
     reads = count * math.prod([min(dim.axis.outputs / dim.axis.size, 1) for dim in dims])
     spaced = any(isinstance(d.axis, Sliding) and d.axis.dilation * d.axis.base_dilation > 1 for d in dims)
     return reads <= (MOST_SPACED_READS if spaced and dims[-1].untouched else MOST_READS)

@@ -14,6 +14,8 @@ def in_lanes(job: Job) -> Job | None:
     window, machine, (first, *within) = job.window, job.target.machine, job.dims
     if not within or not first.untouched or first.position_stride or within[-1].axis.outputs > SHORT_ROW:
         return None
+    if within[-1].untouched and len(within) > 1 and within[-2].axis.outputs > SHORT_ROW:  # a long row of pixels
+        return None
     sizes = [dim.axis.size for dim in within]
     if 0 in sizes or any(dim.source_stride != math.prod(sizes[place + 1 :]) for place, dim in enumerate(within)):
         return None
@@ -22,7 +24,10 @@ def in_lanes(job: Job) -> Job | None:
     if outputs == 1 and inputs >= 4 * lanes:  # one long window fills vectors as it is
         return None
     least_bytes = lanes * (inputs * window.source.itemsize + outputs * sum(r.dtype.itemsize for r in window.results))
-    if first.axis.size < lanes or least_bytes > 2 * machine.tile_bytes:
+    if (
+        first.axis.size < lanes
+        or least_bytes > (2 if 2 * within[-1].axis.outputs > SHORT_ROW else 4) * machine.tile_bytes
+    ):
         return None
     # A group's inputs and results share the first-level cache, if they can.
     group = lanes * max(min(machine.first_cache_bytes // least_bytes, min(first.axis.size, LARGEST_GROUP) // lanes), 1)

@@ -121,7 +121,8 @@ def _merged(outer: Dim, inner: Dim) -> Dim | None:
 def dims_of(window: WindowReduce, source: Layout, result: Layout, indexed: dict[int, int]) -> list[Dim]:
     """Outermost first, with neighbours merged where they can be. `indexed` has the size of each axis of positions."""
     dims: list[Dim] = []
-    for place in result.order:
+    order = source.order  # it tells more, where the result has axes of one value
+    for place in order if 1 in result.shape and result.is_dense(order) else result.order:
         axis = window.axes[place]
         position = math.prod(size for a, size in indexed.items() if a > place) if place in indexed else 0
         dim = Dim(axis, (window.counted or window.axes)[place], source.strides[place], result.strides[place], position)

@@ -2,7 +2,7 @@
 
 import math
 
-from adjoint_kernels.backends.cpu.planning import round_up
+from adjoint_kernels.backends.cpu.planning import ceil_div, round_up
 from adjoint_kernels.backends.cpu.window.problem import Job
 from adjoint_kernels.plugin import Bins, Layout, Plan, Sliding, WindowAxis
 from adjoint_kernels.pyx import runtime
@@ -75,6 +75,8 @@ class Passes:
                 self._interleave(place)
         self.tile = [axis.outputs for axis in self.axes]
         self._cut_tiles()
+        if job.work >= self.machine.large_bytes / 4 and not job.planes:
+            self._cut_for_many_cores()
         self.piece = self._extents()
         self._cut_pieces()
 
@@ -128,7 +130,7 @@ class Passes:
         if block > 4 * self.machine.scratch_bytes and _overlap(axis) > 1:
             return
         # Several vectors side by side hide each combine's latency, while the block stays small.
-        wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 4 <= self.machine.tile_bytes
+        wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 2 <= self.machine.tile_bytes
         self.interleave[place] = self.lanes * (4 if wide else 1)
         # Segments cut their dim, and a pass along rows needs every later dim whole.
         if isinstance(axis, Sliding) and place == self.narrow and 2 * rows <= self.lanes:
@@ -192,6 +194,30 @@ class Passes:
         last = cuttable[-1]
         if self.methods[last] == "none":
             self._shorten(last, 8 * self.lanes, self.machine.scratch_bytes // 2)
+
+    def _cut_for_many_cores(self) -> None:
+        """Halve whichever tile then spends the least on its halo, until there are enough."""
+
+        def halved(place: int) -> int:
+            axis = self.axes[place]
+            unit = axis.window if isinstance(axis, Sliding) and self.methods[place] == "prefixes" else 1
+            return round_up(ceil_div(self.tile[place], 2), unit)
+
+        def can_halve(place: int) -> bool:
+            size, segments = halved(place), self.segments[place]
+            if not max(2 * (_overlap(self.axes[place]) - 1), 1) * segments <= size < self.tile[place]:
+                return False
+            if place == min(self.narrow, len(self.axes) - 1):
+                return self.axes[place].most_inputs(size) * self.inner[place] >= 4 * self.lanes * segments
+            rows = {later: math.prod(self.tile[:later]) // 2 for later in self.order if later > place}
+            return all(count * self.segments[later] >= self.interleave[later] for later, count in rows.items())
+
+        while math.prod(map(ceil_div, (axis.outputs for axis in self.axes), self.tile)) < self.machine.least_tasks:
+            places = list(filter(can_halve, range(min(self.narrow + 1, len(self.axes)))))
+            if not places:
+                return
+            place = min(places, key=lambda place: (_overlap(self.axes[place]) - 1) / self.tile[place])
+            self.tile[place] = halved(place)
 
     def _cut_pieces(self) -> None:
         """Where a few outputs read very many inputs, take those a piece at a time."""
