@@ -9,6 +9,7 @@ from support import LAYOUTS, assert_same, python, sample
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.thread_count import usable_cores
+from adjoint_kernels.op import bind
 
 
 def test_a_warm_call_still_checks_types():
@@ -229,3 +230,21 @@ def test_importing_loads_no_optional_library():
         python(f"import sys; print({heavy} & set(sys.modules), K.__all__ == sys.modules['adjoint_kernels'].__all__)")
         == "set() True"
     )
+
+
+def test_numbers_and_lists_among_the_operands_are_remembered_by_value():
+    index = np.array([0, 2, 2])
+    for _ in range(2):
+        assert [K.segment_sum(term, index, 3).tolist() for term in (1, 2.5)] == [[1, 0, 2], [2.5, 0, 5]]
+        view = K.expand_dims([1, 2], 0)
+        assert view.tolist() == [[1, 2]]
+        view[...] = 9
+    assert bind(K.segment_sum, (1, index, 3), {})[0] is bind(K.segment_sum, (1, index, 3), {})[0]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.parametrize("shape", [(130, 257), (3, 70, 131), (1100, 17), (65, 600)])
+def test_a_large_out_in_another_order(cpu, rng, dtype, shape):
+    x, out = rng.integers(0, 200, shape).astype(dtype), np.empty(shape, dtype, "F")
+    assert np.array_equal(K.reduce_window(x, "max", 1, axis=0, out=out), x)
+    assert np.array_equal(K.sum(out, (), dtype=dtype), x)

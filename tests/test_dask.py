@@ -137,3 +137,12 @@ def test_a_bad_index_is_named_at_compute_time():
 def test_refusals_come_at_once(call, error, message):
     with pytest.raises(error, match=message):
         call(da.ones(4, chunks=2))
+
+
+@pytest.mark.parametrize("reducer", ["mean", "argmax"])
+def test_a_window_over_many_chunks_reads_each_a_few_times(rng, reducer):
+    x = rng.integers(0, 99, (300, 2)).astype("float64")
+    lazy = K.reduce_window(da.from_array(x, chunks=(1, 2)), reducer, 60, axis=0)
+    assert lazy.chunks[0] == (1,) * 241
+    assert sum(map(len, lazy.dask.get_all_dependencies().values())) < 8 * len(x)
+    assert np.array_equal(lazy.compute(), K.reduce_window(x, reducer, 60, axis=0))

@@ -32,7 +32,8 @@ class Forced(CpuBackend):
 
         def run_and_keep(*arrays):
             run(*arrays)
-            self.bits.append([result.tobytes() for result in arrays[len(task.operands) :]])
+            # Which NaN comes out is no part of the contract.
+            self.bits.append([(x[x == x].tobytes(), (x != x).tobytes()) for x in arrays[len(task.operands) :]])
 
         return Plan(algorithm, run_and_keep)
 

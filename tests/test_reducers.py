@@ -2,6 +2,7 @@
 
 import functools
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from support import assert_close, assert_gradients, assert_same, sample
 from window_loops import geometries
 
 import adjoint_kernels as K
+from adjoint_kernels.ops.reducer import tiles
 
 seeds = st.integers(0, 2**32)
 
@@ -107,3 +109,20 @@ def test_out_takes_an_array_for_each_component():
 def test_bad_reducers(error, message, x, reducer):
     with pytest.raises(error, match=message):
         K.reduce_window(x, reducer, 2)
+
+
+@given(geometries(), seeds)
+def test_tiles_change_nothing(geometry, seed):
+    options = geometry.options
+    add = K.Reducer(np.add, 0, lambda a, b, cotangent: (cotangent, cotangent))
+    x, tangent = np.random.default_rng(seed).integers(-9, 9, (2, *geometry.shape)).astype("float64")
+
+    def everything():
+        result, pullback = K.vjp(K.reduce_window, x, add, **options)
+        pushed = K.jvp(K.reduce_window, (tangent,), x, add, **options)[1]
+        return K.reduce_window(x, add, **options), result, *pullback(result), pushed
+
+    whole = everything()
+    with mock.patch.object(tiles, "MOST_INPUTS", 1):
+        for got, want in zip(everything(), whole, strict=True):
+            assert_same(got, want)

@@ -208,3 +208,20 @@ def test_two_narrow_axes_with_an_edge_on_the_last(cpu):
     x = 2 ** np.arange(9).reshape(3, 3)
     got = K.reduce_window(x, "sum", (2, 2), 1, ((0, 0), (0, 1)), window_dilation=(1, 2))
     assert got.tolist() == [[45, 18], [360, 144]]
+
+
+@pytest.mark.parametrize("count", [3, 7, 10, 49, 1000])
+def test_means_round_as_a_division_does(cpu, rng, count):
+    sums = np.concatenate([rng.standard_normal(3000) * 10.0 ** rng.integers(-320, 308, 3000), [0, np.inf, 1.7e308]])
+    x = np.zeros((count, sums.size))
+    x[0] = sums
+    for reducer in ("mean", "nanmean"):
+        assert_same(K.reduce_window(x, reducer, count, padding=((0, 1),), axis=0)[0], sums / count)
+
+
+@pytest.mark.parametrize("reducer", ["sum", "mean"])
+@pytest.mark.parametrize(("shape", "block"), [((90, 210), (3, 7)), ((40, 480, 3), (2, 160, 1)), ((5, 9000), (5, 1))])
+def test_the_gradient_of_blocks_repeats_each_cotangent(cpu, rng, reducer, shape, block):
+    result, pullback = K.vjp(K.reduce_window, sample(rng, shape), reducer, block, block)
+    want = np.kron(result / (np.prod(block) if reducer == "mean" else 1), np.ones(block))
+    assert_close(pullback(result)[0], want.astype(result.dtype))

@@ -69,7 +69,9 @@ def _innermost_first(loops: list[Loop]) -> list[Loop]:
 def _job(task: Task, target: Target, divisor: int | None = None) -> Job:
     reduction, (x,), (result,) = task.primitive, task.operands, task.results
     assert isinstance(reduction, AxisReduce)
-    kept, reduced, offset, result_offset, result_strides = [], [], 0, 0, iter(result.strides)
+    kept: list[Loop] = []
+    reduced: list[Loop] = []
+    offset, result_offset, result_strides = 0, 0, iter(result.strides)
     for axis, (size, stride) in enumerate(zip(x.shape, x.strides, strict=True)):
         is_reduced = axis in reduction.axes
         step = (next(result_strides) if reduction.keepdims or not is_reduced else 0) * (not is_reduced)

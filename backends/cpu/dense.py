@@ -81,7 +81,8 @@ class Blocks(NamedTuple):
     block_cost: float
 
     def swapped(self) -> "Blocks":
-        return Blocks(*(self[field] for field in (1, 0, 3, 2, 5, 4, 6)))
+        most_rows, most_columns, row_unit, column_unit, row_cost, column_cost, block_cost = self
+        return Blocks(most_columns, most_rows, column_unit, row_unit, column_cost, row_cost, block_cost)
 
     def best(self, m: int, n: int, tasks_each: int, threads: int) -> tuple[int, int]:
         """The rows and columns of the block with which the threads should finish first."""

@@ -30,7 +30,7 @@ def at_once(
     return whole, [with_rank(x, spec, 1) if is_mapped else x for x, spec, is_mapped in triples], axis
 
 
-def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Operation | None, int]:
+def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, int]:
     match operation:
         case WindowReduce(axes=axes, counted=counted, indexed=indexed):
             batch = Sliding(size, size)

@@ -126,8 +126,8 @@ def copy_into(destination: Array, source: Array) -> None:
     """`destination[...] = source`, by a kernel where that is several times as fast: for a large transposition."""
     if type(destination) is type(source) is np.ndarray and source.size > 2**14 and source.dtype.kind in "fiu":
         wanted, given = NUMPY.layout(destination), NUMPY.layout(source)
-        is_plain = wanted and given and wanted[:2] == given[:2] and min(given.strides) >= 0
-        if is_plain and wanted.is_dense(wanted.order) and not NUMPY.may_overlap(destination, source):
+        is_plain = given and wanted and wanted[:2] == given[:2] and min(given.strides) >= 0
+        if wanted and is_plain and wanted.is_dense(wanted.order) and not NUMPY.may_overlap(destination, source):
             source, destination = source.transpose(wanted.order), destination.transpose(wanted.order)
             copy = AxisReduce(source.shape, (), "sum", source.dtype, source.dtype)
             prepare(copy, (NUMPY.layout(source),), registry.named("cpu")).plan.run(source, destination)

@@ -160,7 +160,7 @@ class Partition : public TableKernel {
         Vec<i64> differences{};
         for (i64 i = 0; i < count; i += LANES<i64>)
             differences |= load(slots + std::min(i, count - LANES<i64>)) ^ slots[0];
-        return !any_lane(differences & -bucket_slots_);
+        return !any_lane((differences & -bucket_slots_) != 0);
     }
 
     void fold_undealt(char* const* arrays, const Table& table, Range rows) const {

@@ -106,7 +106,7 @@ def _plan_transpose(job: Job) -> Plan:
 
 
 def _plan_dots(job: Job) -> Plan:
-    task, (bags, _, dtype), target = job
+    task, target, bags, dtype = job.task, job.target, job.primitive.bags, job.primitive.dtype
     table, last, machine = task.operands[0], len(task.operands) - 1, target.machine
     if bags.bags == 0:
         return Plan("", lambda *arrays: arrays[-1].fill(0))

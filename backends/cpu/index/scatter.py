@@ -18,7 +18,7 @@ _NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied t
 _WIDE_BYTES = 256  # from here on, sorting costs little beside the rows themselves
 _MOST_BUCKETS = 1024  # each has a line of the cache that is being written
 _MOST_PLACES = 2**31  # in one table
-_BY_SIZE = {1: np.dtype("uint8"), 2: np.dtype("uint16"), 4: dtypes.FLOAT32, 8: dtypes.INT64}
+_BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16", "float32", "int64"))}
 
 
 class Job:

@@ -41,9 +41,9 @@ def suits(job: Job) -> bool:
     touched, is_wide = [dim for dim in dims if not dim.untouched], dims[-1].axis.outputs >= 4 * job.lanes
     if count > MOST_READS and not job.planes and all(dim.axis.outputs < LINES_AT_ONCE for dim in touched):
         return False
-    if len(touched) == 1 and is_wide and job.window.returns == "values" and not job.reducer.divides:
-        if getattr(touched[0].axis, "stride", 1) == 1:  # a pass for its one axis is a single pass too, and a leaner one
-            return False
+    is_one_plain_pass = len(touched) == 1 and job.window.returns == "values" and not job.reducer.divides
+    if is_one_plain_pass and is_wide and getattr(touched[0].axis, "stride", 1) == 1:  # the separable kernel is leaner
+        return False
     reads = count * math.prod([min(dim.axis.outputs / dim.axis.size, 1) for dim in dims])
     spaced = any(isinstance(d.axis, Sliding) and d.axis.dilation * d.axis.base_dilation > 1 for d in dims)
     return reads <= (MOST_SPACED_READS if spaced and dims[-1].untouched else MOST_READS)

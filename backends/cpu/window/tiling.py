@@ -47,7 +47,7 @@ class Passes:
         self.axes = [dim.axis for dim in dims]
         self.value_bytes = 8 if has_positions else item
         self.state_bytes = 2 * item if has_positions else item * len(reducer.state)
-        self.lanes = job.compiled.VECTOR_BYTES // self.value_bytes
+        self.lanes: int = job.compiled.VECTOR_BYTES // self.value_bytes
         self.costly = reducer.combine == "logsumexp" or (has_positions and item == 8)  # a combine, beside a load
         converts = (
             window.source != job.working

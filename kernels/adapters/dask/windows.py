@@ -33,7 +33,7 @@ def reduce_windows(operation: WindowReduce | Fold, operands: Sequence[Array]) ->
 
 def _batches(axis: WindowAxis, cuts: Cuts) -> dict[range, range]:
     """The outputs that each part is computed with. Parts much shorter than a window would each read it all."""
-    least = axis.span // axis.stride // 2 if isinstance(axis, Sliding) else 0
+    least = axis.span // axis.stride // 4 if isinstance(axis, Sliding) else 0
     batches: dict[range, range] = {}
     waiting: Cuts = []
     for part in cuts:

@@ -56,7 +56,7 @@ def cut(
         along.append([(*axis.part(outputs), outputs) for outputs in ranges])
     tiles = []
     for pieces in itertools.product(*along):
-        parts, *ranges = zip(*pieces, strict=True)
-        inputs, outputs = (tuple(slice(each.start, each.stop) for each in side) for side in ranges)
+        parts, *sides = zip(*pieces, strict=True)
+        inputs, outputs = (tuple(slice(each.start, each.stop) for each in side) for side in sides)
         tiles.append(Tile(steps_of(parts), inputs, outputs))
     return tiles

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, namespace, only
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64
+from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
+from adjoint_kernels.ops.reducer.steps import Arrays
 from adjoint_kernels.primitives import Primitive, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.reducers import REDUCERS
@@ -54,7 +55,7 @@ class WindowSlopes(NamedTuple):
         if x.size and seed.size and 0 not in self.results[0].shape:
             found = self._of_product(x, seed) if self._multiplies else self._of_logsumexp(x, seed)
         if found is None or not namespace(x).isfinite(found).all():
-            found = self._pair_by_pair(x, seed)
+            found = self._product_by_pairs(x, seed) if self._multiplies else self._logsumexp_by_pairs(x, seed)
         return cast(found, self.results[0].dtype)
 
     @property
@@ -111,24 +112,43 @@ class WindowSlopes(NamedTuple):
         )
         return positive - negative
 
-    def _pair_by_pair(self, x: Array, seed: Array) -> Array:
-        """A product is taken in float64, as in the forward pass, so that its parts do not overflow."""
-        window = self.window
-        reducer, dtype = (_PRODUCT, FLOAT64) if self._multiplies else (_LOGSUMEXP, dtypes.working(window.dtype))
-        init = None if window.init is None else (window.init,)
-        fold = FoldDerivative(Fold(window.axes, reducer, (dtype,), (reducer.identity,), init), [x], ())
-        return fold.gradients([0], seed)[0] if self.backwards else fold.tangent([cast(seed, dtype)])
+    def _fold(self, reducer: Reducer, dtype: DType, operands: Sequence[Array]) -> FoldDerivative:
+        window, count = self.window, len(operands)
+        init = None if window.init is None else (window.init, 1)[:count]
+        identity = reducer.identity if count > 1 else (reducer.identity,)
+        return FoldDerivative(Fold(window.axes, reducer, (dtype,) * count, identity, init), operands, ())
+
+    def _product_by_pairs(self, x: Array, seed: Array) -> Array:
+        """In float64, as in the forward pass, so that partial products do not overflow."""
+        fold = self._fold(_PRODUCT, FLOAT64, [x])
+        return fold.gradients([0], seed)[0] if self.backwards else fold.tangent([cast(seed, FLOAT64)])
+
+    def _logsumexp_by_pairs(self, x: Array, seed: Array) -> Array:
+        """With each maximum held still, the sum of powers is linear in a factor of 1 that each term is given."""
+        xp, dtype = namespace(x), dtypes.working(self.window.dtype)
+        fold = self._fold(_SHIFTED_SUM, dtype, [x, xp.broadcast_to(xp.ones((), dtype), x.shape)])
+        totals, seed = fold.forward()[1], cast(seed, dtype)
+        totals = totals + (totals == 0)
+        if self.backwards:
+            return fold.gradients([1], (xp.zeros_like(seed), seed / totals))[0]
+        return fold.tangent([None, seed])[1] / totals
 
 
-def _logaddexp_pullback(a: Array, b: Array, cotangent: Array) -> tuple[Array, Array]:
+def _powers(a: Array, b: Array) -> tuple[Array, ...]:
+    """Of each one's distance below the larger. Equal infinities count alike, but -inf counts for nothing."""
     xp = namespace(a)
+    top = xp.maximum(a, b)
+    return tuple(only(own != -math.inf, xp.exp(only(own != top, own - top))) for own in (a, b))
 
-    def share(own: Array, other: Array) -> Array:
-        gap = only(own != other, own - other)  # equal infinities share too
-        return only(own != -math.inf, cotangent / (1 + xp.exp(-gap)))
 
-    return share(a, b), share(b, a)
+def _add_shifted(a: Arrays, b: Arrays) -> Arrays:
+    of_a, of_b = _powers(a[0], b[0])
+    return namespace(of_a).maximum(a[0], b[0]), a[1] * of_a + b[1] * of_b
+
+
+def _pull_shifted(a: Arrays, b: Arrays, cotangent: Arrays) -> tuple[Arrays, ...]:
+    return tuple((0, only(power != 0, cotangent[1] * power)) for power in _powers(a[0], b[0]))
 
 
 _PRODUCT = Reducer(operator.mul, 1, lambda a, b, cotangent: (cotangent * b, cotangent * a))
-_LOGSUMEXP = Reducer(lambda a, b: namespace(a).logaddexp(a, b), -math.inf, _logaddexp_pullback)
+_SHIFTED_SUM = Reducer(_add_shifted, (-math.inf, 0), _pull_shifted)  # on a maximum, and a sum of powers below it
