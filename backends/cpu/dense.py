@@ -144,8 +144,8 @@ def _part_for_many_cores(job: Job, tuning: Tuning) -> int:
     if job.product.packed or m * n > _FEW_RESULTS or job.work < machine.large_bytes:
         return max(k, 1)
     few, many = sorted((m, n))
-    wide = 16 if tuning.method == job.compiled.Method.dots else 2048 if few < 64 else 128  # a block that wastes little
-    parts = ceil_div(machine.least_tasks, ceil_div(few, 128) * ceil_div(many, wide))
+    wide = 16 if tuning.method == job.compiled.Method.dots else 2048 if few < 64 else 64  # a block that wastes little
+    parts = ceil_div(machine.least_tasks, ceil_div(few, 64) * ceil_div(many, wide))
     if parts == 1:
         return k
     return even_piece(job.depth, max(ceil_div(k, parts), _SHORTEST_PART), min(tuning.chain, _SHORTEST_PART))
@@ -190,7 +190,8 @@ def _tiles(job: Job, x: Matrix, weights: Matrix, method: int) -> tuple[Tuning, B
     x_streams = x.step == 1 and k * job.item > 512 and not job.is_cached(m, job.item)
     block_cost = 4000 if chain < compiled.LONGEST_CHAIN else 100  # narrow blocks cut a sweep short
     row_cost = 16 + 4096 / k  # it is read again, and starts a new stream of stores
-    blocks = Blocks(_MOST_BLOCK_ROWS, most_columns, compiled.TILE_ROWS, unit, row_cost, 2 if packed else 12, block_cost)
+    column_cost = (2 if packed else 12) if cached else 24  # each block fetches its weights afresh
+    blocks = Blocks(_MOST_BLOCK_ROWS, most_columns, compiled.TILE_ROWS, unit, row_cost, column_cost, block_cost)
     return Tuning(method, chain, cached, order, x_streams), blocks
 
 

@@ -14,7 +14,7 @@ class Machine(NamedTuple):
     """So much work must be cut into `least_tasks`, even by a kernel that is slower on a few cores."""
     least_tasks: int = 32
     first_cache_bytes: int = 32 << 10
-    tile_bytes: int = 32 << 10
+    tile_bytes: int = 64 << 10
     """A buffer that is passed over several times. A few of them share a core's own cache."""
     table_bytes: int = 1 << 20
     """The most that a core's own cache holds of a table that is updated at random."""

@@ -37,12 +37,18 @@ class RowFold {
         if (batch.width == 1) return tile<0>(batch, all, 0, 1);
         if (batch.width < N) return tile<-1>(batch, all, 0, batch.width);
         if (batch.width <= MOST * N) return tile_for(batch.width)(batch, all, 0, batch.width);
-        for (i64 group = 0; group < batch.groups; group++)
+        // A few short groups at a time, so that their rows are still in cache for the next columns.
+        for (Range some{0, 0}; some.end() < batch.groups;) {
+            some = {some.end(), 1};
+            while (some.end() < batch.groups && some.count < 16 &&
+                   batch.starts[some.end() + 1] - batch.starts[some.first] <= 8)
+                some.count++;
             for (i64 column = 0, width; column < batch.width; column += width) {
                 const i64 left = batch.width - column;  // never leave less than a vector
                 width = left <= MOST * N ? left : left < (MOST + 1) * N ? MOST / 2 * N : MOST * N;
-                tile_for(width)(batch, {group, 1}, column, width);
+                tile_for(width)(batch, some, column, width);
             }
+        }
     }
 
   private:
@@ -89,7 +95,7 @@ class RowFold {
             });
             for (; k < end; k++) {
                 if (batch.far) fetch.template operator()<Cache::second>(row_of(k + AHEAD));
-                else if (V > 2) fetch.template operator()<Cache::first>(row_of(k + AHEAD / 8));
+                if (V > 2) fetch.template operator()<Cache::first>(row_of(k + (batch.far ? AHEAD / 3 : AHEAD / 8)));
                 unrolled<V>([&, terms = row_of(k)](int v) INLINE_LAMBDA {
                     const Value term = load_as<T>(access, terms + place(v));
                     if constexpr (WEIGHTED)

@@ -50,9 +50,11 @@ class Linewise : public Splittable {
         const i64 bands = std::max(ceil_div(lines, MOST_LINES), ceil_div(parts, planes_ * row_tiles_));
         const Interval mine = share(row_tiles_ * bands * planes_, parts, part);
         for (i64 next = mine.begin; next < mine.end;) {
-            const i64 first_plane = next % planes_, planes = std::min(planes_ - first_plane, mine.end - next);
+            // Bands of one plane follow each other, since they share rows. A lone band takes many planes at once.
+            const i64 first_plane = next / bands % planes_;
+            const i64 planes = bands > 1 ? 1 : std::min(planes_ - first_plane, mine.end - next);
             if (const Interval tile = share(row_outputs(), row_tiles_, next / planes_ / bands, unit); tile.size())
-                body(tile, share(lines, bands, next / planes_ % bands), Interval{first_plane, first_plane + planes});
+                body(tile, share(lines, bands, next % bands), Interval{first_plane, first_plane + planes});
             next += planes;
         }
     }

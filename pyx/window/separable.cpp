@@ -54,7 +54,8 @@ class Separable : public Splittable {
     void run_part(const Arrays& arrays, i64 part, i64 parts, char* scratch) const override {
         for (i64 tile = cut(most_parts, parts, part), end = cut(most_parts, parts, part + 1); tile < end; tile++) {
             Tile current(*this, arrays, tile, scratch);
-            if (tile + 1 < end) current.prefetch_for(Tile(*this, arrays, tile + 1, scratch));
+            // A thread mostly goes on to the next task, so this holds for a task's last tile too.
+            if (tile + 1 < most_parts) current.prefetch_for(Tile(*this, arrays, tile + 1, scratch));
             current.run();
         }
     }

@@ -26,7 +26,7 @@ def in_lanes(job: Job) -> Job | None:
     least_bytes = lanes * (inputs * window.source.itemsize + outputs * sum(r.dtype.itemsize for r in window.results))
     if (
         first.axis.size < lanes
-        or least_bytes > (2 if 2 * within[-1].axis.outputs > SHORT_ROW else 4) * machine.tile_bytes
+        or least_bytes > (1 if 2 * within[-1].axis.outputs > SHORT_ROW else 2) * machine.tile_bytes
     ):
         return None
     # A group's inputs and results share the first-level cache, if they can.

@@ -130,7 +130,7 @@ class Passes:
         if block > 4 * self.machine.scratch_bytes and _overlap(axis) > 1:
             return
         # Several vectors side by side hide each combine's latency, while the block stays small.
-        wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 2 <= self.machine.tile_bytes
+        wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 4 <= self.machine.tile_bytes
         self.interleave[place] = self.lanes * (4 if wide else 1)
         # Segments cut their dim, and a pass along rows needs every later dim whole.
         if isinstance(axis, Sliding) and place == self.narrow and 2 * rows <= self.lanes:
@@ -189,8 +189,9 @@ class Passes:
         if self.narrow < len(self.axes) and self.methods[self.narrow] == "shifts":
             self._shorten(self.narrow, self._shortest(self.narrow), 0)  # all steps on a row stay in the L1 cache
         cuttable = range(min(self.narrow + 1, len(self.axes)))
+        is_small = self.work < 2 * self.machine.table_bytes  # then threads need more tiles to share
         for place in sorted(cuttable, key=lambda place: self.methods[place] != "none"):  # untouched dims have no halo
-            self._shorten(place, self._shortest(place), self.machine.tile_bytes)
+            self._shorten(place, self._shortest(place), self.machine.tile_bytes >> is_small)
         last = cuttable[-1]
         if self.methods[last] == "none":
             self._shorten(last, 8 * self.lanes, self.machine.scratch_bytes // 2)
