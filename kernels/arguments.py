@@ -28,6 +28,10 @@ _DTYPE_REMEDIES = {
 }
 
 
+class Symbolic(int):
+    """A size that a compiler holds as a symbol, with its value in the call that is being traced."""
+
+
 class Operand(NamedTuple):
     """An array argument. Data has a gradient, an index has none, and a constant has None in its place."""
 
@@ -165,14 +169,14 @@ def is_sequence(value: object) -> bool:
 
 def integer(name: str, value: Any, least: int = -LARGEST) -> int:
     try:
-        number = operator.index(value)
+        number = value if isinstance(value, Symbolic) else operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
     if abs(number) > LARGEST:
         raise ValueError(f"{name} is {number}, which overflows 64 bits")
     if number < least:
         raise ValueError(f"{name} must be at least {least}, not {number}")
-    return int(number)
+    return number
 
 
 def entries(name: str, value: Any, count: int) -> tuple[Any, ...]:
@@ -195,7 +199,7 @@ def shape_argument(name: str, value: Any) -> Shape:
 
 
 def one_axis(value: Any, rank: int, name: str = "axis") -> int:
-    axis = integer(name, value)
+    axis = int(integer(name, value))
     if not -rank <= axis < rank:
         raise np.exceptions.AxisError(f"{name} {axis} is out of range for an array of rank {rank}")
     return axis % rank
@@ -228,5 +232,5 @@ def flag(name: str, value: Any) -> bool:
 def check_size(name: str, shape: Shape, dtype: DType) -> None:
     if len(shape) > (most := MOST_AXES - (dtype.kind == "c")):  # kernels see complex numbers along one more axis
         raise ValueError(f"{name} would have {len(shape)} axes, but an array of {dtype} can have at most {most}")
-    if math.prod(n for n in shape if n) * dtype.itemsize > LARGEST:
+    if math.prod(n for n in shape if n != 0) * dtype.itemsize > LARGEST:
         raise ValueError(f"{name} would have shape {shape}, whose size in bytes overflows 64 bits")

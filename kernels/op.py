@@ -13,6 +13,7 @@ from adjoint_kernels.arrays.conversion import means_more
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, kind_of, leader, spec_of, together
 from adjoint_kernels.dispatch import apply, direct_launch
 from adjoint_kernels.dispatch.launches import Launch
+from adjoint_kernels.lazy import import_module
 from adjoint_kernels.primitives.composites import Operation, is_variadic
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.pyx.calls import CallCache
@@ -36,7 +37,7 @@ class Bound:
         self.operands = [operand._replace(array=None) for operand in operands]
         self.literals = [place for place, operand in enumerate(operands) if operand.literal]
         self.launch = launch  # set if one kernel call on NumPy arrays is all that it takes
-        self.signature: Any = None  # of its derivative, once that has been asked for
+        self.signatures: dict[Any, Any] = {}  # of the derivatives that have been asked for
 
 
 def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
@@ -44,7 +45,6 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
 
     So it may read its operands' shapes and dtypes, never their contents.
     """
-    calls = CallCache(functools.partial(_bind, describe), _apply, registry.chosen)
 
     @functools.wraps(describe)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
@@ -54,6 +54,12 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
             return trace(public, args, kwargs)
         return calls.run(args, kwargs)
 
+    calls = CallCache(
+        functools.partial(_bind, describe),
+        functools.partial(_run, public),
+        registry.chosen,
+        functools.partial(_divert, public),
+    )
     public.calls = calls  # type: ignore[attr-defined]
     public.__annotations__ = {**describe.__annotations__, "return": Any}
     return public
@@ -68,9 +74,19 @@ def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[
     return bound, together(arrays), out
 
 
-def _apply(operation: Operation, *arrays: Array, out: tuple[Array, ...] | None) -> Any:
-    kind = kind_of(leader(arrays))
-    return apply(operation, *arrays, out=out) if isinstance(kind, Resident) else kind.apply(operation, arrays, out)
+def _run(public: Any, bound: Bound, arrays: list[Array], out: Any, args: Any, kwargs: Any) -> Any:
+    if isinstance(bound.kind, Resident):
+        return apply(bound.operation, *arrays, out=out)
+    return bound.kind.call((public, args, kwargs), bound.operation, arrays, out)
+
+
+def _divert(public: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """PyTorch's symbols must not be checked as they stand, which would fix their values."""
+    for value in (*args, *kwargs.values()):
+        for leaf in value if isinstance(value, tuple) else (value,):
+            if type(leaf).__module__.startswith("torch"):
+                return import_module("adjoint_kernels.adapters.torch").traced(public, args, kwargs)
+    return NotImplemented
 
 
 def _bind(

@@ -41,8 +41,14 @@ class Job(NamedTuple):
 
     @property
     def is_along_lines(self) -> bool:
-        """Whether the innermost axis of all is reduced."""
-        return self.kept[0].size == 1 or _depth(self.reduced[0]) < _depth(self.kept[0])
+        """Whether the inner loops run along a reduced axis, as they do if the innermost axis of all is one."""
+        if self.kept[0].size == 1:
+            return True
+        along = _depth(self.reduced[0]) < _depth(self.kept[0])
+        line, other = (self.reduced[0], self.kept[0]) if along else (self.kept[0], self.reduced[0])
+        # Very short lines with gaps between them would be converted one by one, so the other axis does better.
+        has_gaps = line.size < 8 <= other.size and other.strides[_SOURCE] != line.size * line.strides[_SOURCE]
+        return along != (has_gaps and self.reduction.source != _running_dtype(self.reduction))
 
 
 class Schedule(NamedTuple):

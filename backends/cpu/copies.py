@@ -23,10 +23,12 @@ def plan_copy(loops: Sequence[Loop], itemsize: int, target: Target) -> Plan:
     return Plan("", runtime.Driver(make(itemsize, merged, machine.tasks(work)), machine.workers(work)))
 
 
-def via_dense_copy(task: Task, place: int, target: Target, plan: Callable[[Task, Target], Plan]) -> Plan:
-    """Plan for an operand whose strides a kernel follows badly or not at all, by copying it to C order first."""
+def via_dense_copy(
+    task: Task, place: int, target: Target, plan: Callable[[Task, Target], Plan], order: Sequence[int] | None = None
+) -> Plan:
+    """Plan for an operand whose strides a kernel follows badly or not at all, by copying it to a dense array first."""
     given = task.operands[place]
-    dense = Layout.dense(Spec(given.shape, given.dtype))
+    dense = Layout.dense(Spec(given.shape, given.dtype), order)
     loops = list(map(Loop, given.shape, zip(given.strides, dense.strides, strict=True)))
     fill = plan_copy(loops, given.dtype.itemsize, target).run
     algorithm, run = plan(task._replace(operands=(*task.operands[:place], dense, *task.operands[place + 1 :])), target)

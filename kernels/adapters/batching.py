@@ -1,9 +1,11 @@
 """`vmap`: one operation that does the work of a batch of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint_kernels.adapters.operations import with_rank
+from adjoint_kernels.ops.dense.batched import BatchedProduct
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
@@ -42,6 +44,8 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
         case Matmul(rows=rows) if not any(mapped[1:]):
             return operation._replace(rows=(size, *rows)), 0
+        case Matmul(rows=(_,), biased=False, packed=False) if operation.clamp == (-math.inf, math.inf):
+            return BatchedProduct(operation, size), 0
         case Gather(lookup=Rows() as rows) if not mapped[0]:
             return operation._replace(lookup=rows._replace(index_shape=(size, *rows.index_shape))), rows.axes[0]
         case Gather(lookup=lookup) | Scatter(lookup=lookup):

@@ -14,6 +14,7 @@ from jax.interpreters import ad, batching, mlir
 
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.adapters.batching import at_once, in_front
+from adjoint_kernels.adapters.buffers import filler
 from adjoint_kernels.adapters.operations import PORTABLE, recording, required_rule
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
@@ -21,12 +22,11 @@ from adjoint_kernels.dtypes import DType
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
-from adjoint_kernels.primitives.geometry import Along, Array, Rows
+from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 from adjoint_kernels.registry.protocol import Backend
 
 _X64 = "set jax_enable_x64"
-_FEW = 2**15  # values, which take less time to copy than `out=` takes to check
 
 primitive = Primitive("adjoint_kernels")
 primitive.multiple_results = True
@@ -144,19 +144,12 @@ def _through_copies(context: Any, *operands: Any, operation: Operation, backend:
 
 
 def _in_buffers(*operands: Array, operation: Operation, backend: Backend | None) -> Any:
-    """On the CPU, the kernel reads XLA's own memory, and writes it too, unless the results are small or narrowed."""
-    direct = all(_held(dtype) == dtype and math.prod(shape) > _FEW for shape, dtype in operation.results)
-
-    def fill(_: Any, results: Sequence[Any], *buffers: Any) -> None:
-        out = tuple(map(np.asarray, results))
-        with _on(backend):
-            computed = as_tuple(apply(operation, *map(np.asarray, buffers), out=out if direct else None))
-        if not direct:
-            for destination, result in zip(out, computed, strict=True):
-                destination[...] = result
-
+    """On the CPU, the kernel reads and writes XLA's own memory."""
     wanted = [jax.ShapeDtypeStruct(shape, _held(dtype)) for shape, dtype in operation.results]
-    return buffer_callback(fill, wanted)(*operands)
+    given = [Spec(x.shape, x.dtype) for x in operands]
+    return buffer_callback(filler(operation, given, [Spec(y.shape, y.dtype) for y in wanted], backend), wanted)(
+        *operands
+    )
 
 
 mlir.register_lowering(primitive, _through_copies)

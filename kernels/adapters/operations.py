@@ -35,6 +35,14 @@ def recording(operation: Operation) -> Recording:
     return Recording(rule.recording(operation), len(results), rule.reads_result(operation))
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
+def unread(operation: Operation, wanted: tuple[bool, ...]) -> frozenset[int]:
+    """The places of the operands whose values play no part in the wanted gradients."""
+    rule, places = rule_for(operation), [place for place, is_wanted in enumerate(wanted) if is_wanted]
+    return frozenset(rule.ignores(operation, places) if rule else ())
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
 def required_rule(operation: Operation) -> type[Derivative[Any]]:
     if any(spec.dtype.kind == "c" for spec in operation.results):
         raise TypeError("a complex result has no gradient here: take the real and imaginary parts one at a time")

@@ -13,12 +13,12 @@ import torch
 from adjoint_kernels.ops.reducer import Reducer
 
 _PLAIN = (torch.Tensor, torch.dtype, torch.SymInt, torch.SymFloat, int, float, complex, str, type(None))
-_objects: dict[int, Any] = {}  # kept for good, like the compiled graphs that name them
+objects: dict[int, Any] = {}  # kept for good, like the compiled graphs that name them
 
 
 @torch.compiler.assume_constant_result
-def _number(value: Any) -> int:
-    _objects[id(value)] = value
+def number_of(value: Any) -> int:
+    objects[id(value)] = value
     return id(value)
 
 
@@ -33,15 +33,15 @@ def _plain(value: Any) -> Any:
         return {"list": [_plain(item) for item in value]}
     if isinstance(value, tuple):
         return {"tuple": [_plain(item) for item in value]}
-    return {"object": _number(value)}
+    return {"object": number_of(value)}
 
 
 def _restored(value: Any) -> Any:
     if not isinstance(value, dict):
-        return {torch.SymInt: int, torch.SymFloat: float}.get(type(value), lambda same: same)(value)
+        return float(value) if isinstance(value, torch.SymFloat) else value
     ((form, content),) = value.items()
     if form == "object":
-        return _objects[content]
+        return objects[content]
     items = map(_restored, content)
     return Reducer(*items) if form == "reducer" else list(items) if form == "list" else tuple(items)
 

@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.lazy import import_module
-from adjoint_kernels.primitives.geometry import Array, Layout, Spec, repeats
+from adjoint_kernels.primitives.geometry import Array, Layout, Shape, Spec, repeats
 from adjoint_kernels.pyx import runtime
 
 # The top-level package of an array's class -> the module whose KIND handles it. Imported on first sight.
@@ -20,6 +21,8 @@ _MODULES = {
     "jaxlib": "adjoint_kernels.adapters.jax",
     "torch": "adjoint_kernels.adapters.torch",
 }
+
+PublicCall: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]  # an op, and its arguments
 
 _ANYWHERE = contextlib.nullcontext()
 
@@ -59,6 +62,10 @@ class Kind:
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         """`array`, copied if writing to it would fail or would change one of `others`."""
         return array
+
+    def call(self, call: PublicCall, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        """Run a public call, which has been checked and found to be this operation."""
+        return self.apply(operation, operands, out)
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
         """Run an operation, for a kind that is not `Resident`. Some operands may be NumPy arrays."""
@@ -154,8 +161,37 @@ class _NumPy(Resident):
 NUMPY = _NumPy()
 
 
+class Placeholder:
+    """A traced array, for an op to check and describe its call with. The sizes may be `Symbolic`."""
+
+    def __init__(self, shape: Shape, dtype: DType, source: Array) -> None:
+        self.shape, self.ndim, self.dtype, self.source = shape, len(shape), dtype, source
+
+    # Some tracers hold sizes as arrays too.
+    def __index__(self) -> int:
+        return operator.index(self.source)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self.source)
+
+
+class _Placeholders(Kind):
+    name, classes = "traced", (Placeholder,)
+
+    def constant(self, values: Any, like: Array) -> Array:
+        return values
+
+    def resident(self, array: Array, name: str) -> Array:
+        return kind_of(array.source).resident(array.source, name)
+
+
 @functools.lru_cache(maxsize=256)
 def _kind_of_class(cls: type) -> Kind:
+    if cls is Placeholder:
+        return _Placeholders()
     for base in cls.__mro__:
         if module := _MODULES.get(base.__module__.partition(".")[0]):
             kind: Kind = import_module(module).KIND

@@ -21,8 +21,8 @@ from adjoint_kernels.registry.protocol import Backend
 
 def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None = None) -> Any:
     """The operation's result, or a tuple if it has several. Operands are cast and broadcast to its specs."""
-    if out is None and type(operands[0]) is np.ndarray and isinstance(operation, Primitive):
-        return _warm_calls(operation).run(operands, {})
+    if type(operands[0]) is np.ndarray and isinstance(operation, Primitive):
+        return _warm_calls(operation).run(operands, {} if out is None else {"out": out})
     return _apply(operation, *operands, out=out)
 
 
@@ -36,10 +36,14 @@ class _Warm(NamedTuple):
 def _warm_calls(primitive: Primitive) -> CallCache:
     """Gradient rules come back to the same primitives, which then take the short way that public ops take."""
 
-    def bind(operands: tuple[Array, ...], _: object) -> tuple[_Warm, list[Array], None]:
-        return _Warm(primitive, direct_launch(primitive, operands)), list(operands), None
+    def bind(operands: tuple[Array, ...], options: dict[str, Any]) -> tuple[_Warm, list[Array], Any]:
+        return (
+            _Warm(primitive, direct_launch(primitive, operands, options.get("out"))),
+            list(operands),
+            options.get("out"),
+        )
 
-    return CallCache(bind, _apply, registry.chosen)
+    return CallCache(bind, lambda _, operands, out, *given: _apply(primitive, *operands, out=out), registry.chosen)
 
 
 def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Array, ...] | None = None) -> Launch | None:

@@ -1,7 +1,7 @@
 """The base class of gradient rules, which serve `vjp` and `jvp` as well as PyTorch and JAX."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from adjoint_kernels import dtypes
@@ -56,6 +56,11 @@ class Derivative(Generic[Differentiated]):
     def reads_result(cls, operation: Differentiated) -> bool:
         """Whether the rule needs the floating ones of `outputs`. Otherwise a caller may give None for them."""
         return False
+
+    @classmethod
+    def ignores(cls, operation: Differentiated, places: Sequence[int]) -> Iterable[int]:
+        """The operands of which the gradients for `places` need only the shape and the dtype."""
+        return ()
 
     def forward(self) -> Sequence[Array]:
         return as_tuple(apply(self.recording(self.operation), *self.given))

@@ -44,12 +44,12 @@ def prepare(
 
 
 def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool, in_place: bool) -> Task:
-    order = _result_order(primitive, operands)
+    order = result_order(primitive, operands)
     results = operands[:1] if in_place else tuple(Layout.dense(spec, order) for spec in primitive.results)
     return Task(primitive, operands, results, protected, in_place)
 
 
-def _result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence[int] | None:
+def result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence[int] | None:
     """Results keep the memory order of the operand that they correspond to, axis for axis."""
     match primitive:
         case WindowReduce() | Scatter(fill=None) | Scatter(lookup=Along()):

@@ -1,6 +1,7 @@
 """Weights laid out once for `fully_connected`, and their pickle."""
 
 import math
+import weakref
 import zlib
 from typing import Any, NoReturn
 
@@ -15,6 +16,8 @@ from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 PICKLE_VERSION = 2  # version 1 has no checksum
 _CACHE_LINE = 64
+
+_transposes: dict[int, Array] = {}
 
 
 class PackedWeights:
@@ -109,6 +112,16 @@ def columns(panels: Array, n: int) -> Array:
     """The transpose, `(k, n)`, of the matrix that the panels hold."""
     count, k, _ = panels.shape
     return panels.swapaxes(0, 1).reshape((k, count * PANEL))[:, :n]
+
+
+def transposed_panels(panels: Array, n: int) -> Array | None:
+    """The panels of the matrix's transpose, made once and kept as long as its own. None unless those are immutable."""
+    if type(panels) is not np.ndarray or panels.flags.writeable:
+        return None
+    if (found := _transposes.get(id(panels))) is None:
+        found = _transposes[id(panels)] = pack_weights(columns(panels, n))._call_parts[0]
+        weakref.finalize(panels, _transposes.pop, id(panels), None)
+    return found
 
 
 def restore(state: Any) -> PackedWeights:

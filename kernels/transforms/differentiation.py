@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, check_cast, operand
+from adjoint_kernels.arguments import Operand, PerAxis, check_cast, integer, is_sequence, operand
 from adjoint_kernels.arrays.kinds import Kind, cast, common_kind
 from adjoint_kernels.dispatch.gradients import Derivative, rule_for, value_specs
 from adjoint_kernels.op import Bound, bind
@@ -23,22 +23,25 @@ class _Signature(NamedTuple):
     operands: dict[int, Operand]
     """By place, those that have an entry among the gradients and the tangents."""
     places: list[int]
-    """Those of them that are not constants."""
+    """Those of them that are wanted, and are not constants."""
     values: list[Spec]
     results: int
 
 
-def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+def vjp(
+    op: Callable[..., Any], /, *args: Any, wrt: PerAxis | None = None, **kwargs: Any
+) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """Run `op(*args, **kwargs)`, and return its result with a function from a cotangent to the gradients.
 
     There is one gradient for each differentiable operand, in signature order. The pullback reuses what the
     forward pass found and can be called many times. It holds the operands by reference.
+    `wrt` lists the places of the gradients that are wanted. The others are None, and need not be floating point.
 
     >>> result, pullback = vjp(reduce_window, [1.0, 3.0, 2.0], "max", 2)
     >>> result, pullback([10.0, 1.0])
     (array([3., 3.]), (array([ 0., 11.,  0.]),))
     """
-    derivative, (kind, _, operands, places, values, count) = _differentiate(op, args, kwargs)
+    derivative, (kind, _, operands, places, values, count) = _differentiate(op, args, kwargs, wrt)
     operation, outputs = derivative.operation, derivative.outputs
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
@@ -84,25 +87,34 @@ def jvp(op: Callable[..., Any], tangents: Sequence[Any], /, *args: Any, **kwargs
     return packed(operation, outputs[:count]), packed(operation, owned)
 
 
-def _differentiate(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Derivative[Any], _Signature]:
+def _differentiate(
+    op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], wrt: Any = None
+) -> tuple[Derivative[Any], _Signature]:
     """Run the forward pass."""
     bound, arrays, out = bind(op, args, kwargs)
     if out is not None:
         raise TypeError("out= cannot be used under vjp or jvp")
-    if (signature := bound.signature) is None:
-        signature = bound.signature = _signature(op.__name__, bound)
+    if wrt is not None:
+        wrt = tuple([integer("wrt", place) for place in (wrt if is_sequence(wrt) else (wrt,))])
+    if (signature := bound.signatures.get(wrt)) is None:
+        signature = bound.signatures[wrt] = _signature(op.__name__, bound, wrt)
     with bound.kind.located(arrays):
         return signature.rule(bound.operation, arrays), signature
 
 
-def _signature(name: str, bound: Bound) -> _Signature:
+def _signature(name: str, bound: Bound, wrt: tuple[int, ...] | None) -> _Signature:
     operation, kind = bound.operation, bound.kind
     if not kind.differentiable:
         raise TypeError(f"vjp and jvp cannot be used with {kind.name} arrays")
     if is_ragged(operation):
         raise TypeError(f"{name} has no gradient, since the length of its result depends on the data")
     operands = {place: given for place, given in enumerate(bound.operands) if given.role != "index"}
-    for given in operands.values():
+    for number in wrt or ():
+        if not 0 <= number < len(operands):
+            names = ", ".join(given.name for given in operands.values())
+            raise ValueError(f"wrt has {number}, but must list places among the gradients, which are of ({names})")
+    wanted = {place: operands[place] for number, place in enumerate(operands) if wrt is None or number in wrt}
+    for given in wanted.values():
         if not dtypes.is_float(given.dtype):
             raise TypeError(f"{given.name} has dtype {given.dtype}, but must be real floating point to have a gradient")
     if not dtypes.is_float(dtype := operation.results[0].dtype):
@@ -110,7 +122,7 @@ def _signature(name: str, bound: Bound) -> _Signature:
         raise TypeError(f"a result of dtype {dtype} has no gradient: {cause}")
     if (rule := rule_for(operation)) is None:
         raise TypeError(f"{name} has no gradient")
-    places = [place for place, given in operands.items() if given.role == "data"]
+    places = [place for place, given in wanted.items() if given.role == "data"]
     return _Signature(kind, rule, operands, places, value_specs(operation), len(operation.results))
 
 

@@ -90,9 +90,12 @@ struct StateLoops {
                                    [terms = splat(T(counts[row] + more))](i64, auto) { return terms; });
                     return;
                 }
-                T terms[TILE + LANES<T>];
-                for (i64 row = 0; row < rows; row++) store(terms + row * width, splat(T(counts[row] + more)));
-                finish_run(0, rows * width, [&](i64 i, auto access) { return access.get(terms + i); });
+                T terms[TILE + LANES<T>];  // a slot with none is overwritten later, and dividing by 0 is slow
+                if (width == 1) convert_run(counts, 1, terms, 1, rows);
+                else
+                    for (i64 row = 0; row < rows; row++) store(terms + row * width, splat(T(counts[row])));
+                finish_run(0, rows * width,
+                           [&](i64 i, auto access) { return larger(access.get(terms + i) + T(more), splat(T(1))); });
             } else if constexpr (R::FINISHES && !R::NEEDS_COUNT)
                 finish_run(0, rows * width, [](i64, auto) { return 0; });
         };

@@ -23,6 +23,14 @@ constexpr size_t SMALLEST_MAPPED = 1 << 20;
 
 inline std::mutex lock;
 
+// For the whole huge pages within a range.
+inline void advise_huge(void* start, size_t bytes) noexcept {
+#ifdef MADV_HUGEPAGE
+    const uintptr_t first = (uintptr_t(start) + HUGE_PAGE - 1) & -HUGE_PAGE, end = uintptr_t(start) + bytes;
+    if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
+
 #ifdef __SANITIZE_ADDRESS__
 // Exact blocks and no reuse, so that the sanitizer sees every stray access.
 inline void* allocate(size_t bytes) noexcept {
@@ -52,9 +60,7 @@ inline void* create(size_t capacity) {
                            : mmap(nullptr, extent, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (!base || base == MAP_FAILED) return nullptr;
     char* const start = reinterpret_cast<char*>((uintptr_t(base) + alignment - 1) & -alignment);
-#ifdef MADV_HUGEPAGE
-    if (alignment == HUGE_PAGE) madvise(start, capacity, MADV_HUGEPAGE);
-#endif
+    if (alignment == HUGE_PAGE) advise_huge(start, capacity);
     header(start + ALIGNMENT) = {base, capacity};
     return start + ALIGNMENT;
 }

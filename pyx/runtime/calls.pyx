@@ -206,10 +206,10 @@ cdef class Entry:
                 (place, layout) for place, layout in enumerate(launch.operands) if layout.shape != operands[place].shape
             ]
 
-    cdef run(self, list operands, tuple out, apply):
+    cdef run(self, list operands, tuple out, apply, args, kwargs):
         cdef Py_ssize_t count = len(operands)
         if self.kernel is None:
-            return apply(self.bound.operation, *operands, out=out)
+            return apply(self.bound, operands, out, args, kwargs)
         for place, layout in self.broadcasts:
             operands[place] = broadcast_view(operands[place], layout.shape, layout.strides)
         if out is None:
@@ -219,7 +219,7 @@ cdef class Entry:
         else:
             arrays = tuple(operands) + out
             if not can_write(arrays, count):
-                return apply(self.bound.operation, *operands, out=out)
+                return apply(self.bound, operands, out, args, kwargs)
         PyObject_CallObject(self.kernel, arrays)
         return arrays[count] if len(self.results) == 1 else arrays[count:]
 
@@ -234,42 +234,50 @@ cdef list pick(Key* key, tuple places):
 
 @cython.final
 cdef class CallCache:
-    """One op's checked calls. `bind(args, kwargs)` checks a new one, and `apply` runs any that has no launch."""
+    """One op's checked calls. `bind(args, kwargs)` checks a new one, and `apply` runs any that has no launch.
+
+    `divert(args, kwargs)` may run a call that cannot be spelled, or give NotImplemented.
+    """
 
     cdef dict entries
-    cdef object check, apply, backend
+    cdef object check, apply, backend, divert
 
-    def __init__(self, bind, apply, backend):
+    def __init__(self, bind, apply, backend, divert=None):
         self.entries, self.check, self.apply, self.backend = {}, bind, apply, backend
+        self.divert = divert
 
     def bind(self, tuple args, dict kwargs):
+        cdef Key key
         own_mode = float_mode.enter()
         try:
-            entry, operands, out = self.find(args, kwargs)
+            entry, operands, out = self.find(&key, spell(&key, get_value(self.backend), args, kwargs), args, kwargs)
             return (<Entry> entry).bound, operands, out
         finally:
             float_mode.leave(own_mode)
 
     def run(self, tuple args, dict kwargs):
+        cdef Key key
+        cdef bint spelled
         own_mode = float_mode.enter()  # options are rounded, and plans made, in the mode that kernels run in
         try:
-            entry, operands, out = self.find(args, kwargs)
-            return (<Entry> entry).run(operands, out, self.apply)
+            spelled = spell(&key, get_value(self.backend), args, kwargs)
+            if not spelled and self.divert and (result := self.divert(args, kwargs)) is not NotImplemented:
+                return result
+            entry, operands, out = self.find(&key, spelled, args, kwargs)
+            return (<Entry> entry).run(operands, out, self.apply, args, kwargs)
         finally:
             float_mode.leave(own_mode)
 
-    cdef tuple find(self, tuple args, dict kwargs):
-        cdef Key key
+    cdef tuple find(self, Key* key, bint spelled, tuple args, dict kwargs):
         cdef Entry entry
-        backend = get_value(self.backend)
-        if not spell(&key, backend, args, kwargs):
+        if not spelled:
             bound, operands, out = self.check(args, kwargs)
             return Entry(bound, operands), operands, out
         cdef Py_ssize_t size = key.word_count * sizeof(int64_t)
-        slot = digest(&key)
+        slot = digest(key)
         entry = self.entries.get(slot)
         if entry is not None and len(entry.spelling) == size and not memcmp(<char*> entry.spelling, key.words, size):
-            return entry, pick(&key, entry.operands), None if entry.out is None else tuple(pick(&key, entry.out))
+            return entry, pick(key, entry.operands), None if entry.out is None else tuple(pick(key, entry.out))
 
         seen = [<object> key.arrays[place] for place in range(key.array_count)]
         named = [<object> key.named[place] for place in range(key.named_count)]

@@ -13,6 +13,7 @@ cdef extern from "runtime/block_cache.hpp" namespace "block_cache" nogil:
     const size_t SMALLEST_KEPT
     void* allocate(size_t size) noexcept
     void release(void* block) noexcept
+    void advise_huge(void* start, size_t bytes) noexcept
     size_t capacity(void* block) noexcept
 
 cdef extern from "numpy/arrayobject.h":
@@ -109,3 +110,8 @@ def view_of_tensor(tensor, cnp.dtype dtype):
     array = new_array(<tuple> shape, dtype, tensor.stride(), <void*> address)
     cnp.set_array_base(array, tensor)
     return array
+
+
+def advise_huge_pages(cnp.ndarray array):
+    """For a dense array in another library's memory, before it is first written."""
+    advise_huge(cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))

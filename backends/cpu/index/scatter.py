@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.bags import SPARSE
 from adjoint_kernels.backends.cpu.index.folding import Folded, fold
@@ -125,6 +126,11 @@ def plan(task: Task, target: Target) -> Plan:
     assert isinstance(scatter, Scatter)
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, scatter.fill is None, scatter.lookup.limits, scatter.lookup.mode)
+    index, updates = task.operands[-2:]
+    if isinstance(scatter.lookup, Along) and updates.size > TILE and 0 not in (*index.strides, *updates.strides):
+        order = index.order  # as when a pool is channels-last and its cotangent is not
+        if order != updates.order and task.results[0].is_dense(order):
+            return via_dense_copy(task, len(task.operands) - 1, target, plan, order)
     return target.choose(KERNELS, Job(task, scatter, target))
 
 
@@ -146,7 +152,7 @@ def _tables_suit(job: Job) -> bool:
     tasks = job.planes * _chunks(job)
     if job.work >= machine.large_bytes:
         return tasks >= machine.least_tasks
-    return tasks > 1 or job.work < machine.large_bytes / 8
+    return tasks > 1 or job.work < machine.large_bytes / 4
 
 
 def _plan_tables(job: Job) -> Plan:

@@ -129,17 +129,16 @@ class Passes:
         block = axis.most_inputs(min(axis.outputs, 2 * _overlap(axis))) * vector
         if block > 4 * self.machine.scratch_bytes and _overlap(axis) > 1:
             return
+        # Segments cut their dim, and a pass along rows needs every later dim whole.
+        if isinstance(axis, Sliding) and place == self.narrow and block <= 4 * self.machine.scratch_bytes:
+            most = axis.outputs // max(axis.base_dilation, _overlap(axis) // 2)
+            self.segments[place] = max(min(self.lanes // rows, most), 1)
+        if rows * self.segments[place] <= 2 * self.inner[place] and self.inner[place] > 1:
+            self.segments[place] = 1  # too few rows to fill the lanes any better than the later dims do
+            return
         # Several vectors side by side hide each combine's latency, while the block stays small.
         wide = rows >= 4 * self.lanes and max(axis.size, axis.outputs) * vector * 4 <= self.machine.tile_bytes
         self.interleave[place] = self.lanes * (4 if wide else 1)
-        # Segments cut their dim, and a pass along rows needs every later dim whole.
-        if isinstance(axis, Sliding) and place == self.narrow and 2 * rows <= self.lanes:
-            segments = self.lanes // rows
-            if (
-                axis.outputs >= segments * max(axis.base_dilation, _overlap(axis) // 2)
-                and block <= 4 * self.machine.scratch_bytes
-            ):
-                self.segments[place] = segments
 
     def _extents(self) -> list[int]:
         """How many inputs a tile has. Taking a few unused ones keeps rows contiguous."""

@@ -1,71 +1,55 @@
-"""PyTorch tensors. Importing this registers `torch.ops.adjoint_kernels.apply`."""
+"""PyTorch tensors. Importing this registers the ops of `torch.ops.adjoint_kernels`."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from adjoint_kernels.adapters.operations import PORTABLE, Recording, recording
-from adjoint_kernels.adapters.torch import library, views
-from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
+from adjoint_kernels.adapters.torch import autocast, autograd, calls, library, views
+from adjoint_kernels.adapters.torch.call_text import name_of
+from adjoint_kernels.adapters.torch.sizes import example, sized
+from adjoint_kernels.arrays.kinds import NUMPY, Kind, Placeholder, PublicCall, together
 from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
+from adjoint_kernels.op import bind
+from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Spec, repeats
 
-_PLAIN = (Tensor, torch.nn.Parameter)
+_IN_TENSOR_OPS = frozenset((*PORTABLE, Fold))
 
 
-def _transforming() -> bool:
-    """Whether a tensor may carry a derivative that `requires_grad` does not show."""
-    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
-
-
-def _unobserved(tensors: Sequence[Tensor]) -> bool:
-    """Whether they are just memory, with no tracer, mode or subclass that must see the call."""
-    for tensor in tensors:
-        if type(tensor) not in _PLAIN:
-            return False
-    watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
-    return not (watched or _transforming() or torch.overrides.has_torch_function(tensors))
-
-
-def _dense_on_cpu(tensors: Sequence[Tensor]) -> bool:
-    for tensor in tensors:  # noqa: SIM110  (a generator would cost a tenth of the call)
-        if not tensor.is_cpu or tensor.layout is not torch.strided:
-            return False
-    return True
-
-
-def _recorded(tensors: Sequence[Tensor]) -> bool:
-    return torch.is_grad_enabled() and True in [tensor.requires_grad for tensor in tensors]
-
-
-def _results(operation: Any, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-    tensors = [x for x in operands if type(x) is not np.ndarray]
-    traced_through = type(operation) in PORTABLE or type(operation) is Fold
-    is_plain = not traced_through and _dense_on_cpu(tensors) and _unobserved(tensors)
-    if is_plain and not _recorded(tensors):
+def _directly(operation: Any, operands: Sequence[Array], tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """For plain tensors on the CPU."""
+    if not views.is_recorded(tensors):
         return views.run_on_cpu(operation, operands)
+    forward = recording(operation)
+    outputs: Sequence[Tensor] = autograd.run_direct(forward, *operands)
+    return outputs[: forward.results]
+
+
+def _results(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:
+    tensors = [x for x in operands if type(x) is not np.ndarray]
+    if type(operation) not in _IN_TENSOR_OPS and views.are_plain_on_cpu(tensors):
+        return _directly(operation, operands, tensors)
     operands = together(operands)
-    if traced_through:
+    if type(operation) in _IN_TENSOR_OPS:
         operands = list(map(library.guarded, operands)) if torch._C._is_tracing() else operands
         if type(operation) is Fold:
             return _folded(operation, operands)
         return as_tuple(operation.run(*conform(operation, operands, KIND)))
-    if is_plain:
-        forward = recording(operation)
-        outputs: Sequence[Tensor] = library.run_direct(forward, *operands)
-        return outputs[: forward.results]
     views.check_place(operands)
     forward = recording(operation)
-    if _transforming():
+    if views.is_transforming():
         return tuple(library.Transformable.apply(forward, *operands))[: forward.results]
-    return library.run(forward.operation if _recorded(operands) else operation, operands)[: forward.results]
+    return library.run(forward.operation if views.is_recorded(operands) else operation, operands)[: forward.results]
 
 
 def _folded(operation: Fold, operands: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -76,15 +60,20 @@ def _folded(operation: Fold, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     return tuple(library.Transformable.apply(Recording(operation, len(operands), False), *operands))
 
 
-def _fill(operation: Operation, operands: Sequence[Tensor], out: Sequence[Tensor]) -> None:
-    tensors = (*operands, *out)
+def _check_out(tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     views.check_place(tensors)
-    if _recorded(tensors):
+    if views.is_recorded(tensors):
         raise TypeError("out= cannot be used where autograd is recording; leave it out, or use torch.no_grad()")
     if any(map(_repeats, out)):
         raise ValueError("out is an expanded tensor, whose elements share memory")
+    if not torch.is_inference_mode_enabled() and any(tensor.is_inference() for tensor in out):
+        raise RuntimeError("out is an inference tensor, which can be written only under torch.inference_mode()")
+
+
+def _fill(operation: Operation, operands: Sequence[Tensor], out: Sequence[Tensor]) -> None:
+    _check_out(tensors := (*operands, *out), out)
     has_memory = not any(tensor.is_meta or tensor.is_conj() or tensor.is_neg() for tensor in out)
-    if has_memory and _unobserved(tensors) and not isinstance(operation, Fold):
+    if has_memory and views.are_unobserved(tensors) and not isinstance(operation, Fold):
         views.run_into(operation, operands, out)
         torch.autograd.graph.increment_version(out)
         return
@@ -92,18 +81,45 @@ def _fill(operation: Operation, operands: Sequence[Tensor], out: Sequence[Tensor
         destination.copy_(result)
 
 
+def traced(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The call as one node that serves every shape, if a tracer is watching and that can be. Else NotImplemented."""
+    leaves = tree_leaves((args, kwargs))
+    if proxies := [leaf for leaf in leaves if isinstance(leaf, torch.fx.Proxy)]:
+        return proxies[0].tracer.create_proxy("call_function", function, args, kwargs)
+    tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+    if not tensors or views.are_unobserved(tensors) or views.is_transforming() or name_of(function) is None:
+        return NotImplemented
+    if function.__name__ in autocast.NAMES and (cast := autocast.call(function, args, kwargs)) is not NotImplemented:
+        return cast
+    stand_ins = tree_map_only(Tensor, calls.placeholder, tree_map_only(torch.SymInt, sized, (args, kwargs)))
+    bound, operands, out = bind(function, *stand_ins)
+    operation: Any = bound.operation
+    if Placeholder not in map(type, operands) or (type(operation) is Fold and not _is_opaque(operation)):
+        return NotImplemented
+    if type(operation) is Expand:  # which is a view
+        return functools.reduce(torch.unsqueeze, operation.axes, operands[0].source)
+    if out is not None:
+        _check_out(tensors, out := [each.source for each in out])
+    results = calls.run(function, args, {name: value for name, value in kwargs.items() if name != "out"})
+    results = results[: len(operation.results)]
+    return packed(operation, results if out is None else list(map(Tensor.copy_, out, results)))
+
+
+def _is_opaque(operation: Fold) -> bool:
+    """A stored program cannot hold functions, and without a pullback autograd must see what `combine` does."""
+    is_stored = torch.compiler.is_exporting() or torch._C._is_tracing()
+    return operation.reducer.pullback is not None and not is_stored
+
+
 def _repeats(tensor: Tensor) -> bool:
-    return repeats(tensor.shape, tensor.stride())
+    return repeats(tuple(map(example, tensor.shape)), tuple(map(example, tensor.stride())))
 
 
 class _PyTorch(Kind):
     name, xp, classes = "PyTorch", torch, (Tensor,)
 
     def spec(self, array: Array) -> Spec:
-        if array.is_nested:
-            raise TypeError("a nested tensor has no one shape; pass its .to_padded_tensor(value), or its .values()")
-        if hasattr(array, "get_mask"):
-            raise TypeError(f"a {type(array).__name__} means more than its values; pass its .to_tensor(value)")
+        views.checked_dtype(array)
         return views.spec_of(array)
 
     def cast(self, array: Array, dtype: DType) -> Array:
@@ -121,7 +137,7 @@ class _PyTorch(Kind):
         return tensor if like.is_cpu else tensor.to(like.device)
 
     def resident(self, array: Array, name: str) -> Array:
-        if _recorded([array]) or forward_ad.unpack_dual(array).tangent is not None:
+        if views.is_recorded([array]) or forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError(f"{name} is taken as a constant, so its gradient would be lost; pass {name}.detach()")
         views.check_place([array])
         if array.is_cuda:
@@ -132,6 +148,19 @@ class _PyTorch(Kind):
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         shared = _repeats(array) or any(torch._C._is_alias_of(array, other) for other in others)
         return array.clone() if shared else array
+
+    def call(self, call: PublicCall, operation: Any, operands: Sequence[Array], out: Any) -> Any:
+        found = NotImplemented
+        if torch._C._is_any_autocast_enabled() and call[0].__name__ in autocast.NAMES:
+            found = autocast.call(*call)
+        if found is NotImplemented:
+            tensors = [x for x in operands if type(x) is not np.ndarray]
+            if not views.are_plain_on_cpu(tensors):
+                found = traced(*call)
+            elif out is None and type(operation) not in _IN_TENSOR_OPS:
+                found = _directly(operation, operands, tensors)
+                return found if len(found) > 1 else found[0]
+        return self.apply(operation, operands, out) if found is NotImplemented else found
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
         if out is not None:

@@ -11,6 +11,7 @@ from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.ops.bags.embedding import ByParts
 from adjoint_kernels.ops.bags.sparse import SparseBagScatter
 from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.dense.batched import BatchedProduct
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.notation.evaluation import Evaluation
@@ -32,6 +33,7 @@ _RECORDS = {
         "geometry": (Along, Bags, Bins, Rows, Sliding, Spec),
         "primitives": get_args(Primitive),
         "ops.axes": (Expand,),
+        "ops.dense": (BatchedProduct,),
         "ops.bags": (ByParts,),
         "ops.bag_rules": (BagDots,),
         "ops.indexing": (FlatGather,),

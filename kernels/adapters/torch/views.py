@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.arrays.kinds import resident_on
@@ -18,6 +19,8 @@ from adjoint_kernels.primitives.geometry import Array, Layout, Spec
 from adjoint_kernels.pyx import runtime
 from adjoint_kernels.registry.protocol import BackendError
 
+_PLAIN = (Tensor, torch.nn.Parameter)
+
 
 @functools.cache
 def numpy_dtype(dtype: torch.dtype) -> DType:
@@ -27,6 +30,39 @@ def numpy_dtype(dtype: torch.dtype) -> DType:
 @functools.cache
 def torch_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name)
+
+
+def is_transforming() -> bool:
+    """Whether a tensor may carry a derivative that `requires_grad` does not show."""
+    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
+
+
+def are_unobserved(tensors: Sequence[Tensor]) -> bool:
+    """Whether they are just memory, with no tracer, mode or subclass that must see the call."""
+    for tensor in tensors:
+        if type(tensor) not in _PLAIN:
+            return False
+    watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    return not (watched or is_transforming() or torch.overrides.has_torch_function(tensors))
+
+
+def are_plain_on_cpu(tensors: Sequence[Tensor]) -> bool:
+    for tensor in tensors:
+        if not tensor.is_cpu or tensor.layout is not torch.strided:
+            return False
+    return are_unobserved(tensors)
+
+
+def is_recorded(tensors: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and True in [tensor.requires_grad for tensor in tensors]
+
+
+def checked_dtype(tensor: Tensor) -> DType:
+    if tensor.is_nested:
+        raise TypeError("a nested tensor has no one shape; pass its .to_padded_tensor(value), or its .values()")
+    if hasattr(tensor, "get_mask"):
+        raise TypeError(f"a {type(tensor).__name__} means more than its values; pass its .to_tensor(value)")
+    return numpy_dtype(tensor.dtype)
 
 
 def spec_of(tensor: Tensor) -> Spec:
@@ -81,23 +117,23 @@ def check_place(tensors: Sequence[Tensor]) -> None:
             raise TypeError(f"tensors must be dense, not {tensor.layout}; pass its .to_dense()")
 
 
-def _on_pytorch_threads(operation: Operation, tensors: Sequence[Tensor], out: tuple[Array, ...] | None = None) -> Any:
+def on_pytorch_threads(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     before = runtime.borrow_threads(torch.get_num_threads())
     try:
-        return apply(operation, *map(to_numpy, tensors), out=out)
+        return function(*args, **kwargs)
     finally:
         runtime.borrow_threads(before)
 
 
 def run_on_cpu(operation: Operation, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    results = _on_pytorch_threads(operation, tensors)
+    results = on_pytorch_threads(apply, operation, *map(to_numpy, tensors))
     return tuple(map(from_numpy, results)) if type(results) is tuple else (from_numpy(results),)
 
 
 def run_into(operation: Operation, tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     """Fill `out`. On a GPU, the work is queued on PyTorch's current stream."""
     if not out[0].is_cuda:
-        _on_pytorch_threads(operation, tensors, tuple(map(to_numpy, out)))
+        on_pytorch_threads(apply, operation, *map(to_numpy, tensors), out=tuple(map(to_numpy, out)))
         return
     with _on_current_stream(out[0]):
         apply(operation, *map(to_cupy, tensors), out=tuple(map(to_cupy, out)))

@@ -4,7 +4,7 @@ A weighted bag sum, dotted with one row per bag, is linear in each of the table,
 three partial derivatives are `BagScatter`, `BagDots` and `BagReduce`, so each one's gradients are the other two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -55,10 +55,20 @@ def _bilinear(operation: OnBags, given: Sequence[Array], tangents: Sequence[Arra
     return sum(others, first)
 
 
+def _unread(reduction: BagReduce, places: Sequence[int]) -> list[int]:
+    """The gradient of the table reads only the weights, and the reverse."""
+    weights = len(reduction.operands) - 1 if reduction.weighted else None
+    return [own for own, other in ((0, weights), (weights, 0)) if own is not None and other not in places]
+
+
 class BagDerivative(Derivative[BagReduce], of=BagReduce):
     @classmethod
     def specialised(cls, operation: BagReduce) -> type[Derivative[BagReduce]]:
         return {"linear": cls, "selection": _Selected}[str(REDUCERS[operation.reducer].gradient)]
+
+    @classmethod
+    def ignores(cls, operation: BagReduce, places: Sequence[int]) -> Iterable[int]:
+        return _unread(operation, places)
 
     def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
         reduction, (table, *members) = self.operation, self.given
@@ -103,6 +113,10 @@ class _Selected(Derivative[BagReduce]):
     @classmethod
     def recording(cls, operation: BagReduce) -> BagReduce:
         return operation._replace(returns="both")
+
+    @classmethod
+    def ignores(cls, operation: BagReduce, places: Sequence[int]) -> Iterable[int]:
+        return _unread(operation, places)
 
     @cached_property
     def in_index(self) -> Rows:

@@ -1,7 +1,7 @@
 """Sums and means over any set of axes, and `expand_dims`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +109,10 @@ def _transposed(reduction: AxisReduce) -> tuple[WindowReduce, Shape]:
 
 
 class AxisDerivative(Derivative[AxisReduce], of=AxisReduce):
+    @classmethod
+    def ignores(cls, operation: AxisReduce, places: Sequence[int]) -> Iterable[int]:
+        return (0,)
+
     def gradient(self, place: int, cotangent: Array) -> Array:
         reduction = self.operation
         if type(cotangent) is np.ndarray and 0 not in reduction.shape:  # it must be filled in, which a kernel does best

@@ -1,7 +1,7 @@
 """The fully-connected layer, and its gradient rule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
@@ -11,7 +11,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
-from adjoint_kernels.ops.packing import PackedWeights, columns, matrix_operand, panels_operand
+from adjoint_kernels.ops.packing import PackedWeights, columns, matrix_operand, panels_operand, transposed_panels
 from adjoint_kernels.primitives import AxisReduce, Matmul
 from adjoint_kernels.primitives.geometry import Array, Shape
 
@@ -100,6 +100,11 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
     def reads_result(cls, operation: Matmul) -> bool:
         return operation.clamp != _NO_CLAMP
 
+    @classmethod
+    def ignores(cls, operation: Matmul, places: Sequence[int]) -> Iterable[int]:
+        """The gradient of each factor reads only the other."""
+        return [place for place in range(len(operation.operands)) if place == 2 or 1 - place not in places]
+
     def masked(self, array: Array) -> Array:
         return array if self.clamped is None else only(~self.clamped, array)
 
@@ -108,6 +113,8 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         product, back, (x, weights, *_) = self.operation, _transposes(self.operation)[place], self.given
+        if place == 0 and product.packed and (panels := transposed_panels(weights, product.n)) is not None:
+            return apply(back._replace(packed=True), cotangent, panels)
         if place == 0:
             return apply(back, cotangent, columns(weights, product.n) if product.packed else weights.T)
         if place == 2:

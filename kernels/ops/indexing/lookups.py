@@ -32,8 +32,8 @@ def broadcast(shapes: Sequence[Shape]) -> Shape | None:
     """The shape that they all broadcast to, if there is one."""
     rank = max(map(len, shapes))
     columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
-    sizes = [set(column) - {1} or {1} for column in columns]
-    return None if any(len(options) > 1 for options in sizes) else tuple(options.pop() for options in sizes)
+    sizes = [[size for size in column if size != 1] or [1] for column in columns]
+    return tuple(each[0] for each in sizes) if all(each.count(each[0]) == len(each) for each in sizes) else None
 
 
 def index_shape(parts: Sequence[Operand]) -> Shape:

@@ -1,7 +1,7 @@
 """The gradient rules of gathers, scatters and segment reductions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -31,6 +31,10 @@ def widen(array: Array) -> Array:
 
 
 class GatherDerivative(Derivative[Gather], of=Gather):
+    @classmethod
+    def ignores(cls, operation: Gather, places: Sequence[int]) -> Iterable[int]:
+        return (0,)
+
     def gradient(self, place: int, cotangent: Array) -> Array:
         dtype = self.operation.dtype
         return apply(Scatter(self.operation.lookup, "sum", dtype, dtype), *self.given[1:], cotangent)
@@ -47,6 +51,13 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
         rules = {"linear": _Summed, "selection": _Selected, "product": _Multiplied, "softmax": _Softened}
         reducer = REDUCERS[operation.reducer]
         return _Replaced if reducer.combine == "replace" else rules[str(reducer.gradient)]
+
+    @classmethod
+    def ignores(cls, operation: Scatter, places: Sequence[int]) -> Iterable[int]:
+        if REDUCERS[operation.reducer].gradient in ("product", "softmax"):
+            return ()
+        updates = len(operation.operands) - 1
+        return (0, updates) if operation.fill is None else (updates,)
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         return self.for_target(cotangent) if place == 0 else self.for_updates(cotangent)
@@ -125,9 +136,8 @@ class _Summed(ScatterDerivative):
         """What each of a slot's terms gets."""
         if not REDUCERS[self.operation.reducer].divides:
             return cotangent
-        counts, wide = self.counts, dtypes.working(self.operation.dtype)
-        terms = counts + 1 if self.operation.include_self else namespace(counts).where(counts > 0, counts, 1)
-        return cast(cotangent, wide) / cast(terms, wide)
+        counts = cast(self.counts, wide := dtypes.working(self.operation.dtype))
+        return cast(cotangent, wide) / (counts + (1 if self.operation.include_self else counts == 0))
 
 
 class _Replaced(_Summed):

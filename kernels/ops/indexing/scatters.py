@@ -1,6 +1,6 @@
 """Gathers and scatters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
@@ -136,6 +136,10 @@ class FlatGather(Wrapper[Gather]):
 
 
 class FlatGatherDerivative(Derivative[FlatGather], of=FlatGather):
+    @classmethod
+    def ignores(cls, operation: FlatGather, places: Sequence[int]) -> Iterable[int]:
+        return (0,)
+
     def gradient(self, place: int, cotangent: Array) -> Array:
         return add_up(self.operation.inner.lookup, cotangent, self.given[1])
 

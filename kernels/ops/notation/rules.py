@@ -1,7 +1,7 @@
 """The gradient rule of defined ops. A statement's derivatives are statements, so they are lowered like any other."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from adjoint_kernels import dtypes
@@ -19,6 +19,12 @@ class EvaluationDerivative(Derivative[Evaluation], of=Evaluation):
     @classmethod
     def recording(cls, operation: Evaluation) -> Evaluation:
         return _with_positions(operation) if operation.problem.statement.selects else operation
+
+    @classmethod
+    def ignores(cls, operation: Evaluation, places: Sequence[int]) -> Iterable[int]:
+        problem = operation.problem
+        read = [access.name for access in problem.statement.reads]
+        return places if len(places) == 1 and read.count(problem.names[places[0]]) == 1 else ()
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         problem = self.operation.problem

@@ -114,7 +114,7 @@ def describe_fold(
         raise ValueError("the reducer's identity is an empty tuple, but needs an entry for each array of x")
     parts = _components("x", x, count, variadic)
     operands = tuple(operand(f"x[{place}]" if variadic else "x", part) for place, part in enumerate(parts))
-    if len(shapes := {given.shape for given in operands}) > 1:
+    if any(given.shape != operands[0].shape for given in operands):
         raise ValueError(f"the arrays of x must have one shape, but have {[given.shape for given in operands]}")
     results = tuple(given.dtype if dtype is None else dtype_argument(dtype) for given in operands)
     for given, result in zip(operands, results, strict=True):
@@ -125,7 +125,9 @@ def describe_fold(
         return tuple(map(functools.partial(scalar, name), _components(name, values, count, variadic), results))
 
     start = None if init is None else numbers("init", init)
-    return Call(Fold(geometry(shapes.pop()), reducer, results, numbers("identity", reducer.identity), start), operands)
+    return Call(
+        Fold(geometry(operands[0].shape), reducer, results, numbers("identity", reducer.identity), start), operands
+    )
 
 
 class FoldDerivative(Derivative[Fold], of=Fold):

@@ -217,8 +217,12 @@ def _adaptive(x: Operand, output_size: Any, channels_last: Any) -> _Pool:
             raise ValueError(f"x has shape {x.shape}, but an adaptive pool needs values along each spatial axis")
         outputs = size if wanted is None else integer("output_size", wanted, least=1)
         integer("output_size times the input's size", size * outputs)
-        width, uneven = divmod(size, outputs)
-        axes[place] = Bins(size, outputs) if uneven else sliding(size, width, width, (0, 0), 1, 1)
+        width = size // outputs
+        axes[place] = (
+            Sliding(size, outputs, width, width if outputs != 1 else 1)
+            if width * outputs == size
+            else Bins(size, outputs)
+        )
     return _Pool(x, spatial, tuple(axes))
 
 

@@ -1,7 +1,7 @@
 """The gradient rules of windows and pools."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -30,6 +30,10 @@ class _Selected(Derivative[WindowReduce]):
     @classmethod
     def recording(cls, operation: WindowReduce) -> WindowReduce:
         return _with_winners(operation)[0]
+
+    @classmethod
+    def ignores(cls, operation: WindowReduce, places: Sequence[int]) -> Iterable[int]:
+        return (0,)
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         return apply(_with_winners(self.operation)[1], self.outputs[1], cotangent)
@@ -64,6 +68,10 @@ def transposed(window: WindowReduce) -> tuple[WindowReduce, bool]:
 
 class _Summed(Derivative[WindowReduce]):
     """Sums and means are linear, once any NaN is masked."""
+
+    @classmethod
+    def ignores(cls, operation: WindowReduce, places: Sequence[int]) -> Iterable[int]:
+        return () if REDUCERS[operation.reducer].skips_nan else (0,)
 
     @property
     def reducer(self) -> Reduction:

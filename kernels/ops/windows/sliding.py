@@ -41,7 +41,7 @@ def sliding(
 ) -> Sliding:
     """With `ceil`, a last window may overhang the padding, provided that it starts before the data ends."""
     (low, high), length, reach = padding, span(size, base_dilation), span(window, dilation)
-    if max(length, reach) + abs(low) + abs(high) > LARGEST:
+    if length + (margin := abs(low) + abs(high)) > LARGEST or reach + margin > LARGEST:
         raise ValueError(
             f"a window that spans {reach}, on an axis of {length} with padding {padding}, overflows 64 bits"
         )
@@ -53,6 +53,7 @@ def sliding(
         return Sliding(size, 0)
     # Steps that are never taken are set to 1, so that equal geometries are equal and nothing large is left in them.
     stride, base_dilation, dilation = (
-        step if count > 1 else 1 for step, count in ((stride, outputs), (base_dilation, size), (dilation, window))
+        step if step == 1 or count > 1 else 1
+        for step, count in ((stride, outputs), (base_dilation, size), (dilation, window))
     )
     return Sliding(size, outputs, window, stride, low, base_dilation, dilation)
