@@ -69,11 +69,13 @@ demo: build .venv/demo.group
 	$(BIN)/python examples/train_digits.py
 	$(BIN)/python examples/train_embeddings.py
 
-# Downloads 47 MB of weights, and writes 10 GB to a temporary folder.
+# Downloads 140 MB of weights, and writes 10 GB to a temporary folder.
+# transformers brings a package named `kernels`, which the demo does not need, and which would hide this library's alias.
 demo-interop: build .venv/interop.group
+	$(BIN)/python -m pip uninstall --quiet --yes kernels
 	$(BIN)/python examples/crossing_cost.py
 	$(BIN)/python examples/shared_cores.py
-	$(BIN)/python examples/pretrained_resnet.py
+	$(BIN)/python examples/accelerate_models.py
 	$(BIN)/python examples/larger_than_memory.py
 
 # docs/benchmarks.md describes these five. Options go in ARGS, as in `make bench-peers ARGS=--help`.

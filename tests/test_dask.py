@@ -6,7 +6,7 @@ from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from interop_cases import DENSE, LOOKUPS, OTHERS, WINDOWS, assert_equal, parts
-from support import assert_close, assert_same, sample, threads
+from support import assert_close, assert_same, python, sample, threads
 
 import adjoint_kernels as K
 
@@ -146,3 +146,8 @@ def test_a_window_over_many_chunks_reads_each_a_few_times(rng, reducer):
     assert lazy.chunks[0] == (1,) * 241
     assert sum(map(len, lazy.dask.get_all_dependencies().values())) < 8 * len(x)
     assert np.array_equal(lazy.compute(), K.reduce_window(x, reducer, 60, axis=0))
+
+
+def test_expression_arrays_are_refused():
+    code = "import dask.array as da\nK.sum(da.ones(4))"
+    assert "array.query-planning" in python(code, DASK_ARRAY__QUERY_PLANNING="True").splitlines()[-1]

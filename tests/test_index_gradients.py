@@ -154,3 +154,17 @@ def test_unpooling_counts_a_duplicate_once(backend):
 def test_what_has_no_gradient_is_refused(call):
     with pytest.raises(TypeError, match=r"gradient|out="):
         call()
+
+
+def test_wrt_picks_gradients_and_the_others_need_not_be_floating():
+    target, index, updates = np.zeros(3), [2, 2], np.array([1, 5])
+    for wrt in (0, [0], np.array([0])):
+        gradient, other = K.vjp(K.scatter_add, target, index, updates, wrt=wrt)[1]([1.0, 2.0, 3.0])
+        assert gradient.tolist() == [1, 2, 3] and other is None
+    table, weights = K.vjp(K.embedding_bag, [[1], [7]], [[1, 0]], weights=[[1.0, 2.0]], wrt=[1])[1](2.0)
+    assert table is None and weights.tolist() == [[14, 2]]
+    assert K.vjp(K.sum, target, wrt=())[1](1) == (None,)
+    with pytest.raises(TypeError, match="updates has dtype int64"):
+        K.vjp(K.scatter_add, target, index, updates, wrt=1)
+    with pytest.raises(ValueError, match=r"wrt has 2, but must list places .* \(target, updates\)"):
+        K.vjp(K.scatter_add, target, index, updates, wrt=[2])

@@ -142,3 +142,15 @@ def _huge_argmax(x):
 def test_refusals_name_their_cause(call, error, message, x32):
     with pytest.raises(error, match=message):
         call(jnp.ones(4))
+
+
+def test_per_example_gradients_are_one_call_and_unwanted_ones_none():
+    weights, batch = jnp.ones((4, 3)), jnp.arange(30.0).reshape(5, 2, 3)
+
+    def per_example(linear):
+        return jax.vmap(jax.grad(lambda weights, x: jnp.square(linear(x, weights)).sum()), (None, 0))
+
+    text = str(jax.make_jaxpr(per_example(K.fully_connected))(weights, batch))
+    assert text.count("adjoint_kernels[") == 2 and "scan" not in text
+    want = per_example(lambda x, weights: x @ weights.T)(weights, batch)
+    np.testing.assert_allclose(jax.jit(per_example(K.fully_connected))(weights, batch), want, 1e-6)

@@ -7,6 +7,7 @@ import pytest
 from support import FLOATS, LAYOUTS, assert_close, assert_same, sample
 
 import adjoint_kernels as K
+from adjoint_kernels.ops import packing
 
 
 @pytest.mark.parametrize("stored", FLOATS, ids=str)
@@ -122,3 +123,14 @@ def test_a_truncated_pickle_is_refused():
 def test_bad_arguments(weights, dtype, error, words):
     with pytest.raises(error, match=words):
         K.pack_weights(weights, dtype=dtype)
+
+
+def test_the_gradient_packs_the_transpose_once_and_frees_it(rng):
+    weights, x = rng.standard_normal((37, 21)), rng.standard_normal((5, 21))
+    packed, before = K.pack_weights(weights), len(packing._transposes)
+    for _ in range(3):
+        result, pullback = K.vjp(K.fully_connected, x, packed)
+        np.testing.assert_allclose(pullback(result)[0], result @ weights)
+    assert len(packing._transposes) == before + 1
+    del packed, pullback
+    assert len(packing._transposes) <= before

@@ -10,6 +10,8 @@ from torch.autograd import forward_ad
 
 import adjoint_kernels as K
 import adjoint_kernels.plugin
+from adjoint_kernels.adapters.torch import call_text
+from adjoint_kernels.adapters.torch.calls import call_op
 from adjoint_kernels.adapters.torch.library import library_op
 from adjoint_kernels.adapters.torch.text import from_text, to_text
 from adjoint_kernels.arrays.kinds import spec_of
@@ -148,7 +150,7 @@ def test_export_keeps_one_node_that_can_be_differentiated():
             return K.max_pool(x, 2)
 
     program, x = torch.export.export(Pool(), (torch.tensor(IMAGE),)), leaf(IMAGE)
-    assert sum("adjoint_kernels.apply" in str(node.target) for node in program.graph.nodes) == 1
+    assert sum("adjoint_kernels.call" in str(node.target) for node in program.graph.nodes) == 1
     got, want = (torch.autograd.grad(y.sum(), x) for y in (program.module()(x), torch.max_pool2d(x, 2)))
     torch.testing.assert_close(got, want)
 
@@ -263,26 +265,34 @@ def test_the_storage_of_an_operand_stays_resizable():
 
 TRACED = {
     "sum": lambda x: K.sum(x),
-    "updates": lambda x: K.scatter_add(torch.zeros(2, 3), [0, 1, 0, 1], x),
+    "updates": lambda x: K.scatter_add(x, [0, 0], x[0]),
     "expand_dims": lambda x: K.expand_dims(x, 0),
-    "reducer": lambda x: K.reduce_window(x, ODDS, 2, axis=0),
+    "sizes": lambda x: K.segment_sum(x, torch.zeros_like(x[:, 0]).long(), x.shape[0]),
 }
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", TRACED)
-def test_a_traced_program_refuses_other_shapes_and_dtypes(name):
+def test_a_traced_program_is_right_for_other_shapes_and_dtypes(name):
     traced = torch.jit.trace(TRACED[name], torch.ones(4, 3))
-    assert torch.equal(traced(torch.full((4, 3), 2.0)), TRACED[name](torch.full((4, 3), 2.0)))
+    for other in (torch.rand(4, 3), torch.rand(1, 3), torch.rand(3, 4), torch.rand(4, 3).double()):
+        torch.testing.assert_close(traced(other), TRACED[name](other))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_traced_reducer_refuses_other_shapes_and_dtypes():
+    traced = torch.jit.trace(lambda x: K.reduce_window(x, ODDS, 2, axis=0), torch.ones(4, 3))
+    assert traced(torch.full((4, 3), 2.0)).tolist() == [[8] * 3] * 3
     for other in (torch.ones(1, 3), torch.ones(3, 4), torch.ones(5, 3), torch.ones(4, 3).double()):
         with pytest.raises(Exception, match=r"traced with a tensor of shape \(4, 3\) and dtype float32"):
             traced(other)
 
 
-def test_an_exported_program_refuses_another_dtype():
-    class Total(torch.nn.Module):
-        def forward(self, x):
-            return K.sum(x)
-
-    with pytest.raises(TypeError, match=r"but was given shape \(3,\) and dtype float64"):
-        torch.export.export(Total(), (torch.ones(3),)).module()(torch.ones(3).double())
+@pytest.mark.parametrize("name", ["max_pool_with_indices", "scatter_add broadcast", "packed", "defined max", "bag"])
+def test_opcheck_of_a_public_call(name):
+    case = EVERY[name]
+    tensors = [torch.tensor(np.asfortranarray(array)).requires_grad_(array.dtype.kind == "f") for array in case.arrays]
+    node = case(
+        *tensors, through=lambda op, *args, **named: call_text.to_text(getattr(op, "function", op), args, named)
+    )
+    assert set(torch.library.opcheck(call_op, (*node, True)).values()) == {"SUCCESS"}

@@ -175,7 +175,7 @@ class Placeholder:
         return len(self.source)
 
     def __iter__(self) -> Iterator[Array]:
-        return iter(self.source)
+        yield from self.source
 
 
 class _Placeholders(Kind):

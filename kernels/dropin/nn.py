@@ -16,6 +16,7 @@ Model = TypeVar("Model", bound=nn.Module)
 _DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _FEWEST_VALUES = 2**15  # with fewer, a call costs more than a kernel can save
 _FEWEST_PRODUCTS = 2**18
+_MOST_ROWS = 128  # of a float32 product; with more, PyTorch's BLAS is as fast
 _HAS_BFLOAT16_UNITS = bool(torch.cpu.get_capabilities().get("avx512_bf16") or torch.cpu.get_capabilities().get("bf16"))
 
 
@@ -44,7 +45,7 @@ class _Layer(nn.Module):
     """How many spatial axes a pool has."""
 
     def __init_subclass__(cls, rank: int = 0) -> None:
-        if len(cls.__bases__) == 2:
+        if cls.__module__ == __name__ and len(cls.__bases__) == 2:
             cls.rank, _ACCELERATED[cls.__bases__[1]] = rank, cls
 
     def pooled(self, op: Callable[..., Any], x: Tensor, *args: Any, **options: Any) -> Any:
@@ -125,7 +126,8 @@ class Linear(_Layer, nn.Linear):
             return super().forward(input)
         is_cast = torch.is_autocast_enabled("cpu") and input.dtype != torch.float64
         dtype = torch.get_autocast_dtype("cpu") if is_cast else input.dtype
-        if not (is_cast or dtype == weight.dtype) or (dtype.itemsize == 2 and _HAS_BFLOAT16_UNITS):
+        is_faster = not _HAS_BFLOAT16_UNITS if dtype.itemsize == 2 else input.numel() <= _MOST_ROWS * self.in_features
+        if not (is_faster and (is_cast or dtype == weight.dtype)):
             return super().forward(input)
         return K.fully_connected(input, weight, self.bias)
 

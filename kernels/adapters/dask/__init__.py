@@ -31,6 +31,8 @@ class _Dask(Kind):
     name, xp, classes, differentiable, takes_out = "Dask", da, (da.Array,), False, False
 
     def spec(self, array: Array) -> Spec:
+        if hasattr(array, "expr"):
+            raise TypeError("Dask's expression arrays are not supported; leave its setting array.query-planning off")
         if any(map(math.isnan, array.shape)):
             raise ValueError(f"a Dask array has the unknown shape {array.shape}; call its compute_chunk_sizes()")
         return NUMPY.spec(array)._replace(shape=tuple(map(int, array.shape)))

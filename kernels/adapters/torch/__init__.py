@@ -150,7 +150,7 @@ class _PyTorch(Kind):
         return array.clone() if shared else array
 
     def call(self, call: PublicCall, operation: Any, operands: Sequence[Array], out: Any) -> Any:
-        found = NotImplemented
+        found: Any = NotImplemented
         if torch._C._is_any_autocast_enabled() and call[0].__name__ in autocast.NAMES:
             found = autocast.call(*call)
         if found is NotImplemented:

@@ -18,7 +18,7 @@ NAMES = {"fully_connected", "sum", *_FLOAT32_ON_CPU, *_PROMOTED_ON_CUDA}
 
 
 def _is_eligible(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and tensor.dtype != torch.float64
+    return bool(tensor.is_floating_point() and tensor.dtype != torch.float64)
 
 
 def _dtype_for(name: str, tensors: list[Tensor], kwargs: dict[str, Any]) -> torch.dtype | None:

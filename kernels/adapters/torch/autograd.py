@@ -70,7 +70,7 @@ def pull(
     cotangent: Any = given[0]
     tensors = [x for x in (*given, *operands) if isinstance(x, Tensor)]
     if not torch.is_grad_enabled() and type(operation) is not Fold and views.are_plain_on_cpu(tensors):
-        return views.on_pytorch_threads(_pull_on_arrays, operation, operands, outputs, places, cotangent)
+        return list(views.on_pytorch_threads(_pull_on_arrays, operation, operands, outputs, places, cotangent))
     derivative = derivative_on_tensors(operation, operands, outputs, cotangent)
     if is_variadic(operation):
         pairs = zip(cotangents, operation.results, strict=True)
@@ -123,7 +123,7 @@ def _will_be_used(node: Any) -> bool:
         return True
 
 
-class Direct(torch.autograd.Function):  # type: ignore[misc]
+class Direct(torch.autograd.Function):
     """For plain CPU tensors: the derivative without the dispatcher, at a fraction of its cost per call."""
 
     @staticmethod

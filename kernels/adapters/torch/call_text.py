@@ -31,7 +31,8 @@ def name_of(function: Any) -> Any:
     """None for an op that is not the library's own."""
     if defined := getattr(function.__wrapped__, "__self__", None):
         return {"define": [defined.statement.text, *defined.names]}
-    return function.__name__ if getattr(adjoint_kernels, function.__name__, None) is function else None
+    name = function.__name__
+    return name if getattr(adjoint_kernels, name, None) is function else None
 
 
 def to_text(

@@ -83,14 +83,16 @@ def _mapped(info: Any, axes: Any, text: str, tensors: list[Tensor], sizes: list[
 @torch.library.custom_op(
     "adjoint_kernels::call_backward",
     mutates_args=(),
-    schema="(str text, Tensor[] tensors, SymInt[] sizes, Tensor?[] outputs, Tensor?[] cotangents, str wanted) -> Tensor[]",
+    schema="(str text, Tensor[] tensors, SymInt[] sizes, Tensor?[] outputs, Tensor?[] cotangents, str wanted)"
+    " -> Tensor[]",
 )
 def backward_op(
     text: str, tensors: list[Tensor], sizes: list[int], outputs: list[Any], cotangents: list[Any], wanted: str
 ) -> list[Tensor]:
     """`wanted` lists, for each gradient, its operand's place and the order of its axes in memory."""
     (operation, operands), (places, orders) = _bound(text, tensors, sizes), zip(*json.loads(wanted), strict=True)
-    held, found = [x for x in (*tensors, *cotangents) if x is not None], []
+    held = [x for x in (*tensors, *cotangents) if x is not None]
+    found: list[Tensor] = []
     for gradient, order in zip(autograd.pull(operation, operands, outputs, places, cotangents), orders, strict=True):
         found.append(library.laid_out(gradient, order, [*held, *found]))
     return found

@@ -126,7 +126,7 @@ def _backward(context: Any, cotangents: list[Tensor | None]) -> tuple[None, list
 library_op.register_autograd(_backward, setup_context=_set_up)
 
 
-class Transformable(torch.autograd.Function):  # type: ignore[misc]
+class Transformable(torch.autograd.Function):
     """For `torch.func` and forward mode, which a library op's own autograd does not serve, and for a `Reducer`."""
 
     generate_vmap_rule = True

@@ -114,7 +114,7 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
     def gradient(self, place: int, cotangent: Array) -> Array:
         product, back, (x, weights, *_) = self.operation, _transposes(self.operation)[place], self.given
         if place == 0 and product.packed and (panels := transposed_panels(weights, product.n)) is not None:
-            return apply(back._replace(packed=True), cotangent, panels)
+            return apply(_transposes(product)[0]._replace(packed=True), cotangent, panels)
         if place == 0:
             return apply(back, cotangent, columns(weights, product.n) if product.packed else weights.T)
         if place == 2:

@@ -146,8 +146,9 @@ def _add_shifted(a: Arrays, b: Arrays) -> Arrays:
     return namespace(of_a).maximum(a[0], b[0]), a[1] * of_a + b[1] * of_b
 
 
-def _pull_shifted(a: Arrays, b: Arrays, cotangent: Arrays) -> tuple[Arrays, ...]:
-    return tuple((0, only(power != 0, cotangent[1] * power)) for power in _powers(a[0], b[0]))
+def _pull_shifted(a: Arrays, b: Arrays, cotangent: Arrays) -> tuple[Arrays, Arrays]:
+    for_a, for_b = ((0, only(power != 0, cotangent[1] * power)) for power in _powers(a[0], b[0]))
+    return for_a, for_b
 
 
 _PRODUCT = Reducer(operator.mul, 1, lambda a, b, cotangent: (cotangent * b, cotangent * a))
