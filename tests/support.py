@@ -131,7 +131,8 @@ def assert_gradients(rng, op, arguments, differentiable, **options):
 
 def python(code, timeout=120, prelude="import numpy as np, kernels as K\n", **environment):
     """Run code in a new interpreter, and return all that it prints."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("KERNELS_", "OMP_"))}
+    settings = ("KERNELS_", "OMP_", "MKL_", "MALLOC_")  # a Dask cluster leaves some of these behind
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
     command = [sys.executable, "-P", "-c", prelude + textwrap.dedent(code)]
     done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=timeout)
     return (done.stdout + done.stderr).strip()

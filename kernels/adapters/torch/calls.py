@@ -26,7 +26,8 @@ def _bound(text: str, tensors: Sequence[Any], sizes: Sequence[int]) -> tuple[Ope
 
 
 def placeholder(tensor: Tensor) -> Placeholder:
-    return Placeholder(tuple(map(sized, tensor.shape)), views.checked_dtype(tensor), tensor)
+    dtype = views.checked_dtype(tensor)  # first, since it refuses a tensor that has no shape
+    return Placeholder(tuple(map(sized, tensor.shape)), dtype, tensor)
 
 
 def _traced(
