@@ -17,6 +17,8 @@ from adjoint_kernels.adapters.torch.text import from_text, to_text
 from adjoint_kernels.arrays.kinds import spec_of
 from adjoint_kernels.op import bind
 
+with_jit_trace = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="the newest PyTorch has no jit.trace")
+
 
 def leaf(array):
     return torch.tensor(array, requires_grad=array.dtype.kind == "f")
@@ -139,6 +141,7 @@ def test_the_compiled_call_may_be_the_first():
     subprocess.run([sys.executable, "-c", FIRST_CALL], check=True)
 
 
+@with_jit_trace
 @pytest.mark.filterwarnings("ignore")
 def test_a_tracer_that_holds_sizes_as_tensors():
     assert torch.jit.trace(lambda x: K.sum(x), torch.ones(2))(torch.full((2,), 3.0)) == 6
@@ -271,6 +274,7 @@ TRACED = {
 }
 
 
+@with_jit_trace
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", TRACED)
 def test_a_traced_program_is_right_for_other_shapes_and_dtypes(name):
@@ -279,6 +283,7 @@ def test_a_traced_program_is_right_for_other_shapes_and_dtypes(name):
         torch.testing.assert_close(traced(other), TRACED[name](other))
 
 
+@with_jit_trace
 @pytest.mark.filterwarnings("ignore")
 def test_a_traced_reducer_refuses_other_shapes_and_dtypes():
     traced = torch.jit.trace(lambda x: K.reduce_window(x, ODDS, 2, axis=0), torch.ones(4, 3))

@@ -240,11 +240,6 @@ def only(mask: Array, array: Array) -> Array:
     return kind_of(array).only(mask, array)
 
 
-def is_resident(array: Array) -> bool:
-    """Whether its values are at hand, with no tracer watching, so that code may branch on them."""
-    return isinstance(kind_of(array), Resident)
-
-
 def together(arrays: Sequence[Array]) -> Sequence[Array]:
     """NumPy arrays among those of another kind become its constants."""
     like = leader(arrays)

@@ -8,7 +8,17 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.backends.reference.window import window_reduce
 from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, INT64
-from adjoint_kernels.primitives import PANEL, AxisReduce, BagReduce, BagScatter, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.primitives import (
+    PANEL,
+    AxisReduce,
+    BagDots,
+    BagReduce,
+    BagScatter,
+    Gather,
+    Matmul,
+    Scatter,
+    WindowReduce,
+)
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows
 from adjoint_kernels.testing.cases.draw import FLOATS, HALVES, Draw
 from adjoint_kernels.testing.cases.window import slide
@@ -109,6 +119,9 @@ def scatters(draw):
         for primitive in (BagReduce(bags, "mean", dtype, FLOAT32, True), BagScatter(bags, dtype, dtype, True)):
             rows, _, weights = map(draw.values, primitive.operands)
             yield _case(draw, primitive, [rows, _skewed(draw, (3, per_bag), 30), weights])
+    dots = BagDots(Bags(30, 70, 3, (3, 9), INT64, None, "drop"), (FLOAT32, FLOAT32), FLOAT32)
+    table, _, rows = map(draw.values, dots.operands)
+    yield _case(draw, dots, [table, _skewed(draw, (3, 9), 30), rows])
 
 
 def products(draw):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, is_resident, namespace, only, spec_of
+from adjoint_kernels.arrays.kinds import cast, constant, namespace, only, spec_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64
@@ -148,11 +148,11 @@ class _Replaced(_Summed):
         return apply(self.operation._replace(returns="values"), cotangent, *self.indices, zeros)
 
     def for_updates(self, cotangent: Array) -> Array:
-        (lookup, after), xp = self.bare, namespace(cotangent)
+        lookup, after = self.bare
         count = math.prod(lookup.shape)
-        if is_resident(cotangent):
-            marks = xp.broadcast_to(xp.asarray(True), lookup.shape)
-            if xp.count_nonzero(apply(Scatter(lookup, "replace", BOOL, BOOL, False), *self.indices, marks)) == count:
+        if type(cotangent) is np.ndarray:  # other kinds cannot branch on values, or would wait for a GPU
+            marks = apply(Scatter(lookup, "replace", BOOL, BOOL, False), *self.indices, np.asarray(True))
+            if np.count_nonzero(marks) == count:
                 return self.read(cotangent)
         numbers = constant(np.arange(count).reshape(lookup.shape), cotangent)
         last = apply(Scatter(lookup, "replace", INT64, INT64), *self.indices, numbers)

@@ -5,6 +5,8 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, namespace, only
 from adjoint_kernels.dispatch import apply
@@ -52,9 +54,9 @@ class WindowSlopes(NamedTuple):
 
     def run(self, x: Array, seed: Array) -> Array:
         found = None
-        if x.size and seed.size and 0 not in self.results[0].shape:
+        if type(x) is np.ndarray and seed.size and 0 not in self.results[0].shape:  # a GPU would be waited for
             found = self._of_product(x, seed) if self._multiplies else self._of_logsumexp(x, seed)
-        if found is None or not namespace(x).isfinite(found).all():
+        if found is None or not np.isfinite(found).all():
             found = self._product_by_pairs(x, seed) if self._multiplies else self._logsumexp_by_pairs(x, seed)
         return cast(found, self.results[0].dtype)
 
@@ -88,26 +90,26 @@ class WindowSlopes(NamedTuple):
 
     def _of_logsumexp(self, x: Array, seed: Array) -> Array | None:
         """A term's derivative is its softmax. One shift serves all windows, if none lies too far below the maximum."""
-        window, xp, x = self.window, namespace(x), cast(x, dtypes.working(dtypes.promote(x.dtype, self.window.dtype)))
+        window, x = self.window, cast(x, dtypes.working(dtypes.promote(x.dtype, self.window.dtype)))
         init = -math.inf if window.init is None else float(window.init.real)
         if not math.isfinite(top := max(float(x.max()), init)):
             return None
-        powers = xp.exp(x - top)
+        powers = np.exp(x - top)
         totals = apply(WindowReduce(window.axes, "sum", x.dtype, x.dtype), powers) + math.exp(init - top)
-        if totals.min() > math.sqrt(xp.finfo(x.dtype).tiny):
+        if totals.min() > math.sqrt(np.finfo(x.dtype).tiny):
             return self._by_factors([Factors(1 / totals, powers)], seed)
         del powers, totals
         return self._by_logarithms(cast(x, FLOAT64), seed)
 
     def _by_logarithms(self, x: Array, seed: Array) -> Array | None:
         """Their rounding grows with the terms, so it serves only moderate ones."""
-        xp, totals = namespace(x), apply(self.window._replace(source=FLOAT64, dtype=FLOAT64), x)
+        totals = apply(self.window._replace(source=FLOAT64, dtype=FLOAT64), x)
         if not abs(totals).max() < (1e3 if self.window.source == FLOAT64 else 1e8):
             return None
         first, last = (-totals, x) if self.backwards else (x, -totals)
-        logarithms = first + xp.log(abs(cast(seed, FLOAT64)))
+        logarithms = first + np.log(abs(cast(seed, FLOAT64)))
         positive, negative = (
-            xp.exp(last + self._reduced(logarithms + xp.log(cast(~is_left_out, FLOAT32)), "logsumexp"))
+            np.exp(last + self._reduced(logarithms + np.log(cast(~is_left_out, FLOAT32)), "logsumexp"))
             for is_left_out in (seed < 0, seed > 0)
         )
         return positive - negative
