@@ -113,6 +113,9 @@ def plan(task: Task, target: Target) -> Plan:
     if product.packed and product.k and weights.strides[2] != 1:
         return via_dense_copy(task, 1, target, plan)
     x_step, weights_step = (x.strides[-1], weights.strides[1]) if product.k > 1 or product.packed else (1, 1)
+    is_thin = product.n * weights.dtype.itemsize <= 128 and math.prod(product.rows) < min(product.k // 16, product.n)
+    if is_thin and not product.packed and weights_step not in (0, 1) and weights.size:
+        return via_dense_copy(task, 1, target, plan)  # a few outputs fill vectors badly, but suit dot products
     numbering = Layout.dense(Spec(product.rows, x.dtype)).strides if len(product.rows) != 1 else (1,)
     loops = list(map(Loop, product.rows, zip(x.strides, numbering, strict=False)))
     if len(loops) > 1:  # they follow the memory of x, with any that it is broadcast along outermost
