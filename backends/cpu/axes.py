@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cpu.copies import plan_copy
+from adjoint_kernels.backends.cpu.copies import RESULT, SINGLE, SOURCE, plan_copy
 from adjoint_kernels.backends.cpu.planning import (
     REDUCER_MEMBERS,
     Kernel,
@@ -15,9 +15,6 @@ from adjoint_kernels.backends.cpu.planning import (
 )
 from adjoint_kernels.plugin import REDUCERS, AxisReduce, Layout, Loop, Plan, Spec, Task, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
-
-_SOURCE, _RESULT = 0, 1  # among a loop's strides
-_SINGLE = Loop(1, (0, 0))
 
 # These count values.
 _TILE = 2048  # running results, which stay in the first-level cache
@@ -47,7 +44,7 @@ class Job(NamedTuple):
         along = _depth(self.reduced[0]) < _depth(self.kept[0])
         line, other = (self.reduced[0], self.kept[0]) if along else (self.kept[0], self.reduced[0])
         # Very short lines with gaps between them would be converted one by one, so the other axis does better.
-        has_gaps = line.size < 8 <= other.size and other.strides[_SOURCE] != line.size * line.strides[_SOURCE]
+        has_gaps = line.size < 8 <= other.size and other.strides[SOURCE] != line.size * line.strides[SOURCE]
         return along != (has_gaps and self.reduction.source != _running_dtype(self.reduction))
 
 
@@ -65,7 +62,7 @@ class Schedule(NamedTuple):
 
 def _depth(loop: Loop) -> tuple[float, int]:
     """Its rank in memory. A broadcast axis is outermost, since it brings nothing new to a cache line."""
-    return abs(loop.strides[_SOURCE]) or math.inf, abs(loop.strides[_RESULT])
+    return abs(loop.strides[SOURCE]) or math.inf, abs(loop.strides[RESULT])
 
 
 def _innermost_first(loops: list[Loop]) -> list[Loop]:
@@ -86,7 +83,7 @@ def _job(task: Task, target: Target, divisor: int | None = None) -> Job:
             stride, step = -stride, -step
         (reduced if is_reduced else kept).append(Loop(size, (stride, step)))
     terms = math.prod([size for size, _ in reduced])
-    kept, reduced = [*_innermost_first(kept), _SINGLE, _SINGLE], _innermost_first(reduced) or [_SINGLE]
+    kept, reduced = [*_innermost_first(kept), SINGLE, SINGLE], _innermost_first(reduced) or [SINGLE]
     return Job(
         task, reduction, target, kept, reduced, (offset, result_offset), terms, terms if divisor is None else divisor
     )
@@ -111,7 +108,7 @@ def _plan_lines(job: Job, along: bool) -> Plan:
         reduced = sorted(reduced, key=lambda loop: -loop.size)
     columns, line = kept[0].size, reduced[0].size
     is_same = reduction.source == running or (running == dtypes.INT64 and reduction.source == dtypes.UINT64)
-    converts = not is_same or (reduced if along else kept)[0].strides[_SOURCE] != 1
+    converts = not is_same or (reduced if along else kept)[0].strides[SOURCE] != 1
     task_values = max(machine.task_bytes * 2 // running.itemsize, 1)
     worth_a_task, fold = ceil_div(task_values, terms or 1), 1
     if along:
@@ -125,7 +122,7 @@ def _plan_lines(job: Job, along: bool) -> Plan:
         width = min(even_piece(columns, _CONVERTED // 8 if converts else _TILE, 16), columns)
         # Narrow lines that lie end to end are read several at a time, as one. Adding up those several at the end
         # takes time too, so a sum of few lines joins fewer of them.
-        while reduced[0].continues(Loop(columns, (kept[0].strides[_SOURCE], 0))):
+        while reduced[0].continues(Loop(columns, (kept[0].strides[SOURCE], 0))):
             joined = 2 * fold * columns
             if (
                 joined > (_CONVERTED // 8 if converts else _TILE // 2)
@@ -166,7 +163,7 @@ def _outer_axes_suit(job: Job) -> bool:
 def _plan_outer_axes(job: Job) -> Plan:
     """The short lines are kept at first, so that they fill the vectors, and are then reduced in a small array."""
     reduction, (x,), reducer = job.reduction, job.task.operands, REDUCERS[job.reduction.reducer]
-    reach = job.reduced[0].size * job.reduced[0].strides[_SOURCE]
+    reach = job.reduced[0].size * job.reduced[0].strides[SOURCE]
     outer = tuple(axis for axis in reduction.axes if not 0 < abs(x.strides[axis]) < reach)
     wide = dtypes.FLOAT64 if dtypes.is_float(reduction.dtype) else dtypes.INT64
     first = AxisReduce(x.shape, outer, reducer.combine, x.dtype, reduction.dtype if reducer.selects else wide, True)

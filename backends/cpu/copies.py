@@ -7,16 +7,16 @@ from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.plugin import Array, Layout, Loop, Plan, Spec, Task, merged_loops
 from adjoint_kernels.pyx import runtime
 
-_SOURCE, _RESULT = 0, 1  # among a loop's strides
-_SINGLE = Loop(1, (0, 0))
+SOURCE, RESULT = 0, 1  # among a loop's strides
+SINGLE = Loop(1, (0, 0))
 
 
 def plan_copy(loops: Sequence[Loop], itemsize: int, target: Target) -> Plan:
     machine, compiled = target.machine, target.compiled("axes")
-    merged = [*merged_loops(sorted(loops, key=lambda loop: -loop.strides[_RESULT]))[::-1], _SINGLE, _SINGLE]
+    merged = [*merged_loops(sorted(loops, key=lambda loop: -loop.strides[RESULT]))[::-1], SINGLE, SINGLE]
     work, make = math.prod([size for size, _ in loops]) * itemsize, compiled.copy
-    contiguous = [loop for loop in merged[1:] if loop.strides[_SOURCE] == 1 and loop.size * itemsize >= 16]
-    if contiguous and merged[0].strides[_SOURCE] not in (0, 1) and merged[0].size * itemsize >= compiled.VECTOR_BYTES:
+    contiguous = [loop for loop in merged[1:] if loop.strides[SOURCE] == 1 and loop.size * itemsize >= 16]
+    if contiguous and merged[0].strides[SOURCE] not in (0, 1) and merged[0].size * itemsize >= compiled.VECTOR_BYTES:
         merged.remove(contiguous[0])
         merged.insert(1, contiguous[0])
         make = compiled.transpose

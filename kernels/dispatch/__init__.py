@@ -37,11 +37,8 @@ def _warm_calls(primitive: Primitive) -> CallCache:
     """Gradient rules come back to the same primitives, which then take the short way that public ops take."""
 
     def bind(operands: tuple[Array, ...], options: dict[str, Any]) -> tuple[_Warm, list[Array], Any]:
-        return (
-            _Warm(primitive, direct_launch(primitive, operands, options.get("out"))),
-            list(operands),
-            options.get("out"),
-        )
+        out = options.get("out")
+        return _Warm(primitive, direct_launch(primitive, operands, out)), list(operands), out
 
     return CallCache(bind, lambda _, operands, out, *given: _apply(primitive, *operands, out=out), registry.chosen)
 
