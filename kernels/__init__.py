@@ -16,6 +16,7 @@ from adjoint_kernels.ops.indexing.segments import segment_reduce, segment_sum
 from adjoint_kernels.ops.notation import define
 from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows import rules as _window_rules  # noqa: F401
 from adjoint_kernels.ops.windows.pooling import (
     adaptive_avg_pool,
@@ -38,6 +39,7 @@ from adjoint_kernels.version import __version__ as __version__
 __all__ = [
     "BackendError",
     "PackedWeights",
+    "Quantile",
     "Reducer",
     "adaptive_avg_pool",
     "adaptive_max_pool",

@@ -152,7 +152,7 @@ def reduced_dtype(reducer: Reduction, source: DType, wanted: Any = None, name: s
     usual = dtypes.for_result(reducer.name, source)
     if wanted is None:
         return usual
-    if reducer.result in ("positions", "bool"):
+    if reducer.result in ("positions", "counts", "bool"):
         if (result := dtype_argument(wanted)) != usual:
             raise TypeError(f"reducer {reducer.name!r} always gives {usual}, so dtype cannot be {result}")
         return usual

@@ -64,13 +64,15 @@ def for_result(reducer: str, dtype: DType) -> DType:
     rule = REDUCERS[reducer].result
     if rule in ("widened", "floating"):
         return for_sum(dtype) if rule == "widened" else for_mean(dtype)
-    return {"same": dtype, "positions": INT64, "bool": BOOL}[rule]
+    return {"same": dtype, "positions": INT64, "counts": INT64, "bool": BOOL}[rule]
 
 
 @functools.cache
 def identity(reducer: str, dtype: DType) -> Scalar:
-    """What `reducer` gives for no terms."""
+    """What `reducer` gives for no terms. Where floats have NaN, integers have 0."""
     empty = REDUCERS[reducer].empty
-    if abs(empty) != np.inf or kind(dtype) in "fc":
+    if kind(dtype) in "fc" or np.isfinite(empty):
         return empty
+    if np.isnan(empty):
+        return 0
     return empty > 0 if dtype == BOOL else np.iinfo(dtype).max if empty > 0 else np.iinfo(dtype).min

@@ -32,6 +32,7 @@ from adjoint_kernels.primitives.geometry import (
     WindowAxis,
 )
 from adjoint_kernels.primitives.loops import Loop, merged_loops
+from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Reduction
 from adjoint_kernels.registry.protocol import API_VERSION, Backend, BackendError, Plan, Plugin, Task, check_interface
 
@@ -67,6 +68,7 @@ __all__ = [
     "Sliding",
     "Spans",
     "Spec",
+    "Statistic",
     "Task",
     "WindowAxis",
     "WindowReduce",

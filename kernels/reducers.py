@@ -8,7 +8,7 @@ import math
 from typing import Literal, NamedTuple, TypeAlias
 
 Family: TypeAlias = Literal["windows", "scatters", "segments", "bags", "axes"]
-Combine: TypeAlias = Literal["sum", "prod", "logsumexp", "max", "min", "replace"]
+Combine: TypeAlias = Literal["sum", "prod", "logsumexp", "max", "min", "replace", "count", "variance", "quantile"]
 
 
 class Reduction(NamedTuple):
@@ -20,13 +20,15 @@ class Reduction(NamedTuple):
     combine: Combine
     empty: float
     """The result for no terms. For integers, an infinity stands for the dtype's lowest or highest value."""
-    result: Literal["same", "widened", "floating", "positions", "bool"]
+    result: Literal["same", "widened", "floating", "positions", "counts", "bool"]
     """Its dtype, given that of the terms."""
-    gradient: Literal["linear", "product", "softmax", "selection"] | None
+    gradient: Literal["linear", "product", "softmax", "selection", "variance", "quantile"] | None
     state: tuple[str, ...] = ("value",)
     """The parts that a kernel keeps for each result."""
     divides: bool = False
     """Whether it finishes by dividing by the number of terms."""
+    takes_root: bool = False
+    """Whether it finishes with a square root."""
     nan_skipping_form_of: str = ""
     """If it passes over NaN, the reducer that it equals on terms that have none."""
     runs_as: str = ""
@@ -58,16 +60,27 @@ _SUM = Reduction("sum", _ALL, "sum", 0, "widened", "linear", takes_complex=True)
 _MEAN = _SUM._replace(name="mean", empty=math.nan, result="floating", divides=True, takes_init=False)
 _MAX = Reduction("max", ("windows", "scatters", "segments", "bags"), "max", -math.inf, "same", "selection")
 _MIN = _MAX._replace(name="min", combine="min", empty=math.inf)
+_STATISTICS: tuple[Family, ...] = ("windows", "segments")
+_VAR = Reduction("var", _STATISTICS, "variance", math.nan, "floating", "variance", takes_init=False)._replace(
+    state=("count", "shift", "mean", "squares")
+)
+_STD = _VAR._replace(name="std", takes_root=True)
+_QUANTILE = Reduction("quantile", (), "quantile", math.nan, "floating", "quantile", takes_init=False)
+_MEDIAN = _QUANTILE._replace(name="median", families=_STATISTICS, runs_as="quantile")
 
 
-def _skipping_nan(name: str, plain: Reduction) -> Reduction:
-    return plain._replace(name=name, families=("windows",), nan_skipping_form_of=plain.name, takes_complex=False)
+def _skipping_nan(plain: Reduction) -> Reduction:
+    return plain._replace(
+        name=f"nan{plain.name}",
+        families=plain.families and _STATISTICS,
+        nan_skipping_form_of=plain.name,
+        runs_as=plain.runs_as and f"nan{plain.runs_as}",
+        takes_complex=False,
+    )
 
 
-def _position(name: str, of: Reduction) -> Reduction:
-    families: tuple[Family, ...] = ("windows", "segments")
-    return Reduction(name, families, of.combine, -1, "positions", None, runs_as=of.name, takes_init=False)
-
+_ARGMAX = Reduction("argmax", _STATISTICS, "max", -1, "positions", None, runs_as="max", takes_init=False)
+_ARGMIN = _ARGMAX._replace(name="argmin", combine="min", runs_as="min")
 
 REDUCERS = {
     reducer.name: reducer
@@ -78,15 +91,19 @@ REDUCERS = {
         _MAX,
         _MIN,
         Reduction("replace", ("scatters",), "replace", 0, "same", "selection"),
-        Reduction("logsumexp", ("windows", "segments"), "logsumexp", -math.inf, "floating", "softmax", ("max", "sum")),
-        Reduction("any", ("windows",), "max", False, "bool", None, runs_as="max"),
-        Reduction("all", ("windows",), "min", True, "bool", None, runs_as="min"),
-        _position("argmax", _MAX),
-        _position("argmin", _MIN),
-        _skipping_nan("nansum", _SUM),
-        _skipping_nan("nanmean", _MEAN)._replace(state=("sum", "count")),
-        _skipping_nan("nanmax", _MAX)._replace(empty=math.nan),
-        _skipping_nan("nanmin", _MIN)._replace(empty=math.nan),
+        Reduction("logsumexp", _STATISTICS, "logsumexp", -math.inf, "floating", "softmax", ("max", "sum")),
+        Reduction("any", _STATISTICS, "max", False, "bool", None, runs_as="max"),
+        Reduction("all", _STATISTICS, "min", True, "bool", None, runs_as="min"),
+        Reduction("count", _STATISTICS, "count", 0, "counts", None, nan_skipping_form_of="count", takes_init=False),
+        _skipping_nan(_SUM),
+        _skipping_nan(_MEAN)._replace(state=("sum", "count")),
+        _skipping_nan(_MAX)._replace(empty=math.nan),
+        _skipping_nan(_MIN)._replace(empty=math.nan),
+        *(
+            form
+            for plain in (_ARGMAX, _ARGMIN, _VAR, _STD, _MEDIAN, _QUANTILE)
+            for form in (plain, _skipping_nan(plain))
+        ),
     )
 }
 

@@ -7,6 +7,9 @@ cdef extern from "core/names.hpp":
     cdef enum class DType:
         pass
 
+    cdef enum class Interpolation:
+        pass
+
     cdef enum class Mode:
         pass
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 DType: type[IntEnum]
+Interpolation: type[IntEnum]
 Mode: type[IntEnum]
 Reducer: type[IntEnum]
 

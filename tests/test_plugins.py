@@ -23,7 +23,7 @@ SCATTERS = """
     from adjoint_kernels.plugin import Plan, Scatter
 
     class Toy:
-        name, device, api_version = "toy", "cpu", 1
+        name, device, api_version = "toy", "cpu", 2
         calls = []
 
         def plan(self, task):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adjoint_kernels.plugin import Array, dtypes
+from adjoint_kernels.plugin import Array, Statistic, dtypes
 
 # For each `combine` of the table of reducers that does not select.
 UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
@@ -19,3 +19,41 @@ def beats(combine: str, later: Array, earlier: Array) -> Array:
         return np.ones(np.shape(later), bool)
     better = {"max": np.greater, "min": np.less}[combine](later, earlier)
     return better | ((later != later) & (earlier == earlier))
+
+
+def rounded(values: Array, dtype: dtypes.DType) -> Array:
+    """Floats as `dtype`. An integer is the nearest, with ties to even, saturated, and 0 for NaN."""
+    if dtypes.is_float(dtype) or values.dtype.kind != "f":
+        return values
+    whole = np.rint(np.where(values == values, values, 0))
+    if dtype == dtypes.BOOL:
+        return whole != 0
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.where(whole >= most, np.asarray(most, dtype), np.where(whole > least, whole, least).astype(dtype))
+
+
+def variance(terms: Array, is_term: Array, statistic: Statistic, takes_root: bool) -> Array:
+    """Along the last axis, where `is_term` is set."""
+    counts = is_term.sum(-1, keepdims=True)
+    first = np.take_along_axis(terms, is_term.argmax(-1, keepdims=True), -1)
+    shifted = np.where(is_term, terms - first, 0)
+    squares = np.where(is_term, shifted - shifted.sum(-1, keepdims=True) / counts, 0) ** 2
+    found = np.where(
+        counts > max(statistic.ddof, 0), squares.sum(-1, keepdims=True) / (counts - statistic.ddof), np.nan
+    )
+    return (np.sqrt(found) if takes_root else found)[..., 0]
+
+
+def quantile(terms: Array, is_term: Array, statistic: Statistic, dtype: dtypes.DType) -> tuple[Array, Array]:
+    """Along the last axis, where `is_term` is set. With the place there of the lower term that it reads, or -1."""
+    order = np.lexsort((terms, ~is_term))
+    counts = is_term.sum(-1, keepdims=True)
+    ranks, weights = statistic.ranks(counts)
+    places = [np.take_along_axis(order, rank, -1) for rank in (ranks, ranks + (weights > 0))]
+    low, high = (np.take_along_axis(terms, place, -1).astype(np.longdouble) for place in places)
+    between = np.where(np.isfinite(low) & np.isfinite(high), low + (high - low) * weights, low + high)
+    is_missing = (counts == 0) | (is_term & (terms != terms)).any(-1, keepdims=True)
+    values = rounded(np.where(is_missing, np.nan, np.where(weights > 0, between, low)), dtype)
+    return values[..., 0].astype(np.float64 if dtypes.is_float(dtype) else dtype), np.where(is_missing, -1, places[0])[
+        ..., 0
+    ]

@@ -1,5 +1,8 @@
 // Run-time dtypes, and conversion of runs of values to and from the few types that kernels compute in.
 #pragma once
+#include <cmath>
+#include <limits>
+
 #include "core/names.hpp"
 #include "core/simd.hpp"
 
@@ -78,6 +81,20 @@ ALWAYS_INLINE Vec<std::uint16_t, LANES<float>> narrow(Vec<float> value) {
     return std::is_same_v<Half, Float16> ? to_float16(value) : to_bfloat16(value);
 }
 
+// The nearest integer of that type, with ties to even, and 0 for NaN.
+template <class To, class From>
+ALWAYS_INLINE To saturate(From value) {
+    using Limits = std::numeric_limits<To>;
+    const From whole = std::rint(value);
+    if constexpr (sizeof(To) <= 2)
+        return To(int(whole != whole ? 0 : std::min(std::max(whole, From(Limits::min())), From(Limits::max()))));
+    else
+        return whole >= From(Limits::max())  ? Limits::max()
+               : whole > From(Limits::min()) ? To(whole)
+               : whole == whole              ? Limits::min()
+                                             : 0;
+}
+
 template <class To, class From>
 ALWAYS_INLINE To convert(From value) {
     if constexpr (std::is_same_v<To, From>) return value;
@@ -85,6 +102,7 @@ ALWAYS_INLINE To convert(From value) {
     else if constexpr (IS_HALF<From>) return convert<To>(widen<From>(Vec<std::uint16_t, LANES<float>>{value.bits})[0]);
     else if constexpr (std::is_same_v<To, Bool>) return {value != 0};
     else if constexpr (IS_HALF<To>) return {narrow<To>(Vec<float>{float(value)})[0]};
+    else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) return saturate<To>(value);
     else return To(value);
 }
 

@@ -36,6 +36,7 @@ struct Reduces {
     static constexpr bool LIFTS = false;        // it has a `lift` of its own
     static constexpr bool FINISHES = false;     // and a `finish`
     static constexpr bool NEEDS_COUNT = false;  // which reads the number of terms
+    static constexpr bool NEEDS_DDOF = false;   // or, in its place, the degrees of freedom that are lost
 
     ALWAYS_INLINE static auto lift(auto term) { return term; }
     ALWAYS_INLINE static auto finish(auto state, auto /* count */) { return state; }
@@ -81,6 +82,51 @@ struct NanMean : Reduces<T, NanMean<T>> {
         return {a.part[0] + b.part[0], a.part[1] + b.part[1]};
     }
     ALWAYS_INLINE static auto finish(auto state, auto) { return quotient(state.part[0], state.part[1]); }
+};
+
+template <class T>
+struct Count : Sum<T> {
+    static constexpr bool LIFTS = true;
+    template <class V>
+    ALWAYS_INLINE static V lift(V term) {
+        return term == term ? all<V>(T(1)) : V{};
+    }
+};
+
+// The count, the first term, the mean's distance from that term, and the sum of squared deviations. They merge as
+// Chan, Golub and LeVeque describe. Measuring from a term keeps the digits that a large mean would take.
+template <class T>
+struct Moments : Reduces<T, Moments<T>> {
+    static constexpr int PARTS = 4;
+
+    template <class V = Vec<T>>
+    ALWAYS_INLINE static Parts<V, 4> identity() {
+        return {};
+    }
+    template <class V>
+    ALWAYS_INLINE static Parts<V, 4> combine(Parts<V, 4> a, Parts<V, 4> b) {
+        const V count = a.part[0] + b.part[0], shift = a.part[0] > 0 ? a.part[1] : b.part[1];
+        const V gap = (b.part[1] - shift) + (b.part[2] - a.part[2]);
+        const V step = gap * (b.part[0] * reciprocal(larger(count, all<V>(T(1)))));
+        return {count, shift, a.part[2] + step, a.part[3] + b.part[3] + step * (gap * a.part[0])};
+    }
+};
+
+template <class T, bool ROOT, bool SKIPS>
+struct Variance : Moments<T> {
+    static constexpr bool LIFTS = true, FINISHES = true, NEEDS_DDOF = true;
+
+    template <class V>
+    ALWAYS_INLINE static Parts<V, 4> lift(V term) {
+        const V one = all<V>(T(1)), kept = SKIPS ? (term == term ? term : V{}) : term;
+        return {SKIPS ? (term == term ? one : V{}) : one, kept, V{}, kept - kept};  // NaN for an infinity
+    }
+    template <class V>
+    ALWAYS_INLINE static V finish(Parts<V, 4> state, V ddof) {
+        const V variance = state.part[0] > larger(ddof, V{}) ? state.part[3] * reciprocal(state.part[0] - ddof)
+                                                             : all<V>(std::numeric_limits<T>::quiet_NaN());
+        return ROOT ? square_root(variance) : variance;
+    }
 };
 
 template <class T>
@@ -215,6 +261,10 @@ auto with_reducer(Reducer reducer, Visit visit) {
         if constexpr (std::is_floating_point_v<T>) return visit(R{});
         else return decltype(visit(Sum<T>{})){};
     };
+    const auto on_doubles = [&]<class R>(R) {
+        if constexpr (std::is_same_v<T, double>) return visit(R{});
+        else return decltype(visit(Sum<T>{})){};
+    };
     const auto found = [&]() -> decltype(visit(Sum<T>{})) {
         switch (reducer) {
             case Reducer::sum: return visit(Sum<T>{});
@@ -228,6 +278,13 @@ auto with_reducer(Reducer reducer, Visit visit) {
             case Reducer::nanmean: return on_floats(NanMean<T>{});
             case Reducer::nanmax: return on_floats(Extreme<T, true, true>{});
             case Reducer::nanmin: return on_floats(Extreme<T, false, true>{});
+            case Reducer::count: return on_floats(Count<T>{});
+            case Reducer::var: return on_doubles(Variance<T, false, false>{});
+            case Reducer::std: return on_doubles(Variance<T, true, false>{});
+            case Reducer::nanvar: return on_doubles(Variance<T, false, true>{});
+            case Reducer::nanstd: return on_doubles(Variance<T, true, true>{});
+            case Reducer::quantile:
+            case Reducer::nanquantile: break;  // no state of a fixed size holds one
         }
         return {};
     }();

@@ -171,16 +171,43 @@ ALWAYS_INLINE void add_product(V& sum, V a, V b) {
 #endif
 }
 
+// 1 / value within a few units of the last place, for a value that is far from 0 and from infinity.
+template <class V>
+ALWAYS_INLINE V reciprocal(V value) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<double, 8>>) {
+        V inverse = _mm512_maskz_rcp14_pd(0xff, value);
+        for (int step = 0; step < 2; step++)
+            inverse = multiply_add(multiply_add(-value, inverse, splat<double, 8>(1)), inverse, inverse);
+        return inverse;
+    }
+#endif
+    return 1 / value;
+}
+
+template <class V>
+ALWAYS_INLINE V square_root(V value) {
+    if constexpr (std::is_arithmetic_v<V>) return __builtin_sqrt(value);
+    else {
+#if defined(__AVX512F__)
+        if constexpr (std::is_same_v<V, Vec<double, 8>>) return _mm512_maskz_sqrt_pd(0xff, value);
+#endif
+#if defined(__AVX__)
+        if constexpr (std::is_same_v<V, Vec<double, 4>>) return _mm256_sqrt_pd(value);
+#endif
+        for (int lane = 0; lane < WIDTH<V>; lane++) value[lane] = __builtin_sqrt(value[lane]);
+        return value;
+    }
+}
+
 // total / count, for counts that are whole numbers. Refining a reciprocal rounds just as dividing does, and is several
 // times as fast on vectors of a whole cache line.
 template <class V>
 ALWAYS_INLINE V quotient(V total, V count) {
 #if defined(__AVX512F__)
     if constexpr (std::is_same_v<V, Vec<double, 8>>) {
-        V inverse = _mm512_maskz_rcp14_pd(0xff, count);
-        for (int step = 0; step < 2; step++)
-            inverse = multiply_add(multiply_add(-count, inverse, splat<double, 8>(1)), inverse, inverse);
-        const V first = total * inverse, refined = multiply_add(multiply_add(-count, first, total), inverse, first);
+        const V inverse = reciprocal(count), first = total * inverse;
+        const V refined = multiply_add(multiply_add(-count, first, total), inverse, first);
         constexpr int NOT_NORMAL = 0xbf, ZERO = 0x06;
         const auto is_zero = _mm512_fpclass_pd_mask(total, ZERO) & _mm512_cmpneq_pd_mask(count, V{});
         if (!(_mm512_fpclass_pd_mask(refined, NOT_NORMAL) & ~is_zero)) [[likely]]

@@ -9,3 +9,7 @@ cdef extern from "core/names.hpp":
 
     cpdef enum class Reducer:
         sum, mean, prod, logsumexp, max, min, replace, nansum, nanmean, nanmax, nanmin
+        count, var, std, nanvar, nanstd, quantile, nanquantile
+
+    cpdef enum class Interpolation:
+        linear, lower, higher, nearest, midpoint

@@ -21,6 +21,7 @@ from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import constant
 from adjoint_kernels.ops.packing import PackedWeights
 from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.statistics import Quantile
 
 VERSION = 1
 
@@ -62,6 +63,8 @@ def to_text(
                 return dtype_argument(value, "buifc").name
             case Reducer(combine, identity, pullback):  # its functions live only in this process
                 return {"reducer": [number_of(combine), encoded(identity), number_of(pullback)]}
+            case Quantile():
+                return {"quantile": list(value._call_parts)}
             case PackedWeights():
                 return {"packed": list(map(encoded, value._call_parts))}
             case tuple():
@@ -103,6 +106,8 @@ def from_text(text: str, tensors: Sequence[Any], sizes: Sequence[int]) -> tuple[
                 return dtype_argument(dtype, "buifc").type(decoded(number))
             case {"complex": parts}:
                 return complex(*parts)
+            case {"quantile": parts}:
+                return Quantile(*parts)
             case {"packed": parts}:
                 return PackedWeights(*map(decoded, parts))
             case {"reducer": [combine, identity, pullback]}:

@@ -21,6 +21,7 @@ from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.primitives import AxisReduce, BagDots, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
+from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
 VERSION = 2  # version 1 is an operation alone, with no number
@@ -32,6 +33,7 @@ _RECORDS = {
     for group, classes in {
         "geometry": (Along, Bags, Bins, Rows, Sliding, Spec),
         "primitives": get_args(Primitive),
+        "statistics": (Statistic,),
         "ops.axes": (Expand,),
         "ops.dense": (BatchedProduct,),
         "ops.bags": (ByParts,),

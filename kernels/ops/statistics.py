@@ -1,0 +1,78 @@
+"""`Quantile`, and the arguments that the reducers of windows and of segments share."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any, get_args
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arguments import Operand, choice, dtype_argument, flag, integer, reduced_dtype, reducer_argument
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.primitives.statistics import Method, Statistic
+from adjoint_kernels.reducers import REDUCERS, Family, Reduction
+
+
+@dataclasses.dataclass(frozen=True)
+class Quantile:
+    """A reducer for windows and segments: `np.quantile` at `q`, or with `skip_nan` `np.nanquantile`.
+
+    `method` is linear, lower, higher, nearest or midpoint.
+
+    >>> reduce_window([1.0, 5.0, 2.0, 4.0], Quantile(0.75), 3)
+    array([3.5, 4.5])
+    """
+
+    q: float
+    method: Method = "linear"
+    skip_nan: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= (q := _real("q", self.q)) <= 1:
+            raise ValueError(f"q must be between 0 and 1, not {self.q}")
+        object.__setattr__(self, "q", q)
+        object.__setattr__(self, "method", choice("method", self.method, get_args(Method)))
+        object.__setattr__(self, "skip_nan", flag("skip_nan", self.skip_nan))
+
+    @property
+    def _call_parts(self) -> tuple[float, Method, bool]:
+        return self.q, self.method, self.skip_nan
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Quantile, self._call_parts
+
+
+def _real(name: str, value: Any) -> float:
+    number = value.item() if getattr(value, "ndim", None) == 0 else value
+    if not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must be one real number, not {value!r}")
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(number)
+
+
+def statistic_arguments(reducer: Any, family: Family, min_count: Any, ddof: Any) -> tuple[Reduction, Statistic]:
+    statistic = Statistic(0 if min_count is None else integer("min_count", min_count, 0), _real("ddof", ddof))
+    if isinstance(reducer, Quantile):
+        named = REDUCERS["nanquantile" if reducer.skip_nan else "quantile"]
+        statistic = statistic._replace(q=reducer.q, method=reducer.method)
+    else:
+        named = reducer_argument(reducer, family)
+    if statistic.ddof and named.combine != "variance":
+        raise ValueError(f"ddof is {ddof}, but reducer {named.name!r} takes none: only var and std do")
+    return named, statistic
+
+
+def statistic_dtype(reducer: Reduction, statistic: Statistic, terms: Operand, wanted: Any, min_count: Any) -> DType:
+    """The result's dtype, given the caller's `dtype=`."""
+    is_whole, is_quantile = dtypes.kind(terms.dtype) in "bui", reducer.combine == "quantile"
+    if wanted is None and is_quantile and statistic.reads_one_term:
+        dtype = terms.dtype
+    elif wanted is not None and is_whole and (reducer.divides or is_quantile):
+        dtype = dtype_argument(
+            wanted, "uif" + "b" * (is_quantile and terms.dtype == dtypes.BOOL) + "c" * reducer.takes_complex
+        )
+    else:
+        dtype = reduced_dtype(reducer, terms.dtype, wanted, terms.name)
+    if min_count is not None and not dtypes.is_float(dtype):
+        raise TypeError(f"min_count gives NaN for too few terms, so it needs a floating result, not one of {dtype}")
+    return dtype

@@ -1,0 +1,39 @@
+"""The options of the statistical reducers, and the arithmetic that defines a quantile."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from adjoint_kernels.primitives.geometry import Array
+
+Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+
+
+class Statistic(NamedTuple):
+    """A result of fewer than `min_count` terms is missing, and has position -1. A NaN that is passed over is no term.
+
+    A variance divides by its count less `ddof`, and is NaN unless that is positive.
+    A quantile is `np.quantile(terms, q, method=method)`, but a term of weight 0 is not read. If the method reads one
+    term, the quantile can give its position: equal terms rank in the order in which they are taken, and a quantile
+    that is NaN has none. Made into an integer, a mean or a quantile rounds to nearest even and saturates.
+    """
+
+    min_count: int = 0
+    ddof: float = 0
+    q: float = 0.5
+    method: Method = "linear"
+
+    @property
+    def reads_one_term(self) -> bool:
+        return self.method not in ("linear", "midpoint")
+
+    def ranks(self, counts: Array) -> tuple[Array, Array]:
+        """For so many terms: the rank of the lower one that a quantile reads, and the weight of the next.
+
+        >>> Statistic(q=0.75).ranks(np.array([1, 4]))
+        (array([0, 2]), array([0.  , 0.25]))
+        """
+        exact = np.maximum(counts - 1, 0) * np.float64(self.q)
+        rounded = {"higher": np.ceil, "nearest": np.rint}.get(self.method, np.floor)(exact)
+        weight = {"linear": exact - rounded, "midpoint": (exact > rounded) / 2}.get(self.method, 0 * exact)
+        return rounded.astype(np.int64), weight
