@@ -18,6 +18,8 @@ from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows import rules as _window_rules  # noqa: F401
+from adjoint_kernels.ops.windows.correlation import correlate
+from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.ops.windows.pooling import (
     adaptive_avg_pool,
     adaptive_max_pool,
@@ -38,6 +40,7 @@ from adjoint_kernels.version import __version__ as __version__
 
 __all__ = [
     "BackendError",
+    "Footprint",
     "PackedWeights",
     "Quantile",
     "Reducer",
@@ -46,6 +49,7 @@ __all__ = [
     "adaptive_max_pool_with_indices",
     "available_backends",
     "avg_pool",
+    "correlate",
     "define",
     "embedding_bag",
     "embedding_bag_backward",

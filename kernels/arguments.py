@@ -42,6 +42,8 @@ class Operand(NamedTuple):
     role: Literal["data", "index", "constant"] = "data"
     literal: bool = False
     """Made here from Python numbers, so it may move to wherever the other operands live."""
+    grouped: bool = False
+    """One of a tuple of arrays that make up one argument, whose gradients come as a tuple too."""
 
     @property
     def ndim(self) -> int:

@@ -8,14 +8,18 @@ from adjoint_kernels.primitives import (
     BagDots,
     BagReduce,
     BagScatter,
+    Correlate,
     Gather,
     Indirect,
     Matmul,
     OnBags,
     Primitive,
     Scatter,
+    WindowDots,
     WindowReduce,
 )
+from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import (
     Along,
     Array,
@@ -50,6 +54,8 @@ __all__ = [
     "BagScatter",
     "Bags",
     "Bins",
+    "Border",
+    "Correlate",
     "Gather",
     "Indirect",
     "Layout",
@@ -70,7 +76,9 @@ __all__ = [
     "Spec",
     "Statistic",
     "Task",
+    "Weights",
     "WindowAxis",
+    "WindowDots",
     "WindowReduce",
     "check_indices",
     "check_interface",

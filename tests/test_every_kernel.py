@@ -9,6 +9,7 @@ from adjoint_kernels.testing import check_case, select_cases
 
 PRIMITIVES = {
     "window": "WindowReduce",
+    "correlation": "Correlate WindowDots",
     "gather": "Gather",
     "scatter": "Scatter",
     "bags": "BagReduce BagScatter BagDots",

@@ -8,17 +8,20 @@ from adjoint_kernels.backends.cpu import axes, dense, window
 from adjoint_kernels.backends.cpu.index import bags, gather, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.backends.cpu.tiled import correlation
 from adjoint_kernels.plugin import (
     AxisReduce,
     BackendError,
     BagDots,
     BagReduce,
     BagScatter,
+    Correlate,
     Gather,
     Matmul,
     Plan,
     Scatter,
     Task,
+    WindowDots,
     WindowReduce,
 )
 from adjoint_kernels.pyx import runtime
@@ -30,16 +33,18 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     BagDots: bags.plan,
     BagReduce: bags.plan,
     BagScatter: bags.plan,
+    Correlate: correlation.plan,
     Gather: gather.plan,
     Matmul: dense.plan,
     Scatter: scatter.plan,
+    WindowDots: correlation.plan,
     WindowReduce: window.plan,
 }
 
 # Every kernel that there is, by family.
 KERNELS = {
     family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
-    for family in (window, gather, scatter, bags, dense, axes)
+    for family in (window, correlation, gather, scatter, bags, dense, axes)
 }
 
 

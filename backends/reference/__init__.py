@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference import dense, index, window
+from adjoint_kernels.backends.reference import dense, index, taps, window
 from adjoint_kernels.plugin import (
     Array,
     AxisReduce,
     BagDots,
     BagReduce,
     BagScatter,
+    Correlate,
     Gather,
     Indirect,
     Matmul,
     Plan,
     Scatter,
     Task,
+    WindowDots,
     WindowReduce,
     check_indices,
 )
@@ -25,6 +27,8 @@ from adjoint_kernels.plugin import (
 # Each returns the values, or for max, min and replace the values and the positions.
 _FUNCTIONS: dict[type, Callable[..., Any]] = {
     WindowReduce: window.window_reduce,
+    Correlate: taps.correlate,
+    WindowDots: taps.window_dots,
     Gather: index.gather,
     Scatter: index.scatter,
     BagReduce: index.bag_reduce,

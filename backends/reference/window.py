@@ -5,12 +5,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, widened
+from adjoint_kernels.backends.reference import taps
+from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, rounded, widened
 from adjoint_kernels.plugin import REDUCERS, Array, WindowAxis, WindowReduce, dtypes
 
 
 def window_reduce(window: WindowReduce, x: Array) -> Array | tuple[Array, Array]:
-    x, reducer = widened(x, window.dtype), REDUCERS[window.reducer]
+    reducer = REDUCERS[window.reducer]
+    if (
+        window.footprint
+        or window.border
+        or window.statistic.min_count
+        or not (reducer.selects or reducer.combine in UFUNCS)
+    ):
+        return taps.window_reduce(window, x)
+    x = widened(x, dtypes.FLOAT64 if reducer.divides else window.dtype)
     if reducer.selects:
         return _select(window, x)
     present = np.ones(x.shape, np.int64)
@@ -20,8 +29,9 @@ def window_reduce(window: WindowReduce, x: Array) -> Array | tuple[Array, Array]
     if not reducer.divides:
         return total if window.init is None else UFUNCS[reducer.combine](np.asarray(window.init, x.dtype), total)
     if window.counted is None:
-        return total / _fold(window.axes, "sum", present)
-    return total / math.prod(np.ix_(*(axis.spans().counts for axis in window.counted)), start=np.float64(1))
+        return rounded(np.asarray(total / _fold(window.axes, "sum", present)), window.dtype)
+    counts = math.prod(np.ix_(*(axis.spans().counts for axis in window.counted)), start=np.float64(1))
+    return rounded(np.asarray(total / counts), window.dtype)
 
 
 def _taps(axis: WindowAxis, place: int) -> Iterator[tuple[tuple[slice | Array, ...], tuple[slice | Array, ...]]]:

@@ -6,8 +6,10 @@ from typing import Any
 
 from adjoint_kernels.adapters.operations import with_rank
 from adjoint_kernels.ops.dense.batched import BatchedProduct
+from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
-from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.ops.windows.transposes import Transposed
+from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowDots, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
 
@@ -40,6 +42,18 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(axes=(batch, *axes), counted=counted, indexed=_later(indexed)), 0
         case WindowSlopes(window=window):
             return operation._replace(window=_widened(window, mapped, size)[0]), 0
+        case QuantileTerms(inner=window):
+            return QuantileTerms(_widened(window, mapped, size)[0]), 0
+        case Correlate(axes=axes, weights=weights) if len(weights) == 1 or not any(mapped[1:]):
+            batched = [
+                each._replace(axes=(0,) * is_mapped + _later(each.axes), shape=(size,) * is_mapped + each.shape)
+                for each, is_mapped in zip(weights, mapped[1:], strict=True)
+            ]
+            return operation._replace(axes=(Sliding(size, size), *axes), weights=tuple(batched)), 0
+        case WindowDots(of=correlation):
+            return WindowDots(_widened(correlation, (True, True), size)[0]), 0
+        case Transposed(forward=forward) if whole := _widened(forward, mapped, size)[0]:
+            return Transposed(whole), 0
         case AxisReduce(shape=shape, axes=axes):
             return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
         case Matmul(rows=rows) if not any(mapped[1:]):

@@ -20,6 +20,7 @@ from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
+from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
@@ -65,6 +66,8 @@ def _positions(operation: Any) -> int:
     match operation:
         case WindowReduce(returns="positions" | "both"):
             return math.prod(operation.axes[axis].size for axis in operation.indexed)
+        case QuantileTerms(inner=window):
+            return math.prod(window.axes[axis].size for axis in window.touched)
         case Scatter(returns="positions" | "both", lookup=Rows(index_shape=shape)):
             return math.prod(shape)
         case Scatter(returns="positions" | "both", lookup=Along(shape=shape, axes=axes)):

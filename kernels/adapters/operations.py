@@ -9,12 +9,12 @@ from adjoint_kernels.dtypes import is_float
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
-from adjoint_kernels.ops.windows.reductions import ComplexSum
+from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Array, Spec
 
 # Their `run` keeps to what gradient rules may use, so it takes arrays of any kind.
-PORTABLE = (ComplexSum, Expand, FilledPositions, FlatGather)
+PORTABLE = (ComplexSum, Expand, FilledPositions, FlatGather, InParts)
 
 
 @dataclass(frozen=True)  # not a tuple, which `torch.func` would take apart

@@ -112,7 +112,7 @@ def _reads(axis: WindowAxis) -> Integers:
 def excerpt_for(primitive: Primitive, in_place: bool) -> LookedUp | Windowed | None:
     """None if it reads too much of its first operand to gain."""
     excerpt: LookedUp | Windowed
-    if isinstance(primitive, WindowReduce):
+    if isinstance(primitive, WindowReduce) and not primitive.border:
         excerpt = Windowed(primitive)
     elif isinstance(primitive, BagReduce):
         excerpt = LookedUp(primitive, primitive.bags.lookup)

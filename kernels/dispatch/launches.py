@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.arrays.kinds import Resident, kind_of
-from adjoint_kernels.primitives import Gather, Indirect, Primitive, Scatter, WindowReduce
+from adjoint_kernels.primitives import Correlate, Gather, Indirect, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Along, Array, Layout, Spec
 from adjoint_kernels.registry.protocol import Backend, BackendError, Plan, Task
 
@@ -52,7 +52,7 @@ def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool
 def result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence[int] | None:
     """Results keep the memory order of the operand that they correspond to, axis for axis."""
     match primitive:
-        case WindowReduce() | Scatter(fill=None) | Scatter(lookup=Along()):
+        case WindowReduce() | Correlate() | Scatter(fill=None) | Scatter(lookup=Along()):
             return operands[0].order
         case Gather(lookup=Along()):
             return operands[1].order

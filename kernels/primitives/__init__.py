@@ -14,7 +14,11 @@ import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from adjoint_kernels.dtypes import INT64, DType, Scalar, real
-from adjoint_kernels.primitives.geometry import Bags, Lookup, Shape, Sliding, Spec, WindowAxis
+from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.correlation import Correlate as Correlate
+from adjoint_kernels.primitives.correlation import WindowDots as WindowDots
+from adjoint_kernels.primitives.geometry import Array, Bags, Lookup, Shape, Sliding, Spec, WindowAxis, unpacked_bits
+from adjoint_kernels.primitives.statistics import Statistic
 
 # A max or a min can also say, as int64, which term won: -1 where none did.
 Returns: TypeAlias = Literal["values", "positions", "both"]
@@ -30,11 +34,12 @@ def _results(shape: Shape, dtype: DType, returns: Returns) -> tuple[Spec, ...]:
 class WindowReduce(NamedTuple):
     """`result[o] = reducer(init, x[t] for each tap t of window o)`, with one entry of `axes` per axis of `x`.
 
-    `reducer` is sum, prod, mean, logsumexp, max or min; for floats also nansum, nanmean, nanmax or nanmin,
-    which pass over NaN (in `init` too, but for nansum). A window with no term gives `dtypes.identity`.
+    `reducer` is sum, prod, mean, logsumexp, max, min, count, var, std or quantile. For floats it may be the nan form
+    of one, which passes over NaN (in `init` too, but for nansum). A window with no term gives `dtypes.identity`.
     A mean divides by the product, over the axes, of the tap counts of `counted`, by default `axes`.
     For the maxima and minima `dtype` is `source`, or bool, which reads each term as `term != 0`.
     Positions are row-major within the `indexed` axes of `x`; all other axes are untouched. `init` has position -1.
+    With a `footprint` or a `border`, every axis is `Sliding` and there is no `counted`.
     """
 
     axes: tuple[WindowAxis, ...]
@@ -45,6 +50,34 @@ class WindowReduce(NamedTuple):
     counted: tuple[WindowAxis, ...] | None = None
     returns: Returns = "values"
     indexed: Shape = ()
+    footprint: str = ""
+    """If only some of a window's places are taps, the bits of `mask`."""
+    border: Border | None = None
+    statistic: Statistic = Statistic()
+
+    @property
+    def mask(self) -> Array:
+        """The footprint as an array of bool, with an axis for each of `axes`."""
+        return unpacked_bits(self.footprint, tuple(getattr(axis, "window", 1) for axis in self.axes))
+
+    @property
+    def touched(self) -> Shape:
+        return tuple([place for place, axis in enumerate(self.axes) if not axis.untouched])
+
+    @property
+    def most_taps(self) -> int:
+        """No window has more terms."""
+        if self.footprint:
+            return int(self.mask.sum())
+        return math.prod([getattr(axis, "window", 1) if self.border else axis.most_taps for axis in self.axes])
+
+    @property
+    def constant_count(self) -> int | None:
+        """The number of terms, NaN included, if the geometry gives every window the same."""
+        axes = self.counted or self.axes
+        if self.border or all(isinstance(axis, Sliding) and axis.full for axis in axes):
+            return self.most_taps if self.footprint else math.prod([getattr(axis, "window", 1) for axis in axes])
+        return None
 
     @property
     def operands(self) -> tuple[Spec, ...]:
@@ -232,4 +265,4 @@ class AxisReduce(NamedTuple):
 
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
 Indirect: TypeAlias = Gather | Scatter | OnBags
-Primitive: TypeAlias = WindowReduce | Indirect | Matmul | AxisReduce
+Primitive: TypeAlias = WindowReduce | Correlate | WindowDots | Indirect | Matmul | AxisReduce

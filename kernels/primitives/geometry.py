@@ -1,5 +1,6 @@
 """Frozen descriptions of arrays, windows and lookups. They hold valid values only and never raise."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -64,6 +65,17 @@ def repeats(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True))
 
 
+def packed_bits(mask: Array) -> str:
+    """An array of bool in row-major order, as hexadecimal digits."""
+    return str(np.packbits(mask.ravel()).tobytes().hex())
+
+
+@functools.lru_cache(maxsize=64)
+def unpacked_bits(bits: str, shape: Shape) -> Array:
+    flags = np.unpackbits(np.frombuffer(bytes.fromhex(bits), np.uint8), count=math.prod(shape))
+    return np.frombuffer(flags.tobytes(), bool).reshape(shape)
+
+
 class Spans(NamedTuple):
     """Output `o` of an axis reads inputs `first[o] + j * step`, for `j` below `counts[o]`."""
 
@@ -104,6 +116,15 @@ class Sliding(NamedTuple):
         return self.base_dilation == 1 and self.low <= 0 and end <= self.size
 
     @property
+    def reach(self) -> range:
+        """The places from the first tap of the first window to the last of the last, where input 0 is at 0."""
+        return range(-self.low, (self.outputs - 1) * self.stride - self.low + self.span)
+
+    def padded(self) -> "Sliding":
+        """The same windows, on an axis that holds just the places of `reach`."""
+        return self._replace(size=len(self.reach) if self.outputs else 0, low=0)
+
+    @property
     def most_taps(self) -> int:
         """No output reads more inputs."""
         common = math.gcd(self.base_dilation, self.dilation)
@@ -119,7 +140,7 @@ class Sliding(NamedTuple):
         last = first + (len(outputs) - 1) * self.stride + self.span - 1
         reads = range(max(-(-first // self.base_dilation), 0), min(last // self.base_dilation + 1, self.size))
         if not (reads and outputs):
-            return Sliding(0, len(outputs)), range(0)
+            return Sliding(0, len(outputs), self.window), range(0)
         return self._replace(size=len(reads), outputs=len(outputs), low=reads.start * self.base_dilation - first), reads
 
     def transposed(self) -> "Sliding":

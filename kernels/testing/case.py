@@ -10,7 +10,7 @@ from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.primitives import BagDots, Gather, Indirect, Matmul, Primitive, WindowReduce
+from adjoint_kernels.primitives import BagDots, Correlate, Gather, Indirect, Matmul, Primitive, WindowDots, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Layout
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.memory import Placement
@@ -60,7 +60,7 @@ class Case:
         primitive, dtype = self.primitive, self.primitive.dtype
         if self.error is not None:
             return []
-        if not is_float(dtype) or REDUCERS[_reducer(primitive)].selects:
+        if not is_float(dtype) or REDUCERS[_reducer(primitive)].selects or getattr(primitive, "returns", "values") != "values":
             results = self.known or _reference(primitive, self.operands)
             return [Wanted(np.asarray(x, spec.dtype)) for x, spec in zip(results, primitive.results, strict=True)]
         wide = _in_float64(primitive)
@@ -82,6 +82,10 @@ def _reducer(primitive: Primitive) -> str:
 def _in_float64(primitive: Any) -> Any:
     if isinstance(primitive, Matmul | BagDots):
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
+    if isinstance(primitive, WindowDots):
+        return WindowDots(_in_float64(primitive.of))
+    if isinstance(primitive, Correlate):
+        primitive = primitive._replace(weights=tuple(each._replace(dtype=FLOAT64) for each in primitive.weights))
     return primitive._replace(source=FLOAT64, dtype=FLOAT64)
 
 
@@ -89,6 +93,8 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
     """What an element's error is measured against: for a sum, the sum of its own terms' magnitudes."""
     if _reducer(primitive) in ("prod", "logsumexp"):
         return abs(exact) + (_reducer(primitive) == "logsumexp")
+    if REDUCERS[_reducer(primitive)].combine == "variance":
+        return abs(exact) / 10
     if isinstance(primitive, Matmul):
         primitive = primitive._replace(clamp=(-np.inf, np.inf))
     elif isinstance(primitive, WindowReduce) and primitive.init is not None:

@@ -26,6 +26,8 @@ class _Signature(NamedTuple):
     """Those of them that are wanted, and are not constants."""
     values: list[Spec]
     results: int
+    entries: list[int | tuple[int, ...]]
+    """The place of each entry among the gradients, or the places of an argument that is a tuple of arrays."""
 
 
 def vjp(
@@ -41,7 +43,7 @@ def vjp(
     >>> result, pullback([10.0, 1.0])
     (array([3., 3.]), (array([ 0., 11.,  0.]),))
     """
-    derivative, (kind, _, operands, places, values, count) = _differentiate(op, args, kwargs, wrt)
+    derivative, (kind, _, _, places, values, count, entries) = _differentiate(op, args, kwargs, wrt)
     operation, outputs = derivative.operation, derivative.outputs
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
@@ -54,9 +56,13 @@ def vjp(
         first = len(held)
         for gradient in derivative.pullback(places, seed):
             held.append(kind.owned(gradient, held))
-        if len(places) == len(operands):
+        if places == entries:
             return tuple(held[first:])
-        return tuple(map(dict(zip(places, held[first:], strict=True)).get, operands))
+        found = dict(zip(places, held[first:], strict=True))
+        return tuple(
+            tuple(map(found.get, entry)) if isinstance(entry, tuple) and entry[0] in found else found.get(entry)  # type: ignore[arg-type]
+            for entry in entries
+        )
 
     if count == 1 and not is_variadic(operation):
         return outputs[0], pullback
@@ -73,11 +79,15 @@ def jvp(op: Callable[..., Any], tangents: Sequence[Any], /, *args: Any, **kwargs
     >>> jvp(reduce_window, ([10.0, 20.0, 30.0],), [1.0, 3.0, 2.0], "max", 2)
     (array([3., 3.]), array([20., 20.]))
     """
-    derivative, (kind, _, operands, _, _, count) = _differentiate(op, args, kwargs)
+    derivative, (kind, _, operands, _, _, count, entries) = _differentiate(op, args, kwargs)
     operation, outputs = derivative.operation, derivative.outputs
-    tangents = _one_each("tangents", tangents, [given.name for given in operands.values()])
-    seeds = {}
-    for (place, given), tangent in zip(operands.items(), tangents, strict=True):
+    names, flat, seeds = _names(entries, operands), [], {}
+    for entry, name, tangent in zip(entries, names, _one_each("tangents", tangents, names), strict=True):
+        if isinstance(entry, int) or tangent is None:
+            flat += [tangent] * len(_members(entry))
+        else:
+            flat += _one_each(f"the tangent of {name}", tangent, _names(entry, operands))
+    for (place, given), tangent in zip(operands.items(), flat, strict=True):
         if tangent is not None and given.role == "constant":
             raise TypeError(f"{given.name} is constant, so its tangent must be None")
         if tangent is not None:
@@ -109,11 +119,14 @@ def _signature(name: str, bound: Bound, wrt: tuple[int, ...] | None) -> _Signatu
     if is_ragged(operation):
         raise TypeError(f"{name} has no gradient, since the length of its result depends on the data")
     operands = {place: given for place, given in enumerate(bound.operands) if given.role != "index"}
+    entries: list[int | tuple[int, ...]] = [place for place, given in operands.items() if not given.grouped]
+    entries += filter(None, [tuple(place for place, given in operands.items() if given.grouped)])
     for number in wrt or ():
-        if not 0 <= number < len(operands):
-            names = ", ".join(given.name for given in operands.values())
+        if not 0 <= number < len(entries):
+            names = ", ".join(_names(entries, operands))
             raise ValueError(f"wrt has {number}, but must list places among the gradients, which are of ({names})")
-    wanted = {place: operands[place] for number, place in enumerate(operands) if wrt is None or number in wrt}
+    chosen = (entry for number, entry in enumerate(entries) if wrt is None or number in wrt)
+    wanted = {place: operands[place] for entry in chosen for place in _members(entry)}
     for given in wanted.values():
         if not dtypes.is_float(given.dtype):
             raise TypeError(f"{given.name} has dtype {given.dtype}, but must be real floating point to have a gradient")
@@ -123,7 +136,15 @@ def _signature(name: str, bound: Bound, wrt: tuple[int, ...] | None) -> _Signatu
     if (rule := rule_for(operation)) is None:
         raise TypeError(f"{name} has no gradient")
     places = [place for place, given in wanted.items() if given.role == "data"]
-    return _Signature(kind, rule, operands, places, value_specs(operation), len(operation.results))
+    return _Signature(kind, rule, operands, places, value_specs(operation), len(operation.results), entries)
+
+
+def _members(entry: int | tuple[int, ...]) -> tuple[int, ...]:
+    return (entry,) if isinstance(entry, int) else entry
+
+
+def _names(entries: Sequence[int | tuple[int, ...]], operands: dict[int, Operand]) -> list[str]:
+    return [operands[e].name if isinstance(e, int) else operands[e[0]].name.partition("[")[0] for e in entries]
 
 
 def _seed(name: str, value: Any, spec: Spec, like: Array) -> Array:

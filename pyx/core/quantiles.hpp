@@ -14,6 +14,8 @@ struct Quantile {
     double q;
     Interpolation method;
 
+    bool interpolates() const { return method == Interpolation::linear || method == Interpolation::midpoint; }
+
     Reading of(i64 count) const {
         const double exact = double(count - 1) * q, lower = double(i64(exact));
         switch (method) {

@@ -32,7 +32,7 @@ struct Reduces {
     static constexpr int PARTS = 1;
     static constexpr bool SELECTS = false;      // the result is one of the terms, so taking a term twice is harmless
     static constexpr bool IS_EXTREME = false;   // a plain maximum or minimum, which kernels tune for
-    static constexpr bool SKIPS_NAN = false;    // of one that selects
+    static constexpr bool SKIPS_NAN = false;
     static constexpr bool LIFTS = false;        // it has a `lift` of its own
     static constexpr bool FINISHES = false;     // and a `finish`
     static constexpr bool NEEDS_COUNT = false;  // which reads the number of terms
@@ -59,7 +59,7 @@ struct Mean : Sum<T> {
 
 template <class T>
 struct NanSum : Sum<T> {
-    static constexpr bool LIFTS = true;
+    static constexpr bool LIFTS = true, SKIPS_NAN = true;
     ALWAYS_INLINE static auto lift(auto term) { return term == term ? term : decltype(term){}; }
 };
 
@@ -67,8 +67,9 @@ struct NanSum : Sum<T> {
 template <class T>
 struct NanMean : Reduces<T, NanMean<T>> {
     static constexpr int PARTS = 2;
-    static constexpr bool LIFTS = true, FINISHES = true;
+    static constexpr bool LIFTS = true, FINISHES = true, SKIPS_NAN = true;
 
+    ALWAYS_INLINE static auto count(auto state) { return state.part[1]; }
     template <class V = Vec<T>>
     ALWAYS_INLINE static Parts<V, 2> identity() {
         return {};
@@ -86,7 +87,7 @@ struct NanMean : Reduces<T, NanMean<T>> {
 
 template <class T>
 struct Count : Sum<T> {
-    static constexpr bool LIFTS = true;
+    static constexpr bool LIFTS = true, SKIPS_NAN = true;
     template <class V>
     ALWAYS_INLINE static V lift(V term) {
         return term == term ? all<V>(T(1)) : V{};
@@ -99,6 +100,7 @@ template <class T>
 struct Moments : Reduces<T, Moments<T>> {
     static constexpr int PARTS = 4;
 
+    ALWAYS_INLINE static auto count(auto state) { return state.part[0]; }
     template <class V = Vec<T>>
     ALWAYS_INLINE static Parts<V, 4> identity() {
         return {};
@@ -114,16 +116,26 @@ struct Moments : Reduces<T, Moments<T>> {
 
 template <class T, bool ROOT, bool SKIPS>
 struct Variance : Moments<T> {
-    static constexpr bool LIFTS = true, FINISHES = true, NEEDS_DDOF = true;
+    static constexpr bool LIFTS = true, FINISHES = true, NEEDS_DDOF = true, SKIPS_NAN = SKIPS;
 
     template <class V>
     ALWAYS_INLINE static Parts<V, 4> lift(V term) {
         const V one = all<V>(T(1)), kept = SKIPS ? (term == term ? term : V{}) : term;
         return {SKIPS ? (term == term ? one : V{}) : one, kept, V{}, kept - kept};  // NaN for an infinity
     }
+    // Welford's step, which is what combining with one lifted term comes to.
+    template <class V>
+    ALWAYS_INLINE static Parts<V, 4> add(Parts<V, 4> state, V term) {
+        const auto [count, first, mean, squares] = state.part;
+        const auto is_term = SKIPS ? term == term : count == count;
+        const V more = count + 1, shift = count > 0 ? first : is_term ? term : V{};
+        const V gap = is_term ? (term - shift) - mean : V{}, step = gap * reciprocal(more);
+        return {is_term ? more : count, shift, mean + step, multiply_add(step, gap * count, squares)};
+    }
     template <class V>
     ALWAYS_INLINE static V finish(Parts<V, 4> state, V ddof) {
-        const V variance = state.part[0] > larger(ddof, V{}) ? state.part[3] * reciprocal(state.part[0] - ddof)
+        const V squares = state.part[3] + (state.part[2] - state.part[2]);  // NaN if a term was infinite
+        const V variance = state.part[0] > larger(ddof, V{}) ? squares * reciprocal(state.part[0] - ddof)
                                                              : all<V>(std::numeric_limits<T>::quiet_NaN());
         return ROOT ? square_root(variance) : variance;
     }

@@ -21,7 +21,7 @@ template <class T>
 [[gnu::noinline]] void write_results(DType dtype, const T* from, char* to, i64 count) {
     with_type(dtype, [&]<class To>(To) {
         constexpr bool TO_FLOAT = IS_HALF<To> || std::is_floating_point_v<To>;
-        if constexpr (std::is_same_v<T, std::int32_t> ||
+        if constexpr (std::is_same_v<T, std::int32_t> || std::is_floating_point_v<T> ||
                       (TO_FLOAT == std::is_floating_point_v<T> && sizeof(To) <= sizeof(T)))
             convert_run(from, 1, reinterpret_cast<To*>(to), 1, count);
     });
@@ -34,7 +34,7 @@ class Numbers : public Codec {
 
   public:
     explicit Numbers(const Problem& problem)
-        : Codec(PassesFor<typename R::Monoid>::table()), source_(problem.source), dtype_(problem.dtype) {
+        : Codec(PassesFor<typename R::Monoid>::table()), source_(problem.source), dtype_(problem.dtype), ddof_(problem.ddof) {
         // A wider working type has another lowest value, so the dtype's own must take part.
         const bool widened = R::SELECTS && !is_float(dtype_) && !stores<T>(dtype_);
         has_init_ = widened || !problem.init.empty();
@@ -77,6 +77,7 @@ class Numbers : public Codec {
             else return R::lift(value);
         }();
         const i64 pitch = part_pitch();
+        if (R::NEEDS_DDOF) divisor = ddof_;
         through<U>(values, count, [=, has_init = has_init_](i64 start, U* to, i64 length) {
             each_vector<U>(length, [&](i64 i, auto access) INLINE_LAMBDA {
                 auto state = make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
@@ -108,6 +109,7 @@ class Numbers : public Codec {
     }
 
     const DType source_, dtype_;
+    const double ddof_;
     bool has_init_;
     T init_{};
 };

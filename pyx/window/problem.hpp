@@ -26,6 +26,7 @@ struct Problem {
     DType working;      // what the arithmetic is done in
     std::string init;   // one value of `dtype`, or nothing
     std::string empty;  // the result for a window with no term, likewise
+    double ddof;
     i64 tasks;          // as many as the work deserves, which may be more than it can be cut into
 
     template <class T>

@@ -6,7 +6,7 @@ from libcpp.string cimport string
 from libcpp.utility cimport move
 from libcpp.vector cimport vector
 
-from kernel cimport DType, Kernel, Reducer, i64, wrap
+from kernel cimport DType, Interpolation, Kernel, Reducer, i64, wrap
 
 from adjoint_kernels.plugin import Bins
 
@@ -44,6 +44,7 @@ cdef extern from "window/problem.hpp" namespace "window":
         bool has_values, has_positions, has_winners
         DType source, dtype, working
         string init, empty
+        double ddof
         i64 tasks
 
 cdef extern from "window/kernels.hpp" namespace "window":
@@ -72,7 +73,7 @@ cdef Problem to_problem(dims, arithmetic, i64 tasks) except *:
     for axis, counted, source_stride, result_stride, position_stride in dims:
         problem.dims.push_back(Dim(to_axis(axis), to_axis(counted), source_stride, result_stride, position_stride))
     (problem.reducer, problem.has_values, problem.has_positions, problem.source, problem.dtype, problem.working,
-     problem.init, problem.empty, problem.has_winners) = arithmetic
+     problem.init, problem.empty, problem.ddof, problem.has_winners) = arithmetic
     problem.tasks = tasks
     return problem
 
@@ -104,3 +105,6 @@ def separable(dims, arithmetic, tasks, stages, order, bool copies, planes):
     for method, tile, piece, interleave, segments in stages:
         planned.push_back(Stage(method, tile, piece, interleave, segments))
     return finished(make_separable(to_problem(dims, arithmetic, tasks), planned, order, copies), planes)
+
+
+include "tiled.pxi"

@@ -2,7 +2,9 @@
 
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
-from adjoint_kernels.backends.cpu.window import direct, repeats, spread, tiling
+from adjoint_kernels.backends.cpu.tiled import runs
+from adjoint_kernels.backends.cpu.tiled.statistics import Sliders, accepts_moving
+from adjoint_kernels.backends.cpu.window import direct, edges, repeats, spread, tiling
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
 from adjoint_kernels.lazy import cached_property
@@ -23,14 +25,23 @@ class Choice:
     def in_lanes(self) -> Job | None:
         return in_lanes(self.job)
 
+    @cached_property
+    def sliders(self) -> Sliders:
+        return Sliders(self.window, self.task.operands[0], self.task.results[0], self.target)
+
 
 def plan(task: Task, target: Target) -> Plan:
     window = task.primitive
     assert isinstance(window, WindowReduce)
-    if 0 in task.operands[0].shape:  # then no window has a tap, however vast the other axes are
+    window = edges.simplified(window)
+    if 0 in task.operands[0].shape and not window.border:  # then no window has a tap, however vast the other axes are
         empty = tuple(axis if axis.untouched else Sliding(0, axis.outputs) for axis in window.axes)
-        window = window._replace(axes=empty, counted=window.counted or window.axes)
-    return target.choose(KERNELS, Choice(task, window, target))
+        counted = window.counted or (window.axes if window.reducer == "mean" and not window.footprint else None)
+        window = window._replace(axes=empty, counted=counted, footprint="")
+    is_quantile = REDUCERS[window.reducer].combine == "quantile"
+    is_plain = not (window.footprint or window.border or window.statistic.min_count)
+    kernels = _OF_QUANTILES if is_quantile else (_MOVING, *(_PLAIN if is_plain else _WITH_OPTIONS))
+    return target.choose(kernels, Choice(task, window, target))
 
 
 def _reduces_whole_axes(choice: Choice) -> bool:
@@ -38,7 +49,7 @@ def _reduces_whole_axes(choice: Choice) -> bool:
     window, reducer = choice.window, REDUCERS[choice.window.reducer]
     if window.init is not None or window.counted or window.returns != "values" or reducer.skips_nan:
         return False
-    if not (reducer.adds or (reducer.selects and dtypes.is_float(window.dtype))):
+    if not (reducer.adds or reducer.selects) or (reducer.result != "widened" and not dtypes.is_float(window.dtype)):
         return False
     touched = [axis for axis in window.axes if not axis.untouched]
     return bool(touched) and all(axis == (axis.size, 1, axis.size, 1, 0, 1, 1) for axis in touched)
@@ -52,7 +63,45 @@ def _plan_whole_axes(choice: Choice) -> Plan:
     return Plan(f": {algorithm}", run)
 
 
-KERNELS: tuple[Kernel[Choice], ...] = (
+def _is_box(choice: Choice) -> bool:
+    return not (choice.window.footprint or choice.window.statistic.min_count)
+
+
+_OF_QUANTILES: tuple[Kernel[Choice], ...] = (
+    Kernel("merging networks", lambda choice: choice.sliders.square(), lambda choice: choice.sliders.accepts_square()),
+    Kernel(
+        "a sorted window in each lane",
+        lambda choice: choice.sliders.sorted_windows()[1](),
+        accepts=lambda choice: choice.sliders.lane_dtype() is not None,
+        suits=lambda choice: choice.sliders.suits_sorted_windows(),
+    ),
+    Kernel("bit sets of ranks", lambda choice: choice.sliders.ranked_tiles()[1]()),
+)
+_MOVING: Kernel[Choice] = Kernel(
+    "van Herk scans with counts",
+    lambda choice: choice.sliders.moving(),
+    accepts=lambda choice: accepts_moving(choice.window),
+    suits=lambda choice: choice.sliders.suits_moving(),
+)
+_WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
+    Kernel(
+        "the windows, then those with too few terms",
+        lambda choice: edges.plan_min_count(choice.task, choice.window, choice.target, plan),
+        accepts=lambda choice: choice.window.statistic.min_count,
+    ),
+    Kernel(
+        "the windows, then those on the border",
+        lambda choice: edges.plan_border(choice.task, choice.window, choice.target, plan),
+        accepts=lambda choice: _is_box(choice) and 0 not in choice.task.operands[0].shape,
+        suits=lambda choice: edges.border_is_thin(choice.window, choice.target),
+    ),
+    Kernel(
+        "tables of runs",
+        lambda choice: runs.plan(choice.window, choice.task.operands[0], choice.task.results[0], choice.target),
+        accepts=lambda choice: not choice.window.statistic.min_count,
+    ),
+)
+_PLAIN: tuple[Kernel[Choice], ...] = (
     Kernel("whole axes", _plan_whole_axes, _reduces_whole_axes),
     Kernel(
         "repeats of each input",
@@ -85,3 +134,4 @@ KERNELS: tuple[Kernel[Choice], ...] = (
     ),
     Kernel("a pass for each axis", lambda choice: tiling.plan(choice.job)),
 )
+KERNELS = (*_OF_QUANTILES, _MOVING, *_WITH_OPTIONS, *_PLAIN)

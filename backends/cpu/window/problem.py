@@ -76,10 +76,11 @@ class Job(NamedTuple):
     @property
     def arithmetic(self) -> tuple[Any, ...]:
         """The fields of the C++ `Problem` that follow its dims."""
-        _, reducer, source, dtype, init, _, returns, _ = self.window
+        _, reducer, source, dtype, init, _, returns, *_, statistic = self.window
         types = dtype_member(source), dtype_member(dtype), dtype_member(self.working)
         values = _stored(init, dtype), _stored(dtypes.identity(reducer, dtype), dtype)
-        return REDUCER_MEMBERS[reducer], returns != "positions", returns != "values", *types, *values, self.has_winners
+        outputs = returns != "positions", returns != "values"
+        return REDUCER_MEMBERS[reducer], *outputs, *types, *values, statistic.ddof, self.has_winners
 
     def walking(self, dims: list[Dim], channels: int) -> tuple[int, int, int, bool]:
         """The C++ `Walking` of a one-pass kernel. A line's rows should still be in cache for the next line."""
@@ -151,14 +152,16 @@ def working_dtype(window: WindowReduce) -> dtypes.DType:
         narrow = plane <= NARROW_POSITIONS and dtype.itemsize <= 4 and dtype != np.uint32
         return np.dtype(f"{'f' if dtypes.is_float(dtype) else 'i'}{4 if narrow else 8}")
     if reducer.combine in ("sum", "logsumexp"):
-        counts = [axis.most_taps for axis in window.axes]
+        counts = [getattr(axis, "window", 1) if window.border or window.footprint else axis.most_taps for axis in window.axes]
         largest = math.prod(map(max, counts, (axis.most_taps for axis in window.counted)) if window.counted else counts)
         of_integers = reducer.adds and dtypes.kind(window.source) in "bui" and window.init is None
         if of_integers and largest << 8 * window.source.itemsize < 2**31:
             return dtypes.INT32
         if dtype == dtypes.FLOAT32 and sum(counts) <= FLOAT32_ADDITIONS and largest <= 2**24:
             return dtype
-    return dtypes.FLOAT64 if dtypes.is_float(dtype) else dtypes.INT64
+    if reducer.combine == "count" and window.source != dtypes.FLOAT64 and window.most_taps <= 2**24:
+        return dtypes.FLOAT32
+    return dtypes.INT64 if reducer.result == "widened" and not dtypes.is_float(dtype) else dtypes.FLOAT64
 
 
 @functools.lru_cache(maxsize=256)

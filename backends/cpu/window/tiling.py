@@ -48,12 +48,12 @@ class Passes:
         self.value_bytes = 8 if has_positions else item
         self.state_bytes = 2 * item if has_positions else item * len(reducer.state)
         self.lanes: int = job.compiled.VECTOR_BYTES // self.value_bytes
-        self.costly = reducer.combine == "logsumexp" or (has_positions and item == 8)  # a combine, beside a load
+        self.costly = reducer.combine in ("logsumexp", "variance") or (has_positions and item == 8)  # a combine, beside a load
         converts = (
             window.source != job.working
             or has_positions
             or self.state_bytes > item
-            or (reducer.adds and reducer.skips_nan)
+            or (reducer.skips_nan and not reducer.selects)
         )
         lengths = [max(axis.size, axis.outputs) for axis in self.axes]
         self.inner = [math.prod(lengths[place + 1 :]) for place in range(len(dims))]

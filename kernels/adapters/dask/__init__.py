@@ -13,16 +13,19 @@ from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.reducer.folds import Fold
-from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.ops.windows.transposes import Transposed
+from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import packed
 from adjoint_kernels.primitives.geometry import Array, Spec
 
 _RULES: dict[type, Callable[..., list[Array]]] = {
     AxisReduce: dense.reduce_axes,
+    Correlate: windows.reduce_windows,
     Fold: windows.reduce_windows,
     Gather: lookups.gather,
     Matmul: dense.multiply,
     Scatter: lookups.scatter,
+    Transposed: windows.transpose_windows,
     WindowReduce: windows.reduce_windows,
 }
 

@@ -6,29 +6,82 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, in_whole
+import dask.array as da
+import numpy as np
+
+from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, extent
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.ops.reducer.folds import Fold
-from adjoint_kernels.primitives import WindowReduce
+from adjoint_kernels.ops.windows.transposes import Transposed
+from adjoint_kernels.primitives import Correlate, WindowReduce
+from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.composites import as_tuple
+from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxis
 
 
-def reduce_windows(operation: WindowReduce | Fold, operands: Sequence[Array]) -> list[Array]:
-    graph = Graph(operation, operands)
-
-    cuts = list(map(_output_cuts, operation.axes, operands[0].chunks))
+def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequence[Array]) -> list[Array]:
+    shape, cuts = operands[0].shape, list(map(_output_cuts, operation.axes, operands[0].chunks))
     batches = list(map(_batches, operation.axes, cuts))
+    count = len(operation.dtypes) if isinstance(operation, Fold) else 1
+    borders = operation.borders if isinstance(operation, Fold) else tuple(filter(None, [operation.border]))
+    sources = None
+    if borders:
+        sources = [borders[0].sources(axis.reach, axis.size) for axis in _sliding(operation)]
+        operands = [*(map(_padded, operands, itertools.repeat(_sliding(operation)), borders)), *operands[count:]]
+    graph = Graph(operation, operands)
+    plain = _without_border(operation) if borders else operation
 
     def block(box: Box) -> Key:
-        axes, reads = _parts(operation.axes, box)
-        local = operation._replace(axes=axes)
+        axes, reads = _parts(plain.axes, box)
+        local, regions = plain._replace(axes=axes), [graph.region(x, reads) for x in operands[:count]]
         if isinstance(local, WindowReduce) and local.counted:
             local = local._replace(counted=_parts(local.counted, box)[0])
-        regions = [graph.region(x, reads) for x in operands]
-        return graph.add("block", _reduce, [local, reads, operands[0].shape], *regions)
+        if isinstance(local, Correlate):
+            boxes = [_weights_read(each, plain.axes, box) for each in local.weights]
+            regions += map(graph.region, operands[1:], boxes)
+            pairs = zip(local.weights, boxes, strict=True)
+            local = local._replace(weights=tuple(each._replace(shape=extent(part)) for each, part in pairs))
+        places = reads if sources is None else [line[p.start : p.stop] for line, p in zip(sources, reads, strict=True)]
+        return graph.add("block", _reduce, [local, places, shape], *regions)
 
     return graph.arrays(cuts, block, lambda box: tuple(map(operator.getitem, batches, box)))
+
+
+def transpose_windows(operation: Transposed, operands: Sequence[Array]) -> list[Array]:
+    """The whole border is computed with the rest, and then folded back."""
+    box = [axis.reach for axis in _sliding(operation.forward)]
+    values = operation.folded(reduce_windows(operation.within(box), operands)[0], box)
+    return [values.astype(operation.results[0].dtype)]
+
+
+def _sliding(operation: Any) -> Sequence[Sliding]:
+    return operation.axes  # type: ignore[no-any-return]
+
+
+def _without_border(operation: Any) -> Any:
+    padded = operation._replace(axes=tuple(axis.padded() for axis in operation.axes))
+    return padded._replace(borders=()) if isinstance(operation, Fold) else padded._replace(border=None)
+
+
+def _padded(x: Array, axes: Sequence[Sliding], border: Border) -> Array:
+    """Lazily, with each side of the border in chunks of its own."""
+    for place, axis in enumerate(axes):
+        before, (start, stop) = (slice(None),) * place, (axis.reach.start, axis.reach.stop)
+        pieces = [x[(*before, slice(max(start, 0), max(stop, 0)))]]
+        for at, margin in ((1, range(max(start, axis.size), stop)), (0, range(start, min(stop, 0)))):
+            if margin and border.copies:
+                pieces.insert(at, x[(*before, border.sources(margin, axis.size))])
+            elif margin:
+                chunks = (*x.chunks[:place], (len(margin),), *x.chunks[place + 1 :])
+                pieces.insert(at, da.full(tuple(map(sum, chunks)), border.value, dtype=x.dtype, chunks=chunks))
+        x = da.concatenate(pieces, place)
+    return x
+
+
+def _weights_read(weights: Weights, axes: Sequence[WindowAxis], box: Box) -> Box:
+    pairs = zip(weights.axes, weights.shape, strict=True)
+    return tuple(box[place] if axes[place].untouched and n > 1 else range(n) for place, n in pairs)
 
 
 def _batches(axis: WindowAxis, cuts: Cuts) -> dict[range, range]:
@@ -44,12 +97,17 @@ def _batches(axis: WindowAxis, cuts: Cuts) -> dict[range, range]:
     return batches
 
 
-def _reduce(local: Any, reads: Box, shape: Shape, *regions: Array) -> tuple[Array, ...]:
+def _reduce(local: Any, places: Sequence[Any], shape: Shape, *regions: Array) -> tuple[Array, ...]:
+    """`places` has, for each axis, the input that each value of the regions is: -1 for a constant."""
     results = as_tuple(apply(local, *regions))
-    if isinstance(local, Fold) or local.returns == "values":
+    if getattr(local, "returns", "values") == "values" or not local.indexed or 0 in regions[0].shape:
         return results
-    box, plane = tuple(reads[axis] for axis in local.indexed), tuple(shape[axis] for axis in local.indexed)
-    return *results[:-1], in_whole(results[-1], box, plane)
+    within = np.unravel_index(np.maximum(results[-1], 0), [len(places[axis]) for axis in local.indexed])
+    whole, is_real = 0, results[-1] >= 0
+    for axis, place in zip(local.indexed, within, strict=True):
+        source = np.asarray(places[axis])[place]
+        whole, is_real = whole * shape[axis] + source, is_real & (source >= 0)
+    return *results[:-1], np.where(is_real, whole, -1)
 
 
 def _output_cuts(axis: WindowAxis, chunks: Sequence[int]) -> Cuts:

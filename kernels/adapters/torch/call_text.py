@@ -22,10 +22,13 @@ from adjoint_kernels.arrays.kinds import constant
 from adjoint_kernels.ops.packing import PackedWeights
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
+from adjoint_kernels.ops.windows.footprint import Footprint
+from adjoint_kernels.primitives.geometry import unpacked_bits
 
 VERSION = 1
 
 _define = functools.lru_cache(maxsize=256)(adjoint_kernels.define)
+_footprint = functools.lru_cache(maxsize=256)(lambda bits, shape: Footprint(unpacked_bits(bits, shape)))
 
 
 def name_of(function: Any) -> Any:
@@ -63,6 +66,8 @@ def to_text(
                 return dtype_argument(value, "buifc").name
             case Reducer(combine, identity, pullback):  # its functions live only in this process
                 return {"reducer": [number_of(combine), encoded(identity), number_of(pullback)]}
+            case Footprint():
+                return {"footprint": [list(value.shape), value.bits]}
             case Quantile():
                 return {"quantile": list(value._call_parts)}
             case PackedWeights():
@@ -106,6 +111,8 @@ def from_text(text: str, tensors: Sequence[Any], sizes: Sequence[int]) -> tuple[
                 return dtype_argument(dtype, "buifc").type(decoded(number))
             case {"complex": parts}:
                 return complex(*parts)
+            case {"footprint": [shape, bits]}:
+                return _footprint(bits, tuple(shape))
             case {"quantile": parts}:
                 return Quantile(*parts)
             case {"packed": parts}:

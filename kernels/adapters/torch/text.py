@@ -16,10 +16,14 @@ from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
-from adjoint_kernels.ops.windows.reductions import ComplexSum
+from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts
+from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
+from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import AxisReduce, BagDots, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
+from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.composites import Operation
+from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
@@ -31,7 +35,7 @@ VERSION = 2  # version 1 is an operation alone, with no number
 _RECORDS = {
     f"{group}.{cls.__name__}": cls
     for group, classes in {
-        "geometry": (Along, Bags, Bins, Rows, Sliding, Spec),
+        "geometry": (Along, Bags, Bins, Border, Rows, Sliding, Spec, Weights),
         "primitives": get_args(Primitive),
         "statistics": (Statistic,),
         "ops.axes": (Expand,),
@@ -43,7 +47,7 @@ _RECORDS = {
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
         "ops.segments": (FilledPositions,),
         "ops.sparse_bags": (SparseBagScatter,),
-        "ops.windows": (ComplexSum, WindowSlopes),
+        "ops.windows": (ComplexSum, InParts, QuantileTerms, Transposed, WindowSlopes),
     }.items()
     for cls in classes
 }

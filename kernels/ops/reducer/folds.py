@@ -14,21 +14,25 @@ from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.op import Call
 from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.reducer.steps import Arrays, Monoid, steps
+from adjoint_kernels.ops.reducer.shaped import border_steps, footprint_steps
+from adjoint_kernels.ops.reducer.steps import Arrays, Monoid, Step, steps
 from adjoint_kernels.ops.reducer.tiles import Tape, Tile, cut, part_of, tile_sizes
+from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.composites import as_tuple, packed
-from adjoint_kernels.primitives.geometry import Array, Shape, Spec, WindowAxis
+from adjoint_kernels.primitives.geometry import Array, Shape, Spec, WindowAxis, unpacked_bits
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 
 class Fold(NamedTuple):
-    """A `Reducer` over windows. `dtypes`, `identity` and `init` have an entry for each component."""
+    """A `Reducer` over windows. `dtypes`, `identity`, `init` and any `borders` have an entry for each component."""
 
     axes: tuple[WindowAxis, ...]
     reducer: Reducer
     dtypes: tuple[DType, ...]
     identity: tuple[Scalar, ...]
     init: tuple[Scalar, ...] | None
+    footprint: str = ""
+    borders: tuple[Border, ...] = ()
 
     @property
     def variadic(self) -> bool:
@@ -53,8 +57,18 @@ class Fold(NamedTuple):
     def tiles(self, like: Array) -> list[Tile]:
         """NumPy's arrays are taken a tile at a time, which stays in cache. Other kinds pay too much for each call."""
         monoid, sizes = Monoid(self._combine, self._pullback), [axis.outputs for axis in self.axes]
-        steps_of = functools.cache(lambda axes: steps(axes, monoid, self.identity, self.init))
-        return cut(self.axes, tile_sizes(self.axes) if type(like) is np.ndarray else sizes, steps_of)
+        mask = self.footprint and unpacked_bits(self.footprint, tuple(getattr(a, "window", 1) for a in self.axes))
+
+        @functools.cache
+        def steps_of(axes: tuple[WindowAxis, ...]) -> list[Step]:
+            padding, axes = border_steps(axes, self.borders)
+            if self.footprint:
+                return [*padding, *footprint_steps(axes, mask, monoid, self.identity, self.init)]
+            return [*padding, *steps(axes, monoid, self.identity, self.init)]
+
+        if type(like) is np.ndarray:
+            sizes = tile_sizes(self.axes, int(mask.sum()) if self.footprint else 0)
+        return cut(self.axes, sizes, steps_of, bool(self.borders))
 
     def run(self, *operands: Array) -> Any:
         folded = self.assembled(self.tiles(operands[0]), lambda tile: tile.tape(operands, keeps=False)[1])

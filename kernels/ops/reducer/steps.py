@@ -147,7 +147,7 @@ class Spread(NamedTuple):
         return _take(cotangent, self.axis, np.flatnonzero(self.present))
 
 
-def _halve(monoid: Monoid, axis: int, first: Integers, counts: Integers, step: int) -> Iterator[Step]:
+def halving(monoid: Monoid, axis: int, first: Integers, counts: Integers, step: int) -> Iterator[Step]:
     """The steps along one axis, from the last to the first."""
 
     def distinct(first: Integers, counts: Integers) -> tuple[Integers, Integers, Integers]:
@@ -182,7 +182,7 @@ def steps(
         if not axis.untouched:
             first, counts, step = axis.spans()
             present = counts > 0
-            *later, take = _halve(monoid, place, first[present], counts[present], step)
+            *later, take = halving(monoid, place, first[present], counts[present], step)
             taps.append(take)  # before any merge, so that a value that no window reads is never combined
             merges += reversed(later)
             spreads += [] if present.all() else [Spread(place, present, init or identity)]

@@ -32,28 +32,46 @@ class Tile(NamedTuple):
         return entries, x
 
 
-def tile_sizes(axes: Sequence[WindowAxis]) -> list[int]:
-    """Halves outer axes first, while neighbouring tiles share at most half of their inputs."""
+def tile_sizes(axes: Sequence[WindowAxis], listed_taps: int) -> list[int]:
+    """Halves outer axes first, while neighbouring tiles share at most half of their inputs.
+
+    A footprint's taps are all listed, so its tiles share no work, and are cut by the length of that list.
+    """
     sizes = [axis.outputs for axis in axes]
+
+    def is_too_large(axis: Sliding, size: int) -> bool:
+        if listed_taps:
+            return size > 1 and math.prod(sizes) * listed_taps > 4 * MOST_INPUTS
+        inputs = math.prod(each.most_inputs(size) for each, size in zip(axes, sizes, strict=True))
+        return size // 2 * axis.stride >= axis.span and inputs > MOST_INPUTS
+
     for place, axis in sorted(enumerate(axes), key=lambda each: not each[1].untouched):
-        while (
-            isinstance(axis, Sliding)
-            and sizes[place] // 2 * axis.stride >= axis.span
-            and math.prod(each.most_inputs(size) for each, size in zip(axes, sizes, strict=True)) > MOST_INPUTS
-        ):
+        while isinstance(axis, Sliding) and is_too_large(axis, sizes[place]):
             sizes[place] = -(-sizes[place] // 2)
     return sizes
 
 
+def _part(axis: WindowAxis, outputs: range, has_border: bool) -> tuple[WindowAxis, range]:
+    """A part that reaches a border keeps the whole axis, which may be copied from anywhere."""
+    if has_border and isinstance(axis, Sliding):
+        whole = axis._replace(outputs=len(outputs), low=axis.low - outputs.start * axis.stride)
+        if not whole.full:
+            return whole, range(axis.size)
+    return axis.part(outputs)
+
+
 def cut(
-    axes: Sequence[WindowAxis], sizes: Sequence[int], steps_of: Callable[[tuple[WindowAxis, ...]], list[Step]]
+    axes: Sequence[WindowAxis],
+    sizes: Sequence[int],
+    steps_of: Callable[[tuple[WindowAxis, ...]], list[Step]],
+    has_border: bool,
 ) -> list[Tile]:
     if 0 in sizes or all(size == axis.outputs for axis, size in zip(axes, sizes, strict=True)):
         return [Tile(steps_of(tuple(axes)))]
     along = []
     for axis, size in zip(axes, sizes, strict=True):
         ranges = (range(first, min(first + size, axis.outputs)) for first in range(0, axis.outputs, size))
-        along.append([(*axis.part(outputs), outputs) for outputs in ranges])
+        along.append([(*_part(axis, outputs, has_border), outputs) for outputs in ranges])
     tiles = []
     for pieces in itertools.product(*along):
         parts, *sides = zip(*pieces, strict=True)

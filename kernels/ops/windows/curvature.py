@@ -1,4 +1,4 @@
-"""The gradient rules of window products and logsumexps, and those of their own derivatives."""
+"""The gradient rules of window products, logsumexps and variances, and those of their own derivatives."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,9 @@ from adjoint_kernels.arrays.kinds import cast, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
-from adjoint_kernels.ops.windows.slopes import WindowSlopes
+from adjoint_kernels.ops.reducer.folds import FoldDerivative
+from adjoint_kernels.ops.windows.slopes import WindowSlopes, by_pairs
+from adjoint_kernels.ops.windows.spreads import Spreads
 from adjoint_kernels.primitives import WindowReduce
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.reducers import REDUCERS
@@ -27,7 +28,8 @@ class SlopesDerivative(Derivative[WindowSlopes], of=WindowSlopes):
 
     @classmethod
     def specialised(cls, operation: WindowSlopes) -> type[Derivative[WindowSlopes]]:
-        return {"product": _OfProduct, "softmax": _OfLogSumExp}[str(REDUCERS[operation.window.reducer].gradient)]
+        rules = {"product": _OfProduct, "softmax": _OfLogSumExp, "variance": _OfVariance}
+        return rules[str(REDUCERS[operation.window.reducer].gradient)]
 
     def slopes(self, seed: Array, backwards: bool) -> Array:
         return apply(self.operation._replace(backwards=backwards), self.given[0], seed)
@@ -64,6 +66,18 @@ class _OfLogSumExp(SlopesDerivative):
         return self.slopes(first * second, False) - self.slopes(first, False) * self.slopes(second, False)
 
 
+class _OfVariance(SlopesDerivative):
+    @property
+    def spreads(self) -> Spreads:
+        return Spreads(self.operation.window, self.operands[0], dtypes.FLOAT64)
+
+    def weighted_hessians(self, cotangent: Array, tangent: Array) -> Array:
+        return self.spreads.weighted_hessians(cotangent, tangent)
+
+    def second_tangent(self, first: Array, second: Array) -> Array:
+        return self.spreads.second_tangent(first, second)
+
+
 _DUAL_PRODUCT = Reducer(
     lambda a, b: (a[0] * b[0], a[0] * b[1] + a[1] * b[0]),
     (1, 0),
@@ -75,11 +89,8 @@ class _OfProduct(SlopesDerivative):
     """A product of dual numbers carries its tangent, and is differentiated pair by pair."""
 
     def dual(self, tangent: Array) -> FoldDerivative:
-        window, wide = self.operation.window, dtypes.working(self.operation.window.dtype)
-        init = None if window.init is None else (window.init, 0)
-        return FoldDerivative(
-            Fold(window.axes, _DUAL_PRODUCT, (wide, wide), (1, 0), init), [self.operands[0], tangent], ()
-        )
+        window = self.operation.window
+        return by_pairs(window, _DUAL_PRODUCT, dtypes.working(window.dtype), [self.operands[0], tangent])
 
     def weighted_hessians(self, cotangent: Array, tangent: Array) -> Array:
         return self.dual(tangent).gradients([0], (namespace(cotangent).zeros_like(cotangent), cotangent))[0]

@@ -1,6 +1,8 @@
 """Windowed reductions, and the transpose of the windowed sum."""
 
-from typing import Any
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import (
@@ -9,27 +11,28 @@ from adjoint_kernels.arguments import (
     is_sequence,
     operand,
     per_axis,
-    reduced_dtype,
-    reducer_argument,
     scalar,
     shape_argument,
     term_kinds,
 )
-from adjoint_kernels.dispatch import apply
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.reducer.folds import describe_fold
-from adjoint_kernels.ops.windows.sliding import margins, paddings, sliding, span
+from adjoint_kernels.ops.reducer.folds import Fold, describe_fold
+from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts, needs_parts
+from adjoint_kernels.ops.windows.footprint import Footprint
+from adjoint_kernels.ops.windows.sliding import border_argument, sliding_axes
+from adjoint_kernels.ops.windows.transposes import transpose_of
 from adjoint_kernels.primitives import WindowReduce
-from adjoint_kernels.primitives.composites import Wrapper
-from adjoint_kernels.primitives.geometry import Array, Shape, Sliding
+from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, packed_bits
+from adjoint_kernels.reducers import REDUCERS
 
 
 @op
 def reduce_window(
     x: Array,
-    reducer: str | Reducer,
-    window: PerAxis,
+    reducer: str | Quantile | Reducer,
+    window: PerAxis | Footprint,
     strides: PerAxis = 1,
     padding: Any = "valid",
     *,
@@ -39,13 +42,19 @@ def reduce_window(
     init: Any = None,
     dtype: Any = None,
     out: Array | None = None,
+    pad_mode: str | None = None,
+    pad_value: Any = 0,
+    min_count: SupportsIndex | None = None,
+    ddof: float = 0,
 ) -> Call:
     """Reduce every window of `x`, with the geometry of `jax.lax.reduce_window`.
 
-    `reducer` is a `Reducer`, or one of sum, prod, max, min, mean, logsumexp, any, all, argmax, argmin, nansum,
-    nanmean, nanmax and nanmin. `window`, `strides` and the dilations are one integer, or one for each of `axis`
-    (by default, every axis). `padding` is "valid", "same", "same_lower", an integer, or per axis an integer or a
-    `(low, high)` pair. Padding and holes contribute nothing. `init` is combined once into each window, first.
+    `reducer` is one of sum, prod, max, min, mean, var, std, median, logsumexp, count, any, all, argmax and argmin; the
+    nan form of one, such as nanmean; a `Quantile`; or a `Reducer`. `window`, `strides` and the dilations are one
+    integer, or one for each of `axis` (by default, every axis), and `window` may be a `Footprint`.
+    `padding` is "valid", "same", "same_lower", "causal", an integer, or per axis an integer or a `(low, high)` pair.
+    It contributes nothing, unless `pad_mode` fills it as that mode of `np.pad` would. `init` is combined once into
+    each window, first. A window of fewer than `min_count` terms gives NaN, and `ddof` is that of `np.var`.
 
     >>> reduce_window([1, 5, 2, 4, 3], "max", 3)
     array([5, 5, 4])
@@ -53,37 +62,60 @@ def reduce_window(
     array([[1.5, 3. , 4. ]])
     """
 
-    def geometry(shape: Shape) -> tuple[tuple[Sliding, ...], Shape]:
+    def geometry(shape: Shape) -> _Geometry:
         return _geometry(shape, window, strides, padding, base_dilation, window_dilation, axis)
 
     if isinstance(reducer, Reducer):
-        return describe_fold(x, reducer, lambda shape: geometry(shape)[0], init, dtype)._replace(out=out)
+        if min_count is not None or ddof:
+            raise ValueError("a Reducer takes neither min_count nor ddof; carry a count in one of its components")
+        fold, arrays, _ = describe_fold(x, reducer, lambda shape: geometry(shape).axes, init, dtype)
+        assert isinstance(fold, Fold)
+        values = pad_value if isinstance(pad_value, tuple) and fold.variadic else (pad_value,) * len(arrays)
+        if len(values) != len(arrays):
+            raise ValueError(f"pad_value has {len(values)} entries, but x has {len(arrays)} arrays")
+        pairs = zip(values, arrays, strict=True)
+        borders = [border_argument(pad_mode, value, each.dtype, fold.axes, base_dilation) for value, each in pairs]
+        footprint = geometry(arrays[0].shape).footprint
+        return Call(fold._replace(footprint=footprint, borders=tuple(filter(None, borders))), arrays, out)
     if callable(reducer):
         raise TypeError(f"reducer is {reducer!r}, but must be a name, such as 'sum', or Reducer(combine, identity)")
-    named_reducer = reducer_argument(reducer, "windows")
+    named_reducer, statistic = statistic_arguments(reducer, "windows", min_count, ddof)
     data = operand("x", x, term_kinds(named_reducer))
-    axes, named = geometry(data.shape)
+    axes, named, footprint = geometry(data.shape)
     if init is not None and not named_reducer.takes_init:
         raise ValueError(f"reducer {named_reducer.name!r} takes no init")
-    result = reduced_dtype(named_reducer, data.dtype, dtype)
+    result = statistic_dtype(named_reducer, statistic, data, dtype, min_count)
     converts_first = named_reducer.result == "same" or result.kind == "c"
     source = result if converts_first else data.dtype
     running = named_reducer if dtypes.is_float(source) else named_reducer.plain
-    name = running.runs_as or running.name
+    border = border_argument(pad_mode, pad_value, data.dtype, axes, base_dilation)
+    reduction = WindowReduce(
+        axes, running.runs_as or running.name, source, result, footprint=footprint, border=border, statistic=statistic
+    )
     if named_reducer.result == "positions":
-        arg = WindowReduce(axes, name, source, source, returns="positions", indexed=tuple(sorted(named)))
-        return Call(arg, (data,), out)
+        return Call(reduction._replace(dtype=source, returns="positions", indexed=tuple(sorted(named))), (data,), out)
     start = None if init is None else scalar("init", init, result)
     if isinstance(start, complex):
-        return Call(ComplexSum(WindowReduce(axes, name, source, result), start), (data,), out)
-    return Call(WindowReduce(axes, name, source, result, start), (data,), out)
+        return Call(ComplexSum(reduction, start), (data,), out)
+    reduction = _on_one_term(reduction._replace(init=start))
+    return Call(InParts(reduction) if needs_parts(reduction) else reduction, (data,), out)
+
+
+def _on_one_term(window: WindowReduce) -> WindowReduce:
+    """A quantile that always falls on a term, as the median of an odd number does, only has to find it."""
+    reducer = REDUCERS[window.reducer]
+    if reducer.combine != "quantile" or reducer.skips_nan or (count := window.constant_count) is None:
+        return window
+    if window.statistic.reads_one_term or window.statistic.ranks(np.int64(min(count, 2**62)))[1]:
+        return window
+    return window._replace(statistic=window.statistic._replace(method="lower"))
 
 
 @op
 def reduce_window_transpose(
     cotangent: Array,
     input_shape: PerAxis,
-    window: PerAxis,
+    window: PerAxis | Footprint,
     strides: PerAxis = 1,
     padding: Any = "valid",
     *,
@@ -91,6 +123,7 @@ def reduce_window_transpose(
     window_dilation: PerAxis = 1,
     axis: PerAxis | None = None,
     out: Array | None = None,
+    pad_mode: str | None = None,
 ) -> Call:
     """The exact linear transpose of `reduce_window(x, "sum", ...)` for an `x` of `input_shape`.
 
@@ -100,44 +133,36 @@ def reduce_window_transpose(
     array([ 1.,  1., 11., 10., 10.])
     """
     data, shape = operand("cotangent", cotangent, "buifc"), shape_argument("input_shape", input_shape)
-    axes, _ = _geometry(shape, window, strides, padding, base_dilation, window_dilation, axis)
+    axes, _, footprint = _geometry(shape, window, strides, padding, base_dilation, window_dilation, axis)
     if data.shape != (wanted := tuple(each.outputs for each in axes)):
         raise ValueError(f"cotangent has shape {data.shape}, but these windows on {shape} give shape {wanted}")
-    transposed = tuple(each.transposed() for each in axes)
-    return Call(WindowReduce(transposed, "sum", data.dtype, dtypes.for_sum(data.dtype)), (data,), out)
+    border, result = border_argument(pad_mode, 0, data.dtype, axes, base_dilation), dtypes.for_sum(data.dtype)
+    forward = WindowReduce(axes, "sum", result, data.dtype, footprint=footprint, border=border)
+    return Call(transpose_of(forward, data.dtype, result), (data,), out)
 
 
-class ComplexSum(Wrapper[WindowReduce]):
-    """A windowed sum with a complex `init`, which kernels that see only pairs of floats cannot add."""
-
-    algorithm = "init added afterwards"
-
-    def run(self, *operands: Array) -> Array:
-        return apply(self.inner, *operands) + self.argument
+class _Geometry(NamedTuple):
+    axes: tuple[Sliding, ...]
+    named: Shape
+    footprint: str
 
 
 def _geometry(
     shape: Shape, window: Any, strides: Any, padding: Any, base_dilation: Any, window_dilation: Any, axis: Any
-) -> tuple[tuple[Sliding, ...], Shape]:
-    """One entry for every axis, and the axes that were named."""
+) -> _Geometry:
     named = axes_argument(axis, len(shape))
     count = len(named)
-    windows = per_axis("window", window, count)
-    if axis is None and count > 1 and not is_sequence(window):
+    if isinstance(window, Footprint) and len(window.shape) != count:
+        raise ValueError(
+            f"the footprint's mask has shape {window.shape}, but needs one axis for each of the axes {named} of {shape}"
+        )
+    sizes = window.shape if isinstance(window, Footprint) else per_axis("window", window, count)
+    if axis is None and count > 1 and not (is_sequence(window) or isinstance(window, Footprint)):
         raise ValueError(
             f"window is the bare integer {window} for an array of rank {count}, which would mix all its axes; "
-            f"name the axes with axis=, or give one size for each, such as {windows}"
+            f"name the axes with axis=, or give one size for each, such as {sizes}"
         )
-    axes = [Sliding(size, size) for size in shape]
-    for place, size, stride, pad, base, dilation in zip(
-        named,
-        windows,
-        per_axis("strides", strides, count),
-        paddings(padding, count),
-        per_axis("base_dilation", base_dilation, count),
-        per_axis("window_dilation", window_dilation, count),
-        strict=True,
-    ):
-        pair = margins(pad, shape[place], span(size, dilation), stride)
-        axes[place] = sliding(shape[place], size, stride, pair, base, dilation)
-    return tuple(axes), named
+    axes = sliding_axes(shape, named, sizes, strides, padding, base_dilation, window_dilation)
+    if not isinstance(window, Footprint) or window.mask.all() or any(each.outputs == 0 for each in axes):
+        return _Geometry(axes, named, "")
+    return _Geometry(axes, named, packed_bits(window.mask.transpose(np.argsort(named))))

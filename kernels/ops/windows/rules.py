@@ -1,31 +1,70 @@
 """The gradient rules of windows and pools."""
 
-import math
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeGuard
-
-import numpy as np
+from typing import Any
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, only
+from adjoint_kernels.arrays.kinds import cast, namespace, only
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.windows.counts import term_counts
 from adjoint_kernels.ops.windows.curvature import BySlopes
+from adjoint_kernels.ops.windows.quantiles import Interpolated
+from adjoint_kernels.ops.windows.transposes import linear_part, summed, transpose_of
 from adjoint_kernels.primitives import Gather, Scatter, WindowReduce
+from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Array, Sliding, WindowAxis
 from adjoint_kernels.reducers import REDUCERS, Reduction
 
 
 class WindowDerivative(Derivative[WindowReduce], of=WindowReduce):
     @classmethod
-    def specialised(cls, operation: WindowReduce) -> type[Derivative[WindowReduce]]:
-        rules = {"linear": _Summed, "selection": _Selected, "product": BySlopes, "softmax": BySlopes}
-        return rules[str(REDUCERS[operation.reducer].gradient)]
+    def specialised(cls, operation: WindowReduce) -> type[Derivative[Any]]:
+        rules: dict[str, type[Derivative[Any]]] = {
+            "linear": _Summed,
+            "selection": _Selected,
+            "product": BySlopes,
+            "softmax": BySlopes,
+            "variance": BySlopes,
+            "quantile": _Selected if operation.statistic.reads_one_term else Interpolated,
+            "None": _Constant,
+        }
+        rule = rules[str(REDUCERS[operation.reducer].gradient)]
+        return _OfEnoughTerms if operation.statistic.min_count and rule in (_Summed, BySlopes) else rule
+
+
+class _Constant(Derivative[WindowReduce]):
+    """A count that a rule has asked for as floats."""
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        return namespace(cotangent).zeros_like(self.operands[0])
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return namespace(tangents[0]).zeros_like(self.forward()[0])
+
+
+class _OfEnoughTerms(Derivative[WindowReduce]):
+    """The rule without `min_count`, for the windows that reach it."""
+
+    @cached_property
+    def unlimited(self) -> Derivative[WindowReduce]:
+        window = self.operation._replace(statistic=self.operation.statistic._replace(min_count=0))
+        return WindowDerivative.specialised(window)(window, self.given, ())
+
+    def masked(self, array: Array) -> Array:
+        counts = term_counts(self.operation, self.operands[0], dtypes.INT64)
+        return only(counts >= self.operation.statistic.min_count, array)
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        return self.unlimited.gradient(place, self.masked(cotangent))
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        return self.masked(self.unlimited.tangent(tangents))
 
 
 class _Selected(Derivative[WindowReduce]):
-    """A maximum or minimum is a lookup of the positions that the forward pass found."""
+    """A result that is one of its terms is a lookup of the positions that the forward pass found."""
 
     @classmethod
     def recording(cls, operation: WindowReduce) -> WindowReduce:
@@ -40,30 +79,30 @@ class _Selected(Derivative[WindowReduce]):
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         winners = _with_winners(self.operation)[1].lookup
-        return apply(Gather(winners, self.operation.dtype), tangents[0], self.outputs[1])
+        return apply(Gather(winners, self.operation.source), tangents[0], self.outputs[1])
 
 
 @per_operation
 def _with_winners(window: WindowReduce) -> tuple[WindowReduce, Scatter]:
     """The reduction that finds the winners too, and the scatter to them."""
     if window.returns != "both":
-        touched = tuple(place for place, axis in enumerate(window.axes) if not axis.untouched)
-        window = window._replace(returns="both", indexed=touched)
+        window = window._replace(returns="both", indexed=window.touched)
     table, shape = window.operands[0].shape, window.results[0].shape
-    winners = Along(table, window.indexed, shape, dtypes.INT64, "skip", trusted=True, windows=window.axes)
-    return window, Scatter(winners, "sum", window.dtype, window.dtype)
+    within = () if window.border and window.border.copies else window.axes
+    winners = Along(table, window.indexed, shape, dtypes.INT64, "skip", trusted=True, windows=within)
+    return window, Scatter(winners, "sum", window.dtype, window.source)
 
 
 @per_operation
-def transposed(window: WindowReduce) -> tuple[WindowReduce, bool]:
+def transposed(window: WindowReduce) -> tuple[Operation, bool]:
     """The transpose of a sum or a mean, and whether each window's cotangent must first be divided by its count."""
-    reducer, counted = REDUCERS[window.reducer], window.counted or window.axes
-    back = WindowReduce(tuple(axis.transposed() for axis in window.axes), "sum", window.dtype, window.source)
+    reducer, back = REDUCERS[window.reducer], transpose_of(window, window.dtype, window.source)
     if not reducer.divides:
         return back, False
-    if reducer.skips_nan or not all(map(_is_full, counted)):
-        return back._replace(source=dtypes.working(window.dtype)), True
-    return back._replace(reducer="mean", counted=tuple(map(_full_windows, back.axes, counted))), False
+    if reducer.skips_nan or window.constant_count is None or window.footprint or not isinstance(back, WindowReduce):
+        return transpose_of(window, dtypes.working(window.dtype), window.source), True
+    counted = tuple(map(_full_windows, back.axes, window.counted or window.axes))
+    return back._replace(reducer="mean", counted=counted), False
 
 
 class _Summed(Derivative[WindowReduce]):
@@ -79,13 +118,13 @@ class _Summed(Derivative[WindowReduce]):
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         back, divides = transposed(self.operation)
-        return self.masked(apply(back, cast(cotangent, back.source) / self.divisors if divides else cotangent))
+        scaled = cast(cotangent, back.operands[0].dtype) / self.divisors if divides else cotangent
+        return self.masked(apply(back, scaled))
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
-        window, wide = self.operation._replace(init=None), dtypes.working(self.operation.dtype)
+        window, wide = linear_part(self.operation)._replace(init=None), dtypes.working(self.operation.dtype)
         if transposed(self.operation)[1]:
-            sums = apply(WindowReduce(window.axes, "sum", window.source, wide), self.masked(tangents[0]))
-            return sums / self.divisors
+            return apply(summed(window, window.source, wide), self.masked(tangents[0])) / self.divisors
         return apply(window._replace(reducer=self.reducer.plain.name), self.masked(tangents[0]))
 
     @cached_property
@@ -98,17 +137,8 @@ class _Summed(Derivative[WindowReduce]):
     @cached_property
     def divisors(self) -> Array:
         """Each window's count of terms, and 1 for a window with none."""
-        window, (x,) = self.operation, self.operands
-        wide = dtypes.working(window.dtype)
-        if self.reducer.skips_nan:
-            counts = apply(WindowReduce(window.axes, "sum", dtypes.BOOL, wide), self.is_number)
-            return counts + (counts == 0)
-        lines = [np.array([a.window]) if _is_full(a) else a.spans().counts for a in window.counted or window.axes]
-        return constant(np.maximum(math.prod(np.ix_(*lines), start=np.float64(1)), 1).astype(wide), x)
-
-
-def _is_full(axis: WindowAxis) -> TypeGuard[Sliding]:
-    return isinstance(axis, Sliding) and axis.full
+        counts = term_counts(self.operation, self.operands[0], dtypes.working(self.operation.dtype))
+        return counts + (counts == 0)
 
 
 def _full_windows(axis: WindowAxis, like: Any) -> Sliding:

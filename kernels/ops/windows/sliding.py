@@ -1,11 +1,15 @@
 """From window arguments to geometry, for windows and pools alike."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, get_args
 
-from adjoint_kernels.arguments import LARGEST, choice, entries, integer, is_sequence
-from adjoint_kernels.primitives.geometry import Sliding
+from adjoint_kernels import dtypes
+from adjoint_kernels.arguments import LARGEST, choice, entries, integer, is_sequence, per_axis, scalar
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.primitives.borders import Border, PadMode
+from adjoint_kernels.primitives.geometry import Shape, Sliding
 
-_NAMED_PADDINGS = ("valid", "same", "same_lower")
+_NAMED_PADDINGS = ("valid", "same", "same_lower", "causal")
 
 
 def span(count: int, dilation: int) -> int:
@@ -32,6 +36,8 @@ def margins(padding: str | tuple[int, int], size: int, reach: int, stride: int) 
     """The low and high padding for a window that spans `reach`. As in JAX, "same" ignores base dilation."""
     if not isinstance(padding, str):
         return padding
+    if padding == "causal":
+        return reach - 1, 0
     total = 0 if padding == "valid" else max((-(-size // stride) - 1) * stride + reach - size, 0)
     return (total // 2, total - total // 2) if padding == "same" else (total - total // 2, total // 2)
 
@@ -57,3 +63,53 @@ def sliding(
         for step, count in ((stride, outputs), (base_dilation, size), (dilation, window))
     )
     return Sliding(size, outputs, window, stride, low, base_dilation, dilation)
+
+
+def sliding_axes(
+    shape: Shape, named: Shape, windows: Shape, strides: Any, padding: Any, base_dilation: Any, window_dilation: Any
+) -> tuple[Sliding, ...]:
+    """One entry for every axis, from arguments that are for the `named` ones."""
+    count, axes = len(named), [Sliding(size, size) for size in shape]
+    for place, size, stride, pad, base, dilation in zip(
+        named,
+        windows,
+        per_axis("strides", strides, count),
+        paddings(padding, count),
+        per_axis("base_dilation", base_dilation, count),
+        per_axis("window_dilation", window_dilation, count),
+        strict=True,
+    ):
+        pair = margins(pad, shape[place], span(size, dilation), stride)
+        axes[place] = sliding(shape[place], size, stride, pair, base, dilation)
+    return tuple(axes)
+
+
+def border_argument(
+    pad_mode: Any, pad_value: Any, dtype: DType, axes: Sequence[Sliding], base_dilation: Any
+) -> Border | None:
+    """For terms of `dtype`. None where no window reaches the padding."""
+    mode = None if pad_mode is None else choice("pad_mode", pad_mode, get_args(PadMode))
+    value = _pad_value(pad_value, dtype)
+    if value != 0 and mode != "constant":
+        raise ValueError(f"pad_value is {pad_value}, which needs pad_mode='constant', not {pad_mode!r}")
+    if mode is None:
+        return None
+    if any(step != 1 for step in (base_dilation if is_sequence(base_dilation) else (base_dilation,))):
+        raise ValueError(f"pad_mode cannot fill the holes of base_dilation={base_dilation!r}; leave one of them out")
+    if any(axis.outputs == 0 for axis in axes) or all(axis.untouched or axis.full for axis in axes):
+        return None
+    if mode != "constant" and (empty := [place for place, axis in enumerate(axes) if axis.size == 0]):
+        raise ValueError(f"pad_mode {mode!r} has nothing to copy, since axis {empty[0]} is empty")
+    return Border(mode, value)
+
+
+def _pad_value(value: Any, dtype: DType) -> dtypes.Scalar:
+    """A whole number pads integers, and 0 or 1 pads bool, however it is written."""
+    if type(value) is int and value == 0:
+        return 0
+    if dtypes.kind(dtype) in "bui" and not is_sequence(value):
+        number: Any = value if isinstance(value, int) else scalar("pad_value", value, dtypes.FLOAT64)
+        if dtype == dtypes.BOOL and number in (0, 1):
+            return bool(number)
+        value = int(value) if number % 1 == 0 else value
+    return scalar("pad_value", value, dtype)

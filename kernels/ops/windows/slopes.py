@@ -1,9 +1,9 @@
-"""The derivatives of window products and logsumexps, as an operation that every kind of array runs whole."""
+"""The derivatives of window products, logsumexps and variances, as an operation that every kind of array runs whole."""
 
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.ops.reducer.steps import Arrays
+from adjoint_kernels.ops.windows.spreads import Spreads
+from adjoint_kernels.ops.windows.transposes import summed, transpose_of
 from adjoint_kernels.primitives import Primitive, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.reducers import REDUCERS
@@ -53,8 +55,12 @@ class WindowSlopes(NamedTuple):
         return (self.window,)
 
     def run(self, x: Array, seed: Array) -> Array:
-        found = None
-        if type(x) is np.ndarray and seed.size and 0 not in self.results[0].shape:  # a GPU would be waited for
+        found, border = None, self.window.border
+        if REDUCERS[self.window.reducer].gradient == "variance":
+            spreads = Spreads(self.window, x, FLOAT64)
+            return cast(spreads.gradient(seed) if self.backwards else spreads.tangent(seed), self.results[0].dtype)
+        # A GPU would be waited for, and a constant has no factor.
+        if type(x) is np.ndarray and seed.size and 0 not in self.results[0].shape and (not border or border.copies):
             found = self._of_product(x, seed) if self._multiplies else self._of_logsumexp(x, seed)
         if found is None or not np.isfinite(found).all():
             found = self._product_by_pairs(x, seed) if self._multiplies else self._logsumexp_by_pairs(x, seed)
@@ -65,8 +71,8 @@ class WindowSlopes(NamedTuple):
         return REDUCERS[self.window.reducer].combine == "prod"
 
     def _reduced(self, terms: Array, reducer: str) -> Array:
-        axes = tuple(axis.transposed() if self.backwards else axis for axis in self.window.axes)
-        return apply(WindowReduce(axes, reducer, terms.dtype, terms.dtype), terms)
+        sums: Any = (transpose_of if self.backwards else summed)(self.window, terms.dtype, terms.dtype)
+        return apply(sums if reducer == "sum" else sums._replace(reducer=reducer), terms)
 
     def _by_factors(self, pairs: Sequence[Factors], seed: Array) -> Array:
         ordered = pairs if self.backwards else map(reversed, pairs)
@@ -84,7 +90,7 @@ class WindowSlopes(NamedTuple):
             return None
         if not has_zeros:
             return self._by_factors([Factors(products, 1 / x)], seed)
-        zeros = apply(WindowReduce(window.axes, "sum", BOOL, FLOAT32), is_zero)
+        zeros = apply(summed(window, BOOL, FLOAT32), is_zero)
         pairs = Factors(only(zeros == 0, products), 1 / x), Factors(only(zeros == 1, products), cast(is_zero, FLOAT64))
         return self._by_factors(pairs, seed)
 
@@ -95,11 +101,11 @@ class WindowSlopes(NamedTuple):
         if not math.isfinite(top := max(float(x.max()), init)):
             return None
         powers = np.exp(x - top)
-        totals = apply(WindowReduce(window.axes, "sum", x.dtype, x.dtype), powers) + math.exp(init - top)
+        totals = apply(summed(window, x.dtype, x.dtype), powers) + math.exp(init - top)
         if totals.min() > math.sqrt(np.finfo(x.dtype).tiny):
             return self._by_factors([Factors(1 / totals, powers)], seed)
         del powers, totals
-        return self._by_logarithms(cast(x, FLOAT64), seed)
+        return None if window.border else self._by_logarithms(cast(x, FLOAT64), seed)
 
     def _by_logarithms(self, x: Array, seed: Array) -> Array | None:
         """Their rounding grows with the terms, so it serves only moderate ones."""
@@ -114,26 +120,32 @@ class WindowSlopes(NamedTuple):
         )
         return positive - negative
 
-    def _fold(self, reducer: Reducer, dtype: DType, operands: Sequence[Array]) -> FoldDerivative:
-        window, count = self.window, len(operands)
-        init = None if window.init is None else (window.init, 1)[:count]
-        identity = reducer.identity if count > 1 else (reducer.identity,)
-        return FoldDerivative(Fold(window.axes, reducer, (dtype,) * count, identity, init), operands, ())
-
     def _product_by_pairs(self, x: Array, seed: Array) -> Array:
         """In float64, as in the forward pass, so that partial products do not overflow."""
-        fold = self._fold(_PRODUCT, FLOAT64, [x])
+        fold = by_pairs(self.window, _PRODUCT, FLOAT64, [x])
         return fold.gradients([0], seed)[0] if self.backwards else fold.tangent([cast(seed, FLOAT64)])
 
     def _logsumexp_by_pairs(self, x: Array, seed: Array) -> Array:
         """With each maximum held still, the sum of powers is linear in a factor of 1 that each term is given."""
         xp, dtype = namespace(x), dtypes.working(self.window.dtype)
-        fold = self._fold(_SHIFTED_SUM, dtype, [x, xp.broadcast_to(xp.ones((), dtype), x.shape)])
+        fold = by_pairs(self.window, _SHIFTED_SUM, dtype, [x, xp.broadcast_to(xp.ones((), dtype), x.shape)], 1)
         totals, seed = fold.forward()[1], cast(seed, dtype)
         totals = totals + (totals == 0)
         if self.backwards:
             return fold.gradients([1], (xp.zeros_like(seed), seed / totals))[0]
         return fold.tangent([None, seed])[1] / totals
+
+
+def by_pairs(
+    window: WindowReduce, reducer: Reducer, dtype: DType, operands: Sequence[Array], second: int = 0
+) -> FoldDerivative:
+    """The same windows under a `Reducer`. If it has a second component, `init` and a constant have `second` for that."""
+    count, border = len(operands), window.border
+    init = None if window.init is None else (window.init, second)[:count]
+    borders = (border, border._replace(value=second))[:count] if border else ()
+    identity = reducer.identity if count > 1 else (reducer.identity,)
+    fold = Fold(window.axes, reducer, (dtype,) * count, identity, init, window.footprint, borders)
+    return FoldDerivative(fold, operands, ())
 
 
 def _powers(a: Array, b: Array) -> tuple[Array, ...]:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases import dense, index, known, window
+from adjoint_kernels.testing.cases import dense, filters, index, known, window
 from adjoint_kernels.testing.cases.draw import Draw
 
 _SOURCES = (
@@ -16,6 +16,8 @@ _SOURCES = (
     index.faults,
     dense.products,
     dense.axis_sums,
+    filters.windows,
+    filters.correlations,
 )
 
 

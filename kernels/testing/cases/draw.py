@@ -43,7 +43,7 @@ _CONVERSIONS = [
 def typings(reducer: str) -> list[tuple[DType, DType]]:
     """The source and result dtypes to try a reducer on, with the most used ones several times."""
     record = REDUCERS[reducer]
-    sources = [*(FLOATS if record.skips_nan else REALS), FLOAT32, FLOAT32, FLOAT64]
+    sources = [*(FLOATS if record.plain is not record else REALS), FLOAT32, FLOAT32, FLOAT64]
     if record.selects:
         return [(source, source) for source in sources]
     converted = [
@@ -166,6 +166,9 @@ class Draw:
 
 def _words(primitive: Any) -> Iterator[str]:
     yield type(primitive).__name__
+    primitive = getattr(primitive, "of", primitive)
+    yield "footprint" if getattr(primitive, "footprint", "") else ""
+    yield "border" if getattr(primitive, "border", None) else ""
     yield getattr(primitive, "reducer", "")
     for dtype in (*getattr(primitive, "sources", ()), getattr(primitive, "source", primitive.dtype), primitive.dtype):
         yield dtype.type.__name__

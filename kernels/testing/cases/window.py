@@ -13,7 +13,7 @@ from adjoint_kernels.reducers import REDUCERS, offered_by
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.cases.draw import REALS, Draw, variants
 
-_NAMES = [name for name in offered_by("windows") if not REDUCERS[name].runs_as]
+NAMES = [name for name in offered_by("windows") if not REDUCERS[name].runs_as]
 
 
 def slide(size: int, window: int = 1, stride: int = 1, padding: int = 0, base: int = 1, dilation: int = 1) -> Sliding:
@@ -99,7 +99,7 @@ def _case(
 
 def cases(draw: Draw) -> Iterator[Case]:
     logical = [(reducer, source, BOOL, "values") for reducer in ("max", "min") for source in REALS]
-    for variant in (*variants(*_NAMES), *logical):
+    for variant in (*variants(*NAMES), *logical):
         yield _case(draw, tuple(_axis(draw, size) for size in draw.shape(draw.between(1, 4))), *variant)
         yield _case(draw, draw.one(_TYPICAL), *variant)
     common = (("sum", "values"), ("mean", "values"), ("max", "values"), ("max", "both"))

@@ -1,0 +1,131 @@
+"""Plans correlations, and their gradients for the weights."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
+from adjoint_kernels.backends.cpu.tiled.tiles import Dim, Tiles, dims_of
+from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
+from adjoint_kernels.plugin import Correlate, Layout, Plan, Shape, Sliding, Task, WindowDots, dtypes
+
+_WEIGHTS = 3  # among a dim's strides
+
+
+class Job(NamedTuple):
+    correlation: Correlate
+    source: Layout
+    result: Layout
+    """Of the correlation, which its gradient reads."""
+    weights: tuple[Layout, ...]
+    is_gradient: bool
+    target: Target
+
+    @property
+    def working(self) -> dtypes.DType:
+        own = self.correlation
+        operands = dtypes.promote(own.source, *(each.dtype for each in own.weights))
+        if not (dtypes.is_float(operands) or dtypes.is_float(own.dtype)):
+            return dtypes.INT64
+        least = operands if self.is_gradient or not dtypes.is_float(own.dtype) else dtypes.FLOAT32
+        is_narrow = dtypes.FLOAT64 not in (least, own.source, own.dtype) and sum(self.taps) <= FLOAT32_ADDITIONS
+        return dtypes.FLOAT32 if is_narrow else dtypes.FLOAT64
+
+    @property
+    def taps(self) -> list[int]:
+        """Of each array of weights."""
+        return [math.prod([self.correlation.axes[a].window for a in each.axes]) for each in self.correlation.weights]
+
+    def strides(self, number: int) -> Shape:
+        """Of that array of weights, along each axis of x."""
+        layout, weights = self.weights[number], self.correlation.weights[number]
+        strides = tuple([stride * (n > 1) for n, stride in zip(layout.shape, layout.strides, strict=True)])
+        return weights.aligned(strides, len(self.correlation.axes), 0)
+
+    def tiles(self) -> Tiles:
+        """Weights that differ along an untouched dim are the same for a whole plane, unless that dim is the last."""
+        axes = self.correlation.axes
+        channels = tuple([stride * axis.untouched for stride, axis in zip(self.strides(0), axes, strict=True)])
+        dims = dims_of(axes, self.source, self.result, weights=channels)
+        inner = dims[-1:] if dims and dims[-1].strides[_WEIGHTS] else []
+        outer = [dim for dim in dims if dim.strides[_WEIGHTS] and dim not in inner]
+        shared = [dim for dim in dims if not dim.strides[_WEIGHTS]]
+        units = [Dim(-1, Sliding(1, 1), (0, 0, 0, 0))] * ((3 if shared and shared[-1].axis.untouched and not inner else 2) - len(shared))
+        tiles = Tiles([*outer, *units, *shared, *inner], self.working, self.target)
+        rows, taps = tiles.row_dim - 1, sum(self.taps)
+        tiles.units[rows] = 4
+
+        def cycles() -> float:
+            vectors = ceil_div(math.prod(tiles.tile[rows + 1 :]), tiles.lanes) * math.prod(tiles.tile[: rows + 1])
+            return tiles.loading() * len(self.weights) + vectors * (taps + 4)
+
+        tiles.cut(self.target.machine.tile_bytes, cycles)
+        return tiles
+
+    def filters(self, tiles: Tiles) -> list[tuple[Any, ...]]:
+        """The C++ `Filter` for each array of weights, outermost first."""
+        pitches, found = tiles.pitches, []
+        own_dims = [[d for d in tiles.touched if tiles.dims[d].place in each.axes] for each in self.correlation.weights]
+        for number, dims in sorted(enumerate(own_dims), key=lambda each: each[1]):
+            is_last, strides = len(found) == len(own_dims) - 1, self.strides(number)
+            row_dim = tiles.row_dim - 1 if is_last or not dims else min(dims[0], tiles.row_dim - 1)
+            offsets = weights = np.zeros((), np.int64)
+            for d in sorted(dims, key=lambda d: d == row_dim):
+                entries = tiles.entries(d)
+                offsets = np.add.outer(offsets, np.sort(entries) * pitches[d])
+                weights = np.add.outer(weights, np.argsort(entries) * strides[tiles.dims[d].place])
+            offsets = offsets.ravel()
+            firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != pitches[row_dim])
+            chains = list(zip(offsets[firsts].tolist(), np.diff(firsts, append=len(offsets)).tolist(), strict=True))
+            dtype = dtype_member(self.weights[number].dtype)
+            found.append((number, row_dim, dtype, dims, chains, weights.ravel().tolist()))
+        return found
+
+
+def _channels(tiles: Tiles) -> tuple[Any, ...]:
+    """The C++ `Channels`."""
+    *others, last = tiles.dims
+    strides, starts = [], np.zeros(1, np.int64)
+    for dim in reversed(others):
+        strides.insert(0, len(starts) if dim.strides[_WEIGHTS] else 0)
+        if dim.strides[_WEIGHTS]:
+            starts = np.add.outer(np.arange(dim.axis.size) * dim.strides[_WEIGHTS], starts).ravel()
+    return strides, starts.tolist(), last.axis.size if last.strides[_WEIGHTS] else 1, last.strides[_WEIGHTS]
+
+
+def _plan_correlation(job: Job) -> Plan:
+    own, tiles, widest = job.correlation, job.tiles(), np.iinfo(np.int64)
+    limits = np.iinfo(own.dtype) if own.saturates and tiles.working == dtypes.INT64 else widest
+    tiling, bounds = tiles.tiling(own.border, own.source, own.dtype), (limits.min, min(limits.max, widest.max))
+    kernel = tiles.compiled.correlation(tiling, job.filters(tiles), _channels(tiles), *bounds)
+    return tiles.driven(kernel, f" in {tiles.working.type.__name__}" + ", a pass for each axis" * (len(job.weights) > 1))
+
+
+def _plan_dots(job: Job) -> Plan:
+    own = job.correlation
+    if job.result.size == 0:
+        return Plan("", lambda x, y, result: result.fill(0))
+    tiles, machine = job.tiles(), job.target.machine
+    dims, *options, tasks = tiles.tiling(own.border, own.source, tiles.working)
+    totals = 8 * job.weights[0].size  # each task has its own
+    tasks = max(min(tasks, 2 * machine.least_tasks, int(max(tiles.work / 64, machine.tile_bytes)) // totals), 1)
+    seeds = [(n, n, 1, 0, 1, stride, 0, 0, 0, tile, [(0, tile)]) for _, n, _, _, _, _, stride, _, _, tile, _ in dims]
+    seed_options = tiles.tiling(None, own.dtype, tiles.working)[1:-1]
+    (only,) = job.filters(tiles)
+    kernel = tiles.compiled.window_dots((dims, *options, tasks), (seeds, *seed_options, tasks), only, _channels(tiles))
+    return tiles.driven(kernel, f" in {tiles.working.type.__name__}")
+
+
+def plan(task: Task, target: Target) -> Plan:
+    primitive, (source, *others) = task.primitive, task.operands
+    if isinstance(primitive, WindowDots):
+        return target.choose(KERNELS, Job(primitive.of, source, others[0], task.results, True, target))
+    assert isinstance(primitive, Correlate)
+    return target.choose(KERNELS, Job(primitive, source, task.results[0], tuple(others), False, target))
+
+
+KERNELS: tuple[Kernel[Job], ...] = (
+    Kernel("a dot product for each tap", _plan_dots, accepts=lambda job: job.is_gradient),
+    Kernel("weighted taps in register blocks", _plan_correlation, accepts=lambda job: not job.is_gradient),
+)

@@ -1,0 +1,182 @@
+"""Cuts a window task into padded tiles, and says where each tap lies within one."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint_kernels.backends.cpu.planning import Target, ceil_div, dtype_member, round_up
+from adjoint_kernels.plugin import Array, Border, Layout, Plan, Shape, Sliding, dtypes
+from adjoint_kernels.pyx import runtime
+
+ROW_BYTES = 512  # starting a row of a tile takes as long as loading this much
+PIXEL_BYTES = 1024
+BYTES_PER_CYCLE = 5  # to count arithmetic as work
+
+
+class Dim(NamedTuple):
+    """An axis of x, or several untouched ones. Its strides are in the source, the result, positions and weights."""
+
+    place: int
+    axis: Sliding
+    strides: Shape
+
+    @property
+    def phases(self) -> int:
+        """Taps in different phases of the stride have entries of their own."""
+        return min(self.axis.window, self.axis.stride // math.gcd(self.axis.stride, self.axis.dilation))
+
+    @property
+    def gap(self) -> int:
+        """The strides from one tap of a phase to the next."""
+        return self.axis.dilation // math.gcd(self.axis.stride, self.axis.dilation)
+
+
+_UNIT = Dim(-1, Sliding(1, 1), (0, 0, 0, 0))
+
+
+def dims_of(
+    axes: Sequence[Any], source: Layout, result: Layout, indexed: Shape = (), weights: Shape = ()
+) -> list[Dim]:
+    """In the result's memory order. `weights` has their strides along the untouched axes."""
+    dims: list[Dim] = []
+    for place in result.order:
+        position = math.prod([axes[a].size for a in indexed if a > place]) if place in indexed else 0
+        strides = source.strides[place], result.strides[place], position, weights[place] if weights else 0
+        dim = Dim(place, axis := axes[place], strides)
+        if axis.untouched and axis.size == 1:
+            continue
+        continues = dims and dims[-1].strides == tuple([stride * axis.size for stride in strides])
+        if continues and axis.untouched and dims[-1].axis.untouched:
+            size = dims.pop().axis.size * axis.size
+            dim = dim._replace(axis=Sliding(size, size))
+        dims.append(dim)
+    return dims
+
+
+def trimmed(axis: Sliding) -> Sliding:
+    """Without the taps that no window can find an input for."""
+    if axis.window <= axis.size:
+        return axis
+    first = max(ceil_div(axis.low - (axis.outputs - 1) * axis.stride, axis.dilation), 0)
+    last = min(((axis.size - 1) * axis.base_dilation + axis.low) // axis.dilation, axis.window - 1)
+    if last < first:
+        return Sliding(axis.size, axis.outputs, low=axis.outputs)
+    return axis._replace(window=last - first + 1, low=axis.low - first * axis.dilation)
+
+
+class Tiles:
+    """`tile` has the outputs along each dim, and `extents` the entries."""
+
+    def __init__(self, dims: list[Dim], working: dtypes.DType, target: Target) -> None:
+        self.working, self.target, self.compiled = working, target, target.compiled("window")
+        self.lanes: int = self.compiled.VECTOR_BYTES // working.itemsize
+        last = dims[-1].axis if dims else _UNIT.axis
+        self.has_pixels = len(dims) > 1 and last.untouched and last.size * working.itemsize <= PIXEL_BYTES
+        self.dims = [_UNIT] * (2 + self.has_pixels - len(dims)) + dims
+        self.row_dim = len(self.dims) - 1 - self.has_pixels
+        self.pixel = last.size if self.has_pixels else 1
+        self.touched = [d for d, dim in enumerate(self.dims) if not dim.axis.untouched]
+        self.tile = [dim.axis.outputs for dim in self.dims]
+        self.outputs = math.prod(self.tile)
+        self._layouts = [(dim.phases, dim.axis.window - dim.phases, dim.gap) for dim in self.dims]
+        self.units = [1] * len(self.dims)
+        """What each size of a tile should be a multiple of."""
+        self.units[self.row_dim] = self.lanes // math.gcd(self.lanes, self.pixel)
+
+    @property
+    def extents(self) -> list[int]:
+        pairs = zip(self._layouts, self.tile, strict=True)
+        return [phases * tile + others * min(gap, tile) for (phases, others, gap), tile in pairs]
+
+    @property
+    def pitches(self) -> list[int]:
+        extents = self.extents
+        return [math.prod(extents[d + 1 :]) for d in range(len(extents))]
+
+    @property
+    def count(self) -> int:
+        return math.prod([ceil_div(dim.axis.outputs, tile) for dim, tile in zip(self.dims, self.tile, strict=True)])
+
+    def loading(self) -> float:
+        """The cycles that it takes to load a tile."""
+        extents = self.extents
+        row_bytes = extents[self.row_dim] * self.pixel * self.working.itemsize
+        return math.prod(extents[: self.row_dim]) * (row_bytes + ROW_BYTES) / 16
+
+    def cut(self, most_bytes: int, cycles: Callable[[], float]) -> None:
+        """Halve whichever dim adds the least to the work, while tiles are too large or too few and that is little."""
+        machine, item = self.target.machine, self.working.itemsize
+        count, work = 1, cycles() * BYTES_PER_CYCLE
+        while True:
+            size = math.prod(self.extents) * item
+            is_few = count < min(machine.tasks(work), 2 * machine.least_tasks)
+            if size <= most_bytes and not is_few:
+                break
+            options = []
+            for d, own in enumerate(self.tile[: self.row_dim + 1]):
+                outputs = self.dims[d].axis.outputs
+                half = ceil_div(outputs, 2 * ceil_div(outputs, own))
+                self.tile[d] = round_up(half, self.units[d]) if own > self.units[d] else half
+                if self.tile[d] < own:
+                    options.append((self.count * cycles() * BYTES_PER_CYCLE, d, self.tile[d]))
+                self.tile[d] = own
+            if not options:
+                break
+            more, d, half = min(options)
+            is_large = work >= machine.large_bytes and count < machine.least_tasks
+            limit = 1.7 if size > machine.scratch_bytes else 1.3 if count == 1 else 1.17 if size > most_bytes or is_large else 1.05
+            if more > limit * work:
+                break
+            self.tile[d], work = half, more
+            count = self.count
+        self.work = work
+
+    def entries(self, d: int) -> Array:
+        """The entry of each tap along a dim, for the first output."""
+        dim, tile = self.dims[d], self.tile[d]
+        step, (rounds, phase) = min(dim.gap, tile), np.divmod(np.arange(dim.axis.window), dim.phases)
+        whole, longer = divmod(dim.axis.window, dim.phases)
+        return phase * (tile + (whole - 1) * step) + (np.minimum(phase, longer) + rounds) * step
+
+    def step(self, d: int) -> int:
+        """The offset from a tap to its neighbour in the same phase."""
+        return min(self.dims[d].gap, self.tile[d]) * self.pitches[d]
+
+    def spread(self, per_dim: Callable[[int], Array], mask: Array | None = None) -> Array:
+        """For each tap, in the order of the dims, the sum of its values along each touched dim."""
+        total = np.zeros((), np.int64)
+        for d in self.touched:
+            total = np.add.outer(total, per_dim(d))
+        if mask is None:
+            return total.ravel()
+        places = [self.dims[d].place for d in self.touched]
+        return total[np.moveaxis(mask, places, range(len(places))).reshape(total.shape)]
+
+    def taps(self, mask: Array | None = None) -> Array:
+        pitches = self.pitches
+        return self.spread(lambda d: self.entries(d) * pitches[d], mask)
+
+    def _segments(self, d: int) -> list[tuple[int, int]]:
+        dim, tile = self.dims[d], self.tile[d]
+        by_phase = [range(phase, dim.axis.window, dim.phases) for phase in range(dim.phases)]
+        if dim.gap > tile:
+            return [(tap * dim.axis.dilation, tile) for taps in by_phase for tap in taps]
+        return [(taps[0] * dim.axis.dilation, tile + (len(taps) - 1) * dim.gap) for taps in by_phase]
+
+    def tiling(self, border: Border | None, source: dtypes.DType, dtype: dtypes.DType) -> tuple[Any, ...]:
+        """The fields of the C++ `Tiling`."""
+        extents, dims = self.extents, []
+        runtime.empty((math.prod(extents) if math.prod(extents) < 2**56 else 2**56,), self.working, (1,))  # or fail now
+        for d, (place, (size, outputs, _, stride, low, base, _), strides) in enumerate(self.dims):
+            order = math.prod([n for other, n in zip(self.dims, extents, strict=True) if other.place > place])
+            dims.append((size, outputs, stride, low, base, *strides[:3], order, self.tile[d], self._segments(d)))
+        padding = self.compiled.Padding[border.mode if border else "none"]
+        constant = np.asarray(border.value if border else 0).astype(source).astype(self.working).tobytes()
+        types = dtype_member(source), dtype_member(self.working), dtype_member(dtype)
+        return dims, self.has_pixels, padding, constant, *types, self.target.machine.tasks(self.work)
+
+    def driven(self, kernel: object, details: str = "") -> Plan:
+        sizes = "x".join(str(tile) for tile, dim in zip(self.tile, self.dims, strict=True) if dim.place >= 0)
+        return Plan(f"{details}, on tiles of {sizes or 1}", runtime.Driver(kernel, self.target.machine.workers(self.work)))

@@ -1,0 +1,42 @@
+"""Padding that is filled, so that its values are terms."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from adjoint_kernels.dtypes import Scalar
+from adjoint_kernels.primitives.geometry import Integers
+
+PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+
+
+class Border(NamedTuple):
+    """A tap beyond either end of an axis reads what `np.pad` would put there. No axis then has base dilation.
+
+    A copied value has the position of its source, and a constant has -1. Of equal taps, the first wins.
+    """
+
+    mode: PadMode
+    value: Scalar = 0
+
+    @property
+    def copies(self) -> bool:
+        return self.mode != "constant"
+
+    def sources(self, places: range, size: int) -> Integers:
+        """The input that each of these places along an axis holds, or -1 for the constant.
+
+        >>> Border("reflect").sources(range(-2, 5), 3)
+        array([2, 1, 0, 1, 2, 1, 0])
+        """
+        at = np.arange(places.start, places.stop)
+        match self.mode:
+            case "constant":
+                return np.where((at >= 0) & (at < size), at, -1)
+            case "edge":
+                return np.clip(at, 0, size - 1)
+            case "wrap":
+                return at % size
+        repeats_edge = self.mode == "symmetric"
+        period = max(2 * (size - 1 + repeats_edge), 1)
+        return np.minimum(at % period, period - repeats_edge - at % period)

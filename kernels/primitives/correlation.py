@@ -1,0 +1,76 @@
+"""The primitives of weighted windows."""
+
+from typing import NamedTuple
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.geometry import Shape, Sliding, Spec
+
+
+class Weights(NamedTuple):
+    """An array of weights, each of whose axes lies along one of x's `axes`.
+
+    There it has a weight for each tap; or, where the axis is untouched, for each of its values or one for all.
+    """
+
+    axes: Shape
+    shape: Shape
+    dtype: DType
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    def aligned(self, values: Shape, rank: int, elsewhere: int) -> Shape:
+        """Its shape or its strides, with an entry for each axis of x."""
+        own = dict(zip(self.axes, values, strict=True))
+        return tuple([own.get(axis, elsewhere) for axis in range(rank)])
+
+
+class Correlate(NamedTuple):
+    """`result[o] = sum(w[t] * x[t] for each tap t of window o)`, where `w` is the product of the `weights`.
+
+    Operands: x, then the weights. There is one array of them, or a 1-D one for each of some axes. Integers alone are
+    summed in 64 bits. If `saturates`, `dtype` is an integer type, to which the sum rounds to nearest even.
+    """
+
+    axes: tuple[Sliding, ...]
+    weights: tuple[Weights, ...]
+    source: DType
+    dtype: DType
+    border: Border | None = None
+    saturates: bool = False
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return Spec(tuple(axis.size for axis in self.axes), self.source), *(each.spec for each in self.weights)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (Spec(tuple(axis.outputs for axis in self.axes), self.dtype),)
+
+    def on_pairs(self) -> "Correlate":
+        real = dtypes.real
+        return self._replace(axes=(*self.axes, Sliding(2, 2)), source=real(self.source), dtype=real(self.dtype))
+
+
+class WindowDots(NamedTuple):
+    """The gradient of a `Correlate` for its only array of weights: `result[t] = sum(x[t] * y[o] for each window o)`.
+
+    Operands: x, and a y that is like the correlation's result. All dtypes are floating.
+    """
+
+    of: Correlate
+
+    @property
+    def dtype(self) -> DType:
+        return self.of.weights[0].dtype
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return self.of.operands[0], *self.of.results
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return (self.of.weights[0].spec,)

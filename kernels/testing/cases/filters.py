@@ -1,0 +1,111 @@
+"""Cases for footprints, borders, statistics and correlations."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType
+from adjoint_kernels.ops.windows.sliding import sliding
+from adjoint_kernels.primitives import Correlate, WindowDots, WindowReduce
+from adjoint_kernels.primitives.borders import Border, PadMode
+from adjoint_kernels.primitives.correlation import Weights
+from adjoint_kernels.primitives.geometry import Sliding, Spec, packed_bits
+from adjoint_kernels.primitives.statistics import Method, Statistic
+from adjoint_kernels.reducers import REDUCERS
+from adjoint_kernels.testing.case import Case
+from adjoint_kernels.testing.cases.draw import FLOATS, INTEGERS, REALS, Draw, variants
+from adjoint_kernels.testing.cases.window import NAMES, slide
+
+_TYPICAL: list[tuple[Sliding, ...]] = [
+    (slide(150, 9, 1, 4),),
+    (slide(3), slide(130, 40, 1, 20)),
+    (slide(20), slide(30, 6, 1, 3), slide(3)),
+    (slide(60, 12, 1, 5), slide(37)),
+    *((slide(11, side, 1, side // 2), slide(70, side, 1, side // 2)) for side in (3, 5, 7)),
+    (slide(9, 5, 1, 2), slide(25, 5, 1, 2), slide(3)),
+    (slide(6, 3, 1, 1), slide(5, 3, 1, 1), slide(21, 3, 1, 1)),
+    (slide(2), slide(3), slide(9, 3, 2, 1), slide(39, 3, 2, 1)),
+    (slide(2), slide(7, 3, 2, 1), slide(6, 3, 2, 1), slide(19)),
+    (slide(5, 3, 1, 1), slide(4, 3, 1, 1), slide(300)),
+]
+
+
+def _axes(draw: Draw, has_border: bool) -> tuple[Sliding, ...]:
+    def axis(size: int) -> Sliding:
+        window, padding = draw.between(1, 6), (draw.between(-1, 6), draw.between(-1, 6))
+        steps = draw.one((1, 1, 1, 2, 3)), padding, 1 if has_border else draw.one((1, 1, 1, 2)), draw.one((1, 1, 1, 2, 5))
+        found = slide(size) if draw.between(0, 2) == 0 else sliding(size, window, *steps)
+        return found if found.outputs else axis(size)
+
+    return draw.one(_TYPICAL) if draw.coin() else tuple(map(axis, draw.shape(draw.between(1, 3))))
+
+
+def _border(draw: Draw) -> Border | None:
+    mode = draw.one((None, None, *get_args(PadMode)))
+    return mode and Border(mode, draw.one((0, 1)) if mode == "constant" else 0)
+
+
+def _window(draw: Draw, reducer: str, source: DType, dtype: DType, returns: Any, statistic: Statistic) -> Case:
+    border = _border(draw)
+    window = WindowReduce(axes := _axes(draw, bool(border)), reducer, source, dtype, returns=returns, border=border)
+    mask = draw.arrays.random([axis.window for axis in axes]) < 0.7
+    if draw.between(0, 2) == 0 and mask.any() and not mask.all():
+        window = window._replace(footprint=packed_bits(mask))
+    if dtypes.is_float(dtype) and draw.between(0, 2) == 0:
+        statistic = statistic._replace(min_count=draw.one((draw.between(1, window.most_taps + 1), window.most_taps)))
+    if REDUCERS[reducer].takes_init and returns != "positions" and draw.between(0, 5) == 0:
+        window = window._replace(init=1)
+    window = window._replace(statistic=statistic, indexed=window.touched if returns != "values" else ())
+    flavour = draw.flavour(source, reducer)
+    x = draw.values(window.operands[0], flavour, reducer)
+    if reducer == "mean" and source.itemsize == 8 and not dtypes.is_float(dtype):
+        x = x >> 24  # so that the sum is exact in float64, and a tie is one
+    words = "min_count" * bool(statistic.min_count), flavour
+    return draw.case(window, [x], *words, layout="contiguous" if draw.coin() else None)
+
+
+def windows(draw: Draw) -> Iterator[Case]:
+    for variant in variants(*NAMES):
+        ddof = draw.one((0, 1, 2.5)) if REDUCERS[variant[0]].combine == "variance" else 0
+        yield _window(draw, *variant, Statistic(ddof=ddof))
+    for source in INTEGERS:
+        yield _window(draw, "mean", source, draw.one((source, *INTEGERS[:4])), "values", Statistic())
+    for source in (*REALS, *REALS[1:5], *FLOATS[-2:] * 3):
+        for method in (*get_args(Method), "lower", "lower"):
+            statistic = Statistic(q=draw.one((0.5, 0.5, 0.5, 0.25, 0.875, 0, 1)), method=method)
+            reducer = draw.one(("quantile", "nanquantile")) if dtypes.is_float(source) else "quantile"
+            dtype = draw.one((source, source, FLOAT64))
+            finds = statistic.reads_one_term and dtype == source
+            yield _window(draw, reducer, source, dtype, draw.one(("values", "values", "both")) if finds else "values", statistic)
+
+
+def _weights(draw: Draw, axes: tuple[Sliding, ...], dtype: DType, is_single: bool) -> tuple[Weights, ...]:
+    touched = [place for place, axis in enumerate(axes) if not axis.untouched]
+    form = draw.between(0, 1 if is_single or not touched else 2)
+    if form == 2:
+        return tuple(Weights((place,), (axes[place].window,), dtype) for place in touched)
+    places = tuple(range(len(axes)) if form else draw.arrays.permutation(touched).tolist())
+    sizes = (axes[place].window if place in touched else draw.one((1, *[axes[place].size] * 3)) for place in places)
+    return (Weights(places, tuple(sizes), dtype),)
+
+
+def correlations(draw: Draw) -> Iterator[Case]:
+    typings = [(source, draw.one((source, *FLOATS[-2:], INTEGERS[0]))) for source in REALS * 3]
+    for source, of_weights in (*typings, *[(FLOAT32, FLOAT32)] * 50, *[(FLOAT64, FLOAT64)] * 15):
+        for is_gradient in (False, True)[: 1 + (dtypes.is_float(source) and dtypes.is_float(of_weights))]:
+            border, natural = _border(draw), dtypes.for_sum(dtypes.promote(source, of_weights))
+            weights = _weights(draw, axes := _axes(draw, bool(border)), of_weights, is_gradient)
+            saturates = source.itemsize == 1 and draw.coin()
+            forward = Correlate(axes, weights, source, draw.one(INTEGERS[:4]) if saturates else natural, border, saturates)
+            primitive = WindowDots(forward) if is_gradient else forward
+            flavour = draw.one(("plain", "plain", "nan", "outliers")) if dtypes.is_float(source) else "plain"
+            x, *others = primitive.operands
+            rest = [_small(draw, spec) if saturates else draw.values(spec) for spec in others]
+            yield draw.case(primitive, [draw.values(x, flavour), *rest], flavour, layout="contiguous" if draw.coin() else None)
+
+
+def _small(draw: Draw, spec: Spec) -> Any:
+    """Whole numbers and halves, whose sums are exact."""
+    return np.asarray(draw.arrays.integers(0, 4, spec.shape) / (2 if dtypes.is_float(spec.dtype) else 1)).astype(spec.dtype)

@@ -1,0 +1,98 @@
+// The kernels in which each lane of a vector follows a window of its own, as it slides along one dim of a tile.
+#pragma once
+#include "core/interleave.hpp"
+#include "window/tiled/kernels.hpp"
+
+namespace window {
+
+template <class T>
+class Columns : public Kernel {
+  public:
+    bool run(char* const* arrays, const Team& team) const final {
+        const i64 bytes = 2 * (tiles_.buffer_bytes(sizeof(T)) + Arena::bytes(block_size(), sizeof(T)));
+        tiles_.each(team, bytes + Arena::bytes(state_bytes_, 1), [&](const Tile& tile, Arena& arena) {
+            T *const in = tiles_.take_buffer<T>(arena), *const out = tiles_.take_buffer<T>(arena);
+            T *const block_in = arena.take<T>(block_size()), *const block_out = arena.take<T>(block_size());
+            run_tile(tile, arrays[0], {in, out, block_in, block_out, arena.take<char>(state_bytes_)});
+            tile.store(out, arrays[1]);
+        });
+        return true;
+    }
+
+  protected:
+    static constexpr int L = LANES<T>;
+
+    struct Scratch {
+        T *in, *out, *block_in, *block_out;
+        char* state;
+    };
+
+    Columns(Tiling tiling, Slide slide, Statistic statistic)
+        : tiles_(std::move(tiling)), slide_(std::move(slide)), statistic_(statistic) {}
+
+    // Leaves each output at its entry of `out`.
+    virtual void run_tile(const Tile& tile, const char* source, const Scratch& scratch) const = 0;
+
+    // Taps are so many times further apart in a column than in the tile.
+    i64 spread() const { return slide_.segments ? L : 1; }
+
+    // Calls column(in, out, pitch, outputs), where the vectors of a column lie `pitch` values apart.
+    template <class Column>
+    void each_column(const Tile& tile, const Scratch& scratch, Column column) const {
+        const int dim = slide_.dim;
+        const i64 pitch = tiles_.pitches[dim], outputs = tile.outputs[dim];
+        if (!slide_.segments) {
+            const i64 span = tile.span_after(dim, tile.outputs);
+            return tile.each_step(dim, tile.outputs, nullptr, [&](i64 entry, i64, i64) {
+                for (i64 x = 0; x < span; x += L) {
+                    const i64 at = entry + std::max<i64>(std::min(x, span - L), 0);
+                    column(scratch.in + at, scratch.out + at, pitch, outputs);
+                }
+            });
+        }
+        const i64 length = ceil_div(outputs, slide_.segments), bytes = pitch * sizeof(T);
+        const char* sources[L];
+        char* results[L];
+        int count = 0;
+        const auto flush = [&] {
+            for (; count < L; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
+            Interleaver<sizeof(T)>::gather(sources, (length + halo()) * bytes, reinterpret_cast<char*>(scratch.block_in), VECTOR_BYTES);
+            for (i64 c = 0; c < pitch; c++) column(scratch.block_in + c * L, scratch.block_out + c * L, pitch * L, length);
+            Interleaver<sizeof(T)>::scatter(results, length * bytes, reinterpret_cast<char*>(scratch.block_out), VECTOR_BYTES);
+            count = 0;
+        };
+        tile.each_step(dim, tile.outputs, nullptr, [&](i64 entry, i64, i64) {
+            for (i64 first = 0; first < outputs; first += length) {
+                const i64 at = entry + std::min(first, outputs - length) * pitch;
+                sources[count] = reinterpret_cast<const char*>(scratch.in + at);
+                results[count] = reinterpret_cast<char*>(scratch.out + at);
+                if (++count == L) flush();
+            }
+        });
+        if (count) flush();
+    }
+
+    bool has_nan(const T* values) const {
+        decltype(Vec<T>{} != Vec<T>{}) found{};
+        each_vector<T>(tiles_.size, [&](i64 i, auto access) INLINE_LAMBDA {
+            const Vec<T> some = access.get(values + i);
+            found |= some != some;
+        });
+        return any_lane(found);
+    }
+
+    const Tiles tiles_;
+    const Slide slide_;
+    const Statistic statistic_;
+    i64 state_bytes_ = 0;
+
+  private:
+    i64 halo() const { return tiles_.extents[slide_.dim] - tiles_.tiling.dims[slide_.dim].tile; }
+
+    i64 block_size() const {
+        if (!slide_.segments) return 0;
+        return (ceil_div(tiles_.tiling.dims[slide_.dim].tile, slide_.segments) + halo()) * tiles_.pitches[slide_.dim] * L;
+    }
+};
+
+}  // namespace window

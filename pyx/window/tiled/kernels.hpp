@@ -1,0 +1,71 @@
+// The kernels that work on padded tiles. Taps are offsets within a tile.
+#pragma once
+#include "core/quantiles.hpp"
+#include "window/tiled/tiles.hpp"
+
+namespace window {
+
+// A term of a step: one of the buffers, shifted. Buffer 0 starts with the tile.
+struct Shifted {
+    i64 buffer, shift;
+};
+
+// The first `length` entries of `buffer` become the combination of the terms.
+struct Step {
+    i64 buffer, length;
+    std::vector<Shifted> terms;
+};
+
+// Any reducer with a state, over any footprint. The last step gives the outputs. `problem` has the arithmetic.
+Kernel* make_runs(Tiling tiling, const Problem& problem, std::vector<Step> steps, i64 taps);
+
+// A window that moves along one dim of the tile, losing some taps and gaining others.
+struct Slide {
+    int dim;
+    std::vector<i64> taps, leaving, entering;
+    i64 segments;  // if not 0, rows along the dim are cut into so many, and those are transposed into lanes
+};
+
+struct Statistic {
+    Reducer reducer;
+    i64 min_count;
+    double ddof;
+    Quantile quantile;
+    bool has_values, has_positions;
+};
+
+// A reducer that counts its terms, over `window` neighbours along the dim.
+Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic);
+
+// Quantiles. The first is for the median of a square of 3, 5 or 7 taps a side, whose rows lie next to each other.
+Kernel* make_square_median(Tiling tiling, Slide slide, Statistic statistic);
+Kernel* make_sorted_windows(Tiling tiling, Slide slide, Statistic statistic);
+Kernel* make_ranked_tiles(Tiling tiling, Slide slide, Statistic statistic);
+
+// `length` taps, a row apart.
+struct Chain {
+    i64 offset, length;
+};
+
+// What one array of weights does to a tile.
+struct Filter {
+    int operand, row_dim;
+    DType dtype;
+    std::vector<int> dims;  // those that it has taps along
+    std::vector<Chain> chains;
+    std::vector<i64> weights;  // where each tap's is in the array
+};
+
+// How the weights of a depthwise filter differ along the untouched dims.
+struct Channels {
+    std::vector<i64> strides;  // for each dim but the last, in the numbering of `outer`
+    std::vector<i64> outer;    // where each of those channels starts in the array
+    i64 inner, inner_stride;   // the channels along the last dim
+};
+
+Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, i64 lowest, i64 highest);
+
+// `seeds` cuts the other operand into the same tiles of outputs.
+Kernel* make_window_dots(Tiling tiling, Tiling seeds, Filter filter, Channels channels);
+
+}  // namespace window
