@@ -60,7 +60,11 @@ class Case:
         primitive, dtype = self.primitive, self.primitive.dtype
         if self.error is not None:
             return []
-        if not is_float(dtype) or REDUCERS[_reducer(primitive)].selects or getattr(primitive, "returns", "values") != "values":
+        if (
+            not is_float(dtype)
+            or REDUCERS[_reducer(primitive)].selects
+            or getattr(primitive, "returns", "values") != "values"
+        ):
             results = self.known or _reference(primitive, self.operands)
             return [Wanted(np.asarray(x, spec.dtype)) for x, spec in zip(results, primitive.results, strict=True)]
         wide = _in_float64(primitive)

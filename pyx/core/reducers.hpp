@@ -30,8 +30,8 @@ struct Reduces {
     using Lane = T;
     using Monoid = Self;
     static constexpr int PARTS = 1;
-    static constexpr bool SELECTS = false;      // the result is one of the terms, so taking a term twice is harmless
-    static constexpr bool IS_EXTREME = false;   // a plain maximum or minimum, which kernels tune for
+    static constexpr bool SELECTS = false;     // the result is one of the terms, so taking a term twice is harmless
+    static constexpr bool IS_EXTREME = false;  // a plain maximum or minimum, which kernels tune for
     static constexpr bool SKIPS_NAN = false;
     static constexpr bool LIFTS = false;        // it has a `lift` of its own
     static constexpr bool FINISHES = false;     // and a `finish`

@@ -51,7 +51,9 @@ class Job(NamedTuple):
         inner = dims[-1:] if dims and dims[-1].strides[_WEIGHTS] else []
         outer = [dim for dim in dims if dim.strides[_WEIGHTS] and dim not in inner]
         shared = [dim for dim in dims if not dim.strides[_WEIGHTS]]
-        units = [Dim(-1, Sliding(1, 1), (0, 0, 0, 0))] * ((3 if shared and shared[-1].axis.untouched and not inner else 2) - len(shared))
+        units = [Dim(-1, Sliding(1, 1), (0, 0, 0, 0))] * (
+            (3 if shared and shared[-1].axis.untouched and not inner else 2) - len(shared)
+        )
         tiles = Tiles([*outer, *units, *shared, *inner], self.working, self.target)
         rows, taps = tiles.row_dim - 1, sum(self.taps)
         tiles.units[rows] = 4
@@ -99,7 +101,9 @@ def _plan_correlation(job: Job) -> Plan:
     limits = np.iinfo(own.dtype) if own.saturates and tiles.working == dtypes.INT64 else widest
     tiling, bounds = tiles.tiling(own.border, own.source, own.dtype), (limits.min, min(limits.max, widest.max))
     kernel = tiles.compiled.correlation(tiling, job.filters(tiles), _channels(tiles), *bounds)
-    return tiles.driven(kernel, f" in {tiles.working.type.__name__}" + ", a pass for each axis" * (len(job.weights) > 1))
+    return tiles.driven(
+        kernel, f" in {tiles.working.type.__name__}" + ", a pass for each axis" * (len(job.weights) > 1)
+    )
 
 
 def _plan_dots(job: Job) -> Plan:

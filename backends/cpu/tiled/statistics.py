@@ -43,7 +43,14 @@ class Sliders:
     def _statistic(self) -> tuple[Any, ...]:
         (min_count, ddof, q, method), returns = self.window.statistic, self.window.returns
         quantile = q, runtime.Interpolation[method]
-        return REDUCER_MEMBERS[self.window.reducer], min_count, ddof, *quantile, returns != "positions", returns != "values"
+        return (
+            REDUCER_MEMBERS[self.window.reducer],
+            min_count,
+            ddof,
+            *quantile,
+            returns != "positions",
+            returns != "values",
+        )
 
     def _kernel(self, tiles: Tiles, make: Callable[..., object], dim: int, segments: int, *options: Any) -> Plan:
         window = self.window

@@ -36,9 +36,7 @@ class Dim(NamedTuple):
 _UNIT = Dim(-1, Sliding(1, 1), (0, 0, 0, 0))
 
 
-def dims_of(
-    axes: Sequence[Any], source: Layout, result: Layout, indexed: Shape = (), weights: Shape = ()
-) -> list[Dim]:
+def dims_of(axes: Sequence[Any], source: Layout, result: Layout, indexed: Shape = (), weights: Shape = ()) -> list[Dim]:
     """In the result's memory order. `weights` has their strides along the untouched axes."""
     dims: list[Dim] = []
     for place in result.order:
@@ -126,7 +124,15 @@ class Tiles:
                 break
             more, d, half = min(options)
             is_large = work >= machine.large_bytes and count < machine.least_tasks
-            limit = 1.7 if size > machine.scratch_bytes else 1.3 if count == 1 else 1.17 if size > most_bytes or is_large else 1.05
+            limit = (
+                1.7
+                if size > machine.scratch_bytes
+                else 1.3
+                if count == 1
+                else 1.17
+                if size > most_bytes or is_large
+                else 1.05
+            )
             if more > limit * work:
                 break
             self.tile[d], work = half, more
@@ -179,4 +185,6 @@ class Tiles:
 
     def driven(self, kernel: object, details: str = "") -> Plan:
         sizes = "x".join(str(tile) for tile, dim in zip(self.tile, self.dims, strict=True) if dim.place >= 0)
-        return Plan(f"{details}, on tiles of {sizes or 1}", runtime.Driver(kernel, self.target.machine.workers(self.work)))
+        return Plan(
+            f"{details}, on tiles of {sizes or 1}", runtime.Driver(kernel, self.target.machine.workers(self.work))
+        )

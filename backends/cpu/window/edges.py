@@ -19,7 +19,9 @@ def simplified(window: WindowReduce) -> WindowReduce:
     reducer, statistic, border, axes = REDUCERS[window.reducer], window.statistic, window.border, window.axes
     if window.returns != "values" or reducer.combine in ("variance", "quantile", "count"):
         return window
-    if reducer.skips_nan and statistic.min_count >= max(window.most_taps, 1) and window.init is None:  # a NaN is one too many
+    if (
+        reducer.skips_nan and statistic.min_count >= max(window.most_taps, 1) and window.init is None
+    ):  # a NaN is one too many
         window, reducer = window._replace(reducer=reducer.plain.name), reducer.plain
     if statistic.min_count and not reducer.skips_nan and statistic.min_count <= (window.constant_count or 0):
         window = window._replace(statistic=statistic._replace(min_count=0))
@@ -109,8 +111,12 @@ def plan_min_count(task: Task, window: WindowReduce, target: Target, plan: Plann
                     result[box] = value
 
         return Plan(f": {algorithm}", run_and_fill)
-    counts = Layout.dense(Spec(task.results[0].shape, dtypes.FLOAT32 if least < 2**24 else dtypes.FLOAT64), task.results[0].order)
-    counting = WindowReduce(window.axes, "count", window.source, counts.dtype, footprint=window.footprint, border=window.border)
+    counts = Layout.dense(
+        Spec(task.results[0].shape, dtypes.FLOAT32 if least < 2**24 else dtypes.FLOAT64), task.results[0].order
+    )
+    counting = WindowReduce(
+        window.axes, "count", window.source, counts.dtype, footprint=window.footprint, border=window.border
+    )
     source = task.operands[0]
     if not REDUCERS[window.reducer].skips_nan:
         counting = counting._replace(source=dtypes.BOOL, border=window.border and window.border._replace(value=0))

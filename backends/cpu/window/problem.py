@@ -152,7 +152,9 @@ def working_dtype(window: WindowReduce) -> dtypes.DType:
         narrow = plane <= NARROW_POSITIONS and dtype.itemsize <= 4 and dtype != np.uint32
         return np.dtype(f"{'f' if dtypes.is_float(dtype) else 'i'}{4 if narrow else 8}")
     if reducer.combine in ("sum", "logsumexp"):
-        counts = [getattr(axis, "window", 1) if window.border or window.footprint else axis.most_taps for axis in window.axes]
+        counts = [
+            getattr(axis, "window", 1) if window.border or window.footprint else axis.most_taps for axis in window.axes
+        ]
         largest = math.prod(map(max, counts, (axis.most_taps for axis in window.counted)) if window.counted else counts)
         of_integers = reducer.adds and dtypes.kind(window.source) in "bui" and window.init is None
         if of_integers and largest << 8 * window.source.itemsize < 2**31:

@@ -48,7 +48,9 @@ class Passes:
         self.value_bytes = 8 if has_positions else item
         self.state_bytes = 2 * item if has_positions else item * len(reducer.state)
         self.lanes: int = job.compiled.VECTOR_BYTES // self.value_bytes
-        self.costly = reducer.combine in ("logsumexp", "variance") or (has_positions and item == 8)  # a combine, beside a load
+        self.costly = reducer.combine in ("logsumexp", "variance") or (
+            has_positions and item == 8
+        )  # a combine, beside a load
         converts = (
             window.source != job.working
             or has_positions

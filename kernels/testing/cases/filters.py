@@ -35,7 +35,12 @@ _TYPICAL: list[tuple[Sliding, ...]] = [
 def _axes(draw: Draw, has_border: bool) -> tuple[Sliding, ...]:
     def axis(size: int) -> Sliding:
         window, padding = draw.between(1, 6), (draw.between(-1, 6), draw.between(-1, 6))
-        steps = draw.one((1, 1, 1, 2, 3)), padding, 1 if has_border else draw.one((1, 1, 1, 2)), draw.one((1, 1, 1, 2, 5))
+        steps = (
+            draw.one((1, 1, 1, 2, 3)),
+            padding,
+            1 if has_border else draw.one((1, 1, 1, 2)),
+            draw.one((1, 1, 1, 2, 5)),
+        )
         found = slide(size) if draw.between(0, 2) == 0 else sliding(size, window, *steps)
         return found if found.outputs else axis(size)
 
@@ -78,7 +83,9 @@ def windows(draw: Draw) -> Iterator[Case]:
             reducer = draw.one(("quantile", "nanquantile")) if dtypes.is_float(source) else "quantile"
             dtype = draw.one((source, source, FLOAT64))
             finds = statistic.reads_one_term and dtype == source
-            yield _window(draw, reducer, source, dtype, draw.one(("values", "values", "both")) if finds else "values", statistic)
+            yield _window(
+                draw, reducer, source, dtype, draw.one(("values", "values", "both")) if finds else "values", statistic
+            )
 
 
 def _weights(draw: Draw, axes: tuple[Sliding, ...], dtype: DType, is_single: bool) -> tuple[Weights, ...]:
@@ -98,14 +105,20 @@ def correlations(draw: Draw) -> Iterator[Case]:
             border, natural = _border(draw), dtypes.for_sum(dtypes.promote(source, of_weights))
             weights = _weights(draw, axes := _axes(draw, bool(border)), of_weights, is_gradient)
             saturates = source.itemsize == 1 and draw.coin()
-            forward = Correlate(axes, weights, source, draw.one(INTEGERS[:4]) if saturates else natural, border, saturates)
+            forward = Correlate(
+                axes, weights, source, draw.one(INTEGERS[:4]) if saturates else natural, border, saturates
+            )
             primitive = WindowDots(forward) if is_gradient else forward
             flavour = draw.one(("plain", "plain", "nan", "outliers")) if dtypes.is_float(source) else "plain"
             x, *others = primitive.operands
             rest = [_small(draw, spec) if saturates else draw.values(spec) for spec in others]
-            yield draw.case(primitive, [draw.values(x, flavour), *rest], flavour, layout="contiguous" if draw.coin() else None)
+            yield draw.case(
+                primitive, [draw.values(x, flavour), *rest], flavour, layout="contiguous" if draw.coin() else None
+            )
 
 
 def _small(draw: Draw, spec: Spec) -> Any:
     """Whole numbers and halves, whose sums are exact."""
-    return np.asarray(draw.arrays.integers(0, 4, spec.shape) / (2 if dtypes.is_float(spec.dtype) else 1)).astype(spec.dtype)
+    return np.asarray(draw.arrays.integers(0, 4, spec.shape) / (2 if dtypes.is_float(spec.dtype) else 1)).astype(
+        spec.dtype
+    )

@@ -56,9 +56,12 @@ class Columns : public Kernel {
         int count = 0;
         const auto flush = [&] {
             for (; count < L; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
-            Interleaver<sizeof(T)>::gather(sources, (length + halo()) * bytes, reinterpret_cast<char*>(scratch.block_in), VECTOR_BYTES);
-            for (i64 c = 0; c < pitch; c++) column(scratch.block_in + c * L, scratch.block_out + c * L, pitch * L, length);
-            Interleaver<sizeof(T)>::scatter(results, length * bytes, reinterpret_cast<char*>(scratch.block_out), VECTOR_BYTES);
+            Interleaver<sizeof(T)>::gather(sources, (length + halo()) * bytes,
+                                           reinterpret_cast<char*>(scratch.block_in), VECTOR_BYTES);
+            for (i64 c = 0; c < pitch; c++)
+                column(scratch.block_in + c * L, scratch.block_out + c * L, pitch * L, length);
+            Interleaver<sizeof(T)>::scatter(results, length * bytes, reinterpret_cast<char*>(scratch.block_out),
+                                            VECTOR_BYTES);
             count = 0;
         };
         tile.each_step(dim, tile.outputs, nullptr, [&](i64 entry, i64, i64) {
@@ -91,7 +94,8 @@ class Columns : public Kernel {
 
     i64 block_size() const {
         if (!slide_.segments) return 0;
-        return (ceil_div(tiles_.tiling.dims[slide_.dim].tile, slide_.segments) + halo()) * tiles_.pitches[slide_.dim] * L;
+        return (ceil_div(tiles_.tiling.dims[slide_.dim].tile, slide_.segments) + halo()) * tiles_.pitches[slide_.dim] *
+               L;
     }
 };
 

@@ -31,26 +31,28 @@ class Products {
         const auto add = [&](const V(&terms)[R][N]) INLINE_LAMBDA {
             UNROLLED for (int v = 0; v < N; v++) {
                 const V factor = VARIES ? load(weight + v * L) : splat(*weight);
-                UNROLLED for (int r = 0; r < R; r++) sums[r][v] = multiply_add(terms[r][v], factor, sums[r][v]);
+                UNROLLED for (int r = 0; r < R; r++)
+                    sums[r][v] = multiply_add(terms[r][v], factor, sums[r][v]);
             }
             weight += tap_pitch;
         };
         for (const Chain* chain = plane.chains; chain < plane.end; chain++) {
             const T* from = corner + chain->offset;
             V terms[R][N];
-            UNROLLED for (int r = 0; r < R; r++, from += pitch)
-                UNROLLED for (int v = 0; v < N; v++) terms[r][v] = load(from + v * L);
+            UNROLLED for (int r = 0; r < R; r++, from += pitch) UNROLLED
+                for (int v = 0; v < N; v++) terms[r][v] = load(from + v * L);
             add(terms);
             for (i64 left = chain->length; --left; from += pitch) {
                 UNROLLED for (int v = 0; v < N; v++) {
-                    UNROLLED for (int r = 1; r < R; r++) terms[r - 1][v] = terms[r][v];
+                    UNROLLED for (int r = 1; r < R; r++)
+                        terms[r - 1][v] = terms[r][v];
                     terms[R - 1][v] = load(from + v * L);
                 }
                 add(terms);
             }
         }
-        UNROLLED for (int r = 0; r < R; r++)
-            UNROLLED for (int v = 0; v < N; v++) access.put(plane.to + (row + r) * plane.to_row + column + v * L, sums[r][v]);
+        UNROLLED for (int r = 0; r < R; r++) UNROLLED
+            for (int v = 0; v < N; v++) access.put(plane.to + (row + r) * plane.to_row + column + v * L, sums[r][v]);
     }
 
     template <int R, int N>
@@ -71,7 +73,8 @@ class Products {
         if (plane.rows < ROWS)
             for (i64 row = 0; row < plane.rows; row++) band<1, 4>(plane, row);
         else
-            for (i64 row = 0; row < plane.rows; row += ROWS) band<ROWS, VECTORS>(plane, std::min(row, plane.rows - ROWS));
+            for (i64 row = 0; row < plane.rows; row += ROWS)
+                band<ROWS, VECTORS>(plane, std::min(row, plane.rows - ROWS));
     }
 };
 
@@ -109,7 +112,8 @@ class Correlation : public Kernel {
                 const From* const from = reinterpret_cast<const From*>(arrays[filter.operand]);
                 for (i64 channel : channels_.outer)
                     for (i64 tap : filter.weights) {
-                        for (i64 c = 0; c < channels_.inner; c++) *to++ = convert<T>(from[channel + tap + c * channels_.inner_stride]);
+                        for (i64 c = 0; c < channels_.inner; c++)
+                            *to++ = convert<T>(from[channel + tap + c * channels_.inner_stride]);
                         for (i64 c = channels_.inner; c < tap_pitch_; c++, to++) *to = to[-channels_.inner];
                     }
             });
@@ -127,9 +131,17 @@ class Correlation : public Kernel {
             const int dim = filter.row_dim;
             const bool is_result = writes_as_is_ && &filter == &filters_.back();
             const i64 pitch = tiles_.pitches[dim], taps = i64(filter.weights.size());
-            Plane<T> plane{nullptr, nullptr, counts[dim], tile.span_after(dim, counts), pitch,
-                           is_result ? tiles_.tiling.dims[dim].result_stride : pitch, filter.chains.data(),
-                           filter.chains.data() + filter.chains.size(), nullptr, channels_.inner, tile.origin[tiles_.rank - 1]};
+            Plane<T> plane{nullptr,
+                           nullptr,
+                           counts[dim],
+                           tile.span_after(dim, counts),
+                           pitch,
+                           is_result ? tiles_.tiling.dims[dim].result_stride : pitch,
+                           filter.chains.data(),
+                           filter.chains.data() + filter.chains.size(),
+                           nullptr,
+                           channels_.inner,
+                           tile.origin[tiles_.rank - 1]};
             tile.each_step(dim, counts, channels_.strides.data(), [&](i64 entry, i64 at, i64 channel) {
                 plane.from = from + entry, plane.to = is_result ? reinterpret_cast<T*>(result) + at : to + entry;
                 plane.weights = weights + channel * taps * tap_pitch_;

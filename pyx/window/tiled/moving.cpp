@@ -78,9 +78,12 @@ class Moving : public Columns<T> {
 
 Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic) {
     const bool skips_nan = statistic.reducer != Reducer::var && statistic.reducer != Reducer::std;
-    const Reducer reducer = skips_nan ? statistic.reducer : statistic.reducer == Reducer::var ? Reducer::nanvar : Reducer::nanstd;
+    const Reducer reducer = skips_nan                           ? statistic.reducer
+                            : statistic.reducer == Reducer::var ? Reducer::nanvar
+                                                                : Reducer::nanstd;
     const auto make = [&]<class R>(R) -> Kernel* {
-        if constexpr (R::SKIPS_NAN) return new Moving<R>(std::move(tiling), std::move(slide), window, statistic, skips_nan);
+        if constexpr (R::SKIPS_NAN)
+            return new Moving<R>(std::move(tiling), std::move(slide), window, statistic, skips_nan);
         else return nullptr;
     };
     return tiling.working == DType::f32 ? with_reducer<float>(reducer, make) : with_reducer<double>(reducer, make);

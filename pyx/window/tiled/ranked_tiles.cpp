@@ -67,7 +67,11 @@ class RankedTiles : public Kernel {
 
   public:
     RankedTiles(Tiling tiling, Slide slide, Statistic statistic)
-        : dtype_(std::exchange(tiling.dtype, tiling.working)), tiles_(std::move(tiling)), slide_(std::move(slide)), statistic_(statistic), words_(tiles_.size / 64 + 2) {
+        : dtype_(std::exchange(tiling.dtype, tiling.working)),
+          tiles_(std::move(tiling)),
+          slide_(std::move(slide)),
+          statistic_(statistic),
+          words_(tiles_.size / 64 + 2) {
         if (tiles_.size > INT32_MAX) throw std::bad_alloc();
         if (!statistic.has_positions) return;
         const std::vector<i64> order = tiles_.tie_order();
@@ -99,7 +103,8 @@ class RankedTiles : public Kernel {
         u64* const bits = arena.take<u64>(words_);
         constexpr T ZERO = 0;
         tile.load(arrays[0], values, &ZERO);
-        const Ranking ranking = rank(tile, values, keys, items, spare, ranks, arena.take<u32>(MOST_DIGITS << MOST_DIGIT_BITS));
+        const Ranking ranking =
+            rank(tile, values, keys, items, spare, ranks, arena.take<u32>(MOST_DIGITS << MOST_DIGIT_BITS));
 
         T* const results = reinterpret_cast<T*>(keys);
         i64 counts[MOST_DIMS];
@@ -119,7 +124,8 @@ class RankedTiles : public Kernel {
         tile.store(winners, 8, nullptr, arrays[1 + statistic_.has_values], 8);
     }
 
-    Ranking rank(const Tile& tile, const T* values, u64* keys, u64* items, u64* spare, u32* ranks, u32* histograms) const {
+    Ranking rank(const Tile& tile, const T* values, u64* keys, u64* items, u64* spare, u32* ranks,
+                 u32* histograms) const {
         const i64 size = tiles_.size;
         constexpr u32 GAP = 1;
         std::fill_n(ranks, size, 0);
@@ -131,7 +137,8 @@ class RankedTiles : public Kernel {
             numbers += (values[entry] == values[entry]) & !ranks[entry];
         }
         const bool skips_nan = statistic_.reducer == Reducer::nanquantile;
-        for (i64 entry = 0; numbers < size && entry < size; entry++) ranks[entry] = u32(numbers + (skips_nan | ranks[entry]));
+        for (i64 entry = 0; numbers < size && entry < size; entry++)
+            ranks[entry] = u32(numbers + (skips_nan | ranks[entry]));
         const u64* const sorted = sort_entries(items, spare, numbers, keys, histograms);
         for (i64 rank = 0; rank < numbers; rank++) ranks[u32(sorted[rank])] = u32(rank);
         return {ranks, sorted, u32(numbers), u32(numbers + !skips_nan)};
@@ -188,8 +195,11 @@ class RankedTiles : public Kernel {
         return with_type(dtype, []<class To>(To) -> Convert {
             return [](const char* from, i64, char* to, i64 stride, i64 count) {
                 for (i64 i = 0; i < count; i++)
-                    if constexpr (const T value = reinterpret_cast<const T*>(from)[i]; std::is_integral_v<To> && std::is_integral_v<T>)
-                        reinterpret_cast<To*>(to)[i * stride] = std::in_range<To>(value) ? To(value) : value > 0 ? std::numeric_limits<To>::max() : std::numeric_limits<To>::min();
+                    if constexpr (const T value = reinterpret_cast<const T*>(from)[i];
+                                  std::is_integral_v<To> && std::is_integral_v<T>)
+                        reinterpret_cast<To*>(to)[i * stride] = std::in_range<To>(value) ? To(value)
+                                                                : value > 0 ? std::numeric_limits<To>::max()
+                                                                            : std::numeric_limits<To>::min();
                     else reinterpret_cast<To*>(to)[i * stride] = convert<To>(value);
             };
         });

@@ -19,7 +19,8 @@ class Runs : public Kernel {
         for (const Step& step : steps_) {
             buffers_ = std::max(buffers_, step.buffer + 1);
             std::vector<i64>& shifts = shifts_.emplace_back();
-            for (const Shifted& term : step.terms) shifts.push_back(term.buffer * pitch_ + term.shift * passes_.value_bytes);
+            for (const Shifted& term : step.terms)
+                shifts.push_back(term.buffer * pitch_ + term.shift * passes_.value_bytes);
         }
         codec_->passes.part_pitch = (buffers_ + codec_->needs_counts) * pitch_;
         if (!problem.has_positions) return;
@@ -39,7 +40,8 @@ class Runs : public Kernel {
             const char* const counts = codec_->needs_counts && tile.has_gaps() ? count_taps(tile, buffers) : nullptr;
             load(tile, arrays.source, raw, buffers);
             const std::vector<TileDim>& dims = tiles_.tiling.dims;
-            const bool is_dense = dims.back().result_stride == 1 && dims[tiles_.row_dim].result_stride == tiles_.pitches[tiles_.row_dim];
+            const bool is_dense =
+                dims.back().result_stride == 1 && dims[tiles_.row_dim].result_stride == tiles_.pitches[tiles_.row_dim];
             if (codec_->writes_as_is && is_dense) return reduce(tile, buffers, arrays.values, true);
             char* const reduced = buffers + steps_.back().buffer * pitch_;
             reduce(tile, buffers, reduced, false);
@@ -55,7 +57,8 @@ class Runs : public Kernel {
         tile.load(source, raw, &ZERO);
         codec_->encode(raw, 1, buffers, tiles_.size, 0);
         for (i64 part = 0; tile.has_gaps() && part < passes_.parts; part++)
-            tile.fill_gaps(buffers + part * passes_.part_pitch, passes_.identity + part * VECTOR_BYTES, passes_.value_bytes);
+            tile.fill_gaps(buffers + part * passes_.part_pitch, passes_.identity + part * VECTOR_BYTES,
+                           passes_.value_bytes);
     }
 
     // A mean's counts are the same sums, of ones.
@@ -84,7 +87,8 @@ class Runs : public Kernel {
         });
     }
 
-    void finish(const Tile& tile, const char* reduced, const char* counts, const Arrays& arrays, char* raw, Arena& arena) const {
+    void finish(const Tile& tile, const char* reduced, const char* counts, const Arrays& arrays, char* raw,
+                Arena& arena) const {
         const i64 item = passes_.value_bytes, result_item = size_of(problem_.dtype);
         i64* const winners = problem_.has_positions ? tiles_.take_buffer<i64>(arena) : nullptr;
         i64* const positions = problem_.has_positions ? tiles_.take_buffer<i64>(arena) : nullptr;
@@ -92,7 +96,8 @@ class Runs : public Kernel {
         const i64 width = tile.span_after(tiles_.row_dim - 1, tile.outputs);
         tile.each_step(tiles_.row_dim, tile.outputs, nullptr, [&](i64 entry, i64, i64) {
             codec_->decode(reduced + entry * item, double(taps_), counts ? counts + entry * item : nullptr,
-                           arrays.values ? raw + entry * result_item : nullptr, winners ? winners + entry : nullptr, width);
+                           arrays.values ? raw + entry * result_item : nullptr, winners ? winners + entry : nullptr,
+                           width);
             for (i64 at = entry; winners && at < entry + width; at++)
                 winners[at] = winners[at] < 0 ? -1 : positions[entries_[winners[at]]];
         });

@@ -29,7 +29,8 @@ class SortedWindows : public QuantileColumns<T> {
         this->each_column(tile, scratch, [&](const T* in, T* out, i64 pitch, i64 outputs) {
             V* const sorted = reinterpret_cast<V*>(scratch.state);
             if constexpr (Base::IS_FLOAT)
-                if (is_ragged || size_ < this->statistic_.min_count) return run_column<true>(in, out, pitch, outputs, sorted);
+                if (is_ragged || size_ < this->statistic_.min_count)
+                    return run_column<true>(in, out, pitch, outputs, sorted);
             run_column<false>(in, out, pitch, outputs, sorted);
         });
     }
@@ -43,7 +44,9 @@ class SortedWindows : public QuantileColumns<T> {
         Vec<Bits<T>> counts{};
         const auto term_at = [&](i64 tap, int sign) INLINE_LAMBDA {
             const V term = load(in + tap * spread);
-            if constexpr (IS_RAGGED) return counts = sign > 0 ? counts - (term == term) : counts + (term == term), smaller(term, splat(HIGHEST));
+            if constexpr (IS_RAGGED)
+                return counts = sign > 0 ? counts - (term == term) : counts + (term == term),
+                       smaller(term, splat(HIGHEST));
             else return term;
         };
         for (i64 count = 0; count < size; count++) {

@@ -16,7 +16,8 @@ struct List {
 template <int FIRST, int STEP, int COUNT, class V, int N>
 ALWAYS_INLINE List<V, COUNT> slice(const List<V, N>& list) {
     List<V, COUNT> part;
-    UNROLLED for (int i = 0; i < COUNT; i++) part.at[i] = list.at[FIRST + i * STEP];
+    UNROLLED for (int i = 0; i < COUNT; i++)
+        part.at[i] = list.at[FIRST + i * STEP];
     return part;
 }
 
@@ -33,7 +34,8 @@ ALWAYS_INLINE List<V, N + M> merged(const List<V, N>& a, const List<V, M>& b) {
         List<V, N + M> all;
         all.at[0] = even.at[0], all.at[N + M - 1] = EVEN == ODD ? odd.at[ODD - 1] : even.at[EVEN - 1];
         UNROLLED for (int i = 0; i < (N + M - 1) / 2; i++)
-            all.at[2 * i + 1] = smaller(odd.at[i], even.at[i + 1]), all.at[2 * i + 2] = larger(odd.at[i], even.at[i + 1]);
+            all.at[2 * i + 1] = smaller(odd.at[i], even.at[i + 1]),
+                           all.at[2 * i + 2] = larger(odd.at[i], even.at[i + 1]);
         return all;
     }
 }
@@ -70,7 +72,8 @@ class SquareMedian : public QuantileColumns<T> {
     // `middle` is what can still be the median, of the rows that two windows share.
     ALWAYS_INLINE static V median(const List<V, SIDE + 1>& middle, const Row& own) {
         V least = middle.at[SIDE];
-        UNROLLED for (int i = 0; i < SIDE; i++) least = smaller(least, larger(middle.at[i], own.at[SIDE - 1 - i]));
+        UNROLLED for (int i = 0; i < SIDE; i++)
+            least = smaller(least, larger(middle.at[i], own.at[SIDE - 1 - i]));
         return least;
     }
 
@@ -80,12 +83,15 @@ class SquareMedian : public QuantileColumns<T> {
         const auto sorted_row = [=](i64 number) INLINE_LAMBDA {
             Row row;
             const T* const first = in + std::min(number, outputs + SIDE - 2) * pitch;
-            UNROLLED for (int i = 0; i < SIDE; i++) row.at[i] = load(first + i * step);
+            UNROLLED for (int i = 0; i < SIDE; i++)
+                row.at[i] = load(first + i * step);
             return sorted(row);
         };
         for (i64 output = 1 - SIDE; output < outputs; output += 2) {
-            UNROLLED for (int i = 0; i < PAIRS; i++) tops[i] = tops[i + 1];
-            UNROLLED for (int i = 0; i + 1 < PAIRS; i++) pairs[i] = pairs[i + 1];
+            UNROLLED for (int i = 0; i < PAIRS; i++)
+                tops[i] = tops[i + 1];
+            UNROLLED for (int i = 0; i + 1 < PAIRS; i++)
+                pairs[i] = pairs[i + 1];
             tops[PAIRS] = sorted_row(output + SIDE - 1);
             pairs[PAIRS - 1] = merged(last, tops[PAIRS]);
             last = sorted_row(output + SIDE);

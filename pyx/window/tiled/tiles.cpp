@@ -191,7 +191,8 @@ void Tile::load_words(const char* source, Word* tile, Word gap) const {
                 for (i64 i = 0; i < count; i++) copy(from + i * from_step * item, channel_step, to + i * pixel, pixel);
             else if (read)
                 for (i64 c = 0; c < pixel; c++)
-                    read(from + c * channel_step * item, from_step, reinterpret_cast<char*>(to + c), run->to_step * pixel, count);
+                    read(from + c * channel_step * item, from_step, reinterpret_cast<char*>(to + c),
+                         run->to_step * pixel, count);
             else if (const Word* const words = reinterpret_cast<const Word*>(from); pixel > 4 && channel_step == 1)
                 for (i64 i = 0; i < count; i++)
                     each_vector<Word>(pixel, [&](i64 c, auto access) INLINE_LAMBDA {
@@ -207,7 +208,8 @@ void Tile::load_words(const char* source, Word* tile, Word gap) const {
 
 void Tile::load(const char* source, void* to, const void* gap) const {
     with_size(tiles.item, [&]<class Word>(Word value) {
-        std::memcpy(&value, tiles.tiling.padding == Padding::constant ? tiles.tiling.constant.data() : gap, sizeof value);
+        std::memcpy(&value, tiles.tiling.padding == Padding::constant ? tiles.tiling.constant.data() : gap,
+                    sizeof value);
         load_words(source, static_cast<Word*>(to), value);
     });
 }
@@ -225,7 +227,8 @@ void Tile::fill_gaps(void* to, const void* value, i64 item) const {
                 if (run->from < 0) continue;
                 if (run->to_step == 1) clear(done, run->to), done = run->to + run->count;
                 else
-                    for (i64 i = 0, at = run->to; i < run->count; i++, at += run->to_step) clear(done, at), done = at + 1;
+                    for (i64 i = 0, at = run->to; i < run->count; i++, at += run->to_step)
+                        clear(done, at), done = at + 1;
             }
             clear(done, extent);
         };

@@ -15,7 +15,10 @@ class WindowDots : public Kernel {
 
   public:
     WindowDots(Tiling tiling, Tiling seeds, Filter filter, Channels channels)
-        : tiles_(std::move(tiling)), seeds_(std::move(seeds)), filter_(std::move(filter)), channels_(std::move(channels)) {
+        : tiles_(std::move(tiling)),
+          seeds_(std::move(seeds)),
+          filter_(std::move(filter)),
+          channels_(std::move(channels)) {
         for (const Chain& chain : filter_.chains)
             for (i64 i = 0; i < chain.length; i++) taps_.push_back(chain.offset + i * tiles_.pitches[filter_.row_dim]);
     }
@@ -39,7 +42,8 @@ class WindowDots : public Kernel {
             for (i64 channel : channels_.outer)
                 for (i64 tap : filter_.weights)
                     for (i64 c = 0; c < channels_.inner; c++)
-                        reinterpret_cast<To*>(arrays[2])[channel + tap + c * channels_.inner_stride] = convert<To>(*total++);
+                        reinterpret_cast<To*>(arrays[2])[channel + tap + c * channels_.inner_stride] =
+                            convert<To>(*total++);
         });
         return true;
     }
@@ -57,10 +61,13 @@ class WindowDots : public Kernel {
         const i64 columns = tile.span_after(dim, tile.outputs), taps = i64(taps_.size()), inner = channels_.inner;
         tile.each_step(dim, tile.outputs, channels_.strides.data(), [&](i64 entry, i64, i64 channel) {
             i64 seed = 0;
-            for (i64 d = 0, rest = entry; d < dim; rest %= tiles_.pitches[d++]) seed += rest / tiles_.pitches[d] * seeds_.pitches[d];
+            for (i64 d = 0, rest = entry; d < dim; rest %= tiles_.pitches[d++])
+                seed += rest / tiles_.pitches[d] * seeds_.pitches[d];
             double* const own = totals + channel * taps * inner;
             const i64 rows = tile.outputs[dim], width = tile.outputs[tiles_.rank - 1];
-            if (inner == 1) return each_group({terms + entry, seeds + seed, rows, ceil_div(columns, L), L, (columns - 1) % L + 1, false}, own);
+            if (inner == 1)
+                return each_group(
+                    {terms + entry, seeds + seed, rows, ceil_div(columns, L), L, (columns - 1) % L + 1, false}, own);
             for (i64 c = 0; c < width; c += L) {
                 const i64 lanes = std::min<i64>(L, width - c);
                 each_group({terms + entry + c, seeds + seed + c, rows, columns / width, width, lanes, true},
@@ -87,7 +94,9 @@ class WindowDots : public Kernel {
         const auto flush = [&]() INLINE_LAMBDA {
             UNROLLED for (int n = 0; n < N; n++) {
                 double* const total = totals + (first + n) * channels_.inner;
-                if (!sweep.is_narrow) *total += combine_halves<2>(sums[n], std::plus<>())[0] + double(combine_halves<2>(sums[n], std::plus<>())[1]);
+                if (!sweep.is_narrow)
+                    *total += combine_halves<2>(sums[n], std::plus<>())[0] +
+                              double(combine_halves<2>(sums[n], std::plus<>())[1]);
                 else {
                     alignas(V) T lanes[L];
                     store(lanes, sums[n]);
@@ -101,12 +110,14 @@ class WindowDots : public Kernel {
             for (i64 i = 0, at = 0; i < sweep.steps; i++, at += sweep.step) {
                 const V seed = load(sweep.seeds + at);
                 if (sweep.is_narrow || i + 1 < sweep.steps) {
-                    UNROLLED for (int n = 0; n < N; n++) sums[n] = multiply_add(load(sweep.terms + at + taps[n]), seed, sums[n]);
+                    UNROLLED for (int n = 0; n < N; n++)
+                        sums[n] = multiply_add(load(sweep.terms + at + taps[n]), seed, sums[n]);
                 } else {
                     UNROLLED for (int n = 0; n < N; n++)
                         sums[n] = is_kept ? multiply_add(load(sweep.terms + at + taps[n]), seed, sums[n]) : sums[n];
                 }
-                if (++additions == MOST_ADDITIONS) [[unlikely]] flush();
+                if (++additions == MOST_ADDITIONS) [[unlikely]]
+                    flush();
             }
         flush();
     }
