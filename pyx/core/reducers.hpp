@@ -100,7 +100,6 @@ template <class T>
 struct Moments : Reduces<T, Moments<T>> {
     static constexpr int PARTS = 4;
 
-    ALWAYS_INLINE static auto count(auto state) { return state.part[0]; }
     template <class V = Vec<T>>
     ALWAYS_INLINE static Parts<V, 4> identity() {
         return {};
@@ -116,26 +115,16 @@ struct Moments : Reduces<T, Moments<T>> {
 
 template <class T, bool ROOT, bool SKIPS>
 struct Variance : Moments<T> {
-    static constexpr bool LIFTS = true, FINISHES = true, NEEDS_DDOF = true, SKIPS_NAN = SKIPS;
+    static constexpr bool LIFTS = true, FINISHES = true, NEEDS_DDOF = true, SKIPS_NAN = SKIPS, TAKES_ROOT = ROOT;
 
     template <class V>
     ALWAYS_INLINE static Parts<V, 4> lift(V term) {
         const V one = all<V>(T(1)), kept = SKIPS ? (term == term ? term : V{}) : term;
         return {SKIPS ? (term == term ? one : V{}) : one, kept, V{}, kept - kept};  // NaN for an infinity
     }
-    // Welford's step, which is what combining with one lifted term comes to.
-    template <class V>
-    ALWAYS_INLINE static Parts<V, 4> add(Parts<V, 4> state, V term) {
-        const auto [count, first, mean, squares] = state.part;
-        const auto is_term = SKIPS ? term == term : count == count;
-        const V more = count + 1, shift = count > 0 ? first : is_term ? term : V{};
-        const V gap = is_term ? (term - shift) - mean : V{}, step = gap * reciprocal(more);
-        return {is_term ? more : count, shift, mean + step, multiply_add(step, gap * count, squares)};
-    }
     template <class V>
     ALWAYS_INLINE static V finish(Parts<V, 4> state, V ddof) {
-        const V squares = state.part[3] + (state.part[2] - state.part[2]);  // NaN if a term was infinite
-        const V variance = state.part[0] > larger(ddof, V{}) ? squares * reciprocal(state.part[0] - ddof)
+        const V variance = state.part[0] > larger(ddof, V{}) ? state.part[3] * reciprocal(state.part[0] - ddof)
                                                              : all<V>(std::numeric_limits<T>::quiet_NaN());
         return ROOT ? square_root(variance) : variance;
     }

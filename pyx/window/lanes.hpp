@@ -18,6 +18,15 @@ ALWAYS_INLINE V unzip(V a, V b) {
     return shuffle(a, b, [](int i) { return 2 * i + ODD; });
 }
 
+// Keeps a value in a register. GCC would load it again for each use, and most of those loads straddle cache lines.
+template <class V>
+ALWAYS_INLINE V loaded_once(V value) {
+#if defined(__AVX512F__) || (defined(__AVX__) && VECTOR_BYTES < 64)
+    if constexpr (sizeof value == VECTOR_BYTES) asm("" : "+v"(value));
+#endif
+    return value;
+}
+
 // A vector whose lanes outside [lowest, highest) are not read.
 template <class T>
 [[gnu::noinline]] Vec<T> load_within(const T* from, const T* lowest, const T* highest) {

@@ -26,6 +26,11 @@ class Prefetcher {
             next_ += bytes * 3 / 4;
         }
 
+        // So many bytes, from as many rows as it takes.
+        ALWAYS_INLINE void fetch(int bytes) {
+            for (; bytes > 0 && (refill(), next_ < end_); bytes -= CACHE_LINE, next_ += CACHE_LINE) __builtin_prefetch(next_, 0, 2);
+        }
+
         // Between loops.
         ALWAYS_INLINE void refill() {
             if (next_ >= end_ && owner_.region_ < owner_.count_)

@@ -13,7 +13,8 @@ cdef extern from "window/tiled/tiles.hpp" namespace "window":
 
     cdef cppclass Tiling:
         vector[TileDim] dims
-        bool has_pixels
+        bool has_pixels, prefetches
+        i64 row_pitch
         Padding padding
         string constant
         DType source, working, dtype
@@ -70,7 +71,8 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
 cdef Tiling to_tiling(given) except *:
     cdef Tiling tiling
     cdef TileDim dim
-    dims, tiling.has_pixels, tiling.padding, tiling.constant, tiling.source, tiling.working, tiling.dtype, tiling.tasks = given
+    (dims, tiling.has_pixels, tiling.row_pitch, tiling.prefetches, tiling.padding, tiling.constant, tiling.source,
+     tiling.working, tiling.dtype, tiling.tasks) = given
     for each in dims:
         (dim.size, dim.outputs, dim.stride, dim.low, dim.base_dilation, dim.source_stride, dim.result_stride,
          dim.position_stride, dim.order_stride, dim.tile, segments) = each

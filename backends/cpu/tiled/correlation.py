@@ -1,6 +1,9 @@
 """Plans correlations, and their gradients for the weights."""
 
+import itertools
 import math
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +11,9 @@ import numpy as np
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.tiled.tiles import Dim, Tiles, dims_of
 from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
-from adjoint_kernels.plugin import Correlate, Layout, Plan, Shape, Sliding, Task, WindowDots, dtypes
+from adjoint_kernels.plugin import Array, Correlate, Layout, Plan, Shape, Sliding, Task, WindowDots, dtypes
 
+MOST_PHASES = 16
 _WEIGHTS = 3  # among a dim's strides
 
 
@@ -48,6 +52,10 @@ class Job(NamedTuple):
         axes = self.correlation.axes
         channels = tuple([stride * axis.untouched for stride, axis in zip(self.strides(0), axes, strict=True)])
         dims = dims_of(axes, self.source, self.result, weights=channels)
+        lanes = self.target.compiled("window").VECTOR_BYTES // self.working.itemsize
+        planes = max((dim for dim in dims if dim.axis.untouched), key=lambda dim: dim.axis.size, default=None)
+        if planes and planes.axis.size >= lanes >= 2 * dims[-1].axis.outputs and not dims[-1].axis.untouched:
+            dims.append(dims.pop(dims.index(planes)))  # short rows leave lanes empty, so each plane gets a lane
         inner = dims[-1:] if dims and dims[-1].strides[_WEIGHTS] else []
         outer = [dim for dim in dims if dim.strides[_WEIGHTS] and dim not in inner]
         shared = [dim for dim in dims if not dim.strides[_WEIGHTS]]
@@ -115,10 +123,56 @@ def _plan_dots(job: Job) -> Plan:
     totals = 8 * job.weights[0].size  # each task has its own
     tasks = max(min(tasks, 2 * machine.least_tasks, int(max(tiles.work / 64, machine.tile_bytes)) // totals), 1)
     seeds = [(n, n, 1, 0, 1, stride, 0, 0, 0, tile, [(0, tile)]) for _, n, _, _, _, _, stride, _, _, tile, _ in dims]
-    seed_options = tiles.tiling(None, own.dtype, tiles.working)[1:-1]
+    has_pixels, _, _, *seed_options, _ = tiles.tiling(None, own.dtype, tiles.working)[1:]
+    seed_options = [has_pixels, tiles.tile[tiles.row_dim] * tiles.pixel, False, *seed_options]
     (only,) = job.filters(tiles)
     kernel = tiles.compiled.window_dots((dims, *options, tasks), (seeds, *seed_options, tasks), only, _channels(tiles))
     return tiles.driven(kernel, f" in {tiles.working.type.__name__}")
+
+
+def _phases(axis: Sliding) -> list[tuple[Sliding, slice, slice]]:
+    """The windows among holes as a few sets without any: each one's axis, its outputs and its taps."""
+    base, found = axis.base_dilation, []
+    period, tap_period = (base // math.gcd(base, step) for step in (axis.stride, axis.dilation))
+    for first in range(min(period, axis.outputs)):
+        start, outputs = first * axis.stride - axis.low, len(range(first, axis.outputs, period))
+        taps = range(min(tap_period, axis.window))
+        if (tap := next((tap for tap in taps if (start + tap * axis.dilation) % base == 0), None)) is None:
+            return []
+        window, low = len(range(tap, axis.window, tap_period)), -(start + tap * axis.dilation) // base
+        steps = period * axis.stride // base, low, 1, tap_period * axis.dilation // base if window > 1 else 1
+        found.append((Sliding(axis.size, outputs, window, *steps), slice(first, None, period), slice(tap, None, tap_period)))
+    return found
+
+
+def _splits_into_phases(job: Job) -> bool:
+    bases = [axis.base_dilation for axis in job.correlation.axes]
+    return not job.is_gradient and 1 < math.prod(bases) <= MOST_PHASES and all(map(_phases, job.correlation.axes))
+
+
+def _sliced(layout: Layout, box: Sequence[slice]) -> Layout:
+    parts = [range(n)[part] for n, part in zip(layout.shape, box, strict=True)]
+    strides = tuple([stride * part.step for stride, part in zip(layout.strides, parts, strict=True)])
+    return Layout(tuple(map(len, parts)), layout.dtype, strides)
+
+
+def _plan_phases(job: Job) -> Plan:
+    """As the gradient of a strided correlation has. Its holes would take most of the multiplications."""
+    own, parts = job.correlation, []
+    for phases in itertools.product(*map(_phases, own.axes)):
+        axes, outputs, taps = zip(*phases, strict=True)
+        boxes = [tuple(taps[axis] for axis in each.axes) for each in own.weights]
+        weights = tuple(map(_sliced, job.weights, boxes))
+        described = tuple(each._replace(shape=part.shape) for each, part in zip(own.weights, weights, strict=True))
+        correlation = own._replace(axes=axes, weights=described)
+        part = job._replace(correlation=correlation, result=_sliced(job.result, outputs), weights=weights)
+        parts.append((_plan_correlation(part), [(...,), *boxes, outputs]))
+
+    def run(*arrays: Array) -> None:
+        for part, boxes in parts:
+            part.run(*map(operator.getitem, arrays, boxes))
+
+    return Plan(parts[0][0].algorithm, run)
 
 
 def plan(task: Task, target: Target) -> Plan:
@@ -131,5 +185,11 @@ def plan(task: Task, target: Target) -> Plan:
 
 KERNELS: tuple[Kernel[Job], ...] = (
     Kernel("a dot product for each tap", _plan_dots, accepts=lambda job: job.is_gradient),
+    Kernel(
+        "a correlation for each phase of the holes",
+        _plan_phases,
+        accepts=_splits_into_phases,
+        suits=lambda job: job.result.size * sum(job.taps) > job.target.machine.task_bytes,
+    ),
     Kernel("weighted taps in register blocks", _plan_correlation, accepts=lambda job: not job.is_gradient),
 )

@@ -71,7 +71,7 @@ class Steps:
 def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -> Plan:
     reducer, working = REDUCERS[window.reducer], working_dtype(window)
     indexed = window.indexed if window.returns != "values" else ()
-    tiles = Tiles(dims_of(window.axes, source, result, indexed), window.source, target)
+    tiles = Tiles(dims_of(window.axes, source, result, indexed), window.source, target, aligns=window.returns == "values")
     state_bytes = working.itemsize * (2 if indexed else len(reducer.state))
     loads = _loads(window, [tiles.dims[d].axis.window for d in tiles.touched]) * state_bytes / 32
 
@@ -90,7 +90,7 @@ def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -
             table = steps.reduce(table, tiles.entries(d) * pitches[d], tiles.step(d))
     arithmetic = Job(window, [], working, target).arithmetic
     tiling = tiles.tiling(window.border, window.source, window.source)
-    kernel = tiles.compiled.runs(tiling, arithmetic, steps.in_buffers(math.prod(tiles.extents)), window.most_taps)
+    kernel = tiles.compiled.runs(tiling, arithmetic, steps.in_buffers(tiles.size), window.most_taps)
     return tiles.driven(kernel, f" in {working.type.__name__} ({len(steps.steps)} sweeps)")
 
 

@@ -70,7 +70,7 @@ class Sliders:
         dim, lanes = (tiles.touched or [tiles.row_dim])[0], tiles.lanes
         transposes = len(tiles.touched) <= 1 and 3 * math.prod(tiles.tile[dim + 1 :]) < 2 * lanes
         if transposes:
-            tiles.units[dim - 1] = lanes
+            tiles.units[dim - 1], tiles.aligns = lanes, False
 
         def in_segments() -> tuple[float, int]:
             lines, outputs, extents = math.prod(tiles.tile[:dim]), tiles.tile[dim], tiles.extents
@@ -139,7 +139,7 @@ class Sliders:
     def ranked_tiles(self) -> tuple[Tiles, Callable[[], Plan]]:
         source = self.window.source
         working = dtypes.FLOAT64 if dtypes.is_float(source) else source if source == dtypes.UINT64 else dtypes.INT64
-        tiles = Tiles(self.dims, working, self.target)
+        tiles = Tiles(self.dims, working, self.target, aligns=False)
 
         def changes(d: int) -> float:
             axis = tiles.dims[d].axis

@@ -11,7 +11,7 @@ from adjoint_kernels.plugin import Array, Border, Layout, Plan, Shape, Sliding, 
 from adjoint_kernels.pyx import runtime
 
 ROW_BYTES = 512  # starting a row of a tile takes as long as loading this much
-PIXEL_BYTES = 1024
+PIXEL_BYTES = 192
 BYTES_PER_CYCLE = 5  # to count arithmetic as work
 
 
@@ -67,7 +67,8 @@ def trimmed(axis: Sliding) -> Sliding:
 class Tiles:
     """`tile` has the outputs along each dim, and `extents` the entries."""
 
-    def __init__(self, dims: list[Dim], working: dtypes.DType, target: Target) -> None:
+    def __init__(self, dims: list[Dim], working: dtypes.DType, target: Target, aligns: bool = True) -> None:
+        self.aligns = aligns
         self.working, self.target, self.compiled = working, target, target.compiled("window")
         self.lanes: int = self.compiled.VECTOR_BYTES // working.itemsize
         last = dims[-1].axis if dims else _UNIT.axis
@@ -90,8 +91,16 @@ class Tiles:
 
     @property
     def pitches(self) -> list[int]:
-        extents = self.extents
-        return [math.prod(extents[d + 1 :]) for d in range(len(extents))]
+        """Long rows start on whole vectors, but not so that a column falls into few of the cache's sets."""
+        extents, row = self.extents, self.row_dim
+        pitch = extents[row] * self.pixel
+        if self.aligns and pitch >= 3 * self.lanes:
+            pitch = round_up(pitch, self.lanes) + self.lanes * (ceil_div(pitch, self.lanes) % 16 == 0)
+        return [math.prod(extents[d + 1 : row]) * pitch for d in range(row)] + [self.pixel, 1][: len(extents) - row]
+
+    @property
+    def size(self) -> int:
+        return self.extents[0] * self.pitches[0]
 
     @property
     def count(self) -> int:
@@ -174,14 +183,16 @@ class Tiles:
     def tiling(self, border: Border | None, source: dtypes.DType, dtype: dtypes.DType) -> tuple[Any, ...]:
         """The fields of the C++ `Tiling`."""
         extents, dims = self.extents, []
-        runtime.empty((math.prod(extents) if math.prod(extents) < 2**56 else 2**56,), self.working, (1,))  # or fail now
+        runtime.empty((min(self.size, 2**56),), self.working, (1,))  # fails before anything lists the taps
         for d, (place, (size, outputs, _, stride, low, base, _), strides) in enumerate(self.dims):
             order = math.prod([n for other, n in zip(self.dims, extents, strict=True) if other.place > place])
             dims.append((size, outputs, stride, low, base, *strides[:3], order, self.tile[d], self._segments(d)))
         padding = self.compiled.Padding[border.mode if border else "none"]
         constant = np.asarray(border.value if border else 0).astype(source).astype(self.working).tobytes()
         types = dtype_member(source), dtype_member(self.working), dtype_member(dtype)
-        return dims, self.has_pixels, padding, constant, *types, self.target.machine.tasks(self.work)
+        moved = math.prod([dim.axis.size for dim in self.dims]) * source.itemsize + self.outputs * dtype.itemsize
+        rows = self.has_pixels, self.pitches[self.row_dim - 1], moved > self.target.machine.core_cache_bytes
+        return dims, *rows, padding, constant, *types, self.target.machine.tasks(self.work)
 
     def driven(self, kernel: object, details: str = "") -> Plan:
         sizes = "x".join(str(tile) for tile, dim in zip(self.tile, self.dims, strict=True) if dim.place >= 0)

@@ -15,6 +15,7 @@ struct Plane {
     const Chain *chains, *end;
     const T* weights;
     i64 channels, phase;  // if they differ along the columns: with this period, from this place in it
+    i64 pace;             // values to prefetch for each output
 };
 
 template <class T, bool VARIES>
@@ -56,11 +57,11 @@ class Products {
     }
 
     template <int R, int N>
-    ALWAYS_INLINE static void band(const Plane<T>& plane, i64 row) {
+    ALWAYS_INLINE static void band(const Plane<T>& plane, i64 row, Prefetcher::Cursor& ahead) {
         i64 column = 0, phase = plane.phase;
         const auto advance = [&](i64 step) INLINE_LAMBDA {
-            column += step;
-            if (VARIES) phase = (phase + step) % plane.channels;
+            column += step, ahead.fetch(int(plane.pace * R * step * sizeof(T)));
+            if (VARIES && (phase += step) >= plane.channels) phase = unsigned(phase) % unsigned(plane.channels);
         };
         for (; column + N * L <= plane.columns; advance(N * L)) block<R, N>(plane, row, column, phase, Whole{});
         for (; column + L <= plane.columns; advance(L)) block<R, 1>(plane, row, column, phase, Whole{});
@@ -68,13 +69,14 @@ class Products {
     }
 
   public:
-    [[gnu::noinline]] static void run(const Plane<T>& given) {
+    [[gnu::noinline]] static void run(const Plane<T>& given, Prefetcher& prefetcher) {
+        Prefetcher::Cursor ahead(prefetcher);
         const Plane<T> plane = given;  // a copy, which no store can be thought to change
         if (plane.rows < ROWS)
-            for (i64 row = 0; row < plane.rows; row++) band<1, 4>(plane, row);
+            for (i64 row = 0; row < plane.rows; row++) band<1, 4>(plane, row, ahead);
         else
             for (i64 row = 0; row < plane.rows; row += ROWS)
-                band<ROWS, VECTORS>(plane, std::min(row, plane.rows - ROWS));
+                band<ROWS, VECTORS>(plane, std::min(row, plane.rows - ROWS), ahead);
     }
 };
 
@@ -92,13 +94,15 @@ class Correlation : public Kernel {
         writes_as_is_ = !tiles_.write && lowest == INT64_MIN && dims.back().result_stride == 1 &&
                         dims[tiles_.row_dim].result_stride == tiles_.pitches[tiles_.row_dim];
         for (const Filter& filter : filters_) taps_ += i64(filter.weights.size());
+        for (const TileDim& dim : dims) pace_ *= i64(dim.segments.size());
+        pace_ = std::min<i64>(pace_ + 1, 8);
     }
 
     bool run(char* const* arrays, const Team& team) const override {
         const Buffer<T> weights(team, taps_ * i64(channels_.outer.size()) * tap_pitch_);
         read_weights(arrays + 1, weights);
         char* const result = arrays[1 + filters_.size()];
-        tiles_.each(team, 2 * tiles_.buffer_bytes(sizeof(T)), [&](const Tile& tile, Arena& arena) {
+        tiles_.each(team, arrays[0], result, 2 * tiles_.buffer_bytes(sizeof(T)), [&](const Tile& tile, Arena& arena) {
             run_tile(tile, arrays[0], weights, result, tiles_.take_buffer<T>(arena), tiles_.take_buffer<T>(arena));
         });
         return true;
@@ -141,11 +145,11 @@ class Correlation : public Kernel {
                            filter.chains.data() + filter.chains.size(),
                            nullptr,
                            channels_.inner,
-                           tile.origin[tiles_.rank - 1]};
+                           tile.origin[tiles_.rank - 1], pace_};
             tile.each_step(dim, counts, channels_.strides.data(), [&](i64 entry, i64 at, i64 channel) {
                 plane.from = from + entry, plane.to = is_result ? reinterpret_cast<T*>(result) + at : to + entry;
                 plane.weights = weights + channel * taps * tap_pitch_;
-                channels_.inner > 1 ? Products<T, true>::run(plane) : Products<T, false>::run(plane);
+                channels_.inner > 1 ? Products<T, true>::run(plane, tile.prefetcher) : Products<T, false>::run(plane, tile.prefetcher);
             });
             weights += taps, std::swap(from, to);
         }
@@ -159,7 +163,7 @@ class Correlation : public Kernel {
     const std::vector<Filter> filters_;
     const Channels channels_;
     const i64 tap_pitch_, lowest_, highest_;
-    i64 taps_ = 0;
+    i64 taps_ = 0, pace_ = 1;
     bool writes_as_is_;
 };
 

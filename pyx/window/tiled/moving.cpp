@@ -7,6 +7,45 @@
 namespace window {
 namespace {
 
+// A variance whose state is cheaper to add a term to than `Moments` is: the count, a shift, and the sums of the
+// terms' distances from that shift and of their squares. The shift starts as the first term.
+template <bool ROOT>
+struct PowerSums : Reduces<double, PowerSums<ROOT>> {
+    using V = Vec<double>;
+    using S = Parts<V, 4>;
+    static constexpr int PARTS = 4;
+
+    static S identity() { return {}; }
+    ALWAYS_INLINE static V count(S state) { return state.part[0]; }
+
+    ALWAYS_INLINE static S add(S state, V term) {
+        const auto [count, first, sum, squares] = state.part;
+        const V shift = count > 0 ? first : term, gap = term == term ? term - shift : V{};
+        return {term == term ? count + 1 : count, shift, sum + gap, multiply_add(gap, gap, squares)};
+    }
+
+    ALWAYS_INLINE static S shifted(S state, V shift) {
+        const auto [count, old, sum, squares] = state.part;
+        const V gap = count > 0 ? old - shift : V{}, moved = multiply_add(count, gap, sum);
+        return {count, shift, moved, multiply_add(gap, sum + moved, squares)};
+    }
+
+    // A first term far from the rest would cost a long window too many digits.
+    ALWAYS_INLINE static S centred(S state) { return shifted(state, state.part[1] + state.part[2] / state.part[0]); }
+
+    ALWAYS_INLINE static S combine(S a, S b) {
+        b = shifted(b, a.part[0] > 0 ? a.part[1] : b.part[1]);
+        return {a.part[0] + b.part[0], b.part[1], a.part[2] + b.part[2], a.part[3] + b.part[3]};
+    }
+
+    ALWAYS_INLINE static V finish(S state, V ddof) {
+        const auto [count, _, sum, squares] = state.part;
+        const V variance = larger(V{}, multiply_add(-sum, sum, count * squares)) * reciprocal(count * (count - ddof));
+        return count > ddof ? variance : splat(__builtin_nan(""));
+    }
+    ALWAYS_INLINE static V root(V variance) { return ROOT ? square_root(variance) : variance; }
+};
+
 template <class R, class T = typename R::Lane>
 class Moving : public Columns<T> {
     using V = Vec<T>;
@@ -32,23 +71,34 @@ class Moving : public Columns<T> {
             if (tile.has_gaps()) tile.fill_gaps(scratch.in, &NONE, sizeof(T));
         }
         this->each_column(tile, scratch, [&](const T* in, T* out, i64 pitch, i64 outputs) {
-            run_column(in, out, pitch, outputs, reinterpret_cast<S*>(scratch.state));
+            run_column(in, out, pitch, outputs, reinterpret_cast<S*>(scratch.state), tile.prefetcher);
         });
     }
 
     ALWAYS_INLINE static V presence(V term) { return term == term ? splat(T(1)) : V{}; }
 
-    ALWAYS_INLINE static S with_term(S state, V term) {
-        if constexpr (requires { R::add(state, term); }) return R::add(state, term);
+    ALWAYS_INLINE static S with_term(S state, V term, i64 number) {
+        if constexpr (requires { R::centred(state); }) {
+            if (number % 256 == 255) [[unlikely]] state = R::centred(state);
+            return R::add(state, term);
+        }
         else return R::combine(state, R::lift(term));
     }
 
-    void run_column(const T* in, T* out, i64 pitch, i64 outputs, S* suffixes) const {
+    void run_column(const T* in, T* out, i64 pitch, i64 outputs, S* suffixes, Prefetcher& prefetcher) const {
+        Prefetcher::Cursor ahead(prefetcher);
         const i64 window = window_;
         const V least = splat(T(this->statistic_.min_count)), ddof = splat(T(this->statistic_.ddof));
-        const auto put = [=](i64 output, S state, V count) INLINE_LAMBDA {
+        // A root waits for the next step, or the long chain that ends in it would hold up everything behind.
+        V pending{};
+        const auto flush = [&](i64 output) INLINE_LAMBDA {
+            if constexpr (requires { R::root(pending); }) pending = R::root(pending);
+            store(out + output * pitch, pending);
+        };
+        const auto put = [&](i64 output, S state, V count) INLINE_LAMBDA {
+            ahead.fetch(2 * VECTOR_BYTES), flush(std::max<i64>(output - 1, 0));
             if constexpr (R::PARTS > 1) count = R::count(state);
-            store(out + output * pitch, count >= least ? R::finish(state, ddof) : splat(NONE));
+            pending = count >= least ? R::finish(state, ddof) : splat(NONE);
         };
         for (i64 first = 0; first < outputs; first += window) {
             const i64 wanted = std::min(window, outputs - first);
@@ -57,17 +107,18 @@ class Moving : public Columns<T> {
             V count{};  // a whole number, so this much can be kept by subtracting
             for (i64 i = window; i--;) {
                 const V term = load(block + i * pitch);
-                running = with_term(running, term), count += presence(term);
+                running = with_term(running, term, i), count += presence(term);
                 if (i < wanted) suffixes[i] = running;
             }
             put(first, running, count);
             running = R::identity();
             for (i64 i = 1; i < wanted; i++) {
                 const V term = load(block + (window + i - 1) * pitch);
-                running = with_term(running, term), count += presence(term) - presence(load(block + (i - 1) * pitch));
+                running = with_term(running, term, i), count += presence(term) - presence(load(block + (i - 1) * pitch));
                 put(first + i, R::combine(suffixes[i], running), count);
             }
         }
+        flush(outputs - 1);
     }
 
     const i64 window_;
@@ -77,15 +128,13 @@ class Moving : public Columns<T> {
 }  // namespace
 
 Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic) {
-    const bool skips_nan = statistic.reducer != Reducer::var && statistic.reducer != Reducer::std;
-    const Reducer reducer = skips_nan                           ? statistic.reducer
-                            : statistic.reducer == Reducer::var ? Reducer::nanvar
-                                                                : Reducer::nanstd;
     const auto make = [&]<class R>(R) -> Kernel* {
-        if constexpr (R::SKIPS_NAN)
-            return new Moving<R>(std::move(tiling), std::move(slide), window, statistic, skips_nan);
+        if constexpr (R::NEEDS_DDOF)
+            return new Moving<PowerSums<R::TAKES_ROOT>>(std::move(tiling), std::move(slide), window, statistic, R::SKIPS_NAN);
+        else if constexpr (R::SKIPS_NAN) return new Moving<R>(std::move(tiling), std::move(slide), window, statistic, true);
         else return nullptr;
     };
+    const Reducer reducer = statistic.reducer;
     return tiling.working == DType::f32 ? with_reducer<float>(reducer, make) : with_reducer<double>(reducer, make);
 }
 

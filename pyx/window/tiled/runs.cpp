@@ -34,7 +34,7 @@ class Runs : public Kernel {
         const Arrays arrays(problem_, data);
         const i64 states = passes_.parts * passes_.part_pitch;
         const i64 bytes = Arena::bytes(states, 1) + tiles_.buffer_bytes(8) * (1 + 2 * problem_.has_positions);
-        tiles_.each(team, bytes, [&](const Tile& tile, Arena& arena) {
+        tiles_.each(team, arrays.source, nullptr, bytes, [&](const Tile& tile, Arena& arena) {
             char* const buffers = arena.take<char>(states);
             char* const raw = tiles_.take_buffer<char>(arena, 8);
             const char* const counts = codec_->needs_counts && tile.has_gaps() ? count_taps(tile, buffers) : nullptr;
@@ -70,10 +70,9 @@ class Runs : public Kernel {
     }
 
     void reduce(const Tile& tile, char* buffers, char* to, bool is_result) const {
-        Prefetcher none;
         const i64 item = passes_.value_bytes;
         const auto combine = [&](size_t step, const Rows& rows) {
-            passes_.combine(rows, shifts_[step].data(), int(shifts_[step].size()), passes_.part_pitch, none);
+            passes_.combine(rows, shifts_[step].data(), int(shifts_[step].size()), passes_.part_pitch, tile.prefetcher);
         };
         const size_t last = steps_.size() - 1;
         for (size_t step = 0; step < last; step++)

@@ -2,8 +2,9 @@
 //
 // Each row of taps is sorted once. Two windows, one above the other, have all rows but one in common, and those are
 // merged once for both. The compiler drops every comparison that cannot reach the median.
-#include "window/lanes.hpp"
 #include "window/tiled/quantile_columns.hpp"
+
+#define WHOLLY_UNROLLED _Pragma("GCC unroll 64")
 
 namespace window {
 namespace {
@@ -16,9 +17,15 @@ struct List {
 template <int FIRST, int STEP, int COUNT, class V, int N>
 ALWAYS_INLINE List<V, COUNT> slice(const List<V, N>& list) {
     List<V, COUNT> part;
-    UNROLLED for (int i = 0; i < COUNT; i++)
+    WHOLLY_UNROLLED for (int i = 0; i < COUNT; i++)
         part.at[i] = list.at[FIRST + i * STEP];
     return part;
+}
+
+// A vector at a time, where an assignment would call memcpy.
+template <class V, int N>
+ALWAYS_INLINE void keep(List<V, N>& to, const List<V, N>& from) {
+    WHOLLY_UNROLLED for (int i = 0; i < N; i++) to.at[i] = from.at[i];
 }
 
 // Batcher's odd-even merge.
@@ -33,7 +40,7 @@ ALWAYS_INLINE List<V, N + M> merged(const List<V, N>& a, const List<V, M>& b) {
         const auto odd = merged(slice<1, 2, N / 2>(a), slice<1, 2, M / 2>(b));
         List<V, N + M> all;
         all.at[0] = even.at[0], all.at[N + M - 1] = EVEN == ODD ? odd.at[ODD - 1] : even.at[EVEN - 1];
-        UNROLLED for (int i = 0; i < (N + M - 1) / 2; i++)
+        WHOLLY_UNROLLED for (int i = 0; i < (N + M - 1) / 2; i++)
             all.at[2 * i + 1] = smaller(odd.at[i], even.at[i + 1]),
                            all.at[2 * i + 2] = larger(odd.at[i], even.at[i + 1]);
         return all;
@@ -65,39 +72,40 @@ class SquareMedian : public QuantileColumns<T> {
   private:
     void run_columns(const Tile& tile, const typename QuantileColumns<T>::Scratch& scratch, bool) const override {
         this->each_column(tile, scratch, [&](const T* in, T* out, i64 pitch, i64 outputs) {
-            run_column(in, out, pitch, outputs, this->slide_.taps[1]);
+            run_column(in, out, pitch, outputs, this->slide_.taps[1], tile.prefetcher);
         });
     }
 
     // `middle` is what can still be the median, of the rows that two windows share.
     ALWAYS_INLINE static V median(const List<V, SIDE + 1>& middle, const Row& own) {
         V least = middle.at[SIDE];
-        UNROLLED for (int i = 0; i < SIDE; i++)
+        WHOLLY_UNROLLED for (int i = 0; i < SIDE; i++)
             least = smaller(least, larger(middle.at[i], own.at[SIDE - 1 - i]));
         return least;
     }
 
-    [[gnu::noinline]] static void run_column(const T* in, T* out, i64 pitch, i64 outputs, i64 step) {
-        Row tops[PAIRS + 1]{}, last{};  // the even rows, and the latest odd one
-        List<V, 2 * SIDE> pairs[PAIRS]{};
+    [[gnu::noinline]] static void run_column(const T* in, T* out, i64 pitch, i64 outputs, i64 step, Prefetcher& prefetcher) {
+        Prefetcher::Cursor ahead(prefetcher);
+        Row tops[4], last{};  // a ring of the even rows, and the latest odd one
+        List<V, 2 * SIDE> pairs[4];
         const auto sorted_row = [=](i64 number) INLINE_LAMBDA {
             Row row;
             const T* const first = in + std::min(number, outputs + SIDE - 2) * pitch;
-            UNROLLED for (int i = 0; i < SIDE; i++)
+            WHOLLY_UNROLLED for (int i = 0; i < SIDE; i++)
                 row.at[i] = load(first + i * step);
             return sorted(row);
         };
-        for (i64 output = 1 - SIDE; output < outputs; output += 2) {
-            UNROLLED for (int i = 0; i < PAIRS; i++)
-                tops[i] = tops[i + 1];
-            UNROLLED for (int i = 0; i + 1 < PAIRS; i++)
-                pairs[i] = pairs[i + 1];
-            tops[PAIRS] = sorted_row(output + SIDE - 1);
-            pairs[PAIRS - 1] = merged(last, tops[PAIRS]);
+        for (i64 turn = 0, output = 1 - SIDE; output < outputs; turn++, output += 2) {
+            List<V, 2 * SIDE> shared[PAIRS];
+            const Row top = sorted_row(output + SIDE - 1);
+            shared[0] = merged(last, top);
+            keep(tops[turn % 4], top), keep(pairs[turn % 4], shared[0]);
             last = sorted_row(output + SIDE);
             if (output < 0) continue;
-            const auto middle = slice<SIDE * SIDE / 2 - SIDE, 1, SIDE + 1>(merged_all<PAIRS>(pairs));
-            store(out + output * pitch, median(middle, tops[0]));
+            ahead.fetch(4 * VECTOR_BYTES);
+            WHOLLY_UNROLLED for (int i = 1; i < PAIRS; i++) keep(shared[i], pairs[(turn - i) & 3]);
+            const auto middle = slice<SIDE * SIDE / 2 - SIDE, 1, SIDE + 1>(merged_all<PAIRS>(shared));
+            store(out + output * pitch, median(middle, tops[(turn - PAIRS) & 3]));
             if (output + 1 < outputs) store(out + (output + 1) * pitch, median(middle, last));
         }
     }

@@ -1,47 +1,41 @@
 #include "window/tiled/tiles.hpp"
 
-#include "core/caches.hpp"
 #include "window/lanes.hpp"
+#include "window/nest.hpp"
 
 namespace window {
 namespace {
 
-constexpr i64 PREFETCHED_BYTES = 1024;  // of a row that is to come; the hardware takes over on longer ones
-constexpr i64 ROWS_AHEAD = 4;
-
-// These two may write up to a vector too much.
 template <class Word>
-ALWAYS_INLINE void fill_loosely(Word* to, i64 count, Word value) {
-    for (i64 i = 0; i < count; i += LANES<Word>) store(to + i, splat(value));
+ALWAYS_INLINE void copy_row(const Word* from, Word* to, i64 count) {
+    constexpr int L = LANES<Word>;
+    if (count == L) return store(to, load(from));
+    if (count < L) return Partial{count}.put(to, load_first(from, count));
+    store(to, load(from));
+    // A store that straddles two cache lines takes twice as long.
+    for (i64 i = L - uintptr_t(to) % VECTOR_BYTES / sizeof(Word); i + L < count; i += L) store(to + i, load(from + i));
+    store(to + count - L, load(from + count - L));
 }
 
 template <class Word>
-ALWAYS_INLINE void copy_loosely(const Word* from, i64 stride, Word* to, i64 count) {
+ALWAYS_INLINE void copy_even(const Word* from, Word* to, i64 count) {
     constexpr int L = LANES<Word>;
     i64 i = 0;
-    if (stride == 1) {
-        for (; i + L < count; i += L) store(to + i, load(from + i));
-        return count >= L ? store(to + count - L, load(from + count - L)) : store(to, load_first(from, count));
-    }
-    if (stride == 2 && sizeof(Word) >= 4) {
-        for (; i + L < count; i += L) store(to + i, unzip<0>(load(from + 2 * i), load(from + 2 * i + L)));
-        const i64 left = 2 * (count - i) - 1;
-        const Vec<Word> second = left > L ? load_first(from + 2 * i + L, left - L) : Vec<Word>{};
-        return store(to + i, unzip<0>(load_first(from + 2 * i, std::min<i64>(left, L)), second));
-    }
-    for (; i < count; i++) to[i] = from[i * stride];
+    for (; i + L < count; i += L) store(to + i, unzip<0>(load(from + 2 * i), load(from + 2 * i + L)));
+    const i64 left = 2 * (count - i) - 1;
+    const Vec<Word> second = left > L ? load_first(from + 2 * i + L, left - L) : Vec<Word>{};
+    Partial{count - i}.put(to + i, unzip<0>(load_first(from + 2 * i, std::min<i64>(left, L)), second));
 }
 
-template <class Word>
-ALWAYS_INLINE void copy_exactly(const Word* from, Word* to, i64 stride, i64 count) {
-    constexpr int L = LANES<Word>;
-    if (stride != 1)
-        for (i64 i = 0; i < count; i++) to[i * stride] = from[i];
-    else if (count < L) Partial{count}.put(to, load(from));
-    else {
-        for (i64 i = 0; i + L < count; i += L) store(to + i, load(from + i));
-        store(to + count - L, load(from + count - L));
-    }
+// Calls body(row, place) for each of `rows` rows. Short loops within rows would be mispredicted.
+template <class Body>
+ALWAYS_INLINE void each_entry(i64 rows, i64 count, Body body) {
+    if (count < 8)
+        for (i64 i = 0; i < count; i++)
+            for (i64 row = 0; row < rows; row++) body(row, i);
+    else
+        for (i64 row = 0; row < rows; row++)
+            for (i64 i = 0; i < count; i++) body(row, i);
 }
 
 i64 modulo(i64 value, i64 period) { return value % period + (value % period < 0) * period; }
@@ -61,10 +55,19 @@ Tiles::Tiles(Tiling given)
         const TileDim& dim = tiling.dims[d];
         for (const Segment& segment : dim.segments) extents[d] += segment.count;
         pitches[d] = size, size *= extents[d], count *= ceil_div(dim.outputs, dim.tile);
-        if (d < row_dim) map_bytes += Arena::bytes(extents[d]);
+        if (d == row_dim) size = tiling.row_pitch;
+        if (d < row_dim) map_bytes += Arena::bytes(extents[d]), rows *= extents[d];
     }
     most_runs = 3 * i64(tiling.dims[row_dim].segments.size()) + (tiling.padding > Padding::edge) * extents[row_dim];
-    map_bytes += Arena::bytes(most_runs, sizeof(Tile::Run));
+    map_bytes += Arena::bytes(most_runs, sizeof(Tile::Run)) + Arena::bytes(rows);
+}
+
+void Tiles::find_origin(i64 number, i64* origin) const {
+    for (int d = rank; d--;) {
+        const TileDim& dim = tiling.dims[d];
+        const i64 along = dim.tile < dim.outputs ? ceil_div(dim.outputs, dim.tile) : 1;
+        origin[d] = along > 1 ? std::exchange(number, number / along) % along * dim.tile : 0;
+    }
 }
 
 std::vector<i64> Tiles::tie_order() const {
@@ -84,13 +87,9 @@ std::vector<i64> Tiles::tie_order() const {
 }
 
 Tile::Tile(const Tiles& tiles, i64 number, i64 task, Arena& arena) : tiles(tiles), number(number), task(task) {
+    tiles.find_origin(number, origin);
     for (int d = tiles.rank; d--;) {
         const TileDim& dim = tiles.tiling.dims[d];
-        origin[d] = 0;
-        if (dim.tile < dim.outputs) {
-            const i64 along = ceil_div(dim.outputs, dim.tile);
-            origin[d] = std::exchange(number, number / along) % along * dim.tile;
-        }
         outputs[d] = std::min(dim.tile, dim.outputs - origin[d]), result += origin[d] * dim.result_stride;
         if (d > tiles.row_dim) continue;
         const i64 first = origin[d] * dim.stride - dim.low;
@@ -103,6 +102,40 @@ Tile::Tile(const Tiles& tiles, i64 number, i64 task, Arena& arena) : tiles(tiles
             entry += segment.count;
         }
     }
+    find_rows(&TileDim::source_stride, rows_ = arena.take<i64>(tiles.rows));
+}
+
+void Tile::find_rows(i64 TileDim::* stride, i64* offsets) const {
+    offsets[0] = 0;
+    for (i64 d = 0, count = 1; d < tiles.row_dim; count *= tiles.extents[d++]) {
+        const i64 step = tiles.tiling.dims[d].*stride, extent = tiles.extents[d], *const sources = sources_[d];
+        for (i64 outer = count; outer--;) {  // backwards, since they spread out in place
+            const i64 offset = offsets[outer];
+            for (i64 i = 0; i < extent; i++)
+                offsets[outer * extent + i] = offset == NO_ROW || sources[i] < 0 ? NO_ROW : offset + sources[i] * step;
+        }
+    }
+}
+
+void Tile::prefetch(const char* source, const char* results) const {
+    const auto add = [&](Nest& nest, const char* start, DType dtype) {
+        const i64 item = size_of(dtype), count = nest.pop_run(1, 0);
+        const Loop rows = nest.pop();
+        if (count * item >= CACHE_LINE) prefetcher.add({start, count * item, rows.count, rows.from * item});
+    };
+    Nest mine, next;
+    i64 later[MOST_DIMS];
+    tiles.find_origin(number + 1, later);
+    for (int d = 0; d < tiles.rank; d++) {
+        const TileDim& dim = tiles.tiling.dims[d];
+        const i64 first = later[d] * dim.stride - dim.low, begin = std::clamp<i64>(first, 0, dim.size);
+        const i64 span = tiles.extents[d] * dim.stride / i64(dim.segments.size());
+        mine.add({outputs[d], dim.result_stride, 0});
+        next.add({std::clamp(first + span, begin, dim.size) - begin, dim.source_stride, 0});
+        source += begin * dim.source_stride * size_of(tiles.tiling.source);
+    }
+    if (results) add(mine, results + result * size_of(tiles.tiling.dtype), tiles.tiling.dtype);
+    add(next, source, tiles.tiling.source);
 }
 
 i64 Tile::source_of(const TileDim& dim, i64 place) const {
@@ -141,7 +174,7 @@ void Tile::add_runs(const TileDim& dim, i64 to, i64 first, i64 count) {
         const auto source = [&](i64 entry) { return source_of(dim, first + entry * dim.stride); };
         if (tiles.tiling.padding <= Padding::constant) return add_gap(i, stop);
         while (i < stop) {
-            Run run{to + i, 1, source(i), i + 1 < stop ? source(i + 1) - source(i) : 0, 1};
+            Run run{to + i, 1, source(i), i + 1 < stop ? source(i + 1) - source(i) : 0, 1, true};
             for (i++; i < stop && source(i) == run.from + run.count * run.from_step; i++) run.count++;
             *end_++ = run;
         }
@@ -151,59 +184,75 @@ void Tile::add_runs(const TileDim& dim, i64 to, i64 first, i64 count) {
     add_margin(end, count);
 }
 
-// Calls body(entry, source, position, is_real) for each row.
-template <class Body>
-void Tile::each_row(int dim, i64 entry, i64 source, i64 position, bool is_real, Body& body) const {
-    if (dim == tiles.row_dim) return body(entry, source, position, is_real);
-    const i64 source_stride = tiles.tiling.dims[dim].source_stride, pitch = tiles.pitches[dim];
-    const i64 position_stride = tiles.tiling.dims[dim].position_stride;
-    for (const i64 *at = sources_[dim], *end = at + tiles.extents[dim]; at < end; at++, entry += pitch) {
-        const i64 next = source + *at * source_stride, placed = position + *at * position_stride;
-        if (dim + 1 == tiles.row_dim) body(entry, next, placed, is_real && *at >= 0);
-        else each_row(dim + 1, entry, next, placed, is_real && *at >= 0, body);
-    }
+// It takes every row in turn, so that the kind of copy is chosen once.
+template <class Word>
+void Tile::load_run(const Run& run, const char* source, Word* tile) const {
+    const i64 pixel = tiles.pitches[tiles.row_dim], pitch = tiles.tiling.row_pitch, rows = tiles.rows;
+    const i64 item = size_of(tiles.tiling.source), step = tiles.tiling.dims[tiles.row_dim].source_stride;
+    const i64 channel_step = tiles.tiling.dims.back().source_stride, *const offsets = rows_;
+    i64 from_step = run.from_step * step, to_step = run.to_step * pixel, count = run.count, width = pixel;
+    if (run.to_step == 1 && (pixel == 1 ? from_step == 1 : from_step == pixel * channel_step))
+        width *= std::exchange(count, 1);
+    const i64 stride = pixel == 1 ? 1 : channel_step;
+    source += run.from * step * item, tile += run.to * pixel;
+    const auto each_row = [=](auto body) INLINE_LAMBDA {
+        for (i64 row = 0; row < rows; row++)
+            if (offsets[row] != NO_ROW) body(reinterpret_cast<const Word*>(source + offsets[row] * item), tile + row * pitch);
+    };
+    if (const Convert read = tiles.read)
+        each_row([=](const Word* first, Word* to) INLINE_LAMBDA {
+            const char* const from = reinterpret_cast<const char*>(first);
+            for (i64 i = 0; width >= count && i < count; i++)
+                read(from + i * from_step * item, stride, reinterpret_cast<char*>(to + i * to_step), 1, width);
+            for (i64 c = 0; width < count && c < width; c++)
+                read(from + c * stride * item, from_step, reinterpret_cast<char*>(to + c), to_step, count);
+        });
+    else if (stride == 1 && width > 3)
+        each_row([=](const Word* from, Word* to) INLINE_LAMBDA {
+            for (i64 i = 0; i < count; i++) copy_row(from + i * from_step, to + i * to_step, width);
+        });
+    else if (sizeof(Word) >= 4 && width == 1 && from_step == 2 && to_step == 1)
+        each_row([=](const Word* from, Word* to) INLINE_LAMBDA { copy_even(from, to, count); });
+    else
+        each_row([=](const Word* from, Word* to) INLINE_LAMBDA {
+            for (i64 c = 0; c < width; c++)
+                for (i64 i = 0; i < count; i++) to[i * to_step + c] = from[i * from_step + c * stride];
+        });
 }
 
 template <class Word>
 void Tile::load_words(const char* source, Word* tile, Word gap) const {
-    const std::vector<TileDim>& dims = tiles.tiling.dims;
     const i64 pixel = tiles.pitches[tiles.row_dim], width = pixel * tiles.extents[tiles.row_dim];
-    const i64 item = size_of(tiles.tiling.source), step = dims[tiles.row_dim].source_stride;
-    const i64 channel_step = dims.back().source_stride;
-    const i64 ahead = tiles.row_dim ? ROWS_AHEAD * dims[tiles.row_dim - 1].source_stride * item : 0;
-    const Convert read = tiles.read;
-    const auto copy = [=](const char* from, i64 stride, Word* to, i64 count) INLINE_LAMBDA {
-        if (read) read(from, stride, reinterpret_cast<char*>(to), 1, count);
-        else copy_loosely(reinterpret_cast<const Word*>(from), stride, to, count);
-    };
-    auto body = [=, begin = runs_, end = end_](i64 entry, i64 row, i64, bool is_real) INLINE_LAMBDA {
-        if (!is_real) return fill_loosely(tile + entry, width, gap);
-        for (const Run* run = begin; run < end; run++) {
-            Word* const to = tile + entry + run->to * pixel;
-            const char* const from = source + (row + run->from * step) * item;
-            const i64 from_step = run->from_step * step, count = run->count;
-            if (run->from < 0) fill_loosely(to, count * pixel, gap);
-            else if (run->to_step == 1 && (pixel == 1 || from_step == pixel * channel_step)) {
-                if (std::abs(ahead) > 4 * PREFETCHED_BYTES && from_step == pixel)
-                    prefetch_bytes(displaced(from, ahead), std::min(count * pixel * item, PREFETCHED_BYTES));
-                copy(from, pixel == 1 ? from_step : channel_step, to, count * pixel);
-            } else if (run->to_step == 1 && (read || pixel > 4))
-                for (i64 i = 0; i < count; i++) copy(from + i * from_step * item, channel_step, to + i * pixel, pixel);
-            else if (read)
-                for (i64 c = 0; c < pixel; c++)
-                    read(from + c * channel_step * item, from_step, reinterpret_cast<char*>(to + c),
-                         run->to_step * pixel, count);
-            else if (const Word* const words = reinterpret_cast<const Word*>(from); pixel > 4 && channel_step == 1)
-                for (i64 i = 0; i < count; i++)
-                    each_vector<Word>(pixel, [&](i64 c, auto access) INLINE_LAMBDA {
-                        access.put(to + i * run->to_step * pixel + c, access.get(words + i * from_step + c));
-                    });
-            else
-                for (i64 c = 0, to_step = run->to_step * pixel; c < pixel; c++)
-                    for (i64 i = 0; i < count; i++) to[i * to_step + c] = words[i * from_step + c * channel_step];
+    const i64 pitch = tiles.tiling.row_pitch, rows = tiles.rows;
+    if (pitch > width)
+        for (i64 row = 1; row <= rows; row++) fill(tile + row * pitch - 2 * LANES<Word>, 2 * LANES<Word>, Word(0));
+    const bool fills_first = leaves_source_ && width <= 4 * LANES<Word>;  // cheaper than many short fills
+    if (fills_first) fill(tile, tiles.size, gap);
+    const Run* inside = nullptr;
+    for (const Run* run = runs_; run < end_; run++)
+        if (run->from >= 0 && !run->is_margin) load_run(*(inside = run), source, tile);
+        else if (run->from < 0 && !fills_first)
+            for (i64 row = 0; row < rows; row++) fill(tile + row * pitch + run->to * pixel, run->count * pixel, gap);
+    for (const Run* run = runs_; run < end_; run++) {
+        if (!run->is_margin) continue;
+        const i64 last = run->from + (run->count - 1) * run->from_step;
+        if (!inside || inside->from_step != 1 || std::min(run->from, last) < inside->from ||
+            std::max(run->from, last) >= inside->from + inside->count) {
+            load_run(*run, source, tile);
+            continue;
         }
-    };
-    each_row(0, 0, 0, 0, true, body);
+        // The row has these values already, and has converted them.
+        const Word* const from = tile + (inside->to + run->from - inside->from) * pixel;
+        Word* const to = tile + run->to * pixel;
+        const i64 step = run->from_step * pixel;
+        if (pixel > 4)
+            each_entry(rows, run->count, [=](i64 row, i64 i) INLINE_LAMBDA { copy_row(from + row * pitch + i * step, to + row * pitch + i * pixel, pixel); });
+        else
+            for (i64 c = 0; c < pixel; c++)
+                each_entry(rows, run->count, [=](i64 row, i64 i) INLINE_LAMBDA { to[row * pitch + i * pixel + c] = from[row * pitch + i * step + c]; });
+    }
+    for (i64 row = 0; leaves_source_ && !fills_first && row < rows; row++)
+        if (rows_[row] == NO_ROW) fill(tile + row * pitch, width, gap);
 }
 
 void Tile::load(const char* source, void* to, const void* gap) const {
@@ -214,40 +263,41 @@ void Tile::load(const char* source, void* to, const void* gap) const {
     });
 }
 
-void Tile::fill_gaps(void* to, const void* value, i64 item) const {
-    const i64 pixel = tiles.pitches[tiles.row_dim], extent = tiles.extents[tiles.row_dim];
+void Tile::fill_gaps(void* tile, const void* value, i64 item) const {
+    const i64 pixel = tiles.pitches[tiles.row_dim], extent = tiles.extents[tiles.row_dim], pitch = tiles.tiling.row_pitch;
     with_size(item, [&]<class Word>(Word word) {
         std::memcpy(&word, value, sizeof word);
-        auto body = [&](i64 entry, i64, i64, bool is_real) {
-            const auto clear = [&](i64 begin, i64 end) {
-                if (end > begin) fill(static_cast<Word*>(to) + entry + begin * pixel, (end - begin) * pixel, word);
-            };
-            i64 done = 0;
-            for (const Run* run = runs_; is_real && run < end_; run++) {
-                if (run->from < 0) continue;
-                if (run->to_step == 1) clear(done, run->to), done = run->to + run->count;
-                else
-                    for (i64 i = 0, at = run->to; i < run->count; i++, at += run->to_step)
-                        clear(done, at), done = at + 1;
-            }
-            clear(done, extent);
+        Word* const to = static_cast<Word*>(tile);
+        const auto clear = [&](i64 begin, i64 end) {
+            for (i64 row = 0; end > begin && row < tiles.rows; row++) fill(to + row * pitch + begin * pixel, (end - begin) * pixel, word);
         };
-        each_row(0, 0, 0, 0, true, body);
+        i64 done = 0;
+        for (const Run* run = runs_; run < end_; run++) {
+            const i64 length = run->to_step == 1 ? run->count : 1;
+            for (i64 i = 0; run->from >= 0 && i < run->count; i += length) {
+                const i64 at = run->to + i * run->to_step;
+                clear(std::exchange(done, at + length), at);
+            }
+        }
+        clear(done, extent);
+        for (i64 row = 0; row < tiles.rows; row++)
+            if (rows_[row] == NO_ROW) fill(to + row * pitch, extent * pixel, word);
     });
 }
 
 void Tile::find_positions(i64* to) const {
     const std::vector<TileDim>& dims = tiles.tiling.dims;
     const i64 pixel = tiles.pitches[tiles.row_dim], step = dims[tiles.row_dim].position_stride;
-    if (leaves_source_) std::fill_n(to, tiles.size, -1);
-    auto body = [&](i64 entry, i64, i64 position, bool is_real) {
-        for (const Run* run = runs_; is_real && run < end_; run++)
+    find_rows(&TileDim::position_stride, to);
+    for (i64 row = tiles.rows; row--;) {  // backwards, since they spread out in place
+        i64 *const entries = to + row * tiles.tiling.row_pitch, position = to[row];
+        if (leaves_source_) std::fill_n(entries, tiles.tiling.row_pitch, -1);
+        for (const Run* run = runs_; position != NO_ROW && run < end_; run++)
             for (i64 c = 0; run->from >= 0 && c < pixel; c++)
                 for (i64 i = 0; i < run->count; i++)
-                    to[entry + (run->to + i * run->to_step) * pixel + c] =
+                    entries[(run->to + i * run->to_step) * pixel + c] =
                         position + (run->from + i * run->from_step) * step + c * dims.back().position_stride;
-    };
-    each_row(0, 0, 0, 0, true, body);
+    }
 }
 
 void Tile::store(const void* from, i64 item, Convert write, char* results, i64 result_item) const {
@@ -261,7 +311,9 @@ void Tile::store(const void* from, i64 item, Convert write, char* results, i64 r
         each_step(depth, outputs, nullptr, [=](i64 entry, i64 at, i64) INLINE_LAMBDA {
             const Word* const row = static_cast<const Word*>(from) + entry;
             if (write) write(reinterpret_cast<const char*>(row), 1, results + at * result_item, stride, count);
-            else copy_exactly(row, reinterpret_cast<Word*>(results) + at, stride, count);
+            else if (Word* const to = reinterpret_cast<Word*>(results) + at; stride == 1) copy_row(row, to, count);
+            else
+                for (i64 i = 0; i < count; i++) to[i * stride] = row[i];
         });
     });
 }

@@ -7,6 +7,7 @@
 
 #include "core/access.hpp"
 #include "core/range.hpp"
+#include "window/prefetch.hpp"
 #include "window/problem.hpp"
 
 namespace window {
@@ -29,6 +30,8 @@ struct TileDim {
 struct Tiling {
     std::vector<TileDim> dims;
     bool has_pixels;  // the last dim is short, untouched and never cut, so rows run along the one before it
+    i64 row_pitch;    // entries from row to row. Any beyond the row's own are 0.
+    bool prefetches;
     Padding padding;
     std::string constant;  // one value of `working`
     DType source, working, dtype;
@@ -43,6 +46,9 @@ class Tiles {
   public:
     explicit Tiles(Tiling tiling);
 
+    // The first output of a tile, along each dim.
+    void find_origin(i64 number, i64* origin) const;
+
     // Each entry's number in the order that settles ties.
     std::vector<i64> tie_order() const;
 
@@ -55,20 +61,21 @@ class Tiles {
 
     // Calls body(tile, arena) for every tile. The arena has `bytes` of scratch.
     template <class Body>
-    void each(const Team& team, i64 bytes, Body body) const;
+    void each(const Team& team, const char* source, const char* results, i64 bytes, Body body) const;
     i64 tasks() const { return std::min(tiling.tasks, count); }
 
     const Tiling tiling;
     const int rank, row_dim;
     const i64 item;  // bytes of the working type
     std::vector<i64> extents, pitches;
-    i64 size = 1, count = 1, most_runs = 0, map_bytes = 0;
+    i64 size = 1, count = 1, rows = 1, most_runs = 0, map_bytes = 0;
     const Convert read, write;  // null where no conversion is needed
 };
 
 class Tile {
   public:
     Tile(const Tiles& tiles, i64 number, i64 task, Arena& arena);
+    void prefetch(const char* source, const char* results) const;
 
     // An entry with no input, in padding or in a hole, gets the constant of the border, and otherwise `gap`.
     void load(const char* source, void* to, const void* gap) const;
@@ -113,33 +120,40 @@ class Tile {
     const Tiles& tiles;
     const i64 number, task;
     i64 origin[MOST_DIMS], outputs[MOST_DIMS], result = 0;
+    // For the kernel to advance as it computes: it fetches this tile's results, and then the next tile's inputs.
+    mutable Prefetcher prefetcher;
 
   private:
     // Pixels of a row. Those with no input have a negative `from`.
     struct Run {
         i64 to, to_step, from, from_step, count;
+        bool is_margin = false;
     };
     friend class Tiles;
+    static constexpr i64 NO_ROW = INT64_MIN;
 
     i64 source_of(const TileDim& dim, i64 place) const;
     void add_runs(const TileDim& dim, i64 to, i64 first, i64 count);
-    template <class Body>
-    void each_row(int dim, i64 entry, i64 source, i64 position, bool is_real, Body& body) const;
+    void find_rows(i64 TileDim::* stride, i64* offsets) const;
     template <class Word>
     void load_words(const char* source, Word* to, Word gap) const;
+    template <class Word>
+    void load_run(const Run& run, const char* source, Word* to) const;
 
     i64* sources_[MOST_DIMS];  // for each entry of a dim before the rows, its input or -1
+    i64* rows_;                // where each row is in the source
     Run *runs_, *end_;
     bool leaves_source_ = false;
 };
 
 template <class Body>
-void Tiles::each(const Team& team, i64 bytes, Body body) const {
+void Tiles::each(const Team& team, const char* source, const char* results, i64 bytes, Body body) const {
     team.run(tasks(), map_bytes + bytes, [&](i64 task, char* scratch) {
         const Range mine = piece_of(count, tasks(), task);
         for (i64 number = mine.first; number < mine.end(); number++) {
             Arena arena(scratch);
             const Tile tile(*this, number, task, arena);
+            if (tiling.prefetches) tile.prefetch(source, results);
             body(tile, arena);
         }
     });

@@ -28,7 +28,7 @@ class WindowDots : public Kernel {
         const Buffer<double> totals(team, pitch * tiles_.tasks());
         std::fill_n(&totals[0], pitch * tiles_.tasks(), 0.0);
         const i64 bytes = tiles_.buffer_bytes(sizeof(T)) + seeds_.buffer_bytes(sizeof(T)) + seeds_.map_bytes;
-        tiles_.each(team, bytes, [&](const Tile& tile, Arena& arena) {
+        tiles_.each(team, arrays[0], nullptr, bytes, [&](const Tile& tile, Arena& arena) {
             T *const terms = tiles_.take_buffer<T>(arena), *const seeds = seeds_.take_buffer<T>(arena);
             constexpr T ZERO = 0;
             tile.load(arrays[0], terms, &ZERO);
