@@ -66,6 +66,15 @@ def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = Non
     return Operand(name, value, shape, dtype, literal=literal)
 
 
+def on_host(name: str, value: Any) -> Array:
+    """The values of an array that decides what is computed, as a mask does."""
+    array = operand(name, value).array
+    held = kind_of(array).resident(array, name)
+    kind = kind_of(held)
+    assert isinstance(kind, Resident)
+    return np.asarray(kind.to_host(held))
+
+
 def index_operand(name: str, value: Any) -> Operand:
     """An array of integers. An empty list is one."""
     if not isinstance(value, _LISTS):

@@ -103,6 +103,8 @@ def correlate(correlation: Correlate, x: Array, *weights: Array) -> Array:
     sums = np.sum(terms.astype(wide) * np.broadcast_to(product, shape).reshape(terms.shape), -1, where=is_term)
     if is_whole and correlation.saturates:
         return np.clip(sums, np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(np.int64).max))
+    if dtype.kind in "iu" and not correlation.saturates:
+        return np.asarray(sums).astype(np.int64).astype(dtype)
     return rounded(np.asarray(sums), dtype)
 
 

@@ -32,7 +32,8 @@ class Correlate(NamedTuple):
     """`result[o] = sum(w[t] * x[t] for each tap t of window o)`, where `w` is the product of the `weights`.
 
     Operands: x, then the weights. There is one array of them, or a 1-D one for each of some axes. Integers alone are
-    summed in 64 bits. If `saturates`, `dtype` is an integer type, to which the sum rounds to nearest even.
+    summed in 64 bits. A sum becomes an integer `dtype` by rounding to nearest even if it `saturates`, and otherwise by
+    truncating and wrapping.
     """
 
     axes: tuple[Sliding, ...]

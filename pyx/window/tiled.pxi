@@ -64,7 +64,7 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
     Kernel* make_square_median(Tiling, Slide, Statistic) except +
     Kernel* make_sorted_windows(Tiling, Slide, Statistic) except +
     Kernel* make_ranked_tiles(Tiling, Slide, Statistic) except +
-    Kernel* make_correlation(Tiling, vector[Filter], Channels, i64 lowest, i64 highest) except +
+    Kernel* make_correlation(Tiling, vector[Filter], Channels, bool saturates) except +
     Kernel* make_window_dots(Tiling, Tiling seeds, Filter, Channels) except +
 
 
@@ -137,11 +137,11 @@ def ranked_tiles(tiling, slide, statistic):
     return wrap(make_ranked_tiles(to_tiling(tiling), to_slide(slide), to_statistic(statistic)))
 
 
-def correlation(tiling, filters, channels, lowest, highest):
+def correlation(tiling, filters, channels, bool saturates):
     cdef vector[Filter] planned
     for each in filters:
         planned.push_back(to_filter(each))
-    return wrap(make_correlation(to_tiling(tiling), planned, to_channels(channels), lowest, highest))
+    return wrap(make_correlation(to_tiling(tiling), planned, to_channels(channels), saturates))
 
 
 def window_dots(tiling, seeds, only, channels):

@@ -105,10 +105,9 @@ def _channels(tiles: Tiles) -> tuple[Any, ...]:
 
 
 def _plan_correlation(job: Job) -> Plan:
-    own, tiles, widest = job.correlation, job.tiles(), np.iinfo(np.int64)
-    limits = np.iinfo(own.dtype) if own.saturates and tiles.working == dtypes.INT64 else widest
-    tiling, bounds = tiles.tiling(own.border, own.source, own.dtype), (limits.min, min(limits.max, widest.max))
-    kernel = tiles.compiled.correlation(tiling, job.filters(tiles), _channels(tiles), *bounds)
+    own, tiles = job.correlation, job.tiles()
+    tiling = tiles.tiling(own.border, own.source, own.dtype)
+    kernel = tiles.compiled.correlation(tiling, job.filters(tiles), _channels(tiles), own.saturates)
     return tiles.driven(
         kernel, f" in {tiles.working.type.__name__}" + ", a pass for each axis" * (len(job.weights) > 1)
     )
@@ -141,7 +140,9 @@ def _phases(axis: Sliding) -> list[tuple[Sliding, slice, slice]]:
             return []
         window, low = len(range(tap, axis.window, tap_period)), -(start + tap * axis.dilation) // base
         steps = period * axis.stride // base, low, 1, tap_period * axis.dilation // base if window > 1 else 1
-        found.append((Sliding(axis.size, outputs, window, *steps), slice(first, None, period), slice(tap, None, tap_period)))
+        found.append(
+            (Sliding(axis.size, outputs, window, *steps), slice(first, None, period), slice(tap, None, tap_period))
+        )
     return found
 
 

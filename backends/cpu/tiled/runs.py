@@ -71,7 +71,9 @@ class Steps:
 def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -> Plan:
     reducer, working = REDUCERS[window.reducer], working_dtype(window)
     indexed = window.indexed if window.returns != "values" else ()
-    tiles = Tiles(dims_of(window.axes, source, result, indexed), window.source, target, aligns=window.returns == "values")
+    tiles = Tiles(
+        dims_of(window.axes, source, result, indexed), window.source, target, aligns=window.returns == "values"
+    )
     state_bytes = working.itemsize * (2 if indexed else len(reducer.state))
     loads = _loads(window, [tiles.dims[d].axis.window for d in tiles.touched]) * state_bytes / 32
 

@@ -5,8 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint_kernels.arguments import operand
-from adjoint_kernels.arrays.kinds import kind_of
+from adjoint_kernels.arguments import on_host
 from adjoint_kernels.primitives.geometry import Array, Shape, packed_bits, unpacked_bits
 
 
@@ -25,9 +24,7 @@ class Footprint:
     _call_parts: tuple[Shape, str]  # short, whatever the size of the mask
 
     def __init__(self, mask: Array) -> None:
-        array = operand("mask", mask).array
-        held = kind_of(array).resident(array, "mask")
-        taps = np.asarray(kind_of(held).to_host(held)) != 0  # type: ignore[attr-defined]
+        taps = np.asarray(on_host("mask", mask) != 0)
         if not taps.any():
             raise ValueError(f"a footprint needs a tap, but its mask of shape {taps.shape} has no nonzero entry")
         bits = packed_bits(taps)

@@ -83,15 +83,15 @@ class Products {
 template <class T>
 class Correlation : public Kernel {
   public:
-    Correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, i64 lowest, i64 highest)
+    Correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, bool saturates)
         : tiles_(std::move(tiling)),
           filters_(std::move(filters)),
           channels_(std::move(channels)),
           tap_pitch_(channels_.inner > 1 ? channels_.inner + 4 * LANES<T> : 1),
-          lowest_(lowest),
-          highest_(highest) {
+          clamps_(saturates && std::is_integral_v<T>),
+          write_(saturates || is_float(tiles_.tiling.dtype) || std::is_integral_v<T> ? tiles_.write : truncator(tiles_.tiling.working, tiles_.tiling.dtype)) {
         const std::vector<TileDim>& dims = tiles_.tiling.dims;
-        writes_as_is_ = !tiles_.write && lowest == INT64_MIN && dims.back().result_stride == 1 &&
+        writes_as_is_ = !tiles_.write && !clamps_ && dims.back().result_stride == 1 &&
                         dims[tiles_.row_dim].result_stride == tiles_.pitches[tiles_.row_dim];
         for (const Filter& filter : filters_) taps_ += i64(filter.weights.size());
         for (const TileDim& dim : dims) pace_ *= i64(dim.segments.size());
@@ -153,25 +153,34 @@ class Correlation : public Kernel {
             });
             weights += taps, std::swap(from, to);
         }
-        if constexpr (std::is_integral_v<T>)
-            for (i64 i = 0; lowest_ != INT64_MIN && i < tiles_.size; i += LANES<T>)
-                store(from + i, smaller(larger(load(from + i), splat(lowest_)), splat(highest_)));
-        if (!writes_as_is_) tile.store(from, result);
+        if (clamps_) clamp(from);
+        if (!writes_as_is_) tile.store(from, sizeof(T), write_, result, size_of(tiles_.tiling.dtype));
+    }
+
+    void clamp(T* sums) const {
+        with_type(tiles_.tiling.dtype, [&]<class To>(To) {
+            if constexpr (std::is_integral_v<T> && std::is_integral_v<To>) {
+                const T lowest = std::numeric_limits<To>::min(), highest = std::min<u64>(std::numeric_limits<To>::max(), INT64_MAX);
+                for (i64 i = 0; i < tiles_.size; i += LANES<T>) store(sums + i, smaller(larger(load(sums + i), splat(lowest)), splat(highest)));
+            }
+        });
     }
 
     const Tiles tiles_;
     const std::vector<Filter> filters_;
     const Channels channels_;
-    const i64 tap_pitch_, lowest_, highest_;
+    const i64 tap_pitch_;
+    const bool clamps_;
+    const Convert write_;
     i64 taps_ = 0, pace_ = 1;
     bool writes_as_is_;
 };
 
 }  // namespace
 
-Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, i64 lowest, i64 highest) {
+Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, bool saturates) {
     const auto make = [&]<class T>(T) -> Kernel* {
-        return new Correlation<T>(std::move(tiling), std::move(filters), std::move(channels), lowest, highest);
+        return new Correlation<T>(std::move(tiling), std::move(filters), std::move(channels), saturates);
     };
     switch (tiling.working) {
         case DType::i64: return make(i64{});

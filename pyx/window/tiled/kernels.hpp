@@ -63,7 +63,7 @@ struct Channels {
     i64 inner, inner_stride;   // the channels along the last dim
 };
 
-Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, i64 lowest, i64 highest);
+Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, bool saturates);
 
 // `seeds` cuts the other operand into the same tiles of outputs.
 Kernel* make_window_dots(Tiling tiling, Tiling seeds, Filter filter, Channels channels);

@@ -1,0 +1,116 @@
+"""Bottleneck's moving-window functions: `import adjoint_kernels.dropin.bottleneck as bn`.
+
+Each window ends at its own value. NaN is passed over, and a window of fewer than `min_count` values gives NaN.
+
+>>> move_mean([1.0, 2.0, float("nan"), 6.0], window=2, min_count=1)
+array([1. , 1.5, 2. , 6. ])
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arguments import one_axis, operand
+from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.ops.windows.reductions import reduce_window
+from adjoint_kernels.primitives.geometry import Array
+
+__all__ = [
+    "move_argmax",
+    "move_argmin",
+    "move_max",
+    "move_mean",
+    "move_median",
+    "move_min",
+    "move_std",
+    "move_sum",
+    "move_var",
+]
+
+
+def _checked(a: Any, window: Any, min_count: Any, axis: Any) -> tuple[Array, int]:
+    """The array, and the fewest values that a window needs."""
+    a = a if type(a) is np.ndarray else operand("a", a).array
+    window = operator.index(window)
+    least = window if min_count is None else operator.index(min_count)
+    if axis is None:
+        raise ValueError("axis must be an integer: a moving window cannot run along a flattened array")
+    length = a.shape[axis if type(axis) is int and 0 <= axis < a.ndim else one_axis(axis, a.ndim)]
+    if not 1 <= window <= length:
+        raise ValueError(f"window must be between 1 and the length of the axis, {length}, not {window}")
+    if not 1 <= least <= window:
+        raise ValueError(f"min_count must be between 1 and the window, {window}, not {least}")
+    return a, least
+
+
+def _moved(a: Any, reducer: str, window: Any, min_count: Any, axis: Any, ddof: Any = 0) -> Array:
+    a, least = _checked(a, window, min_count, axis)
+    dtype = a.dtype if type(a) is np.ndarray else spec_of(a).dtype
+    wanted = None if dtypes.is_float(dtype) else dtypes.FLOAT64
+    found = reduce_window(a, reducer, window, 1, "causal", axis=axis, dtype=wanted, min_count=least, ddof=ddof)
+    return found if dtype.isnative or wanted else found.astype(dtype)
+
+
+def _moved_position(a: Any, reducer: str, window: Any, min_count: Any, axis: Any) -> Array:
+    """On the reversed series, the first of equal values is the last, and each window starts at its own value."""
+    a, least = _checked(a, window, min_count, axis)
+    xp, (shape, dtype), axis = namespace(a), spec_of(a), one_axis(axis, a.ndim)
+    counts = reduce_window(a, "count", window, 1, "causal", axis=axis)
+    terms = xp.flip(a, (axis,))
+    if dtypes.is_float(dtype):
+        losing = constant(np.asarray(np.inf if reducer == "argmin" else -np.inf, dtype), a)
+        terms = xp.where(terms == terms, terms, losing)
+    winners = reduce_window(terms, reducer, window, 1, [(0, window - 1)], axis=axis)
+    starts = constant(np.arange(shape[axis]).reshape(-1, *[1] * (a.ndim - 1 - axis)), a)
+    result = dtype if dtypes.is_float(dtype) else dtypes.FLOAT64
+    found = xp.where(
+        counts < least, constant(np.asarray(np.nan, result), a), cast(xp.flip(winners - starts, (axis,)), result)
+    )
+    return found.astype(a.dtype, copy=False) if type(a) is np.ndarray and result == dtype else found
+
+
+def move_sum(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """The sum of each window."""
+    return _moved(a, "nansum", window, min_count, axis)
+
+
+def move_mean(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """The mean of each window."""
+    return _moved(a, "nanmean", window, min_count, axis)
+
+
+def move_std(a: Array, window: int, min_count: int | None = None, axis: int = -1, ddof: int = 0) -> Array:
+    """The standard deviation of each window."""
+    return _moved(a, "nanstd", window, min_count, axis, operator.index(ddof))
+
+
+def move_var(a: Array, window: int, min_count: int | None = None, axis: int = -1, ddof: int = 0) -> Array:
+    """The variance of each window."""
+    return _moved(a, "nanvar", window, min_count, axis, operator.index(ddof))
+
+
+def move_min(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """The minimum of each window."""
+    return _moved(a, "nanmin", window, min_count, axis)
+
+
+def move_max(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """The maximum of each window."""
+    return _moved(a, "nanmax", window, min_count, axis)
+
+
+def move_median(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """The median of each window."""
+    return _moved(a, "nanmedian", window, min_count, axis)
+
+
+def move_argmin(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """How many steps ago each window's minimum was, as a float. Of equal values, the latest wins."""
+    return _moved_position(a, "argmin", window, min_count, axis)
+
+
+def move_argmax(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """How many steps ago each window's maximum was, as a float. Of equal values, the latest wins."""
+    return _moved_position(a, "argmax", window, min_count, axis)

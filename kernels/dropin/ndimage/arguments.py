@@ -1,0 +1,126 @@
+"""SciPy's arguments in this library's terms. The exception types are SciPy's too."""
+
+import operator
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arguments import axes_argument, dtype_argument, operand
+from adjoint_kernels.arrays.kinds import cast, kind_of, spec_of
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.primitives.geometry import Array, Shape
+
+_PAD_MODES = {
+    "constant": "constant",
+    "grid-constant": "constant",
+    "nearest": "edge",
+    "reflect": "symmetric",
+    "grid-mirror": "symmetric",
+    "mirror": "reflect",
+    "wrap": "wrap",
+    "grid-wrap": "wrap",
+}
+
+
+def image(input: Any, takes_complex: bool = False) -> Array:
+    return operand("input", input, "buifc" if takes_complex else "buif").array
+
+
+def is_several(value: Any) -> bool:
+    return not isinstance(value, str) and bool(np.iterable(value))
+
+
+def is_array(output: Any) -> bool:
+    return hasattr(output, "shape") and not isinstance(output, type | np.dtype)
+
+
+def each_axis(name: str, value: Any, count: int) -> list[Any]:
+    values = list(value) if is_several(value) else [value] * count
+    if len(values) != count:
+        raise RuntimeError(f"{name} has {len(values)} entries, but needs one for each of {count} axes")
+    return values
+
+
+def filtered_axes(axes: Any, x: Array) -> Shape:
+    return axes_argument(list(axes) if is_several(axes) else axes, x.ndim, "axes")
+
+
+def padding_of(size: int, origin: Any) -> tuple[int, int]:
+    """An origin of 0 centres the window, and a positive one moves it towards the start of the axis."""
+    low = size // 2 + operator.index(origin)
+    if not 0 <= low < size:
+        raise ValueError(f"origin must be between {-(size // 2)} and {(size - 1) // 2} for {size} taps, not {origin}")
+    return low, size - 1 - low
+
+
+def mirrored(origins: Sequence[Any], sizes: Sequence[int]) -> list[int]:
+    """The origins of a window that is flipped."""
+    return [-origin - (size + 1) % 2 for origin, size in zip(origins, sizes, strict=False)]
+
+
+def shaped_window(name: str, shape: Shape, origin: Any, axes: Shape, rank: int) -> dict[str, Any]:
+    """The `padding` and `axis` for an array of taps, whose axes SciPy takes in ascending order."""
+    if len(shape) != len(axes) or 0 in shape:
+        raise RuntimeError(f"{name} has shape {shape}, but needs {len(axes)} axes, none of them empty")
+    origins = in_axis_order(each_axis("origin", origin, len(axes)), axes, rank)
+    return {"padding": list(map(padding_of, shape, origins)), "axis": tuple(sorted(axes))}
+
+
+def in_axis_order(values: Sequence[Any], axes: Shape, rank: int) -> Sequence[Any]:
+    return values if len(axes) == rank else [value for _, value in sorted(zip(axes, values, strict=True))]
+
+
+def bordered(x: Array, mode: Any, cval: Any) -> tuple[Array, dict[str, Any]]:
+    """The `pad_mode` and `pad_value`, and `x` in a dtype that holds the latter."""
+    if is_several(mode):
+        raise RuntimeError("mode must be one name here: only separable filters take one for each axis")
+    if (pad_mode := _PAD_MODES.get(mode.lower() if isinstance(mode, str) else mode)) is None:
+        raise RuntimeError(f"mode must be one of {', '.join(map(repr, _PAD_MODES))}, not {mode!r}")
+    if pad_mode != "constant":
+        return x, {"pad_mode": pad_mode}
+    dtype, value = spec_of(x).dtype, complex(cval)
+    if value.imag and dtype.kind != "c":
+        raise ValueError(f"cval is the complex number {cval}, but input is real")
+    if dtype.kind in "biu":
+        least, most = (0, 1) if dtype == dtypes.BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        x = x if value.real.is_integer() and least <= value.real <= most else cast(x, dtypes.FLOAT64)
+    return x, {"pad_mode": pad_mode, "pad_value": value if value.imag else value.real}
+
+
+def converted(x: Array, dtype: DType) -> Array:
+    """As C converts: floats are truncated, and integers wrap."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return cast(x, dtype)
+
+
+class Output:
+    """Where a result goes: SciPy's `output` is an array, a dtype, or None for the input's dtype."""
+
+    def __init__(self, output: Any, x: Array, is_complex: bool = False) -> None:
+        self.x, self.array, self.dtype = x, None, spec_of(x).dtype
+        is_complex |= self.dtype.kind == "c"
+        if is_array(output):
+            self.array, (shape, self.dtype) = output, spec_of(output)
+            if shape != tuple(x.shape):
+                raise RuntimeError(f"output has shape {shape}, but input has shape {tuple(x.shape)}")
+        elif output is not None:
+            try:
+                self.dtype = dtype_argument(output, "buifc", "output")
+            except TypeError as error:
+                raise RuntimeError(str(error)) from None
+        if is_complex and self.dtype.kind != "c":
+            if self.array is not None or isinstance(output, str):
+                raise RuntimeError(f"output has dtype {self.dtype}, but the result is complex")
+            if output is not None:
+                warnings.warn(f"output is {self.dtype}, but the result is complex, so it is promoted", stacklevel=3)
+            self.dtype = dtypes.promote(self.dtype, np.dtype("complex64"))
+
+    def filled(self, result: Array) -> Array:
+        found = converted(result, self.dtype)
+        if self.array is None:
+            return kind_of(found).owned(found, [self.x])
+        self.array[...] = found
+        return self.array
