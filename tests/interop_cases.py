@@ -68,6 +68,7 @@ IMAGE, TABLE, INDEX = real(1, 2, 5, 4), real(5, 3), np.array([3, 0, 3, 1, 3, 0])
 POOLED, WINNERS = K.max_pool_with_indices(IMAGE, 3, 1, 1)
 OFFSETS = np.array([0, 2, 2, 5])
 ODDS = K.Reducer(lambda a, b: a + b + a * b, 0, lambda a, b, cotangent: (cotangent * (1 + b), cotangent * (1 + a)))
+CORNER = K.Footprint([[1, 1], [1, 0]])
 _GEOMETRY = {"base_dilation": (2, 1), "window_dilation": (1, 2), "padding": ((2, 1), (0, 1))}
 
 WINDOWS = {
@@ -78,6 +79,17 @@ WINDOWS = {
     "window init": case(K.reduce_window, TABLE, "prod", 2, axis=0, init=3.0),
     "window reducer": case(K.reduce_window, TABLE, ODDS, (3, 2), padding="same"),
     "transpose": case(K.reduce_window_transpose, real(3), 7, 3, 2),
+    "std": case(K.reduce_window, TABLE, "std", 3, padding="causal", axis=0, ddof=1, pad_mode="reflect"),
+    "nanvar": case(K.reduce_window, TABLE, "nanvar", (3, 2), padding="same"),
+    "quantile": case(K.reduce_window, TABLE, K.Quantile(0.3), (2, 3), padding="same", min_count=1),
+    "median": case(K.reduce_window, TABLE, "median", CORNER, padding=1, pad_mode="wrap"),
+    "footprint mean": case(K.reduce_window, TABLE, "mean", CORNER, padding=[(0, 1), (1, 0)], min_count=1),
+    "border prod": case(K.reduce_window, TABLE, "prod", CORNER, padding=1, pad_mode="constant", pad_value=2.0),
+    "border reducer": case(K.reduce_window, TABLE, ODDS, CORNER, padding=1, pad_mode="symmetric"),
+    "border transpose": case(K.reduce_window_transpose, TABLE, (5, 3), CORNER, padding="same", pad_mode="edge"),
+    "correlate": case(K.correlate, TABLE, real(2, 3), 2, 2, pad_mode="wrap"),
+    "depthwise": case(K.correlate, IMAGE, real(1, 2, 3, 2), (2, 1), 1, axis=(2, 3)),
+    "separable": case(K.correlate, TABLE, ([1.0, 2.0, 4.0], [1.0, -3.0]), padding=1, pad_mode="constant", pad_value=1),
     "max_pool": case(K.max_pool, IMAGE, 2, 1, dilation=2),
     "max_pool_with_indices": case(K.max_pool_with_indices, IMAGE, 3, 2, 1, ceil_mode=True),
     "avg_pool": case(K.avg_pool, IMAGE, 3, 2, 1, ceil_mode=True),
@@ -121,6 +133,9 @@ DIFFERENTIABLE = WINDOWS | LOOKUPS | DENSE | BAGS
 # These have no gradient.
 OTHERS = {
     "argmax": case(K.reduce_window, TABLE, "argmax", (2, 2), padding=2),
+    "border argmax": case(K.reduce_window, TABLE, "argmax", (2, 2), padding=2, pad_mode="reflect"),
+    "count": case(K.reduce_window, TABLE, "count", CORNER, padding=1),
+    "complex weights": case(K.correlate, real(6) + 1j * real(6), real(2) * 1j + 1, padding=1),
     "any": case(K.reduce_window, places(2, 9).astype(np.uint8), "any", 2),
     "integer mean": case(K.mean, places(100, 4, 3).astype(np.int16), 0, keepdims=True),
     "complex": case(K.reduce_window, real(6) + 1j * real(6), "sum", 2, init=1j),

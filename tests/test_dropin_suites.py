@@ -51,5 +51,16 @@ def test_bottleneck(tmp_path):
 
 def test_scipy(tmp_path):
     modules = ["scipy.ndimage.tests.test_filters", "scipy.ndimage.tests.test_morphology"]
-    counts, report = outcome(tmp_path, "ndimage", "scipy.ndimage", "-p", "scipy.conftest", "--noconftest", "-k", f"not ({' or '.join(DIFFERENT)})", "--pyargs", *modules)
+    counts, report = outcome(
+        tmp_path,
+        "ndimage",
+        "scipy.ndimage",
+        "-p",
+        "scipy.conftest",
+        "--noconftest",
+        "-k",
+        f"not ({' or '.join(DIFFERENT)})",
+        "--pyargs",
+        *modules,
+    )
     assert counts.keys() == {"passed"} and counts["passed"] > 3000, report

@@ -21,7 +21,7 @@ _HAS_BFLOAT16_UNITS = bool(torch.cpu.get_capabilities().get("avx512_bf16") or to
 
 
 def accelerate(model: Model) -> Model:
-    """The same model, with its pools, unpools, linear layers, embeddings and bags running on this library.
+    """The same model, with its pools, unpools, linear layers, embeddings, bags and depthwise convolutions running here.
 
     Parameters, `state_dict` and hooks are unchanged. A layer leaves a call to PyTorch where that is faster, as it is
     for tiny inputs, or where an option is not supported. Subclasses of PyTorch's layers are left alone.
@@ -33,7 +33,11 @@ def accelerate(model: Model) -> Model:
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     for module in model.modules():
-        module.__class__ = _ACCELERATED.get(type(module), type(module))
+        if (
+            not isinstance(module, nn.modules.conv._ConvNd)
+            or module.groups == module.in_channels == module.out_channels
+        ):
+            module.__class__ = _ACCELERATED.get(type(module), type(module))
     return model
 
 
@@ -132,6 +136,24 @@ class Linear(_Layer, nn.Linear):
         return K.fully_connected(input, weight, self.bias)
 
 
+_PAD_MODES = {"zeros": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+class _Convolution(_Layer):
+    def forward(self, input: Tensor) -> Any:
+        weight, bias = self.weight, self.bias
+        is_cast = torch.is_autocast_enabled("cpu") or input.dtype != weight.dtype
+        if is_cast or not (
+            self.takes(input) and input.dtype.itemsize > 2 and input.shape[-1 - self.rank] == self.groups
+        ):
+            return super().forward(input)
+        spatial = tuple(range(-self.rank, 0))
+        weights = weight.transpose(0, 1) if input.ndim == weight.ndim else weight[:, 0]
+        options = {"window_dilation": self.dilation, "axis": spatial, "pad_mode": _PAD_MODES[self.padding_mode]}
+        found = K.correlate(input, weights, self.stride, self.padding, **options)
+        return found if bias is None else found.add_(bias.reshape(-1, *[1] * self.rank))
+
+
 def _is_plain_table(layer: Any) -> bool:
     """Whether a lookup leaves the table alone, and any gradient is the usual one."""
     learns = layer.weight.requires_grad and torch.is_grad_enabled()
@@ -153,6 +175,15 @@ class EmbeddingBag(_Layer, nn.EmbeddingBag):
         if is_plain and is_valid and _is_large(input.numel() * self.embedding_dim):
             return K.embedding_bag(self.weight, input, offsets, reducer=self.mode, weights=per_sample_weights)
         return super().forward(input, offsets, per_sample_weights)
+
+
+class Conv1d(_Convolution, nn.Conv1d, rank=1): ...
+
+
+class Conv2d(_Convolution, nn.Conv2d, rank=2): ...
+
+
+class Conv3d(_Convolution, nn.Conv3d, rank=3): ...
 
 
 class MaxPool1d(_MaxPool, nn.MaxPool1d, rank=1): ...

@@ -177,15 +177,20 @@ class _Case:
         self.has_narrow_result = any(is_float(part.dtype) and part.itemsize < 8 for part in _parts(result))
         cotangents = self.seeds([part for part in _parts(result) if is_float(part.dtype)])
 
+        nested = []
+
         def pulled(call, seeds):
             again, pullback = K.vjp(call.op, *call.args, **call.kwargs)
             self.compare("vjp's result", again, result)
             if call is held and call.op is not K.expand_dims:  # a result is the caller's to change
                 for part in _parts(again):
                     part[...] = 99
-            return pullback(seeds[0] if len(seeds) == 1 else tuple(seeds))
+            nested[:] = pullback(seeds[0] if len(seeds) == 1 else tuple(seeds))
+            return tuple(part for entry in nested for part in _parts(entry))
 
         def pushed(call, seeds):
+            if nested and isinstance(nested[-1], tuple) and isinstance(seeds, list):  # separable weights
+                seeds = [seeds[0], tuple(seeds[1:])]
             return K.jvp(call.op, seeds, *call.args, **call.kwargs)[1]
 
         def laid_out(seeds):

@@ -9,7 +9,7 @@ from support import threads
 
 import adjoint_kernels as K
 from adjoint_kernels.op import bind
-from fuzz import statements
+from fuzz import filters, statements
 from fuzz.draw import FLOAT32, FLOAT64, INT64, call
 
 _WINDOW_REDUCERS = (
@@ -285,6 +285,7 @@ RECIPES = {
     **{recipe.__name__: recipe for recipe in (scatter_along_axis, segment_sum, segment_reduce)},
     **{recipe.__name__: recipe for recipe in (embedding_bag, embedding_bag_backward, fully_connected, pack_weights)},
     **_each(over_axes, K.sum, K.mean),
+    **filters.RECIPES,
     "expand_dims": expand_dims,
     "define": statements.define,
     "parser": statements.garbled,

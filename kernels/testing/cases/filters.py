@@ -106,7 +106,12 @@ def correlations(draw: Draw) -> Iterator[Case]:
             weights = _weights(draw, axes := _axes(draw, bool(border)), of_weights, is_gradient)
             saturates = source.itemsize == 1 and draw.coin()
             forward = Correlate(
-                axes, weights, source, draw.one(INTEGERS[:4]) if saturates else natural, border, saturates and draw.coin()
+                axes,
+                weights,
+                source,
+                draw.one(INTEGERS[:4]) if saturates else natural,
+                border,
+                saturates and draw.coin(),
             )
             primitive = WindowDots(forward) if is_gradient else forward
             flavour = draw.one(("plain", "plain", "nan", "outliers")) if dtypes.is_float(source) else "plain"
