@@ -4,7 +4,11 @@ from adjoint_kernels.ops.bags import rules as _bag_rules  # noqa: F401  (importi
 from adjoint_kernels.ops.bags.embedding import embedding_bag, embedding_bag_backward
 from adjoint_kernels.ops.dense.axes import expand_dims, mean, sum
 from adjoint_kernels.ops.dense.layer import fully_connected
+from adjoint_kernels.ops.graphs import rules as _graph_rules  # noqa: F401
+from adjoint_kernels.ops.graphs.messages import aggregate, edge_dot
+from adjoint_kernels.ops.graphs.softmax import segment_softmax
 from adjoint_kernels.ops.indexing import rules as _index_rules  # noqa: F401
+from adjoint_kernels.ops.indexing.packed import PackedIndex, pack_index
 from adjoint_kernels.ops.indexing.scatters import (
     gather,
     gather_along_axis,
@@ -38,15 +42,18 @@ from adjoint_kernels.version import __version__ as __version__
 
 __all__ = [
     "BackendError",
+    "PackedIndex",
     "PackedWeights",
     "Quantile",
     "Reducer",
     "adaptive_avg_pool",
     "adaptive_max_pool",
     "adaptive_max_pool_with_indices",
+    "aggregate",
     "available_backends",
     "avg_pool",
     "define",
+    "edge_dot",
     "embedding_bag",
     "embedding_bag_backward",
     "expand_dims",
@@ -61,6 +68,7 @@ __all__ = [
     "max_pool_with_indices",
     "max_unpool",
     "mean",
+    "pack_index",
     "pack_weights",
     "reduce_window",
     "reduce_window_transpose",
@@ -68,6 +76,7 @@ __all__ = [
     "scatter_along_axis",
     "scatter_reduce",
     "segment_reduce",
+    "segment_softmax",
     "segment_sum",
     "set_num_threads",
     "sum",

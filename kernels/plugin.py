@@ -12,6 +12,7 @@ from adjoint_kernels.primitives import (
     Indirect,
     Matmul,
     OnBags,
+    OnEdges,
     Primitive,
     Scatter,
     WindowReduce,
@@ -31,6 +32,7 @@ from adjoint_kernels.primitives.geometry import (
     Spec,
     WindowAxis,
 )
+from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, SegmentSoftmax
 from adjoint_kernels.primitives.loops import Loop, merged_loops
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Reduction
@@ -50,6 +52,9 @@ __all__ = [
     "BagScatter",
     "Bags",
     "Bins",
+    "EdgeDots",
+    "EdgeReduce",
+    "Edges",
     "Gather",
     "Indirect",
     "Layout",
@@ -58,12 +63,14 @@ __all__ = [
     "Matmul",
     "Mode",
     "OnBags",
+    "OnEdges",
     "Plan",
     "Plugin",
     "Primitive",
     "Reduction",
     "Rows",
     "Scatter",
+    "SegmentSoftmax",
     "Shape",
     "Sliding",
     "Spans",

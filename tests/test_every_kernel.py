@@ -12,6 +12,7 @@ PRIMITIVES = {
     "gather": "Gather",
     "scatter": "Scatter",
     "bags": "BagReduce BagScatter BagDots",
+    "graphs": "EdgeReduce EdgeDots SegmentSoftmax",
     "dense": "Matmul",
     "axes": "AxisReduce",
 }

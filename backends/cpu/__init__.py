@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
 from adjoint_kernels.backends.cpu import axes, dense, window
-from adjoint_kernels.backends.cpu.index import bags, gather, scatter
+from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.plugin import (
@@ -14,10 +14,13 @@ from adjoint_kernels.plugin import (
     BagDots,
     BagReduce,
     BagScatter,
+    EdgeDots,
+    EdgeReduce,
     Gather,
     Matmul,
     Plan,
     Scatter,
+    SegmentSoftmax,
     Task,
     WindowReduce,
 )
@@ -30,16 +33,19 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     BagDots: bags.plan,
     BagReduce: bags.plan,
     BagScatter: bags.plan,
+    EdgeDots: graphs.plan,
+    EdgeReduce: graphs.plan,
     Gather: gather.plan,
     Matmul: dense.plan,
     Scatter: scatter.plan,
+    SegmentSoftmax: graphs.plan,
     WindowReduce: window.plan,
 }
 
 # Every kernel that there is, by family.
 KERNELS = {
     family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
-    for family in (window, gather, scatter, bags, dense, axes)
+    for family in (window, gather, scatter, bags, graphs, dense, axes)
 }
 
 

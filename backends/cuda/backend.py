@@ -36,10 +36,21 @@ _PLANNERS: dict[type, Callable[[Program, Any], None]] = {
 }
 
 
+def _lacks_index_kernel(primitive: Any) -> bool:
+    if getattr(getattr(primitive, "lookup", None) or getattr(primitive, "bags", None), "grouped", False):
+        return True
+    if isinstance(primitive, Scatter):
+        return primitive.reducer not in ("sum", "prod", "mean", "logsumexp", "max", "min", "replace")
+    return type(primitive) not in _PLANNERS
+
+
 class CudaBackend:
     name, device = "cuda", "cuda"
 
-    def plan(self, task: Task) -> Plan:
+    def plan(self, task: Task) -> Plan | None:
+        if _lacks_index_kernel(task.primitive):
+            return None
+
         @functools.cache
         def program(misaligned: Shape) -> Program:
             """Layouts say nothing of addresses, so arrays that cannot take vector loads get another program."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adjoint_kernels.backends.reference.reducers import UFUNCS, widened
+from adjoint_kernels.backends.reference.reducers import UFUNCS, quantile, variance, widened
 from adjoint_kernels.plugin import (
     REDUCERS,
     Array,
@@ -14,10 +14,14 @@ from adjoint_kernels.plugin import (
     BagReduce,
     Bags,
     BagScatter,
+    EdgeDots,
+    EdgeReduce,
+    Edges,
     Gather,
     Lookup,
     Rows,
     Scatter,
+    SegmentSoftmax,
     Shape,
     dtypes,
     resolve_index,
@@ -32,7 +36,7 @@ def _numbered(shape: Shape, axes: Sequence[int]) -> Array:
 
 def _addresses(lookup: Lookup, indices: Sequence[Array]) -> tuple[Array, Array, Array]:
     """A mask of the elements that are not dropped, then the address and the position of each of those."""
-    slots = [resolve_index(index, limit, lookup.mode) for index, limit in zip(indices, lookup.limits, strict=True)]
+    slots = [resolve_index(index, limit, lookup.mode) for index, limit in zip(indices, lookup.limits, strict=False)]
     grid, spanned = list(np.indices(lookup.shape, sparse=True)), lookup.axes
     if isinstance(lookup, Rows):
         first = lookup.axes[0]
@@ -76,23 +80,51 @@ def _reduce_into(result: Array, reducer: str, addresses: Array, terms: Array, po
     return flat.reshape(result.shape), winners.reshape(result.shape)
 
 
+def _statistic_into(
+    result: Array, primitive: Scatter, addresses: Array, terms: Array, positions: Array
+) -> tuple[Array, Array]:
+    """The same for a variance or a quantile, which takes the slots that have equally many terms together."""
+    flat, winners, reducer = result.flatten(), np.full(result.size, -1), REDUCERS[primitive.reducer]
+    order = np.argsort(addresses, kind="stable")
+    slots, starts, counts = np.unique(addresses[order], return_index=True, return_counts=True)
+    for count in np.unique(counts):
+        own, members = slots[counts == count], order[starts[counts == count, None] + np.arange(count)]
+        is_term = np.ones(members.shape, bool)
+        if reducer.combine == "variance":
+            flat[own] = variance(terms[members], is_term, primitive.statistic, reducer.takes_root)
+        else:
+            flat[own], places = quantile(terms[members], is_term, primitive.statistic, primitive.dtype)
+            winners[own] = np.where(places < 0, -1, positions[members[np.arange(len(own)), places]])
+    return flat.reshape(result.shape), winners.reshape(result.shape)
+
+
 def scatter(primitive: Scatter, *operands: Array) -> tuple[Array, Array]:
     lookup, dtype, has_target = primitive.lookup, primitive.dtype, primitive.fill is None
     start = widened(operands[0] if has_target else np.full(lookup.table, primitive.fill, dtype), dtype)
     kept, addresses, positions = _addresses(lookup, operands[has_target:-1])
-    terms = widened(operands[-1][kept], dtype)
+    reducer, terms = REDUCERS[primitive.reducer], operands[-1][kept]
+    if reducer.combine == "count":
+        reducer, terms = REDUCERS["sum"], terms == terms
+    terms = widened(terms, dtype)
+    if reducer.skips_nan:
+        start.flat[addresses] = reducer.empty
+        addresses, terms, positions = (each[terms == terms] for each in (addresses, terms, positions))
+    if reducer.combine in ("variance", "quantile"):
+        return _statistic_into(start, primitive, addresses, terms, positions)
     if primitive.include_self:
         named = np.unique(addresses)
         addresses, terms = np.concatenate([named, addresses]), np.concatenate([start.ravel()[named], terms])
         positions = np.concatenate([np.full(named.size, -1), positions])
-    return _reduce_into(start, primitive.reducer, addresses, terms, positions)
+    return _reduce_into(start, reducer.plain.name, addresses, terms, positions)
 
 
 def _members(bags: Bags, operands: Sequence[Array], weighted: bool) -> tuple[Array, Array, Array, Array]:
     """The position, the row, the bag and the weight of each index that is not dropped."""
     rows = resolve_index(operands[0].ravel(), bags.size, bags.mode)
-    starts = np.arange(bags.bags) * bags.index_shape[1] if bags.offsets_dtype is None else operands[1].astype(np.int64)
-    owners = np.searchsorted(starts, np.arange(rows.size), "right") - 1
+    starts = (
+        np.arange(bags.bags) * bags.index_shape[1] if bags.offsets_dtype is None else operands[len(bags.indices) - 1]
+    )
+    owners = np.searchsorted(starts.astype(np.int64), np.arange(rows.size), "right") - 1
     (kept,) = np.nonzero((rows >= 0) & (owners >= 0))
     return kept, rows[kept], owners[kept], operands[-1].ravel()[kept, None] if weighted else np.ones(1, bool)
 
@@ -121,3 +153,50 @@ def bag_dots(primitive: BagDots, table: Array, *operands: Array) -> Array:
     dots = np.zeros(primitive.bags.members)
     dots[positions] = (widened(table[rows], primitive.dtype) * widened(operands[-1][owners], primitive.dtype)).sum(1)
     return dots.reshape(primitive.bags.index_shape)
+
+
+def _ends(edges: Edges, indices: Sequence[Array]) -> tuple[Array, Array, Array]:
+    """The number, the source and the target of each edge that is not dropped."""
+    sources = resolve_index(indices[0], edges.source.table[0], edges.source.mode)
+    targets = resolve_index(indices[len(edges.source.indices)], edges.target.table[0], edges.target.mode)
+    (kept,) = np.nonzero((sources >= 0) & (targets >= 0))
+    return kept, sources[kept], targets[kept]
+
+
+def edge_reduce(primitive: EdgeReduce, x: Array, *operands: Array) -> tuple[Array, ...]:
+    numbers, sources, targets = _ends(primitive.edges, operands)
+    terms, shape = widened(x[sources], primitive.dtype), primitive.edges.target.table
+    if primitive.weighted:
+        terms = (terms.T * widened(operands[-1][numbers], primitive.dtype).T).T
+    rows = terms.reshape(len(numbers), math.prod(shape[1:]))
+    return tuple(each.reshape(shape) for each in _reduce_rows(shape[0], primitive.reducer, targets, rows, numbers))
+
+
+def edge_dots(primitive: EdgeDots, a: Array, *operands: Array) -> Array:
+    numbers, sources, targets = _ends(primitive.edges, operands)
+    products = widened(a[sources], primitive.dtype) * widened(operands[-1][targets], primitive.dtype)
+    dots = np.zeros(primitive.edges.shape, products.dtype)
+    dots[numbers] = products.sum(tuple(range(dots.ndim, a.ndim)))
+    return dots
+
+
+def segment_softmax(primitive: SegmentSoftmax, data: Array, *operands: Array) -> Array:
+    kept, addresses, positions = _addresses(primitive.lookup, operands)
+    terms = widened(data[kept], primitive.dtype)
+
+    def of_own_slot(reducer: str, values: Array) -> Array:
+        slots = np.zeros(math.prod(primitive.lookup.table))
+        return _reduce_into(slots, reducer, addresses, values, positions)[0][addresses]
+
+    top, result = of_own_slot("max", terms), np.zeros(kept.shape)
+    if not primitive.backward:
+        logs = terms - top - np.log(of_own_slot("sum", np.exp(terms - top)))
+        result[...], result[kept] = -np.inf, np.where(top == -np.inf, -np.inf, logs)
+        return result if primitive.log else np.exp(result)
+    cotangent = widened(operands[-1][kept], primitive.dtype)
+    if primitive.log:
+        result[kept] = np.where(top == -np.inf, 0, cotangent - np.exp(terms) * of_own_slot("sum", cotangent))
+    else:
+        total = of_own_slot("sum", np.where(terms == 0, 0, terms * cotangent))
+        result[kept] = np.where(terms == 0, 0, terms * (cotangent - total))
+    return result

@@ -10,6 +10,7 @@ from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
+from adjoint_kernels.primitives.graphs import SegmentSoftmax
 
 
 def in_front(
@@ -46,16 +47,18 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(rows=(size, *rows)), 0
         case Matmul(rows=(_,), biased=False, packed=False) if operation.clamp == (-math.inf, math.inf):
             return BatchedProduct(operation, size), 0
-        case Gather(lookup=Rows() as rows) if not mapped[0]:
+        case Gather(lookup=Rows(grouped=False) as rows) if not mapped[0]:
             return operation._replace(lookup=rows._replace(index_shape=(size, *rows.index_shape))), rows.axes[0]
         case Gather(lookup=lookup) | Scatter(lookup=lookup):
             first = 0 if isinstance(operation, Scatter) and operation.fill is not None else 1
             if isinstance(lookup, Along) or not any(mapped[first : first + len(lookup.indices)]):
                 return operation._replace(lookup=_on_tables(lookup, size)), 0
+        case SegmentSoftmax(lookup=lookup) if not any(mapped[1:]):
+            return operation._replace(lookup=_on_tables(lookup, size)), 0
     return None, 0
 
 
-def _on_tables(lookup: Lookup, size: int) -> Lookup:
+def _on_tables(lookup: Lookup, size: int) -> Any:
     """The lookup in each of `size` tables."""
     lookup = lookup._replace(table=(size, *lookup.table), axes=_later(lookup.axes))
     if isinstance(lookup, Rows):

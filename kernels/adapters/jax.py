@@ -19,10 +19,12 @@ from adjoint_kernels.adapters.operations import PORTABLE, recording, required_ru
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
+from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
+from adjoint_kernels.primitives.graphs import EdgeReduce
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 from adjoint_kernels.registry.protocol import Backend
 
@@ -30,6 +32,7 @@ _X64 = "set jax_enable_x64"
 
 primitive = Primitive("adjoint_kernels")
 primitive.multiple_results = True
+jax.tree_util.register_pytree_node(PackedIndex, flattened, lambda drops, arrays: PackedIndex(*arrays, drops))
 
 
 def _held(dtype: DType) -> DType:
@@ -71,6 +74,8 @@ def _positions(operation: Any) -> int:
             return math.prod(shape[axis] for axis in axes)
         case BagReduce(returns="positions" | "both"):
             return operation.bags.members
+        case EdgeReduce(returns="both"):
+            return operation.edges.shape[0]
     problem = getattr(operation, "positions", False) and operation.problem
     return int(problem.count(problem.statement.contested)) if problem else 0
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from adjoint_kernels.ops.indexing.packed import PackedIndex
 from adjoint_kernels.ops.reducer import Reducer
 
 _PLAIN = (torch.Tensor, torch.dtype, torch.SymInt, torch.SymFloat, int, float, complex, str, type(None))
@@ -29,6 +30,8 @@ def _plain(value: Any) -> Any:
         return torch.from_numpy(value)
     if isinstance(value, Reducer):
         return {"reducer": [_plain(field) for field in value]}
+    if isinstance(value, PackedIndex):
+        return {"packed_index": [_plain(part) for part in value._call_parts]}
     if isinstance(value, list | range):
         return {"list": [_plain(item) for item in value]}
     if isinstance(value, tuple):
@@ -43,6 +46,8 @@ def _restored(value: Any) -> Any:
     if form == "object":
         return objects[content]
     items = map(_restored, content)
+    if form == "packed_index":
+        return PackedIndex(*items)
     return Reducer(*items) if form == "reducer" else list(items) if form == "list" else tuple(items)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, namespace
-from adjoint_kernels.primitives import Indirect, OnBags, Scatter
+from adjoint_kernels.primitives import Indirect, OnBags, OnEdges, Scatter
 from adjoint_kernels.primitives.geometry import Array, Lookup, Mode, Shape
 
 
@@ -21,8 +21,13 @@ def check_indices(primitive: Indirect, operands: Sequence[Array]) -> None:
     """
     if isinstance(primitive, OnBags):
         if primitive.bags.offsets_dtype is not None:
-            _check_offsets(operands[2], operands[1].size)
+            _check_offsets(operands[len(primitive.bags.indices)], operands[1].size)
         check_range("index", operands[1], primitive.bags.size, primitive.bags.mode)
+        return
+    if isinstance(primitive, OnEdges):
+        source, target, _ = primitive.edges
+        check_range("source", operands[1], source.table[0], source.mode)
+        check_range("target", operands[1 + len(source.indices)], target.table[0], target.mode)
         return
     lookup = primitive.lookup
     first = 0 if isinstance(primitive, Scatter) and primitive.fill is not None else 1

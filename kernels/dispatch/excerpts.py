@@ -29,7 +29,8 @@ class LookedUp(NamedTuple):
     def primitive(self) -> Primitive:
         whole, lookup = self
         if isinstance(whole, BagReduce):
-            return whole._replace(bags=whole.bags._replace(size=whole.bags.members, index_dtype=INT64, mode="drop"))
+            bags = whole.bags._replace(size=whole.bags.members, index_dtype=INT64, mode="drop", grouped=False)
+            return whole._replace(bags=bags)
         before: Shape = ()
         after, shape = before, lookup.shape
         if isinstance(lookup, Rows):

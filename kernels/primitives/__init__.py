@@ -15,6 +15,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from adjoint_kernels.dtypes import INT64, DType, Scalar, real
 from adjoint_kernels.primitives.geometry import Bags, Lookup, Shape, Sliding, Spec, WindowAxis
+from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, SegmentSoftmax
+from adjoint_kernels.primitives.statistics import Statistic
 
 # A max or a min can also say, as int64, which term won: -1 where none did.
 Returns: TypeAlias = Literal["values", "positions", "both"]
@@ -83,9 +85,12 @@ class Scatter(NamedTuple):
 
     Operands: the target if `fill` is None, the indices, the updates. A slot with no update gets `fill` or
     keeps the target's value, which otherwise is its first term if `include_self`. `fill` is never a term.
-    `reducer` is sum, prod, mean, logsumexp, max, min or replace (the last update wins).
-    `source` differs from `dtype` only for the first four, and only with no target.
-    Positions (max, min and replace) are row-major within the index for `Rows`, and within the lookup's
+    `reducer` is sum, prod, mean, max, min or replace (the last update wins). With no target it may also be
+    logsumexp, count, var, std or quantile; or for floats the `nan` form of one of the last three, or of sum, mean,
+    max or min. A slot whose updates are all passed over gives `dtypes.identity`, and not `fill`.
+    `source` differs from `dtype` only with no target, and never for a reducer that gives one of its terms.
+    The `min_count` of `statistic` is always 0, and a variance or a quantile between two terms is always floating.
+    Positions (of those that give one term) are row-major within the index for `Rows`, and within the lookup's
     axes of the updates for `Along`. The target's own value has position -1.
     """
 
@@ -96,6 +101,7 @@ class Scatter(NamedTuple):
     fill: Scalar | None = 0
     include_self: bool = False
     returns: Returns = "values"
+    statistic: Statistic = Statistic()
 
     @property
     def operands(self) -> tuple[Spec, ...]:
@@ -231,5 +237,6 @@ class AxisReduce(NamedTuple):
 
 
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
-Indirect: TypeAlias = Gather | Scatter | OnBags
+OnEdges: TypeAlias = EdgeReduce | EdgeDots
+Indirect: TypeAlias = Gather | Scatter | OnBags | OnEdges | SegmentSoftmax
 Primitive: TypeAlias = WindowReduce | Indirect | Matmul | AxisReduce

@@ -191,6 +191,10 @@ class Rows(NamedTuple):
     mode: Mode
     trusted: bool = False
     """The indices come from a kernel, not from a user, so a backend need not check them."""
+    grouped: bool = False
+    """The one flat index is followed by two arrays of its dtype, which a backend is free to ignore. `order` lists its
+    positions, sorted stably by slot with the dropped ones last. `starts` says where in `order` each slot begins, and
+    then where the dropped ones do."""
 
     @property
     def shape(self) -> Shape:
@@ -199,7 +203,8 @@ class Rows(NamedTuple):
 
     @property
     def indices(self) -> tuple[Spec, ...]:
-        return tuple(Spec(self.index_shape, dtype) for dtype in self.index_dtypes)
+        indices = tuple(Spec(self.index_shape, dtype) for dtype in self.index_dtypes)
+        return (*indices, *indices, Spec((self.limits[0] + 1,), indices[0].dtype)) if self.grouped else indices
 
     @property
     def limits(self) -> Shape:
@@ -278,6 +283,8 @@ class Bags(NamedTuple):
     index_dtype: DType
     offsets_dtype: DType | None
     mode: Mode
+    grouped: bool = False
+    """As for `Rows`. The two arrays come between the index and the offsets."""
 
     @property
     def members(self) -> int:
@@ -287,10 +294,12 @@ class Bags(NamedTuple):
     @property
     def lookup(self) -> Rows:
         """The lookup that would gather the rows of all the bags."""
-        return Rows((self.size, self.width), (0,), self.index_shape, (self.index_dtype,), self.mode)
+        return Rows(
+            (self.size, self.width), (0,), self.index_shape, (self.index_dtype,), self.mode, False, self.grouped
+        )
 
     @property
     def indices(self) -> tuple[Spec, ...]:
         """The index, and the offsets if there are any."""
-        index = Spec(self.index_shape, self.index_dtype)
-        return (index,) if self.offsets_dtype is None else (index, Spec((self.bags,), self.offsets_dtype))
+        index = self.lookup.indices
+        return index if self.offsets_dtype is None else (*index, Spec((self.bags,), self.offsets_dtype))

@@ -10,8 +10,9 @@ from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.primitives import BagDots, Gather, Indirect, Matmul, Primitive, WindowReduce
+from adjoint_kernels.primitives import BagDots, Gather, Indirect, Matmul, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Layout
+from adjoint_kernels.primitives.graphs import EdgeDots, SegmentSoftmax
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.memory import Placement
 
@@ -60,7 +61,11 @@ class Case:
         primitive, dtype = self.primitive, self.primitive.dtype
         if self.error is not None:
             return []
-        if not is_float(dtype) or REDUCERS[_reducer(primitive)].selects:
+        if (
+            not is_float(dtype)
+            or REDUCERS[_reducer(primitive)].selects
+            or getattr(primitive, "returns", "values") != "values"
+        ):
             results = self.known or _reference(primitive, self.operands)
             return [Wanted(np.asarray(x, spec.dtype)) for x, spec in zip(results, primitive.results, strict=True)]
         wide = _in_float64(primitive)
@@ -80,7 +85,7 @@ def _reducer(primitive: Primitive) -> str:
 
 
 def _in_float64(primitive: Any) -> Any:
-    if isinstance(primitive, Matmul | BagDots):
+    if isinstance(primitive, Matmul | BagDots | EdgeDots):
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
     return primitive._replace(source=FLOAT64, dtype=FLOAT64)
 
@@ -89,6 +94,15 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
     """What an element's error is measured against: for a sum, the sum of its own terms' magnitudes."""
     if _reducer(primitive) in ("prod", "logsumexp"):
         return abs(exact) + (_reducer(primitive) == "logsumexp")
+    if isinstance(primitive, SegmentSoftmax):
+        return abs(exact) + (abs(operands[-1]).max(initial=0) if primitive.backward else 1 if primitive.log else 1e-30)
+    if isinstance(primitive, Scatter) and REDUCERS[primitive.reducer].combine == "variance":
+        return abs(exact)
+    if (
+        isinstance(primitive, Scatter) and REDUCERS[primitive.reducer].combine == "quantile"
+    ):  # that of the terms it reads
+        ends = (primitive._replace(statistic=primitive.statistic._replace(method=end)) for end in ("lower", "higher"))
+        return sum(abs(_reference(end, operands)[0]) for end in ends)
     if isinstance(primitive, Matmul):
         primitive = primitive._replace(clamp=(-np.inf, np.inf))
     elif isinstance(primitive, WindowReduce) and primitive.init is not None:

@@ -36,3 +36,15 @@ ALWAYS_INLINE Vec<T, 4> reduce_lanes(Vec<T> a, Vec<T> b, Vec<T> c, Vec<T> d, Com
         return join(combine_halves<2>(pairs(a, b), combine), combine_halves<2>(pairs(c, d), combine));
     else return combine_halves<4>(pairs(pairs(a, c), pairs(b, d)), combine);
 }
+
+// Lane i of the result is lane picks[i] of `values`.
+template <class V, class Picks>
+ALWAYS_INLINE V permute(V values, Picks picks) {
+#if defined(__clang__)
+    V picked;
+    for (int lane = 0; lane < WIDTH<V>; lane++) picked[lane] = values[picks[lane]];
+    return picked;
+#else
+    return __builtin_shuffle(values, picks);
+#endif
+}

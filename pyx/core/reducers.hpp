@@ -223,7 +223,9 @@ struct WithPosition : Reduces<T, WithPosition<R>> {
     }
     template <class V>
     ALWAYS_INLINE static Parts<V, 2> lift(V term, i64 position = OF_TARGET) {
-        return {term, std::bit_cast<V>(all<Positions<V>>(Position(position)))};
+        auto positions = all<Positions<V>>(Position(position));
+        if constexpr (R::SKIPS_NAN) positions = term == term ? positions : all<Positions<V>>(NONE);
+        return {term, std::bit_cast<V>(positions)};
     }
     template <class V>
     ALWAYS_INLINE static Parts<V, 2> combine(Parts<V, 2> earlier, Parts<V, 2> later) {

@@ -1,106 +1,181 @@
-// Gather and dot: each member of a bag gives the dot product of its row of the table with the bag's own row, which is
-// in `background`. The lookup's offsets count bytes, and the schedule has `tasks`, `block` and `far`.
+// Gather and dot: each member of a bag, or each edge, gives the dot product of a row of `source` with one of
+// `background`, for each head. Offsets count bytes, and the schedule has `tasks`, `block` and `far`.
 #pragma once
 #include "core/lanes.hpp"
-#include "index/bags.hpp"
+#include "index/grouped.hpp"
 
-// dots[k] += dot(a[k], b[k]), four at a time. All three have AHEAD spare entries.
-template <class T, class Source>
-void add_dots(const char* const* a, const char* const* b, i64 count, i64 width, bool far, double* dots) {
+// The rows that some pairs have in one table. AHEAD more offsets can be read.
+struct PairedRows {
+    const char* table;
+    const i64* offsets;
+    bool far;
+};
+
+// dots[k] += dot(a[k], b[k]), four at a time. The sums are float64, or int64 for integers.
+template <class T, class Stored>
+void add_dots(PairedRows a, PairedRows b, i64 count, i64 width, void* sums) {
+    using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+    Total* const dots = static_cast<Total*>(sums);
+    const auto row = [](PairedRows rows, i64 k) INLINE_LAMBDA {
+        return reinterpret_cast<const Stored*>(displaced(rows.table, rows.offsets[k]));
+    };
     for (i64 k = 0; k < count; k += 4) {
         Vec<T> sums[4]{};
-        if (far)
-            unrolled<4>([&](int i) INLINE_LAMBDA { prefetch_bytes(a[k + i + AHEAD / 2], width * sizeof(Source)); });
+        for (const PairedRows& rows : {a, b})
+            if (rows.far)
+                unrolled<4>(
+                    [&](int i) INLINE_LAMBDA { prefetch_bytes(row(rows, k + i + AHEAD / 2), width * sizeof(Stored)); });
         each_vector<T>(width, [&](i64 column, auto access) INLINE_LAMBDA {
             unrolled<4>([&](int i) INLINE_LAMBDA {
-                const Vec<T> term = load_as<T>(access, reinterpret_cast<const Source*>(a[k + i]) + column);
-                sums[i] = multiply_add(term, access.get(reinterpret_cast<const T*>(b[k + i]) + column), sums[i]);
+                sums[i] = multiply_add(load_as<T>(access, row(a, k + i) + column),
+                                       load_as<T>(access, row(b, k + i) + column), sums[i]);
             });
         });
         store(dots + k,
-              load<double, 4>(dots + k) + widen_lanes<double>(reduce_lanes<T>(sums[0], sums[1], sums[2], sums[3])));
+              load<Total, 4>(dots + k) + widen_lanes<Total>(reduce_lanes<T>(sums[0], sums[1], sums[2], sums[3])));
     }
 }
 
-class BagDots : public IndexKernel {
-  public:
-    // With `stages`, the table's rows are copied before they are read.
-    BagDots(const Problem& problem, bool stages)
+class DotKernel : public IndexKernel {
+  protected:
+    // With `stages`, rows are copied before they are read. Otherwise both tables have one dtype, and dense rows.
+    DotKernel(const Problem& problem, bool stages)
         : IndexKernel(problem),
-          bag_rows_(problem_.background, problem_.term),
-          result_(problem_.result, DType::f64),
+          result_(problem_.result, is_float(problem.term) ? DType::f64 : DType::i64),
           stages_(stages),
           block_bytes_(schedule_.block * size_of(problem.term)) {}
 
-    bool run(char* const* arrays, const Team& team) const override {
-        const BagStarts starts(problem_, arrays, team);
-        if (!starts.sound || (problem_.guarded && !is_sound(arrays, team))) return false;
+    // Some pairs of rows. One that has NOWHERE for either offset gives 0.
+    struct Pairs {
+        i64 count;
+        bool has_drops;
+        alignas(CACHE_LINE) i64 rows[PIECE], a[PIECE + AHEAD], b[PIECE + AHEAD];  // `rows` are those of the result
+    };
+
+    // Calls list(range, pairs) for the pairs that each task takes, and computes their dots. It returns false at a
+    // fault.
+    bool each_batch(char* const* arrays, const Team& team, bool b_is_far, auto list) const {
         Flag fault;
-        team.run(schedule_.tasks, (1 + MOST_BAGS + stages_ * PIECE) * block_bytes_, [&](i64 task, char* scratch) {
+        team.run(schedule_.tasks, stages_ * 2 * PIECE * block_bytes_, [&](i64 task, char* stage) {
             const Range own = piece_of(problem_.lookup.rows, schedule_.tasks, task);
-            for (Range members{own.first, 0}; members.end() < own.end();) {
-                const i64* const all = starts;
-                const i64 first = std::upper_bound(all, all + problem_.bags, members.end()) - all - 1;
-                const Range bags = Range{0, problem_.bags}.from(first, MOST_BAGS);
-                members = own.from(members.end(), std::min(PIECE, all[bags.end()] - members.end()));
-                if (!take(arrays, members, bags, all, scratch)) return fault.raise();
+            for (i64 first = own.first; first < own.end(); first += PIECE) {
+                Pairs pairs;
+                pairs.count = own.from(first, PIECE).count;
+                if (!list(Range{first, pairs.count}, pairs)) return fault.raise();
+                if (pairs.has_drops) remove_dropped(arrays, pairs);
+                take(arrays, pairs, b_is_far, stage);
             }
         });
         return !fault;
     }
 
   private:
-    static constexpr i64 MOST_BAGS = 128;  // whose rows are converted at a time
+    static constexpr i64 MOST_HEADS = 8;  // whose dots are written together
 
     auto loop() const {
+        if (!is_float(problem_.term)) return add_dots<i64, i64>;
         if (problem_.term == DType::f64) return add_dots<double, double>;
-        const DType source = stages_ ? DType::f32 : problem_.source.dtype;
-        return source == DType::f32   ? add_dots<float, float>
-               : source == DType::f16 ? add_dots<float, Float16>
+        const DType stored = stages_ ? DType::f32 : problem_.source.dtype;
+        return stored == DType::f32   ? add_dots<float, float>
+               : stored == DType::f16 ? add_dots<float, Float16>
                                       : add_dots<float, BFloat16>;
     }
 
-    bool take(char* const* arrays, Range members, Range bags, const i64* starts, char* scratch) const {
-        i64 offsets[PIECE];
-        double dots[PIECE + AHEAD];
-        const char *rows[PIECE + AHEAD], *bag_rows[PIECE + AHEAD];
-        char *const zeros = scratch, *const converted = zeros + block_bytes_,
-                    *const stage = converted + MOST_BAGS * block_bytes_;
-        const View& table = problem_.source;
-        const Found found = index_.list(arrays, members, 0, NOWHERE, offsets);
-        if (found == Found::fault) return false;
-        if (found == Found::drops) std::memset(zeros, 0, block_bytes_);
-        fill(dots, members.count + AHEAD, 0.0);
-        bags.count = std::lower_bound(starts + bags.first, starts + bags.end(), members.end()) - starts - bags.first;
-        for (i64 column = 0; column < problem_.width; column += schedule_.block) {
-            const Range columns = Range{0, problem_.width}.from(column, schedule_.block);
-            const auto [first_row, pitch] = bag_rows_.read_rows(arrays, {bags, columns}, converted);
-            const char* const source = displaced(table.data(arrays), column * table.step * size_of(table.dtype));
-            for (i64 bag = 0, k = 0; bag < bags.count; bag++) {
-                const i64 end = std::min(starts[bags.first + bag + 1], members.end()) - members.first;
-                for (; k < end; k++) {
-                    const bool kept = offsets[k] != NOWHERE;
-                    rows[k] = kept ? displaced(source, offsets[k]) : zeros;
-                    bag_rows[k] = kept ? first_row + bag * pitch : zeros;
-                }
-            }
-            std::fill_n(rows + members.count, AHEAD, rows[0]),
-                std::fill_n(bag_rows + members.count, AHEAD, bag_rows[0]);
-            if (stages_) {
-                const Convert convert = converter(table.dtype, problem_.term);
-                for (i64 k = 0; k < members.count; k++)
-                    if (rows[k] != zeros)
-                        convert(std::exchange(rows[k], stage + k * block_bytes_), table.step, stage + k * block_bytes_,
-                                1, columns.count);
-                std::fill_n(rows + members.count, AHEAD, rows[0]);
-            }
-            loop()(rows, bag_rows, members.count, columns.count, schedule_.far && !stages_, dots);
-        }
-        result_.write(arrays, {members, {0, 1}}, dots);
-        return true;
+    i64 heads() const { return problem_.width / problem_.head_width; }
+
+    void remove_dropped(char* const* arrays, Pairs& pairs) const {
+        i64 kept = 0, dropped = 0, rows[PIECE];
+        const u64 zeros[PIECE]{};
+        for (i64 k = 0; k < pairs.count; k++)
+            if (pairs.a[k] == NOWHERE || pairs.b[k] == NOWHERE) rows[dropped++] = pairs.rows[k];
+            else pairs.rows[kept] = pairs.rows[k], pairs.a[kept] = pairs.a[k], pairs.b[kept++] = pairs.b[k];
+        for (i64 head = 0; head < heads(); head++) result_.write_listed(arrays, rows, dropped, {head, 1}, zeros, 1);
+        pairs.count = kept;
     }
 
-    const Access bag_rows_, result_;
+    void take(char* const* arrays, Pairs& pairs, bool b_is_far, char* stage) const {
+        const i64 count = pairs.count;
+        if (!count) return;
+        fill(pairs.a + count, AHEAD, pairs.a[0]), fill(pairs.b + count, AHEAD, pairs.b[0]);
+        alignas(CACHE_LINE) i64 staged[PIECE + AHEAD];
+        for (i64 k = 0; stages_ && k < count + AHEAD; k++) staged[k] = k < count ? k * block_bytes_ : 0;
+        const auto rows_of = [&](const View& table, const i64* offsets, Range columns, bool far, char* own) {
+            const char* const first = displaced(table.data(arrays), columns.first * table.step * size_of(table.dtype));
+            if (!stages_) return PairedRows{first, offsets, far};
+            const Convert convert = converter(table.dtype, problem_.term);
+            for (i64 k = 0; k < count; k++)
+                convert(displaced(first, offsets[k]), table.step, own + staged[k], 1, columns.count);
+            return PairedRows{own, staged, false};
+        };
+        for (i64 first = 0; first < heads(); first += MOST_HEADS) {
+            const Range some = Range{0, heads()}.from(first, MOST_HEADS);
+            alignas(CACHE_LINE) u64 dots[PIECE + 4], by_pair[PIECE * MOST_HEADS];
+            for (i64 h = 0; h < some.count; h++) {
+                std::memset(dots, 0, (count + 4) * sizeof *dots);
+                const Range head{(first + h) * problem_.head_width, problem_.head_width};
+                for (i64 column = head.first; column < head.end(); column += schedule_.block) {
+                    const Range columns = head.from(column, schedule_.block);
+                    loop()(rows_of(problem_.source, pairs.a, columns, schedule_.far, stage),
+                           rows_of(problem_.background, pairs.b, columns, b_is_far,
+                                   stage + stages_ * PIECE * block_bytes_),
+                           count, columns.count, dots);
+                }
+                if (some.count > 1) convert_line<u64, u64>(dots, 1, by_pair + h, some.count, count);
+            }
+            result_.write_listed(arrays, pairs.rows, count, some, some.count > 1 ? by_pair : dots, some.count);
+        }
+    }
+
+    const Access result_;
     const bool stages_;
     const i64 block_bytes_;
+};
+
+// Row b of `background` belongs to bag b.
+class BagDots : public DotKernel {
+  public:
+    BagDots(const Problem& problem, bool stages) : DotKernel(problem, stages) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const BagStarts bag_starts(problem_, arrays, team);
+        if (!bag_starts.sound || (problem_.guarded && !is_sound(arrays, team))) return false;
+        const i64 *const starts = bag_starts, pitch = problem_.background.pitch() * size_of(problem_.background.dtype);
+        return each_batch(arrays, team, false, [&](Range members, Pairs& pairs) {
+            i64 bag = std::upper_bound(starts, starts + problem_.bags, members.first) - starts - 1;
+            for (i64 k = 0; k < members.count; bag++) {
+                const i64 end = std::min(starts[bag + 1] - members.first, members.count);
+                for (i64 at = k; at < end; at += LANES<i64>) store(pairs.b + at, splat(bag * pitch));
+                k = end;
+            }
+            count_up(pairs.rows, members);
+            const Found found = index_.list(arrays, members, 0, NOWHERE, pairs.a);
+            pairs.has_drops = found == Found::drops;
+            return found != Found::fault;
+        });
+    }
+};
+
+// The lookup gives the rows of `background`. If it comes grouped, the edges that share such a row are taken together.
+class EdgeDots : public DotKernel {
+  public:
+    EdgeDots(const Problem& problem, bool stages) : DotKernel(problem, stages), sources_(problem_.sources) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        if (problem_.guarded && !(is_sound(arrays, team) && sources_.is_sound(arrays, team, schedule_.index_tasks)))
+            return false;
+        std::optional<GroupedRows> grouped;
+        if (problem_.order.given() && !grouped.emplace(problem_, index_, problem_.lookup.rows, arrays, team).sound)
+            return false;
+        return each_batch(arrays, team, schedule_.far && !grouped, [&](Range edges, Pairs& pairs) {
+            if (!grouped) count_up(pairs.rows, edges);
+            else if (!grouped->list(edges, pairs.rows)) return false;
+            const Found found = std::max(sources_.pick(arrays, pairs.rows, edges.count, NOWHERE, pairs.a),
+                                         index_.pick(arrays, pairs.rows, edges.count, NOWHERE, pairs.b));
+            pairs.has_drops = found == Found::drops;
+            return found != Found::fault;
+        });
+    }
+
+  private:
+    const Offsets sources_;
 };

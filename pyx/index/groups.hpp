@@ -1,29 +1,22 @@
 // Reduces groups of rows, each into one row of the results. Bags come grouped, and a scatter is grouped by sorting.
 //
-// A long group is cut into pieces, which any task may take. Their states are merged afterwards in the wider type, so
-// one huge group neither leaves threads idle nor loses accuracy.
+// The states of a long group's pieces are merged afterwards in the wider type, so it loses no accuracy.
 #pragma once
-#include "index/offsets.hpp"
+#include "index/grouped.hpp"
 #include "index/row_folds.hpp"
-
-constexpr i64 PIECE = TILE / 2;     // the most members that are folded in registers
-constexpr i64 NOWHERE = INT64_MIN;  // the offset of a member that is dropped
 
 // What is known about consecutive members.
 struct Members {
     i64* offsets;    // of their rows in the source, in bytes
     char* weights;   // if there are any, as the problem's `term`
+    Range heads;     // each member has a weight for each of these
     i64* positions;  // if winners are wanted
 };
 
-// Group g has the members from starts[g] up to starts[g + 1].
-struct Grouping {
-    i64 groups;
-    const i64* starts;
-    bool skips_empty = false;  // otherwise group g is row g of the results
+struct Grouping : Groups {
+    explicit Grouping(Groups groups) : Groups(groups) {}
 
     virtual Found describe(Range members, Members into) const = 0;  // at most TILE of them
-    virtual i64 row_of(i64 group) const { return group; }
 };
 
 // Its schedule has `tasks`, `block`, `in_result`, `far` and `streams`.
@@ -36,32 +29,33 @@ class GroupKernel : public IndexKernel {
           states_(problem_, problem_.term),
           totals_(problem_, problem_.total),
           stages_(stages),
-          scales_(problem.weights.given() && problem.reducer != Reducer::sum && problem.reducer != Reducer::mean),
-          fold_(row_fold(problem_, stages ? problem.term : problem.source.dtype, problem.weights.given() && !scales_)),
+          scales_(problem.weights.given() && !fuses_weights()),
+          fold_(row_fold(problem_, stages ? problem.term : problem.source.dtype, fused_weights())),
           height_(schedule_.in_result ? PIECE : std::clamp<i64>(4 * TILE / schedule_.block, 1, PIECE)) {}
 
     // Returns false at a bad index.
     bool reduce(char* const* arrays, const Team& team, const Grouping& grouping) const {
-        const i64 members = grouping.starts[grouping.groups], pieces = members > PIECE ? 2 * (members / PIECE + 1) : 0;
+        const i64 pieces = grouping.most_pieces();
         const Buffer<char> piece_states(team, pieces * states_.loops.parts * problem_.width * states_.item);
         const Buffer<i64> piece_counts(team, pieces);
         const Call call{arrays, grouping, piece_states, piece_counts};
         const i64 tile_bytes = states_.loops.parts * Arena::bytes(schedule_.in_result ? 0 : height_ * schedule_.block);
+        const i64 most_heads = has_heads() ? (schedule_.block - 1) / problem_.head_width + 2 : problem_.weights.given();
+        const i64 weight_bytes = Arena::bytes((PIECE + AHEAD) * most_heads + LANES<float>, states_.item);
         Flag fault, has_long_groups;
-        run_blocks(team, schedule_.tasks, tile_bytes + stages_ * Arena::bytes(PIECE * schedule_.block),
+        run_blocks(team, schedule_.tasks, tile_bytes + weight_bytes + stages_ * Arena::bytes(PIECE * schedule_.block),
                    [&](i64 task, Range columns, char* scratch) {
-                       Worker worker(*this, call, columns, scratch, scratch + tile_bytes);
-                       if (!worker.reduce(edge(grouping, task), edge(grouping, task + 1), has_long_groups))
-                           fault.raise();
+                       char* const weights = scratch + tile_bytes;
+                       Worker worker(*this, call, columns, scratch, weights, weights + weight_bytes);
+                       if (!worker.reduce(task, has_long_groups)) fault.raise();
                        if (schedule_.streams) end_streams();
                    });
         if (fault) return false;
         if (has_long_groups)
             run_blocks(team, schedule_.tasks, 2 * totals_.loops.parts * Arena::bytes(schedule_.block),
                        [&](i64 task, Range columns, char* scratch) {
-                           for (i64 group = edge(grouping, task).group, end = edge(grouping, task + 1).group;
-                                group < end; group++)
-                               if (call.members_of(group).count > PIECE) merge_pieces(call, group, columns, scratch);
+                           grouping.each_long_group(grouping.share(schedule_.tasks, task),
+                                                    [&](i64 group) { merge_pieces(call, group, columns, scratch); });
                        });
         return true;
     }
@@ -69,40 +63,29 @@ class GroupKernel : public IndexKernel {
     const Access source_, weights_;
 
   private:
+    bool has_heads() const { return problem_.weights.given() && problem_.head_width < problem_.width; }
+
+    bool fuses_weights() const {
+        const bool adds = problem_.reducer == Reducer::sum || problem_.reducer == Reducer::mean;
+        return problem_.weights.given() && adds && (is_float(problem_.term) || !has_heads());
+    }
+
+    Weights fused_weights() const {
+        return !fuses_weights() ? Weights::none : has_heads() ? Weights::by_head : Weights::by_row;
+    }
+
+    Range heads_of(Range columns) const {
+        if (!has_heads()) return {0, 1};
+        const i64 first = columns.first / problem_.head_width;
+        return {first, ceil_div(columns.end(), problem_.head_width) - first};
+    }
+
     struct Call {
         char* const* arrays;
         const Grouping& grouping;
         char* piece_states;
         i64* piece_counts;
-
-        Range members_of(i64 group) const {
-            return {grouping.starts[group], grouping.starts[group + 1] - grouping.starts[group]};
-        }
-
-        // Among any PIECE members, one long group at most begins, and one at most has a later piece that begins.
-        i64 piece_number(i64 group, i64 member) const {
-            return member / PIECE * 2 + (member == grouping.starts[group]);
-        }
     };
-
-    struct Edge {
-        i64 group, member;
-        auto operator<=>(const Edge&) const = default;
-    };
-
-    // Where a task starts, if each member and each group is a unit of work: at a group, or at a piece of a long one.
-    Edge edge(const Grouping& grouping, i64 task) const {
-        const i64* const starts = grouping.starts;
-        if (task == 0 || task == schedule_.tasks)
-            return task ? Edge{grouping.groups, starts[grouping.groups]} : Edge{0, starts[0]};
-        const i64 work = cut(starts[grouping.groups] + grouping.groups, schedule_.tasks, task);
-        const i64* const next = std::partition_point(
-            starts, starts + grouping.groups, [&](const i64& start) { return start + (&start - starts) <= work; });
-        const i64 group = std::max<i64>(next - starts - 1, 0);
-        if (group == grouping.groups) return {group, starts[group]};
-        const i64 within = std::min(work - starts[group] - group, starts[group + 1] - starts[group] - 1);
-        return {group, starts[group] + std::max<i64>(within, 0) / PIECE * PIECE};
-    }
 
     StateTile states_of_piece(const Call& call, i64 piece, Range columns) const {
         const i64 first = piece * states_.loops.parts * problem_.width + columns.first;
@@ -113,45 +96,39 @@ class GroupKernel : public IndexKernel {
         const i64 parts = totals_.loops.parts;
         const StateTile total{scratch, columns.count}, widened = totals_.after(total, parts * columns.count);
         const Tile row{{call.grouping.row_of(group), 1}, columns};
-        const Range members = call.members_of(group);
         const Convert widen = converter(problem_.term, problem_.total);
         i64 count = 0;
         totals_.open(call.arrays, row, total);
-        for (i64 member = members.first; member < members.end(); member += PIECE) {
-            const i64 piece = call.piece_number(group, member);
+        call.grouping.each_piece(group, [&](i64 piece, Range) {
             const StateTile own = states_of_piece(call, piece, columns);
             for (i64 p = 0; p < parts; p++)
                 widen(states_.after(own, p * own.pitch).data, 1, totals_.after(widened, p * columns.count).data, 1,
                       columns.count);
             totals_.loops.merge(total, widened, columns.count);
             count += __atomic_load_n(call.piece_counts + piece, __ATOMIC_RELAXED);
-        }
+        });
         totals_.close(call.arrays, row, total, &count);
     }
 
     // One task's way through its groups, for one block of columns.
     class Worker {
       public:
-        Worker(const GroupKernel& kernel, const Call& call, Range columns, char* tile, char* stage)
-            : kernel_(kernel), problem_(kernel.problem_), call_(call), columns_(columns), tile_(tile), stage_(stage) {}
+        Worker(const GroupKernel& kernel, const Call& call, Range columns, char* tile, char* weights, char* stage)
+            : kernel_(kernel),
+              problem_(kernel.problem_),
+              call_(call),
+              columns_(columns),
+              heads_(kernel.heads_of(columns)),
+              tile_(tile),
+              weights_(weights),
+              stage_(stage) {}
 
-        bool reduce(Edge at, Edge end, Flag& has_long_groups) {
-            const i64* const starts = call_.grouping.starts;
-            last_member_ = end.member;
-            while (at < end && !fault_) {
-                const i64 group_end = starts[at.group + 1];
-                if (group_end - starts[at.group] > PIECE) {
-                    has_long_groups.raise();
-                    const i64 piece_end = std::min(at.member + PIECE, group_end);
-                    fold_piece(call_.piece_number(at.group, at.member), {at.member, piece_end - at.member});
-                    at = {at.group + (piece_end == group_end), piece_end};
-                } else {
-                    const i64* const most = starts + std::min(end.group, at.group + kernel_.height_);
-                    const i64 last = std::upper_bound(starts + at.group, most + 1, at.member + PIECE) - starts - 1;
-                    fold_groups({at.group, last - at.group});
-                    at = {last, starts[last]};
-                }
-            }
+        bool reduce(i64 task, Flag& has_long_groups) {
+            const Groups::Share share = call_.grouping.share(kernel_.schedule_.tasks, task);
+            last_member_ = share.end.member;
+            call_.grouping.walk(
+                share, kernel_.height_, [&](Range groups) { fold_groups(groups); },
+                [&](i64 piece, Range members) { has_long_groups.raise(), fold_piece(piece, members); });
             return !fault_;
         }
 
@@ -222,10 +199,10 @@ class GroupKernel : public IndexKernel {
         // The groups in `starts_`, whose members count from `first`. Dropped ones are taken out.
         GroupBatch batch_of(i64 first, i64 groups) {
             const Range listed = Range{0, last_member_}.from(first, starts_[groups] + AHEAD);
-            const Found found =
-                call_.grouping.describe(listed, {offsets_, reinterpret_cast<char*>(weights_), positions_});
+            const Found found = call_.grouping.describe(listed, {offsets_, weights_, heads_, positions_});
             fill(offsets_ + listed.count, AHEAD, i64(0));
             fault_ |= found == Found::fault;
+            if (found == Found::fault) fill(offsets_, listed.count, NOWHERE);
             if (found != Found::all_valid) remove_dropped(groups);
             const View& source = problem_.source;
             const char* rows =
@@ -239,8 +216,13 @@ class GroupKernel : public IndexKernel {
                     .rows = rows_,
                     .groups = groups,
                     .width = columns_.count,
+                    .heads = heads_.count,
+                    .head_width = problem_.head_width,
+                    .head_start = head_start(),
                     .far = kernel_.schedule_.far && !kernel_.stages_};
         }
+
+        i64 head_start() const { return columns_.first - heads_.first * problem_.head_width; }
 
         void remove_dropped(i64 groups) {
             with_size(kernel_.states_.item, [&]<class Weight>(Weight) {
@@ -248,7 +230,8 @@ class GroupKernel : public IndexKernel {
                 for (i64 g = 0, k = 0, kept = 0; g < groups; starts_[++g] = kept)
                     for (; k < starts_[g + 1]; kept += offsets_[k++] != NOWHERE) {
                         offsets_[kept] = offsets_[k];
-                        if (problem_.weights.given()) weights[kept] = weights[k];
+                        for (i64 h = 0; problem_.weights.given() && h < heads_.count; h++)
+                            weights[kept * heads_.count + h] = weights[k * heads_.count + h];
                         if (problem_.has_positions) positions_[kept] = positions_[k];
                     }
             });
@@ -269,14 +252,18 @@ class GroupKernel : public IndexKernel {
             else scale<i64>(count);
         }
 
-        // Multiplies each staged row by its weight.
+        // Multiplies each staged row by its weights.
         template <class T>
         void scale(i64 count) {
             T* row = reinterpret_cast<T*>(stage_);
             for (i64 k = 0, width = columns_.count; k < count; k++, row += width) {
-                const T weight = reinterpret_cast<const T*>(weights_)[k];
-                each_vector<T>(width, [=](i64 c, auto access)
-                                          INLINE_LAMBDA { access.put(row + c, access.get(row + c) * weight); });
+                const T* weight = reinterpret_cast<const T*>(weights_) + k * heads_.count;
+                for (i64 start = -head_start(); start < width; start += problem_.head_width, weight++) {
+                    T* const head = row + std::max<i64>(start, 0);
+                    each_vector<T>(row + std::min(start + problem_.head_width, width) - head,
+                                   [=](i64 c, auto access)
+                                       INLINE_LAMBDA { access.put(head + c, access.get(head + c) * *weight); });
+                }
                 if (std::is_floating_point_v<T> || size_of(problem_.result.dtype) == 8) continue;
                 i64 wrapped[TILE];  // a product of narrow integers wraps before it is compared
                 converter(problem_.term, problem_.result.dtype)(row, 1, wrapped, 1, width);
@@ -287,13 +274,12 @@ class GroupKernel : public IndexKernel {
         const GroupKernel& kernel_;
         const Problem& problem_;
         const Call& call_;
-        const Range columns_;
-        char *const tile_, *const stage_;
+        const Range columns_, heads_;
+        char *const tile_, *const weights_, *const stage_;
         i64 last_member_;
         bool fault_ = false;
         alignas(CACHE_LINE) i64 offsets_[PIECE + 2 * AHEAD],
             positions_[PIECE + AHEAD], rows_[PIECE], starts_[PIECE + 1];
-        alignas(CACHE_LINE) char weights_[(PIECE + AHEAD) * sizeof(double)];
     };
 
     const States states_, totals_;

@@ -1,9 +1,9 @@
-"""Gathers, scatters and bags. Each function makes a kernel from the planner's `Problem` and `Schedule`."""
+"""Gathers, scatters, bags and graphs. Each function makes a kernel from the planner's `Problem` and `Schedule`."""
 
 from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
-from kernel cimport DType, Kernel, Mode, Reducer, i64, wrap
+from kernel cimport DType, Interpolation, Kernel, Mode, Reducer, i64, wrap
 
 
 cdef extern from "index/problem.hpp":
@@ -32,11 +32,17 @@ cdef extern from "index/problem.hpp":
         int bucket_bits, page_bits
         bint in_result, every_slot, far, streams
 
+    cdef struct Quantile:
+        double q
+        Interpolation method
+
     cdef cppclass Problem:
-        Lookup lookup
-        i64 slots, width, bags, plane_rows, lanes
-        View source, result, winners, background, weights, offsets
+        Lookup lookup, sources
+        i64 slots, width, bags, plane_rows, lanes, head_width
+        View source, result, winners, background, weights, offsets, order, starts
         Reducer reducer
+        double ddof
+        Quantile quantile
         DType term, total
         bint has_positions, starts_from_background, counts, guarded, in_place
         Schedule schedule
@@ -66,6 +72,21 @@ cdef extern from "index/dots.hpp":
     cdef cppclass BagDots(Kernel):
         BagDots(const Problem& problem, bint stages) except +
 
+    cdef cppclass EdgeDots(Kernel):
+        EdgeDots(const Problem& problem, bint stages) except +
+
+cdef extern from "index/edges.hpp":
+    cdef cppclass EdgeReduction(Kernel):
+        EdgeReduction(const Problem& problem, bint stages) except +
+
+cdef extern from "index/quantiles.hpp":
+    cdef cppclass SegmentQuantile(Kernel):
+        SegmentQuantile(const Problem& problem) except +
+
+cdef extern from "index/softmax.hpp":
+    cdef cppclass SegmentSoftmax(Kernel):
+        SegmentSoftmax(const Problem& problem, bint log) except +
+
 
 cdef int set_rows(View& view, rows) except -1:
     view.rows.clear()
@@ -81,16 +102,23 @@ cdef int set_view(View& view, given) except -1:
     return set_rows(view, rows)
 
 
-cdef Problem to_problem(given, schedule) except *:
-    cdef Problem problem
+cdef int set_lookup(Lookup& lookup, given) except -1:
     cdef IndexPart part
-    cdef Schedule* cut = &problem.schedule
-    problem.lookup.rows, parts, origins, problem.lookup.mode = given.lookup
-    set_rows(problem.lookup.origins, origins)
+    if given is None:
+        return 0
+    lookup.rows, parts, origins, lookup.mode = given
     for values, part.limit, slots in parts:
         set_view(part.values, values)
         set_rows(part.slots, slots)
-        problem.lookup.parts.push_back(part)
+        lookup.parts.push_back(part)
+    return set_rows(lookup.origins, origins)
+
+
+cdef Problem to_problem(given, schedule) except *:
+    cdef Problem problem
+    cdef Schedule* cut = &problem.schedule
+    set_lookup(problem.lookup, given.lookup)
+    set_lookup(problem.sources, given.sources)
     problem.slots, problem.width, problem.bags = given.slots, given.width, given.bags
     set_view(problem.source, given.source)
     set_view(problem.result, given.result)
@@ -98,6 +126,10 @@ cdef Problem to_problem(given, schedule) except *:
     set_view(problem.background, given.background)
     set_view(problem.weights, given.weights)
     set_view(problem.offsets, given.offsets)
+    set_view(problem.order, given.order)
+    set_view(problem.starts, given.starts)
+    problem.head_width = given.head_width or given.width
+    problem.ddof, problem.quantile.q, problem.quantile.method = given.statistic
     problem.plane_rows, problem.lanes = given.plane_rows, given.lanes
     problem.guarded, problem.in_place = given.guarded, given.in_place
     (problem.reducer, problem.term, problem.total,
@@ -133,3 +165,19 @@ def bag_reduction(problem, schedule, bint stages):
 
 def bag_dots(problem, schedule, bint stages):
     return wrap(new BagDots(to_problem(problem, schedule), stages))
+
+
+def segment_quantile(problem, schedule):
+    return wrap(new SegmentQuantile(to_problem(problem, schedule)))
+
+
+def segment_softmax(problem, schedule, bint log):
+    return wrap(new SegmentSoftmax(to_problem(problem, schedule), log))
+
+
+def edge_reduction(problem, schedule, bint stages):
+    return wrap(new EdgeReduction(to_problem(problem, schedule), stages))
+
+
+def edge_dots(problem, schedule, bint stages):
+    return wrap(new EdgeDots(to_problem(problem, schedule), stages))

@@ -4,6 +4,8 @@
 #pragma once
 #include "index/tiles.hpp"
 
+constexpr i64 NOWHERE = INT64_MIN;  // the offset in bytes of a row that is dropped
+
 // What a tile of the index held.
 enum class Found { all_valid, drops, fault };
 
@@ -38,6 +40,25 @@ class Offsets {
                 valid = add_part(arrays, part, run, part ? to : pattern, part ? 0 : origin + shift, to);
         });
         return valid ? Found::all_valid : list_by_mode(arrays, rows, shift, nowhere, offsets);
+    }
+
+    // The same for rows that are listed, of a flat index that has one part and no origins.
+    [[gnu::noinline]] Found pick(char* const* arrays, const i64* rows, i64 count, i64 nowhere, i64* offsets) const {
+        if (!count) return Found::all_valid;
+        if (are_consecutive(rows, count)) return list(arrays, {rows[0], count}, 0, nowhere, offsets);
+        const IndexPart& part = lookup_.parts[0];
+        const i64 stride = part.slots.pitch();
+        i64 values[TILE];
+        with_type(part.values.dtype, [&]<class Value>(Value) {
+            const Value* const index = reinterpret_cast<const Value*>(part.values.data(arrays));
+            if constexpr (std::is_integral_v<Value>)
+                for (i64 k = 0, pitch = part.values.pitch(); k < count; k++) values[k] = index[rows[k] * pitch];
+        });
+        if (add_scaled(values, count, part.limit, [=](auto x) { return x * stride; }, nullptr, 0, offsets))
+            return Found::all_valid;
+        apply_mode(part, values, count);
+        for (i64 k = 0; k < count; k++) offsets[k] = values[k] < 0 ? nowhere : values[k] * stride;
+        return found_by(*std::min_element(values, values + count));
     }
 
     // Looks at the whole index.
@@ -120,7 +141,11 @@ class Offsets {
             worst = std::min(worst, lowest[i]);
             offsets[i] ^= (offsets[i] ^ nowhere) & lowest[i] >> 63;
         }
-        return worst == BAD ? Found::fault : worst == DROPPED ? Found::drops : Found::all_valid;
+        return found_by(worst);
+    }
+
+    static Found found_by(i64 lowest) {
+        return lowest == BAD ? Found::fault : lowest == DROPPED ? Found::drops : Found::all_valid;
     }
 
     // Each value ends in range, DROPPED or BAD.

@@ -165,14 +165,14 @@ class Partition : public TableKernel {
 
     void fold_undealt(char* const* arrays, const Table& table, Range rows) const {
         if (!rows.count) return;
-        alignas(CACHE_LINE) i64 places[TILE / 2], terms[TILE];
+        alignas(CACHE_LINE) i64 places[TILE / 2];
         index_.list(arrays, rows, -table.tile.rows.first, -1, places);
         // This is the index's second reading, and another thread may have changed it since the first.
         each_vector<i64>(rows.count, [&, slots = table.tile.rows.count](i64 i, auto access) INLINE_LAMBDA {
             const Vec<i64> place = access.get(places + i);
             access.put(places + i, place | (place < 0) | (place >= slots));
         });
-        table.fold(updates_of(arrays, {rows, table.tile.columns}, places, terms));
+        fold_rows(arrays, table, rows, places);
     }
 
     const i64 bucket_slots_, buckets_, page_, row_bytes_, chunk_rows_, height_, most_records_, most_segments_;

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <vector>
 
-#include "core/dtypes.hpp"
+#include "core/quantiles.hpp"
 #include "core/range.hpp"
 
 struct Axis {
@@ -54,10 +54,10 @@ struct IndexPart {
 
 // The offset of row r is `origins.offset(r)` plus what each part adds. The planner chooses its unit.
 struct Lookup {
-    i64 rows;
+    i64 rows = 0;
     std::vector<IndexPart> parts;
     View origins;
-    Mode mode;
+    Mode mode = Mode::refuse;
 };
 
 // How the work is cut. Each kernel says which of these it reads.
@@ -80,8 +80,13 @@ struct Problem {
     View background;  // what a slot with no update gets
     View weights, offsets;
     i64 bags;
+    View order, starts;  // of an index that comes grouped: its rows by slot, and where each slot's begin
+    Lookup sources;      // for edges, whose targets are the lookup: the rows of `source` that they read, in bytes
+    i64 head_width;      // the columns that share a weight, or make one dot product
 
     Reducer reducer;
+    double ddof;
+    Quantile quantile;
     DType term, total;            // the types that terms are read as, and that many of them are combined in
     bool has_positions;           // states hold the winner's row
     i64 plane_rows, lanes;        // which becomes the position `row % plane_rows / lanes`

@@ -1,5 +1,7 @@
 // The inner loop of bags and of sorted scatters: folds groups of rows from anywhere, in registers, each into one row.
 #pragma once
+#include <array>
+
 #include "index/states.hpp"
 
 // Consecutive groups, and their members.
@@ -10,6 +12,7 @@ struct GroupBatch {
     const i64* positions;
     const i64 *starts, *rows;  // each group's first member, then the end of the last; and each group's row of states
     i64 groups, width;
+    i64 heads, head_width, head_start;  // a member's weights, each for so many columns; the first is used this far
 
     // Pitches count values. A group starts from its row of `before`, if there are any.
     const void* before;
@@ -22,13 +25,37 @@ struct GroupBatch {
 
 using FoldGroups = void (*)(const GroupBatch& batch);
 
-template <class R, class Source, bool WEIGHTED>
+// Gives each lane of a vector of columns the weight of its own head. A whole vector of weights must be readable.
+template <class T>
+struct HeadLanes {
+    HeadLanes() = default;
+    HeadLanes(i64 column, i64 head_width)
+        : first(column / head_width), is_one(column % head_width + LANES<T> <= head_width) {
+        for (i64 lane = 0, head = 0, within = column % head_width; lane < LANES<T>; lane++, within++) {
+            if (within == head_width) head++, within = 0;
+            picks[lane] = head;
+        }
+    }
+
+    ALWAYS_INLINE Vec<T> spread(const T* weights) const {
+        return is_one ? splat(weights[first]) : permute(load(weights + first), picks);
+    }
+
+    i64 first;
+    bool is_one;
+    Vec<Bits<T>> picks;
+};
+
+enum class Weights { none, by_row, by_head };
+
+template <class R, class Source, Weights WEIGHTS>
 class RowFold {
     using T = typename R::Lane;
     static constexpr int N = LANES<T>;
     // The most vectors in a register tile. Rare reductions have few sizes of tile, to compile sooner.
     static constexpr bool ADDS = std::is_same_v<R, Sum<T>>;
-    static constexpr bool COMMON = std::is_floating_point_v<T> ? R::IS_EXTREME || ADDS : ADDS && !WEIGHTED;
+    static constexpr bool COMMON =
+        std::is_floating_point_v<T> ? R::IS_EXTREME || ADDS : ADDS && WEIGHTS == Weights::none;
     static constexpr int MOST = !COMMON ? 2 : R::PARTS > 1 ? 4 : 8;
 
   public:
@@ -82,6 +109,14 @@ class RowFold {
             if (VECTORS) prefetch<CACHE>(row, width - 1);
         };
         const Value fill = batch.empty ? all<Value>(*static_cast<const T*>(batch.empty)) : Value{};
+        const auto weight_of = [&] {
+            const T* const weights = static_cast<const T*>(batch.weights);
+            if constexpr (WEIGHTS == Weights::by_head && VECTORS != 0) {
+                std::array<HeadLanes<T>, V> lanes;
+                for (int v = 0; v < V; v++) lanes[v] = {batch.head_start + column + place(v), batch.head_width};
+                return [=](i64 k, int v) INLINE_LAMBDA { return lanes[v].spread(weights + k * batch.heads); };
+            } else return [=](i64 k, int) INLINE_LAMBDA { return all<Value>(weights[k]); };
+        }();
         for (i64 group = groups.first, k = batch.starts[group]; group < groups.end(); group++) {
             const i64 end = batch.starts[group + 1], row = batch.rows[group];
             State<R, Value> states[V];
@@ -98,11 +133,8 @@ class RowFold {
                 if (V > 2) fetch.template operator()<Cache::first>(row_of(k + (batch.far ? AHEAD / 3 : AHEAD / 8)));
                 unrolled<V>([&, terms = row_of(k)](int v) INLINE_LAMBDA {
                     const Value term = load_as<T>(access, terms + place(v));
-                    if constexpr (WEIGHTED)
-                        states[v] = multiply_add(all<Value>(static_cast<const T*>(batch.weights)[k]), term, states[v]);
-                    else
-                        states[v] =
-                            R::combine(states[v], lift_at<R>(term, R::LIFTS && R::SELECTS ? batch.positions[k] : 0));
+                    if constexpr (WEIGHTS != Weights::none) states[v] = multiply_add(weight_of(k, v), term, states[v]);
+                    else states[v] = absorb<R>(states[v], term, HAS_POSITIONS<R> ? batch.positions[k] : 0);
                 });
             }
             T* const after = static_cast<T*>(batch.after) + row * batch.after_pitch + column;
@@ -116,14 +148,16 @@ class RowFold {
 };
 
 // The loop for members of the dtype `source`, which is the problem's `term` unless `reads_halves`.
-inline FoldGroups row_fold(const Problem& problem, DType source, bool weighted) {
+inline FoldGroups row_fold(const Problem& problem, DType source, Weights weights) {
     return with_struct(problem, problem.term, [&]<class Given>(Given) -> FoldGroups {
         using R = Folding<Given>;
         using T = typename R::Lane;
         const auto from = [&]<class Source>(Source) -> FoldGroups {
             if constexpr (std::is_same_v<R, Sum<T>>)
-                if (weighted) return RowFold<R, Source, true>::fold;
-            return weighted ? nullptr : RowFold<R, Source, false>::fold;
+                if (weights == Weights::by_row) return RowFold<R, Source, Weights::by_row>::fold;
+            if constexpr (std::is_same_v<R, Sum<Source>> && std::is_floating_point_v<T>)
+                if (weights == Weights::by_head) return RowFold<R, Source, Weights::by_head>::fold;
+            return weights == Weights::none ? RowFold<R, Source, Weights::none>::fold : nullptr;
         };
         if constexpr (std::is_same_v<T, float> && (std::is_same_v<R, Sum<T>> || std::is_same_v<R, Extreme<T, true>>)) {
             if (source == DType::f16) return from(Float16{});

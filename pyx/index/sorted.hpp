@@ -3,10 +3,7 @@
 // It is also the transpose of a bag sum, where an update's row of the source is that of its bag.
 #pragma once
 #include "index/bags.hpp"
-#include "index/sorting.hpp"
 
-// With `every_slot` there is a group for each slot. Otherwise the cost does not depend on the number of slots: there is
-// a group for each update, which is empty unless that update is its slot's first.
 class SortedScatter : public GroupKernel {
   public:
     SortedScatter(const Problem& problem, bool stages)
@@ -22,16 +19,12 @@ class SortedScatter : public GroupKernel {
         const BagStarts bag_starts(problem_, arrays, team);
         if (!bag_starts.sound || (ownerless && !is_sound(arrays, team))) return false;
         const i64 rows = ownerless ? 0 : problem_.lookup.rows;
-        const SortedUpdates sorted(index_, rows, problem_.slots, tasks, arrays, team);
-        if (!sorted.sound) return false;
+        const GroupedRows grouped(problem_, index_, rows, arrays, team);
+        if (!grouped.sound) return false;
 
-        const i64 groups = schedule_.every_slot ? problem_.slots : sorted.count();
-        const Buffer<i64> starts(team, groups + 1), owners(team, ragged ? rows : 0);
+        const Buffer<i64> owners(team, ragged ? rows : 0);
         const Buffer<char> weights(team, problem_.weights.given() * rows * size_of(problem_.term));
-        starts[groups] = sorted.count();
-        team.run(tasks, 0, [&](i64 task, char*) {
-            if (schedule_.every_slot) sorted.find_slots(piece_of(groups, tasks, task), starts);
-            else sorted.find_runs(piece_of(groups, tasks, task), starts);
+        team.run(owners || weights ? tasks : 0, 0, [&](i64 task, char*) {
             const Range bags = piece_of(ragged ? problem_.bags : 0, tasks, task), own = piece_of(rows, tasks, task);
             for (i64 bag = bags.first; bag < bags.end(); bag++)
                 fill(owners + bag_starts[bag], bag_starts[bag + 1] - bag_starts[bag], bag);
@@ -39,23 +32,19 @@ class SortedScatter : public GroupKernel {
                 weights_.copy(arrays, {own, {0, 1}}, weights + own.first * size_of(problem_.term));
         });
         if (!schedule_.every_slot && !problem_.in_place) write_background(arrays, team);
-        Slots slots(*this, sorted, owners, weights);
-        slots.groups = groups, slots.starts = starts, slots.skips_empty = !schedule_.every_slot;
-        return reduce(arrays, team, slots);
+        return reduce(arrays, team, Slots(*this, grouped, owners, weights));
     }
 
   private:
     // The members are the sorted updates.
     struct Slots : Grouping {
-        Slots(const SortedScatter& kernel, const SortedUpdates& sorted, const i64* owners, const char* weights)
-            : kernel(kernel), sorted(sorted), owners(owners), weights(weights) {}
-
-        i64 row_of(i64 group) const override { return skips_empty ? sorted.slot(group) : group; }
+        Slots(const SortedScatter& kernel, const GroupedRows& grouped, const i64* owners, const char* weights)
+            : Grouping(grouped.groups()), kernel(kernel), grouped(grouped), owners(owners), weights(weights) {}
 
         Found describe(Range members, Members into) const override {
             const View& source = kernel.problem_.source;
             const i64 item = kernel.source_.item, pitch = source.pitch() * item, *const rows = into.positions;
-            sorted.copy_rows(members, into.positions);
+            if (!grouped.list(members, into.positions)) return Found::fault;
             if (weights)
                 with_size(size_of(kernel.problem_.term), [&]<class T>(T) {
                     for (i64 k = 0; k < members.count; k++)
@@ -71,7 +60,7 @@ class SortedScatter : public GroupKernel {
         }
 
         const SortedScatter& kernel;
-        const SortedUpdates& sorted;
+        const GroupedRows& grouped;
         const i64* const owners;
         const char* const weights;
     };

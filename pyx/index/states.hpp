@@ -1,6 +1,6 @@
 // The states of a reducer for some slots: how they start, merge, and become results.
 #pragma once
-#include "core/reducers.hpp"
+#include "index/folding.hpp"
 #include "index/tiles.hpp"
 
 // Calls visit(R{}) with the struct of the problem's reducer, for arithmetic in `type`.
@@ -10,9 +10,10 @@ auto with_struct(const Problem& problem, DType type, Visit visit) {
     const auto in = [&]<class T>(T) {
         return with_reducer<T>(problem.reducer, [&]<class R>(R) -> Result {
             constexpr bool REPLACES = std::is_same_v<R, Replace<T>>;
-            // Narrow types only ever move bits, and uint64 only compares.
+            // Narrow types only ever move bits, uint64 only compares, and float32 cannot count far enough.
             if constexpr (sizeof(T) < 4 ? !REPLACES : std::is_same_v<T, u64> && !R::SELECTS) return {};
-            else if constexpr (R::SELECTS && sizeof(T) >= 4 && !R::SKIPS_NAN)
+            else if constexpr (std::is_same_v<R, Count<float>>) return {};
+            else if constexpr (R::SELECTS && sizeof(T) >= 4)
                 return problem.has_positions ? visit(WithPosition<R>{}) : visit(R{});
             else return problem.has_positions ? Result{} : visit(R{});
         });
@@ -28,17 +29,6 @@ auto with_struct(const Problem& problem, DType type, Visit visit) {
     }
 }
 
-// Reducers that lift nothing share the loops of their monoid.
-template <class R>
-using Folding = std::conditional_t<R::LIFTS, R, typename R::Monoid>;
-
-// A term as a state, which may record its position.
-template <class R>
-ALWAYS_INLINE auto lift_at(auto term, i64 position) {
-    if constexpr (requires { R::lift(term, position); }) return R::lift(term, position);
-    else return R::lift(term);
-}
-
 // A dense tile of states. Their parts lie `pitch` values apart.
 struct StateTile {
     char* data;
@@ -50,7 +40,10 @@ struct StateLoops {
     void (*clear)(StateTile states, i64 count);
     void (*lift)(StateTile states, i64 count);  // of the terms that the first part holds
     void (*merge)(StateTile states, StateTile later, i64 count);
-    void (*finish)(StateTile states, i64 rows, i64 width, const i64* counts, i64 more);  // into the first part
+    void (*finish)(StateTile states, i64 rows, i64 width, const i64* counts, const Problem&);  // into the first part
+    // For states whose parts lie side by side.
+    void (*clear_interleaved)(char* states, i64 count);
+    void (*separate)(const char* interleaved, StateTile states, i64 count);
 
     template <class R, class T = typename R::Lane>
     static const StateLoops* of(R) {
@@ -76,7 +69,8 @@ struct StateLoops {
                 store_state<R>(access, at(states, i), states.pitch, merged);
             });
         };
-        static constexpr auto finish = [](StateTile states, i64 rows, i64 width, const i64* counts, i64 more) {
+        static constexpr auto finish = [](StateTile states, i64 rows, i64 width, const i64* counts,
+                                          const Problem& problem) {
             const auto finish_run = [=](i64 first, i64 count, auto count_at) INLINE_LAMBDA {
                 each_vector<T>(count, [=](i64 i, auto access) INLINE_LAMBDA {
                     T* const place = at(states, first + i);
@@ -84,6 +78,7 @@ struct StateLoops {
                 });
             };
             if constexpr (R::NEEDS_COUNT && std::is_floating_point_v<T>) {
+                const i64 more = problem.starts_from_background;
                 if (width >= LANES<T>) {
                     for (i64 row = 0; row < rows; row++)
                         finish_run(row * width, width,
@@ -97,12 +92,40 @@ struct StateLoops {
                 finish_run(0, rows * width,
                            [&](i64 i, auto access) { return larger(access.get(terms + i) + T(more), splat(T(1))); });
             } else if constexpr (R::FINISHES && !R::NEEDS_COUNT)
-                finish_run(0, rows * width, [](i64, auto) { return 0; });
+                finish_run(0, rows * width, [ddof = splat(T(problem.ddof))](i64, auto) { return ddof; });
         };
-        static constexpr StateLoops loops{R::PARTS, clear, lift, merge, finish};
+        static constexpr auto clear_interleaved = [](char* states, i64 count) {
+            std::fill_n(reinterpret_cast<State<R, T>*>(states), count, R::template identity<T>());
+        };
+        static constexpr auto separate = [](const char* interleaved, StateTile states, i64 count) {
+            const T* const parts = reinterpret_cast<const T*>(interleaved);
+            for (i64 i = 0; i < count; i++)
+                store_state<R>(Exactly<1>{}, at(states, i), states.pitch,
+                               load_state<R>(Exactly<1>{}, parts + i * R::PARTS, 1));
+        };
+        static constexpr StateLoops loops = [] {
+            if constexpr (R::PARTS == 1 || R::SELECTS) return StateLoops{R::PARTS, clear, lift, merge, finish};
+            else return StateLoops{R::PARTS, clear, lift, merge, finish, clear_interleaved, separate};
+        }();
         return &loops;
     }
 };
+
+// Turns the numbers of rows into positions within the index, and any negative number into -1.
+inline void rows_to_positions(const Problem& problem, i64* rows, i64 count) {
+    const i64 plane_rows = problem.plane_rows, lanes = problem.lanes;
+    // Exact below 2**51, and several times as fast as dividing integers.
+    const auto divided = [](Vec<i64> x, double inverse) INLINE_LAMBDA {
+        return __builtin_convertvector((__builtin_convertvector(x, Vec<double>) + 0.5) * inverse, Vec<i64>);
+    };
+    const bool has_planes = plane_rows < problem.lookup.rows;
+    each_vector<i64>(count,
+                     [&, per_plane = 1.0 / plane_rows, per_lane = 1.0 / lanes](i64 i, auto access) INLINE_LAMBDA {
+                         const Vec<i64> row = access.get(rows + i);
+                         const Vec<i64> within = has_planes ? row - divided(row, per_plane) * plane_rows : row;
+                         access.put(rows + i, (lanes > 1 ? divided(within, per_lane) : within) | row >> 63);
+                     });
+}
 
 // Opens and closes states of one type.
 class States {
@@ -140,7 +163,7 @@ class States {
         const i64 rows = tile.rows.count, width = tile.columns.count;
         if (problem_.winners.given()) write_winners(arrays, tile, states.data + states.pitch * item);
         if (!problem_.result.given()) return;
-        loops.finish(states, rows, width, counts, problem_.starts_from_background);
+        loops.finish(states, rows, width, counts, problem_);
         if (!counts || all_nonzero(counts, rows)) return result_.write(arrays, tile, states.data);
         u64 values[TILE];
         if (problem_.in_place) {
@@ -165,18 +188,7 @@ class States {
     void write_winners(char* const* arrays, Tile tile, const char* rows) const {
         i64 positions[TILE];
         converter(item == 4 ? DType::i32 : DType::i64, DType::i64)(rows, 1, positions, 1, tile.size());
-        const i64 plane_rows = problem_.plane_rows, lanes = problem_.lanes;
-        // Exact below 2**51, and several times as fast as dividing integers.
-        const auto divided = [](Vec<i64> x, double inverse) INLINE_LAMBDA {
-            return __builtin_convertvector((__builtin_convertvector(x, Vec<double>) + 0.5) * inverse, Vec<i64>);
-        };
-        const bool has_planes = plane_rows < problem_.lookup.rows;
-        each_vector<i64>(tile.size(),
-                         [&, per_plane = 1.0 / plane_rows, per_lane = 1.0 / lanes](i64 i, auto access) INLINE_LAMBDA {
-                             const Vec<i64> row = access.get(positions + i);
-                             const Vec<i64> within = has_planes ? row - divided(row, per_plane) * plane_rows : row;
-                             access.put(positions + i, (lanes > 1 ? divided(within, per_lane) : within) | row >> 63);
-                         });
+        rows_to_positions(problem_, positions, tile.size());
         winners_.write(arrays, tile, positions);
     }
 

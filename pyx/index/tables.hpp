@@ -11,21 +11,33 @@ class TableKernel : public IndexKernel {
         : IndexKernel(problem),
           terms_(problem_.source, problem_.term),
           states_(problem_, problem_.total),
-          choose_fold_(table_folds(problem_)) {}
+          choose_loops_(table_folds(problem_)),
+          term_item_(size_of(problem.term)) {}
 
     // The states of a tile of the result, and their counts if those matter.
     struct Table {
         Tile tile;
         StateTile states;
         i64* counts;
-        FoldUpdates loop;
+        TableLoops loops;
 
         void fold(const Updates& updates) const {
-            loop(states, tile.columns.count, updates);
+            loops.fold(states, tile.columns.count, updates);
             if (counts)
                 tally(updates.count, [=](i64 k) INLINE_LAMBDA { return updates.place(k); }, counts, [](i64, i64) {});
         }
     };
+
+    // Folds at most half a tile of rows from where they lie, with `places` for theirs.
+    void fold_rows(char* const* arrays, const Table& table, Range rows, const i64* places) const {
+        alignas(CACHE_LINE) i64 terms[TILE], starts[TILE / 2 + 1];
+        const Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
+        const bool may_have_runs = table.loops.fold_runs && updates.term_pitch == term_item_;
+        const i64 runs = may_have_runs ? find_runs(places, rows.count, starts) : 0;
+        if (!runs) return table.fold(updates);
+        table.loops.fold_runs(table.states, updates, starts, runs);
+        for (i64 r = 0; table.counts && r < runs; r++) table.counts[places[starts[r]]] += starts[r + 1] - starts[r];
+    }
 
     i64 table_bytes(i64 slots) const {
         if (schedule_.in_result) return 0;
@@ -34,27 +46,48 @@ class TableKernel : public IndexKernel {
     }
 
     Table table_in(char* memory, char* const* arrays, Tile tile) const {
-        const FoldUpdates loop = choose_fold_(tile.columns.count);
+        const TableLoops loops = choose_loops_(tile.columns.count);
         if (schedule_.in_result)
             return {tile,
                     {arrays[problem_.result.place] + tile.rows.first * problem_.width * states_.item, 0},
                     nullptr,
-                    loop};
+                    loops};
         const i64 part_bytes = round_up(tile.size() * states_.item, CACHE_LINE);
         i64* const counts = reinterpret_cast<i64*>(memory + states_.loops.parts * part_bytes);
         // Dropped updates, whose place is -1, are counted just before the first slot.
-        return {tile, {memory, part_bytes / states_.item}, problem_.counts ? counts + 1 : nullptr, loop};
+        return {tile, {memory, part_bytes / states_.item}, problem_.counts ? counts + 1 : nullptr, loops};
     }
 
-    // Only the table that has a slot's first updates starts from the background.
+    // Only the table that has a slot's first updates starts from the background, and none that is interleaved.
     void open(char* const* arrays, const Table& table, bool is_first = true) const {
-        if (!is_first) states_.loops.clear(table.states, table.tile.size());
+        if (table.loops.interleaves) states_.loops.clear_interleaved(table.states.data, table.tile.size());
+        else if (!is_first) states_.loops.clear(table.states, table.tile.size());
         else if (!(schedule_.in_result && problem_.in_place)) states_.open(arrays, table.tile, table.states);
         if (table.counts) fill(table.counts - 1, table.tile.rows.count + 1, i64(0));
     }
 
     void close(char* const* arrays, const Table& table) const {
-        if (!schedule_.in_result) states_.close(arrays, table.tile, table.states, table.counts);
+        if (schedule_.in_result) return;
+        const Range all{0, table.tile.rows.count};
+        for (i64 first = 0, height = TILE / table.tile.columns.count; first < all.count; first += height) {
+            Apart scratch;
+            close_slots(arrays, table, all.from(first, height), states_of(table, all.from(first, height), scratch));
+        }
+    }
+
+    using Apart = u64[Moments<double>::PARTS * TILE];
+
+    // The states of a tile of the table's own slots, with each part in an array of its own.
+    StateTile states_of(const Table& table, Range slots, Apart& scratch) const {
+        if (!table.loops.interleaves) return states_.after(table.states, slots.first * table.tile.columns.count);
+        const StateTile apart{reinterpret_cast<char*>(scratch), TILE};
+        states_.loops.separate(states_.after(table.states, slots.first * states_.loops.parts).data, apart, slots.count);
+        return apart;
+    }
+
+    void close_slots(char* const* arrays, const Table& table, Range slots, StateTile states) const {
+        states_.close(arrays, {{table.tile.rows.first + slots.first, slots.count}, table.tile.columns}, states,
+                      table.counts ? table.counts + slots.first : nullptr);
     }
 
     // The updates of some rows, with `places` for theirs. `scratch` has room for a tile.
@@ -67,7 +100,8 @@ class TableKernel : public IndexKernel {
 
     const Access terms_;
     const States states_;
-    const ChooseFold choose_fold_;
+    const ChooseLoops choose_loops_;
+    const i64 term_item_;
 };
 
 // The rows and the slots are cut into `planes`, each of whose updates go to its own slots. With one chunk, `tasks`
@@ -100,14 +134,20 @@ class PrivateTables : public TableKernel {
 
   private:
     bool fold(char* const* arrays, const Table& table, Range rows) const {
-        alignas(CACHE_LINE) i64 places[TILE / 2], terms[TILE];
+        alignas(CACHE_LINE) i64 places[TILE / 2];
         const Range columns = table.tile.columns;
         for (i64 first = rows.first, height = rows_at_once(columns.count); first < rows.end(); first += height) {
             const Range tile = rows.from(first, height);
             if (index_.list(arrays, tile, -table.tile.rows.first, -1, places) == Found::fault) return false;
-            table.fold(updates_of(arrays, {tile, columns}, places, terms));
+            fold_rows(arrays, table, tile, places);
         }
         return true;
+    }
+
+    static void add_counts(i64* counts, const i64* more, i64 count) {
+        each_vector<i64>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+            access.put(counts + i, access.get(counts + i) + access.get(more + i));
+        });
     }
 
     bool by_chunks(char* const* arrays, const Team& team) const {
@@ -130,17 +170,16 @@ class PrivateTables : public TableKernel {
             const Range own = piece_of(schedule_.planes * tiles, schedule_.tasks, task);
             for (i64 number = own.first; number < own.end(); number++) {
                 const i64 plane = number / tiles;
-                const auto [slot, count] = Range{0, slots_}.from(number % tiles * height, height);
+                const Range slots = Range{0, slots_}.from(number % tiles * height, height);
                 const Table first = table_of(plane, 0);
-                const StateTile merged = states_.after(first.states, slot * width);
+                Apart scratch[2];
+                const StateTile merged = states_of(first, slots, scratch[0]);
                 for (i64 chunk = 1; chunk < chunks; chunk++) {
                     const Table later = table_of(plane, chunk);
-                    states_.loops.merge(merged, states_.after(later.states, slot * width), count * width);
-                    for (i64 row = slot; later.counts && row < slot + count; row++)
-                        first.counts[row] += later.counts[row];
+                    states_.loops.merge(merged, states_of(later, slots, scratch[1]), slots.count * width);
+                    if (later.counts) add_counts(first.counts + slots.first, later.counts + slots.first, slots.count);
                 }
-                states_.close(arrays, {{plane * slots_ + slot, count}, {0, width}}, merged,
-                              first.counts ? first.counts + slot : nullptr);
+                close_slots(arrays, first, slots, merged);
             }
         });
         return true;

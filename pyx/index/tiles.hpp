@@ -26,6 +26,21 @@ inline bool ascends(const i64* values, i64 count) {
     return !any_lane(falls);
 }
 
+inline void count_up(i64* values, Range range) {
+    each_vector<i64>(range.count, [=](i64 i, auto access)
+                                      INLINE_LAMBDA { access.put(values + i, iota<i64>() + (range.first + i)); });
+}
+
+// Whether each value is one more than the one before.
+inline bool are_consecutive(const i64* values, i64 count) {
+    if (values[count - 1] - values[0] != count - 1) return false;
+    Vec<i64> jumps{};
+    each_vector<i64>(count - 1, [&](i64 i, auto access) INLINE_LAMBDA {
+        jumps |= (access.get(values + i + 1) - access.get(values + i) != 1) & (iota<i64>() < count - 1 - i);
+    });
+    return !any_lane(jumps);
+}
+
 using Convert = void (*)(const void* from, i64 from_stride, void* to, i64 to_stride, i64 count);
 
 // One side must be a working type: float64, int64, or float32 with a half type on the other.
@@ -61,6 +76,11 @@ class Access {
     void copy(char* const* arrays, Tile tile, void* to) const;
     void write(char* const* arrays, Tile tile, const void* from) const;
 
+    // The same for at most TILE rows that are listed, and lie `pitch` values apart in scratch.
+    void copy_listed(char* const* arrays, const i64* rows, i64 count, Range columns, void* to, i64 pitch) const;
+    void write_listed(char* const* arrays, const i64* rows, i64 count, Range columns, const void* from,
+                      i64 pitch) const;
+
     // Copies a tile of any size from another view. Needs `as` to be the dtype of both.
     void copy_from(char* const* arrays, Tile tile, const Access& other) const;
 
@@ -80,6 +100,9 @@ class Access {
 
     template <class Line>
     void for_lines(char* const* arrays, Tile tile, Line line) const;
+
+    template <bool READS>
+    void move_listed(char* const* arrays, const i64* rows, i64 count, Range columns, char* dense, i64 pitch) const;
 
     const i64 working_item_;
     const bool same_type_;
@@ -208,4 +231,43 @@ ALWAYS_INLINE void Access::for_lines(char* const* arrays, Tile tile, Line line) 
             }
         }
     });
+}
+
+template <bool READS>
+[[gnu::noinline]] void Access::move_listed(char* const* arrays, const i64* rows, i64 count, Range columns, char* dense,
+                                           i64 pitch) const {
+    if (!count) return;
+    if (pitch == columns.count && are_consecutive(rows, count))
+        return READS ? copy(arrays, {{rows[0], count}, columns}, dense)
+                     : write(arrays, {{rows[0], count}, columns}, dense);
+    i64 nested[TILE];
+    const bool is_even = view.rows.size() == 1;
+    for (i64 k = 0; !is_even && k < count; k++) nested[k] = view.offset(rows[k]);
+    const auto each_row = [places = is_even ? rows : nested, unit = (is_even ? view.pitch() : 1) * item, count, dense,
+                           first = const_cast<char*>(at(arrays, 0, columns.first)),
+                           spacing = pitch * working_item_](auto move) INLINE_LAMBDA {
+        for (i64 k = 0; k < count; k++) move(first + places[k] * unit, dense + k * spacing);
+    };
+    const auto moves_bytes = [&]<int BYTES>() INLINE_LAMBDA {
+        if (columns.count * item != BYTES) return false;
+        each_row([](char* row, char* own) { std::memcpy(READS ? own : row, READS ? row : own, BYTES); });
+        return true;
+    };
+    const auto moves_any_of = [&]<int... BYTES>(std::integer_sequence<int, BYTES...>)
+                                  INLINE_LAMBDA { return (moves_bytes.template operator()<BYTES>() || ...); };
+    if (same_type_ && (view.step == 1 || columns.count == 1))
+        if (moves_any_of(std::integer_sequence<int, 4, 8, 16, 32, 64>{})) return;
+    each_row([&](char* row, char* own) {
+        READS ? in_(row, view.step, own, 1, columns.count) : out_(own, 1, row, view.step, columns.count);
+    });
+}
+
+inline void Access::copy_listed(char* const* arrays, const i64* rows, i64 count, Range columns, void* to,
+                                i64 pitch) const {
+    move_listed<true>(arrays, rows, count, columns, static_cast<char*>(to), pitch);
+}
+
+inline void Access::write_listed(char* const* arrays, const i64* rows, i64 count, Range columns, const void* from,
+                                 i64 pitch) const {
+    move_listed<false>(arrays, rows, count, columns, static_cast<char*>(const_cast<void*>(from)), pitch);
 }

@@ -4,22 +4,16 @@ from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
-from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, STAGED_BLOCK, Grouped, plan_sorted
+from adjoint_kernels.backends.cpu.index.groups import Grouped, plan_dots, plan_sorted
 from adjoint_kernels.backends.cpu.index.problem import (
-    MODES,
-    ONE_ROW,
-    PIECE,
     Arithmetic,
     Lookup,
     Problem,
-    Schedule,
     View,
     flat_view,
 )
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, dtype_member, even_piece
-from adjoint_kernels.plugin import REDUCERS, BagDots, BagReduce, BagScatter, Loop, OnBags, Plan, Task, dtypes
-
-SPARSE = 8  # with more slots than this for each update, visiting them all costs more than the updates do
+from adjoint_kernels.backends.cpu.planning import Kernel, Target, dtype_member
+from adjoint_kernels.plugin import REDUCERS, BagDots, BagReduce, BagScatter, Loop, OnBags, Plan, Task
 
 
 class Job(NamedTuple):
@@ -33,27 +27,20 @@ class Job(NamedTuple):
 
     @property
     def offsets(self) -> View | None:
-        return None if self.primitive.bags.offsets_dtype is None else flat_view(2, self.task.operands[2])
+        bags = self.primitive.bags
+        place = len(bags.indices)
+        return None if bags.offsets_dtype is None else flat_view(place, self.task.operands[place])
 
     def lookup(self, slot_stride: int) -> Lookup:
         bags = self.primitive.bags
-        part = flat_view(1, self.task.operands[1]), bags.size, ((bags.size, slot_stride),)
-        return Lookup(bags.members, [part], ONE_ROW, MODES[bags.mode])
+        return problem.flat_lookup(self.task, 1, bags.size, bags.mode, slot_stride)
 
     def folded(self, reducer_name: str, returns: str, slot_stride: int) -> tuple[Problem, Grouped]:
         task, primitive, _ = self
         assert not isinstance(primitive, BagDots)
-        bags, reducer, count, has_positions = (
-            primitive.bags,
-            REDUCERS[reducer_name],
-            len(task.operands),
-            returns != "values",
-        )
-        term = problem.term_dtype(
-            reducer_name, primitive.source, primitive.dtype, has_positions and bags.members >= 2**31
-        )
-        total, zeros = problem.total_dtype(reducer, term), problem.filled(0, primitive.dtype)
-        counts = reducer.empty != 0  # an empty bag gives 0
+        bags, count, has_positions = primitive.bags, len(task.operands), returns != "values"
+        grouped = Grouped.of(REDUCERS[reducer_name], primitive.source, primitive.dtype, has_positions * bags.members)
+        zeros = problem.filled(0, primitive.dtype)
         return Problem(
             self.lookup(slot_stride),
             bags.size,
@@ -61,15 +48,13 @@ class Job(NamedTuple):
             source=self.matrix(0),
             result=zeros if returns == "positions" else self.matrix(count),
             guarded=task.protected,
-            arithmetic=Arithmetic(
-                REDUCER_MEMBERS[reducer_name], dtype_member(term), dtype_member(total), has_positions, False, counts
-            ),
+            arithmetic=grouped.from_zeros(has_positions),
             winners=self.matrix(count + len(task.results) - 1) if has_positions else None,
             background=zeros,
             weights=flat_view(count - 1, task.operands[-1]) if primitive.weighted else None,
             offsets=self.offsets,
             bags=bags.bags,
-        ), Grouped(reducer, primitive.source, term, primitive.dtype)
+        ), grouped
 
 
 def plan(task: Task, target: Target) -> Plan:
@@ -101,16 +86,17 @@ def _plan_transpose(job: Job) -> Plan:
     if bags.offsets_dtype is None:  # a bag's row, broadcast to each of its members
         members = [Loop(bags.bags, task.operands[0].strides), Loop(bags.index_shape[1], (0,))]
         folded = folded._replace(source=job.matrix(0)._replace(rows=problem.row_axes(members, 0)), bags=0)
-    kernel, work = plan_sorted(folded, grouped, bags.bags, bags.size > SPARSE * bags.members, target)
+    folded = folded.grouped_as(bags, task, 1)
+    kernel, work = plan_sorted(folded, grouped, bags.bags, bags.size > problem.SPARSE * bags.members, target)
     return problem.driven(kernel, task, target, work)
 
 
 def _plan_dots(job: Job) -> Plan:
     task, target, bags, dtype = job.task, job.target, job.primitive.bags, job.primitive.dtype
-    table, last, machine = task.operands[0], len(task.operands) - 1, target.machine
-    if bags.bags == 0:
-        return Plan("", lambda *arrays: arrays[-1].fill(0))
-    stages = (table.strides[1] != 1 and bags.width > 1) or dtypes.working(table.dtype) != dtype
+    table, last = task.operands[0], len(task.operands) - 1
+    if bags.bags == 0 or bags.width == 0:
+        check = problem.plan_check(task, target, 1, [bags.size], bags.mode, offsets=job.offsets, bags=bags.bags).run
+        return Plan("", lambda *arrays: (check(*arrays), arrays[-1].fill(0)))
     folded = Problem(
         job.lookup(table.strides[0] * table.dtype.itemsize),
         bags.size,
@@ -123,13 +109,7 @@ def _plan_dots(job: Job) -> Plan:
         offsets=job.offsets,
         bags=bags.bags,
     )
-    work = bags.members * (bags.width * dtype.itemsize + ROW_BYTES)
-    schedule = Schedule(
-        tasks=min(machine.tasks(work), bags.members),
-        index_tasks=problem.index_tasks(target, bags.members),
-        block=max(even_piece(bags.width, STAGED_BLOCK if stages else PIECE, 16), 16),
-        far=table.size * table.dtype.itemsize > machine.core_cache_bytes,
-    )
+    schedule, stages, work = plan_dots(folded, bags.size, (table.dtype, task.operands[last].dtype), dtype, target)
     return problem.driven(target.compiled("index").bag_dots(folded, schedule, stages), task, target, work)
 
 

@@ -2,12 +2,41 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from adjoint_kernels.backends.cpu.index.problem import MODES, ONE_ROW, Lookup, View, row_axes
+from adjoint_kernels.backends.cpu.index import problem
+from adjoint_kernels.backends.cpu.index.problem import MODES, ONE_ROW, View, row_axes
 from adjoint_kernels.backends.cpu.planning import dtype_member
-from adjoint_kernels.plugin import Loop, Scatter, Task, dtypes, merged_loops
+from adjoint_kernels.plugin import Layout, Lookup, Loop, Shape, dtypes, merged_loops
 
 _RESULT = -1  # among the kernel's arrays
+
+
+class Roles(NamedTuple):
+    """What a kernel's arrays are to a lookup. Any that is not named here has the table's shape, as the last does."""
+
+    lookup: Lookup
+    arrays: Sequence[Layout]
+    first_index: int
+    looked_up: Sequence[int]
+    """The places of those that have the shape of what is looked up. The first is the updates."""
+
+    @property
+    def indices(self) -> range:
+        return range(self.first_index, self.first_index + len(self.lookup.limits))
+
+    def is_table(self, place: int) -> bool:
+        return place not in self.looked_up and not 0 <= place - self.first_index < len(self.lookup.indices)
+
+    def strides(self, place: int) -> Shape:
+        """Along each axis of what is looked up."""
+        lookup, strides = self.lookup, self.arrays[place].strides
+        return (
+            strides if place in self.looked_up else (lookup.carried if self.is_table(place) else lookup.spread)(strides)
+        )
+
+    def shares_index(self, loop: Loop) -> bool:
+        return not any(loop.strides[self.first_index : self.indices.stop])
 
 
 def _size(loops: Sequence[Loop]) -> int:
@@ -23,17 +52,14 @@ class Folded:
 
     def __init__(
         self,
-        task: Task,
-        scatter: Scatter,
+        roles: Roles,
         planes: list[Loop],
         positions: list[Loop],
         named: list[Loop],
         lanes: list[Loop],
         columns: Loop,
     ) -> None:
-        self.task, self.scatter, self.arrays = task, scatter, task.operands + task.results
-        self.updates = len(task.operands) - 1
-        self.indices = range(scatter.fill is None, self.updates)
+        self.roles, self.arrays, self.indices = roles, roles.arrays, roles.indices
         self.planes, self.positions, self.named, self.lanes, self.columns = planes, positions, named, lanes, columns
         self.plane_count, self.lane_count = _size(planes), _size(lanes)
         self.plane_rows, self.plane_slots = _size(positions) * self.lane_count, _size(named) * self.lane_count
@@ -42,28 +68,24 @@ class Folded:
         if len(self.indices) > 1:
             self.slot_order.sort(key=lambda part: -abs(named[part].strides[_RESULT]))
 
-    def shares_index(self, loop: Loop) -> bool:
-        return not any(loop.strides[self.indices.start : self.updates])
-
     def with_columns(self) -> "Folded":
         """If it has none, a plane axis is made the columns, however far apart they lie."""
-        shared = [loop for loop in self.planes if self.shares_index(loop)]
+        shared = [loop for loop in self.planes if self.roles.shares_index(loop)]
         if self.columns.size > 1 or not shared:
             return self
         planes = self.planes.copy()
         planes.remove(shared[-1])
-        return Folded(self.task, self.scatter, planes, self.positions, self.named, self.lanes, shared[-1])
+        return Folded(self.roles, planes, self.positions, self.named, self.lanes, shared[-1])
 
     def view(self, place: int, stored_as: dtypes.DType | None = None) -> View:
-        is_looked_up = self.indices.start <= place <= self.updates
-        own = self.positions if is_looked_up else map(self.named.__getitem__, self.slot_order)
+        own = map(self.named.__getitem__, self.slot_order) if self.roles.is_table(place) else self.positions
         dtype = self.arrays[place].dtype if stored_as is None else stored_as
         rows = row_axes([*self.planes, *own, *self.lanes], place)
         return View(place, dtype_member(dtype), rows, self.columns.strides[place])
 
-    def lookup(self) -> Lookup:
+    def lookup(self) -> problem.Lookup:
         """Its offsets count slots."""
-        lookup, lanes, rows = self.scatter.lookup, self.lane_count, self.plane_count * self.plane_rows
+        lookup, lanes, rows = self.roles.lookup, self.lane_count, self.plane_count * self.plane_rows
         limits, strides, stride = lookup.limits, {}, lanes
         for part in reversed(self.slot_order if len(limits) > 1 else [0]):
             strides[part], stride = stride, stride * limits[part]
@@ -72,26 +94,20 @@ class Folded:
             for part, place in enumerate(self.indices)
         ]
         if self.plane_count == lanes == 1:
-            return Lookup(rows, parts, ONE_ROW, MODES[lookup.mode])
+            return problem.Lookup(rows, parts, ONE_ROW, MODES[lookup.mode])
         origins = [Loop(self.plane_count, (stride,)), Loop(_size(self.positions), (0,)), Loop(lanes, (1,))]
-        return Lookup(rows, parts, row_axes(origins, 0), MODES[lookup.mode])
+        return problem.Lookup(rows, parts, row_axes(origins, 0), MODES[lookup.mode])
 
 
-def fold(task: Task, scatter: Scatter) -> Folded:
+def fold(roles: Roles) -> Folded:
     """Rows follow the updates' memory as far as they can: the positions must stay in row-major order."""
-    lookup, arrays, updates = scatter.lookup, task.operands + task.results, len(task.operands) - 1
-    first, shape, spanned = scatter.fill is None, lookup.shape, lookup.spanned
-    in_lookup = [
-        array.strides
-        if place == updates
-        else (lookup.spread if first <= place < updates else lookup.carried)(array.strides)
-        for place, array in enumerate(arrays)
-    ]
-    loops = list(map(Loop, shape, zip(*in_lookup, strict=True)))
+    lookup, arrays, _, (updates, *_) = roles
+    spanned, are_tables = lookup.spanned, list(map(roles.is_table, range(len(arrays))))
+    loops = list(map(Loop, lookup.shape, zip(*map(roles.strides, range(len(arrays))), strict=True)))
     named = [
         Loop(
             lookup.table[axis],
-            tuple([0 if first <= place <= updates else x.strides[axis] for place, x in enumerate(arrays)]),
+            tuple([x.strides[axis] if is_table else 0 for x, is_table in zip(arrays, are_tables, strict=True)]),
         )
         for axis in lookup.axes
     ]
@@ -101,14 +117,14 @@ def fold(task: Task, scatter: Scatter) -> Folded:
     )
     columns = Loop(1, (0,) * len(arrays))
     if not others:
-        return Folded(task, scatter, [], positions, named, [], columns)
+        return Folded(roles, [], positions, named, [], columns)
 
     # Where the updates are broadcast, the result's layout decides.
     others.sort(key=lambda x: (-abs(x.strides[updates] or x.strides[_RESULT]), -abs(x.strides[_RESULT])))
     others = merged_loops(others)
-    may_be_columns = others and not any(others[-1].strides[first:updates])
+    may_be_columns = others and roles.shares_index(others[-1])
     if may_be_columns and others[-1].strides[updates] == others[-1].strides[_RESULT] == 1:
-        return Folded(task, scatter, others[:-1], positions, named, [], others[-1])
+        return Folded(roles, others[:-1], positions, named, [], others[-1])
     is_tiny = _size(positions) < 8 and _size(named) <= 16
     finest = {
         place: min([abs(strides[place]) for size, strides in own if size > 1 and strides[place]], default=0)
@@ -126,4 +142,4 @@ def fold(task: Task, scatter: Scatter) -> Folded:
     outer = len(others)
     while outer and columns.size == 1 and is_inner(others[outer - 1]):
         outer -= 1
-    return Folded(task, scatter, others[:outer], positions, named, others[outer:], columns)
+    return Folded(roles, others[:outer], positions, named, others[outer:], columns)

@@ -29,7 +29,7 @@ def plan(task: Task, target: Target) -> Plan:
 def _plan_rows(job: Job) -> Plan:
     """Rows follow the result's memory. Its innermost axis is the columns, if the index is the same all along it."""
     (task, (lookup, dtype), target), item = job, job.gather.dtype.itemsize
-    (table, *indices), (result,), machine = task.operands, task.results, target.machine
+    (table, *indices), (result,), machine = task.operands[: 1 + len(lookup.limits)], task.results, target.machine
     strides = zip(
         lookup.carried(table.strides), *(lookup.spread(x.strides) for x in indices), result.strides, strict=True
     )

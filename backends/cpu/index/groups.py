@@ -1,13 +1,25 @@
 """Plans the reduction of groups of rows, which bags and sorted scatters share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cpu.index.problem import PIECE, TILE, Problem, Schedule, index_tasks, same_bits
-from adjoint_kernels.backends.cpu.planning import Target, ceil_div, even_piece
+from adjoint_kernels.backends.cpu.index.problem import (
+    PIECE,
+    TILE,
+    Arithmetic,
+    Problem,
+    Schedule,
+    index_tasks,
+    same_bits,
+    term_dtype,
+    total_dtype,
+)
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member, even_piece
 from adjoint_kernels.plugin import Reduction, dtypes
 
 STAGED_BLOCK = 64  # columns; a piece of so many is copied to a core's own cache
 _LEAST_BLOCK_BYTES = 256  # narrower blocks of a row waste too much of what is fetched with them
+_MOST_HEADS = 32  # of a block, whose weights are copied together
 ROW_BYTES = 32  # of work for each member and each group, besides their values
 
 
@@ -19,12 +31,27 @@ class Grouped(NamedTuple):
     term: dtypes.DType
     dtype: dtypes.DType
 
+    @staticmethod
+    def of(reducer: Reduction, source: dtypes.DType, dtype: dtypes.DType, positions: int) -> "Grouped":
+        """`positions` is how many its states must tell apart."""
+        return Grouped(reducer, source, term_dtype(reducer.name, source, dtype, positions >= 2**31), dtype)
+
+    def from_zeros(self, has_positions: bool) -> Arithmetic:
+        """For results that are 0 where a group is empty."""
+        term, total = dtype_member(self.term), dtype_member(total_dtype(self.reducer, self.term))
+        return Arithmetic(
+            REDUCER_MEMBERS[self.reducer.name], term, total, has_positions, False, self.reducer.empty != 0
+        )
+
     def stages(self, problem: Problem) -> bool:
         """Whether the members must be copied before the loops can read them."""
         assert problem.source
         if (problem.source.step != 1 and problem.width > 1) or (problem.weights and not self.reducer.adds):
             return True
-        reads_halves = self.term == dtypes.FLOAT32 and self.reducer.combine in ("sum", "max")
+        has_heads = problem.weights and 0 < problem.head_width < problem.width
+        if has_heads and not dtypes.is_float(self.term):
+            return True
+        reads_halves = self.term == dtypes.FLOAT32 and self.reducer.name in ("sum", "mean", "max") and not has_heads
         return not (same_bits(self.source, self.term) or (reads_halves and not problem.winners))
 
     def in_result(self, problem: Problem) -> bool:
@@ -48,6 +75,8 @@ class Grouped(NamedTuple):
         # A few long rows are shared out by columns.
         blocks = ceil_div(min(wanted, machine.least_tasks), max(groups, members // PIECE, 1))
         widest = STAGED_BLOCK if self.stages(problem) else TILE
+        if problem.weights and problem.head_width:
+            widest = min(widest, _MOST_HEADS * problem.head_width)
         block = min(
             even_piece(width, max(min(width // blocks, widest), min(_LEAST_BLOCK_BYTES // item, widest)), 16), width
         )
@@ -63,15 +92,37 @@ class Grouped(NamedTuple):
         )
 
 
+def sort_tasks(target: Target, rows: int, groups: int) -> int:
+    return min(index_tasks(target, 2 * rows + groups), 2 * target.machine.least_tasks)
+
+
+def plan_dots(
+    problem: Problem, source_rows: int, dtypes_read: Sequence[dtypes.DType], term: dtypes.DType, target: Target
+) -> tuple[Schedule, bool, float]:
+    """The schedule, whether rows are copied first, and the work."""
+    assert problem.source and problem.background
+    (first, second), width, rows = dtypes_read, problem.head_width or problem.width, problem.lookup.rows
+    is_strided = width > 1 and (problem.source.step, problem.background.step) != (1, 1)
+    stages = is_strided or first != second or not same_bits(dtypes.working(first), term)
+    work = rows * (problem.width * term.itemsize + ROW_BYTES)
+    schedule = Schedule(
+        tasks=min(target.machine.tasks(work), rows),
+        index_tasks=index_tasks(target, rows),
+        block=even_piece(width, STAGED_BLOCK if stages else PIECE, 16),
+        far=source_rows * problem.width * first.itemsize > target.machine.core_cache_bytes,
+    )
+    return schedule, stages, work
+
+
 def plan_sorted(
     problem: Problem, grouped: Grouped, source_rows: int, is_sparse: bool, target: Target
 ) -> tuple[object, float]:
     """The kernel, and its work."""
     every_slot, rows = not (is_sparse or problem.in_place), problem.lookup.rows
-    groups = problem.slots if every_slot else min(rows, problem.slots)
+    groups = problem.slots if every_slot or problem.order else min(rows, problem.slots)
     background = 0 if every_slot or problem.in_place else problem.slots * problem.width * grouped.dtype.itemsize
     schedule = grouped.schedule(problem, groups, source_rows, target)._replace(
-        index_tasks=min(index_tasks(target, 2 * rows + groups), 2 * target.machine.least_tasks),
+        index_tasks=sort_tasks(target, rows, groups),
         chunks=min(target.machine.tasks(background), problem.slots),
         every_slot=every_slot,
     )

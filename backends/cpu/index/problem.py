@@ -26,6 +26,7 @@ from adjoint_kernels.pyx import runtime
 TILE = 1024  # values, as in pyx/index/tiles.hpp
 PIECE = TILE // 2  # the most terms that are combined in float32 one after another
 INDEX_BYTES = 8  # of work, for each row that is looked up
+SPARSE = 8  # with more slots than this for each update, visiting them all costs more than the updates do
 
 RowAxes: TypeAlias = Sequence[tuple[int, int]]  # the extent and the stride of each, innermost first
 ONE_ROW: RowAxes = ((1, 0),)
@@ -79,6 +80,20 @@ class Problem(NamedTuple):
     weights: View | None = None
     offsets: View | None = None
     bags: int = 0
+    order: View | None = None
+    starts: View | None = None
+    sources: Lookup | None = None
+    head_width: int = 0
+    """0 is the whole width."""
+    statistic: tuple[float, float, int] = (0, 0, 0)
+    """`ddof`, then a quantile's `q` and method."""
+
+    def grouped_as(self, lookup: object, task: Task, place: int) -> "Problem":
+        """With the order and the starts that follow the index at `place`, if the lookup has them."""
+        if not getattr(lookup, "grouped", False):
+            return self
+        order, starts = (flat_view(each, task.operands[each]) for each in (place + 1, place + 2))
+        return self._replace(order=order, starts=starts, plane_rows=max(task.operands[place].size, 1))
 
 
 class Schedule(NamedTuple):
@@ -113,6 +128,12 @@ def flat_view(place: int, layout: Layout) -> View:
     return View(place, dtype_member(layout.dtype), row_axes(loops_of(layout), 0))
 
 
+def flat_lookup(task: Task, place: int, limit: int, mode: Mode, slot_stride: int = 1) -> Lookup:
+    """Of the one index that is the operand at `place`."""
+    index = task.operands[place]
+    return Lookup(index.size, [(flat_view(place, index), limit, ((limit, slot_stride),))], ONE_ROW, MODES[mode])
+
+
 @functools.lru_cache(maxsize=256)
 def filled(value: dtypes.Scalar, dtype: dtypes.DType, stored_as: dtypes.DType | None = None) -> View:
     bits = int.from_bytes(np.full((), value, dtype).tobytes().ljust(8, b"\0"), sys.byteorder)
@@ -122,8 +143,12 @@ def filled(value: dtypes.Scalar, dtype: dtypes.DType, stored_as: dtypes.DType | 
 @functools.cache
 def term_dtype(reducer: str, source: dtypes.DType, dtype: dtypes.DType, numbers_many_rows: bool) -> dtypes.DType:
     """The narrowest type that the kernels compute in, and that holds the terms, the results and any position."""
+    record = REDUCERS[reducer]
+    if record.combine in ("count", "variance"):
+        return dtypes.FLOAT64
     if not dtypes.is_float(dtype):
-        return dtypes.UINT64 if dtype == dtypes.UINT64 and REDUCERS[reducer].selects else dtypes.INT64
+        compares = record.selects or record.combine == "quantile"
+        return dtypes.UINT64 if dtype == dtypes.UINT64 and compares else dtypes.INT64
     narrow = dtypes.is_float(source) and max(source.itemsize, dtype.itemsize) <= 4 and not numbers_many_rows
     return dtypes.FLOAT32 if narrow else dtypes.FLOAT64
 
@@ -141,6 +166,11 @@ def driven(kernel: object, task: Task, target: Target, work: float, details: str
     primitive: Any = task.primitive
     on_fault = functools.partial(check_indices, primitive)
     return Plan(details, runtime.Driver(kernel, target.machine.workers(work), on_fault))
+
+
+def how_grouped(problem: Problem) -> str:
+    """What `explain` says after the name of a kernel that sorts."""
+    return ", which the packed index has done" if problem.order else ", unless the index is sorted already"
 
 
 def index_tasks(target: Target, rows: int) -> int:

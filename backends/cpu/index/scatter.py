@@ -6,10 +6,9 @@ import numpy as np
 
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
-from adjoint_kernels.backends.cpu.index.bags import SPARSE
-from adjoint_kernels.backends.cpu.index.folding import Folded, fold
-from adjoint_kernels.backends.cpu.index.groups import Grouped, plan_sorted
-from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, PIECE, TILE, Arithmetic, Problem, Schedule
+from adjoint_kernels.backends.cpu.index.folding import Folded, Roles, fold
+from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, Grouped, plan_sorted, sort_tasks
+from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, PIECE, SPARSE, TILE, Arithmetic, Problem, Schedule
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, ceil_div, dtype_member, even_piece
 from adjoint_kernels.backends.cpu.window import spread
 from adjoint_kernels.plugin import REDUCERS, Along, Plan, Scatter, Task, dtypes
@@ -18,6 +17,7 @@ from adjoint_kernels.pyx import runtime
 _NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied to a bucket
 _WIDE_BYTES = 256  # from here on, sorting costs little beside the rows themselves
 _MOST_BUCKETS = 1024  # each has a line of the cache that is being written
+_SELECTION_BYTES = 64  # of work, for each term of a quantile
 _MOST_PLACES = 2**31  # in one table
 _BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16", "float32", "int64"))}
 
@@ -25,7 +25,9 @@ _BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16",
 class Job:
     def __init__(self, task: Task, scatter: Scatter, target: Target) -> None:
         self.task, self.scatter, self.target, self.machine = task, scatter, target, target.machine
-        self.reducer, self.folded = REDUCERS[scatter.reducer], fold(task, scatter)
+        self.reducer, self.updates = REDUCERS[scatter.reducer], len(task.operands) - 1
+        self.folded = fold(Roles(scatter.lookup, task.operands + task.results, scatter.fill is None, [self.updates]))
+        self.is_grouped, self.has_state = getattr(scatter.lookup, "grouped", False), self.reducer.combine != "quantile"
         self.planes, self.width = self.folded.plane_count, self.folded.columns.size
         self.plane_rows, self.plane_slots = self.folded.plane_rows, self.folded.plane_slots
         self.rows, self.slots = self.planes * self.plane_rows, self.planes * self.plane_slots
@@ -61,17 +63,25 @@ class Job:
         scatter = self.scatter
         if self.reducer.combine == "replace" or (scatter.fill is None and scatter.include_self):
             return True
-        return not self.has_winners and scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype)
+        is_identity = scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype)
+        return is_identity and not self.has_winners and self.reducer.combine != "count"
+
+    @property
+    def counts(self) -> bool:
+        """Whether each slot's number of updates matters. It does not if a state with no terms finishes as the fill."""
+        reducer, fill = self.reducer, self.scatter.fill
+        if reducer.skips_nan or reducer.combine == "variance":
+            return not (fill == reducer.empty or (fill != fill and math.isnan(reducer.empty)))
+        return reducer.divides or not self.starts_from_background
 
     @property
     def slot_bytes(self) -> int:
         """Of a table's states for one block of columns, with any count."""
         parts = len(self.reducer.state) + self.has_winners
-        counts = self.reducer.divides or not self.starts_from_background
-        return min(self.width, TILE) * self.total.itemsize * parts + 8 * counts
+        return min(self.width, TILE) * self.total.itemsize * parts + 8 * self.counts
 
     def problem(self, folded: Folded, arithmetic: Arithmetic, stored_as: dtypes.DType | None = None) -> Problem:
-        scatter, updates = self.scatter, folded.updates
+        scatter, updates, statistic = self.scatter, self.updates, self.scatter.statistic
         background = (
             folded.view(0, stored_as)
             if scatter.fill is None
@@ -92,12 +102,12 @@ class Job:
             in_place=self.task.in_place,
             plane_rows=max(folded.plane_rows, 1),
             lanes=folded.lane_count,
-        )
+            statistic=(statistic.ddof, statistic.q, runtime.Interpolation[statistic.method]),
+        ).grouped_as(scatter.lookup, self.task, folded.indices.start)
 
     def arithmetic(self, term: dtypes.DType, total: dtypes.DType, has_positions: bool) -> Arithmetic:
-        starts = self.starts_from_background
-        reducer, counts = REDUCER_MEMBERS[self.scatter.reducer], self.reducer.divides or not starts
-        return Arithmetic(reducer, dtype_member(term), dtype_member(total), has_positions, starts, counts)
+        reducer, starts = REDUCER_MEMBERS[self.scatter.reducer], self.starts_from_background
+        return Arithmetic(reducer, dtype_member(term), dtype_member(total), has_positions, starts, self.counts)
 
     def in_tables(self, merges: bool) -> tuple[Problem, bool]:
         """The problem for the kernels that fold into tables, and whether those are the result itself."""
@@ -191,7 +201,19 @@ def _plan_sorted(job: Job) -> Plan:
     folded = job.problem(job.folded.with_columns(), arithmetic)  # planes that share an index then share its sort
     grouped = Grouped(job.reducer, scatter.source, job.term, scatter.dtype)
     kernel, work = plan_sorted(folded, grouped, folded.lookup.rows, job.is_sparse, job.target)
-    return job.driven(kernel, work, ", unless the index is sorted already")
+    return job.driven(kernel, work, problem.how_grouped(folded))
+
+
+def _plan_quantiles(job: Job) -> Plan:
+    source, machine = job.scatter.source, job.machine
+    term = problem.term_dtype("quantile", source, source, False)
+    folded = job.problem(job.folded.with_columns(), job.arithmetic(term, term, job.has_winners))
+    rows, width = folded.lookup.rows, folded.width
+    work = (rows + folded.slots) * width * _SELECTION_BYTES + rows * ROW_BYTES
+    schedule = Schedule(ceil_div(machine.tasks(work), width), sort_tasks(job.target, rows, folded.slots), 1)
+    return job.driven(
+        job.target.compiled("index").segment_quantile(folded, schedule), work, problem.how_grouped(folded)
+    )
 
 
 def _plan_winners(job: Job) -> Plan:
@@ -209,14 +231,15 @@ KERNELS: tuple[Kernel[Job], ...] = (
     Kernel(
         "private tables",
         _plan_tables,
-        accepts=lambda job: job.rows and job.plane_slots < _MOST_PLACES,
+        accepts=lambda job: job.has_state and job.rows and job.plane_slots < _MOST_PLACES,
         suits=_tables_suit,
     ),
     Kernel(
         "partition by destination",
         _plan_partition,
-        accepts=lambda job: job.rows and job.width <= PIECE and not job.has_winners,
-        suits=lambda job: job.row_bytes <= _NARROW_BYTES and not job.must_sort,
+        accepts=lambda job: job.has_state and job.rows and job.width <= PIECE and not job.has_winners,
+        suits=lambda job: job.row_bytes <= _NARROW_BYTES and not (job.must_sort or job.is_grouped),
     ),
-    Kernel("sort by destination", _plan_sorted),
+    Kernel("sort by destination", _plan_sorted, accepts=lambda job: job.has_state),
+    Kernel("select within each segment after a sort by destination", _plan_quantiles, lambda job: not job.has_state),
 )

@@ -12,6 +12,7 @@ from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.indexing.statistics import AtLeast
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives import AxisReduce, Gather, Matmul, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import packed
@@ -49,10 +50,13 @@ class _Dask(Kind):
             plain_chunk(da.utils.meta_from_array(array))
         if isinstance(operation, Expand):
             return da.expand_dims(operands[0].map_blocks(plain_chunk, dtype=operation.dtype), operation.axes)
-        if isinstance(operation, PORTABLE):
+        if isinstance(operation, (*PORTABLE, AtLeast)):
             return operation.run(*operands)
         if type(operation) not in _RULES:
-            raise TypeError("embedding bags and defined ops do not take Dask arrays; use gather and segment_reduce")
+            raise TypeError(
+                "embedding bags and defined ops do not take Dask arrays, nor do the graph ops and pack_index; "
+                "use gather and segment_reduce"
+            )
         ranked = list(map(with_rank, operands, operation.operands))
         return packed(operation, _RULES[type(operation)](operation, ranked))
 

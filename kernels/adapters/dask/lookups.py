@@ -7,19 +7,25 @@ import numpy as np
 from dask.array.core import normalize_chunks
 
 from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, boxes, cuts, extent
-from adjoint_kernels.adapters.dask.partials import Partial
+from adjoint_kernels.adapters.dask.partials import Moments, Partial
 from adjoint_kernels.arrays.indices import check_range, index_name, resolve_index
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.primitives import Gather, Scatter
+from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows
+from adjoint_kernels.reducers import REDUCERS
 
 
 class _Blocks:
     """A lookup's axes: those that the indices name in the table, those that they span, and those that are carried."""
 
     def __init__(self, graph: Graph, lookup: Lookup, indices: Sequence[Array]) -> None:
-        self.graph, self.lookup, self.indices = graph, lookup, indices
+        self.graph, self.lookup, self.indices = (
+            graph,
+            lookup,
+            indices[: len(lookup.limits)],
+        )  # a chunk has no use for groups
         first, rank = lookup.axes[0], len(lookup.shape)
         is_rows = isinstance(lookup, Rows)
         self.spanned = tuple(range(first, first + indices[0].ndim)) if is_rows else lookup.axes
@@ -106,24 +112,33 @@ def _overlaid(a: tuple[Array], b: tuple[Array]) -> tuple[Array]:
     return (bits.view(a[0].dtype).reshape(a[0].shape),)
 
 
+def _selected(local: Scatter, indices: Sequence[Array], updates: Array) -> tuple[Array, ...]:
+    return as_tuple(apply(local, *indices, updates))
+
+
 def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
     graph, lookup, updates = Graph(operation, operands), operation.lookup, operands[-1]
     target = operands[0] if operation.fill is None else None
     blocks = _Blocks(graph, lookup, operands[target is not None : -1])
     values = blocks.value_cuts(target, updates)
-    spanned = tuple(lookup.shape[axis] for axis in blocks.spanned)
+    spanned, combine = tuple(lookup.shape[axis] for axis in blocks.spanned), REDUCERS[operation.reducer].combine
+    if combine == "quantile":  # which needs all the terms of a slot at once
+        values = [cuts(n) if axis in blocks.spanned else values[axis] for axis, n in enumerate(lookup.shape)]
+    state = Moments if combine == "variance" else Partial
 
     def partial(box: Box, part: Box) -> Key:
         local, shifted = blocks.local(box, part)
         constants = [operation._replace(lookup=local), tuple(part[axis] for axis in blocks.spanned), spanned]
-        return graph.add("partial", Partial.of, constants, shifted, graph.region(updates, part))
+        if combine == "quantile":
+            return graph.add("select", _selected, constants[:1], shifted, graph.region(updates, part))
+        return graph.add("partial", state.of, constants, shifted, graph.region(updates, part))
 
     def block(box: Box) -> Key:
         parts = [[box[blocks.to_table[a]]] if a in blocks.to_table else each for a, each in enumerate(values)]
-        total = graph.tree(Partial.then, [partial(box, part) for part in boxes(parts)])
-        return graph.add(
-            "finish", Partial.finished, [], total, *([] if target is None else [graph.region(target, box)])
-        )
+        total = graph.tree(state.then, [partial(box, part) for part in boxes(parts)])
+        if combine == "quantile":
+            return total
+        return graph.add("finish", state.finished, [], total, *([] if target is None else [graph.region(target, box)]))
 
     if target is not None:
         return graph.arrays(blocks.table_cuts(target.chunks, values), block)

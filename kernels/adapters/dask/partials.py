@@ -9,12 +9,13 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, in_whole
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dtypes import BOOL, INT64
+from adjoint_kernels.dtypes import FLOAT64, INT64
+from adjoint_kernels.ops.indexing.rules import count_terms, read, terms_of
 from adjoint_kernels.primitives import Scatter
-from adjoint_kernels.primitives.geometry import Array, Rows, Shape
+from adjoint_kernels.primitives.geometry import Array, Shape
 from adjoint_kernels.reducers import REDUCERS
 
-_COMBINED: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
+_COMBINED: dict[str, Any] = {"sum": np.add, "count": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
 
 
 @dataclass(frozen=True)
@@ -23,38 +24,44 @@ class Partial:
     values: Array
     counts: Array | None = None
     """Each slot's number of updates, where the result depends on it."""
+    terms: Array | None = None
+    """For a mean that passes over NaN, how many it has not."""
     positions: Array | None = None
     """For max, min and replace, each winner's position among all the updates: blocks do not come in that order."""
 
     @staticmethod
     def of(scatter: Scatter, box: Box, shape: Shape, indices: Sequence[Array], updates: Array) -> "Partial":
         """`box` is where these updates lie, within the `shape` that the indices span."""
-        lookup, reducer = scatter.lookup, REDUCERS[scatter.reducer].combine
-        if REDUCERS[reducer].selects:
-            values, positions = apply(
-                Scatter(lookup, reducer, scatter.source, scatter.dtype, 0, False, "both"), *indices, updates
-            )
-            return Partial(scatter, values, positions=in_whole(positions, box, shape))
-        wide = dtypes.working(scatter.dtype)
-        identity = dtypes.identity(reducer, wide)
+        lookup, record = scatter.lookup, REDUCERS[scatter.reducer]
+        if record.selects:
+            search = Scatter(lookup, record.name, scatter.source, scatter.dtype, 0, False, "both")
+            values, positions = apply(search, *indices, updates)
+            if not record.skips_nan:
+                return Partial(scatter, values, positions=in_whole(positions, box, shape))
+            values[positions < 0] = np.nan
+            return Partial(scatter, values, count_terms(lookup, *indices), positions=in_whole(positions, box, shape))
+        reducer = "nansum" if record.skips_nan and record.adds else record.combine
+        identity = dtypes.identity(reducer, wide := dtypes.working(scatter.dtype))
         values = apply(Scatter(lookup, reducer, scatter.source, wide, identity), *indices, updates)
         starts_right = scatter.include_self if scatter.fill is None else scatter.fill == identity
-        if starts_right and not REDUCERS[scatter.reducer].divides:
+        if starts_right and not record.divides:
             return Partial(scatter, values)
-        if isinstance(lookup, Rows):
-            lookup = lookup._replace(table=tuple(n if a in lookup.axes else 1 for a, n in enumerate(lookup.table)))
-        return Partial(scatter, values, apply(Scatter(lookup, "sum", BOOL, INT64), *indices, np.ones((), BOOL)))
+        counting = Scatter(lookup, "count", scatter.source, INT64)
+        terms = apply(counting, *indices, updates) if record.skips_nan and record.divides else None
+        return Partial(scatter, values, count_terms(lookup, *indices), terms)
 
     def __sizeof__(self) -> int:
         """Workers decide by this what to spill."""
-        return sum(array.nbytes for array in (self.values, self.counts, self.positions) if array is not None)
+        return sum(
+            array.nbytes for array in (self.values, self.counts, self.terms, self.positions) if array is not None
+        )
 
     def then(self, other: "Partial") -> "Partial":
+        counts = None if self.counts is None else self.counts + other.counts
         if self.positions is None or other.positions is None:
-            counts = None if self.counts is None else self.counts + other.counts
-            return Partial(
-                self.scatter, _COMBINED[REDUCERS[self.scatter.reducer].combine](self.values, other.values), counts
-            )
+            terms = None if self.terms is None else self.terms + other.terms
+            values = _COMBINED[REDUCERS[self.scatter.reducer].combine](self.values, other.values)
+            return Partial(self.scatter, values, counts, terms)
         if self.scatter.reducer == "replace":
             wins = other.positions > self.positions
         else:
@@ -62,27 +69,72 @@ class Partial:
             beats = other.beats(self.values) | (earlier & ~self.beats(other.values))
             wins = (other.positions >= 0) & ((self.positions < 0) | beats)
         values, positions = np.where(wins, other.values, self.values), np.where(wins, other.positions, self.positions)
-        return replace(self, values=values, positions=positions)
+        return replace(self, values=values, counts=counts, positions=positions)
 
     def beats(self, others: Array) -> Array:
         """Where its values are strictly more extreme. NaN is the most extreme of all."""
-        better = {"max": np.greater, "min": np.less}[self.scatter.reducer](self.values, others)
+        better = {"max": np.greater, "min": np.less}[REDUCERS[self.scatter.reducer].combine](self.values, others)
         return better | ((self.values != self.values) & (others == others))
 
     def finished(self, target: Array | None = None) -> tuple[Array, ...]:
         scatter, reducer, values, counts = self.scatter, REDUCERS[self.scatter.reducer], self.values, self.counts
         if scatter.returns == "positions":
             return (self.positions,)
-        named = self.positions >= 0 if self.positions is not None else None if counts is None else counts > 0
+        named = counts > 0 if counts is not None else None if self.positions is None else self.positions >= 0
         includes_target = target is not None and scatter.include_self
         if includes_target and not reducer.selects:
             values = _COMBINED[reducer.combine](np.asarray(target, values.dtype), values)
         elif includes_target and scatter.reducer != "replace":
             named = named & self.beats(target)
         if counts is not None and reducer.divides:
-            values = values / (counts + includes_target).astype(dtypes.real(values.dtype))
+            terms = counts + includes_target if self.terms is None else self.terms
+            values = values / terms.astype(dtypes.real(values.dtype))
         values = values.astype(scatter.dtype, copy=False)
         if named is not None:
             unnamed = complex(np.nan, np.nan) if values.dtype.kind == "c" and scatter.fill != 0 else scatter.fill
             values = np.where(named, values, np.asarray(unnamed if target is None else target, scatter.dtype))
         return (values,)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The same for a variance. Each slot's mean is measured from one of its terms, so an offset costs no digits."""
+
+    scatter: Scatter
+    updates: Array
+    terms: Array
+    shift: Array
+    mean: Array
+    squares: Array
+
+    @staticmethod
+    def of(scatter: Scatter, box: Box, shape: Shape, indices: Sequence[Array], updates: Array) -> "Moments":
+        lookup, nan, values = scatter.lookup, "nan" * REDUCERS[scatter.reducer].skips_nan, updates.astype(FLOAT64)
+
+        def reduced(reducer: str, terms: Array) -> Array:
+            return apply(Scatter(lookup, reducer, FLOAT64, FLOAT64), *indices, terms)
+
+        counts = count_terms(lookup, *indices)
+        terms, shift = terms_of(scatter, (*indices, updates)), reduced(nan + "max", values)
+        found = (
+            shift,
+            reduced(nan + "mean", values - read(lookup, shift, *indices)),
+            reduced(nan + "var", values) * terms,
+        )
+        return Moments(scatter, counts, terms, *(np.where(terms > 0, each, 0) for each in found))
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array in (self.updates, self.terms, self.shift, self.mean, self.squares))
+
+    def then(self, other: "Moments") -> "Moments":
+        terms, shift = self.terms + other.terms, np.where(self.terms > 0, self.shift, other.shift)
+        gap = np.where(other.terms > 0, (other.shift - shift) + (other.mean - self.mean), 0)
+        step = gap * (other.terms / np.maximum(terms, 1))
+        squares = self.squares + other.squares + step * gap * self.terms
+        return Moments(self.scatter, self.updates + other.updates, terms, shift, self.mean + step, squares)
+
+    def finished(self) -> tuple[Array, ...]:
+        scatter, ddof = self.scatter, self.scatter.statistic.ddof
+        values = np.where(self.terms > max(ddof, 0), self.squares / (self.terms - ddof), np.nan)
+        values = np.sqrt(values) if REDUCERS[scatter.reducer].takes_root else values
+        return (np.where(self.updates > 0, values, scatter.fill).astype(scatter.dtype),)

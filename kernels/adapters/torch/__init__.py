@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import SequenceKey, register_pytree_node, tree_leaves, tree_map_only
 
 from adjoint_kernels.adapters.operations import PORTABLE, Recording, recording
 from adjoint_kernels.adapters.torch import autocast, autograd, calls, library, views
@@ -19,11 +19,26 @@ from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import bind
 from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Spec, repeats
 
 _IN_TENSOR_OPS = frozenset((*PORTABLE, Fold))
+
+
+def _with_keys(packed: PackedIndex) -> tuple[list[tuple[Any, Array]], bool]:
+    arrays, drops = flattened(packed)
+    return [(SequenceKey(place), array) for place, array in enumerate(arrays)], drops
+
+
+register_pytree_node(
+    PackedIndex,
+    flattened,
+    lambda arrays, drops: PackedIndex(*arrays, drops),
+    serialized_type_name="adjoint_kernels.PackedIndex",
+    flatten_with_keys_fn=_with_keys,
+)
 
 
 def _directly(operation: Any, operands: Sequence[Array], tensors: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -19,6 +19,7 @@ from adjoint_kernels.adapters.torch_compile import number_of, objects
 from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import constant
+from adjoint_kernels.ops.indexing.packed import PackedIndex
 from adjoint_kernels.ops.packing import PackedWeights
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
@@ -67,6 +68,8 @@ def to_text(
                 return {"quantile": list(value._call_parts)}
             case PackedWeights():
                 return {"packed": list(map(encoded, value._call_parts))}
+            case PackedIndex():
+                return {"packed_index": list(map(encoded, value._call_parts))}
             case tuple():
                 return {"tuple": list(map(encoded, value))}
             case list() | range():
@@ -110,6 +113,8 @@ def from_text(text: str, tensors: Sequence[Any], sizes: Sequence[int]) -> tuple[
                 return Quantile(*parts)
             case {"packed": parts}:
                 return PackedWeights(*map(decoded, parts))
+            case {"packed_index": parts}:
+                return PackedIndex(*map(decoded, parts))
             case {"reducer": [combine, identity, pullback]}:
                 return Reducer(objects[combine], decoded(identity), objects[pullback])
         return value

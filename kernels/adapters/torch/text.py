@@ -12,8 +12,10 @@ from adjoint_kernels.ops.bags.embedding import ByParts
 from adjoint_kernels.ops.bags.sparse import SparseBagScatter
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.dense.batched import BatchedProduct
+from adjoint_kernels.ops.indexing.packed import Grouping
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
+from adjoint_kernels.ops.indexing.statistics import AtLeast
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
 from adjoint_kernels.ops.windows.reductions import ComplexSum
@@ -21,6 +23,7 @@ from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.primitives import AxisReduce, BagDots, BagReduce, Gather, Matmul, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
+from adjoint_kernels.primitives.graphs import Edges
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
@@ -38,10 +41,11 @@ _RECORDS = {
         "ops.dense": (BatchedProduct,),
         "ops.bags": (ByParts,),
         "ops.bag_rules": (BagDots,),
-        "ops.indexing": (FlatGather,),
+        "ops.indexing": (FlatGather, Grouping),
+        "graphs": (Edges,),
         "ops.notation.evaluation": (Evaluation,),
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
-        "ops.segments": (FilledPositions,),
+        "ops.segments": (AtLeast, FilledPositions),
         "ops.sparse_bags": (SparseBagScatter,),
         "ops.windows": (ComplexSum, WindowSlopes),
     }.items()

@@ -8,10 +8,11 @@ from adjoint_kernels.arrays.kinds import namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.bags.sparse import SparseBagScatter
-from adjoint_kernels.ops.indexing.lookups import mode_argument
+from adjoint_kernels.ops.indexing.lookups import single_index
 from adjoint_kernels.primitives import BagReduce, BagScatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Bags
+from adjoint_kernels.primitives.graphs import EdgeReduce
 from adjoint_kernels.reducers import REDUCERS, offered_by
 
 
@@ -85,7 +86,9 @@ def _matrix(name: str, value: Array, kinds: str, form: str) -> Operand:
 
 
 def _bags(size: int, width: int, index: Array, offsets: Array | None, mode: Any) -> tuple[Bags, tuple[Operand, ...]]:
-    members, chosen = index_operand("index", index), mode_argument(mode)
+    given = single_index("index", index, mode)
+    given.check_sizes((size,))
+    (members,), chosen = given.parts, given.mode
     if members.ndim != (2 if offsets is None else 1):
         wanted = "(bags, per_bag), or flat with offsets" if offsets is None else "flat when offsets is given"
         raise ValueError(f"index has shape {members.shape}, but must be {wanted}")
@@ -94,7 +97,8 @@ def _bags(size: int, width: int, index: Array, offsets: Array | None, mode: Any)
     starts = index_operand("offsets", offsets)
     if starts.ndim != 1:
         raise ValueError(f"offsets has shape {starts.shape}, but must be flat, with the start of each bag")
-    return Bags(size, width, starts.shape[0], members.shape, members.dtype, starts.dtype, chosen), (members, starts)
+    bags = Bags(size, width, starts.shape[0], members.shape, members.dtype, starts.dtype, chosen, bool(given.groups))
+    return bags, (*given.operands, starts)
 
 
 def _weights(weights: Array | None, bags: Bags, kinds: str) -> tuple[Operand, ...]:
@@ -106,13 +110,13 @@ def _weights(weights: Array | None, bags: Bags, kinds: str) -> tuple[Operand, ..
     return (scales,)
 
 
-class ByParts(Wrapper[BagReduce]):
-    """A complex sum or mean of bags, from those of the real and imaginary parts."""
+class ByParts(Wrapper[BagReduce | EdgeReduce]):
+    """A complex sum or mean of bags or along edges, from those of the real and imaginary parts."""
 
     algorithm = "real and imaginary parts apart"
 
     @property
-    def primitives(self) -> tuple[BagReduce]:
+    def primitives(self) -> tuple[BagReduce | EdgeReduce]:
         return (self.inner._replace(source=dtypes.real(self.inner.source), dtype=dtypes.real(self.inner.dtype)),)
 
     def run(self, table: Array, *rest: Array) -> Array:

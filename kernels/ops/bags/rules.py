@@ -15,8 +15,9 @@ from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64, DType
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.indexing.rules import add_up, read, widen
-from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, OnBags
+from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, OnBags, OnEdges
 from adjoint_kernels.primitives.geometry import Array, Bags, Rows
+from adjoint_kernels.primitives.graphs import EdgeReduce
 from adjoint_kernels.reducers import REDUCERS
 
 
@@ -46,7 +47,7 @@ def _spread(bags: Bags, rows: Array, members: Sequence[Array], dtype: DType) -> 
     return apply(BagScatter(bags, source, dtype, weighted), rows, *members)
 
 
-def _bilinear(operation: OnBags, given: Sequence[Array], tangents: Sequence[Array]) -> Array:
+def bilinear(operation: OnBags | OnEdges, given: Sequence[Array], tangents: Sequence[Array]) -> Array:
     """The tangent of an operation that is linear in each operand that has one."""
     moved = [place for place, tangent in enumerate(tangents) if tangent is not None]
     if len(moved) > 1:
@@ -55,7 +56,7 @@ def _bilinear(operation: OnBags, given: Sequence[Array], tangents: Sequence[Arra
     return sum(others, first)
 
 
-def _unread(reduction: BagReduce, places: Sequence[int]) -> list[int]:
+def unread(reduction: BagReduce | EdgeReduce, places: Sequence[int]) -> list[int]:
     """The gradient of the table reads only the weights, and the reverse."""
     weights = len(reduction.operands) - 1 if reduction.weighted else None
     return [own for own, other in ((0, weights), (weights, 0)) if own is not None and other not in places]
@@ -68,7 +69,7 @@ class BagDerivative(Derivative[BagReduce], of=BagReduce):
 
     @classmethod
     def ignores(cls, operation: BagReduce, places: Sequence[int]) -> Iterable[int]:
-        return _unread(operation, places)
+        return unread(operation, places)
 
     def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
         reduction, (table, *members) = self.operation, self.given
@@ -82,7 +83,7 @@ class BagDerivative(Derivative[BagReduce], of=BagReduce):
         ]
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
-        return _bilinear(self.operation, self.given, tangents)
+        return bilinear(self.operation, self.given, tangents)
 
 
 class BagScatterDerivative(Derivative[BagScatter], of=BagScatter):
@@ -93,7 +94,7 @@ class BagScatterDerivative(Derivative[BagScatter], of=BagScatter):
         return _dots(bags, cotangent, members[:-1], rows)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
-        return _bilinear(self.operation, self.given, tangents)
+        return bilinear(self.operation, self.given, tangents)
 
 
 class BagDotsDerivative(Derivative[BagDots], of=BagDots):
@@ -104,7 +105,7 @@ class BagDotsDerivative(Derivative[BagDots], of=BagDots):
         return _bag_sums(bags, table, [*indices, cotangent], self.operation.dtype)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
-        return _bilinear(self.operation, self.given, tangents)
+        return bilinear(self.operation, self.given, tangents)
 
 
 class _Selected(Derivative[BagReduce]):
@@ -116,7 +117,7 @@ class _Selected(Derivative[BagReduce]):
 
     @classmethod
     def ignores(cls, operation: BagReduce, places: Sequence[int]) -> Iterable[int]:
-        return _unread(operation, places)
+        return unread(operation, places)
 
     @cached_property
     def in_index(self) -> Rows:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, namespace, only, spec_of
+from adjoint_kernels.arrays.kinds import cast, constant, only, spec_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64
@@ -30,6 +31,40 @@ def widen(array: Array) -> Array:
     return cast(array, dtypes.working(spec_of(array).dtype))
 
 
+def _bare(lookup: Lookup) -> tuple[Lookup, Shape]:
+    """The lookup without the axes that every index treats alike, and ones for those that came after it."""
+    if isinstance(lookup, Along):
+        return lookup, ()
+    after = (1,) * (len(lookup.table) - lookup.axes[-1] - 1)
+    return lookup._replace(table=lookup.limits, axes=tuple(range(len(lookup.axes)))), after
+
+
+def count_terms(lookup: Lookup, *indices: Array) -> Array:
+    """How many terms the lookup sends to each slot. It broadcasts against the table."""
+    bare, after = _bare(lookup)
+    if isinstance(lookup, Rows) and lookup.grouped:
+        counts = cast(indices[-1][1:] - indices[-1][:-1], INT64)
+    else:
+        counts = apply(Scatter(bare, "sum", BOOL, INT64), *indices, constant(np.ones((), BOOL), indices[0]))
+    return counts.reshape(bare.table + after)
+
+
+def terms_of(segments: Scatter, operands: Sequence[Array]) -> Array:
+    """The same for a scatter with no target, where a NaN that is passed over is no term."""
+    if REDUCERS[segments.reducer].skips_nan:
+        return apply(Scatter(segments.lookup, "count", segments.source, INT64), *operands)
+    return count_terms(segments.lookup, *operands[:-1])
+
+
+def _kind_of_gradient(scatter: Scatter) -> str:
+    reducer = REDUCERS[scatter.reducer]
+    if reducer.gradient == "quantile" and scatter.statistic.reads_one_term:
+        return "selection"
+    if reducer.gradient == "linear" and reducer.skips_nan:
+        return "linear, but for NaN"
+    return "replacement" if reducer.combine == "replace" else str(reducer.gradient)
+
+
 class GatherDerivative(Derivative[Gather], of=Gather):
     @classmethod
     def ignores(cls, operation: Gather, places: Sequence[int]) -> Iterable[int]:
@@ -46,15 +81,19 @@ class GatherDerivative(Derivative[Gather], of=Gather):
 class ScatterDerivative(Derivative[Scatter], of=Scatter):
     """What the rules of all reducers share. Each gives the two gradients and the tangent."""
 
+    by_kind: ClassVar[dict[str, type["ScatterDerivative"]]] = {}
+
+    def __init_subclass__(cls, kind: str) -> None:
+        super().__init_subclass__()
+        ScatterDerivative.by_kind[kind] = cls
+
     @classmethod
-    def specialised(cls, operation: Scatter) -> type[Derivative[Scatter]]:
-        rules = {"linear": _Summed, "selection": _Selected, "product": _Multiplied, "softmax": _Softened}
-        reducer = REDUCERS[operation.reducer]
-        return _Replaced if reducer.combine == "replace" else rules[str(reducer.gradient)]
+    def specialised(cls, operation: Scatter) -> type["ScatterDerivative"]:
+        return cls.by_kind[_kind_of_gradient(operation)]
 
     @classmethod
     def ignores(cls, operation: Scatter, places: Sequence[int]) -> Iterable[int]:
-        if REDUCERS[operation.reducer].gradient in ("product", "softmax"):
+        if _kind_of_gradient(operation) not in ("linear", "replacement", "selection"):
             return ()
         updates = len(operation.operands) - 1
         return (0, updates) if operation.fill is None else (updates,)
@@ -92,19 +131,16 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
 
     @cached_property
     def bare(self) -> tuple[Lookup, Shape]:
-        """The lookup without the axes that every index treats alike, and ones for those that came after it."""
-        lookup = self.operation.lookup
-        if isinstance(lookup, Along):
-            return lookup, ()
-        after = (1,) * (len(lookup.table) - lookup.axes[-1] - 1)
-        return lookup._replace(table=lookup.limits, axes=tuple(range(len(lookup.axes)))), after
+        return _bare(self.operation.lookup)
 
     @cached_property
     def counts(self) -> Array:
         """How many updates each slot has. It broadcasts against the result."""
-        lookup, after = self.bare
-        ones = constant(np.ones((), BOOL), self.given[-1])
-        return apply(Scatter(lookup, "sum", BOOL, INT64), *self.indices, ones).reshape(lookup.table + after)
+        return count_terms(self.operation.lookup, *self.indices)
+
+    @cached_property
+    def terms(self) -> Array:
+        return terms_of(self.operation, self.given)
 
     @cached_property
     def slots(self) -> Array:
@@ -114,7 +150,7 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
         return read(lookup, numbers, *self.indices).reshape(lookup.shape + after)
 
 
-class _Summed(ScatterDerivative):
+class _Summed(ScatterDerivative, kind="linear"):
     """Sums and means are linear."""
 
     def for_target(self, cotangent: Array) -> Array:
@@ -140,7 +176,7 @@ class _Summed(ScatterDerivative):
         return cast(cotangent, wide) / (counts + (1 if self.operation.include_self else counts == 0))
 
 
-class _Replaced(_Summed):
+class _Replaced(_Summed, kind="replacement"):
     """A replacement is linear too. Only the last update of a slot counts, and mostly there is just one."""
 
     def for_target(self, cotangent: Array) -> Array:
@@ -159,8 +195,8 @@ class _Replaced(_Summed):
         return only((read(lookup, last, *self.indices) == numbers).reshape(lookup.shape + after), self.read(cotangent))
 
 
-class _Selected(ScatterDerivative):
-    """A maximum or minimum is a lookup of the positions that the forward pass found."""
+class Selected(ScatterDerivative, kind="selection"):
+    """A result that is one of its terms is a lookup of the positions that the forward pass found."""
 
     @classmethod
     def recording(cls, operation: Scatter) -> Scatter:
@@ -192,79 +228,3 @@ class _Selected(ScatterDerivative):
     def from_updates(self, tangent: Array) -> Array:
         winners, positions = self.winners
         return read(winners, tangent.reshape(winners.table), positions).reshape(self.operation.lookup.table)
-
-
-class _Multiplied(ScatterDerivative):
-    """A term's derivative is the product of the others, found without dividing by a term that may be 0 or infinite."""
-
-    def for_target(self, cotangent: Array) -> Array:
-        scatter = self.operation
-        if not scatter.include_self:
-            return only(self.counts == 0, widen(cotangent))
-        products = Scatter(scatter.lookup, "prod", scatter.source, dtypes.working(scatter.dtype), 1)
-        return widen(cotangent) * apply(products, *self.indices, self.given[-1])
-
-    def for_updates(self, cotangent: Array) -> Array:
-        return widen(self.read(cotangent)) * self.others
-
-    def from_updates(self, tangent: Array) -> Array:
-        return self.add_up(widen(tangent) * self.others)
-
-    @cached_property
-    def others(self) -> Array:
-        lookup, xp = self.operation.lookup, namespace(self.given[-1])
-        terms = xp.where(self.slots > 0, widen(self.operands[-1]), 1)
-        count = math.prod(self.slots.shape)
-        if isinstance(lookup, Along):
-            shape, longest = (1, count, 1), math.prod(lookup.shape[axis] for axis in lookup.axes)
-        else:
-            before, after = lookup.table[: lookup.axes[0]], lookup.table[lookup.axes[-1] + 1 :]
-            shape, longest = (math.prod(before), count, math.prod(after)), count
-        others = _products_of_others(terms.reshape(shape), self.slots.reshape((count,)), longest).reshape(lookup.shape)
-        return others * widen(self.read(self.operands[0])) if self.operation.include_self else others
-
-
-def _products_of_others(terms: Array, slots: Array, longest: int) -> Array:
-    """Along axis 1, the product of the other terms of the same slot, of which there are fewer than `longest`.
-
-    Sorted by slot, it is the product of those before and of those after, and both are scans by doubling.
-    """
-    xp = namespace(terms)
-    order = xp.argsort(slots)
-    sorting = Rows(tuple(terms.shape), (1,), tuple(slots.shape), (INT64,), "clip")
-    terms, slots = read(sorting, terms, order), slots[order][:, None]
-
-    def neighbours(earlier: Array, later: Array, distance: int) -> tuple[Array, Array]:
-        same, ones = slots[distance:] == slots[:-distance], xp.ones_like(terms[:, :distance])
-        return (
-            xp.concatenate([ones, xp.where(same, earlier[:, :-distance], 1)], axis=1),
-            xp.concatenate([xp.where(same, later[:, distance:], 1), ones], axis=1),
-        )
-
-    before, after = neighbours(terms, terms, 1)
-    for doubling in range(max(longest - 2, 0).bit_length()):
-        earlier, later = neighbours(before, after, 2**doubling)
-        before, after = before * earlier, after * later
-    return add_up(sorting, before * after, order)
-
-
-class _Softened(ScatterDerivative):
-    """A logsumexp, which only segments offer, weighs its terms by their softmax."""
-
-    def for_updates(self, cotangent: Array) -> Array:
-        live, weights = self.softmax
-        return only(live, widen(self.read(cotangent)) * weights)
-
-    def from_updates(self, tangent: Array) -> Array:
-        live, weights = self.softmax
-        return self.add_up(only(live, widen(tangent) * weights))
-
-    @cached_property
-    def softmax(self) -> tuple[Array, Array]:
-        """Which terms count, and their weights. These start from the maxima: the result is rounded too coarsely."""
-        terms = widen(self.operands[-1])
-        xp, wide = namespace(terms), spec_of(terms).dtype
-        live = (self.slots > 0) & (terms != -math.inf)
-        top = self.read(apply(Scatter(self.operation.lookup, "max", wide, wide), *self.indices, terms))
-        powers = only(live, xp.exp(only(live & ~(xp.isinf(terms) & (terms == top)), terms - top)))
-        return live, powers / xp.where(live, self.read(self.add_up(powers)), 1)

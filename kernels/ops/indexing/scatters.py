@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, check_cast, flag, index_operand, operand, reducer_argument, term_kinds
+from adjoint_kernels.arguments import Operand, check_cast, flag, operand, reducer_argument, term_kinds
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.op import Call, op
-from adjoint_kernels.ops.indexing.lookups import along, broadcast, index_parts, rows
+from adjoint_kernels.ops.indexing.lookups import along, broadcast, rows
 from adjoint_kernels.ops.indexing.rules import add_up
 from adjoint_kernels.primitives import Gather, Scatter
 from adjoint_kernels.primitives.composites import Wrapper
-from adjoint_kernels.primitives.geometry import Array, Lookup, Spec
+from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Spec
 from adjoint_kernels.reducers import REDUCERS
 
 _ON_BOOL = {"sum": "max", "prod": "min"}
@@ -31,8 +31,9 @@ def gather(x: Array, index: Any, *, axis: SupportsIndex = 0, mode: str = "raise"
     >>> gather([[1, 2], [3, 4]], ([0, 1, 2], [1, 0, 0]), mode="drop")
     array([2, 3, 0])
     """
-    table, parts = operand("x", x, "buifc"), index_parts(index)
-    return Call(Gather(rows(table, parts, axis, mode), table.dtype), (table, *parts), out)
+    table = operand("x", x, "buifc")
+    lookup, parts = rows(table, index, axis, mode)
+    return Call(Gather(lookup, table.dtype), (table, *parts), out)
 
 
 @op
@@ -47,9 +48,10 @@ def gather_along_axis(
     array([[3],
            [4]])
     """
-    table, places = operand("x", x, "buifc"), index_operand("index", index)
-    lookup = Gather(along(table, places, axis, mode), table.dtype)
-    return Call(FlatGather(lookup) if axis is None else lookup, (table, places), out)
+    table = operand("x", x, "buifc")
+    lookup, parts = along(table, index, axis, mode)
+    read = Gather(lookup, table.dtype)
+    return Call(FlatGather(read) if axis is None and isinstance(lookup, Along) else read, (table, *parts), out)
 
 
 @op
@@ -64,8 +66,8 @@ def scatter_add(
     >>> scatter_add(np.zeros(3), [2, 0, 2], [1.0, 10.0, 100.0])
     array([ 10.,   0., 101.])
     """
-    table, parts = _target(target, "sum"), index_parts(index)
-    return _scatter(table, rows(table, parts, axis, mode), parts, updates, "sum", True, out)
+    table = _target(target, "sum")
+    return _scatter(table, *rows(table, index, axis, mode), updates, "sum", True, out)
 
 
 @op
@@ -90,8 +92,8 @@ def scatter_reduce(
     array([7, 1, 5])
     """
     reducer = reducer_argument(reducer, "scatters").name
-    table, parts = _target(target, reducer), index_parts(index)
-    return _scatter(table, rows(table, parts, axis, mode), parts, updates, reducer, include_self, out)
+    table = _target(target, reducer)
+    return _scatter(table, *rows(table, index, axis, mode), updates, reducer, include_self, out)
 
 
 @op
@@ -113,8 +115,8 @@ def scatter_along_axis(
            [1, 1, 0]])
     """
     reducer = reducer_argument(reducer, "scatters").name
-    table, places = _target(target, reducer), index_operand("index", index)
-    return _scatter(table, along(table, places, axis, mode), (places,), updates, reducer, include_self, out)
+    table = _target(target, reducer)
+    return _scatter(table, *along(table, index, axis, mode), updates, reducer, include_self, out)
 
 
 class FlatGather(Wrapper[Gather]):

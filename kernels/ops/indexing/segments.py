@@ -5,21 +5,16 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import (
-    Operand,
-    PerAxis,
-    operand,
-    per_axis,
-    reduced_dtype,
-    reducer_argument,
-    scalar,
-    term_kinds,
-)
+from adjoint_kernels.arguments import Operand, PerAxis, operand, reduced_dtype, scalar, term_kinds
 from adjoint_kernels.arrays.kinds import constant, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
-from adjoint_kernels.ops.indexing.lookups import index_parts, index_shape, indexed_axes, mode_argument
+from adjoint_kernels.ops.indexing import products as _products  # noqa: F401  (importing a rule registers it)
+from adjoint_kernels.ops.indexing.lookups import segments
+from adjoint_kernels.ops.indexing.rules import count_terms
+from adjoint_kernels.ops.indexing.statistics import AtLeast
+from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Rows
@@ -46,7 +41,7 @@ def segment_sum(
     array([10,  0, 50])
     """
     terms = operand("data", data, "buifc")
-    lookup, parts = _segments(terms, index, size, axis, mode)
+    lookup, parts = segments(terms, index, size, axis, mode)
     return _reduce(terms, lookup, parts, "sum", reduced_dtype(REDUCERS["sum"], terms.dtype, dtype, "data"), None, out)
 
 
@@ -55,54 +50,58 @@ def segment_reduce(
     data: Array,
     index: Any,
     size: PerAxis,
-    reducer: str,
+    reducer: str | Quantile,
     *,
     axis: SupportsIndex = 0,
     mode: str = "raise",
     fill_value: Any = None,
     out: Array | None = None,
+    min_count: SupportsIndex | None = None,
+    ddof: float = 0,
 ) -> Call:
-    """`segment_sum` with any of the reducers sum, prod, mean, max, min, logsumexp, argmax and argmin.
+    """`segment_sum` with any named reducer that `reduce_window` takes, or a `Quantile`.
 
     The arg reducers give row-major positions in `index`. An empty segment gives `fill_value`, which is by default
-    the reducer's identity, NaN for a mean, and -1 for a position.
+    the reducer's identity, NaN for a mean, a variance or a quantile, and -1 for a position. So does a segment of fewer
+    than `min_count` terms, for which the default is NaN. A variance divides by its count less `ddof`.
 
     >>> segment_reduce([1.0, 2.0, 6.0], [0, 2, 2], 3, "mean")
     array([ 1., nan,  4.])
     >>> segment_reduce([1.0, 2.0, 6.0], [0, 2, 2], 3, "argmax")
     array([ 0, -1,  2])
+    >>> segment_reduce([1.0, 2.0, 6.0, np.nan], [0, 1, 1, 1], 2, "nanvar", min_count=2, ddof=1)
+    array([nan,  8.])
     """
-    named = reducer_argument(reducer, "segments")
+    named, statistic = statistic_arguments(reducer, "segments", min_count, ddof)
     terms = operand("data", data, term_kinds(named))
-    lookup, parts = _segments(terms, index, size, axis, mode)
+    lookup, parts = segments(terms, index, size, axis, mode)
+    dtype = statistic_dtype(named, statistic, terms, None, min_count)
+    named = named if dtypes.is_float(terms.dtype) else named.plain
+    name = named.runs_as or named.name
     if named.result == "positions":
-        search = Scatter(lookup, named.runs_as, terms.dtype, terms.dtype, returns="positions")
+        search = Scatter(lookup, name, terms.dtype, terms.dtype, returns="positions")
         fill = -1 if fill_value is None else scalar("fill_value", fill_value, dtypes.INT64)
         return Call(search if fill == -1 else FilledPositions(search, fill), (*parts, terms), out)
-    return _reduce(terms, lookup, parts, named.name, reduced_dtype(named, terms.dtype), fill_value, out)
+    if statistic.min_count and fill_value is None:
+        fill_value = np.nan
+    scatter, operands, _ = _reduce(terms, lookup, parts, name, dtype, fill_value, out)
+    assert isinstance(scatter, Scatter)
+    scatter = scatter._replace(statistic=statistic._replace(min_count=0))
+    if named.result == "bool":
+        scatter = scatter._replace(source=dtype)
+    needs_counts = statistic.min_count > (not named.skips_nan)  # an empty segment gets the fill anyway
+    return Call(AtLeast(scatter, statistic.min_count) if needs_counts else scatter, operands, out)
 
 
 class FilledPositions(Wrapper[Scatter]):
-    """The positions that a scatter finds, with a `fill_value` in the place of -1."""
+    """The positions that a scatter finds, with a `fill_value` for the segments that are empty."""
 
     algorithm = "positions, then a fill of the empty segments"
 
     def run(self, *operands: Array) -> Array:
-        positions = apply(self.inner, *operands)
-        return namespace(positions).where(positions < 0, constant(np.int64(self.argument), positions), positions)
-
-
-def _segments(data: Operand, index: Any, size: Any, axis: Any, mode: Any) -> tuple[Rows, tuple[Operand, ...]]:
-    """The lookup that would take an array like `data` from the result."""
-    parts = index_parts(index)
-    shape, sizes = index_shape(parts), per_axis("size", size, len(parts), least=0)
-    whole = data.shape or shape
-    axes = indexed_axes(axis, len(parts), max(len(whole) - len(shape), 0) + len(parts), "the result")
-    first, end = axes[0], axes[0] + len(shape)
-    if whole[first:end] != shape:
-        raise ValueError(f"data has shape {data.shape}, but from axis {first} on it must have index's shape, {shape}")
-    table = (*whole[:first], *sizes, *whole[end:])
-    return Rows(table, axes, shape, tuple(part.dtype for part in parts), mode_argument(mode)), parts
+        positions, skips_nan = apply(self.inner, *operands), REDUCERS[self.inner.reducer].skips_nan
+        is_empty = count_terms(self.inner.lookup, *operands[:-1]) == 0 if skips_nan else positions < 0
+        return namespace(positions).where(is_empty, constant(np.int64(self.argument), positions), positions)
 
 
 def _reduce(

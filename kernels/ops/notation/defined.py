@@ -4,12 +4,13 @@ import math
 from typing import Any, NoReturn
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import LARGEST, Operand, index_operand, integer, is_sequence, operand, term_kinds
+from adjoint_kernels.arguments import LARGEST, Operand, integer, is_sequence, operand, term_kinds
 from adjoint_kernels.op import Call, op
+from adjoint_kernels.ops.indexing.lookups import single_index
 from adjoint_kernels.ops.notation import rules as _rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.parser import parse
-from adjoint_kernels.ops.notation.syntax import Expression, Problem, Variable, accesses, pointing
+from adjoint_kernels.ops.notation.syntax import Expression, Problem, Variable, accesses, groups_of, pointing
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec
 from adjoint_kernels.reducers import REDUCERS
 
@@ -47,21 +48,25 @@ class DefinedOp:
         if math.prod(sizes) > LARGEST:
             raise ValueError(f"the variables have ranges {sizes}, whose product overflows 64 bits")
         specs = tuple(Spec(each.shape, each.dtype) for each in operands.values())
-        problem = Problem(statement, self.names, specs, sizes, Spec(self.output_shape(given, ranges), dtype))
+        problem = Problem(statement, tuple(operands), specs, sizes, Spec(self.output_shape(given, ranges), dtype))
         return Call(Evaluation(problem), tuple(operands.values()))
 
     def fail(self, part: Expression, message: str, error: type[Exception] = ValueError) -> NoReturn:
         raise error(pointing(self.statement.text, part.span, message)) from None
 
     def operands(self, arrays: dict[str, Array]) -> dict[str, Operand]:
-        """Only the floating ones have gradients. A Python scalar is weak."""
-        statement, found = self.statement, {}
+        """Only the floating ones have gradients. A Python scalar is weak. The groups of packed indices come last."""
+        statement, found, groups = self.statement, {}, {}
         subscripts = [each for access in (statement.output, *statement.factors) for each in access.subscripts]
         for lookup in (access for subscript in subscripts for access in accesses(subscript)):
             try:
-                found[lookup.name] = index_operand(lookup.name, arrays[lookup.name])
+                index = single_index(lookup.name, arrays[lookup.name], "raise")
             except TypeError as error:
                 self.fail(lookup, str(error), TypeError)
+            if index.mode == "drop":
+                self.fail(lookup, f'{lookup.name} was packed with mode="drop", but a statement cannot drop terms')
+            found[lookup.name] = index.parts[0]
+            groups |= dict(zip(groups_of(lookup.name), index.groups, strict=False))
         kinds = "buifc" if statement.reducer == "replace" else term_kinds(REDUCERS[statement.reducer])
         scalars = {name for name, value in arrays.items() if type(value) in (bool, int, float, complex)} - set(found)
         found |= {name: operand(name, arrays[name], kinds) for name in self.names if name not in {*found, *scalars}}
@@ -71,7 +76,7 @@ class DefinedOp:
         for name, each in found.items():
             if dtypes.kind(each.dtype) in "bui" or isinstance(arrays[name], int):
                 found[name] = each._replace(role="index")
-        return {name: found[name] for name in self.names}
+        return {name: found[name] for name in self.names} | groups
 
     def given_shape(self, shape: Any) -> tuple[int | None, ...]:
         output = self.statement.output

@@ -23,7 +23,7 @@ from adjoint_kernels.primitives import (
     WindowReduce,
 )
 from adjoint_kernels.primitives.composites import as_tuple
-from adjoint_kernels.primitives.geometry import Along, Array, Shape, Sliding
+from adjoint_kernels.primitives.geometry import Along, Array, Rows, Shape, Sliding
 
 View: TypeAlias = tuple[str, Shape]  # an operand, and an order of its axes
 
@@ -184,7 +184,12 @@ class Terms(Lowering):
             return shortcut_by(box.gather(factor), (factor.name, factor.order), *self.index_views(factor))
         if output.computed and output.order == tuple(sorted(output.order)):
             scatter = self.scatter(box, self.source, wanted)
-            return shortcut_by(scatter, *self.index_views(output), view_of(factor, box.labels(output)))
+            (axis, *others), lookup = output.computed, scatter.lookup
+            groups = () if others else box.groups(output.subscripts[axis], lookup.table[axis])
+            if groups and isinstance(lookup, Rows):
+                scatter = scatter._replace(lookup=lookup._replace(grouped=True))
+            views = *self.index_views(output), *((name, (0,)) for name in groups)
+            return shortcut_by(scatter, *views, view_of(factor, box.labels(output)))
         return None
 
     def reduce(self, tile: Tile, wanted: Wanted) -> list[Labelled]:

@@ -5,6 +5,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.ops.dense.layer import sliced_product
+from adjoint_kernels.ops.notation.edges import Aggregation, EdgeProducts
 from adjoint_kernels.ops.notation.lowering import Lowering, Shortcut, Terms, View, Wanted, shortcut_by, view_of
 from adjoint_kernels.ops.notation.syntax import Access, Names, Problem
 from adjoint_kernels.ops.notation.tiles import Box, Labelled, Tile
@@ -171,7 +172,7 @@ class BagWrite(_Bagged):
 def lowering_for(problem: Problem) -> Lowering:
     statement = problem.statement
     if statement.guard is None and len(statement.factors) <= 2 and problem.result.dtype.kind != "c":
-        for candidate in (BagRead, BagWrite, Product):
+        for candidate in (Aggregation, EdgeProducts, BagRead, BagWrite, Product):
             if found := candidate.match(problem):
                 return found
     return Terms(problem)

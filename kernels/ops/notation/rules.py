@@ -10,7 +10,16 @@ from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.ops.indexing.rules import ScatterDerivative
 from adjoint_kernels.ops.notation.evaluation import Evaluation
-from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Expression, Problem, Statement, Variable
+from adjoint_kernels.ops.notation.syntax import (
+    Access,
+    Arithmetic,
+    Constant,
+    Expression,
+    Problem,
+    Statement,
+    Variable,
+    groups_of,
+)
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.geometry import Array, Spec
 
@@ -105,6 +114,7 @@ def _part_dtype(problem: Problem, count: int) -> dtypes.DType:
 
 def _problem(statement: Statement, specs: Mapping[str, Spec], ranges: Mapping[str, int], result: Spec) -> Problem:
     names = tuple(dict.fromkeys(access.name for access in statement.reads))
+    names += tuple(group for name in names for group in groups_of(name) if group in specs)
     sizes = tuple(ranges[name] for name in statement.variables)
     return Problem(statement, names, tuple(specs[name] for name in names), sizes, result)
 

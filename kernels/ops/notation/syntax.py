@@ -18,6 +18,11 @@ def distinct(groups: Iterable[Names]) -> Names:
     return tuple(dict.fromkeys(name for group in groups for name in group))
 
 
+def groups_of(name: str) -> Names:
+    """The names of a packed index's order and starts among the operands. No statement can spell them."""
+    return f"{name}'s order", f"{name}'s starts"
+
+
 def pointing(text: str, span: Span, message: str) -> str:
     """`message`, then the text with `span` underlined."""
     start, end = span[0], min(span[1], span[0] + _SHOWN)

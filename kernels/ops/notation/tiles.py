@@ -20,6 +20,7 @@ from adjoint_kernels.ops.notation.syntax import (
     Names,
     Problem,
     Variable,
+    groups_of,
     pointing,
 )
 from adjoint_kernels.primitives import Gather
@@ -75,6 +76,14 @@ class Box:
         index_dtypes = tuple(self.dtype(access.subscripts[axis]) for axis in access.computed)
         table = tuple(lengths[axis] for axis in access.order)
         return Rows(table, axes, self.shape(self.statement.points(access)), index_dtypes, "raise")
+
+    def groups(self, index: Expression, size: int) -> Names:
+        """The order and the starts, if it is the whole of an index that was packed for this size."""
+        if not isinstance(index, Access) or index.computed:
+            return ()
+        order, starts = map(self.problem.specs.get, names := groups_of(index.name))
+        fits = order and starts and order.shape == self.shape(index.variables) and starts.shape == (size + 1,)
+        return names if fits else ()
 
     def gather(self, access: Access) -> Gather:
         shape, dtype = self.problem.specs[access.name]

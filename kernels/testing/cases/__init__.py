@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases import dense, index, known, window
+from adjoint_kernels.testing.cases import dense, graphs, index, known, window
 from adjoint_kernels.testing.cases.draw import Draw
 
 _SOURCES = (
@@ -16,6 +16,11 @@ _SOURCES = (
     index.faults,
     dense.products,
     dense.axis_sums,
+    index.statistics,
+    index.grouped,
+    graphs.edges,
+    graphs.softmaxes,
+    graphs.faults,
 )
 
 

@@ -2,18 +2,22 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from adjoint_kernels import dtypes
+from adjoint_kernels.arrays.indices import resolve_index
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType
-from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, Gather, Indirect, OnBags, Scatter
-from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Mode, Rows, Sliding, Spec
+from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, Gather, OnBags, Scatter
+from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Mode, Rows, Shape, Sliding, Spec
+from adjoint_kernels.primitives.statistics import Method, Statistic
+from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases.draw import FLOAT16, FLOATS, INTEGERS, REALS, Draw, typings, variants
+from adjoint_kernels.testing.cases.draw import FLOAT16, FLOATS, INTEGERS, LAYOUTS, REALS, Draw, typings, variants
 
 MODES: tuple[Mode, ...] = ("raise", "wrap", "clip", "drop", "skip")
+APART = [layout for layout in LAYOUTS if layout != "broadcast"]  # which would spoil the groups of an index
 _INT32 = np.dtype("int32")
 _INDEX_DTYPES = [*INTEGERS, *[INT64] * 6, *[_INT32] * 2]
 
@@ -72,11 +76,28 @@ def _index(draw: Draw, spec: Spec, limit: int, mode: Mode) -> Array:
     return index
 
 
-def _operands(draw: Draw, primitive: Indirect, flavour: str) -> list[Array]:
+def indices_for(draw: Draw, lookup: Lookup) -> list[Array]:
+    indices = [_index(draw, *each, lookup.mode) for each in zip(lookup.indices, lookup.limits, strict=False)]
+    if isinstance(lookup, Rows) and lookup.grouped:
+        (size,), (dtype,) = lookup.limits, lookup.index_dtypes
+        slots = resolve_index(indices[0], size, lookup.mode) % (size + 1)
+        starts = np.searchsorted(np.sort(slots), np.arange(size + 1))
+        indices += [np.argsort(slots, kind="stable").astype(dtype), starts.astype(dtype)]
+    return indices
+
+
+def flat_rows(draw: Draw, table: Shape, count: int, axis: int = 0, grouped: bool | None = None) -> Rows:
+    """A lookup by one flat index, which by default may be grouped or not."""
+    if draw.coin() if grouped is None else grouped:
+        return Rows(table, (axis,), (count,), (draw.one((_INT32, INT64)),), draw.one(("raise", "drop")), grouped=True)
+    return Rows(table, (axis,), (count,), (draw.one(_INDEX_DTYPES),), draw.one(MODES[:4]))
+
+
+def _operands(draw: Draw, primitive: Gather | Scatter | OnBags, flavour: str) -> list[Array]:
     specs, reducer = primitive.operands, getattr(primitive, "reducer", "sum")
     if isinstance(primitive, OnBags):
         bags = primitive.bags
-        operands = [draw.values(specs[0], flavour), _index(draw, specs[1], bags.size, bags.mode)]
+        operands = [draw.values(specs[0], flavour), *indices_for(draw, bags.lookup)]
         if bags.offsets_dtype is not None:
             starts = np.sort(draw.arrays.integers(0, operands[1].size + 1, bags.bags))
             operands.append(np.where(np.arange(bags.bags) > 0, starts, 0).astype(bags.offsets_dtype))
@@ -89,7 +110,7 @@ def _operands(draw: Draw, primitive: Indirect, flavour: str) -> list[Array]:
         return operands
     lookup = primitive.lookup
     first = 0 if isinstance(primitive, Scatter) and primitive.fill is not None else 1
-    indices = [_index(draw, *each, lookup.mode) for each in zip(lookup.indices, lookup.limits, strict=True)]
+    indices = indices_for(draw, lookup)
     before, after = (
         [draw.values(spec, flavour, reducer) for spec in part]
         for part in (specs[:first], specs[first + len(indices) :])
@@ -97,9 +118,9 @@ def _operands(draw: Draw, primitive: Indirect, flavour: str) -> list[Array]:
     return [*before, *indices, *after]
 
 
-def _case(draw: Draw, primitive: Indirect, *words: str, in_place: bool = False) -> Case:
+def _case(draw: Draw, primitive: Gather | Scatter | OnBags, *words: str, in_place: bool = False) -> Case:
     flavour = draw.flavour(getattr(primitive, "source", primitive.dtype), getattr(primitive, "reducer", "sum"))
-    layout = "contiguous" if "large" in words else None
+    layout = "contiguous" if "large" in words else draw.one(APART) if "grouped" in words else None
     return draw.case(primitive, _operands(draw, primitive, flavour), flavour, *words, layout=layout, in_place=in_place)
 
 
@@ -135,6 +156,57 @@ def scatters(draw: Draw) -> Iterator[Case]:
             yield _onto(draw, lookup, "sum", draw.one((FLOAT32, FLOAT64)), "values", size)
     for dtype, _ in itertools.product((FLOAT32, FLOAT64), range(4)):
         yield _pool_gradient(draw, dtype)
+
+
+def _statistic(draw: Draw, lookup: Lookup, reducer: str, source: DType, *words: str) -> Case:
+    record, statistic, dtype = REDUCERS[reducer], Statistic(), dtypes.for_result(reducer, source)
+    if record.combine == "variance":
+        statistic = Statistic(ddof=draw.one((0, 1, 1.5)))
+    elif record.combine == "quantile":
+        statistic = Statistic(q=draw.one((0, 0.1, 0.5, 0.5, 0.9, 1)), method=draw.one(get_args(Method)))
+        dtype = source if statistic.reads_one_term else dtype
+    gives_a_term = record.selects or (record.combine == "quantile" and statistic.reads_one_term)
+    returns = draw.one(("values", "positions", "both")) if gives_a_term else "values"
+    scatter = _filled(draw, lookup, reducer, source, dtype, returns)._replace(statistic=statistic)
+    return _case(draw, scatter, *words)
+
+
+def statistics(draw: Draw) -> Iterator[Case]:
+    for reducer in (
+        "count",
+        "var",
+        "std",
+        "quantile",
+        "nanvar",
+        "nanstd",
+        "nanquantile",
+        "nansum",
+        "nanmean",
+        "nanmax",
+        "nanmin",
+    ):
+        sources = FLOATS if reducer.startswith("nan") else REALS
+        for source in (*sources, FLOAT32, FLOAT32, FLOAT64, FLOAT64):
+            yield _statistic(draw, _lookup(draw, draw.one((Rows, Rows, Along)), draw.one(MODES)), reducer, source)
+        yield _statistic(draw, draw.one(_EDGES), reducer, FLOAT32)
+        yield _statistic(draw, flat_rows(draw, (3, 9, 2), 60, 1, True), reducer, FLOAT64, "grouped")
+        for lookup in (Rows((3,), (0,), (20_000,), (INT64,), "drop"), Rows((40, 3), (0,), (3000,), (_INT32,), "raise")):
+            yield _statistic(draw, lookup, reducer, draw.one((FLOAT32, FLOAT64)), "large")
+
+
+def grouped(draw: Draw) -> Iterator[Case]:
+    for reducer, dtype in itertools.product(("sum", "mean", "max", "replace"), (FLOAT16, FLOAT32, FLOAT64)):
+        table = draw.shape(rank := draw.between(1, 3))
+        lookup = flat_rows(draw, table, draw.between(0, 80), draw.between(0, rank - 1), True)
+        yield _case(draw, Gather(lookup, dtype), "grouped")
+        yield _case(draw, _filled(draw, lookup, reducer, dtype, dtype, "values"), "grouped")
+        yield _onto(draw, lookup, reducer, dtype, "values", "grouped")
+        each = Bags(
+            draw.between(1, 40), draw.one((1, 8, 37)), 5, (50,), _INT32, INT64, draw.one(("raise", "drop")), True
+        )
+        yield _case(draw, BagScatter(each, dtype, dtype, draw.coin()), "grouped")
+        yield _case(draw, BagReduce(each, "sum", dtype, dtype, draw.coin()), "grouped")
+        yield _case(draw, BagDots(each, (dtype, dtype), dtypes.working(dtype)), "grouped")
 
 
 def _pool_gradient(draw: Draw, dtype: DType) -> Case:
@@ -175,7 +247,9 @@ def bags(draw: Draw) -> Iterator[Case]:
         yield _case(draw, BagDots(each, (FLOAT32, FLOAT32), FLOAT32), size)
 
 
-def _spoiled(draw: Draw, primitive: Indirect, place: int, at: int, value: int, in_place: bool = False) -> Case:
+def _spoiled(
+    draw: Draw, primitive: Gather | Scatter | OnBags, place: int, at: int, value: int, in_place: bool = False
+) -> Case:
     operands = _operands(draw, primitive, "plain")
     operands[place].flat[at] = value
     layout = draw.one(("contiguous", "contiguous", "mixed"))

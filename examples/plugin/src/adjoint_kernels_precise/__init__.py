@@ -84,7 +84,7 @@ def _scatter(scatter: Scatter, in_place: bool, *arrays: Array) -> None:
 
 def _as_rows(lookup: Lookup, result: Array, indices: Sequence[Array], updates: Array) -> tuple[Array, Array, Array]:
     """A view of the result with the slots' axes first, then the slot and the row of each update that is not dropped."""
-    parts = [resolve_index(index, limit, lookup.mode) for index, limit in zip(indices, lookup.limits, strict=True)]
+    parts = [resolve_index(index, limit, lookup.mode) for index, limit in zip(indices, lookup.limits, strict=False)]
     if isinstance(lookup, Rows):
         first, rank = lookup.axes[0], len(lookup.index_shape)
         table = np.moveaxis(result, lookup.axes, range(len(parts)))

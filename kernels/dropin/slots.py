@@ -1,0 +1,120 @@
+"""torch_scatter's ways to name slots, as the arguments of the segment ops."""
+
+import math
+from sys import modules
+from typing import Any, NamedTuple
+
+import adjoint_kernels as K
+from adjoint_kernels import dtypes
+from adjoint_kernels.arguments import one_axis
+from adjoint_kernels.arrays.kinds import namespace
+from adjoint_kernels.primitives.geometry import Array, Shape
+
+
+def _is_tensor(array: Array) -> bool:
+    """Tensors go without the library's own helpers, which `torch.compile` cannot follow."""
+    return "torch" in modules and isinstance(array, modules["torch"].Tensor)
+
+
+def functions_of(array: Array) -> Any:
+    return modules["torch"] if _is_tensor(array) else namespace(array)
+
+
+def is_floating(array: Array) -> bool:
+    return bool(array.is_floating_point()) if _is_tensor(array) else dtypes.is_float(array.dtype)
+
+
+def cast_like(array: Array, like: Array) -> Array:
+    return (
+        array if array.dtype == like.dtype else array.to(like.dtype) if _is_tensor(array) else array.astype(like.dtype)
+    )
+
+
+def _numbers(count: int, trailing_axes: int, like: Array) -> Array:
+    place = {"device": like.device} if _is_tensor(like) else {}
+    return functions_of(like).arange(count, **place).reshape((count,) + (1,) * trailing_axes)
+
+
+def _narrowed(index: Array, shape: Shape, dim: int) -> tuple[Any, int]:
+    """The index of the segment ops that means what `index` does in an array of `shape`, and its first axis.
+
+    It spans only the axes from the first to the last along which `index` changes, so one that is merely expanded over
+    rows moves whole rows. On the others of those axes, each value keeps its place.
+    """
+    if isinstance(index, K.PackedIndex):
+        return index, dim
+    index = index[(None,) * dim] if index.ndim == 1 else index
+    if index.ndim > len(shape) or any(n not in (1, wanted) for n, wanted in zip(index.shape, shape, strict=False)):
+        raise RuntimeError(f"index has shape {tuple(index.shape)}, which does not broadcast to src's, {tuple(shape)}")
+    index = index[(..., *[None] * (len(shape) - index.ndim))]
+    strides = index.stride() if _is_tensor(index) else getattr(index, "strides", index.shape)
+    varying = [axis for axis, n in enumerate(index.shape) if axis == dim or n == 0 or (n > 1 and strides[axis] != 0)]
+    first, end = varying[0], varying[-1] + 1
+    index = index[tuple(slice(None) if first <= axis < end else 0 for axis in range(len(shape)))]
+    index = functions_of(index).broadcast_to(index, shape[first:end])
+    parts = tuple(index if axis == dim else _numbers(shape[axis], end - axis - 1, index) for axis in range(first, end))
+    return parts if len(parts) > 1 else index, first
+
+
+class Slots(NamedTuple):
+    """Where the values of `src` go: along `dim`, by `parts`, an index of the segment ops that starts at `axis`."""
+
+    src: Array
+    dim: int
+    parts: Any
+    axis: int
+    sizes: Shape
+    mode: str
+
+    @staticmethod
+    def of(src: Array, index: Array, dim: int, out: Array | None, size: int | None, mode: str = "raise") -> "Slots":
+        dim = one_axis(dim, src.ndim, "dim")
+        parts, axis = _narrowed(index, src.shape, dim)
+        count = len(parts) if isinstance(parts, tuple) else 1
+        if out is not None:
+            size = out.shape[dim]
+        elif size is None and isinstance(index, K.PackedIndex):
+            size = index.size
+        elif size is None:
+            own = parts[dim - axis] if count > 1 else parts
+            size = max(int(own.max()) + 1, 0) if math.prod(own.shape) else 0
+        sizes = tuple(size if each == dim else src.shape[each] for each in range(axis, axis + count))
+        return Slots(src, dim, parts, axis, sizes, mode)
+
+    @staticmethod
+    def of_ranges(src: Array, indptr: Array) -> "Slots":
+        dim = one_axis(indptr.ndim - 1, src.ndim, "the last axis of indptr")
+        return Slots.of(src, Slots.owners(indptr, src.shape[dim]), dim, None, max(indptr.shape[-1] - 1, 0), "drop")
+
+    @staticmethod
+    def owners(indptr: Array, length: int) -> Array:
+        """The range that each of `length` places lies in: -1 before the first, and their number after the last."""
+        marks = Slots.of(indptr, indptr.clip(None, length), -1, None, length + 1)
+        return marks.counts()[..., :length].cumsum(-1) - 1
+
+    @staticmethod
+    def read(src: Array, index: Array, mode: str) -> Array:
+        """What `index` names along its own last axis."""
+        dim = one_axis(len(index.shape) - 1, src.ndim, "the last axis of index")
+        parts, axis = _narrowed(index, (*src.shape[:dim], index.shape[-1], *src.shape[dim + 1 :]), dim)
+        return K.gather(src, parts, axis=axis, mode=mode)
+
+    def reduce(self, reducer: str, **options: Any) -> Array:
+        return K.segment_reduce(self.src, self.parts, self.sizes, reducer, axis=self.axis, mode=self.mode, **options)
+
+    def counts(self) -> Array:
+        """It broadcasts against the result."""
+        one = functions_of(self.src).ones(
+            (), dtype=bool, **({"device": self.src.device} if _is_tensor(self.src) else {})
+        )
+        counts = K.segment_sum(one, self.parts, self.sizes, mode=self.mode)
+        return counts[(*[None] * self.axis, ..., *[None] * (self.src.ndim - self.axis - len(self.sizes)))]
+
+    def places(self, extreme: str) -> Array:
+        """Of each slot's minimum or maximum along `dim`, or the length of that axis where it has none."""
+        length = self.src.shape[self.dim]
+        if len(self.sizes) == 1:
+            return self.reduce(f"arg{extreme}", fill_value=length)
+        positions, inner = self.reduce(f"arg{extreme}"), self.src.shape[self.dim + 1 : self.axis + len(self.sizes)]
+        places = positions // max(math.prod(inner), 1) % max(length, 1)
+        return functions_of(places).where(positions < 0, length, places)

@@ -1,0 +1,1 @@
+"""Message passing along the edges of a graph, and the softmax of segments."""

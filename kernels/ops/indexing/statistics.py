@@ -1,0 +1,137 @@
+"""The gradient rules of the segment reducers that pass over NaN, of variances and of quantiles; and `min_count`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels import dtypes
+from adjoint_kernels.arrays.kinds import cast, constant, namespace, only, spec_of
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dtypes import INT64
+from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.indexing.rules import ScatterDerivative, Selected, read, terms_of, widen
+from adjoint_kernels.primitives import Scatter
+from adjoint_kernels.primitives.composites import Wrapper
+from adjoint_kernels.primitives.geometry import Array, Rows
+from adjoint_kernels.primitives.statistics import Method
+from adjoint_kernels.reducers import REDUCERS
+
+
+class _NanSummed(ScatterDerivative, kind="linear, but for NaN"):
+    def for_updates(self, cotangent: Array) -> Array:
+        return only(self.operands[-1] == self.operands[-1], self.read(self.shared(cotangent)))
+
+    def from_updates(self, tangent: Array) -> Array:
+        return self.shared(self.add_up(only(self.operands[-1] == self.operands[-1], widen(tangent))))
+
+    def shared(self, values: Array) -> Array:
+        if not REDUCERS[self.operation.reducer].divides:
+            return values
+        return widen(values) / cast(self.terms + (self.terms == 0), dtypes.working(self.operation.dtype))
+
+
+class _Spread(ScatterDerivative, kind="variance"):
+    """A term's slope is its distance from the mean, times a factor for its segment."""
+
+    def for_updates(self, cotangent: Array) -> Array:
+        live, gaps, factors = self.slopes
+        return only(live, self.read(widen(cotangent) * factors) * gaps)
+
+    def from_updates(self, tangent: Array) -> Array:
+        live, gaps, factors = self.slopes
+        return self.add_up(only(live, widen(tangent) * gaps)) * factors
+
+    @cached_property
+    def slopes(self) -> tuple[Array, Array, Array]:
+        """Which terms count, their distances, and the segments' factors."""
+        scatter, reducer, gaps = self.operation, REDUCERS[self.operation.reducer], widen(self.operands[-1])
+        xp, wide, ddof = namespace(gaps), spec_of(gaps).dtype, scatter.statistic.ddof
+        is_defined = xp.broadcast_to(self.terms > max(math.floor(ddof), 0), scatter.lookup.table)
+        live = self.read(is_defined) & (gaps == gaps) if reducer.skips_nan else self.read(is_defined)
+        counts = cast(self.terms, wide)
+        for _ in range(2):  # the second mean is what rounding took from the first
+            gaps = only(live, gaps)
+            gaps = gaps - self.read(self.add_up(gaps) / xp.where(is_defined, counts, 1))
+        gaps, freedom = only(live, gaps), xp.where(is_defined, counts - ddof, 1)
+        if not reducer.takes_root:
+            return live, gaps, 2 / freedom
+        variances = apply(
+            scatter._replace(reducer="nanvar" if reducer.skips_nan else "var", source=wide, dtype=dtypes.FLOAT64),
+            *self.indices,
+            widen(self.operands[-1]),
+        )
+        varies = is_defined & (variances != 0)
+        return live & self.read(varies), gaps, 1 / (freedom * cast(xp.sqrt(xp.where(varies, variances, 1)), wide))
+
+
+class _Interpolated(ScatterDerivative, kind="quantile"):
+    """A quantile between two terms weighs two selections."""
+
+    def for_updates(self, cotangent: Array) -> Array:
+        lower, higher = (rule.for_updates(only(share > 0, widen(cotangent) * share)) for rule, share in self.parts)
+        return lower + higher
+
+    def from_updates(self, tangent: Array) -> Array:
+        lower, higher = (only(share > 0, widen(rule.from_updates(tangent)) * share) for rule, share in self.parts)
+        return lower + higher
+
+    @cached_property
+    def parts(self) -> list[tuple[Selected, Array]]:
+        scatter, counts, wide = self.operation, self.terms, dtypes.working(self.operation.dtype)
+        if type(counts) is np.ndarray:
+            share = scatter.statistic.ranks(counts)[1].astype(wide)
+        else:  # from a table, since another library may round the ranks differently
+            shares = scatter.statistic.ranks(np.arange(math.prod(self.bare[0].shape) + 1))[1].astype(wide)
+            share = read(
+                Rows(shares.shape, (0,), spec_of(counts).shape, (INT64,), "clip"), constant(shares, counts), counts
+            )
+        return [(self.selection("lower"), 1 - share), (self.selection("higher"), share)]
+
+    def selection(self, method: Method) -> Selected:
+        scatter = self.operation
+        search = scatter._replace(
+            dtype=scatter.source, returns="positions", statistic=scatter.statistic._replace(method=method)
+        )
+        return Selected(
+            search._replace(dtype=dtypes.working(scatter.dtype)), self.given, (None, apply(search, *self.given))
+        )
+
+
+class AtLeast(Wrapper[Scatter]):
+    """A segment reduction that gives its fill where there are fewer terms than `argument`."""
+
+    algorithm = "count the terms, and reduce"
+
+    def run(self, *operands: Array) -> Any:
+        values, fill = apply(self.inner, *operands), np.asarray(self.inner.fill, self.inner.dtype)
+        return namespace(values).where(self.has_enough(operands), values, constant(fill, values))
+
+    def has_enough(self, operands: Sequence[Array]) -> Array:
+        return terms_of(self.inner, operands) >= self.argument
+
+
+class AtLeastDerivative(Derivative[AtLeast], of=AtLeast):
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        return only(self.counted, self.inner.gradient(place, cotangent))
+
+    def tangent(self, tangents: Sequence[Array | None]) -> Array:
+        return only(self.has_enough, self.inner.tangent(tangents))
+
+    @cached_property
+    def inner(self) -> ScatterDerivative:
+        scatter = self.operation.inner
+        rule = ScatterDerivative.specialised(scatter)
+        return rule(scatter, self.given, None if rule.recording(scatter) != scatter else ())
+
+    @cached_property
+    def has_enough(self) -> Array:
+        return namespace(self.given[-1]).broadcast_to(
+            self.operation.has_enough(self.given), self.operation.inner.lookup.table
+        )
+
+    @cached_property
+    def counted(self) -> Array:
+        return self.inner.read(self.has_enough)

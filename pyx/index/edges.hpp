@@ -1,0 +1,37 @@
+// Passes messages along edges. Grouped by target, the edges are bags of their sources' rows.
+#pragma once
+#include "index/groups.hpp"
+
+class EdgeReduction : public GroupKernel {
+  public:
+    EdgeReduction(const Problem& problem, bool stages) : GroupKernel(problem, stages), sources_(problem_.sources) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const GroupedRows grouped(problem_, index_, problem_.lookup.rows, arrays, team);
+        if (!grouped.sound) return false;
+        const bool reads_all = grouped.groups().starts[problem_.slots] == problem_.lookup.rows;
+        if ((problem_.guarded || !reads_all) && !sources_.is_sound(arrays, team, schedule_.index_tasks)) return false;
+        return reduce(arrays, team, Targets(*this, arrays, grouped));
+    }
+
+  private:
+    // The members are the edges.
+    struct Targets : Grouping {
+        Targets(const EdgeReduction& kernel, char* const* arrays, const GroupedRows& grouped)
+            : Grouping(grouped.groups()), kernel(kernel), arrays(arrays), grouped(grouped) {}
+
+        Found describe(Range members, Members into) const override {
+            i64* const edges = into.positions;
+            if (!grouped.list(members, edges)) return Found::fault;
+            if (kernel.problem_.weights.given())
+                kernel.weights_.copy_listed(arrays, edges, members.count, into.heads, into.weights, into.heads.count);
+            return kernel.sources_.pick(arrays, edges, members.count, NOWHERE, into.offsets);
+        }
+
+        const EdgeReduction& kernel;
+        char* const* const arrays;
+        const GroupedRows& grouped;
+    };
+
+    const Offsets sources_;
+};

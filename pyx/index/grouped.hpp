@@ -1,0 +1,196 @@
+// The rows of an index in groups, one for each bag or slot, and how tasks share groups of any lengths evenly.
+#pragma once
+#include <optional>
+
+#include "index/sorting.hpp"
+
+constexpr i64 PIECE = TILE / 2;  // the most members that are taken together
+
+// Group g has the members from starts[g] up to starts[g + 1]. One of more than PIECE is long. It is cut into pieces,
+// which any task may take, so that it does not leave threads idle.
+struct Groups {
+    i64 count;
+    const i64* starts;
+    bool skips_empty = false;               // no result is written for a group with no members
+    const SortedUpdates* by_run = nullptr;  // if any, it has each group's slot; otherwise group g is slot g
+
+    struct Place {
+        i64 group, member;
+        auto operator<=>(const Place&) const = default;
+    };
+
+    struct Share {
+        Place first, end;
+    };
+
+    i64 row_of(i64 group) const { return by_run ? by_run->slot(group) : group; }
+    Range members_of(i64 group) const { return {starts[group], starts[group + 1] - starts[group]}; }
+
+    // Among any PIECE members, one long group at most begins, and one at most has a later piece that begins.
+    i64 piece_number(i64 group, i64 member) const { return member / PIECE * 2 + (member == starts[group]); }
+    i64 most_pieces() const { return starts[count] > PIECE ? 2 * (starts[count] / PIECE + 1) : 0; }
+
+    Share share(i64 tasks, i64 task) const { return {start_of(tasks, task), start_of(tasks, task + 1)}; }
+
+    // Calls on_groups(groups) for at most `height` groups of at most PIECE members in all, and on_piece(number,
+    // members) for each piece of a long group.
+    void walk(Share share, i64 height, auto on_groups, auto on_piece) const {
+        for (auto [at, end] = share; at < end;) {
+            const i64 group_end = starts[at.group + 1];
+            if (group_end - starts[at.group] > PIECE) {
+                const i64 piece_end = std::min(at.member + PIECE, group_end);
+                on_piece(piece_number(at.group, at.member), Range{at.member, piece_end - at.member});
+                at = {at.group + (piece_end == group_end), piece_end};
+            } else {
+                const i64* const most = starts + std::min(end.group, at.group + height);
+                const i64 last = std::upper_bound(starts + at.group, most + 1, at.member + PIECE) - starts - 1;
+                on_groups(Range{at.group, last - at.group});
+                at = {last, starts[last]};
+            }
+        }
+    }
+
+    // Calls visit(group) for those whose last piece is in the share.
+    void each_long_group(Share share, auto visit) const {
+        for (i64 group = share.first.group; group < share.end.group; group++)
+            if (members_of(group).count > PIECE) visit(group);
+    }
+
+    // Calls visit(number, members) for each piece of a long group.
+    void each_piece(i64 group, auto visit) const {
+        const Range members = members_of(group);
+        for (i64 first = members.first; first < members.end(); first += PIECE)
+            visit(piece_number(group, first), members.from(first, PIECE));
+    }
+
+  private:
+    // Where a task starts, if each member and each group is a unit of work: at a group, or at a piece of a long one.
+    Place start_of(i64 tasks, i64 task) const {
+        if (task == 0 || task == tasks) return task ? Place{count, starts[count]} : Place{0, starts[0]};
+        const i64 work = cut(starts[count] + count, tasks, task);
+        const i64* const next = std::partition_point(
+            starts, starts + count, [&](const i64& start) { return start + (&start - starts) <= work; });
+        const i64 group = std::max<i64>(next - starts - 1, 0);
+        if (group == count) return {group, starts[group]};
+        const i64 within = std::min(work - starts[group] - group, starts[group + 1] - starts[group] - 1);
+        return {group, starts[group] + std::max<i64>(within, 0) / PIECE * PIECE};
+    }
+};
+
+// Where each bag starts in the index, and then the index's length. A copy, so what was checked is what is used.
+class BagStarts {
+  public:
+    BagStarts(const Problem& problem, char* const* arrays, const Team& team)
+        : BagStarts(problem.offsets, problem.bags, problem.lookup.rows, problem.schedule.index_tasks, arrays, team) {}
+
+    // With no `offsets`, the bags are equally long.
+    BagStarts(const View& offsets, i64 bags, i64 rows, i64 most_tasks, char* const* arrays, const Team& team)
+        : starts_(team, bags + 1) {
+        const i64 tasks = std::min(most_tasks, bags / (16 * TILE) + 1);
+        const Convert convert = converter(offsets.dtype, DType::i64);
+        i64* const starts = starts_;
+        starts[bags] = bags ? rows : 0;
+        Flag unsorted;
+        team.run(tasks, 0, [&](i64 task, char*) {
+            const auto [first, count] = piece_of(bags, tasks, task);
+            if (!count) return;
+            if (offsets.given())
+                convert(offsets.data(arrays) + first * offsets.pitch() * size_of(offsets.dtype), offsets.pitch(),
+                        starts + first, 1, count);
+            else
+                for (i64 bag = first, length = starts[bags] / bags; bag < first + count; bag++)
+                    starts[bag] = bag * length;
+            if (!ascends(starts + first, count)) unsorted.raise();
+        });
+        sound = !unsorted && starts[0] == 0;
+        for (i64 task = 1; bags && task <= tasks; task++) sound &= ascends(starts + cut(bags, tasks, task) - 1, 2);
+    }
+
+    operator const i64*() const { return starts_; }
+
+    bool sound;
+
+  private:
+    const Buffer<i64> starts_;
+};
+
+// The rows of an index by slot, and then by position. They are sorted here, unless the index comes grouped. The members
+// after the last group's are the rows that are dropped. The lookup's offsets count slots.
+//
+// With `every_slot` there is a group for each slot. Otherwise the cost of a sort does not depend on the number of
+// slots: there is a group for each row, which is empty unless that row is its slot's first.
+class GroupedRows {
+  public:
+    [[gnu::noinline]] GroupedRows(const Problem& problem, const Offsets& index, i64 rows, char* const* arrays,
+                                  const Team& team)
+        : problem_(problem), arrays_(arrays) {
+        groups_.skips_empty = !problem.schedule.every_slot;
+        if (problem.order.given() && rows) take_groups(rows, team);
+        else sort(index, rows, team);
+    }
+
+    const Groups& groups() const { return groups_; }
+
+    // Writes the rows of some members. Returns false if a grouped index names a row that does not exist.
+    [[gnu::noinline]] bool list(Range members, i64* rows) const {
+        if (sorted_) return sorted_->copy_rows(members, rows), true;
+        const View& order = problem_.order;
+        const i64 length = problem_.plane_rows, all_kept = groups_.starts[groups_.count];
+        Vec<i64> signs{};
+        for (Range run{members.first, 0}; run.end() < members.end(); rows += run.count) {
+            // The planes share one order. Their kept rows come first, a plane at a time, and then their dropped ones.
+            const bool is_kept = run.end() < all_kept;
+            const i64 number = run.end() - (is_kept ? 0 : all_kept), per_plane = is_kept ? kept_ : length - kept_;
+            const i64 first = (is_kept ? 0 : kept_) + number % per_plane, origin = number / per_plane * length;
+            run = members.from(run.end(), per_plane - number % per_plane);
+            convert_(order.data(arrays_) + first * order.pitch() * size_of(order.dtype), order.pitch(), rows, 1,
+                     run.count);
+            each_vector<i64>(run.count, [&](i64 k, auto access) INLINE_LAMBDA {
+                const Vec<i64> row = access.get(rows + k);
+                signs |= row | (length - 1 - row);
+                access.put(rows + k, row + origin);
+            });
+        }
+        return !any_lane(signs & INT64_MIN);
+    }
+
+    bool sound;
+
+  private:
+    void sort(const Offsets& index, i64 rows, const Team& team) {
+        const i64 tasks = problem_.schedule.index_tasks;
+        const SortedUpdates& sorted = sorted_.emplace(index, rows, problem_.slots, tasks, arrays_, team);
+        if (!(sound = sorted.sound)) return;
+        const i64 count = groups_.count = groups_.skips_empty ? sorted.count() : problem_.slots;
+        i64* const starts = starts_.emplace(team, count + 1);
+        starts[count] = sorted.count();
+        team.run(tasks, 0, [&](i64 task, char*) {
+            if (groups_.skips_empty) sorted.find_runs(piece_of(count, tasks, task), starts);
+            else sorted.find_slots(piece_of(count, tasks, task), starts);
+        });
+        groups_.starts = starts, groups_.by_run = groups_.skips_empty ? &sorted : nullptr;
+    }
+
+    void take_groups(i64 rows, const Team& team) {
+        const i64 planes = rows / problem_.plane_rows, slots = problem_.slots / planes;
+        const BagStarts& given = given_.emplace(problem_.starts, slots + 1, problem_.plane_rows,
+                                                problem_.schedule.index_tasks, arrays_, team);
+        if (!(sound = given.sound)) return;
+        convert_ = converter(problem_.order.dtype, DType::i64);
+        groups_.count = problem_.slots, groups_.starts = given, kept_ = given[slots];
+        if (planes == 1) return;
+        i64* const starts = starts_.emplace(team, problem_.slots + 1);
+        for (i64 plane = 0; plane < planes; plane++)
+            for (i64 slot = 0; slot <= slots; slot++) starts[plane * slots + slot] = plane * kept_ + given[slot];
+        groups_.starts = starts;
+    }
+
+    const Problem& problem_;
+    char* const* const arrays_;
+    std::optional<SortedUpdates> sorted_;
+    std::optional<BagStarts> given_;
+    std::optional<Buffer<i64>> starts_;
+    Groups groups_;
+    Convert convert_;
+    i64 kept_;  // the rows of one plane that are not dropped
+};

@@ -1,0 +1,225 @@
+// Quantiles of segments: the rows are grouped by slot, and each group's terms are copied out and searched.
+// The schedule has `tasks` and `index_tasks`, and a block is one column.
+#pragma once
+#include "index/grouped.hpp"
+#include "index/selection.hpp"
+#include "index/states.hpp"
+
+class SegmentQuantile : public IndexKernel {
+  public:
+    explicit SegmentQuantile(const Problem& problem)
+        : IndexKernel(problem),
+          reads_one_(problem.quantile.method != Interpolation::linear &&
+                     problem.quantile.method != Interpolation::midpoint),
+          terms_(problem_.source, problem_.term),
+          background_(problem_.background, reads_one_ ? problem.term : DType::f64),
+          result_(problem_.result, reads_one_ ? problem.term : DType::f64),
+          winners_(problem_.winners, DType::i64) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const GroupedRows grouped(problem_, index_, problem_.lookup.rows, arrays, team);
+        if (!grouped.sound) return false;
+        switch (problem_.term) {
+            case DType::f32: return Call<float>(*this, arrays, grouped).run(team);
+            case DType::f64: return Call<double>(*this, arrays, grouped).run(team);
+            case DType::i64: return Call<i64>(*this, arrays, grouped).run(team);
+            case DType::u64: return Call<u64>(*this, arrays, grouped).run(team);
+            default: throw std::invalid_argument("the index kernels find no quantiles in that dtype");
+        }
+    }
+
+  private:
+    template <class T>
+    class Call {
+      public:
+        Call(const SegmentQuantile& kernel, char* const* arrays, const GroupedRows& grouped)
+            : kernel_(kernel),
+              problem_(kernel.problem_),
+              arrays_(arrays),
+              grouped_(grouped),
+              groups_(grouped.groups()) {}
+
+        // Short groups are finished at once. A long one takes three steps, so that many tasks can share it: a sample
+        // brackets the quantile, each piece keeps its terms within the bracket, and only those are searched.
+        bool run(const Team& team) {
+            const i64 tasks = problem_.schedule.tasks, members = groups_.starts[groups_.count];
+            const i64 pieces = groups_.most_pieces();
+            const Buffer<Piece> all_pieces(team, pieces * problem_.width);
+            Flag has_long_groups;
+            const auto each_share = [&](auto work) {
+                kernel_.run_blocks(team, tasks, 0, [&](i64 task, Range columns, char*) {
+                    work(groups_.share(tasks, task), columns.first, all_pieces + columns.first * pieces);
+                });
+            };
+            each_share([&](Groups::Share share, i64 column, Piece* own) {
+                groups_.walk(share, PIECE, [&](Range groups) { finish_short(groups, column); }, [](i64, Range) {});
+                groups_.each_long_group(share,
+                                        [&](i64 group) { has_long_groups.raise(), bracket(group, column, own); });
+            });
+            if (!has_long_groups) return !fault_;
+            const Buffer<T> kept(team, members * problem_.width);
+            each_share([&](Groups::Share share, i64 column, Piece* own) {
+                groups_.walk(
+                    share, PIECE, [](Range) {},
+                    [&](i64 piece, Range some) {
+                        sift(own[piece], some, column, kept + column * members + some.first);
+                    });
+            });
+            each_share([&](Groups::Share share, i64 column, Piece* own) {
+                groups_.each_long_group(share, [&](i64 group) {
+                    finish_long(group, column, own, kept + column * members + groups_.starts[group]);
+                });
+            });
+            return !fault_;
+        }
+
+      private:
+        static constexpr T LOWEST =
+            std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
+        static constexpr T HIGHEST = std::is_floating_point_v<T> ? -LOWEST : std::numeric_limits<T>::max();
+
+        // Some terms, of which `below` are less than `least`, `kept` lie from there to `most`, and `numbers` are not
+        // NaN.
+        struct Piece {
+            T least = LOWEST, most = HIGHEST;
+            i64 below = 0, kept = 0, numbers = 0;
+        };
+
+        // The results of consecutive groups.
+        struct Results {
+            union {
+                T terms[PIECE];
+                double between[PIECE];
+            };
+            i64 rows[PIECE];
+        };
+
+        void fetch(Range members, i64 column, i64* rows, T* terms) {
+            if (!grouped_.list(members, rows)) fault_.raise(), fill(rows, members.count, i64(0));
+            kernel_.terms_.copy_listed(arrays_, rows, members.count, {column, 1}, terms, 1);
+        }
+
+        static void keep(Piece& piece, const T* terms, i64 count, T* kept) {
+            const T least = piece.least, most = piece.most;
+            i64 below = 0, within = 0, numbers = 0;
+            for (i64 k = 0; k < count; k++) {
+                const T term = kept[within] = terms[k];
+                within += (term >= least) & (term <= most), below += term < least, numbers += term == term;
+            }
+            piece.below = below, piece.kept = within, piece.numbers = numbers;
+        }
+
+        void finish_short(Range groups, i64 column) {
+            const i64 first = groups_.starts[groups.first];
+            i64 rows[PIECE];
+            T terms[PIECE], kept[PIECE];
+            fetch({first, groups_.starts[groups.end()] - first}, column, rows, terms);
+            Results results;
+            kernel_.background_.copy(arrays_, {groups, {column, 1}}, results.terms);
+            for (i64 g = 0; g < groups.count; g++) {
+                const Range members = groups_.members_of(groups.first + g);
+                results.rows[g] = -1;
+                if (!members.count) continue;
+                Piece all;
+                keep(all, terms + (members.first - first), members.count, kept);
+                answer(members, column, all, kept, results, g);
+            }
+            write(groups, column, results);
+        }
+
+        // A rank in a sample strays from its due by about half the root of the sample's size at most.
+        void bracket(i64 group, i64 column, Piece* pieces) {
+            constexpr i64 SAMPLE = PIECE, MARGIN = 40;
+            const Range members = groups_.members_of(group);
+            Piece bounds, sample;
+            if (members.count >= 8 * SAMPLE) {
+                i64 rows[SAMPLE];
+                T terms[SAMPLE];
+                for (i64 k = 0, step = members.count / SAMPLE; k < SAMPLE; k++)
+                    fetch({members.first + k * step + k * k % step, 1}, column, rows + k, terms + k);
+                keep(sample, terms, SAMPLE, terms);
+                const i64 rank = i64(sample.kept * problem_.quantile.q);
+                if (rank >= MARGIN) bounds.least = Selection<T>::of(terms, sample.kept, rank - MARGIN).low;
+                if (rank + MARGIN < sample.kept) bounds.most = Selection<T>::of(terms, sample.kept, rank + MARGIN).low;
+            }
+            groups_.each_piece(group, [&](i64 piece, Range) { pieces[piece] = bounds; });
+        }
+
+        void sift(Piece& piece, Range members, i64 column, T* kept) {
+            i64 rows[PIECE];
+            T terms[PIECE];
+            fetch(members, column, rows, terms);
+            keep(piece, terms, members.count, kept);
+        }
+
+        void finish_long(i64 group, i64 column, Piece* pieces, T* kept) {
+            const Range members = groups_.members_of(group);
+            const auto joined = [&](bool starts_again) {
+                Piece all;
+                groups_.each_piece(group, [&](i64 number, Range some) {
+                    Piece& piece = pieces[number];
+                    T* const own = kept + (some.first - members.first);
+                    if (starts_again) sift(piece = {}, some, column, own);
+                    std::memmove(kept + all.kept, own, piece.kept * sizeof(T));
+                    all.below += piece.below, all.kept += piece.kept, all.numbers += piece.numbers;
+                });
+                return all;
+            };
+            Piece all = joined(false);
+            if (all.numbers && !holds(all, problem_.quantile.of(all.numbers))) all = joined(true);
+            Results results;
+            answer(members, column, all, kept, results, 0);
+            write({group, 1}, column, results);
+        }
+
+        static bool holds(const Piece& all, Reading reading) {
+            return reading.rank >= all.below && reading.rank + (reading.weight > 0) < all.below + all.kept;
+        }
+
+        void answer(Range members, i64 column, const Piece& all, T* kept, Results& results, i64 place) {
+            results.rows[place] = -1;
+            const Reading reading = problem_.quantile.of(std::max<i64>(all.numbers, 1));
+            if (!holds(all, reading) || (problem_.reducer == Reducer::quantile && all.numbers < members.count)) {
+                if (kernel_.reads_one_) results.terms[place] = std::numeric_limits<T>::quiet_NaN();
+                else results.between[place] = std::numeric_limits<double>::quiet_NaN();
+                return;
+            }
+            const auto [low, high] = Selection<T>::of(kept, all.kept, reading.rank - all.below);
+            if (kernel_.reads_one_) results.terms[place] = low;
+            else results.between[place] = interpolate<double>(low, high, reading.weight);
+            if (!problem_.has_positions) return;
+            const i64 less = all.below + std::count_if(kept, kept + all.kept, [&](T term) { return term < low; });
+            results.rows[place] = row_of(members, column, low, reading.rank - less);
+        }
+
+        // The row of the member that equals `value`, after `earlier` others that do.
+        i64 row_of(Range members, i64 column, T value, i64 earlier) {
+            i64 rows[PIECE];
+            T terms[PIECE];
+            for (i64 first = members.first; first < members.end(); first += PIECE) {
+                const Range some = members.from(first, PIECE);
+                fetch(some, column, rows, terms);
+                for (i64 k = 0; k < some.count; k++)
+                    if (terms[k] == value && earlier-- == 0) return rows[k];
+            }
+            return -1;
+        }
+
+        void write(Range groups, i64 column, Results& results) const {
+            if (problem_.result.given()) kernel_.result_.write(arrays_, {groups, {column, 1}}, results.terms);
+            if (!problem_.has_positions) return;
+            rows_to_positions(problem_, results.rows, groups.count);
+            kernel_.winners_.write(arrays_, {groups, {column, 1}}, results.rows);
+        }
+
+        const SegmentQuantile& kernel_;
+        const Problem& problem_;
+        char* const* const arrays_;
+        const GroupedRows& grouped_;
+        const Groups& groups_;
+        Flag fault_;
+    };
+
+    const bool reads_one_;
+    const Access terms_, background_, result_, winners_;
+};
