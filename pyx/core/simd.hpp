@@ -1,5 +1,6 @@
 // Vectors of the width this module is built for, and the only intrinsics in the library.
 #pragma once
+#include <array>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -235,6 +236,50 @@ ALWAYS_INLINE bool any_lane(Mask mask) {
     bool found = false;
     for (int lane = 0; lane < WIDTH<Mask>; lane++) found |= mask[lane] != 0;
     return found;
+}
+
+// Bit i is whether lane i of a comparison's result is set. Its lanes have 4 or 8 bytes.
+template <class Mask>
+ALWAYS_INLINE unsigned lane_bits(Mask mask) {
+    [[maybe_unused]] constexpr bool WIDE = sizeof mask[0] == 8;
+#if defined(__AVX512DQ__)
+    if constexpr (sizeof mask == 64)
+        return WIDE ? _mm512_movepi64_mask(__m512i(mask)) : _mm512_movepi32_mask(__m512i(mask));
+#endif
+#if defined(__AVX__)
+    if constexpr (sizeof mask == 32) return WIDE ? _mm256_movemask_pd(__m256d(mask)) : _mm256_movemask_ps(__m256(mask));
+#endif
+#if defined(__SSE2__)
+    if constexpr (sizeof mask == 16) return WIDE ? _mm_movemask_pd(__m128d(mask)) : _mm_movemask_ps(__m128(mask));
+#endif
+    unsigned bits = 0;
+    for (int lane = 0; lane < WIDTH<Mask>; lane++) bits |= unsigned(mask[lane] != 0) << lane;
+    return bits;
+}
+
+// The lanes that `bits` names, moved to the front. The others are unspecified.
+template <class V>
+ALWAYS_INLINE V compress(V values, unsigned bits) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof(V) == 64)
+        return V(sizeof values[0] == 8 ? _mm512_mask_compress_epi64(__m512i(values), bits, __m512i(values))
+                                       : _mm512_mask_compress_epi32(__m512i(values), bits, __m512i(values)));
+#endif
+#if defined(__AVX2__)
+    if constexpr (sizeof(V) == 32) {
+        static constexpr auto PICKS = [] {  // for each choice, a byte for each word of the result
+            std::array<u64, 1 << WIDTH<V>> picks{};
+            for (unsigned choice = 0; choice < picks.size(); choice++)
+                for (int word = 8; word--;)
+                    if (choice >> (word * WIDTH<V> / 8) & 1) picks[choice] = picks[choice] << 8 | word;
+            return picks;
+        }();
+        return V(_mm256_permutevar8x32_epi32(__m256i(values), _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(PICKS[bits]))));
+    }
+#endif
+    Element<V> kept[WIDTH<V>]{};
+    for (int lane = 0, count = 0; lane < WIDTH<V>; count += bits >> lane++ & 1) kept[count] = values[lane];
+    return load<Element<V>, WIDTH<V>>(kept);
 }
 
 // float16 bits to float32, exactly.

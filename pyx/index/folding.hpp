@@ -1,10 +1,9 @@
 // How the inner loops add terms to a state: one at a time, or a whole run of them at once.
 #pragma once
 #include "core/access.hpp"
-#include "core/lanes.hpp"
 #include "core/reducers.hpp"
 
-// The moments of a variance, with shorter ways to add terms than a merge.
+// The moments of a variance, with a shorter way to add a term than a merge.
 template <class T, bool SKIPS>
 struct RunningMoments : Variance<T, false, SKIPS> {
     // Welford's update.
@@ -16,23 +15,6 @@ struct RunningMoments : Variance<T, false, SKIPS> {
         const V gap = SKIPS ? (term == term ? kept - shift - mean : V{}) : kept - shift - mean;
         const V step = gap * reciprocal(SKIPS ? larger(more, one) : more);
         return {more, shift, mean + step, squares + gap * (gap - step)};
-    }
-
-    // Powers are summed about the run's first term. A run is short, so few digits cancel even if that is an outlier.
-    ALWAYS_INLINE static Parts<T, 4> of_run(const T* terms, i64 length) {
-        while (SKIPS && length > 1 && *terms != *terms) terms++, length--;
-        const T shift = SKIPS && *terms != *terms ? 0 : *terms;
-        Vec<T> counts{}, sums{}, squares{};
-        for (i64 i = 0; i < length; i += LANES<T>) {
-            const Vec<T> term = load_first(terms + i, std::min<i64>(length - i, LANES<T>));
-            auto is_term = iota<i64>() < length - i;
-            if (SKIPS) is_term &= term == term;
-            const Vec<T> gap = is_term ? term - shift : Vec<T>{};
-            counts += is_term ? splat(T(1)) : Vec<T>{}, sums += gap, squares = multiply_add(gap, gap, squares);
-        }
-        const auto total = reduce_lanes<T>(counts, sums, squares, squares);
-        const T mean = total[1] / larger(total[0], T(1));
-        return {total[0], shift, mean, larger(T(0), total[2] - mean * total[1])};
     }
 };
 
@@ -68,13 +50,10 @@ ALWAYS_INLINE S absorb(S state, V term, i64 position) {
 // The state of at most a tile of terms, for a reducer that may take them in any order.
 template <class R, class Term, class T = typename R::Lane>
 ALWAYS_INLINE State<R, T> state_of_run(const Term* terms, i64 length) {
-    if constexpr (requires { R::of_run(terms, length); }) return R::of_run(terms, length);
-    else {
-        constexpr int N = LANES<T>;
-        const i64 rest = (length - 1) % N + 1;
-        auto state = only_where<R>(iota<Bits<T>>() < Bits<T>(rest), R::lift(load_as<T>(Partial{rest}, terms)));
-        for (i64 i = rest; i < length; i += N) state = absorb<R>(state, load_as<T>(Whole{}, terms + i), 0);
-        state = across_lanes<R>(state);
-        return make_state<R>([&](int p) INLINE_LAMBDA { return part_of<R>(state, p)[0]; });
-    }
+    constexpr int N = LANES<T>;
+    const i64 rest = (length - 1) % N + 1;
+    auto state = only_where<R>(iota<Bits<T>>() < Bits<T>(rest), R::lift(load_as<T>(Partial{rest}, terms)));
+    for (i64 i = rest; i < length; i += N) state = absorb<R>(state, load_as<T>(Whole{}, terms + i), 0);
+    state = across_lanes<R>(state);
+    return make_state<R>([&](int p) INLINE_LAMBDA { return part_of<R>(state, p)[0]; });
 }

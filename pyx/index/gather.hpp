@@ -16,7 +16,7 @@ struct Copies {
 // Dense rows of BYTES, or unless EXACT of up to twice that, as one or two moves.
 template <int BYTES, bool EXACT>
 struct ShortRow {
-    static constexpr int BATCH = BYTES <= 16 ? 4 : 1;
+    static constexpr int BATCH = BYTES <= 16 ? 8 : 1;
 
     static void copy(const char* from, char* to, const Copies& rows) {
         std::memcpy(to, from, BYTES);
@@ -75,14 +75,18 @@ struct StridedRow {
 template <class Row>
 void copy_rows(const Copies& given) {
     const Copies rows = given;  // a copy that no store can change
-    char* to = rows.result;
-    in_batches<Row::BATCH>(rows.count, [&](i64 k, auto n) INLINE_LAMBDA {
-        const char* from[n];
-        unrolled<n>([&](int i) INLINE_LAMBDA { from[i] = displaced(rows.table, rows.offsets[k + i]); });
-        if (rows.far) unrolled<n>([&](int i) INLINE_LAMBDA { Row::fetch(rows.offsets + k + i, rows); });
-        unrolled<n>([&](int i) INLINE_LAMBDA { Row::copy(from[i], to + i * rows.result_pitch, rows); });
-        to += n * rows.result_pitch;
-    });
+    const auto each_row = [&](auto fetch) INLINE_LAMBDA {
+        char* to = rows.result;
+        const auto copy = [&](i64 k) INLINE_LAMBDA {
+            fetch(k), Row::copy(displaced(rows.table, rows.offsets[k]), to, rows), to += rows.result_pitch;
+        };
+        i64 k = 0;
+        for (; k + Row::BATCH <= rows.count; k += Row::BATCH)
+            unrolled<Row::BATCH>([&](int i) INLINE_LAMBDA { copy(k + i); });
+        for (; Row::BATCH > 1 && k < rows.count; k++) copy(k);
+    };
+    if (rows.far) each_row([&](i64 k) INLINE_LAMBDA { Row::fetch(rows.offsets + k, rows); });
+    else each_row([](i64) {});
 }
 
 // Its schedule has `tasks`, `block`, `far` and `streams`.

@@ -35,10 +35,12 @@ class Partition : public TableKernel {
             const Table table = table_in(memory, arrays, {slots, {0, problem_.width}});
             open(arrays, table);
             Segment waiting{};  // its records are fetched while those before them are folded
+            i64 folded = 0;
             const auto fold_waiting = [&] {
                 if (!waiting.records) return fold_undealt(arrays, table, waiting.rows);
                 table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes, record_bytes,
-                            waiting.rows.count, 0});
+                            waiting.rows.count, folded});
+                folded += waiting.rows.count;
             };
             for (i64 chunk = 0; chunk < chunks; chunk++)
                 for (const Segment* next = segments[chunk * most_segments_ + bucket].next; next; next = next->next) {
@@ -104,27 +106,31 @@ class Partition : public TableKernel {
             const i64 bits = kernel.schedule_.bucket_bits, place_mask = kernel.bucket_slots_ - 1;
             i64* const next = ends;
             char* const first = records;
-            in_batches<4>(updates.count, [&](i64 k, auto n) INLINE_LAMBDA {
-                i64 batch[n];
-                prefetch(updates.terms, k * updates.term_pitch + 2048);
-                unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = slots[k + i]; });
-                unrolled<n>([&](int i) INLINE_LAMBDA {
-                    if (batch[i] < 0) return;
-                    const i64 bucket = batch[i] >> bits, at = next[bucket]++;
-                    char* const record = first + at * (sizeof(Place) + size);
-                    const Place place = Place(batch[i] & place_mask);
-                    const char* const terms = updates.terms + (k + i) * updates.term_pitch;
-                    prefetch(record, CACHE_LINE);
+            char* places[TILE / 2];  // found first, so that no store waits for its address
+            alignas(CACHE_LINE) char unwanted[sizeof(Place) + TILE * sizeof(double) / 2];
+            fetching_ahead<8>(
+                updates.count, [=](i64 k) INLINE_LAMBDA { return slots[k] >> bits; },
+                [&](i64 k, i64 bucket) INLINE_LAMBDA {
+                    if (bucket < 0) [[unlikely]]
+                        return void(places[k] = unwanted);
+                    const i64 at = next[bucket]++;
+                    prefetch(places[k] = first + at * (sizeof(Place) + size), CACHE_LINE);
+                    if ((at & page_mask) == page_mask) [[unlikely]]
+                        turn_page(bucket);
+                });
+            fetching_ahead<8>(
+                updates.count, [&](i64 k) INLINE_LAMBDA { return places[k]; },
+                [=](i64 k, char* record) INLINE_LAMBDA {
+                    const Place place = Place(slots[k] & place_mask);
+                    const char* const terms = updates.terms + k * updates.term_pitch;
+                    prefetch(terms, 4096);
                     std::memcpy(record, &place, sizeof place);
                     if (BYTES || size < 16) std::memcpy(record + sizeof place, terms, size);
                     else
                         for (i64 byte = 0; byte < size; byte += 16)
                             std::memcpy(record + sizeof place + std::min(byte, size - 16),
                                         terms + std::min(byte, size - 16), 16);
-                    if ((at & page_mask) == page_mask) [[unlikely]]
-                        turn_page(bucket);
                 });
-            });
         }
 
         const Partition& kernel;

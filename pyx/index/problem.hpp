@@ -107,23 +107,29 @@ class Flag {
     std::atomic<bool> raised_ = false;
 };
 
-// Calls step(k, size) to cover [0, count): with a size of N, a compile-time constant, and then of 1.
-// Loops whose stores go where an earlier load says do all of a batch's loads first. A CPU that may not let loads
-// pass stores of unknown address, as is usual in the cloud, otherwise takes them one at a time.
-template <int N, class Step>
-ALWAYS_INLINE void in_batches(i64 count, Step step) {
+// Calls use(k, fetch(k)) for each k below `count`, with each fetch made N steps early. It is for loops whose stores go
+// where a load says. A CPU that may not let loads pass stores of unknown address, as is usual in the cloud, would
+// otherwise take the steps one at a time.
+template <int N, class Fetch, class Use>
+ALWAYS_INLINE void fetching_ahead(i64 count, Fetch fetch, Use use) {
     i64 k = 0;
-    for (; k + N <= count; k += N) step(k, std::integral_constant<int, N>{});
-    for (; k < count; k++) step(k, std::integral_constant<int, 1>{});
+    if (N > 1 && count >= 2 * N) {
+        decltype(fetch(k)) early[N];
+        unrolled<N>([&](int i) INLINE_LAMBDA { early[i] = fetch(i); });
+        for (; k + N <= count; k += N) {
+            const i64 next = std::min(k + N, count - N);
+            unrolled<N>([&](int i) INLINE_LAMBDA {
+                use(k + i, early[i]);
+                early[i] = fetch(next + i);
+                asm volatile("" : "+r"(early[i]));  // or the compiler would put it off
+            });
+        }
+    }
+    for (; k < count; k++) use(k, fetch(k));
 }
 
 // Counts things into bins: calls visit(k, counts[bin_of(k)]++) for each k below `count`.
 template <class BinOf, class Visit>
 ALWAYS_INLINE void tally(i64 count, BinOf bin_of, i64* counts, Visit visit) {
-    in_batches<8>(count, [=](i64 k, auto n) INLINE_LAMBDA {
-        i64 batch[n];
-        unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = bin_of(k + i); });
-        unrolled<n>([&](int i) INLINE_LAMBDA { batch[i] = counts[batch[i]]++; });
-        unrolled<n>([&](int i) INLINE_LAMBDA { visit(k + i, batch[i]); });
-    });
+    fetching_ahead<8>(count, bin_of, [=](i64 k, i64 bin) INLINE_LAMBDA { visit(k, counts[bin]++); });
 }

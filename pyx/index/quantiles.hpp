@@ -101,28 +101,29 @@ class SegmentQuantile : public IndexKernel {
 
         static void keep(Piece& piece, const T* terms, i64 count, T* kept) {
             const T least = piece.least, most = piece.most;
-            i64 below = 0, within = 0, numbers = 0;
-            for (i64 k = 0; k < count; k++) {
-                const T term = kept[within] = terms[k];
-                within += (term >= least) & (term <= most), below += term < least, numbers += term == term;
-            }
-            piece.below = below, piece.kept = within, piece.numbers = numbers;
+            piece.below = count_if(terms, count, [=](Vec<T> x) INLINE_LAMBDA { return x < least; });
+            piece.numbers = count_if(terms, count, [](Vec<T> x) INLINE_LAMBDA { return x == x; });
+            piece.kept =
+                keep_if(terms, count, kept, [=](Vec<T> x) INLINE_LAMBDA { return (x >= least) & (x <= most); });
         }
 
         void finish_short(Range groups, i64 column) {
             const i64 first = groups_.starts[groups.first];
             i64 rows[PIECE];
-            T terms[PIECE], kept[PIECE];
-            fetch({first, groups_.starts[groups.end()] - first}, column, rows, terms);
+            T terms[PIECE], scratch[PIECE];
+            const i64 count = groups_.starts[groups.end()] - first;
+            fetch({first, count}, column, rows, terms);
+            const bool has_nan = count_if(terms, count, [](Vec<T> x) INLINE_LAMBDA { return x != x; });
             Results results;
             kernel_.background_.copy(arrays_, {groups, {column, 1}}, results.terms);
             for (i64 g = 0; g < groups.count; g++) {
                 const Range members = groups_.members_of(groups.first + g);
                 results.rows[g] = -1;
                 if (!members.count) continue;
-                Piece all;
-                keep(all, terms + (members.first - first), members.count, kept);
-                answer(members, column, all, kept, results, g);
+                Piece all{.kept = members.count, .numbers = members.count};
+                T* const own = terms + (members.first - first);
+                if (has_nan) keep(all, own, members.count, own);
+                answer(members, column, all, own, scratch, results, g);
             }
             write(groups, column, results);
         }
@@ -134,13 +135,14 @@ class SegmentQuantile : public IndexKernel {
             Piece bounds, sample;
             if (members.count >= 8 * SAMPLE) {
                 i64 rows[SAMPLE];
-                T terms[SAMPLE];
+                T terms[SAMPLE], scratch[SAMPLE];
                 for (i64 k = 0, step = members.count / SAMPLE; k < SAMPLE; k++)
                     fetch({members.first + k * step + k * k % step, 1}, column, rows + k, terms + k);
                 keep(sample, terms, SAMPLE, terms);
                 const i64 rank = i64(sample.kept * problem_.quantile.q);
-                if (rank >= MARGIN) bounds.least = Selection<T>::of(terms, sample.kept, rank - MARGIN).low;
-                if (rank + MARGIN < sample.kept) bounds.most = Selection<T>::of(terms, sample.kept, rank + MARGIN).low;
+                if (rank >= MARGIN) bounds.least = Selection<T>::of(terms, sample.kept, rank - MARGIN, scratch).low;
+                if (rank + MARGIN < sample.kept)
+                    bounds.most = Selection<T>::of(terms, sample.kept, rank + MARGIN, scratch).low;
             }
             groups_.each_piece(group, [&](i64 piece, Range) { pieces[piece] = bounds; });
         }
@@ -168,7 +170,7 @@ class SegmentQuantile : public IndexKernel {
             Piece all = joined(false);
             if (all.numbers && !holds(all, problem_.quantile.of(all.numbers))) all = joined(true);
             Results results;
-            answer(members, column, all, kept, results, 0);
+            answer(members, column, all, kept, kept, results, 0);
             write({group, 1}, column, results);
         }
 
@@ -176,7 +178,8 @@ class SegmentQuantile : public IndexKernel {
             return reading.rank >= all.below && reading.rank + (reading.weight > 0) < all.below + all.kept;
         }
 
-        void answer(Range members, i64 column, const Piece& all, T* kept, Results& results, i64 place) {
+        void answer(Range members, i64 column, const Piece& all, const T* kept, T* scratch, Results& results,
+                    i64 place) {
             results.rows[place] = -1;
             const Reading reading = problem_.quantile.of(std::max<i64>(all.numbers, 1));
             if (!holds(all, reading) || (problem_.reducer == Reducer::quantile && all.numbers < members.count)) {
@@ -184,12 +187,10 @@ class SegmentQuantile : public IndexKernel {
                 else results.between[place] = std::numeric_limits<double>::quiet_NaN();
                 return;
             }
-            const auto [low, high] = Selection<T>::of(kept, all.kept, reading.rank - all.below);
+            const auto [low, high, ties] = Selection<T>::of(kept, all.kept, reading.rank - all.below, scratch);
             if (kernel_.reads_one_) results.terms[place] = low;
             else results.between[place] = interpolate<double>(low, high, reading.weight);
-            if (!problem_.has_positions) return;
-            const i64 less = all.below + std::count_if(kept, kept + all.kept, [&](T term) { return term < low; });
-            results.rows[place] = row_of(members, column, low, reading.rank - less);
+            if (problem_.has_positions) results.rows[place] = row_of(members, column, low, ties);
         }
 
         // The row of the member that equals `value`, after `earlier` others that do.

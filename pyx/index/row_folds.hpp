@@ -31,7 +31,7 @@ struct HeadLanes {
     HeadLanes() = default;
     HeadLanes(i64 column, i64 head_width)
         : first(column / head_width), is_one(column % head_width + LANES<T> <= head_width) {
-        for (i64 lane = 0, head = 0, within = column % head_width; lane < LANES<T>; lane++, within++) {
+        for (i64 lane = 0, head = 0, within = column % head_width; !is_one && lane < LANES<T>; lane++, within++) {
             if (within == head_width) head++, within = 0;
             picks[lane] = head;
         }
@@ -43,7 +43,7 @@ struct HeadLanes {
 
     i64 first;
     bool is_one;
-    Vec<Bits<T>> picks;
+    Vec<Bits<T>> picks{};
 };
 
 enum class Weights { none, by_row, by_head };
@@ -62,6 +62,8 @@ class RowFold {
     static void fold(const GroupBatch& batch) {
         const Range all{0, batch.groups};
         if (batch.width == 1) return tile<0>(batch, all, 0, 1);
+        if constexpr (COMMON && R::PARTS == 1 && std::is_same_v<Source, T> && WEIGHTS != Weights::by_head && N >= 8)
+            if (batch.width == N / 2) return tile<-2>(batch, all, 0, N / 2);
         if (batch.width < N) return tile<-1>(batch, all, 0, batch.width);
         if (batch.width <= MOST * N) return tile_for(batch.width)(batch, all, 0, batch.width);
         // A few short groups at a time, so that their rows are still in cache for the next columns.
@@ -85,14 +87,15 @@ class RowFold {
         return width > N || !COMMON ? tile<2> : tile < COMMON ? 1 : 2 > ;
     }
 
-    // VECTORS is 0 for one value, and -1 for part of a vector. Half of them line up with each end of the tile, so by
-    // overlapping they cover any width from half of theirs up.
+    // VECTORS is 0 for one value, -1 for part of a vector, and -2 for just half. Half of them line up with each end of
+    // the tile, so by overlapping they cover any width from half of theirs up.
     template <int VECTORS>
     [[gnu::noinline]] static void tile(const GroupBatch& given, Range groups, i64 column, i64 width) {
         constexpr int V = std::max(VECTORS, 1);
         const GroupBatch batch = given;  // a copy that no store can change
         const auto access = [=] {
             if constexpr (VECTORS == 0) return Exactly<1>{};
+            else if constexpr (VECTORS == -2) return Exactly<N / 2>{};
             else if constexpr (VECTORS < 0) return Partial{width};
             else return Whole{};
         }();
@@ -128,15 +131,24 @@ class RowFold {
                 if constexpr (R::PARTS == 1)
                     if (k == end && batch.empty) states[v] = fill;
             });
-            for (; k < end; k++) {
-                if (batch.far) fetch.template operator()<Cache::second>(row_of(k + AHEAD));
-                if (V > 2) fetch.template operator()<Cache::first>(row_of(k + (batch.far ? AHEAD / 3 : AHEAD / 8)));
-                unrolled<V>([&, terms = row_of(k)](int v) INLINE_LAMBDA {
+            const auto take = [&](auto& own, i64 member) INLINE_LAMBDA {
+                if (batch.far) fetch.template operator()<Cache::second>(row_of(member + AHEAD));
+                if (V > 2)
+                    fetch.template operator()<Cache::first>(row_of(member + (batch.far ? AHEAD / 3 : AHEAD / 8)));
+                unrolled<V>([&, terms = row_of(member)](int v) INLINE_LAMBDA {
                     const Value term = load_as<T>(access, terms + place(v));
-                    if constexpr (WEIGHTS != Weights::none) states[v] = multiply_add(weight_of(k, v), term, states[v]);
-                    else states[v] = absorb<R>(states[v], term, HAS_POSITIONS<R> ? batch.positions[k] : 0);
+                    if constexpr (WEIGHTS != Weights::none) own[v] = multiply_add(weight_of(member, v), term, own[v]);
+                    else own[v] = absorb<R>(own[v], term, HAS_POSITIONS<R> ? batch.positions[member] : 0);
                 });
-            }
+            };
+            if constexpr (V == 1 && COMMON && R::PARTS == 1)
+                if (end - k >= 16) {  // in two chains, since each step of one waits for the last
+                    State<R, Value> others[V]{R::template identity<Value>()};
+                    for (; k + 4 <= end; k += 4)
+                        take(states, k), take(others, k + 1), take(states, k + 2), take(others, k + 3);
+                    states[0] = R::combine(states[0], others[0]);
+                }
+            for (; k < end; k++) take(states, k);
             T* const after = static_cast<T*>(batch.after) + row * batch.after_pitch + column;
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 if constexpr (VECTORS > 0 && R::PARTS == 1)

@@ -77,10 +77,14 @@ class SortedUpdates {
     }
 
     [[gnu::noinline]] static void deal_keys(const i64* keys, i64 count, int low, int bits, i64* next, i64* dealt) {
-        tally(count, digits(keys, low, bits), next, [=](i64 k, i64 place) INLINE_LAMBDA {
-            prefetch(dealt, place + 16);
-            dealt[place] = keys[k];
-        });
+        for (i64 places[TILE / 2], done = 0; done < count; done += TILE / 2) {
+            const i64 *const own = keys + done, some = std::min(count - done, TILE / 2);
+            tally(some, digits(own, low, bits), next,
+                  [&](i64 k, i64 place) INLINE_LAMBDA { prefetch(dealt, places[k] = place); });
+            fetching_ahead<8>(
+                some, [&](i64 k) INLINE_LAMBDA { return places[k]; },
+                [=](i64 k, i64 place) INLINE_LAMBDA { dealt[place] = own[k]; });
+        }
     }
 
     // A stable radix sort on the lowest `bits` of the slots, the lowest digit first. Returns `keys` or `spare`.

@@ -41,9 +41,6 @@ struct StateLoops {
     void (*lift)(StateTile states, i64 count);  // of the terms that the first part holds
     void (*merge)(StateTile states, StateTile later, i64 count);
     void (*finish)(StateTile states, i64 rows, i64 width, const i64* counts, const Problem&);  // into the first part
-    // For states whose parts lie side by side.
-    void (*clear_interleaved)(char* states, i64 count);
-    void (*separate)(const char* interleaved, StateTile states, i64 count);
 
     template <class R, class T = typename R::Lane>
     static const StateLoops* of(R) {
@@ -94,19 +91,7 @@ struct StateLoops {
             } else if constexpr (R::FINISHES && !R::NEEDS_COUNT)
                 finish_run(0, rows * width, [ddof = splat(T(problem.ddof))](i64, auto) { return ddof; });
         };
-        static constexpr auto clear_interleaved = [](char* states, i64 count) {
-            std::fill_n(reinterpret_cast<State<R, T>*>(states), count, R::template identity<T>());
-        };
-        static constexpr auto separate = [](const char* interleaved, StateTile states, i64 count) {
-            const T* const parts = reinterpret_cast<const T*>(interleaved);
-            for (i64 i = 0; i < count; i++)
-                store_state<R>(Exactly<1>{}, at(states, i), states.pitch,
-                               load_state<R>(Exactly<1>{}, parts + i * R::PARTS, 1));
-        };
-        static constexpr StateLoops loops = [] {
-            if constexpr (R::PARTS == 1 || R::SELECTS) return StateLoops{R::PARTS, clear, lift, merge, finish};
-            else return StateLoops{R::PARTS, clear, lift, merge, finish, clear_interleaved, separate};
-        }();
+        static constexpr StateLoops loops{R::PARTS, clear, lift, merge, finish};
         return &loops;
     }
 };

@@ -1,5 +1,6 @@
 // The inner loop of the scatters that take updates as they come: each is folded into its row of a table in cache.
 #pragma once
+#include "index/cells.hpp"
 #include "index/states.hpp"
 
 // Consecutive updates. Pitches count bytes.
@@ -20,15 +21,16 @@ struct TableLoops {
     void (*fold)(StateTile table, i64 width, const Updates& updates);
     // If any, it folds dense terms of one column by runs that have one place. Run r begins at `starts[r]`.
     void (*fold_runs)(StateTile table, const Updates& updates, const i64* starts, i64 runs);
-    // The parts of each state lie side by side, so an update touches one line of the cache.
-    bool interleaves;
+    // If any, the table is an array of `Cell`.
+    void (*clear_cells)(char* cells, i64 count);
+    void (*read_cells)(const char* cells, StateTile states, i64 count);
 };
 
 // Terms of type Term are widened to R's own type.
 template <class R, class Term>
 class TableFold {
     using T = typename R::Lane;
-    static constexpr bool INTERLEAVES = R::PARTS > 1 && !R::SELECTS;  // if there is one column
+    using Own = Cell<R>;
     static constexpr bool COMMUTES = !HAS_POSITIONS<R> && !std::is_same_v<R, Replace<T>>;
 
   public:
@@ -36,19 +38,15 @@ class TableFold {
         if constexpr (std::is_same_v<R, Sum<T>> && std::is_floating_point_v<T>)
             if (width >= 2 && width <= 4) return {width == 2 ? fold<2> : width == 3 ? fold<3> : fold<4>};
         if (width > 1) return {fold<0>};
-        if constexpr (COMMUTES) return {fold<1>, fold_runs, INTERLEAVES};
-        else return {fold<1>};
+        if constexpr (!COMMUTES) return {fold<1>};
+        else if constexpr (R::PARTS == 1) return {fold<1>, fold_runs};
+        else return {fold<1>, fold_runs, clear_cells, read_cells};
     }
 
   private:
     ALWAYS_INLINE static void add(auto access, T* row, i64 pitch, const char* terms, i64 position) {
         const auto term = load_as<T>(access, reinterpret_cast<const Term*>(terms));
         store_state<R>(access, row, pitch, absorb<R>(load_state<R>(access, row, pitch), term, position));
-    }
-
-    // Where the state of a table of one column lies, and the distance between its parts.
-    ALWAYS_INLINE static std::pair<T*, i64> single(StateTile table, i64 place) {
-        return {reinterpret_cast<T*>(table.data) + place * (INTERLEAVES ? R::PARTS : 1), INTERLEAVES ? 1 : table.pitch};
     }
 
     // Rows take whole vectors and then halves of them, since a masked store is slow to be read back.
@@ -69,42 +67,61 @@ class TableFold {
     // WIDTH is 0 for any.
     template <int WIDTH>
     static void fold(StateTile table, i64 any_width, const Updates& given) {
-        constexpr int BATCH = WIDTH == 0 || R::PARTS > 1 ? 1 : WIDTH == 1 ? 8 : 4;
         const Updates updates = given;  // a copy that no store can change
         const i64 width = WIDTH ? WIDTH : any_width;
-        const auto add_update = [&](i64 k, i64 place) INLINE_LAMBDA {
-            const char* const terms = updates.terms + k * updates.term_pitch;
-            if constexpr (WIDTH == 1) {
-                const auto [state, pitch] = single(table, place);
-                add(Exactly<1>{}, state, pitch, terms, updates.position + k);
-            } else
-                add_row(reinterpret_cast<T*>(table.data) + place * width, table.pitch, terms, width,
-                        updates.position + k);
-        };
-        in_batches<BATCH>(updates.count, [&](i64 k, auto n) INLINE_LAMBDA {
-            i64 places[n], signs = 0;
-            unrolled<n>([&](int i) INLINE_LAMBDA { signs |= places[i] = updates.place(k + i); });
-            prefetch(updates.terms, k * updates.term_pitch + 2048);
-            if (signs >= 0) [[likely]]
-                unrolled<n>([&](int i) INLINE_LAMBDA { add_update(k + i, places[i]); });
-            else if constexpr (n > 1)
-                for (i64 i = k; i < k + n; i++)
-                    if (updates.place(i) >= 0) add_update(i, updates.place(i));
-        });
+        const char* terms = updates.terms;
+        if (WIDTH) prefetch_next(updates);
+        constexpr int EARLY = WIDTH == 0 ? 1 : R::PARTS > 1 || WIDTH > 1 ? 4 : 8;
+        fetching_ahead<EARLY>(
+            updates.count, [&](i64 k) INLINE_LAMBDA { return updates.place(k); },
+            [&](i64 k, i64 place) INLINE_LAMBDA {
+                const char* const own = std::exchange(terms, terms + updates.term_pitch);
+                if (place < 0) [[unlikely]]
+                    return;
+                if constexpr (WIDTH == 1 && COMMUTES)
+                    cells(table)[place].add(load_as<T>(Exactly<1>{}, reinterpret_cast<const Term*>(own)));
+                else if constexpr (WIDTH == 1)
+                    add(Exactly<1>{}, reinterpret_cast<T*>(table.data) + place, table.pitch, own, updates.position + k);
+                else
+                    add_row(reinterpret_cast<T*>(table.data) + place * width, table.pitch, own, width,
+                            updates.position + k);
+            });
+        if constexpr (WIDTH == 1) recentre_some(table, updates);
     }
 
     // Through memory, each update of a run would wait for the one before.
     static void fold_runs(StateTile table, const Updates& given, const i64* starts, i64 runs) {
         const Updates updates = given;
         const Term* const terms = reinterpret_cast<const Term*>(updates.terms);
-        prefetch_bytes(terms + updates.count, updates.count * sizeof(Term));
-        for (i64 r = 0; r < runs; r++) {
-            const i64 place = updates.place(starts[r]);
-            if (place < 0) continue;
-            const auto [state, pitch] = single(table, place);
-            const auto run = state_of_run<R>(terms + starts[r], starts[r + 1] - starts[r]);
-            store_state<R>(Exactly<1>{}, state, pitch, R::combine(load_state<R>(Exactly<1>{}, state, pitch), run));
-        }
+        prefetch_next(updates);
+        for (i64 r = 0; r < runs; r++)
+            if (const i64 place = updates.place(starts[r]); place >= 0)
+                cells(table)[place].add_run(terms + starts[r], starts[r + 1] - starts[r]);
+        recentre_some(table, updates);
+    }
+
+    ALWAYS_INLINE static Own* cells(StateTile table) { return reinterpret_cast<Own*>(table.data); }
+
+    ALWAYS_INLINE static void prefetch_next(const Updates& updates) {
+        if (const i64 bytes = updates.count * updates.term_pitch; u64(bytes) <= 4 * TILE * sizeof(Term))
+            prefetch_bytes<Cache::second>(displaced(updates.terms, bytes), bytes);
+    }
+
+    // Of each batch, two updates at scattered places have their cells recentred. So a cell takes a few hundred terms
+    // between one time and the next, however many cells there are, and the loop has no test for it.
+    static void recentre_some(StateTile table, const Updates& updates) {
+        if constexpr (requires(Own cell) { cell.recentre(); })
+            for (u64 pick = 1; pick <= 2 && updates.count; pick++) {
+                const u64 scattered = (2 * u64(updates.position) + pick) * 0x9e3779b97f4a7c15;
+                const i64 place = updates.place((scattered >> 32) * updates.count >> 32);
+                if (place >= 0) cells(table)[place].recentre();
+            }
+    }
+
+    static void clear_cells(char* cells, i64 count) { std::fill_n(reinterpret_cast<Own*>(cells), count, Own{}); }
+
+    static void read_cells(const char* cells, StateTile states, i64 count) {
+        Own::read(reinterpret_cast<const Own*>(cells), reinterpret_cast<T*>(states.data), states.pitch, count);
     }
 };
 
@@ -121,15 +138,16 @@ inline ChooseLoops table_folds(const Problem& problem) {
 
 // Lists where the runs of equal places begin, and then `count`. Returns their number, or 0 if they are mostly short.
 inline i64 find_runs(const i64* places, i64 count, i64* starts) {
-    constexpr i64 SAMPLE = 32, SHORTEST = 6;
-    if (count < SAMPLE) return 0;
+    constexpr i64 SPAN = 64, SHORTEST = 6;
     i64 runs = 1;
     starts[0] = 0;
-    for (i64 k = 1; k < count; k += SAMPLE) {
-        const i64 end = std::min(k + SAMPLE, count);
-        if (places[k - 1] == places[end - 1] && ascends(places + k - 1, end - k + 1)) continue;
-        for (i64 i = k; i < end; i++) starts[runs] = i, runs += places[i] != places[i - 1];
-        if (runs * SHORTEST > end + SAMPLE) return 0;
+    for (i64 first = 1; first < count; first += SPAN) {
+        u64 changes = 0;
+        each_vector<i64>(std::min(SPAN, count - first), [&](i64 i, auto access) INLINE_LAMBDA {
+            changes |= u64(lane_bits(access.get(places + first + i) != access.get(places + first + i - 1))) << i;
+        });
+        if ((runs + std::popcount(changes)) * SHORTEST > std::min(first + 2 * SPAN, count)) return 0;
+        for (; changes; changes &= changes - 1) starts[runs++] = first + std::countr_zero(changes);
     }
     starts[runs] = count;
     return runs;

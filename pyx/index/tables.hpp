@@ -58,9 +58,9 @@ class TableKernel : public IndexKernel {
         return {tile, {memory, part_bytes / states_.item}, problem_.counts ? counts + 1 : nullptr, loops};
     }
 
-    // Only the table that has a slot's first updates starts from the background, and none that is interleaved.
+    // Only the table that has a slot's first updates starts from the background, and none that has cells.
     void open(char* const* arrays, const Table& table, bool is_first = true) const {
-        if (table.loops.interleaves) states_.loops.clear_interleaved(table.states.data, table.tile.size());
+        if (table.loops.clear_cells) table.loops.clear_cells(table.states.data, table.tile.size());
         else if (!is_first) states_.loops.clear(table.states, table.tile.size());
         else if (!(schedule_.in_result && problem_.in_place)) states_.open(arrays, table.tile, table.states);
         if (table.counts) fill(table.counts - 1, table.tile.rows.count + 1, i64(0));
@@ -79,9 +79,9 @@ class TableKernel : public IndexKernel {
 
     // The states of a tile of the table's own slots, with each part in an array of its own.
     StateTile states_of(const Table& table, Range slots, Apart& scratch) const {
-        if (!table.loops.interleaves) return states_.after(table.states, slots.first * table.tile.columns.count);
+        if (!table.loops.clear_cells) return states_.after(table.states, slots.first * table.tile.columns.count);
         const StateTile apart{reinterpret_cast<char*>(scratch), TILE};
-        states_.loops.separate(states_.after(table.states, slots.first * states_.loops.parts).data, apart, slots.count);
+        table.loops.read_cells(states_.after(table.states, slots.first * states_.loops.parts).data, apart, slots.count);
         return apart;
     }
 

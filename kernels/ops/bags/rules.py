@@ -4,30 +4,35 @@ A weighted bag sum, dotted with one row per bag, is linear in each of the table,
 three partial derivatives are `BagScatter`, `BagDots` and `BagReduce`, so each one's gradients are the other two.
 """
 
+import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, namespace, only, spec_of
+from adjoint_kernels.arrays.indices import resolve_index
+from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64, DType
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.ops.indexing.rules import add_up, read, widen
+from adjoint_kernels.ops.indexing.rules import add_up, divided, read, widen
 from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, OnBags, OnEdges
-from adjoint_kernels.primitives.geometry import Array, Bags, Rows
-from adjoint_kernels.primitives.graphs import EdgeReduce
+from adjoint_kernels.primitives.geometry import Along, Array, Bags, Rows
+from adjoint_kernels.primitives.graphs import EdgeReduce, Edges
 from adjoint_kernels.reducers import REDUCERS
 
 
 def per_member(bags: Bags, rows: Array, *indices: Array) -> Array:
     """Each bag's row, divided by the number of its indices that are not dropped."""
-    if bags.offsets_dtype is None and bags.mode != "drop":
+    if bags.mode == "drop":
+        ones = constant(np.ones((), BOOL), rows)
+        return divided(rows, apply(BagReduce(bags._replace(width=1), "sum", BOOL, INT64), ones, *indices))
+    if bags.offsets_dtype is None:
         return rows / max(bags.index_shape[1], 1)
-    ones = constant(np.ones((), BOOL), rows)
-    counts = apply(BagReduce(bags._replace(width=1), "sum", BOOL, INT64), ones, *indices)
-    return rows / cast(namespace(rows).where(counts > 0, counts, 1), spec_of(rows).dtype)
+    starts, end = cast(indices[-1], INT64), constant(np.full(1, bags.members), rows)
+    return divided(rows, (namespace(rows).concatenate([starts[1:], end])[: bags.bags] - starts)[:, None])
 
 
 def _dots(bags: Bags, table: Array, indices: Sequence[Array], rows: Array) -> Array:
@@ -64,8 +69,8 @@ def unread(reduction: BagReduce | EdgeReduce, places: Sequence[int]) -> list[int
 
 class BagDerivative(Derivative[BagReduce], of=BagReduce):
     @classmethod
-    def specialised(cls, operation: BagReduce) -> type[Derivative[BagReduce]]:
-        return {"linear": cls, "selection": _Selected}[str(REDUCERS[operation.reducer].gradient)]
+    def specialised(cls, operation: BagReduce) -> type[Derivative[Any]]:
+        return {"linear": cls, "selection": Extremes}[str(REDUCERS[operation.reducer].gradient)]
 
     @classmethod
     def ignores(cls, operation: BagReduce, places: Sequence[int]) -> Iterable[int]:
@@ -108,50 +113,67 @@ class BagDotsDerivative(Derivative[BagDots], of=BagDots):
         return bilinear(self.operation, self.given, tangents)
 
 
-class _Selected(Derivative[BagReduce]):
+class Extremes(Derivative[BagReduce | EdgeReduce]):
     """Each value of a maximum or minimum is one element of the table, times one weight."""
 
     @classmethod
-    def recording(cls, operation: BagReduce) -> BagReduce:
+    def recording(cls, operation: BagReduce | EdgeReduce) -> BagReduce | EdgeReduce:
         return operation._replace(returns="both")
 
     @classmethod
-    def ignores(cls, operation: BagReduce, places: Sequence[int]) -> Iterable[int]:
+    def ignores(cls, operation: BagReduce | EdgeReduce, places: Sequence[int]) -> Iterable[int]:
         return unread(operation, places)
 
     @cached_property
-    def in_index(self) -> Rows:
-        """The lookup of each winner in a flat index, by the positions."""
+    def edges(self) -> Edges:
+        """A bag's members are edges that lead to it."""
+        if isinstance(self.operation, EdgeReduce):
+            return self.operation.edges
         bags = self.operation.bags
-        return Rows((bags.members,), (0,), (bags.bags, bags.width), (INT64,), "skip", trusted=True)
+        members = bags.lookup._replace(index_shape=(bags.members,))
+        return Edges(members, members._replace(table=(bags.bags, bags.width)))
 
     @cached_property
-    def in_table(self) -> tuple[Rows, tuple[Array, Array]]:
-        """The lookup of each winner in the table, and its indices. An empty bag has none, and needs a mask."""
-        bags = self.operation.bags
-        mode = bags.mode if bags.mode in ("wrap", "clip") and bags.size else "drop"
-        lookup = Rows((bags.size, bags.width), (0, 1), (bags.bags, bags.width), (bags.index_dtype, INT64), mode)
-        return lookup, (self.winning(self.given[1]), constant(np.arange(bags.width), self.given[0]))
+    def in_table(self) -> tuple[Along, Array]:
+        """The lookup of each winner in the table, and its index."""
+        source, target, _ = self.edges
+        rows = self.given[1].reshape(source.index_shape)
+        if source.mode in ("wrap", "clip") or source.index_dtypes[0].kind == "u":
+            rows = resolve_index(rows, source.table[0], source.mode)
+        # Where there is no winner its position is -1, which wraps to this row that is dropped.
+        rows = namespace(rows).concatenate([rows, constant(np.full(1, -1, spec_of(rows).dtype), rows)])
+        shape, dtype = spec_of(rows)
+        winners = read(Rows(shape, (0,), target.table, (INT64,), "wrap"), rows, self.outputs[1])
+        return Along(source.table, (0,), target.table, dtype, "drop"), winners
 
-    def winning(self, members: Array) -> Array:
-        return read(self.in_index, members.reshape(self.in_index.table), self.outputs[1])
+    @cached_property
+    def in_weights(self) -> tuple[Along, Array]:
+        """The lookup of each winner's weight, and its index. Both have an axis for heads and one for width."""
+        table = (self.edges.shape[0], math.prod(self.edges.shape[1:]), 1)
+        shape = (self.edges.target.table[0], table[1], self.edges.head_width)
+        return Along(table, (0, 2), shape, INT64, "skip", trusted=True), self.outputs[1].reshape(shape)
+
+    def winning(self, weights: Array) -> Array:
+        lookup, positions = self.in_weights
+        return widen(read(lookup, weights.reshape(lookup.table), positions)).reshape(self.edges.target.table)
 
     def times_weights(self, values: Array) -> Array:
-        return widen(values) * widen(self.winning(self.operands[-1])) if self.operation.weighted else values
+        return widen(values) * self.winning(self.operands[-1]) if self.operation.weighted else values
 
     def times_table(self, values: Array) -> Array:
-        lookup, places = self.in_table
-        return widen(values) * widen(read(lookup, self.given[0], *places))
+        lookup, rows = self.in_table
+        return widen(values) * widen(read(lookup, self.given[0], rows))
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        positions = self.outputs[1]
-        if place > 0:
-            return add_up(self.in_index, self.times_table(cotangent), positions).reshape(self.given[1].shape)
-        lookup, places = self.in_table
-        return add_up(lookup, only(positions >= 0, self.times_weights(cotangent)), *places)
+        if place == 0:
+            lookup, rows = self.in_table
+            return add_up(lookup, self.times_weights(cotangent), rows)
+        lookup, positions = self.in_weights
+        gradient = add_up(lookup, self.times_table(cotangent).reshape(lookup.shape), positions)
+        return gradient.reshape(self.operation.operands[-1].shape)
 
     def tangent(self, tangents: Sequence[Array | None]) -> Array:
-        lookup, places = self.in_table
-        parts = [] if tangents[0] is None else [self.times_weights(read(lookup, tangents[0], *places))]
+        lookup, rows = self.in_table
+        parts = [] if tangents[0] is None else [self.times_weights(read(lookup, tangents[0], rows))]
         parts += [] if tangents[-1] is None else [self.times_table(self.winning(tangents[-1]))]
-        return only(self.outputs[1] >= 0, sum(parts[1:], parts[0]))
+        return sum(parts[1:], parts[0])

@@ -12,9 +12,11 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.primitives import Gather, Scatter
-from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape
+from adjoint_kernels.primitives import BagReduce, Gather, Scatter
+from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Rows, Shape
 from adjoint_kernels.reducers import REDUCERS
+
+_MANY_VALUES = 2**16
 
 
 def read(lookup: Lookup, table: Array, *indices: Array) -> Array:
@@ -29,6 +31,25 @@ def add_up(lookup: Lookup, terms: Array, *indices: Array) -> Array:
 
 def widen(array: Array) -> Array:
     return cast(array, dtypes.working(spec_of(array).dtype))
+
+
+def divided(values: Array, counts: Array) -> Array:
+    """Floats divided by integers that broadcast against them, or by 1 in the place of 0."""
+    shape, dtype = spec_of(values)
+    divisors = cast(counts + (counts == 0), dtype)
+    if (
+        type(values) is not np.ndarray
+        or values.size < _MANY_VALUES
+        or values.ndim < 2
+        or counts.shape != (len(values), *[1] * (values.ndim - 1))
+    ):
+        return values / divisors
+    # As bags of one weighted row each, for the sake of the kernel's threads and pooled memory.
+    count, width = len(values), values.size // len(values)
+    scaling = BagReduce(Bags(count, width, count, (count, 1), INT64, None, "raise"), "sum", dtype, dtype, True)
+    return apply(
+        scaling, values.reshape(count, width), np.arange(count)[:, None], 1 / divisors.reshape(count, 1)
+    ).reshape(shape)
 
 
 def _bare(lookup: Lookup) -> tuple[Lookup, Shape]:
@@ -172,8 +193,7 @@ class _Summed(ScatterDerivative, kind="linear"):
         """What each of a slot's terms gets."""
         if not REDUCERS[self.operation.reducer].divides:
             return cotangent
-        counts = cast(self.counts, wide := dtypes.working(self.operation.dtype))
-        return cast(cotangent, wide) / (counts + (1 if self.operation.include_self else counts == 0))
+        return divided(widen(cotangent), self.counts + 1 if self.operation.include_self else self.counts)
 
 
 class _Replaced(_Summed, kind="replacement"):

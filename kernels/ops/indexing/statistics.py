@@ -12,7 +12,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.ops.indexing.rules import ScatterDerivative, Selected, read, terms_of, widen
+from adjoint_kernels.ops.indexing.rules import ScatterDerivative, Selected, divided, read, terms_of, widen
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Rows
@@ -28,9 +28,7 @@ class _NanSummed(ScatterDerivative, kind="linear, but for NaN"):
         return self.shared(self.add_up(only(self.operands[-1] == self.operands[-1], widen(tangent))))
 
     def shared(self, values: Array) -> Array:
-        if not REDUCERS[self.operation.reducer].divides:
-            return values
-        return widen(values) / cast(self.terms + (self.terms == 0), dtypes.working(self.operation.dtype))
+        return divided(widen(values), self.terms) if REDUCERS[self.operation.reducer].divides else values
 
 
 class _Spread(ScatterDerivative, kind="variance"):
