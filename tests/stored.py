@@ -15,6 +15,7 @@ import adjoint_kernels as K
 DATA = Path(__file__).parent / "data"
 PACKED_DTYPES = ("float16", "bfloat16", "float32", "float64")
 WEIGHTS = np.arange(57.0).reshape(19, 3) - 20
+EDGES = [3, 0, 7, 3]
 LOOKUP = "O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"
 
 
@@ -76,6 +77,7 @@ def write(folder):
 
     pickles = {f"packed_{dtype}": K.pack_weights(WEIGHTS, dtype=dtype) for dtype in PACKED_DTYPES}
     pickles |= {"defined_op": K.define(*LOOKUP), "reducer": K.Reducer(np.hypot, 0, hypot_pullback)}
+    pickles |= {"packed_index": K.pack_index(EDGES, 4, mode="drop")}
     folder.mkdir(exist_ok=True)
     for name, value in pickles.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))

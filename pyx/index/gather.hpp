@@ -18,11 +18,11 @@ template <int BYTES, bool EXACT>
 struct ShortRow {
     static constexpr int BATCH = BYTES <= 16 ? 8 : 1;
 
-    static void copy(const char* from, char* to, const Copies& rows) {
+    ALWAYS_INLINE static void copy(const char* from, char* to, const Copies& rows) {
         std::memcpy(to, from, BYTES);
         if (!EXACT) std::memcpy(to + rows.width - BYTES, from + rows.width - BYTES, BYTES);
     }
-    static void fetch(const i64* offset, const Copies& rows) {
+    ALWAYS_INLINE static void fetch(const i64* offset, const Copies& rows) {
         prefetch(rows.table, offset[AHEAD]);
         if (BYTES > 8 || !EXACT) prefetch(rows.table, offset[AHEAD] + rows.width - 1);
     }
@@ -36,7 +36,7 @@ struct LongRow {
     static constexpr int BATCH = 1;
     static constexpr i64 PREFETCHED = 1024;  // beyond this, the hardware has seen the stream
 
-    static void copy(const char* from, char* to, const Copies& rows) {
+    ALWAYS_INLINE static void copy(const char* from, char* to, const Copies& rows) {
         if (STORES == Stores::streamed) return stream_bytes(to, from, rows.width);
         if (STORES == Stores::streamed_lines) return stream_lines(to, from, rows.width);
         const auto line = [&](i64 at) INLINE_LAMBDA {
@@ -49,7 +49,7 @@ struct LongRow {
         each_line(rows.width - CACHE_LINE - head, [&](i64 at) INLINE_LAMBDA { line(head + at); });
         line(rows.width - CACHE_LINE);
     }
-    static void fetch(const i64* offset, const Copies& rows) {
+    ALWAYS_INLINE static void fetch(const i64* offset, const Copies& rows) {
         const i64 bytes = std::min(rows.width, PREFETCHED), row = offset[rows.width <= 256 ? AHEAD : AHEAD / 4];
         each_line(bytes, [&](i64 at) INLINE_LAMBDA { prefetch<Cache::second>(rows.table, row + at); });
         prefetch<Cache::second>(rows.table, row + bytes - 1);
@@ -61,12 +61,12 @@ template <class T>
 struct StridedRow {
     static constexpr int BATCH = 1;
 
-    static void copy(const char* from, char* to, const Copies& rows) {
+    ALWAYS_INLINE static void copy(const char* from, char* to, const Copies& rows) {
         const i64 step = uintptr_t(from) - uintptr_t(rows.table) == u64(rows.nowhere) ? 0 : rows.table_step;
         for (i64 left = rows.width / sizeof(T); left; left--, from += step, to += rows.result_step)
             std::memcpy(to, from, sizeof(T));
     }
-    static void fetch(const i64* offset, const Copies& rows) {
+    ALWAYS_INLINE static void fetch(const i64* offset, const Copies& rows) {
         for (i64 column = 0; column < std::min<i64>(rows.width / sizeof(T), 16); column++)
             prefetch<Cache::second>(rows.table, offset[AHEAD / 4] + column * rows.table_step);
     }
@@ -124,6 +124,15 @@ class Gather : public IndexKernel {
                                                             : dense_copier(bytes);
     }
 
+    // For a result whose columns are dense. They all use the same offsets.
+    void copy_by_columns(Copies rows) const {
+        const Copier copy_column = dense_copier(item_);
+        for (i64 left = std::exchange(rows.width, item_); left; left -= item_) {
+            copy_column(rows);
+            rows.table = displaced(rows.table, rows.table_step), rows.result += rows.result_step;
+        }
+    }
+
     bool copy(char* const* arrays, Range own, Range columns, char* zeros) const {
         const View &table = problem_.source, &result = problem_.result;
         const char* const source = displaced(arrays[table.place], columns.first * table.step * item_);
@@ -136,6 +145,7 @@ class Gather : public IndexKernel {
                     .nowhere = i64(uintptr_t(zeros) - uintptr_t(source)),
                     .far = schedule_.far};
         const Copier copy_run = copier(rows.width, destination);
+        const bool by_columns = problem_.width > 1 && result.pitch() == 1;
         alignas(CACHE_LINE) i64 offsets[TILE];
         for (i64 first = own.first; first < own.end(); first += TILE / 2) {
             const Range listed = own.from(first, TILE / 2 + AHEAD * rows.far), tile = own.from(first, TILE / 2);
@@ -146,7 +156,8 @@ class Gather : public IndexKernel {
             for (i64 row = first; row < tile.end(); row += rows.count) {
                 rows.offsets = offsets + (row - first), rows.count = result.run(row, tile.end() - row);
                 rows.result = destination + result.offset(row) * item_;
-                copy_run(rows);
+                if (!by_columns || found == Found::drops) copy_run(rows);
+                else copy_by_columns(rows);
             }
         }
         return true;

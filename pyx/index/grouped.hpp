@@ -143,8 +143,10 @@ class GroupedRows {
             const i64 number = run.end() - (is_kept ? 0 : all_kept), per_plane = is_kept ? kept_ : length - kept_;
             const i64 first = (is_kept ? 0 : kept_) + number % per_plane, origin = number / per_plane * length;
             run = members.from(run.end(), per_plane - number % per_plane);
-            convert_(order.data(arrays_) + first * order.pitch() * size_of(order.dtype), order.pitch(), rows, 1,
-                     run.count);
+            const i64 spacing = order.pitch() * size_of(order.dtype);
+            const char* const own = order.data(arrays_) + first * spacing;
+            if (order.pitch() == 1) prefetch_bytes(displaced(own, run.count * spacing), run.count * spacing);
+            convert_(own, order.pitch(), rows, 1, run.count);
             each_vector<i64>(run.count, [&](i64 k, auto access) INLINE_LAMBDA {
                 const Vec<i64> row = access.get(rows + k);
                 signs |= row | (length - 1 - row);

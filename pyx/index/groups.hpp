@@ -163,12 +163,15 @@ class GroupKernel : public IndexKernel {
 
         void fold_into_result(GroupBatch& batch) const {
             const View &background = problem_.background, &result = problem_.result;
-            const i64 item = kernel_.states_.item;
+            const i64 item = size_of(result.dtype);
+            u64 empty;
+            batch.divides = problem_.reducer == Reducer::mean, batch.narrows = item < kernel_.states_.item;
             batch.after = call_.arrays[result.place] + columns_.first * item, batch.after_pitch = result.pitch();
             if (background.given())
                 batch.before = call_.arrays[background.place] + columns_.first * item,
                 batch.before_pitch = background.pitch();
-            else batch.empty = &background.constant;
+            else
+                converter(background.dtype, problem_.term)(&background.constant, 1, &empty, 1, 1), batch.empty = &empty;
             batch.streams = kernel_.schedule_.streams && starts_a_line(batch.after);
             for (i64 g = 0; call_.grouping.skips_empty && g < batch.groups; g++)
                 prefetch<Cache::second>(static_cast<char*>(batch.after), rows_[g] * batch.after_pitch * item);

@@ -121,27 +121,26 @@ class Offsets {
     }
 
     [[gnu::noinline]] Found list_by_mode(char* const* arrays, Range rows, i64 shift, i64 nowhere, i64* offsets) const {
-        i64 values[TILE], lowest[TILE];
+        alignas(CACHE_LINE) i64 values[TILE], lowest[TILE];
         each_origin(rows, [&](Range run, const i64* pattern, i64 origin) {
-            for (i64 i = 0; i < run.count; i++)
-                offsets[run.first - rows.first + i] = shift + origin + (pattern ? pattern[i] : 0);
+            each_vector<i64>(run.count, [&, to = offsets + (run.first - rows.first)](i64 i, auto access) INLINE_LAMBDA {
+                access.put(to + i, (pattern ? access.get(pattern + i) : Vec<i64>{}) + (shift + origin));
+            });
         });
-        fill(lowest, rows.count, i64(0));
+        Vec<i64> worst{};
         for (size_t part = 0; part < parts_.size(); part++) {
             parts_[part].copy(arrays, {rows, {0, 1}}, values);
             apply_mode(lookup_.parts[part], values, rows.count);
             const View& slots = lookup_.parts[part].slots;
-            for (i64 i = 0, stride = slots.pitch(); i < rows.count; i++) {
-                lowest[i] = std::min(lowest[i], values[i]);
-                offsets[i] += is_linear_ ? values[i] * stride : slots.offset(std::max<i64>(values[i], 0));
-            }
+            for (i64 i = 0; !is_linear_ && i < rows.count; i++) offsets[i] += slots.offset(std::max<i64>(values[i], 0));
+            each_vector<i64>(rows.count, [&, stride = is_linear_ * slots.pitch()](i64 i, auto access) INLINE_LAMBDA {
+                const Vec<i64> value = access.get(values + i),
+                               low = part ? smaller(value, access.get(lowest + i)) : value;
+                access.put(lowest + i, low), worst = smaller(worst, low);
+                access.put(offsets + i, low < 0 ? splat(nowhere) : access.get(offsets + i) + value * stride);
+            });
         }
-        i64 worst = 0;
-        for (i64 i = 0; i < rows.count; i++) {
-            worst = std::min(worst, lowest[i]);
-            offsets[i] ^= (offsets[i] ^ nowhere) & lowest[i] >> 63;
-        }
-        return found_by(worst);
+        return found_by(any_lane(worst == BAD) ? BAD : any_lane(worst == DROPPED) ? DROPPED : 0);
     }
 
     static Found found_by(i64 lowest) {
@@ -166,12 +165,20 @@ class Offsets {
         } else if (is_unsigned) {
             each([=](u64 x) { return i64(mode == Mode::clip ? std::min<u64>(x, size - 1) : x % size); });
         } else if (mode == Mode::clip) {
-            each([=](i64 x) { return std::min(std::max<i64>(x, 0), size - 1); });
-        } else {
-            each([=](i64 x) {
-                if (u64(x + size) >= 2 * u64(size)) x %= size;
-                return x + (x >> 63 & size);
+            each_vector<i64>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+                access.put(values + i, smaller(larger(access.get(values + i), Vec<i64>{}), splat(size - 1)));
             });
+        } else {
+            Vec<i64> signs{};  // most need no division
+            each_vector<i64>(count, [&](i64 i, auto access) INLINE_LAMBDA {
+                const Vec<i64> x = access.get(values + i), wrapped = x < 0 ? x + size : x;
+                access.put(values + i, wrapped), signs |= wrapped | (size - 1 - wrapped);
+            });
+            if (any_lane(signs & INT64_MIN))
+                each([=](i64 x) {
+                    if (u64(x) >= u64(size)) x %= size;
+                    return x + (x >> 63 & size);
+                });
         }
     }
 

@@ -174,11 +174,13 @@ class Partition : public TableKernel {
         alignas(CACHE_LINE) i64 places[TILE / 2];
         index_.list(arrays, rows, -table.tile.rows.first, -1, places);
         // This is the index's second reading, and another thread may have changed it since the first.
+        Vec<i64> strays{};
         each_vector<i64>(rows.count, [&, slots = table.tile.rows.count](i64 i, auto access) INLINE_LAMBDA {
             const Vec<i64> place = access.get(places + i);
-            access.put(places + i, place | (place < 0) | (place >= slots));
+            const Vec<i64> is_stray = (place < 0) | (place >= slots);
+            access.put(places + i, place | is_stray), strays |= is_stray;
         });
-        fold_rows(arrays, table, rows, places);
+        fold_rows(arrays, table, rows, places, any_lane(strays) ? Found::drops : Found::all_valid);
     }
 
     const i64 bucket_slots_, buckets_, page_, row_bytes_, chunk_rows_, height_, most_records_, most_segments_;

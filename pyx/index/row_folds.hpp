@@ -20,6 +20,8 @@ struct GroupBatch {
     i64 before_pitch, after_pitch, part_pitch;
     const void* empty;  // if any, the value of a group that has neither members nor a start
     bool far;           // the members may have to come from beyond the core's own cache
+    bool divides;       // a float sum is divided by its number of members
+    bool narrows;       // `after` has the members' half type
     bool streams;       // the rows of `after` are whole cache lines that will not be read soon
 };
 
@@ -45,6 +47,14 @@ struct HeadLanes {
     bool is_one;
     Vec<Bits<T>> picks{};
 };
+
+// What `access` would put of floats, rounded to a half type.
+template <class Half, class Access, class Values>
+ALWAYS_INLINE void store_as(Access access, Half* to, Values values) {
+    if constexpr (std::is_same_v<Values, float>) *to = convert<Half>(values);
+    else if constexpr (std::is_same_v<Access, Whole>) store(&to->bits, narrow<Half>(values));
+    else access.put(&to->bits, join(narrow<Half>(values), narrow<Half>(values)));
+}
 
 enum class Weights { none, by_row, by_head };
 
@@ -149,6 +159,15 @@ class RowFold {
                     states[0] = R::combine(states[0], others[0]);
                 }
             for (; k < end; k++) take(states, k);
+            if constexpr (ADDS && std::is_floating_point_v<T>)
+                if (const i64 count = end - batch.starts[group]; batch.divides && count > 1)
+                    unrolled<V>([&](int v) INLINE_LAMBDA { states[v] /= T(count); });
+            if constexpr (IS_HALF<Source>)
+                if (batch.narrows) {
+                    Source* const halves = static_cast<Source*>(batch.after) + row * batch.after_pitch + column;
+                    unrolled<V>([&](int v) INLINE_LAMBDA { store_as(access, halves + place(v), states[v]); });
+                    continue;
+                }
             T* const after = static_cast<T*>(batch.after) + row * batch.after_pitch + column;
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 if constexpr (VECTORS > 0 && R::PARTS == 1)

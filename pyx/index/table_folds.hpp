@@ -8,7 +8,8 @@ struct Updates {
     const char* places;  // each an int32: the row of the table, or negative for an update that is dropped
     const char* terms;
     i64 place_pitch, term_pitch, count;
-    i64 position;  // of the first
+    i64 position;           // of the first
+    bool is_dense = false;  // the places are int64, none is negative, and the terms have no gaps
 
     ALWAYS_INLINE i64 place(i64 k) const {
         std::int32_t value;
@@ -32,6 +33,7 @@ class TableFold {
     using T = typename R::Lane;
     using Own = Cell<R>;
     static constexpr bool COMMUTES = !HAS_POSITIONS<R> && !std::is_same_v<R, Replace<T>>;
+    static constexpr bool IS_COMMON = COMMUTES && !std::is_same_v<R, Prod<T>> && !std::is_same_v<R, LogSumExp<T>>;
 
   public:
     static TableLoops for_width(i64 width) {
@@ -66,17 +68,25 @@ class TableFold {
 
     // WIDTH is 0 for any.
     template <int WIDTH>
-    static void fold(StateTile table, i64 any_width, const Updates& given) {
+    static void fold(StateTile table, i64 width, const Updates& updates) {
+        if constexpr (WIDTH == 1 && IS_COMMON)
+            if (updates.is_dense) return fold_as<WIDTH, true>(table, width, updates);
+        fold_as<WIDTH, false>(table, width, updates);
+    }
+
+    template <int WIDTH, bool DENSE>
+    ALWAYS_INLINE static void fold_as(StateTile table, i64 any_width, const Updates& given) {
         const Updates updates = given;  // a copy that no store can change
         const i64 width = WIDTH ? WIDTH : any_width;
-        const char* terms = updates.terms;
         if (WIDTH) prefetch_next(updates);
         constexpr int EARLY = WIDTH == 0 ? 1 : R::PARTS > 1 || WIDTH > 1 ? 4 : 8;
         fetching_ahead<EARLY>(
-            updates.count, [&](i64 k) INLINE_LAMBDA { return updates.place(k); },
+            updates.count,
+            [&](i64 k)
+                INLINE_LAMBDA { return DENSE ? reinterpret_cast<const i64*>(updates.places)[k] : updates.place(k); },
             [&](i64 k, i64 place) INLINE_LAMBDA {
-                const char* const own = std::exchange(terms, terms + updates.term_pitch);
-                if (place < 0) [[unlikely]]
+                const char* const own = updates.terms + k * (DENSE ? i64(sizeof(Term)) : updates.term_pitch);
+                if (!DENSE && place < 0) [[unlikely]]
                     return;
                 if constexpr (WIDTH == 1 && COMMUTES)
                     cells(table)[place].add(load_as<T>(Exactly<1>{}, reinterpret_cast<const Term*>(own)));

@@ -23,15 +23,20 @@ class TableKernel : public IndexKernel {
 
         void fold(const Updates& updates) const {
             loops.fold(states, tile.columns.count, updates);
-            if (counts)
-                tally(updates.count, [=](i64 k) INLINE_LAMBDA { return updates.place(k); }, counts, [](i64, i64) {});
+            if (!counts) return;
+            const auto count = [&](auto place_of)
+                                   INLINE_LAMBDA { tally(updates.count, place_of, counts, [](i64, i64) {}); };
+            if (updates.is_dense)
+                count([places = reinterpret_cast<const i64*>(updates.places)](i64 k) { return places[k]; });
+            else count([=](i64 k) INLINE_LAMBDA { return updates.place(k); });
         }
     };
 
     // Folds at most half a tile of rows from where they lie, with `places` for theirs.
-    void fold_rows(char* const* arrays, const Table& table, Range rows, const i64* places) const {
+    void fold_rows(char* const* arrays, const Table& table, Range rows, const i64* places, Found found) const {
         alignas(CACHE_LINE) i64 terms[TILE], starts[TILE / 2 + 1];
-        const Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
+        Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
+        updates.is_dense = found == Found::all_valid && updates.term_pitch == term_item_;
         const bool may_have_runs = table.loops.fold_runs && updates.term_pitch == term_item_;
         const i64 runs = may_have_runs ? find_runs(places, rows.count, starts) : 0;
         if (!runs) return table.fold(updates);
@@ -138,8 +143,9 @@ class PrivateTables : public TableKernel {
         const Range columns = table.tile.columns;
         for (i64 first = rows.first, height = rows_at_once(columns.count); first < rows.end(); first += height) {
             const Range tile = rows.from(first, height);
-            if (index_.list(arrays, tile, -table.tile.rows.first, -1, places) == Found::fault) return false;
-            fold_rows(arrays, table, tile, places);
+            const Found found = index_.list(arrays, tile, -table.tile.rows.first, -1, places);
+            if (found == Found::fault) return false;
+            fold_rows(arrays, table, tile, places, found);
         }
         return true;
     }

@@ -153,9 +153,10 @@ inline Convert converter(DType from, DType to) {
         return with_type(to, []<class To>(To) -> Convert {
             constexpr bool widens =
                 std::is_same_v<To, double> || std::is_same_v<To, i64> || (std::is_same_v<To, float> && IS_HALF<From>);
-            constexpr bool narrows = IS_FLOAT<To>
-                                         ? std::is_same_v<From, double> || (std::is_same_v<From, float> && IS_HALF<To>)
-                                         : std::is_same_v<From, i64>;
+            constexpr bool narrows =
+                IS_FLOAT<To>
+                    ? std::is_same_v<From, double> || (std::is_same_v<From, float> && IS_HALF<To>)
+                    : std::is_same_v<From, i64> || (std::is_same_v<From, double> && std::is_same_v<To, std::int32_t>);
             if constexpr (!std::is_same_v<To, From> && (widens || narrows)) return convert_line<To, From>;
             else return nullptr;
         });
@@ -237,9 +238,13 @@ template <bool READS>
 [[gnu::noinline]] void Access::move_listed(char* const* arrays, const i64* rows, i64 count, Range columns, char* dense,
                                            i64 pitch) const {
     if (!count) return;
-    if (pitch == columns.count && are_consecutive(rows, count))
-        return READS ? copy(arrays, {{rows[0], count}, columns}, dense)
-                     : write(arrays, {{rows[0], count}, columns}, dense);
+    if (pitch == columns.count && are_consecutive(rows, count)) {
+        READS ? copy(arrays, {{rows[0], count}, columns}, dense) : write(arrays, {{rows[0], count}, columns}, dense);
+        if (const i64 bytes = count * pitch * item;
+            view.pitch() == pitch && bytes <= 4096)  // the next rows are wanted next
+            prefetch_bytes<Cache::second>(displaced(at(arrays, rows[0], columns.first), bytes), bytes);
+        return;
+    }
     i64 nested[TILE];
     const bool is_even = view.rows.size() == 1;
     for (i64 k = 0; !is_even && k < count; k++) nested[k] = view.offset(rows[k]);

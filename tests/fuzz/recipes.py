@@ -193,6 +193,9 @@ def scatter_along_axis(draw):
     return call(K.scatter_along_axis, target, index, updates, axis, reducer, include_self=draw.chance(0.5), mode=mode)
 
 
+_SEGMENT_STATISTICS = ("var", "nanstd", "median", "nanmedian", "nansum", "nanmean", "nanmin", "nanargmax", "count")
+
+
 def segment_sum(draw):
     _, index, looked_up, sizes, options = _rows(draw)
     data = draw.array(looked_up, draw.dtype("bifc"))
@@ -202,9 +205,12 @@ def segment_sum(draw):
 
 def segment_reduce(draw):
     _, index, looked_up, sizes, options = _rows(draw)
-    reducer = draw.one("sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin")
+    reducer = draw.one("sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin", *_SEGMENT_STATISTICS)
     data = draw.array(looked_up, draw.dtype(_kinds(reducer)), reducer)
-    fill = draw.maybe(draw.scalar(INT64 if reducer.startswith("arg") else data.dtype))
+    fill = draw.maybe(draw.scalar(INT64 if "arg" in reducer or reducer == "count" else data.dtype))
+    options["min_count"] = (
+        draw.maybe(draw.randint(0, 3)) if reducer.endswith(("mean", "var", "std", "median")) else None
+    )
     return call(K.segment_reduce, data, index, sizes, reducer, fill_value=fill, **options)
 
 
@@ -230,6 +236,42 @@ def embedding_bag_backward(draw):
     size, dtype = draw.size(draw.one(draw.elements, draw.elements, 2**50)), draw.dtype()
     bags, width, index, offsets, options = _bags(draw, size, draw.one("sum", "mean"), dtype)
     return call(K.embedding_bag_backward, draw.array((bags, width), dtype), index, size, offsets, **options)
+
+
+def segment_softmax(draw):
+    _, index, looked_up, sizes, options = _rows(draw)
+    return call(K.segment_softmax, draw.array(looked_up, draw.dtype()), index, sizes, log=draw.chance(0.5), **options)
+
+
+def _edges(draw, least_axes):
+    """The shapes of two tables, the ends of the edges between them, and their mode."""
+    count, *row = draw.shape(draw.randint(1 + least_axes, 3))
+    sizes = [draw.size(2 * count) for _ in range(2)]
+    mode = draw.mode(*sizes)
+    ends = [draw.index((count,), size, mode) for size in sizes]
+    ends = [K.pack_index(end, n, mode=mode) if draw.chance(0.3) else end for end, n in zip(ends, sizes, strict=True)]
+    return [(size, *row) for size in sizes], ends, mode
+
+
+def aggregate(draw):
+    ((shape, (size, *row)), ends, mode), reducer = _edges(draw, 0), draw.one("sum", "sum", "mean", "max", "min")
+    dtype, heads = draw.dtype(_kinds(reducer)), row[: draw.randint(0, len(row))]
+    weights = draw.array((len(ends[0]), *heads), draw.one(dtype, dtype, FLOAT32)) if draw.chance(0.5) else None
+    return call(K.aggregate, draw.array(shape, dtype), *ends, size, reducer, weights=weights, mode=mode)
+
+
+def edge_dot(draw):
+    (shapes, ends, mode), dtype = _edges(draw, 1), draw.dtype()
+    return call(K.edge_dot, *(draw.array(shape, draw.one(dtype, draw.dtype())) for shape in shapes), *ends, mode=mode)
+
+
+def _unpacked(index, size, mode):
+    return pickle.loads(pickle.dumps(K.pack_index(index, size, mode=mode))).unpack()
+
+
+def pack_index(draw):
+    mode = draw.mode(size := draw.size(draw.elements))
+    return call(_unpacked, draw.index(draw.shape(1), size, mode), size, mode)
 
 
 def fully_connected(draw):
@@ -284,6 +326,7 @@ RECIPES = {
     **{recipe.__name__: recipe for recipe in (gather, gather_along_axis, scatter_add, scatter_reduce)},
     **{recipe.__name__: recipe for recipe in (scatter_along_axis, segment_sum, segment_reduce)},
     **{recipe.__name__: recipe for recipe in (embedding_bag, embedding_bag_backward, fully_connected, pack_weights)},
+    **{recipe.__name__: recipe for recipe in (segment_softmax, aggregate, edge_dot, pack_index)},
     **_each(over_axes, K.sum, K.mean),
     "expand_dims": expand_dims,
     "define": statements.define,

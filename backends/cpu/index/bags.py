@@ -88,7 +88,7 @@ def _plan_transpose(job: Job) -> Plan:
         folded = folded._replace(source=job.matrix(0)._replace(rows=problem.row_axes(members, 0)), bags=0)
     folded = folded.grouped_as(bags, task, 1)
     kernel, work = plan_sorted(folded, grouped, bags.bags, bags.size > problem.SPARSE * bags.members, target)
-    return problem.driven(kernel, task, target, work)
+    return problem.driven(kernel, task, target, work, problem.how_grouped(folded))
 
 
 def _plan_dots(job: Job) -> Plan:

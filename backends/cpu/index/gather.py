@@ -10,6 +10,7 @@ from adjoint_kernels.plugin import Along, Gather, Loop, Plan, Task, merged_loops
 
 _TABLE, _RESULT = 0, -1  # among the kernel's arrays
 _STRIDED_BLOCK = 16  # columns that each lie on a cache line of their own, and are fetched together
+_LONG_INDEX = 16
 
 
 class Job(NamedTuple):
@@ -35,6 +36,11 @@ def _plan_rows(job: Job) -> Plan:
     )
     loops = merged_loops(sorted(map(Loop, result.shape, strides), key=lambda loop: -loop.strides[_RESULT]))
     columns = loops.pop() if loops and not any(loops[-1].strides[1:_RESULT]) else Loop(1, (0,))
+    # Otherwise, planes that share a long index and stay in cache together are the columns, and share its offsets.
+    planes_at_once = machine.core_cache_bytes // 8 // max(math.prod(lookup.limits) * item, 1)
+    by_planes = columns.size == 1 and len(loops) > 1 and loops[-1].size >= _LONG_INDEX and planes_at_once > 1
+    if by_planes := by_planes and not any(loops[-2].strides[1:_RESULT]):
+        columns = loops.pop(-2)
 
     slots = [Loop(table.shape[axis], (table.strides[axis],)) for axis in lookup.axes]
     by_part = [slots] if isinstance(lookup, Along) else [[axis] for axis in slots]
@@ -50,6 +56,8 @@ def _plan_rows(job: Job) -> Plan:
     work = rows * (2 * width * item + INDEX_BYTES)
     wanted = machine.tasks(work)
     widest = _STRIDED_BLOCK if abs(step) * item >= 4096 else max(machine.run_bytes // item, width * rows // wanted // 4)
+    if by_planes:
+        widest = min(planes_at_once, _STRIDED_BLOCK)
     block = min(even_piece(width, widest, 64 if widest > 64 else 1), width)
     # One plane of a table that is small or soon left behind stays in cache with no help.
     reach = math.prod(lookup.limits) * item * math.prod([size for size, own in (*loops[-1:], columns) if own[_TABLE]])
@@ -57,7 +65,7 @@ def _plan_rows(job: Job) -> Plan:
         tasks=min(ceil_div(wanted, ceil_div(width, block)), rows),
         index_tasks=problem.index_tasks(target, rows),
         block=block,
-        far=(table.size * item if width > 1 else 2 * reach) > machine.core_cache_bytes,
+        far=not by_planes and (table.size * item if width > 1 else 2 * reach) > machine.core_cache_bytes,
         streams=work > machine.shared_cache_bytes,
     )
     kernel = target.compiled("index").gather(Problem(folded, 0, width, source, destination, task.protected), schedule)

@@ -109,7 +109,10 @@ def _plan_dots(job: Job) -> Plan:
     task, target = job
     dots, last = task.primitive, len(task.operands) - 1
     assert isinstance(dots, EdgeDots)
-    b, term = task.operands[last], problem.term_dtype("sum", dtypes.promote(*dots.sources), dots.dtype, False)
+    b, term = (
+        task.operands[last],
+        dtypes.promote(*(problem.term_dtype("sum", each, dots.dtype, False) for each in dots.sources)),
+    )
     folded = job.along(dots.edges, b.strides[0] * b.dtype.itemsize)._replace(
         result=job.matrix(last + 1), arithmetic=Arithmetic(term=dtype_member(term)), background=job.matrix(last)
     )

@@ -55,15 +55,18 @@ class Grouped(NamedTuple):
         return not (same_bits(self.source, self.term) or (reads_halves and not problem.winners))
 
     def in_result(self, problem: Problem) -> bool:
-        """Whether a group's state is its row of the result as it stands."""
+        """Whether a group goes from the registers straight to its row of the result."""
         result, background, width = problem.result, problem.background, problem.width
-        if problem.winners or self.reducer.divides or len(self.reducer.state) > 1:
+        if problem.winners or len(self.reducer.state) > 1:
             return False
         assert result and background
-        starts_right = background.place < 0 or (
-            problem.arithmetic.starts_from_background and background.is_plain(width)
-        )
-        return starts_right and same_bits(self.dtype, self.term) and result.is_plain(width)
+        is_whole = same_bits(self.dtype, self.term)
+        if background.place < 0:
+            fits = is_whole or (self.dtype == self.source and self.term == dtypes.FLOAT32 and not self.stages(problem))
+        else:
+            starts_right = problem.arithmetic.starts_from_background and background.is_plain(width)
+            fits = is_whole and starts_right and not self.reducer.divides
+        return fits and result.is_plain(width)
 
     def work(self, problem: Problem, groups: int) -> float:
         row_bytes = problem.width * self.term.itemsize + ROW_BYTES
@@ -88,7 +91,9 @@ class Grouped(NamedTuple):
             block=block,
             in_result=in_result,
             far=source_rows * width * self.source.itemsize > machine.core_cache_bytes,
-            streams=bool(in_result and is_large and lies_in_lines and not problem.in_place),
+            streams=bool(
+                in_result and is_large and lies_in_lines and self.dtype.itemsize == item and not problem.in_place
+            ),
         )
 
 

@@ -149,7 +149,9 @@ def _chunks(job: Job) -> int:
     wanted = min(job.machine.tasks(job.work / 2), job.machine.least_tasks)
     if wanted <= job.planes or job.width > TILE:
         return 1
-    affordable = job.plane_rows * (job.row_bytes + 2 * INDEX_BYTES) // (3 * job.plane_slots * job.slot_bytes)
+    tables = job.plane_rows * (job.row_bytes + 2 * INDEX_BYTES) / (job.plane_slots * job.slot_bytes)  # of equal work
+    # Large work would otherwise be partitioned, which costs more than that.
+    affordable = int(tables if job.work >= job.machine.large_bytes else max(tables / 12, min(tables / 3, 2)))
     return 1 << max(min(ceil_div(2 * wanted - 1, job.planes), affordable), 1).bit_length() - 1
 
 

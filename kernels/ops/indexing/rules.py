@@ -110,7 +110,7 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
 
     @classmethod
     def specialised(cls, operation: Scatter) -> type["ScatterDerivative"]:
-        return cls.by_kind[_kind_of_gradient(operation)]
+        return cls.by_kind[_kind_of_gradient(operation)] if REDUCERS[operation.reducer].gradient else cls
 
     @classmethod
     def ignores(cls, operation: Scatter, places: Sequence[int]) -> Iterable[int]:
