@@ -13,6 +13,7 @@ from adjoint_kernels.primitives import (
     Indirect,
     Matmul,
     OnBags,
+    OnEdges,
     Primitive,
     Scatter,
     WindowDots,
@@ -35,6 +36,7 @@ from adjoint_kernels.primitives.geometry import (
     Spec,
     WindowAxis,
 )
+from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, SegmentSoftmax
 from adjoint_kernels.primitives.loops import Loop, merged_loops
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Reduction
@@ -56,6 +58,9 @@ __all__ = [
     "Bins",
     "Border",
     "Correlate",
+    "EdgeDots",
+    "EdgeReduce",
+    "Edges",
     "Gather",
     "Indirect",
     "Layout",
@@ -64,12 +69,14 @@ __all__ = [
     "Matmul",
     "Mode",
     "OnBags",
+    "OnEdges",
     "Plan",
     "Plugin",
     "Primitive",
     "Reduction",
     "Rows",
     "Scatter",
+    "SegmentSoftmax",
     "Shape",
     "Sliding",
     "Spans",

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-
 PLUGIN = """
 import pytest
 from scipy._lib._array_api import xp_capabilities_table as capabilities

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
 from adjoint_kernels.backends.cpu import axes, dense, window
-from adjoint_kernels.backends.cpu.index import bags, gather, scatter
+from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.backends.cpu.tiled import correlation
@@ -16,10 +16,13 @@ from adjoint_kernels.plugin import (
     BagReduce,
     BagScatter,
     Correlate,
+    EdgeDots,
+    EdgeReduce,
     Gather,
     Matmul,
     Plan,
     Scatter,
+    SegmentSoftmax,
     Task,
     WindowDots,
     WindowReduce,
@@ -34,9 +37,12 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     BagReduce: bags.plan,
     BagScatter: bags.plan,
     Correlate: correlation.plan,
+    EdgeDots: graphs.plan,
+    EdgeReduce: graphs.plan,
     Gather: gather.plan,
     Matmul: dense.plan,
     Scatter: scatter.plan,
+    SegmentSoftmax: graphs.plan,
     WindowDots: correlation.plan,
     WindowReduce: window.plan,
 }
@@ -44,7 +50,7 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
 # Every kernel that there is, by family.
 KERNELS = {
     family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
-    for family in (window, correlation, gather, scatter, bags, dense, axes)
+    for family in (window, correlation, gather, scatter, bags, graphs, dense, axes)
 }
 
 

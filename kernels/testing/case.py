@@ -10,8 +10,19 @@ from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.primitives import BagDots, Correlate, Gather, Indirect, Matmul, Primitive, WindowDots, WindowReduce
+from adjoint_kernels.primitives import (
+    BagDots,
+    Correlate,
+    Gather,
+    Indirect,
+    Matmul,
+    Primitive,
+    Scatter,
+    WindowDots,
+    WindowReduce,
+)
 from adjoint_kernels.primitives.geometry import Array, Layout
+from adjoint_kernels.primitives.graphs import EdgeDots, SegmentSoftmax
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.memory import Placement
 
@@ -84,7 +95,7 @@ def _reducer(primitive: Primitive) -> str:
 
 
 def _in_float64(primitive: Any) -> Any:
-    if isinstance(primitive, Matmul | BagDots):
+    if isinstance(primitive, Matmul | BagDots | EdgeDots):
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
     if isinstance(primitive, WindowDots):
         return WindowDots(_in_float64(primitive.of))
@@ -97,8 +108,13 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
     """What an element's error is measured against: for a sum, the sum of its own terms' magnitudes."""
     if _reducer(primitive) in ("prod", "logsumexp"):
         return abs(exact) + (_reducer(primitive) == "logsumexp")
+    if isinstance(primitive, SegmentSoftmax):
+        return abs(exact) + (abs(operands[-1]).max(initial=0) if primitive.backward else 1 if primitive.log else 1e-30)
     if REDUCERS[_reducer(primitive)].combine == "variance":
         return abs(exact) / 10
+    if isinstance(primitive, Scatter | WindowReduce) and REDUCERS[primitive.reducer].combine == "quantile":
+        ends = (primitive._replace(statistic=primitive.statistic._replace(method=end)) for end in ("lower", "higher"))
+        return sum(abs(_reference(end, operands)[0]) for end in ends)
     if isinstance(primitive, Matmul):
         primitive = primitive._replace(clamp=(-np.inf, np.inf))
     elif isinstance(primitive, WindowReduce) and primitive.init is not None:

@@ -4,6 +4,8 @@
 #pragma once
 #include "index/tiles.hpp"
 
+constexpr i64 NOWHERE = INT64_MIN;  // the offset in bytes of a row that is dropped
+
 // What a tile of the index held.
 enum class Found { all_valid, drops, fault };
 
@@ -38,6 +40,25 @@ class Offsets {
                 valid = add_part(arrays, part, run, part ? to : pattern, part ? 0 : origin + shift, to);
         });
         return valid ? Found::all_valid : list_by_mode(arrays, rows, shift, nowhere, offsets);
+    }
+
+    // The same for rows that are listed, of a flat index that has one part and no origins.
+    [[gnu::noinline]] Found pick(char* const* arrays, const i64* rows, i64 count, i64 nowhere, i64* offsets) const {
+        if (!count) return Found::all_valid;
+        if (are_consecutive(rows, count)) return list(arrays, {rows[0], count}, 0, nowhere, offsets);
+        const IndexPart& part = lookup_.parts[0];
+        const i64 stride = part.slots.pitch();
+        i64 values[TILE];
+        with_type(part.values.dtype, [&]<class Value>(Value) {
+            const Value* const index = reinterpret_cast<const Value*>(part.values.data(arrays));
+            if constexpr (std::is_integral_v<Value>)
+                for (i64 k = 0, pitch = part.values.pitch(); k < count; k++) values[k] = index[rows[k] * pitch];
+        });
+        if (add_scaled(values, count, part.limit, [=](auto x) { return x * stride; }, nullptr, 0, offsets))
+            return Found::all_valid;
+        apply_mode(part, values, count);
+        for (i64 k = 0; k < count; k++) offsets[k] = values[k] < 0 ? nowhere : values[k] * stride;
+        return found_by(*std::min_element(values, values + count));
     }
 
     // Looks at the whole index.
@@ -100,27 +121,30 @@ class Offsets {
     }
 
     [[gnu::noinline]] Found list_by_mode(char* const* arrays, Range rows, i64 shift, i64 nowhere, i64* offsets) const {
-        i64 values[TILE], lowest[TILE];
+        alignas(CACHE_LINE) i64 values[TILE], lowest[TILE];
         each_origin(rows, [&](Range run, const i64* pattern, i64 origin) {
-            for (i64 i = 0; i < run.count; i++)
-                offsets[run.first - rows.first + i] = shift + origin + (pattern ? pattern[i] : 0);
+            each_vector<i64>(run.count, [&, to = offsets + (run.first - rows.first)](i64 i, auto access) INLINE_LAMBDA {
+                access.put(to + i, (pattern ? access.get(pattern + i) : Vec<i64>{}) + (shift + origin));
+            });
         });
-        fill(lowest, rows.count, i64(0));
+        Vec<i64> worst{};
         for (size_t part = 0; part < parts_.size(); part++) {
             parts_[part].copy(arrays, {rows, {0, 1}}, values);
             apply_mode(lookup_.parts[part], values, rows.count);
             const View& slots = lookup_.parts[part].slots;
-            for (i64 i = 0, stride = slots.pitch(); i < rows.count; i++) {
-                lowest[i] = std::min(lowest[i], values[i]);
-                offsets[i] += is_linear_ ? values[i] * stride : slots.offset(std::max<i64>(values[i], 0));
-            }
+            for (i64 i = 0; !is_linear_ && i < rows.count; i++) offsets[i] += slots.offset(std::max<i64>(values[i], 0));
+            each_vector<i64>(rows.count, [&, stride = is_linear_ * slots.pitch()](i64 i, auto access) INLINE_LAMBDA {
+                const Vec<i64> value = access.get(values + i),
+                               low = part ? smaller(value, access.get(lowest + i)) : value;
+                access.put(lowest + i, low), worst = smaller(worst, low);
+                access.put(offsets + i, low < 0 ? splat(nowhere) : access.get(offsets + i) + value * stride);
+            });
         }
-        i64 worst = 0;
-        for (i64 i = 0; i < rows.count; i++) {
-            worst = std::min(worst, lowest[i]);
-            offsets[i] ^= (offsets[i] ^ nowhere) & lowest[i] >> 63;
-        }
-        return worst == BAD ? Found::fault : worst == DROPPED ? Found::drops : Found::all_valid;
+        return found_by(any_lane(worst == BAD) ? BAD : any_lane(worst == DROPPED) ? DROPPED : 0);
+    }
+
+    static Found found_by(i64 lowest) {
+        return lowest == BAD ? Found::fault : lowest == DROPPED ? Found::drops : Found::all_valid;
     }
 
     // Each value ends in range, DROPPED or BAD.
@@ -141,12 +165,20 @@ class Offsets {
         } else if (is_unsigned) {
             each([=](u64 x) { return i64(mode == Mode::clip ? std::min<u64>(x, size - 1) : x % size); });
         } else if (mode == Mode::clip) {
-            each([=](i64 x) { return std::min(std::max<i64>(x, 0), size - 1); });
-        } else {
-            each([=](i64 x) {
-                if (u64(x + size) >= 2 * u64(size)) x %= size;
-                return x + (x >> 63 & size);
+            each_vector<i64>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+                access.put(values + i, smaller(larger(access.get(values + i), Vec<i64>{}), splat(size - 1)));
             });
+        } else {
+            Vec<i64> signs{};  // most need no division
+            each_vector<i64>(count, [&](i64 i, auto access) INLINE_LAMBDA {
+                const Vec<i64> x = access.get(values + i), wrapped = x < 0 ? x + size : x;
+                access.put(values + i, wrapped), signs |= wrapped | (size - 1 - wrapped);
+            });
+            if (any_lane(signs & INT64_MIN))
+                each([=](i64 x) {
+                    if (u64(x) >= u64(size)) x %= size;
+                    return x + (x >> 63 & size);
+                });
         }
     }
 

@@ -1,5 +1,7 @@
 // The inner loop of bags and of sorted scatters: folds groups of rows from anywhere, in registers, each into one row.
 #pragma once
+#include <array>
+
 #include "index/states.hpp"
 
 // Consecutive groups, and their members.
@@ -10,6 +12,7 @@ struct GroupBatch {
     const i64* positions;
     const i64 *starts, *rows;  // each group's first member, then the end of the last; and each group's row of states
     i64 groups, width;
+    i64 heads, head_width, head_start;  // a member's weights, each for so many columns; the first is used this far
 
     // Pitches count values. A group starts from its row of `before`, if there are any.
     const void* before;
@@ -17,24 +20,60 @@ struct GroupBatch {
     i64 before_pitch, after_pitch, part_pitch;
     const void* empty;  // if any, the value of a group that has neither members nor a start
     bool far;           // the members may have to come from beyond the core's own cache
+    bool divides;       // a float sum is divided by its number of members
+    bool narrows;       // `after` has the members' half type
     bool streams;       // the rows of `after` are whole cache lines that will not be read soon
 };
 
 using FoldGroups = void (*)(const GroupBatch& batch);
 
-template <class R, class Source, bool WEIGHTED>
+// Gives each lane of a vector of columns the weight of its own head. A whole vector of weights must be readable.
+template <class T>
+struct HeadLanes {
+    HeadLanes() = default;
+    HeadLanes(i64 column, i64 head_width)
+        : first(column / head_width), is_one(column % head_width + LANES<T> <= head_width) {
+        for (i64 lane = 0, head = 0, within = column % head_width; !is_one && lane < LANES<T>; lane++, within++) {
+            if (within == head_width) head++, within = 0;
+            picks[lane] = head;
+        }
+    }
+
+    ALWAYS_INLINE Vec<T> spread(const T* weights) const {
+        return is_one ? splat(weights[first]) : permute(load(weights + first), picks);
+    }
+
+    i64 first;
+    bool is_one;
+    Vec<Bits<T>> picks{};
+};
+
+// What `access` would put of floats, rounded to a half type.
+template <class Half, class Access, class Values>
+ALWAYS_INLINE void store_as(Access access, Half* to, Values values) {
+    if constexpr (std::is_same_v<Values, float>) *to = convert<Half>(values);
+    else if constexpr (std::is_same_v<Access, Whole>) store(&to->bits, narrow<Half>(values));
+    else access.put(&to->bits, join(narrow<Half>(values), narrow<Half>(values)));
+}
+
+enum class Weights { none, by_row, by_head };
+
+template <class R, class Source, Weights WEIGHTS>
 class RowFold {
     using T = typename R::Lane;
     static constexpr int N = LANES<T>;
     // The most vectors in a register tile. Rare reductions have few sizes of tile, to compile sooner.
     static constexpr bool ADDS = std::is_same_v<R, Sum<T>>;
-    static constexpr bool COMMON = std::is_floating_point_v<T> ? R::IS_EXTREME || ADDS : ADDS && !WEIGHTED;
+    static constexpr bool COMMON =
+        std::is_floating_point_v<T> ? R::IS_EXTREME || ADDS : ADDS && WEIGHTS == Weights::none;
     static constexpr int MOST = !COMMON ? 2 : R::PARTS > 1 ? 4 : 8;
 
   public:
     static void fold(const GroupBatch& batch) {
         const Range all{0, batch.groups};
         if (batch.width == 1) return tile<0>(batch, all, 0, 1);
+        if constexpr (COMMON && R::PARTS == 1 && std::is_same_v<Source, T> && WEIGHTS != Weights::by_head && N >= 8)
+            if (batch.width == N / 2) return tile<-2>(batch, all, 0, N / 2);
         if (batch.width < N) return tile<-1>(batch, all, 0, batch.width);
         if (batch.width <= MOST * N) return tile_for(batch.width)(batch, all, 0, batch.width);
         // A few short groups at a time, so that their rows are still in cache for the next columns.
@@ -58,14 +97,15 @@ class RowFold {
         return width > N || !COMMON ? tile<2> : tile < COMMON ? 1 : 2 > ;
     }
 
-    // VECTORS is 0 for one value, and -1 for part of a vector. Half of them line up with each end of the tile, so by
-    // overlapping they cover any width from half of theirs up.
+    // VECTORS is 0 for one value, -1 for part of a vector, and -2 for just half. Half of them line up with each end of
+    // the tile, so by overlapping they cover any width from half of theirs up.
     template <int VECTORS>
     [[gnu::noinline]] static void tile(const GroupBatch& given, Range groups, i64 column, i64 width) {
         constexpr int V = std::max(VECTORS, 1);
         const GroupBatch batch = given;  // a copy that no store can change
         const auto access = [=] {
             if constexpr (VECTORS == 0) return Exactly<1>{};
+            else if constexpr (VECTORS == -2) return Exactly<N / 2>{};
             else if constexpr (VECTORS < 0) return Partial{width};
             else return Whole{};
         }();
@@ -82,6 +122,14 @@ class RowFold {
             if (VECTORS) prefetch<CACHE>(row, width - 1);
         };
         const Value fill = batch.empty ? all<Value>(*static_cast<const T*>(batch.empty)) : Value{};
+        const auto weight_of = [&] {
+            const T* const weights = static_cast<const T*>(batch.weights);
+            if constexpr (WEIGHTS == Weights::by_head && VECTORS != 0) {
+                std::array<HeadLanes<T>, V> lanes;
+                for (int v = 0; v < V; v++) lanes[v] = {batch.head_start + column + place(v), batch.head_width};
+                return [=](i64 k, int v) INLINE_LAMBDA { return lanes[v].spread(weights + k * batch.heads); };
+            } else return [=](i64 k, int) INLINE_LAMBDA { return all<Value>(weights[k]); };
+        }();
         for (i64 group = groups.first, k = batch.starts[group]; group < groups.end(); group++) {
             const i64 end = batch.starts[group + 1], row = batch.rows[group];
             State<R, Value> states[V];
@@ -93,18 +141,33 @@ class RowFold {
                 if constexpr (R::PARTS == 1)
                     if (k == end && batch.empty) states[v] = fill;
             });
-            for (; k < end; k++) {
-                if (batch.far) fetch.template operator()<Cache::second>(row_of(k + AHEAD));
-                if (V > 2) fetch.template operator()<Cache::first>(row_of(k + (batch.far ? AHEAD / 3 : AHEAD / 8)));
-                unrolled<V>([&, terms = row_of(k)](int v) INLINE_LAMBDA {
+            const auto take = [&](auto& own, i64 member) INLINE_LAMBDA {
+                if (batch.far) fetch.template operator()<Cache::second>(row_of(member + AHEAD));
+                if (V > 2)
+                    fetch.template operator()<Cache::first>(row_of(member + (batch.far ? AHEAD / 3 : AHEAD / 8)));
+                unrolled<V>([&, terms = row_of(member)](int v) INLINE_LAMBDA {
                     const Value term = load_as<T>(access, terms + place(v));
-                    if constexpr (WEIGHTED)
-                        states[v] = multiply_add(all<Value>(static_cast<const T*>(batch.weights)[k]), term, states[v]);
-                    else
-                        states[v] =
-                            R::combine(states[v], lift_at<R>(term, R::LIFTS && R::SELECTS ? batch.positions[k] : 0));
+                    if constexpr (WEIGHTS != Weights::none) own[v] = multiply_add(weight_of(member, v), term, own[v]);
+                    else own[v] = absorb<R>(own[v], term, HAS_POSITIONS<R> ? batch.positions[member] : 0);
                 });
-            }
+            };
+            if constexpr (V == 1 && COMMON && R::PARTS == 1)
+                if (end - k >= 16) {  // in two chains, since each step of one waits for the last
+                    State<R, Value> others[V]{R::template identity<Value>()};
+                    for (; k + 4 <= end; k += 4)
+                        take(states, k), take(others, k + 1), take(states, k + 2), take(others, k + 3);
+                    states[0] = R::combine(states[0], others[0]);
+                }
+            for (; k < end; k++) take(states, k);
+            if constexpr (ADDS && std::is_floating_point_v<T>)
+                if (const i64 count = end - batch.starts[group]; batch.divides && count > 1)
+                    unrolled<V>([&](int v) INLINE_LAMBDA { states[v] /= T(count); });
+            if constexpr (IS_HALF<Source>)
+                if (batch.narrows) {
+                    Source* const halves = static_cast<Source*>(batch.after) + row * batch.after_pitch + column;
+                    unrolled<V>([&](int v) INLINE_LAMBDA { store_as(access, halves + place(v), states[v]); });
+                    continue;
+                }
             T* const after = static_cast<T*>(batch.after) + row * batch.after_pitch + column;
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 if constexpr (VECTORS > 0 && R::PARTS == 1)
@@ -116,14 +179,16 @@ class RowFold {
 };
 
 // The loop for members of the dtype `source`, which is the problem's `term` unless `reads_halves`.
-inline FoldGroups row_fold(const Problem& problem, DType source, bool weighted) {
+inline FoldGroups row_fold(const Problem& problem, DType source, Weights weights) {
     return with_struct(problem, problem.term, [&]<class Given>(Given) -> FoldGroups {
         using R = Folding<Given>;
         using T = typename R::Lane;
         const auto from = [&]<class Source>(Source) -> FoldGroups {
             if constexpr (std::is_same_v<R, Sum<T>>)
-                if (weighted) return RowFold<R, Source, true>::fold;
-            return weighted ? nullptr : RowFold<R, Source, false>::fold;
+                if (weights == Weights::by_row) return RowFold<R, Source, Weights::by_row>::fold;
+            if constexpr (std::is_same_v<R, Sum<Source>> && std::is_floating_point_v<T>)
+                if (weights == Weights::by_head) return RowFold<R, Source, Weights::by_head>::fold;
+            return weights == Weights::none ? RowFold<R, Source, Weights::none>::fold : nullptr;
         };
         if constexpr (std::is_same_v<T, float> && (std::is_same_v<R, Sum<T>> || std::is_same_v<R, Extreme<T, true>>)) {
             if (source == DType::f16) return from(Float16{});

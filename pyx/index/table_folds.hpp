@@ -1,5 +1,6 @@
 // The inner loop of the scatters that take updates as they come: each is folded into its row of a table in cache.
 #pragma once
+#include "index/cells.hpp"
 #include "index/states.hpp"
 
 // Consecutive updates. Pitches count bytes.
@@ -7,7 +8,8 @@ struct Updates {
     const char* places;  // each an int32: the row of the table, or negative for an update that is dropped
     const char* terms;
     i64 place_pitch, term_pitch, count;
-    i64 position;  // of the first
+    i64 position;           // of the first
+    bool is_dense = false;  // the places are int64, none is negative, and the terms have no gaps
 
     ALWAYS_INLINE i64 place(i64 k) const {
         std::int32_t value;
@@ -16,30 +18,44 @@ struct Updates {
     }
 };
 
-using FoldUpdates = void (*)(StateTile table, i64 width, const Updates& updates);
+struct TableLoops {
+    void (*fold)(StateTile table, i64 width, const Updates& updates);
+    // If any, it folds dense terms of one column by runs that have one place. Run r begins at `starts[r]`.
+    void (*fold_runs)(StateTile table, const Updates& updates, const i64* starts, i64 runs);
+    // If any, the table is an array of `Cell`.
+    void (*clear_cells)(char* cells, i64 count);
+    void (*read_cells)(const char* cells, StateTile states, i64 count);
+};
 
 // Terms of type Term are widened to R's own type.
 template <class R, class Term>
 class TableFold {
     using T = typename R::Lane;
+    using Own = Cell<R>;
+    static constexpr bool COMMUTES = !HAS_POSITIONS<R> && !std::is_same_v<R, Replace<T>>;
+    static constexpr bool IS_COMMON = COMMUTES && !std::is_same_v<R, Prod<T>> && !std::is_same_v<R, LogSumExp<T>>;
 
   public:
-    static FoldUpdates for_width(i64 width) {
+    static TableLoops for_width(i64 width) {
         if constexpr (std::is_same_v<R, Sum<T>> && std::is_floating_point_v<T>)
-            if (width >= 2 && width <= 4) return width == 2 ? fold<2> : width == 3 ? fold<3> : fold<4>;
-        return width == 1 ? fold<1> : fold<0>;
+            if (width >= 2 && width <= 4) return {width == 2 ? fold<2> : width == 3 ? fold<3> : fold<4>};
+        if (width > 1) return {fold<0>};
+        if constexpr (!COMMUTES) return {fold<1>};
+        else if constexpr (R::PARTS == 1) return {fold<1>, fold_runs};
+        else return {fold<1>, fold_runs, clear_cells, read_cells};
     }
 
   private:
-    ALWAYS_INLINE static void add(auto access, T* row, i64 pitch, auto state) {
-        store_state<R>(access, row, pitch, R::combine(load_state<R>(access, row, pitch), state));
+    ALWAYS_INLINE static void add(auto access, T* row, i64 pitch, const char* terms, i64 position) {
+        const auto term = load_as<T>(access, reinterpret_cast<const Term*>(terms));
+        store_state<R>(access, row, pitch, absorb<R>(load_state<R>(access, row, pitch), term, position));
     }
 
     // Rows take whole vectors and then halves of them, since a masked store is slow to be read back.
     template <int N = LANES<T>>
     ALWAYS_INLINE static void add_row(T* row, i64 pitch, const char* terms, i64 width, i64 position) {
         const auto add_columns = [&](auto access, i64 count) INLINE_LAMBDA {
-            add(access, row, pitch, lift_at<R>(load_as<T>(access, reinterpret_cast<const Term*>(terms)), position));
+            add(access, row, pitch, terms, position);
             row += count, terms += count * sizeof(Term);
         };
         if constexpr (N == LANES<T>) {
@@ -52,56 +68,97 @@ class TableFold {
 
     // WIDTH is 0 for any.
     template <int WIDTH>
-    static void fold(StateTile table, i64 any_width, const Updates& given) {
-        constexpr int BATCH = WIDTH == 0 || R::LIFTS ? 1 : WIDTH == 1 ? 8 : 4;
+    static void fold(StateTile table, i64 width, const Updates& updates) {
+        if constexpr (WIDTH == 1 && IS_COMMON)
+            if (updates.is_dense) return fold_as<WIDTH, true>(table, width, updates);
+        fold_as<WIDTH, false>(table, width, updates);
+    }
+
+    template <int WIDTH, bool DENSE>
+    ALWAYS_INLINE static void fold_as(StateTile table, i64 any_width, const Updates& given) {
         const Updates updates = given;  // a copy that no store can change
         const i64 width = WIDTH ? WIDTH : any_width;
-        T* const rows = reinterpret_cast<T*>(table.data);
-        const char* terms = updates.terms;
-        const auto next_term = [&](i64 k) INLINE_LAMBDA {
-            const Term* const term = reinterpret_cast<const Term*>(std::exchange(terms, terms + updates.term_pitch));
-            return lift_at<R>(load_as<T>(Exactly<1>{}, term), updates.position + k);
-        };
-        const auto add_update = [&](i64 k, i64 place) INLINE_LAMBDA {
-            if constexpr (WIDTH == 1) add(Exactly<1>{}, rows + place, table.pitch, next_term(k));
-            else
-                add_row(rows + place * width, table.pitch, std::exchange(terms, terms + updates.term_pitch), width,
-                        updates.position + k);
-        };
-        in_batches<BATCH>(updates.count, [&](i64 k, auto n) INLINE_LAMBDA {
-            i64 places[n], signs = 0;
-            unrolled<n>([&](int i) INLINE_LAMBDA { signs |= places[i] = updates.place(k + i); });
-            prefetch(terms, 2048);
-            if (signs < 0) [[unlikely]] {
-                for (i64 i = k; i < k + n; i++)
-                    if (updates.place(i) >= 0) add_update(i, updates.place(i));
-                    else terms += updates.term_pitch;
-                return;
+        if (WIDTH) prefetch_next(updates);
+        constexpr int EARLY = WIDTH == 0 ? 1 : R::PARTS > 1 || WIDTH > 1 ? 4 : 8;
+        fetching_ahead<EARLY>(
+            updates.count,
+            [&](i64 k)
+                INLINE_LAMBDA { return DENSE ? reinterpret_cast<const i64*>(updates.places)[k] : updates.place(k); },
+            [&](i64 k, i64 place) INLINE_LAMBDA {
+                const char* const own = updates.terms + k * (DENSE ? i64(sizeof(Term)) : updates.term_pitch);
+                if (!DENSE && place < 0) [[unlikely]]
+                    return;
+                if constexpr (WIDTH == 1 && COMMUTES)
+                    cells(table)[place].add(load_as<T>(Exactly<1>{}, reinterpret_cast<const Term*>(own)));
+                else if constexpr (WIDTH == 1)
+                    add(Exactly<1>{}, reinterpret_cast<T*>(table.data) + place, table.pitch, own, updates.position + k);
+                else
+                    add_row(reinterpret_cast<T*>(table.data) + place * width, table.pitch, own, width,
+                            updates.position + k);
+            });
+        if constexpr (WIDTH == 1) recentre_some(table, updates);
+    }
+
+    // Through memory, each update of a run would wait for the one before.
+    static void fold_runs(StateTile table, const Updates& given, const i64* starts, i64 runs) {
+        const Updates updates = given;
+        const Term* const terms = reinterpret_cast<const Term*>(updates.terms);
+        prefetch_next(updates);
+        for (i64 r = 0; r < runs; r++)
+            if (const i64 place = updates.place(starts[r]); place >= 0)
+                cells(table)[place].add_run(terms + starts[r], starts[r + 1] - starts[r]);
+        recentre_some(table, updates);
+    }
+
+    ALWAYS_INLINE static Own* cells(StateTile table) { return reinterpret_cast<Own*>(table.data); }
+
+    ALWAYS_INLINE static void prefetch_next(const Updates& updates) {
+        if (const i64 bytes = updates.count * updates.term_pitch; u64(bytes) <= 4 * TILE * sizeof(Term))
+            prefetch_bytes<Cache::second>(displaced(updates.terms, bytes), bytes);
+    }
+
+    // Of each batch, two updates at scattered places have their cells recentred. So a cell takes a few hundred terms
+    // between one time and the next, however many cells there are, and the loop has no test for it.
+    static void recentre_some(StateTile table, const Updates& updates) {
+        if constexpr (requires(Own cell) { cell.recentre(); })
+            for (u64 pick = 1; pick <= 2 && updates.count; pick++) {
+                const u64 scattered = (2 * u64(updates.position) + pick) * 0x9e3779b97f4a7c15;
+                const i64 place = updates.place((scattered >> 32) * updates.count >> 32);
+                if (place >= 0) cells(table)[place].recentre();
             }
-            // A run of one slot, as in a sorted index, stays in a register. Through memory each step waits for the
-            // last.
-            if constexpr (WIDTH == 1 && n > 1)
-                if (places[0] == places[n - 1]) [[unlikely]] {
-                    i64 others = 0;
-                    unrolled<n>([&](int i) INLINE_LAMBDA { others |= places[i] ^ places[0]; });
-                    if (!others) {
-                        auto run = next_term(k);
-                        unrolled<n - 1>([&](int i) INLINE_LAMBDA { run = R::combine(run, next_term(k + i + 1)); });
-                        return add(Exactly<1>{}, rows + places[0], table.pitch, run);
-                    }
-                }
-            unrolled<n>([&](int i) INLINE_LAMBDA { add_update(k + i, places[i]); });
-        });
+    }
+
+    static void clear_cells(char* cells, i64 count) { std::fill_n(reinterpret_cast<Own*>(cells), count, Own{}); }
+
+    static void read_cells(const char* cells, StateTile states, i64 count) {
+        Own::read(reinterpret_cast<const Own*>(cells), reinterpret_cast<T*>(states.data), states.pitch, count);
     }
 };
 
-using ChooseFold = FoldUpdates (*)(i64 width);
+using ChooseLoops = TableLoops (*)(i64 width);
 
-inline ChooseFold table_folds(const Problem& problem) {
-    return with_struct(problem, problem.total, [&]<class R>(R) -> ChooseFold {
+inline ChooseLoops table_folds(const Problem& problem) {
+    return with_struct(problem, problem.total, [&]<class R>(R) -> ChooseLoops {
         using T = typename R::Lane;
-        if constexpr (std::is_same_v<T, double> && !R::SELECTS)
+        if constexpr (std::is_same_v<T, double> && !R::SELECTS && R::PARTS <= 2 && !std::is_same_v<R, Count<T>>)
             if (problem.term == DType::f32) return TableFold<Folding<R>, float>::for_width;
         return problem.term == problem.total ? TableFold<Folding<R>, T>::for_width : nullptr;
     });
+}
+
+// Lists where the runs of equal places begin, and then `count`. Returns their number, or 0 if they are mostly short.
+inline i64 find_runs(const i64* places, i64 count, i64* starts) {
+    constexpr i64 SPAN = 64, SHORTEST = 6;
+    i64 runs = 1;
+    starts[0] = 0;
+    for (i64 first = 1; first < count; first += SPAN) {
+        u64 changes = 0;
+        each_vector<i64>(std::min(SPAN, count - first), [&](i64 i, auto access) INLINE_LAMBDA {
+            changes |= u64(lane_bits(access.get(places + first + i) != access.get(places + first + i - 1))) << i;
+        });
+        if ((runs + std::popcount(changes)) * SHORTEST > std::min(first + 2 * SPAN, count)) return 0;
+        for (; changes; changes &= changes - 1) starts[runs++] = first + std::countr_zero(changes);
+    }
+    starts[runs] = count;
+    return runs;
 }

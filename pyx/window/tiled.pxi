@@ -62,6 +62,7 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
     Kernel* make_runs(Tiling, const Problem&, vector[Step], i64 taps) except +
     Kernel* make_moving(Tiling, Slide, i64 window, Statistic) except +
     Kernel* make_square_median(Tiling, Slide, Statistic) except +
+    Kernel* make_histograms(Tiling, Slide, i64 height, Statistic) except +
     Kernel* make_sorted_windows(Tiling, Slide, Statistic) except +
     Kernel* make_ranked_tiles(Tiling, Slide, Statistic) except +
     Kernel* make_correlation(Tiling, vector[Filter], Channels, bool saturates) except +
@@ -127,6 +128,10 @@ def moving(tiling, slide, window, statistic):
 
 def square_median(tiling, slide, statistic):
     return wrap(make_square_median(to_tiling(tiling), to_slide(slide), to_statistic(statistic)))
+
+
+def histograms(tiling, slide, height, statistic):
+    return wrap(make_histograms(to_tiling(tiling), to_slide(slide), height, to_statistic(statistic)))
 
 
 def sorted_windows(tiling, slide, statistic):

@@ -122,6 +122,33 @@ class Sliders:
         make, side = self.target.compiled("window").square_median, self.touched[0].window
         return self._in_columns(np.dtype(self.lane_dtype()), side**3, side**3 / 2, make)[1]()
 
+    def accepts_histograms(self) -> bool:
+        window = self.window
+        if window.source != np.uint8 or window.dtype != np.uint8 or not window.statistic.reads_one_term:
+            return False
+        if window.footprint or window.returns != "values" or window.constant_count is None or self.taps >= 2**15:
+            return False
+        return len(self.touched) == 2 and all(axis.stride == axis.dilation == 1 for axis in self.touched)
+
+    def histograms(self) -> tuple[Tiles, Callable[[], Plan]]:
+        tiles = Tiles(self.dims, self.window.source, self.target, aligns=False)
+        (dim, _), height, step = tiles.touched, self.touched[0].window, 20 if self.taps < 256 else 40
+
+        def cycles() -> float:
+            extents = tiles.extents
+            columns = math.prod(extents) / extents[dim]
+            spills = math.prod(extents[dim + 1 :]) * 512 > self.target.machine.table_bytes / 4
+            return tiles.loading() + step * (
+                columns * (tiles.tile[dim] + height / 2) / 2 + math.prod(tiles.tile) / 2
+            ) * (1 + spills)
+
+        tiles.units[tiles.row_dim] = 1
+        tiles.cut(self.target.machine.first_cache_bytes, cycles)
+        return tiles, lambda: self._kernel(tiles, tiles.compiled.histograms, dim, 0, height)
+
+    def suits_histograms(self) -> bool:
+        return self.lane_dtype() is None or self.histograms()[0].work <= self.sorted_windows()[0].work
+
     @property
     def changes(self) -> int:
         """About how many taps a window gains with each step."""

@@ -70,6 +70,12 @@ def _is_box(choice: Choice) -> bool:
 _OF_QUANTILES: tuple[Kernel[Choice], ...] = (
     Kernel("merging networks", lambda choice: choice.sliders.square(), lambda choice: choice.sliders.accepts_square()),
     Kernel(
+        "cumulative histograms",
+        lambda choice: choice.sliders.histograms()[1](),
+        accepts=lambda choice: choice.sliders.accepts_histograms(),
+        suits=lambda choice: choice.sliders.suits_histograms(),
+    ),
+    Kernel(
         "a sorted window in each lane",
         lambda choice: choice.sliders.sorted_windows()[1](),
         accepts=lambda choice: choice.sliders.lane_dtype() is not None,

@@ -8,6 +8,7 @@ import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div
 from adjoint_kernels.backends.cpu.tiled import runs
+from adjoint_kernels.backends.cpu.tiled.statistics import accepts_moving
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
@@ -17,6 +18,15 @@ Planner = Callable[[Task, Target], Plan]
 def simplified(window: WindowReduce) -> WindowReduce:
     """The same results, without an option that makes no difference to them."""
     reducer, statistic, border, axes = REDUCERS[window.reducer], window.statistic, window.border, window.axes
+    if reducer.combine == "variance" and not reducer.skips_nan and window.most_taps:
+        least = max(statistic.min_count, window.constant_count or 0) if dtypes.is_float(window.source) else None
+        if least is None or least >= window.most_taps:  # then passing over a NaN leaves too few terms, which is cheaper
+            skipping = next(name for name, each in REDUCERS.items() if each.nan_skipping_form_of == reducer.name)
+            return (
+                window._replace(reducer=skipping, statistic=statistic._replace(min_count=least or statistic.min_count))
+                if accepts_moving(window)
+                else window
+            )
     if window.returns != "values" or reducer.combine in ("variance", "quantile", "count"):
         return window
     if (

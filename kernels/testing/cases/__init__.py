@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases import dense, filters, index, known, window
+from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, window
 from adjoint_kernels.testing.cases.draw import Draw
 
 _SOURCES = (
@@ -18,6 +18,11 @@ _SOURCES = (
     dense.axis_sums,
     filters.windows,
     filters.correlations,
+    index.statistics,
+    index.grouped,
+    graphs.edges,
+    graphs.softmaxes,
+    graphs.faults,
 )
 
 

@@ -13,8 +13,9 @@ class Columns : public Kernel {
         tiles_.each(team, arrays[0], arrays[1], bytes + Arena::bytes(state_bytes_, 1), [&](const Tile& tile, Arena& arena) {
             T *const in = tiles_.take_buffer<T>(arena), *const out = tiles_.take_buffer<T>(arena);
             T *const block_in = arena.take<T>(block_size()), *const block_out = arena.take<T>(block_size());
-            run_tile(tile, arrays[0], {in, out, block_in, block_out, arena.take<char>(state_bytes_)});
-            tile.store(out, arrays[1]);
+            T* const results = scatters_to_result_ ? reinterpret_cast<T*>(arrays[1]) : nullptr;
+            run_tile(tile, arrays[0], {in, out, block_in, block_out, arena.take<char>(state_bytes_), results});
+            if (!results) tile.store(out, arrays[1]);
         });
         return true;
     }
@@ -25,6 +26,7 @@ class Columns : public Kernel {
     struct Scratch {
         T *in, *out, *block_in, *block_out;
         char* state;
+        T* results;  // if it is not null, transposed rows go there and not to `out`
     };
 
     Columns(Tiling tiling, Slide slide, Statistic statistic)
@@ -64,11 +66,12 @@ class Columns : public Kernel {
                                             VECTOR_BYTES);
             count = 0;
         };
-        tile.each_step(dim, tile.outputs, nullptr, [&](i64 entry, i64, i64) {
+        tile.each_step(dim, tile.outputs, nullptr, [&](i64 entry, i64 result, i64) {
+            T* const row = scratch.results ? scratch.results + result : scratch.out + entry;
             for (i64 first = 0; first < outputs; first += length) {
-                const i64 at = entry + std::min(first, outputs - length) * pitch;
-                sources[count] = reinterpret_cast<const char*>(scratch.in + at);
-                results[count] = reinterpret_cast<char*>(scratch.out + at);
+                const i64 at = std::min(first, outputs - length) * pitch;
+                sources[count] = reinterpret_cast<const char*>(scratch.in + entry + at);
+                results[count] = reinterpret_cast<char*>(row + at);
                 if (++count == L) flush();
             }
         });
@@ -88,6 +91,7 @@ class Columns : public Kernel {
     const Slide slide_;
     const Statistic statistic_;
     i64 state_bytes_ = 0;
+    bool scatters_to_result_ = false;
 
   private:
     i64 halo() const { return tiles_.extents[slide_.dim] - tiles_.tiling.dims[slide_.dim].tile; }

@@ -91,8 +91,7 @@ class Correlation : public Kernel {
           clamps_(saturates && std::is_integral_v<T>),
           write_(saturates || is_float(tiles_.tiling.dtype) || std::is_integral_v<T> ? tiles_.write : truncator(tiles_.tiling.working, tiles_.tiling.dtype)) {
         const std::vector<TileDim>& dims = tiles_.tiling.dims;
-        writes_as_is_ = !tiles_.write && !clamps_ && dims.back().result_stride == 1 &&
-                        dims[tiles_.row_dim].result_stride == tiles_.pitches[tiles_.row_dim];
+        writes_as_is_ = !tiles_.write && !clamps_ && tiles_.has_dense_rows(tiles_.row_dim);
         for (const Filter& filter : filters_) taps_ += i64(filter.weights.size());
         for (const TileDim& dim : dims) pace_ *= i64(dim.segments.size());
         pace_ = std::min<i64>(pace_ + 1, 8);

@@ -56,6 +56,8 @@ class Moving : public Columns<T> {
     Moving(Tiling tiling, Slide slide, i64 window, Statistic statistic, bool skips_nan)
         : Columns<T>(std::move(tiling), std::move(slide), statistic), window_(window), skips_nan_(skips_nan) {
         this->state_bytes_ = std::min(window, this->tiles_.tiling.dims[this->slide_.dim].tile) * sizeof(S);
+        const Tiles& tiles = this->tiles_;
+        this->scatters_to_result_ = this->slide_.segments && !tiles.write && tiles.has_dense_rows(this->slide_.dim);
     }
 
   private:

@@ -51,6 +51,13 @@ class Tiles {
     // The first output of a tile, along each dim.
     void find_origin(i64 number, i64* origin) const;
 
+    // Whether, from this dim on, the result is laid out as a tile is.
+    bool has_dense_rows(int dim) const {
+        for (int d = dim; d < rank; d++)
+            if (tiling.dims[d].result_stride != pitches[d]) return false;
+        return true;
+    }
+
     // Each entry's number in the order that settles ties.
     std::vector<i64> tie_order() const;
 
