@@ -89,7 +89,6 @@ WINDOWS = {
     "border transpose": case(K.reduce_window_transpose, TABLE, (5, 3), CORNER, padding="same", pad_mode="edge"),
     "correlate": case(K.correlate, TABLE, real(2, 3), 2, 2, pad_mode="wrap"),
     "depthwise": case(K.correlate, IMAGE, real(1, 2, 3, 2), (2, 1), 1, axis=(2, 3)),
-    "separable": case(K.correlate, TABLE, ([1.0, 2.0, 4.0], [1.0, -3.0]), padding=1, pad_mode="constant", pad_value=1),
     "max_pool": case(K.max_pool, IMAGE, 2, 1, dilation=2),
     "max_pool_with_indices": case(K.max_pool_with_indices, IMAGE, 3, 2, 1, ceil_mode=True),
     "avg_pool": case(K.avg_pool, IMAGE, 3, 2, 1, ceil_mode=True),

@@ -57,4 +57,8 @@ def test_it_runs_and_gives_the_same_right_bits_at_any_thread_count(cpu, rng, fam
         assert all(each == bits[0] for each in bits), cases[place].name
         if (ran := ran + bool(bits[0])) == MOST_CASES:
             break
-    assert ran or (cpu, kernel) == ("baseline", "several rows to a vector")  # SSE2 lacks the shuffle for that one
+    lacks_instruction = {
+        "several rows to a vector": cpu == "baseline",
+        "register tiles of bfloat16 pairs": not backend.target.compiled("dense").has_pair_tiles(),
+    }
+    assert ran or lacks_instruction[kernel]

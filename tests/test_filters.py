@@ -3,6 +3,8 @@
 import pickle
 import tracemalloc
 
+import dask.array as da
+import jax
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -275,3 +277,17 @@ def test_the_drop_in_keeps_a_flat_image_of_integers_flat():
     for value in (1, 100, 255):
         flat = np.full((30, 30), value, np.uint8)
         assert_same(ndimage.uniform_filter(ndimage.gaussian_filter(flat, 1.7), 7), flat)
+
+
+@pytest.mark.parametrize("options", [{"pad_mode": "constant", "pad_value": 2}, {"pad_mode": "reflect"}, {}])
+def test_separable_weights_in_other_kinds_of_array(rng, options):
+    def filtered(x, rows, columns):
+        return K.correlate(x, (rows, columns), padding="same", **options)
+
+    arrays = [rng.standard_normal(shape) for shape in ((4, 5), 3, 2)]
+    assert torch.autograd.gradgradcheck(filtered, [torch.tensor(each, requires_grad=True) for each in arrays])
+    assert_close(filtered(da.from_array(arrays[0], 2), *arrays[1:]).compute(), filtered(*arrays), 10)
+    for_x, for_weights = K.vjp(K.correlate, arrays[0], tuple(arrays[1:]), padding="same", **options)[1](1.0)
+    found = jax.jit(jax.grad(lambda *each: filtered(*each).sum(), (0, 1, 2)))(*arrays)
+    for got, want in zip(found, (for_x, *for_weights), strict=True):
+        assert_close(np.asarray(got), want, 10)

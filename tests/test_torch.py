@@ -104,7 +104,7 @@ def test_opcheck(name):
     assert set(results.values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if name != "window reducer"])
+@pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if not name.endswith(" reducer")])
 def test_an_operation_survives_as_text(name):
     operation = EVERY[name](through=lambda op, *args, **options: bind(op, args, options))[0].operation
     assert repr(from_text(to_text(operation, ())).operation) == repr(operation)

@@ -207,6 +207,24 @@ def _plan_swapped_tiles(job: Job) -> Plan:
     return _planned(job, tuning, blocks.swapped())
 
 
+def _plan_pair_tiles(job: Job) -> Plan:
+    compiled = job.compiled
+    cached, x_streams = job.is_cached(job.weights.rows, 4), not job.is_cached(job.x.rows, 4)
+    tuning = Tuning(compiled.Method.pair_tiles, compiled.LONGEST_CHAIN, cached, x_streams=x_streams)
+    unit = compiled.tile_bytes(job.x.rows) // job.item
+    return _planned(job, tuning, Blocks(_MOST_BLOCK_ROWS, 1024, compiled.TILE_ROWS, unit, 16, 24, 100))
+
+
+def _multiplies_pairs(job: Job) -> bool:
+    is_bfloat16 = job.x.dtype == job.weights.dtype and job.x.dtype.name == "bfloat16"
+    return is_bfloat16 and job.depth > 0 and job.item == 4 and bool(job.compiled.has_pair_tiles())
+
+
+def _pair_tiles_suit(job: Job) -> bool:
+    """Packed weights always take them, so that a row has the same bits in any batch."""
+    return job.product.packed or (job.x.rows > job.compiled.FEW_ROWS and job.weights.rows > 3 and job.depth >= 16)
+
+
 def _plan_dots(job: Job) -> Plan:
     compiled, (held, streamed) = job.compiled, sorted((job.x.rows, job.weights.rows))
     # Long chains read memory fastest, but the held rows share a cache. Vectors of a whole line need the first level.
@@ -243,6 +261,7 @@ def _swapped_tiles_suit(job: Job) -> bool:
 
 
 KERNELS: tuple[Kernel[Job], ...] = (
+    Kernel("register tiles of bfloat16 pairs", _plan_pair_tiles, _multiplies_pairs, _pair_tiles_suit),
     Kernel("several rows to a vector", _plan_short_rows, _has_short_rows, lambda job: job.x.rows >= 64),
     Kernel("dot products", _plan_dots, lambda job: job.depth == 0 or not job.product.packed, _dots_suit),
     Kernel(

@@ -1,4 +1,4 @@
-"""Windows by a list of all their taps, for what cannot be done one axis at a time."""
+"""Windows by a table of all their taps, for what cannot be done one axis at a time."""
 
 import math
 from collections.abc import Sequence
@@ -7,18 +7,27 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, quantile, rounded, variance, widened
-from adjoint_kernels.plugin import REDUCERS, Array, Border, Correlate, Shape, Weights, WindowDots, WindowReduce, dtypes
+from adjoint_kernels.plugin import (
+    REDUCERS,
+    Array,
+    Bins,
+    Border,
+    Correlate,
+    Shape,
+    Weights,
+    WindowDots,
+    WindowReduce,
+    dtypes,
+)
 
 _CONSTANT, _MISSING = -1, -2
 
 
 def _sources(axis: Any, border: Border | None) -> Array:
     """The input that each tap of each output reads."""
-    if not hasattr(axis, "window"):
-        first, counts, _ = axis.spans()
-        return np.where(
-            np.arange(axis.most_taps) < counts[:, None], first[:, None] + np.arange(axis.most_taps), _MISSING
-        )
+    if isinstance(axis, Bins):
+        (first, counts, _), taps = axis.spans(), np.arange(max(axis.most_taps, 1))
+        return np.where(taps < counts[:, None], first[:, None] + taps, _MISSING)
     places = np.arange(axis.outputs)[:, None] * axis.stride + np.arange(axis.window) * axis.dilation
     if border:
         return border.sources(axis.reach, axis.size)[places]
@@ -26,100 +35,97 @@ def _sources(axis: Any, border: Border | None) -> Array:
     return np.where((holes == 0) & (sources >= 0) & (sources < axis.size), sources, _MISSING)
 
 
-def _taps(axes: Sequence[Any], border: Border | None, x: Array, indexed: Shape = ()) -> tuple[Array, Array, Array]:
-    """The terms, whether each is one, and their positions: with the axes of the outputs, then one for the taps."""
-    rank, lines = len(axes), []
-    for place, axis in enumerate(axes):
-        sources = _sources(axis, border)
-        lines.append(np.expand_dims(sources, [a for a in range(2 * rank) if a not in (place, rank + place)]))
-    lines = np.broadcast_arrays(*lines)
-    lowest = np.minimum.reduce([*lines, np.zeros(np.broadcast(*lines, 0).shape, int)])
-    terms = np.pad(x, [(0, 1)] * rank)[tuple(np.maximum(line, 0) for line in lines)] if rank else x
-    if border:
-        terms = np.where(lowest == _CONSTANT, np.asarray(border.value).astype(x.dtype), terms)
-    positions = sum(lines[a] * math.prod(x.shape[b] for b in indexed if b > a) for a in indexed)
-    shape = (*lowest.shape[:rank], math.prod(lowest.shape[rank:]))
-    return terms.reshape(shape), (lowest != _MISSING).reshape(shape), np.where(lowest < 0, -1, positions).reshape(shape)
+def _coordinates(shape: Sequence[int]) -> list[Array]:
+    numbers = np.arange(math.prod(shape))
+    return [numbers // math.prod(shape[axis + 1 :]) % n for axis, n in enumerate(shape)]
+
+
+class Taps:
+    """Its arrays have a row for each output and a column for each tap, both in row-major order."""
+
+    def __init__(self, axes: Sequence[Any], border: Border | None, x: Array) -> None:
+        tables = [_sources(axis, border) for axis in axes]
+        self.axes, self.shape = axes, tuple(len(table) for table in tables)
+        self.outputs = [line[:, None] for line in _coordinates(self.shape)]
+        self.taps = _coordinates([table.shape[1] for table in tables])
+        self.sources = [table[at] for table, at in zip(tables, zip(self.outputs, self.taps, strict=True), strict=True)]
+        self.lowest = np.zeros((1, 1), int)
+        for sources in self.sources:
+            self.lowest = np.minimum(self.lowest, sources)
+        self.is_term = self.lowest != _MISSING
+        constant = np.asarray(border.value if border else 0).astype(x.dtype)
+        self.terms = np.append(x, constant)[self.positions(tuple(range(len(axes))))]
+
+    def positions(self, indexed: Shape) -> Array:
+        found = 0
+        for axis in indexed:
+            found = found * self.axes[axis].size + self.sources[axis]
+        return np.where(self.lowest < 0, -1, found)
+
+    def places_in(self, weights: Weights) -> Array:
+        found = np.zeros_like(self.lowest)
+        for axis, n in zip(weights.axes, weights.shape, strict=True):
+            found = found * n + (self.taps[axis] if self.axes[axis].window > 1 else self.outputs[axis] % n)
+        return found
+
+
+def _selected(window: WindowReduce, terms: Array, is_term: Array) -> tuple[Array, Array]:
+    """With the tap that wins, or -1."""
+    reducer, terms, init = REDUCERS[window.reducer], widened(terms, window.dtype), window.init
+    values = np.full(len(terms), dtypes.identity(window.reducer, window.dtype) if init is None else init, terms.dtype)
+    winners, has_value = np.full(len(terms), -1), np.bool(init is not None and (init == init or not reducer.skips_nan))
+    for tap in range(terms.shape[1]):
+        wins = is_term[:, tap] & (~has_value | beats(reducer.combine, terms[:, tap], values))
+        values, winners, has_value = np.where(wins, terms[:, tap], values), np.where(wins, tap, winners), has_value | wins
+    return values, winners
 
 
 def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
-    reducer, statistic = REDUCERS[window.reducer], window.statistic
-    terms, is_term, positions = _taps(window.axes, window.border, x, window.indexed)
-    terms = terms.astype(np.float64) if dtypes.is_float(terms.dtype) else terms
+    reducer, statistic, taps = REDUCERS[window.reducer], window.statistic, Taps(window.axes, window.border, x)
+    terms, is_term = taps.terms.astype(np.float64) if dtypes.is_float(x.dtype) else taps.terms, taps.is_term
     if window.footprint:
         is_term &= window.mask.ravel()
     if reducer.skips_nan:
         is_term &= terms == terms
-    counts, places = is_term.sum(-1), np.full(terms.shape[:-1], -1)
+    counts, winners = is_term.sum(1), np.full(len(terms), -1)
     if reducer.selects:
-        terms = widened(terms, window.dtype)
-        values = np.full(places.shape, dtypes.identity(window.reducer, window.dtype), terms.dtype)
-        has_value = np.full(places.shape, window.init is not None)
-        if window.init is not None:
-            values[...], has_value = window.init, has_value & (window.init == window.init or not reducer.skips_nan)
-        for tap in range(terms.shape[-1]):
-            wins = is_term[..., tap] & (~has_value | beats(reducer.combine, terms[..., tap], values))
-            values, places, has_value = (
-                np.where(wins, terms[..., tap], values),
-                np.where(wins, tap, places),
-                has_value | wins,
-            )
+        values, winners = _selected(window, terms, is_term)
     elif reducer.combine == "quantile":
-        values, places = quantile(terms, is_term, statistic, window.dtype)
+        values, winners = quantile(terms, is_term, statistic, window.dtype)
     elif reducer.combine == "variance":
         values = variance(terms.astype(np.float64), is_term, statistic, reducer.takes_root)
     elif reducer.combine == "count":
         values = counts
     else:
-        terms, ufunc = widened(terms, dtypes.FLOAT64 if reducer.divides else window.dtype), UFUNCS[reducer.combine]
+        terms = widened(terms, dtypes.FLOAT64 if reducer.divides else window.dtype)
         start = dtypes.identity(reducer.combine, terms.dtype) if window.init is None else window.init
-        values = ufunc.reduce(terms, -1, terms.dtype, initial=start, where=is_term)
-        values = rounded(np.asarray(values / counts), window.dtype) if reducer.divides else values
-    found = np.where(places < 0, -1, np.take_along_axis(positions, np.maximum(places, 0)[..., None], -1)[..., 0])
+        values = UFUNCS[reducer.combine].reduce(terms, 1, terms.dtype, initial=start, where=is_term)
+        values = rounded(values / counts, window.dtype) if reducer.divides else values
     if statistic.min_count:
-        return np.where(counts < statistic.min_count, np.nan, values), np.where(counts < statistic.min_count, -1, found)
-    return values, found
-
-
-def _per_tap(correlation: Correlate, number: int) -> tuple[Shape, Shape]:
-    """For that array of weights, the order of its axes in x, and its shape over the outputs and then the taps."""
-    axes, weights = correlation.axes, correlation.weights[number]
-    sizes = weights.aligned(weights.shape, len(axes), 1)
-    over_outputs = tuple(n if axis.window == 1 else 1 for n, axis in zip(sizes, axes, strict=True))
-    return tuple(np.argsort(weights.axes)), (*over_outputs, *(n // m for n, m in zip(sizes, over_outputs, strict=True)))
+        values, winners = (np.where(counts < statistic.min_count, *pair) for pair in ((np.nan, values), (-1, winners)))
+    positions = np.where(winners < 0, -1, taps.positions(window.indexed)[np.arange(len(terms)), winners])
+    return values.reshape(taps.shape), positions.reshape(taps.shape)
 
 
 def correlate(correlation: Correlate, x: Array, *weights: Array) -> Array:
-    axes, dtype = correlation.axes, correlation.dtype
+    dtype, taps = correlation.dtype, Taps(correlation.axes, correlation.border, x)
     is_whole = dtype.kind in "iu" and not any(dtypes.is_float(array.dtype) for array in (x, *weights))
-    wide, product = np.int64 if is_whole else np.float64, 1
-    terms, is_term, _ = _taps(axes, correlation.border, x)
-    for number, array in enumerate(weights):
-        order, shape = _per_tap(correlation, number)
-        rank, ordered = len(axes), array.astype(wide).transpose(order)
-        paired = ordered.reshape([shape[axis] for place in range(rank) for axis in (place, rank + place)])
-        product = product * paired.transpose([*range(0, 2 * rank, 2), *range(1, 2 * rank, 2)])
-    shape = (*terms.shape[:-1], *(axis.window for axis in axes))
-    sums = np.sum(terms.astype(wide) * np.broadcast_to(product, shape).reshape(terms.shape), -1, where=is_term)
-    if is_whole and correlation.saturates:
-        return np.clip(sums, np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(np.int64).max))
-    if dtype.kind in "iu" and not correlation.saturates:
-        return np.asarray(sums).astype(np.int64).astype(dtype)
-    return rounded(np.asarray(sums), dtype)
+    products = taps.terms.astype(np.int64 if is_whole else np.float64)
+    for array, described in zip(weights, correlation.weights, strict=True):
+        products = products * array.astype(products.dtype).ravel()[taps.places_in(described)]
+    sums = products.sum(1, where=taps.is_term).reshape(taps.shape)
+    if dtypes.is_float(dtype):
+        return sums
+    if not correlation.saturates:
+        return sums.astype(np.int64).astype(dtype)
+    return np.clip(sums, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)) if is_whole else rounded(sums, dtype)
 
 
 def window_dots(dots: WindowDots, x: Array, y: Array) -> Array:
-    axes, (weights,) = dots.of.axes, dots.of.weights
-    if y.size == 0:
-        return np.zeros(weights.shape)
-    terms, is_term, _ = _taps(axes, dots.of.border, x)
-    products = np.where(is_term, terms.astype(np.float64) * y.astype(np.float64)[..., None], 0)
-    order, shape = _per_tap(dots.of, 0)
-    summed = tuple(place for place in range(len(axes)) if shape[place] == 1)
-    return _as_weights(products.reshape(*y.shape, *shape[len(axes) :]).sum(summed, keepdims=True), weights, order)
-
-
-def _as_weights(sums: Array, weights: Weights, order: Shape) -> Array:
-    rank = sums.ndim // 2
-    paired = sums.transpose([axis for place in range(rank) for axis in (place, rank + place)])
-    return paired.reshape([weights.shape[axis] for axis in order]).transpose(np.argsort(order))
+    (weights,) = dots.of.weights
+    sums = np.zeros(math.prod(weights.shape))
+    if y.size:
+        taps = Taps(dots.of.axes, dots.of.border, x)
+        products = taps.terms.astype(np.float64) * y.astype(np.float64).reshape(-1, 1)
+        np.add.at(sums, taps.places_in(weights)[taps.is_term], products[taps.is_term])
+    return sums.reshape(weights.shape)

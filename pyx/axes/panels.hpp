@@ -35,9 +35,51 @@ ALWAYS_INLINE Vec<T, 4> reduce_four(const T* from, i64 stride, i64 length) {
                            [](auto a, auto b) INLINE_LAMBDA { return R::combine(a, b); });
 }
 
+// The reductions of a vector's worth of lines of N values, which lie end to end in these vectors.
+template <class R, int N, class V>
+ALWAYS_INLINE V reduce_short(const V (&values)[N]) {
+    constexpr int L = WIDTH<V>;
+    if constexpr (N == 1) return values[0];
+    else if constexpr (N % 2 == 0) {
+        V pairs[N / 2];
+        unrolled<N / 2>([&](int i) INLINE_LAMBDA {
+            pairs[i] = R::combine(shuffle(values[2 * i], values[2 * i + 1], [](int lane) { return 2 * lane; }),
+                                  shuffle(values[2 * i], values[2 * i + 1], [](int lane) { return 2 * lane + 1; }));
+        });
+        return reduce_short<R>(pairs);
+    } else {  // value j of each line then lies in a lane of its own, so blends collect them
+        V total = R::identity();
+        unrolled<N>([&](auto place) INLINE_LAMBDA {
+            constexpr int J = place;
+            V mixed = values[0];
+            unrolled<N - 1>([&](auto later) INLINE_LAMBDA {
+                constexpr int AT = later + 1;
+                mixed = shuffle(mixed, values[AT], [](int lane) { return (AT * L + lane) % N == J ? L + lane : lane; });
+            });
+            total = R::combine(total, shuffle(mixed, mixed, [](int lane) { return (lane * N + J) % L; }));
+        });
+        return total;
+    }
+}
+
+// Takes whole vectors of such lines from the start of the panel, if its length is among these.
+template <class R, int... LENGTHS, class T>
+ALWAYS_INLINE void reduce_short_lines(Panel<T>& panel, T*& results) {
+    constexpr int L = LANES<T>;
+    const auto take = [&]<int N>() INLINE_LAMBDA {
+        for (; panel.length == N && panel.lines >= L; panel.lines -= L, panel.data += N * L, results += L) {
+            Vec<T> values[N];
+            unrolled<N>([&](int i) INLINE_LAMBDA { values[i] = load(panel.data + i * L); });
+            store(results, R::combine(load(results), reduce_short<R>(values)));
+        }
+    };
+    if (panel.stride == panel.length && panel.length <= 16) (take.template operator()<LENGTHS>(), ...);
+}
+
 // results[i] takes in the values of line i.
 template <class R, class T>
-[[gnu::noinline]] void reduce_along_lines(Panel<T> panel, T* __restrict results) {
+[[gnu::noinline]] void reduce_along_lines(Panel<T> panel, T* results) {
+    reduce_short_lines<R, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16>(panel, results);
     const auto [data, lines, length, stride] = panel;
     const T* line = data;
     if (length == 2) {

@@ -98,9 +98,12 @@ class ReductionKernel final : public Kernel, Reduction {
             const char* start = x + (tile.corner.source + locate(reduced, 1, term / inner.size).source) * item_;
             for (i64 place = line.first; place < line.end(); place += Schedule::run, panels++) {
                 if (panels == most_panels) move_to_totals(), fill(running, count, identity), panels = 0;
-                for (i64 row = 0; row < tile.height; row++)
-                    take_run(start + (row * kept[1].stride + place * inner.stride) * item_, tile.width,
-                             line.from(place, Schedule::run).count, running + row * tile.width * fold, converted);
+                // Rows of a tile that lie end to end are taken as one.
+                const bool joins = along_lines && kept[1].stride == tile.width * kept[0].stride;
+                for (i64 row = 0; row < (joins ? 1 : tile.height); row++)
+                    take_run(start + (row * kept[1].stride + place * inner.stride) * item_,
+                             joins ? tile.size() : tile.width, line.from(place, Schedule::run).count,
+                             running + row * tile.width * fold, converted);
             }
             term += line.count;
         }
@@ -162,6 +165,14 @@ class ReductionKernel final : public Kernel, Reduction {
         const i64 step = kept[0].result_stride, stride = kept[1].result_stride, bytes = size_of(dtype);
         char* const corner = result + tile.corner.result * bytes;
         if (stride == tile.width * step) return write_as(dtype, values, corner, step, tile.size());
+        if (stride == 1 && tile.height > tile.width && tile.height >= 16) {  // the result runs down the tile
+            Value column[CONVERTED / 2];
+            for (i64 i = 0; i < tile.width; i++) {
+                for (i64 row = 0; row < tile.height; row++) column[row] = values[row * tile.width + i];
+                write_as(dtype, column, corner + i * step * bytes, 1, tile.height);
+            }
+            return;
+        }
         for (i64 row = 0; row < tile.height; row++)
             write_as(dtype, values + row * tile.width, corner + row * stride * bytes, step, tile.width);
     }

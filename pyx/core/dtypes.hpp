@@ -108,7 +108,10 @@ ALWAYS_INLINE To convert(From value) {
 
 template <class To, class From>
 void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to, i64 to_stride, i64 count) {
-    constexpr int BLOCK = IS_HALF<From> || IS_HALF<To> ? LANES<float> : 32;
+    constexpr bool WIDENS = std::is_arithmetic_v<From> && std::is_arithmetic_v<To> && sizeof(From) < sizeof(To) &&
+                            (std::is_integral_v<From> || std::is_floating_point_v<To>) && sizeof(To) >= 4 &&
+                            LANES<To> >= 8;
+    constexpr int BLOCK = IS_HALF<From> || IS_HALF<To> ? LANES<float> : WIDENS ? LANES<To> : 32;
     i64 i = 0;
     if (from_stride == 1 && to_stride == 1 && count >= BLOCK)
         for (; i < count; i += BLOCK) {
@@ -117,6 +120,7 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
                 store(to + i, widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)));
             else if constexpr (IS_HALF<To> && std::is_same_v<From, float>)
                 store(&to[i].bits, narrow<To>(load(from + i)));
+            else if constexpr (WIDENS) store(to + i, widen_lanes<To>(load<From, BLOCK>(from + i)));
             else  // a fixed length, so that the compiler vectorises it with no remainder loop
                 for (int j = 0; j < BLOCK; j++) to[i + j] = convert<To>(from[i + j]);
         }

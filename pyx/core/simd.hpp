@@ -432,11 +432,39 @@ ALWAYS_INLINE Vec<Element<V>, N> first_lanes(V values) {
     }(std::make_integer_sequence<int, N>{});
 }
 
+// Integers of one or two bytes as int32.
+template <class V>
+ALWAYS_INLINE Vec<std::int32_t, WIDTH<V>> to_int32(V values) {
+    using Whole = Vec<std::int32_t, WIDTH<V>>;
+#if defined(__AVX2__)
+    constexpr bool IS_BYTE = sizeof(Element<V>) == 1, IS_SIGNED = std::is_signed_v<Element<V>>;
+    if constexpr (WIDTH<V> == 8) {
+        if constexpr (IS_BYTE) {
+            const __m128i bytes = _mm_cvtsi64_si128(__builtin_bit_cast(i64, values));
+            return Whole(IS_SIGNED ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+        } else
+            return Whole(IS_SIGNED ? _mm256_cvtepi16_epi32(__m128i(values)) : _mm256_cvtepu16_epi32(__m128i(values)));
+    }
+#endif
+#if defined(__AVX512F__)
+    if constexpr (WIDTH<V> == 16 && IS_BYTE)
+        return Whole(IS_SIGNED ? _mm512_maskz_cvtepi8_epi32(0xffff, __m128i(values))
+                               : _mm512_maskz_cvtepu8_epi32(0xffff, __m128i(values)));
+    if constexpr (WIDTH<V> == 16 && !IS_BYTE)
+        return Whole(IS_SIGNED ? _mm512_maskz_cvtepi16_epi32(0xffff, __m256i(values))
+                               : _mm512_maskz_cvtepu16_epi32(0xffff, __m256i(values)));
+#endif
+    return __builtin_convertvector(values, Whole);
+}
+
 // Each lane as a T. GCC's own conversion to a wider vector takes one half at a time.
 template <class T, class V>
 ALWAYS_INLINE Vec<T, WIDTH<V>> widen_lanes(V values) {
     using Wide = Vec<T, WIDTH<V>>;
+    if constexpr (sizeof(Element<V>) <= 2 && sizeof(T) >= 4 && WIDTH<V> >= 8) return widen_lanes<T>(to_int32(values));
 #if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<std::int32_t, 8>> && std::is_same_v<T, double>)
+        return _mm512_maskz_cvtepi32_pd(0xff, __m256i(values));
     if constexpr (std::is_same_v<V, Vec<float, 8>> && std::is_same_v<T, double>)
         return _mm512_maskz_cvtps_pd(0xff, values);
     if constexpr (std::is_same_v<V, Vec<std::int32_t, 8>> && std::is_same_v<T, i64>)

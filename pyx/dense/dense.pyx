@@ -10,7 +10,7 @@ cdef extern from "dense/product.hpp":
         VECTOR_BYTES, TILE_ROWS, HELD_ROWS, STREAMED_ROWS, LONGEST_CHAIN, SHORTEST_CHAIN, FEW_ROWS, FEWEST_ROWS
 
     cpdef enum class Method:
-        tiles, swapped_tiles, dots, short_rows
+        tiles, swapped_tiles, dots, short_rows, pair_tiles
 
     cpdef enum class WeightOrder:
         packed, along_n, other
@@ -33,8 +33,13 @@ cdef extern from "dense/product.hpp":
         WeightOrder order
         i64 chain, block_rows, block_columns, longest_part, parts_at_once, parts_per_task
 
+    bint has_pairs "has_pair_tiles"()
     int tile_vectors(i64 rows)
     Kernel* make_product(const Product& product) except +
+
+
+def has_pair_tiles():
+    return has_pairs()
 
 
 def tile_bytes(i64 rows):

@@ -2,9 +2,14 @@
 //
 // A sum has three levels, which keep float32 accurate at any k: a chain is summed in registers, a part's chains
 // in memory, and the parts in float64, in order. A part is a slice, or a piece of a very long one.
+#include <stdexcept>
+
 #include "dense/dots.hpp"
 #include "dense/short_rows.hpp"
 #include "dense/swapped_tiles.hpp"
+#if defined(__AVX512F__)
+#include "dense/pair_tiles.hpp"
+#endif
 
 namespace {
 
@@ -164,12 +169,24 @@ Kernel* make_in(const Product& product) {
         case Method::tiles: return new ProductKernel<T, Tiles<T>>(product);
         case Method::swapped_tiles: return new ProductKernel<T, SwappedTiles<T>>(product);
         case Method::dots: return new ProductKernel<T, Dots<T>>(product);
-        case Method::short_rows: break;
+        case Method::short_rows: return new ProductKernel<T, ShortRows<T>>(product);
+        case Method::pair_tiles: break;
     }
-    return new ProductKernel<T, ShortRows<T>>(product);
+#if defined(__AVX512F__)
+    if (has_pair_tiles()) return new ProductKernel<float, PairTiles>(product);
+#endif
+    throw std::invalid_argument("this CPU has no instruction for pairs of bfloat16");
 }
 
 }  // namespace
+
+bool has_pair_tiles() {
+#if defined(__AVX512F__)
+    return __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
+}
 
 Kernel* make_product(const Product& product) {
     return product.dtype == DType::f64 ? make_in<double>(product) : make_in<float>(product);

@@ -17,7 +17,7 @@ struct MatrixLayout {
     i64 step;
 };
 
-enum class Method { tiles, swapped_tiles, dots, short_rows };
+enum class Method { tiles, swapped_tiles, dots, short_rows, pair_tiles };
 
 enum class WeightOrder {
     packed,
@@ -52,5 +52,8 @@ struct Product {
     i64 longest_part;                   // of k
     i64 parts_at_once, parts_per_task;  // if threads share the parts, and otherwise 0
 };
+
+// Whether this build, on this CPU, has `Method::pair_tiles`.
+bool has_pair_tiles();
 
 Kernel* make_product(const Product& product);

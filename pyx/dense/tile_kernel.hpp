@@ -49,6 +49,29 @@ ALWAYS_INLINE const T* opaque(const T* pointer) {
     return pointer;
 }
 
+// Two bfloat16 that are neighbours along k: side by side, or as two rows of a panel hold them.
+struct Pair {
+    std::uint16_t halves[2];
+};
+struct PanelPair : Pair {};
+
+template <class T, class Weight>
+ALWAYS_INLINE Vec<T> load_weights(const Weight* from) {
+    if constexpr (!std::is_base_of_v<Pair, Weight>) return load_as<T>(from);
+    else if constexpr (const auto halves = load(from->halves); std::is_same_v<Weight, Pair>) return Vec<T>(halves);
+    else return Vec<T>(shuffle(halves, halves, [](int i) { return i / 2 + i % 2 * LANES<T>; }));
+}
+
+template <class Weight, class V>
+ALWAYS_INLINE void add_products(V& sum, V a, V b) {
+    if constexpr (!std::is_base_of_v<Pair, Weight>) add_product(sum, a, b);
+    else {
+        V held = sum;
+        asm("vdpbf16ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
+        sum = held;
+    }
+}
+
 template <class T, class Weight, int ROWS>
 ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     constexpr int L = LANES<T>, VECTORS = tile_vectors(ROWS), SUMS = ROWS * VECTORS,
@@ -86,11 +109,13 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     const auto take_steps = [&]<int STEPS>() INLINE_LAMBDA {
         unrolled<STEPS>([&](int place) INLINE_LAMBDA {
             Vec<T> strip[VECTORS];
-            unrolled<VECTORS>(
-                [&](int v) INLINE_LAMBDA { strip[v] = load_as<T>(weights + panels[v * L / PANEL] + v * L % PANEL); });
+            unrolled<VECTORS>([&](int v) INLINE_LAMBDA {
+                strip[v] = load_weights<T>(weights + panels[v * L / PANEL] + v * L % PANEL);
+            });
             unrolled<ROWS>([&](int r) INLINE_LAMBDA {
                 const Vec<T> factor = splat(x[r / 3][r % 3 * x_pitch + place]);
-                unrolled<VECTORS>([&](int v) INLINE_LAMBDA { add_product(sums[r * VECTORS + v], factor, strip[v]); });
+                unrolled<VECTORS>([&](int v)
+                                      INLINE_LAMBDA { add_products<Weight>(sums[r * VECTORS + v], factor, strip[v]); });
             });
             weights += row_step;
         });

@@ -34,7 +34,10 @@ class Numbers : public Codec {
 
   public:
     explicit Numbers(const Problem& problem)
-        : Codec(PassesFor<typename R::Monoid>::table()), source_(problem.source), dtype_(problem.dtype), ddof_(problem.ddof) {
+        : Codec(PassesFor<typename R::Monoid>::table()),
+          source_(problem.source),
+          dtype_(problem.dtype),
+          ddof_(problem.ddof) {
         // A wider working type has another lowest value, so the dtype's own must take part.
         const bool widened = R::SELECTS && !is_float(dtype_) && !stores<T>(dtype_);
         has_init_ = widened || !problem.init.empty();

@@ -162,9 +162,8 @@ class PassesFor {
     ALWAYS_INLINE static void combine_vectors(const char* from, i64 from_step, char* to, i64 to_step, const i64* shifts,
                                               int count, Access access) {
         V running[N];
-        const auto tap = [&](i64 shift, int v) INLINE_LAMBDA {
-            return loaded_once(access.get(at(from + shift + v * from_step)));
-        };
+        const auto tap = [&](i64 shift, int v)
+                             INLINE_LAMBDA { return loaded_once(access.get(at(from + shift + v * from_step))); };
         const i64* const last = shifts + count - 1;
         UNROLLED for (int v = 0; v < N; v++)
             running[v] = tap(*last, v);

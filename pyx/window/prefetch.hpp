@@ -28,7 +28,8 @@ class Prefetcher {
 
         // So many bytes, from as many rows as it takes.
         ALWAYS_INLINE void fetch(int bytes) {
-            for (; bytes > 0 && (refill(), next_ < end_); bytes -= CACHE_LINE, next_ += CACHE_LINE) __builtin_prefetch(next_, 0, 2);
+            for (; bytes > 0 && (refill(), next_ < end_); bytes -= CACHE_LINE, next_ += CACHE_LINE)
+                __builtin_prefetch(next_, 0, 2);
         }
 
         // Between loops.

@@ -27,7 +27,7 @@ struct Problem {
     std::string init;   // one value of `dtype`, or nothing
     std::string empty;  // the result for a window with no term, likewise
     double ddof;
-    i64 tasks;          // as many as the work deserves, which may be more than it can be cut into
+    i64 tasks;  // as many as the work deserves, which may be more than it can be cut into
 
     template <class T>
     T read(const std::string& bytes) const {

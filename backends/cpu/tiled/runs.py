@@ -8,7 +8,7 @@ import numpy as np
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div
 from adjoint_kernels.backends.cpu.tiled.tiles import Tiles, dims_of
 from adjoint_kernels.backends.cpu.window.problem import Job, working_dtype
-from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, WindowReduce
+from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, WindowReduce
 
 MOST_PIECES = 5  # of a run; beyond that, a table of shorter runs comes first
 MOST_TERMS = 256  # of a step, for the accuracy of float32
@@ -66,6 +66,14 @@ class Steps:
             found.append((buffers[-1], lengths[-1], [(buffers[table], shift) for table, shift in terms]))
             free += [buffers[table] for table in dict(terms) if last_read[table] == number]
         return found
+
+
+def accepts(window: WindowReduce) -> bool:
+    if window.statistic.min_count or window.counted:
+        return False
+    return bool(window.border or window.footprint) or all(
+        isinstance(a, Sliding) and a.window <= 2 * a.size for a in window.axes
+    )
 
 
 def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -> Plan:

@@ -85,7 +85,9 @@ class Sliders:
         return tiles, lambda: self._kernel(tiles, make, dim, in_segments()[1], *options)
 
     def suits_moving(self) -> bool:
-        return len(self.reducer.state) > 1 or self.window.statistic.min_count > 0
+        if self.reducer.combine == "variance" or self.window.statistic.min_count:
+            return True
+        return self.reducer.divides and 2 < self.taps <= 256
 
     def moving(self) -> Plan:
         working = working_dtype(self.window) if self.taps <= 2**24 else dtypes.FLOAT64

@@ -1,7 +1,7 @@
 """Plans window reductions: one pass for small windows, and a pass for each axis for the rest."""
 
 from adjoint_kernels.backends.cpu import axes
-from adjoint_kernels.backends.cpu.planning import Kernel, Target
+from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
 from adjoint_kernels.backends.cpu.tiled import runs
 from adjoint_kernels.backends.cpu.tiled.statistics import Sliders, accepts_moving
 from adjoint_kernels.backends.cpu.window import direct, edges, repeats, spread, tiling
@@ -24,6 +24,10 @@ class Choice:
     @cached_property
     def in_lanes(self) -> Job | None:
         return in_lanes(self.job)
+
+    @cached_property
+    def passes(self) -> tiling.Passes:
+        return tiling.Passes(self.job)
 
     @cached_property
     def sliders(self) -> Sliders:
@@ -63,6 +67,19 @@ def _plan_whole_axes(choice: Choice) -> Plan:
     return Plan(f": {algorithm}", run)
 
 
+def _runs_suit(choice: Choice) -> bool:
+    """Doubling across the ends of rows beats transposing them, or scanning across lanes, for a modest window."""
+    window, axes = choice.window, choice.window.axes
+    if window.returns != "values" or not REDUCERS[window.reducer].selects or window.source != choice.job.working:
+        return False
+    if not all(
+        isinstance(a, Sliding) and a.stride == a.base_dilation == a.dilation == 1 and a.window <= 256 for a in axes
+    ):
+        return False
+    passes = choice.passes
+    return "prefixes" in passes.methods or (max(passes.interleave) > 1 and choice.job.dims[-1].source_stride == 1)
+
+
 def _is_box(choice: Choice) -> bool:
     return not (choice.window.footprint or choice.window.statistic.min_count)
 
@@ -89,6 +106,12 @@ _MOVING: Kernel[Choice] = Kernel(
     accepts=lambda choice: accepts_moving(choice.window),
     suits=lambda choice: choice.sliders.suits_moving(),
 )
+_RUNS: Kernel[Choice] = Kernel(
+    "tables of runs",
+    lambda choice: runs.plan(choice.window, choice.task.operands[0], choice.task.results[0], choice.target),
+    accepts=lambda choice: runs.accepts(choice.window),
+    suits=_runs_suit,
+)
 _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
     Kernel(
         "the windows, then those with too few terms",
@@ -101,11 +124,7 @@ _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
         accepts=lambda choice: _is_box(choice) and 0 not in choice.task.operands[0].shape,
         suits=lambda choice: edges.border_is_thin(choice.window, choice.target),
     ),
-    Kernel(
-        "tables of runs",
-        lambda choice: runs.plan(choice.window, choice.task.operands[0], choice.task.results[0], choice.target),
-        accepts=lambda choice: not choice.window.statistic.min_count,
-    ),
+    _RUNS._replace(suits=always),
 )
 _PLAIN: tuple[Kernel[Choice], ...] = (
     Kernel("whole axes", _plan_whole_axes, _reduces_whole_axes),
@@ -129,7 +148,7 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
     ),
     Kernel(
         "a pass for each axis with a plane in each lane",
-        lambda choice: tiling.plan(choice.in_lanes or choice.job),
+        lambda choice: tiling.Passes(choice.in_lanes or choice.job).plan(),
         accepts=lambda choice: choice.in_lanes,
     ),
     Kernel(
@@ -138,6 +157,7 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
         accepts=lambda choice: direct.accepts(choice.job),
         suits=lambda choice: direct.suits(choice.job),
     ),
-    Kernel("a pass for each axis", lambda choice: tiling.plan(choice.job)),
+    _RUNS,
+    Kernel("a pass for each axis", lambda choice: choice.passes.plan()),
 )
-KERNELS = (*_OF_QUANTILES, _MOVING, *_WITH_OPTIONS, *_PLAIN)
+KERNELS = (*_OF_QUANTILES, _MOVING, *_WITH_OPTIONS[:-1], *_PLAIN)

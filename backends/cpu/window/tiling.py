@@ -20,19 +20,6 @@ _METHODS = {
 }
 
 
-def plan(job: Job) -> Plan:
-    machine, compiled = job.target.machine, job.compiled
-    if job.work > machine.shared_cache_bytes:  # a plan lists every tile, so fail at once for a result that cannot exist
-        runtime.empty(*Layout.dense(job.window.results[0]))
-    passes = Passes(job)
-    methods = (compiled.Method[method] for method in passes.methods)
-    stages = zip(methods, passes.tile, passes.piece, passes.interleave, passes.segments, strict=True)
-    kernel = compiled.separable(
-        job.dims, job.arithmetic, machine.tasks(passes.work), stages, passes.order, passes.copies, job.planes
-    )
-    return job.driven(kernel, passes.work, f" in {job.working.type.__name__} ({passes})")
-
-
 def _overlap(axis: WindowAxis) -> int:
     """How many consecutive windows can share an input."""
     if isinstance(axis, Bins):
@@ -42,7 +29,9 @@ def _overlap(axis: WindowAxis) -> int:
 
 class Passes:
     def __init__(self, job: Job) -> None:
-        dims, window, reducer, self.machine = job.dims, job.window, job.reducer, job.target.machine
+        dims, window, reducer, self.machine, self.job = job.dims, job.window, job.reducer, job.target.machine, job
+        if job.work > self.machine.shared_cache_bytes:  # a plan lists every tile, so fail at once for a vast result
+            runtime.empty(*Layout.dense(window.results[0]))
         has_positions, item = window.returns != "values", job.working.itemsize
         self.axes = [dim.axis for dim in dims]
         self.value_bytes = 8 if has_positions else item
@@ -81,6 +70,13 @@ class Passes:
             self._cut_for_many_cores()
         self.piece = self._extents()
         self._cut_pieces()
+
+    def plan(self) -> Plan:
+        job, tasks = self.job, self.machine.tasks(self.work)
+        methods = (job.compiled.Method[method] for method in self.methods)
+        stages = zip(methods, self.tile, self.piece, self.interleave, self.segments, strict=True)
+        kernel = job.compiled.separable(job.dims, job.arithmetic, tasks, stages, self.order, self.copies, job.planes)
+        return job.driven(kernel, self.work, f" in {job.working.type.__name__} ({self})")
 
     def __str__(self) -> str:
         passes = (_METHODS[self.methods[p]] + " of transposed rows" * (self.interleave[p] > 1) for p in self.order)

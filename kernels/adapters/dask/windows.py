@@ -70,10 +70,14 @@ def _padded(x: Array, axes: Sequence[Sliding], border: Border) -> Array:
         before, (start, stop) = (slice(None),) * place, (axis.reach.start, axis.reach.stop)
         pieces = [x[(*before, slice(max(start, 0), max(stop, 0)))]]
         for at, margin in ((1, range(max(start, axis.size), stop)), (0, range(start, min(stop, 0)))):
+            chunks = (*x.chunks[:place], (len(margin),), *x.chunks[place + 1 :])
             if margin and border.copies:
-                pieces.insert(at, x[(*before, border.sources(margin, axis.size))])
+                sources = border.sources(margin, axis.size)
+                copied = x[(*before, slice(sources.min(), sources.max() + 1))].rechunk({place: -1})
+                pieces.insert(
+                    at, copied.map_blocks(np.take, sources - sources.min(), place, meta=x._meta, chunks=chunks)
+                )
             elif margin:
-                chunks = (*x.chunks[:place], (len(margin),), *x.chunks[place + 1 :])
                 pieces.insert(at, da.full(tuple(map(sum, chunks)), border.value, dtype=x.dtype, chunks=chunks))
         x = da.concatenate(pieces, place)
     return x

@@ -10,13 +10,14 @@ class Columns : public Kernel {
   public:
     bool run(char* const* arrays, const Team& team) const final {
         const i64 bytes = 2 * (tiles_.buffer_bytes(sizeof(T)) + Arena::bytes(block_size(), sizeof(T)));
-        tiles_.each(team, arrays[0], arrays[1], bytes + Arena::bytes(state_bytes_, 1), [&](const Tile& tile, Arena& arena) {
-            T *const in = tiles_.take_buffer<T>(arena), *const out = tiles_.take_buffer<T>(arena);
-            T *const block_in = arena.take<T>(block_size()), *const block_out = arena.take<T>(block_size());
-            T* const results = scatters_to_result_ ? reinterpret_cast<T*>(arrays[1]) : nullptr;
-            run_tile(tile, arrays[0], {in, out, block_in, block_out, arena.take<char>(state_bytes_), results});
-            if (!results) tile.store(out, arrays[1]);
-        });
+        tiles_.each(
+            team, arrays[0], arrays[1], bytes + Arena::bytes(state_bytes_, 1), [&](const Tile& tile, Arena& arena) {
+                T *const in = tiles_.take_buffer<T>(arena), *const out = tiles_.take_buffer<T>(arena);
+                T *const block_in = arena.take<T>(block_size()), *const block_out = arena.take<T>(block_size());
+                T* const results = scatters_to_result_ ? reinterpret_cast<T*>(arrays[1]) : nullptr;
+                run_tile(tile, arrays[0], {in, out, block_in, block_out, arena.take<char>(state_bytes_), results});
+                if (!results) tile.store(out, arrays[1]);
+            });
         return true;
     }
 

@@ -89,7 +89,9 @@ class Correlation : public Kernel {
           channels_(std::move(channels)),
           tap_pitch_(channels_.inner > 1 ? channels_.inner + 4 * LANES<T> : 1),
           clamps_(saturates && std::is_integral_v<T>),
-          write_(saturates || is_float(tiles_.tiling.dtype) || std::is_integral_v<T> ? tiles_.write : truncator(tiles_.tiling.working, tiles_.tiling.dtype)) {
+          write_(saturates || is_float(tiles_.tiling.dtype) || std::is_integral_v<T>
+                     ? tiles_.write
+                     : truncator(tiles_.tiling.working, tiles_.tiling.dtype)) {
         const std::vector<TileDim>& dims = tiles_.tiling.dims;
         writes_as_is_ = !tiles_.write && !clamps_ && tiles_.has_dense_rows(tiles_.row_dim);
         for (const Filter& filter : filters_) taps_ += i64(filter.weights.size());
@@ -144,11 +146,13 @@ class Correlation : public Kernel {
                            filter.chains.data() + filter.chains.size(),
                            nullptr,
                            channels_.inner,
-                           tile.origin[tiles_.rank - 1], pace_};
+                           tile.origin[tiles_.rank - 1],
+                           pace_};
             tile.each_step(dim, counts, channels_.strides.data(), [&](i64 entry, i64 at, i64 channel) {
                 plane.from = from + entry, plane.to = is_result ? reinterpret_cast<T*>(result) + at : to + entry;
                 plane.weights = weights + channel * taps * tap_pitch_;
-                channels_.inner > 1 ? Products<T, true>::run(plane, tile.prefetcher) : Products<T, false>::run(plane, tile.prefetcher);
+                channels_.inner > 1 ? Products<T, true>::run(plane, tile.prefetcher)
+                                    : Products<T, false>::run(plane, tile.prefetcher);
             });
             weights += taps, std::swap(from, to);
         }
@@ -159,8 +163,10 @@ class Correlation : public Kernel {
     void clamp(T* sums) const {
         with_type(tiles_.tiling.dtype, [&]<class To>(To) {
             if constexpr (std::is_integral_v<T> && std::is_integral_v<To>) {
-                const T lowest = std::numeric_limits<To>::min(), highest = std::min<u64>(std::numeric_limits<To>::max(), INT64_MAX);
-                for (i64 i = 0; i < tiles_.size; i += LANES<T>) store(sums + i, smaller(larger(load(sums + i), splat(lowest)), splat(highest)));
+                const T lowest = std::numeric_limits<To>::min(),
+                        highest = std::min<u64>(std::numeric_limits<To>::max(), INT64_MAX);
+                for (i64 i = 0; i < tiles_.size; i += LANES<T>)
+                    store(sums + i, smaller(larger(load(sums + i), splat(lowest)), splat(highest)));
             }
         });
     }

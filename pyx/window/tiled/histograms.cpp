@@ -30,7 +30,8 @@ class Histograms : public Kernel {
           rank_(Count(statistic.quantile.of(height * width_).rank)) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        const i64 pitch = tiles_.pitches[dim_], bytes = 2 * tiles_.buffer_bytes(1) + Arena::bytes(pitch, sizeof(Histogram));
+        const i64 pitch = tiles_.pitches[dim_],
+                  bytes = 2 * tiles_.buffer_bytes(1) + Arena::bytes(pitch, sizeof(Histogram));
         tiles_.each(team, arrays[0], nullptr, bytes, [&](const Tile& tile, Arena& arena) {
             Byte *const in = tiles_.take_buffer<Byte>(arena), *const out = tiles_.take_buffer<Byte>(arena);
             Histogram* const columns = arena.take<Histogram>(pitch);
@@ -46,22 +47,25 @@ class Histograms : public Kernel {
 
   private:
     // What one value adds to a vector of bins.
-    ALWAYS_INLINE static V step_at(Byte value, int vector) { return Count(value) <= iota<Count>() + Count(vector * L) ? splat(Count(1)) : V{}; }
+    ALWAYS_INLINE static V step_at(Byte value, int vector) {
+        return Count(value) <= iota<Count>() + Count(vector * L) ? splat(Count(1)) : V{};
+    }
 
     void run_plane(const Byte* in, Byte* out, Histogram* columns, i64 rows, i64 outputs) const {
         const i64 pitch = tiles_.pitches[dim_], step = step_, reach = (width_ - 1) * step, height = height_;
         const V rank = splat(rank_);
         for (i64 x = 0; x < outputs + reach; x++) {
             Histogram column{};
-            for (i64 row = 0; row < height; row++)
-                UNROLLED for (int v = 0; v < VECTORS; v++) column.bins[v] += step_at(in[row * pitch + x], v);
-            UNROLLED for (int v = 0; v < VECTORS; v++) columns[x].bins[v] = column.bins[v];
+            for (i64 row = 0; row < height; row++) UNROLLED
+                for (int v = 0; v < VECTORS; v++) column.bins[v] += step_at(in[row * pitch + x], v);
+            UNROLLED for (int v = 0; v < VECTORS; v++)
+                columns[x].bins[v] = column.bins[v];
         }
         for (;; in += pitch, out += pitch) {
             for (i64 first = 0; first < std::min(step, outputs); first++) {
                 Histogram window{};
-                for (i64 x = first; x < first + reach; x += step)
-                    UNROLLED for (int v = 0; v < VECTORS; v++) window.bins[v] += columns[x].bins[v];
+                for (i64 x = first; x < first + reach; x += step) UNROLLED
+                    for (int v = 0; v < VECTORS; v++) window.bins[v] += columns[x].bins[v];
                 for (i64 x = first; x < outputs; x += step) {
                     V below{};
                     UNROLLED for (int v = 0; v < VECTORS; v++) {
@@ -75,7 +79,8 @@ class Histograms : public Kernel {
             if (!--rows) return;
             for (i64 x = 0; x < outputs + reach; x++) {
                 const Byte old = in[x], value = in[height * pitch + x];
-                UNROLLED for (int v = 0; v < VECTORS; v++) columns[x].bins[v] += step_at(value, v) - step_at(old, v);
+                UNROLLED for (int v = 0; v < VECTORS; v++)
+                    columns[x].bins[v] += step_at(value, v) - step_at(old, v);
             }
         }
     }

@@ -81,10 +81,10 @@ class Moving : public Columns<T> {
 
     ALWAYS_INLINE static S with_term(S state, V term, i64 number) {
         if constexpr (requires { R::centred(state); }) {
-            if (number % 256 == 255) [[unlikely]] state = R::centred(state);
+            if (number % 256 == 255) [[unlikely]]
+                state = R::centred(state);
             return R::add(state, term);
-        }
-        else return R::combine(state, R::lift(term));
+        } else return R::combine(state, R::lift(term));
     }
 
     void run_column(const T* in, T* out, i64 pitch, i64 outputs, S* suffixes, Prefetcher& prefetcher) const {
@@ -116,7 +116,8 @@ class Moving : public Columns<T> {
             running = R::identity();
             for (i64 i = 1; i < wanted; i++) {
                 const V term = load(block + (window + i - 1) * pitch);
-                running = with_term(running, term, i), count += presence(term) - presence(load(block + (i - 1) * pitch));
+                running = with_term(running, term, i),
+                count += presence(term) - presence(load(block + (i - 1) * pitch));
                 put(first + i, R::combine(suffixes[i], running), count);
             }
         }
@@ -132,8 +133,10 @@ class Moving : public Columns<T> {
 Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic) {
     const auto make = [&]<class R>(R) -> Kernel* {
         if constexpr (R::NEEDS_DDOF)
-            return new Moving<PowerSums<R::TAKES_ROOT>>(std::move(tiling), std::move(slide), window, statistic, R::SKIPS_NAN);
-        else if constexpr (R::SKIPS_NAN) return new Moving<R>(std::move(tiling), std::move(slide), window, statistic, true);
+            return new Moving<PowerSums<R::TAKES_ROOT>>(std::move(tiling), std::move(slide), window, statistic,
+                                                        R::SKIPS_NAN);
+        else if constexpr (R::SKIPS_NAN)
+            return new Moving<R>(std::move(tiling), std::move(slide), window, statistic, true);
         else return nullptr;
     };
     const Reducer reducer = statistic.reducer;

@@ -82,7 +82,8 @@ class RankedTiles : public Kernel {
     bool run(char* const* arrays, const Team& team) const override {
         const i64 bytes = 5 * tiles_.buffer_bytes(8) + tiles_.buffer_bytes(4) + Arena::bytes(words_) +
                           Arena::bytes(MOST_DIGITS << MOST_DIGIT_BITS, 4);
-        tiles_.each(team, arrays[0], nullptr, bytes, [&](const Tile& tile, Arena& arena) { run_tile(tile, arrays, arena); });
+        tiles_.each(team, arrays[0], nullptr, bytes,
+                    [&](const Tile& tile, Arena& arena) { run_tile(tile, arrays, arena); });
         return true;
     }
 

@@ -39,7 +39,8 @@ class Runs : public Kernel {
             char* const raw = tiles_.take_buffer<char>(arena, 8);
             const char* const counts = codec_->needs_counts && tile.has_gaps() ? count_taps(tile, buffers) : nullptr;
             load(tile, arrays.source, raw, buffers);
-            if (codec_->writes_as_is && tiles_.has_dense_rows(tiles_.row_dim)) return reduce(tile, buffers, arrays.values, true);
+            if (codec_->writes_as_is && tiles_.has_dense_rows(tiles_.row_dim))
+                return reduce(tile, buffers, arrays.values, true);
             char* const reduced = buffers + steps_.back().buffer * pitch_;
             reduce(tile, buffers, reduced, false);
             finish(tile, reduced, counts, arrays, raw, arena);

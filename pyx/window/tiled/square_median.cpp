@@ -17,8 +17,7 @@ struct List {
 template <int FIRST, int STEP, int COUNT, class V, int N>
 ALWAYS_INLINE List<V, COUNT> slice(const List<V, N>& list) {
     List<V, COUNT> part;
-    WHOLLY_UNROLLED for (int i = 0; i < COUNT; i++)
-        part.at[i] = list.at[FIRST + i * STEP];
+    WHOLLY_UNROLLED for (int i = 0; i < COUNT; i++) part.at[i] = list.at[FIRST + i * STEP];
     return part;
 }
 
@@ -79,20 +78,20 @@ class SquareMedian : public QuantileColumns<T> {
     // `middle` is what can still be the median, of the rows that two windows share.
     ALWAYS_INLINE static V median(const List<V, SIDE + 1>& middle, const Row& own) {
         V least = middle.at[SIDE];
-        WHOLLY_UNROLLED for (int i = 0; i < SIDE; i++)
-            least = smaller(least, larger(middle.at[i], own.at[SIDE - 1 - i]));
+        WHOLLY_UNROLLED for (int i = 0; i < SIDE; i++) least =
+            smaller(least, larger(middle.at[i], own.at[SIDE - 1 - i]));
         return least;
     }
 
-    [[gnu::noinline]] static void run_column(const T* in, T* out, i64 pitch, i64 outputs, i64 step, Prefetcher& prefetcher) {
+    [[gnu::noinline]] static void run_column(const T* in, T* out, i64 pitch, i64 outputs, i64 step,
+                                             Prefetcher& prefetcher) {
         Prefetcher::Cursor ahead(prefetcher);
         Row tops[4], last{};  // a ring of the even rows, and the latest odd one
         List<V, 2 * SIDE> pairs[4];
         const auto sorted_row = [=](i64 number) INLINE_LAMBDA {
             Row row;
             const T* const first = in + std::min(number, outputs + SIDE - 2) * pitch;
-            WHOLLY_UNROLLED for (int i = 0; i < SIDE; i++)
-                row.at[i] = load(first + i * step);
+            WHOLLY_UNROLLED for (int i = 0; i < SIDE; i++) row.at[i] = load(first + i * step);
             return sorted(row);
         };
         for (i64 turn = 0, output = 1 - SIDE; output < outputs; turn++, output += 2) {

@@ -197,7 +197,8 @@ void Tile::load_run(const Run& run, const char* source, Word* tile) const {
     source += run.from * step * item, tile += run.to * pixel;
     const auto each_row = [=](auto body) INLINE_LAMBDA {
         for (i64 row = 0; row < rows; row++)
-            if (offsets[row] != NO_ROW) body(reinterpret_cast<const Word*>(source + offsets[row] * item), tile + row * pitch);
+            if (offsets[row] != NO_ROW)
+                body(reinterpret_cast<const Word*>(source + offsets[row] * item), tile + row * pitch);
     };
     if (const Convert read = tiles.read)
         each_row([=](const Word* first, Word* to) INLINE_LAMBDA {
@@ -246,10 +247,14 @@ void Tile::load_words(const char* source, Word* tile, Word gap) const {
         Word* const to = tile + run->to * pixel;
         const i64 step = run->from_step * pixel;
         if (pixel > 4)
-            each_entry(rows, run->count, [=](i64 row, i64 i) INLINE_LAMBDA { copy_row(from + row * pitch + i * step, to + row * pitch + i * pixel, pixel); });
+            each_entry(rows, run->count, [=](i64 row, i64 i) INLINE_LAMBDA {
+                copy_row(from + row * pitch + i * step, to + row * pitch + i * pixel, pixel);
+            });
         else
             for (i64 c = 0; c < pixel; c++)
-                each_entry(rows, run->count, [=](i64 row, i64 i) INLINE_LAMBDA { to[row * pitch + i * pixel + c] = from[row * pitch + i * step + c]; });
+                each_entry(rows, run->count, [=](i64 row, i64 i) INLINE_LAMBDA {
+                    to[row * pitch + i * pixel + c] = from[row * pitch + i * step + c];
+                });
     }
     for (i64 row = 0; leaves_source_ && !fills_first && row < rows; row++)
         if (rows_[row] == NO_ROW) fill(tile + row * pitch, width, gap);
@@ -264,12 +269,14 @@ void Tile::load(const char* source, void* to, const void* gap) const {
 }
 
 void Tile::fill_gaps(void* tile, const void* value, i64 item) const {
-    const i64 pixel = tiles.pitches[tiles.row_dim], extent = tiles.extents[tiles.row_dim], pitch = tiles.tiling.row_pitch;
+    const i64 pixel = tiles.pitches[tiles.row_dim], extent = tiles.extents[tiles.row_dim],
+              pitch = tiles.tiling.row_pitch;
     with_size(item, [&]<class Word>(Word word) {
         std::memcpy(&word, value, sizeof word);
         Word* const to = static_cast<Word*>(tile);
         const auto clear = [&](i64 begin, i64 end) {
-            for (i64 row = 0; end > begin && row < tiles.rows; row++) fill(to + row * pitch + begin * pixel, (end - begin) * pixel, word);
+            for (i64 row = 0; end > begin && row < tiles.rows; row++)
+                fill(to + row * pitch + begin * pixel, (end - begin) * pixel, word);
         };
         i64 done = 0;
         for (const Run* run = runs_; run < end_; run++) {
