@@ -22,6 +22,14 @@ class Window(_Family):
     pass
 
 
+class Statistics(_Family):
+    pass
+
+
+class Image(_Family):
+    pass
+
+
 class Pool(_Family):
     pass
 

@@ -118,6 +118,71 @@ class Moving(Work):
 
 
 @dataclass(frozen=True)
+class Rolling(Work):
+    """A trailing window down the first axis of a series with gaps, which needs half of its values."""
+
+    reducer: str
+    length: int
+
+    def operands(self, random: Random) -> Arrays:
+        values = self.values(random, self.shape)
+        values.flat[::19] = np.nan
+        return (values,)
+
+    def call(self, *operands: Array) -> partial[Any]:
+        public("Quantile")
+        options = {"padding": "causal", "axis": 0, "min_count": self.length // 2}
+        return partial(public("reduce_window"), *operands, self.reducer, self.length, **options)
+
+
+@dataclass(frozen=True)
+class Bordered(Work):
+    """A centred window over every axis, with the edge repeated. It is a box or a disk."""
+
+    reducer: str
+    side: int
+    is_disk: bool = False
+
+    @property
+    def mask(self) -> Array:
+        steps = np.indices((self.side,) * len(self.shape)) - self.side // 2
+        mask: Array = ((steps**2).sum(0) <= (self.side // 2) ** 2) | (not self.is_disk)
+        return mask
+
+    def call(self, *operands: Array) -> partial[Any]:
+        window, options = public("Footprint")(self.mask), {"padding": "same", "pad_mode": "edge", "dtype": self.dtype}
+        return partial(public("reduce_window"), *operands, self.reducer, window, **options)
+
+
+@dataclass(frozen=True)
+class Blur(Work):
+    """A Gaussian along every axis, with the edge repeated."""
+
+    side: int
+
+    @property
+    def bell(self) -> Array:
+        return np.exp(-(np.linspace(-2, 2, self.side) ** 2)).astype(self.dtype)
+
+    def call(self, *operands: Array) -> partial[Any]:
+        return partial(public("correlate"), *operands, (self.bell,) * len(self.shape), padding="same", pad_mode="edge")
+
+
+@dataclass(frozen=True)
+class Depthwise(Work):
+    """A convolution of each channel of a batch of images with weights of its own."""
+
+    side: int
+    stride: int = 1
+
+    def operands(self, random: Random) -> Arrays:
+        return self.values(random, self.shape), self.values(random, (1, self.shape[1], self.side, self.side))
+
+    def call(self, *operands: Array) -> partial[Any]:
+        return partial(public("correlate"), *operands, self.stride, self.side // 2, axis=(2, 3))
+
+
+@dataclass(frozen=True)
 class Filter(Work):
     """A centred window of odd sizes, with a result for every element."""
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from examples import pool_photograph, train_digits, train_embeddings
+from examples import filter_photograph, pool_photograph, rolling_co2, train_digits, train_embeddings
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +29,13 @@ def test_the_photograph_is_pooled_and_unpooled(rng, tmp_path):
     pool_photograph.main(tmp_path / "stages.png")
     with Image.open(tmp_path / "stages.png") as picture:
         assert picture.width > 4 * pool_photograph.PANEL
+
+
+@pytest.mark.parametrize("example", [filter_photograph, rolling_co2])
+def test_the_filters_and_statistics_are_drawn(example, tmp_path):
+    example.main(tmp_path / "picture.png")
+    with Image.open(tmp_path / "picture.png") as picture:
+        assert len(picture.getcolors(2**24)) > 100
 
 
 def test_both_digit_networks_take_the_same_steps(rng):

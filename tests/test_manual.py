@@ -10,6 +10,7 @@ import bottleneck
 import jax
 import numpy as np
 import onnx.reference
+import pandas as pd
 import pytest
 import scipy.ndimage
 import torch
@@ -83,10 +84,11 @@ def assert_agree(theirs, ours):
         np.testing.assert_allclose(got, want, atol=1e-5)
 
 
-@pytest.mark.parametrize(("theirs", "ours"), translations("docs/windows.md"))
-def test_calls_from_jax_scipy_and_bottleneck(rng, theirs, ours):
+@pytest.mark.parametrize(("theirs", "ours"), translations("docs/windows.md") + translations("docs/statistics.md"))
+def test_calls_from_jax_scipy_bottleneck_and_pandas(rng, theirs, ours):
     x = rng.standard_normal((9, 12), "float32")
     names = {**PUBLIC, "x": x, "np": np, "lax": jax.lax, "ndimage": scipy.ndimage, "bn": bottleneck}
+    names["frame"] = pd.DataFrame(x)
     assert_agree(eval(theirs, names), eval(ours, names))
 
 

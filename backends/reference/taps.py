@@ -76,7 +76,11 @@ def _selected(window: WindowReduce, terms: Array, is_term: Array) -> tuple[Array
     winners, has_value = np.full(len(terms), -1), np.bool(init is not None and (init == init or not reducer.skips_nan))
     for tap in range(terms.shape[1]):
         wins = is_term[:, tap] & (~has_value | beats(reducer.combine, terms[:, tap], values))
-        values, winners, has_value = np.where(wins, terms[:, tap], values), np.where(wins, tap, winners), has_value | wins
+        values, winners, has_value = (
+            np.where(wins, terms[:, tap], values),
+            np.where(wins, tap, winners),
+            has_value | wins,
+        )
     return values, winners
 
 

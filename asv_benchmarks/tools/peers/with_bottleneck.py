@@ -3,10 +3,13 @@
 import bottleneck
 
 from asv_benchmarks.tools.peers import Entries, Entry
-from asv_benchmarks.work import Job, Moving, Work
+from asv_benchmarks.work import Job, Moving, Rolling, Work
 
 
 def entries(work: Work, job: Job) -> Entries:
     if isinstance(work, Moving):
         move, (x,), length = getattr(bottleneck, f"move_{work.reducer}"), job.operands, work.length
         yield Entry("Bottleneck", lambda: move(x, length, axis=0), lambda y: y[length - 1 :])
+    elif isinstance(work, Rolling):
+        move, (x,), length = getattr(bottleneck, f"move_{work.reducer.removeprefix('nan')}"), job.operands, work.length
+        yield Entry("Bottleneck", lambda: move(x, length, length // 2, axis=0))

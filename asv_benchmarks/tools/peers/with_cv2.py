@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from asv_benchmarks.tools.peers import Entries, Entry
-from asv_benchmarks.work import AxisSum, Filter, Job, Work
+from asv_benchmarks.work import AxisSum, Blur, Bordered, Filter, Job, Work
 
 
 @singledispatch
@@ -35,6 +35,22 @@ def image_filter(work: Filter, job: Job) -> Entries:
         yield Entry("OpenCV", lambda: cv2.dilate(x, square))
     else:
         yield Entry("OpenCV by slices", dilate_by_slices)
+
+
+@entries.register
+def bordered(work: Bordered, job: Job) -> Entries:
+    (x,), element = job.operands, work.mask.astype(np.uint8)
+    if x.ndim == 2 and work.reducer == "max":
+        yield Entry("OpenCV", lambda: cv2.dilate(x, element, borderType=cv2.BORDER_REPLICATE))
+    elif x.ndim == 2 and not work.is_disk and (work.side <= 5 or x.dtype == np.uint8):
+        yield Entry("OpenCV", lambda: cv2.medianBlur(x, work.side))
+
+
+@entries.register
+def blur(work: Blur, job: Job) -> Entries:
+    (x,), bell = job.operands, work.bell
+    if x.ndim == 2:
+        yield Entry("OpenCV", lambda: cv2.sepFilter2D(x, -1, bell, bell, borderType=cv2.BORDER_REPLICATE))
 
 
 @entries.register

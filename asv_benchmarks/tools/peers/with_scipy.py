@@ -1,13 +1,13 @@
 """SciPy's image filters, and scatters as sparse products."""
 
 import math
-from functools import singledispatch
+from functools import reduce, singledispatch
 
 import numpy as np
 from scipy import ndimage, sparse
 
 from asv_benchmarks.tools.peers import Entries, Entry
-from asv_benchmarks.work import Array, Filter, Job, Moving, SegmentSum, Work
+from asv_benchmarks.work import Array, Blur, Bordered, Filter, Job, Moving, SegmentSum, Work
 
 
 @singledispatch
@@ -35,6 +35,22 @@ def image_filter(work: Filter, job: Job) -> Entries:
     else:
         area = math.prod(work.window)
         yield Entry("SciPy", lambda: ndimage.uniform_filter(x, work.window, mode="constant"), lambda y: y * area)
+
+
+@entries.register
+def bordered(work: Bordered, job: Job) -> Entries:
+    (x,), mask = job.operands, work.mask
+    if x.ndim > 2:  # on images it takes seconds, where OpenCV takes milliseconds
+        rank_filter = ndimage.maximum_filter if work.reducer == "max" else ndimage.median_filter
+        yield Entry("SciPy", lambda: rank_filter(x, footprint=mask, mode="nearest"))
+
+
+@entries.register
+def blur(work: Blur, job: Job) -> Entries:
+    (x,), bell = job.operands, work.bell
+    yield Entry(
+        "SciPy", lambda: reduce(lambda y, axis: ndimage.correlate1d(y, bell, axis, mode="nearest"), range(x.ndim), x)
+    )
 
 
 class SparseScatter:

@@ -14,6 +14,7 @@ from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import (
     AxisSum,
     Bag,
+    Depthwise,
     Filter,
     Gather,
     Job,
@@ -67,6 +68,12 @@ def box_convolution(channels: int, side: int, weight: float) -> Callable[[Tensor
 @singledispatch
 def entries(work: Work, job: Job) -> Entries:
     yield from ()
+
+
+@entries.register
+def depthwise(work: Depthwise, job: Job) -> Entries:
+    options = {"stride": work.stride, "padding": work.side // 2, "groups": work.shape[1]}
+    yield entry("PyTorch", job, lambda x, weights: functional.conv2d(x, weights.transpose(0, 1), **options))
 
 
 @entries.register

@@ -9,7 +9,7 @@ from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType
 from adjoint_kernels.primitives import PANEL, AxisReduce, Matmul
 from adjoint_kernels.primitives.geometry import Shape
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases.draw import FLOATS, Draw, variants
+from adjoint_kernels.testing.cases.draw import FLOATS, HALVES, Draw, variants
 
 _CLAMPS = (*[(-math.inf, math.inf)] * 3, (0.0, math.inf), (-math.inf, 0.5), (-1.0, 2.0))
 
@@ -23,6 +23,7 @@ _LARGE_PRODUCTS: list[tuple[Shape, int, int]] = [((100,), 300, 150), ((2,), 20_0
 _SUMS: list[tuple[Shape, Shape]] = [
     *(((), ()), ((5, 3), ()), ((0,), (0,)), ((4, 0, 3), (1,)), ((1, 1), (0,)), ((1000,), (0,)), ((300, 3), (0,))),
     *(((300, 3), (1,)), ((9, 130), (0,)), ((9, 130), (1,)), ((4, 5, 6, 7), (0, 2, 3)), ((4, 5, 6, 7), (1, 3))),
+    *(((37, n), (1,)) for n in (2, 5, 6, 7, 16)),
 ]
 _LARGE_SUMS: list[tuple[Shape, Shape]] = [((200_003,), (0,)), ((401, 500), (0,)), ((401, 500), (1,))]
 
@@ -43,6 +44,8 @@ def _product(
 
 
 def products(draw: Draw) -> Iterator[Case]:
+    for sizes in (*_PRODUCTS, ((20,), 1100, 40)):  # which CPUs have an instruction for
+        yield _product(draw, sizes, (HALVES[-1], HALVES[-1]), draw.coin())
     for packed in (False, True):
         for x, weights, _ in itertools.product(FLOATS, FLOATS, range(2)):
             sizes = draw.shape(draw.between(0, 2)), draw.between(1, 80), draw.between(1, 50)
