@@ -85,9 +85,9 @@ class Scatter(NamedTuple):
 
     Operands: the target if `fill` is None, the indices, the updates. A slot with no update gets `fill` or
     keeps the target's value, which otherwise is its first term if `include_self`. `fill` is never a term.
-    `reducer` is sum, prod, mean, max, min or replace (the last update wins). With no target it may also be
-    logsumexp, count, var, std or quantile; or for floats the `nan` form of one of the last three, or of sum, mean,
-    max or min. A slot whose updates are all passed over gives `dtypes.identity`, and not `fill`.
+    `reducer` is sum, prod, mean, logsumexp, max, min or replace (the last update wins). With no target it may also
+    be count, var, std or quantile; or for floats the `nan` form of one of the last three, or of sum, mean, max or
+    min. A slot whose updates are all passed over gives `dtypes.identity`, and not `fill`.
     `source` differs from `dtype` only with no target, and never for a reducer that gives one of its terms.
     The `min_count` of `statistic` is always 0, and a variance or a quantile between two terms is always floating.
     Positions (of those that give one term) are row-major within the index for `Rows`, and within the lookup's

@@ -28,10 +28,8 @@ class BagReduction : public GroupKernel {
         Bags(const BagReduction& kernel, char* const* arrays, const i64* starts)
             : Grouping({kernel.problem_.bags, starts}), kernel(kernel), arrays(arrays) {}
 
-        Found describe(Range members, Members into) const override {
-            if (!members.count) return Found::all_valid;
-            if (kernel.problem_.weights.given()) kernel.weights_.copy(arrays, {members, {0, 1}}, into.weights);
-            if (kernel.problem_.has_positions) count_up(into.positions, members);
+        Found describe(Range members, Members& into) const override {
+            into.first_row = members.first;
             return kernel.index_.list(arrays, members, 0, NOWHERE, into.offsets);
         }
 

@@ -13,18 +13,19 @@ struct PairedRows {
 
 // dots[k] += dot(a[k], b[k]), four at a time. The sums are float64, or int64 for integers.
 template <class T, class Stored>
-void add_dots(PairedRows a, PairedRows b, i64 count, i64 width, void* sums) {
+void add_dots(PairedRows a, PairedRows b, i64 count, i64 width, void* totals) {
     using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
-    Total* const dots = static_cast<Total*>(sums);
+    Total* const dots = static_cast<Total*>(totals);
     const auto row = [](PairedRows rows, i64 k) INLINE_LAMBDA {
         return reinterpret_cast<const Stored*>(displaced(rows.table, rows.offsets[k]));
     };
+    const auto fetch = [=](PairedRows rows, i64 k) INLINE_LAMBDA {
+        unrolled<4>([&](int i) INLINE_LAMBDA { prefetch_bytes(row(rows, k + i + AHEAD / 2), width * sizeof(Stored)); });
+    };
     for (i64 k = 0; k < count; k += 4) {
         Vec<T> sums[4]{};
-        for (const PairedRows& rows : {a, b})
-            if (rows.far)
-                unrolled<4>(
-                    [&](int i) INLINE_LAMBDA { prefetch_bytes(row(rows, k + i + AHEAD / 2), width * sizeof(Stored)); });
+        if (a.far) fetch(a, k);
+        if (b.far) fetch(b, k);
         each_vector<T>(width, [&](i64 column, auto access) INLINE_LAMBDA {
             unrolled<4>([&](int i) INLINE_LAMBDA {
                 sums[i] = multiply_add(load_as<T>(access, row(a, k + i) + column),
@@ -167,10 +168,14 @@ class EdgeDots : public DotKernel {
         if (problem_.order.given() && !grouped.emplace(problem_, index_, problem_.lookup.rows, arrays, team).sound)
             return false;
         return each_batch(arrays, team, schedule_.far && !grouped, [&](Range edges, Pairs& pairs) {
-            if (!grouped) count_up(pairs.rows, edges);
+            const i64 first = grouped ? grouped->first_of_run(edges) : edges.first;
+            if (first >= 0) count_up(pairs.rows, {first, edges.count});
             else if (!grouped->list(edges, pairs.rows)) return false;
-            const Found found = std::max(sources_.pick(arrays, pairs.rows, edges.count, NOWHERE, pairs.a),
-                                         index_.pick(arrays, pairs.rows, edges.count, NOWHERE, pairs.b));
+            const auto list = [&](const Offsets& ends, i64* offsets) {
+                return first >= 0 ? ends.list(arrays, {first, edges.count}, 0, NOWHERE, offsets)
+                                  : ends.pick(arrays, pairs.rows, edges.count, NOWHERE, offsets);
+            };
+            const Found found = std::max(list(sources_, pairs.a), list(index_, pairs.b));
             pairs.has_drops = found == Found::drops;
             return found != Found::fault;
         });

@@ -20,12 +20,11 @@ class EdgeReduction : public GroupKernel {
         Targets(const EdgeReduction& kernel, char* const* arrays, const GroupedRows& grouped)
             : Grouping(grouped.groups()), kernel(kernel), arrays(arrays), grouped(grouped) {}
 
-        Found describe(Range members, Members into) const override {
-            i64* const edges = into.positions;
-            if (!grouped.list(members, edges)) return Found::fault;
-            if (kernel.problem_.weights.given())
-                kernel.weights_.copy_listed(arrays, edges, members.count, into.heads, into.weights, into.heads.count);
-            return kernel.sources_.pick(arrays, edges, members.count, NOWHERE, into.offsets);
+        Found describe(Range members, Members& into) const override {
+            if ((into.first_row = grouped.first_of_run(members)) >= 0)
+                return kernel.sources_.list(arrays, {into.first_row, members.count}, 0, NOWHERE, into.offsets);
+            if (!grouped.list(members, into.rows)) return Found::fault;
+            return kernel.sources_.pick(arrays, into.rows, members.count, NOWHERE, into.offsets);
         }
 
         const EdgeReduction& kernel;

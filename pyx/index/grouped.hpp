@@ -156,6 +156,21 @@ class GroupedRows {
         return !any_lane(signs & INT64_MIN);
     }
 
+    // The first member's row if their rows are consecutive, as in a grouped index that was sorted already. Or else -1.
+    i64 first_of_run(Range members) const {
+        const View& order = problem_.order;
+        if (sorted_ || order.dtype != DType::i32 || order.pitch() != 1 || members.end() > kept_) return -1;
+        const std::int32_t* const rows = reinterpret_cast<const std::int32_t*>(order.data(arrays_)) + members.first;
+        const std::int32_t first = rows[0], count = members.count;
+        if (first < 0 || first > problem_.plane_rows - count || rows[count - 1] - first != count - 1) return -1;
+        Vec<std::int32_t> jumps{};
+        each_vector<std::int32_t>(count, [&](i64 k, auto access) INLINE_LAMBDA {
+            const auto places = iota<std::int32_t>() + std::int32_t(k);
+            prefetch(rows, k + TILE), jumps |= (access.get(rows + k) - places != first) & (places < count);
+        });
+        return any_lane(jumps) ? -1 : first;
+    }
+
     bool sound;
 
   private:

@@ -7,19 +7,18 @@
 
 // What is known about consecutive members.
 struct Members {
-    i64* offsets;    // of their rows in the source, in bytes
-    char* weights;   // if there are any, as the problem's `term`
-    Range heads;     // each member has a weight for each of these
-    i64* positions;  // if winners are wanted
+    i64* offsets;        // of their rows in the source, in bytes
+    i64* rows;           // in the index and the weights, unless they are consecutive
+    i64 first_row = -1;  // if they are
 };
 
 struct Grouping : Groups {
     explicit Grouping(Groups groups) : Groups(groups) {}
 
-    virtual Found describe(Range members, Members into) const = 0;  // at most TILE of them
+    virtual Found describe(Range members, Members& into) const = 0;  // at most TILE of them
 };
 
-// Its schedule has `tasks`, `block`, `in_result`, `far` and `streams`.
+// Its schedule has `tasks`, `block`, `in_result`, `far`, `remote` and `streams`.
 class GroupKernel : public IndexKernel {
   protected:
     [[gnu::cold]] GroupKernel(const Problem& problem, bool stages)
@@ -202,10 +201,15 @@ class GroupKernel : public IndexKernel {
         // The groups in `starts_`, whose members count from `first`. Dropped ones are taken out.
         GroupBatch batch_of(i64 first, i64 groups) {
             const Range listed = Range{0, last_member_}.from(first, starts_[groups] + AHEAD);
-            const Found found = call_.grouping.describe(listed, {offsets_, weights_, heads_, positions_});
+            Members members{offsets_, positions_};
+            const Found found = listed.count ? call_.grouping.describe(listed, members) : Found::all_valid;
             fill(offsets_ + listed.count, AHEAD, i64(0));
             fault_ |= found == Found::fault;
             if (found == Found::fault) fill(offsets_, listed.count, NOWHERE);
+            const bool is_weighted = problem_.weights.given() && found != Found::fault && starts_[groups];
+            const void* const weights = is_weighted ? weights_of(members, starts_[groups], found) : nullptr;
+            if (problem_.has_positions && members.first_row >= 0)
+                count_up(positions_, {members.first_row, listed.count});
             if (found != Found::all_valid) remove_dropped(groups);
             const View& source = problem_.source;
             const char* rows =
@@ -213,7 +217,7 @@ class GroupKernel : public IndexKernel {
             if (kernel_.stages_) copy_to_stage(std::exchange(rows, stage_), starts_[groups]);
             return {.source = rows,
                     .offsets = offsets_,
-                    .weights = weights_,
+                    .weights = weights,
                     .positions = positions_,
                     .starts = starts_,
                     .rows = rows_,
@@ -222,7 +226,20 @@ class GroupKernel : public IndexKernel {
                     .heads = heads_.count,
                     .head_width = problem_.head_width,
                     .head_start = head_start(),
-                    .far = kernel_.schedule_.far && !kernel_.stages_};
+                    .far = kernel_.schedule_.far && !kernel_.stages_,
+                    .remote = kernel_.schedule_.remote && !kernel_.stages_};
+        }
+
+        // They are read where they lie, unless they must be changed or read beyond.
+        const void* weights_of(const Members& members, i64 count, Found found) const {
+            const Access& weights = kernel_.weights_;
+            const Tile tile{{members.first_row, count}, heads_};
+            if (members.first_row < 0)
+                weights.copy_listed(call_.arrays, members.rows, count, heads_, weights_, heads_.count);
+            else if (found == Found::drops || kernel_.scales_ || kernel_.has_heads())
+                weights.copy(call_.arrays, tile, weights_);
+            else return weights.read(call_.arrays, tile, weights_);
+            return weights_;
         }
 
         i64 head_start() const { return columns_.first - heads_.first * problem_.head_width; }

@@ -44,8 +44,6 @@ class Offsets {
 
     // The same for rows that are listed, of a flat index that has one part and no origins.
     [[gnu::noinline]] Found pick(char* const* arrays, const i64* rows, i64 count, i64 nowhere, i64* offsets) const {
-        if (!count) return Found::all_valid;
-        if (are_consecutive(rows, count)) return list(arrays, {rows[0], count}, 0, nowhere, offsets);
         const IndexPart& part = lookup_.parts[0];
         const i64 stride = part.slots.pitch();
         i64 values[TILE];

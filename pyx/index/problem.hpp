@@ -70,6 +70,7 @@ struct Schedule {
     bool in_result;   // states are kept in the result itself
     bool every_slot;  // slots that have no update are visited too
     bool far;         // rows may have to come from beyond the core's own cache
+    bool remote;      // or from memory
     bool streams;     // results are written past the caches
 };
 

@@ -20,6 +20,7 @@ struct GroupBatch {
     i64 before_pitch, after_pitch, part_pitch;
     const void* empty;  // if any, the value of a group that has neither members nor a start
     bool far;           // the members may have to come from beyond the core's own cache
+    bool remote;        // or from memory
     bool divides;       // a float sum is divided by its number of members
     bool narrows;       // `after` has the members' half type
     bool streams;       // the rows of `after` are whole cache lines that will not be read soon
@@ -121,6 +122,7 @@ class RowFold {
             });
             if (VECTORS) prefetch<CACHE>(row, width - 1);
         };
+        const bool is_distant = V == 1 ? batch.far : batch.remote;
         const Value fill = batch.empty ? all<Value>(*static_cast<const T*>(batch.empty)) : Value{};
         const auto weight_of = [&] {
             const T* const weights = static_cast<const T*>(batch.weights);
@@ -142,9 +144,8 @@ class RowFold {
                     if (k == end && batch.empty) states[v] = fill;
             });
             const auto take = [&](auto& own, i64 member) INLINE_LAMBDA {
-                if (batch.far) fetch.template operator()<Cache::second>(row_of(member + AHEAD));
-                if (V > 2)
-                    fetch.template operator()<Cache::first>(row_of(member + (batch.far ? AHEAD / 3 : AHEAD / 8)));
+                if (is_distant) fetch.template operator()<Cache::second>(row_of(member + AHEAD));
+                if (V > 1) fetch.template operator()<Cache::first>(row_of(member + (V == 2 ? AHEAD / 2 : AHEAD / 4)));
                 unrolled<V>([&, terms = row_of(member)](int v) INLINE_LAMBDA {
                     const Value term = load_as<T>(access, terms + place(v));
                     if constexpr (WEIGHTS != Weights::none) own[v] = multiply_add(weight_of(member, v), term, own[v]);

@@ -23,33 +23,25 @@ class SortedScatter : public GroupKernel {
         if (!grouped.sound) return false;
 
         const Buffer<i64> owners(team, ragged ? rows : 0);
-        const Buffer<char> weights(team, problem_.weights.given() * rows * size_of(problem_.term));
-        team.run(owners || weights ? tasks : 0, 0, [&](i64 task, char*) {
-            const Range bags = piece_of(ragged ? problem_.bags : 0, tasks, task), own = piece_of(rows, tasks, task);
+        team.run(owners ? tasks : 0, 0, [&](i64 task, char*) {
+            const Range bags = piece_of(problem_.bags, tasks, task);
             for (i64 bag = bags.first; bag < bags.end(); bag++)
                 fill(owners + bag_starts[bag], bag_starts[bag + 1] - bag_starts[bag], bag);
-            if (weights && own.count)
-                weights_.copy(arrays, {own, {0, 1}}, weights + own.first * size_of(problem_.term));
         });
         if (!schedule_.every_slot && !problem_.in_place) write_background(arrays, team);
-        return reduce(arrays, team, Slots(*this, grouped, owners, weights));
+        return reduce(arrays, team, Slots(*this, grouped, owners));
     }
 
   private:
     // The members are the sorted updates.
     struct Slots : Grouping {
-        Slots(const SortedScatter& kernel, const GroupedRows& grouped, const i64* owners, const char* weights)
-            : Grouping(grouped.groups()), kernel(kernel), grouped(grouped), owners(owners), weights(weights) {}
+        Slots(const SortedScatter& kernel, const GroupedRows& grouped, const i64* owners)
+            : Grouping(grouped.groups()), kernel(kernel), grouped(grouped), owners(owners) {}
 
-        Found describe(Range members, Members into) const override {
+        Found describe(Range members, Members& into) const override {
             const View& source = kernel.problem_.source;
-            const i64 item = kernel.source_.item, pitch = source.pitch() * item, *const rows = into.positions;
-            if (!grouped.list(members, into.positions)) return Found::fault;
-            if (weights)
-                with_size(size_of(kernel.problem_.term), [&]<class T>(T) {
-                    for (i64 k = 0; k < members.count; k++)
-                        reinterpret_cast<T*>(into.weights)[k] = reinterpret_cast<const T*>(weights)[rows[k]];
-                });
+            const i64 item = kernel.source_.item, pitch = source.pitch() * item, *const rows = into.rows;
+            if (!grouped.list(members, into.rows)) return Found::fault;
             const auto locate = [&](auto offset_of) {
                 for (i64 k = 0; k < members.count; k++) into.offsets[k] = offset_of(rows[k]);
             };
@@ -62,7 +54,6 @@ class SortedScatter : public GroupKernel {
         const SortedScatter& kernel;
         const GroupedRows& grouped;
         const i64* const owners;
-        const char* const weights;
     };
 
     void write_background(char* const* arrays, const Team& team) const {

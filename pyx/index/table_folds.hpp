@@ -32,15 +32,17 @@ template <class R, class Term>
 class TableFold {
     using T = typename R::Lane;
     using Own = Cell<R>;
-    static constexpr bool COMMUTES = !HAS_POSITIONS<R> && !std::is_same_v<R, Replace<T>>;
-    static constexpr bool IS_COMMON = COMMUTES && !std::is_same_v<R, Prod<T>> && !std::is_same_v<R, LogSumExp<T>>;
+    // Cells and runs take terms in any order. A cell of several parts cannot start from a target.
+    static constexpr bool HAS_CELLS =
+        !HAS_POSITIONS<R> && !std::is_same_v<R, Replace<T>> && !std::is_same_v<R, LogSumExp<T>>;
+    static constexpr bool IS_COMMON = HAS_CELLS && !std::is_same_v<R, Prod<T>>;
 
   public:
     static TableLoops for_width(i64 width) {
         if constexpr (std::is_same_v<R, Sum<T>> && std::is_floating_point_v<T>)
             if (width >= 2 && width <= 4) return {width == 2 ? fold<2> : width == 3 ? fold<3> : fold<4>};
         if (width > 1) return {fold<0>};
-        if constexpr (!COMMUTES) return {fold<1>};
+        if constexpr (!HAS_CELLS) return {fold<1>};
         else if constexpr (R::PARTS == 1) return {fold<1>, fold_runs};
         else return {fold<1>, fold_runs, clear_cells, read_cells};
     }
@@ -88,7 +90,7 @@ class TableFold {
                 const char* const own = updates.terms + k * (DENSE ? i64(sizeof(Term)) : updates.term_pitch);
                 if (!DENSE && place < 0) [[unlikely]]
                     return;
-                if constexpr (WIDTH == 1 && COMMUTES)
+                if constexpr (WIDTH == 1 && HAS_CELLS)
                     cells(table)[place].add(load_as<T>(Exactly<1>{}, reinterpret_cast<const Term*>(own)));
                 else if constexpr (WIDTH == 1)
                     add(Exactly<1>{}, reinterpret_cast<T*>(table.data) + place, table.pitch, own, updates.position + k);

@@ -150,7 +150,7 @@ ALWAYS_INLINE void cover(i64 rows, i64 width, Strides a, Strides b, Line line) {
 inline Convert converter(DType from, DType to) {
     if (same_bits(from, to)) return with_size(size_of(from), []<class T>(T) -> Convert { return convert_line<T, T>; });
     return with_type(from, [&]<class From>(From) {
-        return with_type(to, []<class To>(To) -> Convert {
+        return with_type(to == DType::u64 ? DType::i64 : to, []<class To>(To) -> Convert {
             constexpr bool widens =
                 std::is_same_v<To, double> || std::is_same_v<To, i64> || (std::is_same_v<To, float> && IS_HALF<From>);
             constexpr bool narrows =
@@ -260,8 +260,17 @@ template <bool READS>
     };
     const auto moves_any_of = [&]<int... BYTES>(std::integer_sequence<int, BYTES...>)
                                   INLINE_LAMBDA { return (moves_bytes.template operator()<BYTES>() || ...); };
-    if (same_type_ && (view.step == 1 || columns.count == 1))
-        if (moves_any_of(std::integer_sequence<int, 4, 8, 16, 32, 64>{})) return;
+    if (view.step == 1 || columns.count == 1) {
+        if (same_type_ && moves_any_of(std::integer_sequence<int, 4, 8, 16, 32, 64>{})) return;
+        if (READS && columns.count == 1 && pitch == 1) {  // converted all together
+            u64 stored[TILE];
+            with_size(item, [&]<class Stored>(Stored) {
+                Stored* next = reinterpret_cast<Stored*>(stored);
+                each_row([&](char* row, char*) { std::memcpy(next++, row, sizeof(Stored)); });
+            });
+            return in_(stored, 1, dense, 1, count);
+        }
+    }
     each_row([&](char* row, char* own) {
         READS ? in_(row, view.step, own, 1, columns.count) : out_(own, 1, row, view.step, columns.count);
     });

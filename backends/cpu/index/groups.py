@@ -84,13 +84,15 @@ class Grouped(NamedTuple):
             even_piece(width, max(min(width // blocks, widest), min(_LEAST_BLOCK_BYTES // item, widest)), 16), width
         )
         lies_in_lines = problem.result and (width * item | problem.result.rows[0][1] * item) % 64 == 0
+        source_bytes = source_rows * width * self.source.itemsize
         is_large = 2 * groups * width * item > machine.shared_cache_bytes
         return Schedule(
             tasks=ceil_div(wanted, ceil_div(width, block)),
             index_tasks=index_tasks(target, members + groups),
             block=block,
             in_result=in_result,
-            far=source_rows * width * self.source.itemsize > machine.core_cache_bytes,
+            far=source_bytes > machine.core_cache_bytes,
+            remote=source_bytes > machine.shared_cache_bytes / 4,
             streams=bool(
                 in_result and is_large and lies_in_lines and self.dtype.itemsize == item and not problem.in_place
             ),

@@ -108,6 +108,7 @@ class Schedule(NamedTuple):
     in_result: bool = False
     every_slot: bool = True
     far: bool = False
+    remote: bool = False
     streams: bool = False
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import PerAxis, flag, operand
+from adjoint_kernels.arguments import PerAxis, check_size, flag, operand
 from adjoint_kernels.arrays.kinds import Resident, kind_of, namespace, only
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.indexing.lookups import segments
 from adjoint_kernels.ops.indexing.rules import add_up, read, widen
+from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.graphs import SegmentSoftmax
 
@@ -36,12 +37,22 @@ def segment_softmax(
     """
     terms = operand("data", data)
     lookup, indices = segments(terms, index, size, axis, mode)
+    check_size("the totals of the segments", lookup.table, dtypes.FLOAT64)
     softmax = SegmentSoftmax(lookup, terms.dtype, dtypes.for_mean(terms.dtype), flag("log", log))
     return Call(softmax, (terms, *indices), out)
 
 
 class SoftmaxDerivative(Derivative[SegmentSoftmax], of=SegmentSoftmax):
     """Arrays that nothing traces take the fused gradient. Others take its formula, to differentiate it again."""
+
+    def __init__(
+        self, operation: SegmentSoftmax, operands: Sequence[Array], outputs: Sequence[Array] | None = None
+    ) -> None:
+        super().__init__(operation, operands, outputs)
+        self.kept = self.outputs[0]
+        if outputs is None:  # the result goes to a caller that is free to change it, so keep a copy
+            shape, dtype = operation.results[0]
+            self.kept = apply(AxisReduce(shape, (), "sum", dtype, dtype), self.kept)
 
     @classmethod
     def reads_result(cls, operation: SegmentSoftmax) -> bool:
@@ -52,7 +63,7 @@ class SoftmaxDerivative(Derivative[SegmentSoftmax], of=SegmentSoftmax):
         return (0,)
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        softmax, result = self.operation, self.outputs[0]
+        softmax, result = self.operation, self.kept
         if isinstance(kind_of(result), Resident):
             return apply(softmax._replace(source=softmax.dtype, backward=True), result, *self.given[1:], cotangent)
         result, cotangent = widen(result), widen(cotangent)
@@ -69,7 +80,7 @@ class SoftmaxDerivative(Derivative[SegmentSoftmax], of=SegmentSoftmax):
 
     def weights(self) -> tuple[Array, Array]:
         """The softmax itself, given its logarithm, and which terms pass a gradient."""
-        logs = widen(self.outputs[0])
+        logs = widen(self.kept)
         weights = only(logs != -math.inf, namespace(logs).exp(logs))
         return weights, self.of_own_segment(weights) != 0
 
