@@ -22,6 +22,8 @@ from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows import rules as _window_rules  # noqa: F401
+from adjoint_kernels.ops.windows.correlation import correlate
+from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.ops.windows.pooling import (
     adaptive_avg_pool,
     adaptive_max_pool,
@@ -42,6 +44,7 @@ from adjoint_kernels.version import __version__ as __version__
 
 __all__ = [
     "BackendError",
+    "Footprint",
     "PackedIndex",
     "PackedWeights",
     "Quantile",
@@ -52,6 +55,7 @@ __all__ = [
     "aggregate",
     "available_backends",
     "avg_pool",
+    "correlate",
     "define",
     "edge_dot",
     "embedding_bag",

@@ -42,6 +42,8 @@ class Operand(NamedTuple):
     role: Literal["data", "index", "constant"] = "data"
     literal: bool = False
     """Made here from Python numbers, so it may move to wherever the other operands live."""
+    grouped: bool = False
+    """One of a tuple of arrays that make up one argument, whose gradients come as a tuple too."""
 
     @property
     def ndim(self) -> int:
@@ -62,6 +64,15 @@ def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = Non
     shape, dtype = kind.spec(value)
     _check_kind(f"{name} has dtype", dtype, kinds)
     return Operand(name, value, shape, dtype, literal=literal)
+
+
+def on_host(name: str, value: Any) -> Array:
+    """The values of an array that decides what is computed, as a mask does."""
+    array = operand(name, value).array
+    held = kind_of(array).resident(array, name)
+    kind = kind_of(held)
+    assert isinstance(kind, Resident)
+    return np.asarray(kind.to_host(held))
 
 
 def index_operand(name: str, value: Any) -> Operand:

@@ -8,6 +8,7 @@ from adjoint_kernels.primitives import (
     BagDots,
     BagReduce,
     BagScatter,
+    Correlate,
     Gather,
     Indirect,
     Matmul,
@@ -15,8 +16,11 @@ from adjoint_kernels.primitives import (
     OnEdges,
     Primitive,
     Scatter,
+    WindowDots,
     WindowReduce,
 )
+from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import (
     Along,
     Array,
@@ -52,6 +56,8 @@ __all__ = [
     "BagScatter",
     "Bags",
     "Bins",
+    "Border",
+    "Correlate",
     "EdgeDots",
     "EdgeReduce",
     "Edges",
@@ -77,7 +83,9 @@ __all__ = [
     "Spec",
     "Statistic",
     "Task",
+    "Weights",
     "WindowAxis",
+    "WindowDots",
     "WindowReduce",
     "check_indices",
     "check_interface",

@@ -215,3 +215,10 @@ def test_statements_run_as_these_kernels(backend, rng, statement, packs):
 def test_a_statements_bad_edge_is_pointed_at():
     with pytest.raises(IndexError, match=r"at e=1, S\(e\) is 4, outside the valid range \[0, 2\) of axis 0 of X"):
         K.define("O(T(e), f) +=! X(S(e), f)", "X", "S", "T")(np.ones((2, 2)), [0, 4], [0, 0], shape=(1, 2))
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_a_half_softmaxs_gradient_rounds_once(backend, rng, log):
+    data, cotangent, index = *rng.standard_normal((2, 60)).astype("float16"), rng.integers(0, 3, 60)
+    half, exact = (K.vjp(K.segment_softmax, x, index, 3, log=log)[1](cotangent)[0] for x in (data, data.astype(float)))
+    assert_close(half, exact)

@@ -8,12 +8,14 @@ from adjoint_kernels.backends.cpu import axes, dense, window
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.backends.cpu.tiled import correlation
 from adjoint_kernels.plugin import (
     AxisReduce,
     BackendError,
     BagDots,
     BagReduce,
     BagScatter,
+    Correlate,
     EdgeDots,
     EdgeReduce,
     Gather,
@@ -22,6 +24,7 @@ from adjoint_kernels.plugin import (
     Scatter,
     SegmentSoftmax,
     Task,
+    WindowDots,
     WindowReduce,
 )
 from adjoint_kernels.pyx import runtime
@@ -33,19 +36,21 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     BagDots: bags.plan,
     BagReduce: bags.plan,
     BagScatter: bags.plan,
+    Correlate: correlation.plan,
     EdgeDots: graphs.plan,
     EdgeReduce: graphs.plan,
     Gather: gather.plan,
     Matmul: dense.plan,
     Scatter: scatter.plan,
     SegmentSoftmax: graphs.plan,
+    WindowDots: correlation.plan,
     WindowReduce: window.plan,
 }
 
 # Every kernel that there is, by family.
 KERNELS = {
     family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
-    for family in (window, gather, scatter, bags, graphs, dense, axes)
+    for family in (window, correlation, gather, scatter, bags, graphs, dense, axes)
 }
 
 

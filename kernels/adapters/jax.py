@@ -19,8 +19,9 @@ from adjoint_kernels.adapters.operations import PORTABLE, recording, required_ru
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened
+from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
+from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
@@ -32,7 +33,7 @@ _X64 = "set jax_enable_x64"
 
 primitive = Primitive("adjoint_kernels")
 primitive.multiple_results = True
-jax.tree_util.register_pytree_node(PackedIndex, flattened, lambda drops, arrays: PackedIndex(*arrays, drops))
+jax.tree_util.register_pytree_node(PackedIndex, flattened, lambda drops, arrays: unflattened(arrays, drops))
 
 
 def _held(dtype: DType) -> DType:
@@ -68,6 +69,8 @@ def _positions(operation: Any) -> int:
     match operation:
         case WindowReduce(returns="positions" | "both"):
             return math.prod(operation.axes[axis].size for axis in operation.indexed)
+        case QuantileTerms(inner=window):
+            return math.prod(window.axes[axis].size for axis in window.touched)
         case Scatter(returns="positions" | "both", lookup=Rows(index_shape=shape)):
             return math.prod(shape)
         case Scatter(returns="positions" | "both", lookup=Along(shape=shape, axes=axes)):

@@ -10,7 +10,17 @@ from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.primitives import BagDots, Gather, Indirect, Matmul, Primitive, Scatter, WindowReduce
+from adjoint_kernels.primitives import (
+    BagDots,
+    Correlate,
+    Gather,
+    Indirect,
+    Matmul,
+    Primitive,
+    Scatter,
+    WindowDots,
+    WindowReduce,
+)
 from adjoint_kernels.primitives.geometry import Array, Layout
 from adjoint_kernels.primitives.graphs import EdgeDots, SegmentSoftmax
 from adjoint_kernels.reducers import REDUCERS
@@ -87,6 +97,10 @@ def _reducer(primitive: Primitive) -> str:
 def _in_float64(primitive: Any) -> Any:
     if isinstance(primitive, Matmul | BagDots | EdgeDots):
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
+    if isinstance(primitive, WindowDots):
+        return WindowDots(_in_float64(primitive.of))
+    if isinstance(primitive, Correlate):
+        primitive = primitive._replace(weights=tuple(each._replace(dtype=FLOAT64) for each in primitive.weights))
     return primitive._replace(source=FLOAT64, dtype=FLOAT64)
 
 
@@ -94,13 +108,11 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
     """What an element's error is measured against: for a sum, the sum of its own terms' magnitudes."""
     if _reducer(primitive) in ("prod", "logsumexp"):
         return abs(exact) + (_reducer(primitive) == "logsumexp")
+    if REDUCERS[_reducer(primitive)].combine == "variance":
+        return abs(exact) / 10
     if isinstance(primitive, SegmentSoftmax):
         return abs(exact) + (abs(operands[-1]).max(initial=0) if primitive.backward else 1 if primitive.log else 1e-30)
-    if isinstance(primitive, Scatter) and REDUCERS[primitive.reducer].combine == "variance":
-        return abs(exact)
-    if (
-        isinstance(primitive, Scatter) and REDUCERS[primitive.reducer].combine == "quantile"
-    ):  # that of the terms it reads
+    if isinstance(primitive, Scatter) and REDUCERS[primitive.reducer].combine == "quantile":
         ends = (primitive._replace(statistic=primitive.statistic._replace(method=end)) for end in ("lower", "higher"))
         return sum(abs(_reference(end, operands)[0]) for end in ends)
     if isinstance(primitive, Matmul):

@@ -30,9 +30,9 @@ struct Reduces {
     using Lane = T;
     using Monoid = Self;
     static constexpr int PARTS = 1;
-    static constexpr bool SELECTS = false;      // the result is one of the terms, so taking a term twice is harmless
-    static constexpr bool IS_EXTREME = false;   // a plain maximum or minimum, which kernels tune for
-    static constexpr bool SKIPS_NAN = false;    // of one that selects
+    static constexpr bool SELECTS = false;     // the result is one of the terms, so taking a term twice is harmless
+    static constexpr bool IS_EXTREME = false;  // a plain maximum or minimum, which kernels tune for
+    static constexpr bool SKIPS_NAN = false;
     static constexpr bool LIFTS = false;        // it has a `lift` of its own
     static constexpr bool FINISHES = false;     // and a `finish`
     static constexpr bool NEEDS_COUNT = false;  // which reads the number of terms
@@ -59,7 +59,7 @@ struct Mean : Sum<T> {
 
 template <class T>
 struct NanSum : Sum<T> {
-    static constexpr bool LIFTS = true;
+    static constexpr bool LIFTS = true, SKIPS_NAN = true;
     ALWAYS_INLINE static auto lift(auto term) { return term == term ? term : decltype(term){}; }
 };
 
@@ -67,8 +67,9 @@ struct NanSum : Sum<T> {
 template <class T>
 struct NanMean : Reduces<T, NanMean<T>> {
     static constexpr int PARTS = 2;
-    static constexpr bool LIFTS = true, FINISHES = true;
+    static constexpr bool LIFTS = true, FINISHES = true, SKIPS_NAN = true;
 
+    ALWAYS_INLINE static auto count(auto state) { return state.part[1]; }
     template <class V = Vec<T>>
     ALWAYS_INLINE static Parts<V, 2> identity() {
         return {};
@@ -86,7 +87,7 @@ struct NanMean : Reduces<T, NanMean<T>> {
 
 template <class T>
 struct Count : Sum<T> {
-    static constexpr bool LIFTS = true;
+    static constexpr bool LIFTS = true, SKIPS_NAN = true;
     template <class V>
     ALWAYS_INLINE static V lift(V term) {
         return term == term ? all<V>(T(1)) : V{};
@@ -114,7 +115,7 @@ struct Moments : Reduces<T, Moments<T>> {
 
 template <class T, bool ROOT, bool SKIPS>
 struct Variance : Moments<T> {
-    static constexpr bool LIFTS = true, FINISHES = true, NEEDS_DDOF = true;
+    static constexpr bool LIFTS = true, FINISHES = true, NEEDS_DDOF = true, SKIPS_NAN = SKIPS, TAKES_ROOT = ROOT;
 
     template <class V>
     ALWAYS_INLINE static Parts<V, 4> lift(V term) {

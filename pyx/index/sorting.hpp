@@ -28,7 +28,7 @@ class SortedUpdates {
         if (!(sound = !fault)) return;
         for (i64 piece = 1; piece < std::min(pieces, rows); piece++)
             if (!ascends(keys_ + cut(rows, pieces, piece) - 1, 2)) unsorted.raise();
-        if (unsorted) sort(team, bits, pieces);
+        if (unsorted) keys_ = sort(team, keys_, keys_ + rows, rows, bits, pieces);
         count_ = first_of(slots);
     }
 
@@ -45,6 +45,10 @@ class SortedUpdates {
     // For each of these slots, its first update, or a later slot's if it has none.
     void find_slots(Range slots, i64* starts) const {
         const i64 begin = first_of(slots.first), end = first_of(slots.end()), *const keys = keys_, shift = shift_;
+        if (end - begin > 32 * slots.count) {  // searching is then the shorter way
+            for (i64 slot = slots.first; slot < slots.end(); slot++) starts[slot] = first_of(slot);
+            return;
+        }
         fill(starts + slots.first, slots.count, end);
         for (i64 k = end; k-- > begin;) starts[keys[k] >> shift] = k;
         for (i64 slot = slots.end(), next = end; slot-- > slots.first;)
@@ -65,6 +69,7 @@ class SortedUpdates {
 
   private:
     static constexpr int MOST_BITS = 11, MOST_TOP_BITS = 9;  // of a digit
+    static constexpr i64 BUCKET = 8 << 10;                   // keys
 
     // Reads `bits` bits of keys, from bit `low` up.
     static auto digits(const i64* keys, i64 low, int bits) {
@@ -101,32 +106,48 @@ class SortedUpdates {
     }
 
     // Many keys are first dealt by their highest digit, so that each bucket is then sorted in one core's cache.
-    void sort(const Team& team, int bits, i64 pieces) {
-        i64* const spare = keys_ + count_;
-        int top = std::min({bits, int(std::bit_width(u64(count_ / (8 << 10)))), MOST_TOP_BITS});
-        if (top < 2) return void(keys_ = sort_in_cache(keys_, spare, count_, bits));
+    // Returns `keys` or `spare`.
+    i64* sort(const Team& team, i64* keys, i64* spare, i64 count, int bits, i64 pieces) const {
+        int top = std::min({bits, int(std::bit_width(u64(count / BUCKET))), MOST_TOP_BITS});
+        if (top < 2 && count < 2 * BUCKET) return sort_in_cache(keys, spare, count, bits);
         if (bits <= MOST_TOP_BITS + MOST_BITS) top = std::max(top, bits - MOST_BITS);  // which leaves one pass
         const int rest = bits - top;
         const i64 buckets = i64(1) << top,
                   pitch = buckets + 512;  // a page apart, or prefetchers steal each other's counts
         const Buffer<i64> counts(team, pieces * pitch);
-        const auto each_piece = [&](auto step) {
-            team.run(pieces, 0, [&](i64 piece, char*) {
-                step(keys_ + cut(count_, pieces, piece), cut(count_, pieces, piece + 1) - cut(count_, pieces, piece),
-                     counts + piece * pitch);
-            });
+        const auto each_piece = [&](i64 length, auto step) {
+            team.run(pieces, 0,
+                     [&](i64 piece, char*) { step(piece_of(length, pieces, piece), counts + piece * pitch); });
         };
-        each_piece([&](const i64* keys, i64 count, i64* own) { count_digits(keys, count, shift_ + rest, top, own); });
+        each_piece(count, [&](Range own, i64* tallies) {
+            count_digits(keys + own.first, own.count, shift_ + rest, top, tallies);
+        });
         for (i64 bucket = 0, total = 0; bucket < buckets; bucket++)
             for (i64 piece = 0; piece < pieces; piece++) total += std::exchange(counts[piece * pitch + bucket], total);
-        each_piece(
-            [&](const i64* keys, i64 count, i64* own) { deal_keys(keys, count, shift_ + rest, top, own, spare); });
-        const i64* const ends = counts + (pieces - 1) * pitch;
-        team.run(buckets, 0, [&](i64 bucket, char*) {
-            const i64 begin = bucket ? ends[bucket - 1] : 0, count = ends[bucket] - begin;
-            const i64* const sorted = sort_in_cache(spare + begin, keys_ + begin, count, rest);
-            if (sorted != keys_ + begin) std::copy_n(sorted, count, keys_ + begin);
+        each_piece(count, [&](Range own, i64* next) {
+            deal_keys(keys + own.first, own.count, shift_ + rest, top, next, spare);
         });
+        if (!rest) return spare;
+
+        const auto range_of = [ends = counts + (pieces - 1) * pitch](i64 bucket) {
+            const i64 first = bucket ? ends[bucket - 1] : 0;
+            return Range{first, ends[bucket] - first};
+        };
+        const i64 most =
+            std::max(count / 16, 16 * BUCKET);  // a larger bucket has a popular slot, and is shared out again
+        team.run(buckets, 0, [&](i64 bucket, char*) {
+            const auto [first, length] = range_of(bucket);
+            if (length <= most && sort_in_cache(spare + first, keys + first, length, rest) != keys + first)
+                std::copy_n(spare + first, length, keys + first);
+        });
+        for (i64 bucket = 0; bucket < buckets; bucket++) {
+            const auto [first, length] = range_of(bucket);
+            if (length > most && sort(team, spare + first, keys + first, length, rest, pieces) != keys + first)
+                each_piece(length, [&, at = first](Range own, i64*) {
+                    std::copy_n(spare + at + own.first, own.count, keys + at + own.first);
+                });
+        }
+        return keys;
     }
 
     const int shift_;

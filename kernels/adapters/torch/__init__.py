@@ -19,7 +19,7 @@ from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import bind
 from adjoint_kernels.ops.dense.axes import Expand
-from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened
+from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Spec, repeats
@@ -35,7 +35,7 @@ def _with_keys(packed: PackedIndex) -> tuple[list[tuple[Any, Array]], bool]:
 register_pytree_node(
     PackedIndex,
     flattened,
-    lambda arrays, drops: PackedIndex(*arrays, drops),
+    unflattened,
     serialized_type_name="adjoint_kernels.PackedIndex",
     flatten_with_keys_fn=_with_keys,
 )

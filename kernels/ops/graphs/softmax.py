@@ -49,24 +49,27 @@ class SoftmaxDerivative(Derivative[SegmentSoftmax], of=SegmentSoftmax):
         self, operation: SegmentSoftmax, operands: Sequence[Array], outputs: Sequence[Array] | None = None
     ) -> None:
         super().__init__(operation, operands, outputs)
-        self.kept = self.outputs[0]
-        if outputs is None:  # the result goes to a caller that is free to change it, so keep a copy
-            shape, dtype = operation.results[0]
-            self.kept = apply(AxisReduce(shape, (), "sum", dtype, dtype), self.kept)
+        shape, dtype = operation.results[0]
+        if not self.reads_result(operation):
+            self.kept = apply(operation._replace(dtype=dtypes.working(dtype)), *operands)
+        elif outputs is None:  # the result goes to a caller that is free to change it
+            self.kept = apply(AxisReduce(shape, (), "sum", dtype, dtype), self.outputs[0])
+        else:
+            self.kept = outputs[0]
 
     @classmethod
     def reads_result(cls, operation: SegmentSoftmax) -> bool:
-        return True
+        """A half type's is too coarse, so it is computed again."""
+        return operation.dtype == dtypes.working(operation.dtype)
 
     @classmethod
     def ignores(cls, operation: SegmentSoftmax, places: Sequence[int]) -> Iterable[int]:
-        return (0,)
+        return (0,) if cls.reads_result(operation) else ()
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        softmax, result = self.operation, self.kept
+        softmax, result, cotangent = self.operation, self.kept, widen(cotangent)
         if isinstance(kind_of(result), Resident):
-            return apply(softmax._replace(source=softmax.dtype, backward=True), result, *self.given[1:], cotangent)
-        result, cotangent = widen(result), widen(cotangent)
+            return apply(softmax._replace(source=result.dtype, backward=True), result, *self.given[1:], cotangent)
         if softmax.log:
             weights, live = self.weights()
             return only(live, cotangent - weights * self.of_own_segment(cotangent))
@@ -80,7 +83,7 @@ class SoftmaxDerivative(Derivative[SegmentSoftmax], of=SegmentSoftmax):
 
     def weights(self) -> tuple[Array, Array]:
         """The softmax itself, given its logarithm, and which terms pass a gradient."""
-        logs = widen(self.kept)
+        logs = self.kept
         weights = only(logs != -math.inf, namespace(logs).exp(logs))
         return weights, self.of_own_segment(weights) != 0
 

@@ -1,6 +1,7 @@
 """An index that is checked and grouped once, and its pickle."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from sys import modules
 from typing import Any, NoReturn, SupportsIndex
@@ -94,7 +95,7 @@ def pack_index(index: Array, size: SupportsIndex, *, mode: str = "raise") -> Pac
     parts = group_index(index, size, mode)
     if "jax" in modules and type(parts[0]) is np.ndarray:
         import_module("adjoint_kernels.adapters.jax")  # which lets it be an argument of a jitted function
-    return PackedIndex(*parts, drops)
+    return unflattened(parts, drops)
 
 
 @op
@@ -159,6 +160,11 @@ def flattened(packed: PackedIndex) -> tuple[list[Array], bool]:
     """Its arrays and the rest, for the frameworks that take an argument apart to trace it."""
     *arrays, drops = packed._call_parts
     return arrays, drops
+
+
+def unflattened(arrays: Iterable[Array], drops: bool) -> PackedIndex:
+    index, order, starts = arrays
+    return PackedIndex(index, order, starts, drops)
 
 
 def packed_mode(packed: PackedIndex) -> Mode:

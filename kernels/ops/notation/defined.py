@@ -56,7 +56,8 @@ class DefinedOp:
 
     def operands(self, arrays: dict[str, Array]) -> dict[str, Operand]:
         """Only the floating ones have gradients. A Python scalar is weak. The groups of packed indices come last."""
-        statement, found, groups = self.statement, {}, {}
+        statement, found = self.statement, {}
+        groups: dict[str, Operand] = {}
         subscripts = [each for access in (statement.output, *statement.factors) for each in access.subscripts]
         for lookup in (access for subscript in subscripts for access in accesses(subscript)):
             try:
