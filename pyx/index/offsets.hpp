@@ -2,7 +2,7 @@
 //
 // Another thread could change the caller's index. So each value is loaded once, and that copy is checked and used.
 #pragma once
-#include "index/tiles.hpp"
+#include "index/moves.hpp"
 
 constexpr i64 NOWHERE = INT64_MIN;  // the offset in bytes of a row that is dropped
 

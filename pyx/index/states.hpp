@@ -1,7 +1,7 @@
 // The states of a reducer for some slots: how they start, merge, and become results.
 #pragma once
 #include "index/folding.hpp"
-#include "index/tiles.hpp"
+#include "index/moves.hpp"
 
 // Calls visit(R{}) with the struct of the problem's reducer, for arithmetic in `type`.
 template <class Visit>

@@ -101,7 +101,10 @@ class TableKernel : public IndexKernel {
         return {reinterpret_cast<const char*>(places), terms, sizeof(i64), pitch, rows.rows.count, rows.rows.first};
     }
 
-    i64 rows_at_once(i64 width) const { return terms_.is_plain(width) ? TILE / 2 : std::max<i64>(TILE / 2 / width, 1); }
+    i64 rows_at_once(i64 width) const {
+        return terms_.is_plain(width) ? TILE / 2
+                                      : std::clamp<i64>(sizeof(i64) * TILE / term_item_ / width, 1, TILE / 2);
+    }
 
     const Access terms_;
     const States states_;
@@ -156,33 +159,38 @@ class PrivateTables : public TableKernel {
         });
     }
 
+    // A panel is one block of one plane's columns.
     bool by_chunks(char* const* arrays, const Team& team) const {
-        const i64 chunks = schedule_.chunks, width = problem_.width, bytes = table_bytes(slots_);
-        const Buffer<char> memory(team, schedule_.planes * chunks * bytes);
-        const auto table_of = [&](i64 plane, i64 chunk) {
-            return table_in(memory + (plane * chunks + chunk) * bytes, arrays, {{plane * slots_, slots_}, {0, width}});
+        const i64 chunks = schedule_.chunks, block = schedule_.block, blocks = ceil_div(problem_.width, block);
+        const i64 panels = schedule_.planes * blocks, bytes = table_bytes(slots_);
+        const Buffer<char> memory(team, panels * chunks * bytes);
+        const auto table_of = [&](i64 panel, i64 chunk) {
+            const Tile tile{{panel / blocks * slots_, slots_},
+                            Range{0, problem_.width}.from(panel % blocks * block, block)};
+            return table_in(memory + (panel * chunks + chunk) * bytes, arrays, tile);
         };
         Flag fault;
-        team.run(schedule_.planes * chunks, 0, [&](i64 task, char*) {
+        team.run(panels * chunks, 0, [&](i64 task, char*) {
             const Table table = table_of(task / chunks, task % chunks);
             const Range own = piece_of(rows_, chunks, task % chunks);
             open(arrays, table, task % chunks == 0);
-            if (!fold(arrays, table, {task / chunks * rows_ + own.first, own.count})) fault.raise();
+            if (!fold(arrays, table, {task / chunks / blocks * rows_ + own.first, own.count})) fault.raise();
         });
         if (fault) return false;
 
-        const i64 height = TILE / width, tiles = ceil_div(slots_, height);
+        const i64 height = TILE / block, tiles = ceil_div(slots_, height);
         team.run(schedule_.tasks, 0, [&](i64 task, char*) {
-            const Range own = piece_of(schedule_.planes * tiles, schedule_.tasks, task);
+            const Range own = piece_of(panels * tiles, schedule_.tasks, task);
             for (i64 number = own.first; number < own.end(); number++) {
-                const i64 plane = number / tiles;
+                const i64 panel = number / tiles;
                 const Range slots = Range{0, slots_}.from(number % tiles * height, height);
-                const Table first = table_of(plane, 0);
+                const Table first = table_of(panel, 0);
                 Apart scratch[2];
                 const StateTile merged = states_of(first, slots, scratch[0]);
                 for (i64 chunk = 1; chunk < chunks; chunk++) {
-                    const Table later = table_of(plane, chunk);
-                    states_.loops.merge(merged, states_of(later, slots, scratch[1]), slots.count * width);
+                    const Table later = table_of(panel, chunk);
+                    states_.loops.merge(merged, states_of(later, slots, scratch[1]),
+                                        slots.count * first.tile.columns.count);
                     if (later.counts) add_counts(first.counts + slots.first, later.counts + slots.first, slots.count);
                 }
                 close_slots(arrays, first, slots, merged);

@@ -61,6 +61,8 @@ def _plan_rows(job: Job) -> Plan:
     block = min(even_piece(width, widest, 64 if widest > 64 else 1), width)
     # One plane of a table that is small or soon left behind stays in cache with no help.
     reach = math.prod(lookup.limits) * item * math.prod([size for size, own in (*loops[-1:], columns) if own[_TABLE]])
+    if isinstance(lookup, Along) and table.size > 2 * rows:  # it is read too thinly for the hardware to follow
+        reach = table.size * item // 2
     schedule = Schedule(
         tasks=min(ceil_div(wanted, ceil_div(width, block)), rows),
         index_tasks=problem.index_tasks(target, rows),
@@ -69,7 +71,8 @@ def _plan_rows(job: Job) -> Plan:
         streams=work > machine.shared_cache_bytes,
     )
     kernel = target.compiled("index").gather(Problem(folded, 0, width, source, destination, task.protected), schedule)
-    return problem.driven(kernel, task, target, work)
+    in_cache = rows * (min(2 * width * item, 32 + width * item / 2) + INDEX_BYTES)  # where long rows move fast
+    return problem.driven(kernel, task, target, work if schedule.far else in_cache)
 
 
 KERNELS = (Kernel("gather", _plan_rows),)

@@ -11,11 +11,13 @@ from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, Grouped, plan_s
 from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, PIECE, SPARSE, TILE, Arithmetic, Problem, Schedule
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, ceil_div, dtype_member, even_piece
 from adjoint_kernels.backends.cpu.window import spread
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, Along, Plan, Scatter, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
 _NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied to a bucket
 _WIDE_BYTES = 256  # from here on, sorting costs little beside the rows themselves
+_LINE_BYTES = 64
 _MOST_BUCKETS = 1024  # each has a line of the cache that is being written
 _SELECTION_BYTES = 64  # of work, for each term of a quantile
 _MOST_PLACES = 2**31  # in one table
@@ -23,10 +25,12 @@ _BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16",
 
 
 class Job:
-    def __init__(self, task: Task, scatter: Scatter, target: Target) -> None:
+    def __init__(self, task: Task, scatter: Scatter, target: Target, folded: Folded | None = None) -> None:
         self.task, self.scatter, self.target, self.machine = task, scatter, target, target.machine
         self.reducer, self.updates = REDUCERS[scatter.reducer], len(task.operands) - 1
-        self.folded = fold(Roles(scatter.lookup, task.operands + task.results, scatter.fill is None, [self.updates]))
+        self.folded = folded or fold(
+            Roles(scatter.lookup, task.operands + task.results, scatter.fill is None, [self.updates])
+        )
         self.is_grouped, self.has_state = getattr(scatter.lookup, "grouped", False), self.reducer.combine != "quantile"
         self.planes, self.width = self.folded.plane_count, self.folded.columns.size
         self.plane_rows, self.plane_slots = self.folded.plane_rows, self.folded.plane_slots
@@ -36,6 +40,14 @@ class Job:
         self.total = problem.total_dtype(self.reducer, self.term) if self.most_terms() > PIECE else self.term
         self.row_bytes = self.width * self.term.itemsize
         self.work = self.rows * (self.row_bytes + 2 * INDEX_BYTES) + self.slots * self.width * self.total.itemsize
+        self.block = min(_LINE_BYTES // self.term.itemsize if folded else even_piece(self.width, TILE, 16), self.width)
+        self.panels = self.planes * ceil_div(self.width, self.block)
+
+    @cached_property
+    def side_by_side(self) -> "Job | None":
+        """The same job, with planes that share the index for its columns. A table takes a cache line of them."""
+        folded = self.folded.with_columns()
+        return None if folded is self.folded else Job(self.task, self.scatter, self.target, folded)
 
     def most_terms(self) -> int:
         """That any slot can have."""
@@ -78,7 +90,7 @@ class Job:
     def slot_bytes(self) -> int:
         """Of a table's states for one block of columns, with any count."""
         parts = len(self.reducer.state) + self.has_winners
-        return min(self.width, TILE) * self.total.itemsize * parts + 8 * self.counts
+        return self.block * self.total.itemsize * parts + 8 * self.counts
 
     def problem(self, folded: Folded, arithmetic: Arithmetic, stored_as: dtypes.DType | None = None) -> Problem:
         scatter, updates, statistic = self.scatter, self.updates, self.scatter.statistic
@@ -119,10 +131,14 @@ class Job:
         folded = self.problem(self.folded, self.arithmetic(term, total, has_positions), stored_as)
         result, is_simple = folded.result, not (merges or has_positions or folded.arithmetic.counts)
         assert result
-        lies_dense = (
-            result.is_plain(self.width) and (self.slots == 1 or result.rows[0][1] == self.width) and self.width <= TILE
+        lies_dense = result.is_plain(self.width) and (self.slots == 1 or result.rows[0][1] == self.width)
+        in_result = (
+            is_simple
+            and self.block == self.width
+            and len(self.reducer.state) == 1
+            and lies_dense
+            and problem.same_bits(dtype, total)
         )
-        in_result = is_simple and len(self.reducer.state) == 1 and lies_dense and problem.same_bits(dtype, total)
         if self.task.in_place and not in_result:  # only the slots that have updates may be written
             folded = folded._replace(arithmetic=folded.arithmetic._replace(counts=True))
         return folded, in_result
@@ -145,33 +161,51 @@ def plan(task: Task, target: Target) -> Plan:
 
 
 def _chunks(job: Job) -> int:
-    """The tables for each plane. Clearing and merging them must cost little beside the updates."""
+    """The tables for each block of each plane. Clearing and merging them must cost little beside the updates."""
     wanted = min(job.machine.tasks(job.work / 2), job.machine.least_tasks)
-    if wanted <= job.planes or job.width > TILE:
+    if wanted <= job.panels:
         return 1
-    tables = job.plane_rows * (job.row_bytes + 2 * INDEX_BYTES) / (job.plane_slots * job.slot_bytes)  # of equal work
-    # Large work would otherwise be partitioned, which costs more than that.
-    affordable = int(tables if job.work >= job.machine.large_bytes else max(tables / 12, min(tables / 3, 2)))
-    return 1 << max(min(ceil_div(2 * wanted - 1, job.planes), affordable), 1).bit_length() - 1
+    updates_bytes = job.plane_rows * (job.block * job.term.itemsize + 2 * INDEX_BYTES)
+    tables = updates_bytes / (job.plane_slots * job.slot_bytes)  # that are as much work
+    # Large work would otherwise be partitioned, which costs more than twice that.
+    affordable = int(2 * tables if job.work >= job.machine.large_bytes else max(tables / 12, min(tables / 3, 2)))
+    return 1 << max(min(ceil_div(2 * wanted - 1, job.panels), affordable), 1).bit_length() - 1
+
+
+def _tables_accept(job: Job) -> bool:
+    return job.has_state and job.rows > 0 and job.plane_slots < _MOST_PLACES
 
 
 def _tables_suit(job: Job) -> bool:
     machine = job.machine
     if job.must_sort or job.plane_slots * job.slot_bytes > machine.table_bytes:
         return False
-    if job.row_bytes >= _WIDE_BYTES:
+    if job.block * job.term.itemsize >= _WIDE_BYTES:
         return job.work < 2 * machine.thread_bytes and job.total == job.term
-    tasks = job.planes * _chunks(job)
+    tasks = job.panels * _chunks(job)
     if job.work >= machine.large_bytes:
         return tasks >= machine.least_tasks
     return tasks > 1 or job.work < machine.large_bytes / 4
 
 
+def _side_by_side_suits(job: Job) -> bool:
+    """One update of a whole vector repays the transposition of the updates and of the result."""
+    turned = job.side_by_side
+    assert turned
+    is_quick = (
+        min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) >= 4
+        and turned.folded.view(job.updates).rows[0][1] == 1
+    )
+    return (
+        is_quick and turned.width >= 4 and turned.plane_rows >= max(2 * turned.plane_slots, 16) and _tables_suit(turned)
+    )
+
+
 def _plan_tables(job: Job) -> Plan:
-    chunks, machine, block = _chunks(job), job.machine, min(even_piece(job.width, TILE, 16), job.width)
+    chunks, machine, block = _chunks(job), job.machine, job.block
     folded, in_result = job.in_tables(merges=chunks > 1)
     plane_bytes = job.plane_slots * job.slot_bytes
-    tasks = machine.tasks(job.planes * chunks * plane_bytes) if chunks > 1 else min(machine.tasks(job.work), job.planes)
+    tasks = machine.tasks(job.panels * chunks * plane_bytes) if chunks > 1 else min(machine.tasks(job.work), job.planes)
     at_once = min(max(machine.first_cache_bytes // 2 // plane_bytes, 1), job.planes)
     schedule = Schedule(
         tasks, problem.index_tasks(job.target, job.rows), block, job.planes, at_once, chunks, in_result=in_result
@@ -231,9 +265,15 @@ KERNELS: tuple[Kernel[Job], ...] = (
         suits=lambda job: spread.suits_winners(job.task, job.target),
     ),
     Kernel(
+        "private tables of planes side by side",
+        lambda job: _plan_tables(job.side_by_side or job),
+        accepts=lambda job: _tables_accept(job) and job.side_by_side,
+        suits=_side_by_side_suits,
+    ),
+    Kernel(
         "private tables",
         _plan_tables,
-        accepts=lambda job: job.has_state and job.rows and job.plane_slots < _MOST_PLACES,
+        accepts=_tables_accept,
         suits=_tables_suit,
     ),
     Kernel(

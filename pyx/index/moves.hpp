@@ -1,0 +1,151 @@
+// How an `Access` moves rectangles and listed rows between its array and dense scratch.
+#pragma once
+#include "core/interleave.hpp"
+#include "index/tiles.hpp"
+
+// Value i of line r goes to place r of line i, a vector of lines at a time. With fewer, each store spills past its
+// line.
+template <int ITEM>
+void transpose(const char* from, i64 from_pitch, i64 lines, i64 length, char* to, i64 to_pitch) {
+    constexpr i64 N = VECTOR_BYTES / ITEM;
+    for (i64 done = 0; done < lines; done += N) {
+        const i64 first = std::max<i64>(std::min(done, lines - N), 0);
+        const char* starts[N];
+        for (i64 r = 0; r < N; r++) starts[r] = from + std::min(first + r, lines - 1) * from_pitch * ITEM;
+        Interleaver<ITEM>::gather(starts, length * ITEM, to + first * ITEM, to_pitch * ITEM);
+    }
+}
+
+// For an array whose columns are dense. Returns how many rows it has moved, which is all but a few.
+template <bool READS>
+i64 Access::move_transposed(char* corner, i64 rows, i64 width, char* dense) const {
+    const auto turn = item == 4 ? transpose<4> : transpose<8>;
+    alignas(CACHE_LINE) u64 stored[TILE + LANES<u64>];
+    char* const turned = reinterpret_cast<char*>(stored);
+    const i64 height = sizeof(u64) * TILE / item / width;
+    i64 done = 0;
+    for (i64 count; (count = std::min(height, rows - done)) >= VECTOR_BYTES / item; done += count) {
+        char *const own = corner + done * item, *const values = dense + done * width * working_item_;
+        if (READS) turn(own, view.step, width, count, turned, width), in_(turned, 1, values, 1, count * width);
+        else out_(values, 1, turned, 1, count * width), turn(turned, width, count, width, own, view.step);
+    }
+    return done;
+}
+
+template <bool READS>
+ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) const {
+    const i64 width = tile.columns.count;
+    for (i64 done = 0, rows; done < tile.rows.count; done += rows) {
+        rows = view.run(tile.rows.first + done, tile.rows.count - done);
+        char* const corner = const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first));
+        if (view.step == 1 && rows > 1 &&
+            std::abs(view.pitch()) > 2 * tile.columns.count)  // no stream for the hardware to follow
+            for (i64 row = 0; row < rows; row++)
+                prefetch_bytes(corner + row * view.pitch() * item, tile.columns.count * item);
+        if (view.pitch() == 1 && view.step * item >= 4096)  // too many streams for it
+            for (i64 column = 0; column < tile.columns.count; column++)
+                for (i64 at = 0; at < rows * item; at += CACHE_LINE)
+                    prefetch(corner, (column * view.step + rows) * item + at + CACHE_LINE);
+        const bool is_transposed = view.pitch() == 1 && view.step != 1 && width >= 4 && item >= 4;
+        const i64 moved =
+            is_transposed ? move_transposed<READS>(corner, rows, width, dense + done * width * working_item_) : 0;
+        if (moved == rows) continue;
+        cover(rows - moved, width, {view.pitch(), view.step}, {width, 1},
+              [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
+                  char *const line = corner + (moved + here) * item, *const values =
+                                                                         dense + ((done + moved) * width + there) *
+                                                                                     working_item_;
+                  READS ? in_(line, stride, values, spacing, length) : out_(values, spacing, line, stride, length);
+              });
+    }
+}
+
+[[gnu::noinline]] inline void Access::copy_from(char* const* arrays, Tile tile, const Access& other) const {
+    for (i64 row = tile.rows.first, end = row + tile.rows.count, rows; row < end; row += rows) {
+        rows = other.view.run(row, view.run(row, end - row));
+        char* const to = const_cast<char*>(at(arrays, row, tile.columns.first));
+        const char* const from = other.at(arrays, row, tile.columns.first);
+        cover(rows, tile.columns.count, {view.pitch(), view.step}, {other.view.pitch(), other.view.step},
+              [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
+                  in_(from + there * item, spacing, to + here * item, stride, length);
+              });
+    }
+}
+
+[[gnu::noinline]] inline void Access::copy(char* const* arrays, Tile tile, void* to) const {
+    move<true>(arrays, tile, static_cast<char*>(to));
+}
+
+[[gnu::noinline]] inline void Access::write(char* const* arrays, Tile tile, const void* from) const {
+    move<false>(arrays, tile, static_cast<char*>(const_cast<void*>(from)));
+}
+
+[[gnu::noinline]] inline void Access::write_marked(char* const* arrays, Tile tile, const void* from,
+                                                   const i64* marks) const {
+    with_size(item, [&]<class T>(T) {
+        const i64 width = tile.columns.count;
+        const T* values = static_cast<const T*>(from);
+        T unwanted;  // choosing an address needs no branch
+        for (i64 done = 0, rows; done < tile.rows.count; done += rows) {
+            rows = view.run(tile.rows.first + done, tile.rows.count - done);
+            T* row = reinterpret_cast<T*>(const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first)));
+            for (i64 r = done; r < done + rows; r++, row += view.pitch(), values += width) {
+                T* const choices[2] = {&unwanted, row};
+                if (width == 1) *choices[marks[r] != 0] = *values;
+                else if (marks[r]) convert_line<T, T>(values, 1, row, view.step, width);
+            }
+        }
+    });
+}
+
+template <bool READS>
+[[gnu::noinline]] void Access::move_listed(char* const* arrays, const i64* rows, i64 count, Range columns, char* dense,
+                                           i64 pitch) const {
+    if (!count) return;
+    if (pitch == columns.count && are_consecutive(rows, count)) {
+        READS ? copy(arrays, {{rows[0], count}, columns}, dense) : write(arrays, {{rows[0], count}, columns}, dense);
+        if (const i64 bytes = count * pitch * item;
+            view.pitch() == pitch && bytes <= 4096)  // the next rows are wanted next
+            prefetch_bytes<Cache::second>(displaced(at(arrays, rows[0], columns.first), bytes), bytes);
+        return;
+    }
+    i64 nested[TILE];
+    const bool is_even = view.rows.size() == 1;
+    for (i64 k = 0; !is_even && k < count; k++) nested[k] = view.offset(rows[k]);
+    const auto each_row = [places = is_even ? rows : nested, unit = (is_even ? view.pitch() : 1) * item, count, dense,
+                           first = const_cast<char*>(at(arrays, 0, columns.first)),
+                           spacing = pitch * working_item_](auto move_row) INLINE_LAMBDA {
+        for (i64 k = 0; k < count; k++) move_row(first + places[k] * unit, dense + k * spacing);
+    };
+    const auto moves_bytes = [&]<int BYTES>() INLINE_LAMBDA {
+        if (columns.count * item != BYTES) return false;
+        each_row([](char* row, char* own) { std::memcpy(READS ? own : row, READS ? row : own, BYTES); });
+        return true;
+    };
+    const auto moves_any_of = [&]<int... BYTES>(std::integer_sequence<int, BYTES...>)
+                                  INLINE_LAMBDA { return (moves_bytes.template operator()<BYTES>() || ...); };
+    if (view.step == 1 || columns.count == 1) {
+        if (same_type_ && moves_any_of(std::integer_sequence<int, 4, 8, 16, 32, 64>{})) return;
+        if (READS && columns.count == 1 && pitch == 1) {  // converted all together
+            u64 stored[TILE];
+            with_size(item, [&]<class Stored>(Stored) {
+                Stored* next = reinterpret_cast<Stored*>(stored);
+                each_row([&](char* row, char*) { std::memcpy(next++, row, sizeof(Stored)); });
+            });
+            return in_(stored, 1, dense, 1, count);
+        }
+    }
+    each_row([&](char* row, char* own) {
+        READS ? in_(row, view.step, own, 1, columns.count) : out_(own, 1, row, view.step, columns.count);
+    });
+}
+
+inline void Access::copy_listed(char* const* arrays, const i64* rows, i64 count, Range columns, void* to,
+                                i64 pitch) const {
+    move_listed<true>(arrays, rows, count, columns, static_cast<char*>(to), pitch);
+}
+
+inline void Access::write_listed(char* const* arrays, const i64* rows, i64 count, Range columns, const void* from,
+                                 i64 pitch) const {
+    move_listed<false>(arrays, rows, count, columns, static_cast<char*>(const_cast<void*>(from)), pitch);
+}
