@@ -9,7 +9,15 @@ from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.folding import Folded, Roles, fold
 from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, Grouped, plan_sorted, sort_tasks
 from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, PIECE, SPARSE, TILE, Arithmetic, Problem, Schedule
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Kernel, Target, ceil_div, dtype_member, even_piece
+from adjoint_kernels.backends.cpu.planning import (
+    REDUCER_MEMBERS,
+    Kernel,
+    Target,
+    ceil_div,
+    dtype_member,
+    even_piece,
+    round_up,
+)
 from adjoint_kernels.backends.cpu.window import spread
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, Along, Plan, Scatter, Task, dtypes
@@ -192,13 +200,12 @@ def _side_by_side_suits(job: Job) -> bool:
     """One update of a whole vector repays the transposition of the updates and of the result."""
     turned = job.side_by_side
     assert turned
-    is_quick = (
-        min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) >= 4
-        and turned.folded.view(job.updates).rows[0][1] == 1
-    )
-    return (
-        is_quick and turned.width >= 4 and turned.plane_rows >= max(2 * turned.plane_slots, 16) and _tables_suit(turned)
-    )
+    is_quick = min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) >= 4
+    is_dense = turned.folded.view(job.updates).rows[0][1] == 1
+    width, least = turned.width, 6 if job.reducer.combine == "variance" else 8
+    fills_vectors = width >= max(least, 0.75 * round_up(width, 8))
+    has_updates = turned.plane_rows >= max(turned.plane_slots / 2, 16)
+    return is_quick and is_dense and fills_vectors and has_updates and _tables_suit(turned)
 
 
 def _plan_tables(job: Job) -> Plan:
