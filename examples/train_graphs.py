@@ -1,7 +1,7 @@
-"""Train a two-layer GCN and a four-head GAT in PyTorch, with this library's graph ops and with plain PyTorch.
+"""Train a two-layer GCN and a four-head GAT in PyTorch, with this library's ops and with plain PyTorch.
 
 The graph is made up, and has the size of the citation network ogbn-arxiv: nodes mostly link within their own class,
-and a few have very many links. Each way of passing messages takes the same steps, so all must show the same loss.
+and a few have very many links. Both ways take the same steps, so they must show the same loss.
 
     python examples/train_graphs.py [--eager]
 """
@@ -43,6 +43,9 @@ class WithKernels:
         self.nodes, self.weights = graph.nodes, graph.weights
         self.source, self.target = K.pack_index(graph.source, graph.nodes), K.pack_index(graph.target, graph.nodes)
 
+    def project(self, x: Tensor, layer: nn.Linear) -> Tensor:
+        return K.fully_connected(x, layer.weight, layer.bias)
+
     def convolve(self, x: Tensor) -> Tensor:
         return K.aggregate(x, self.source, self.target, self.nodes, weights=self.weights)
 
@@ -61,6 +64,9 @@ class WithPyTorch:
             ends = torch.stack([graph.target, graph.source])
             self.matrix = torch.sparse_coo_tensor(ends, graph.weights, (graph.nodes,) * 2).to_sparse_csr()
 
+    def project(self, x: Tensor, layer: nn.Linear) -> Tensor:
+        return layer(x)
+
     def convolve(self, x: Tensor) -> Tensor:
         return torch.sparse.mm(self.matrix, x, "sum")
 
@@ -73,36 +79,37 @@ class WithPyTorch:
         return torch.zeros_like(x).index_add_(0, target, attention[..., None] * x.index_select(0, source))
 
 
-Messages = WithKernels | WithPyTorch
+Layers = WithKernels | WithPyTorch
 
 
 class GCN(nn.Module):
-    def __init__(self, messages: Messages) -> None:
+    def __init__(self, layers: Layers) -> None:
         super().__init__()
-        self.messages, self.first, self.second = messages, nn.Linear(FEATURES, HIDDEN), nn.Linear(HIDDEN, CLASSES)
+        self.layers = layers
+        self.first, self.second = nn.Linear(FEATURES, HIDDEN, bias=False), nn.Linear(HIDDEN, CLASSES, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.messages.convolve(self.second(self.messages.convolve(self.first(x)).relu()))
+        project, convolve = self.layers.project, self.layers.convolve
+        return convolve(project(convolve(project(x, self.first)).relu_(), self.second))
 
 
 class GAT(nn.Module):
-    def __init__(self, messages: Messages) -> None:
+    def __init__(self, layers: Layers) -> None:
         super().__init__()
-        self.messages, self.first, self.second = messages, nn.Linear(FEATURES, HIDDEN), nn.Linear(HIDDEN, CLASSES)
+        self.layers, self.first, self.second = layers, nn.Linear(FEATURES, HIDDEN), nn.Linear(HIDDEN, CLASSES)
         self.sent, self.received = nn.Linear(HIDDEN, HEADS), nn.Linear(HIDDEN, HEADS)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.first(x)
-        heads = self.messages.attend(x.unflatten(1, (HEADS, -1)), self.sent(x), self.received(x))
-        return self.second(F.elu(heads.flatten(1)))
+        project = self.layers.project
+        x = project(x, self.first)
+        heads = self.layers.attend(x.unflatten(1, (HEADS, -1)), project(x, self.sent), project(x, self.received))
+        return project(F.elu(heads.flatten(1)), self.second)
 
 
-def train(
-    network: type[GCN | GAT], messages: Messages, graph: Graph, steps: int, compiled: bool
-) -> tuple[float, float]:
+def train(network: type[GCN | GAT], layers: Layers, graph: Graph, steps: int, compiled: bool) -> tuple[float, float]:
     """The last loss, and the usual time of a step in seconds."""
     torch.manual_seed(0)
-    model = network(messages)
+    model = network(layers)
     forward, optimizer, times = (
         torch.compile(model) if compiled else model,
         torch.optim.Adam(model.parameters(), 0.02),
@@ -123,8 +130,8 @@ def main(nodes: int = 169_343, edges: int = 1_166_243, steps: int = 6, compiles:
     ways = {"adjoint-kernels": WithKernels(graph), "plain PyTorch": WithPyTorch(graph)}
     for network in (GCN, GAT):
         for compiled in (False, True) if compiles else (False,):
-            for name, messages in ways.items():
-                loss, seconds = train(network, messages, graph, steps, compiled)
+            for name, layers in ways.items():
+                loss, seconds = train(network, layers, graph, steps, compiled)
                 manner = "compiled" if compiled else "eager"
                 print(f"{network.__name__} {manner:8} {name:15} loss {loss:.4f} {seconds * 1e3:7.0f} ms a step")
 
