@@ -19,7 +19,7 @@ from adjoint_kernels.adapters.operations import PORTABLE, recording, required_ru
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened
+from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
@@ -33,7 +33,7 @@ _X64 = "set jax_enable_x64"
 
 primitive = Primitive("adjoint_kernels")
 primitive.multiple_results = True
-jax.tree_util.register_pytree_node(PackedIndex, flattened, lambda drops, arrays: PackedIndex(*arrays, drops))
+jax.tree_util.register_pytree_node(PackedIndex, flattened, lambda drops, arrays: unflattened(arrays, drops))
 
 
 def _held(dtype: DType) -> DType:

@@ -9,8 +9,7 @@ class SegmentQuantile : public IndexKernel {
   public:
     explicit SegmentQuantile(const Problem& problem)
         : IndexKernel(problem),
-          reads_one_(problem.quantile.method != Interpolation::linear &&
-                     problem.quantile.method != Interpolation::midpoint),
+          reads_one_(!problem.quantile.interpolates()),
           terms_(problem_.source, problem_.term),
           background_(problem_.background, reads_one_ ? problem.term : DType::f64),
           result_(problem_.result, reads_one_ ? problem.term : DType::f64),

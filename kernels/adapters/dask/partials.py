@@ -137,4 +137,4 @@ class Moments:
         scatter, ddof = self.scatter, self.scatter.statistic.ddof
         values = np.where(self.terms > max(ddof, 0), self.squares / (self.terms - ddof), np.nan)
         values = np.sqrt(values) if REDUCERS[scatter.reducer].takes_root else values
-        return (np.where(self.updates > 0, values, scatter.fill).astype(scatter.dtype),)
+        return (np.where(self.updates > 0, values, np.asarray(scatter.fill)).astype(scatter.dtype),)
