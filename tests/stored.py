@@ -16,6 +16,7 @@ DATA = Path(__file__).parent / "data"
 PACKED_DTYPES = ("float16", "bfloat16", "float32", "float64")
 WEIGHTS = np.arange(57.0).reshape(19, 3) - 20
 EDGES = [3, 0, 7, 3]
+QUANTILE, CROSS = K.Quantile(0.3, method="lower"), K.Footprint([[0, 1, 0], [1, 1, 1], [0, 1, 0]])
 LOOKUP = "O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"
 
 
@@ -67,6 +68,28 @@ class EveryFamily(torch.nn.Module):
         )
 
 
+class StatisticsFiltersAndGraphs(torch.nn.Module):
+    """What 0.2.0 added."""
+
+    def forward(self, image, table, index, offsets):
+        rows, source = K.gather(table, index), index.flip(0)
+        return (
+            K.reduce_window(table, "nanstd", 3, padding="causal", axis=0, ddof=1, min_count=2),
+            K.reduce_window(image, QUANTILE, CROSS, padding="same", axis=(2, 3), pad_mode="reflect"),
+            K.reduce_window(table, "sum", (3, 2), padding="same", pad_mode="constant", pad_value=2),
+            K.correlate(image, table[:2], padding="same", axis=(2, 3), pad_mode="wrap"),
+            K.correlate(table, (table[0], table[1, :2])),
+            K.segment_reduce(rows, index, 5, "var", ddof=1),
+            K.segment_reduce(rows, index, 5, QUANTILE),
+            K.segment_softmax(rows, index, 5),
+            K.aggregate(table, source, index, 5, weights=rows[:, 0]),
+            K.edge_dot(table, table, source, index),
+        )
+
+
+PROGRAMS = {"every_family": EveryFamily(), "statistics_filters_and_graphs": StatisticsFiltersAndGraphs()}
+
+
 def inputs():
     image, table = torch.arange(40.0).reshape(1, 2, 5, 4).sin(), torch.arange(15.0).reshape(5, 3).cos()
     return image, table, torch.tensor([3, 0, 3, 1, 3, 0]), torch.tensor([0, 2, 2, 5])
@@ -77,14 +100,15 @@ def write(folder):
 
     pickles = {f"packed_{dtype}": K.pack_weights(WEIGHTS, dtype=dtype) for dtype in PACKED_DTYPES}
     pickles |= {"defined_op": K.define(*LOOKUP), "reducer": K.Reducer(np.hypot, 0, hypot_pullback)}
-    pickles |= {"packed_index": K.pack_index(EDGES, 4, mode="drop")}
+    pickles |= {"packed_index": K.pack_index(EDGES, 4, mode="drop"), "quantile": QUANTILE, "footprint": CROSS}
     folder.mkdir(exist_ok=True)
     for name, value in pickles.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
-    program = torch.export.export(EveryFamily(), inputs())
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)  # it would name this machine's folders
-    torch.export.save(program, folder / "every_family.pt2")
+    for name, module in PROGRAMS.items():
+        program = torch.export.export(module, inputs())
+        for node in program.graph.nodes:
+            node.meta.pop("stack_trace", None)  # it would name this machine's folders
+        torch.export.save(program, folder / f"{name}.pt2")
 
 
 if __name__ == "__main__":

@@ -58,9 +58,24 @@ def test_linear_layers_and_tables():
     assert_alike(nn.EmbeddingBag(50, 64, mode="mean").double(), index.view(6, 100))
 
 
+@pytest.mark.parametrize("rank", SHAPES)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"padding": 1},
+        {"stride": 2, "padding": 2, "dilation": 2, "bias": False, "padding_mode": "reflect"},
+        {"padding": "same", "padding_mode": "circular"},
+    ],
+)
+def test_depthwise_convolutions(rank, options):
+    for shape in (SHAPES[rank], SHAPES[rank][1:]):
+        assert_alike(getattr(nn, f"Conv{rank}d")(8, 8, 3, groups=8, **options).double(), values(*shape))
+
+
 def test_what_is_not_supported_or_not_faster_is_left_to_pytorch():
     index = torch.arange(600) % 50
     assert_alike(nn.MaxPool2d(2), values(1, 2, 4, 4), runs_here=False)
+    assert_alike(nn.Conv2d(8, 16, 3, groups=8).double(), values(*SHAPES[2]), runs_here=False)
     assert_alike(nn.AvgPool2d(2, divisor_override=3), values(*SHAPES[2]), runs_here=False)
     for options in ({"padding_idx": 0}, {"sparse": True}, {"scale_grad_by_freq": True}):
         assert_alike(nn.Embedding(50, 64, **options), index, runs_here=False)

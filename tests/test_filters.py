@@ -207,6 +207,26 @@ def test_gradients_of_footprints(backend, rng, reducer, mode):
     )
 
 
+@pytest.mark.parametrize("options", [{"padding": 2}, {"base_dilation": 2, "padding": 1}])
+@pytest.mark.parametrize("shapes", [[(3, 3, 1)], [(3, 3, 20)], [(3,), (3,)]])
+def test_padding_contributes_nothing_beside_an_infinite_factor(cpu, rng, options, shapes):
+    x, weights = rng.uniform(1, 2, (9, 40, 20)), [rng.uniform(1, 2, shape) for shape in shapes]
+    for each in weights:
+        each.flat[0] = np.inf
+
+    def found():
+        y, pullback = K.vjp(K.correlate, x, tuple(weights) if weights[1:] else weights[0], axis=(0, 1), **options)
+        cotangent = np.ones_like(y)
+        cotangent[0, 0] = np.inf
+        return (y, *pullback(cotangent)) if len(weights) == 1 else (y,)
+
+    with K.use_backend("reference"):
+        expected = found()
+    for got, wanted in zip(found(), expected, strict=True):
+        assert not np.isnan(wanted).any()
+        np.testing.assert_allclose(got, wanted)
+
+
 def test_dtypes_of_correlations(backend):
     x = np.uint8([250, 251, 3, 4])
     assert_same(K.correlate(x, [1, -1]), np.array([-1, 248, -1]))

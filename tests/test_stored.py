@@ -11,13 +11,19 @@ from support import assert_same
 import adjoint_kernels as K
 import adjoint_kernels.adapters.torch
 
-pytestmark = pytest.mark.parametrize("folder", sorted(stored.DATA.glob("*/")), ids=lambda folder: folder.name)
+
+def wherever(name):
+    """Run a test on the folder of each release that stored this file."""
+    folders = sorted(path.parent for path in stored.DATA.glob(f"*/{name}"))
+    assert folders
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: folder.name)
 
 
 def unpickled(folder, name):
     return pickle.loads((folder / f"{name}.pickle").read_bytes())
 
 
+@wherever("packed_float32.pickle")
 @pytest.mark.parametrize("dtype", stored.PACKED_DTYPES)
 def test_packed_weights(folder, dtype):
     packed = unpickled(folder, f"packed_{dtype}")
@@ -25,15 +31,24 @@ def test_packed_weights(folder, dtype):
     assert_same(K.fully_connected(np.ones(3), packed), stored.WEIGHTS.sum(1))
 
 
+@wherever("defined_op.pickle")
 def test_a_defined_op(folder):
     assert unpickled(folder, "defined_op")([[1, 2], [10, 20]], [[1, 0, 1]], [1, 100]).tolist() == [4221]
 
 
+@wherever("reducer.pickle")
 def test_a_reducer(folder):
     result, pullback = K.vjp(K.reduce_window, [3.0, 4.0], unpickled(folder, "reducer"), 2)
     assert (result.tolist(), pullback([5.0])[0].tolist()) == ([5], [3, 4])
 
 
-def test_an_exported_torch_program(folder):
-    program, inputs = torch.export.load(folder / "every_family.pt2").module(), stored.inputs()
-    torch.testing.assert_close(program(*inputs), stored.EveryFamily()(*inputs), equal_nan=True)
+@wherever("quantile.pickle")
+def test_a_quantile_and_a_footprint(folder):
+    quantile, cross = unpickled(folder, "quantile"), unpickled(folder, "footprint")
+    assert K.reduce_window([[0, 5, 0], [9, 7, 6], [0, 8, 0]], quantile, cross).tolist() == [[6]]
+
+
+@pytest.mark.parametrize("path", sorted(stored.DATA.glob("*/*.pt2")), ids=lambda path: "/".join(path.parts[-2:]))
+def test_an_exported_torch_program(path):
+    program, inputs = torch.export.load(path).module(), stored.inputs()
+    torch.testing.assert_close(program(*inputs), stored.PROGRAMS[path.stem](*inputs), equal_nan=True)

@@ -3,6 +3,7 @@
 Each class here is a PyTorch layer with another `forward`. Pickles of accelerated models hold their names.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
@@ -16,6 +17,7 @@ Model = TypeVar("Model", bound=nn.Module)
 _DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _FEWEST_VALUES = 2**15  # with fewer, a call costs more than a kernel can save
 _FEWEST_PRODUCTS = 2**18
+_SHORTEST_ROW = 16
 _MOST_ROWS = 128  # of a float32 product; with more, PyTorch's BLAS is as fast
 _HAS_BFLOAT16_UNITS = bool(torch.cpu.get_capabilities().get("avx512_bf16") or torch.cpu.get_capabilities().get("bf16"))
 
@@ -143,15 +145,20 @@ class _Convolution(_Layer):
     def forward(self, input: Tensor) -> Any:
         weight, bias = self.weight, self.bias
         is_cast = torch.is_autocast_enabled("cpu") or input.dtype != weight.dtype
-        if is_cast or not (
-            self.takes(input) and input.dtype.itemsize > 2 and input.shape[-1 - self.rank] == self.groups
-        ):
+        fits = self.takes(input) and input.dtype.itemsize > 2 and input.shape[-1 - self.rank] == self.groups
+        if is_cast or not (fits and self.is_faster(input)):
             return super().forward(input)
         spatial = tuple(range(-self.rank, 0))
         weights = weight.transpose(0, 1) if input.ndim == weight.ndim else weight[:, 0]
         options = {"window_dilation": self.dilation, "axis": spatial, "pad_mode": _PAD_MODES[self.padding_mode]}
         found = K.correlate(input, weights, self.stride, self.padding, **options)
         return found if bias is None else found.add_(bias.reshape(-1, *[1] * self.rank))
+
+    def is_faster(self, x: Tensor) -> bool:
+        """oneDNN is as fast with channels last and on small planes, but for the gradients of larger filters."""
+        learns = self.weight.requires_grad and torch.is_grad_enabled()
+        has_long_rows = x.stride(-1) == 1 and _is_large(x.shape[-1], _SHORTEST_ROW)
+        return has_long_rows or (learns and math.prod(self.kernel_size) > 9)
 
 
 def _is_plain_table(layer: Any) -> bool:

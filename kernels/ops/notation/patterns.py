@@ -7,6 +7,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.ops.dense.layer import sliced_product
 from adjoint_kernels.ops.notation.edges import Aggregation, EdgeProducts
 from adjoint_kernels.ops.notation.lowering import Lowering, Shortcut, Terms, View, Wanted, shortcut_by, view_of
+from adjoint_kernels.ops.notation.stencils import Stencil
 from adjoint_kernels.ops.notation.syntax import Access, Names, Problem
 from adjoint_kernels.ops.notation.tiles import Box, Labelled, Tile
 from adjoint_kernels.primitives import (
@@ -171,8 +172,9 @@ class BagWrite(_Bagged):
 
 def lowering_for(problem: Problem) -> Lowering:
     statement = problem.statement
-    if statement.guard is None and len(statement.factors) <= 2 and problem.result.dtype.kind != "c":
-        for candidate in (Aggregation, EdgeProducts, BagRead, BagWrite, Product):
+    if statement.guard is None and problem.result.dtype.kind != "c":
+        of_pairs = (Aggregation, EdgeProducts, BagRead, BagWrite, Product) if len(statement.factors) <= 2 else ()
+        for candidate in (Stencil, *of_pairs):
             if found := candidate.match(problem):
                 return found
     return Terms(problem)

@@ -1,6 +1,6 @@
 // Weighted windows. Each array of weights takes one pass over a tile, in blocks of outputs that stay in registers.
 // Taps that lie a row apart form a chain, along which each vector that is loaded serves several rows of outputs.
-#include "window/lanes.hpp"
+#include "window/tiled/gaps.hpp"
 #include "window/tiled/kernels.hpp"
 
 namespace window {
@@ -16,9 +16,10 @@ struct Plane {
     const T* weights;
     i64 channels, phase;  // if they differ along the columns: with this period, from this place in it
     i64 pace;             // values to prefetch for each output
+    T nothing;            // the sum of gaps alone, if they are skipped
 };
 
-template <class T, bool VARIES>
+template <class T, bool VARIES, bool SKIPS_GAPS = false>
 class Products {
     using V = Vec<T>;
     static constexpr int L = LANES<T>, ROWS = REGISTERS == 32 ? 4 : 3, VECTORS = REGISTERS == 32 ? 3 : 2;
@@ -29,11 +30,12 @@ class Products {
         const T* const corner = plane.from + row * pitch + column;
         const T* weight = plane.weights + (VARIES ? phase : 0);
         V sums[R][N] = {};
+        if constexpr (SKIPS_GAPS) sums[0][0] = splat(plane.nothing);
         const auto add = [&](const V(&terms)[R][N]) INLINE_LAMBDA {
             UNROLLED for (int v = 0; v < N; v++) {
                 const V factor = VARIES ? load(weight + v * L) : splat(*weight);
                 UNROLLED for (int r = 0; r < R; r++)
-                    sums[r][v] = multiply_add(terms[r][v], factor, sums[r][v]);
+                    sums[r][v] = add_product<SKIPS_GAPS, T>(terms[r][v], factor, sums[r][v]);
             }
             weight += tap_pitch;
         };
@@ -72,7 +74,9 @@ class Products {
     [[gnu::noinline]] static void run(const Plane<T>& given, Prefetcher& prefetcher) {
         Prefetcher::Cursor ahead(prefetcher);
         const Plane<T> plane = given;  // a copy, which no store can be thought to change
-        if (plane.rows < ROWS)
+        if constexpr (SKIPS_GAPS)
+            for (i64 row = 0; row < plane.rows; row++) band<1, 1>(plane, row, ahead);
+        else if (plane.rows < ROWS)
             for (i64 row = 0; row < plane.rows; row++) band<1, 4>(plane, row, ahead);
         else
             for (i64 row = 0; row < plane.rows; row += ROWS)
@@ -100,11 +104,16 @@ class Correlation : public Kernel {
     }
 
     bool run(char* const* arrays, const Team& team) const override {
-        const Buffer<T> weights(team, taps_ * i64(channels_.outer.size()) * tap_pitch_);
+        const i64 count = taps_ * i64(channels_.outer.size()) * tap_pitch_;
+        const Buffer<T> weights(team, count);
         read_weights(arrays + 1, weights);
         char* const result = arrays[1 + filters_.size()];
+        const bool skips_gaps = std::is_floating_point_v<T> && !are_finite<T>(weights, count);
         tiles_.each(team, arrays[0], result, 2 * tiles_.buffer_bytes(sizeof(T)), [&](const Tile& tile, Arena& arena) {
-            run_tile(tile, arrays[0], weights, result, tiles_.take_buffer<T>(arena), tiles_.take_buffer<T>(arena));
+            T *const terms = tiles_.take_buffer<T>(arena), *const spare = tiles_.take_buffer<T>(arena);
+            const T gap = skips_gaps ? GAP<T> : 0;
+            tile.load(arrays[0], terms, &gap);
+            run_tile(tile, weights, skips_gaps, result, terms, spare);
         });
         return true;
     }
@@ -124,9 +133,13 @@ class Correlation : public Kernel {
             });
     }
 
-    void run_tile(const Tile& tile, const char* source, const T* weights, char* result, T* from, T* to) const {
-        constexpr T ZERO = 0;
-        tile.load(source, from, &ZERO);
+    auto products(bool skips_gaps) const {
+        if constexpr (std::is_floating_point_v<T>)
+            if (skips_gaps) return channels_.inner > 1 ? Products<T, true, true>::run : Products<T, false, true>::run;
+        return channels_.inner > 1 ? Products<T, true>::run : Products<T, false>::run;
+    }
+
+    void run_tile(const Tile& tile, const T* weights, bool skips_gaps, char* result, T* from, T* to) const {
         i64 counts[MOST_DIMS];
         std::copy_n(tile.outputs, tiles_.rank, counts);
         for (const Filter& filter : filters_)
@@ -147,12 +160,12 @@ class Correlation : public Kernel {
                            nullptr,
                            channels_.inner,
                            tile.origin[tiles_.rank - 1],
-                           pace_};
+                           pace_,
+                           &filter == &filters_.back() ? 0 : GAP<T>};
             tile.each_step(dim, counts, channels_.strides.data(), [&](i64 entry, i64 at, i64 channel) {
                 plane.from = from + entry, plane.to = is_result ? reinterpret_cast<T*>(result) + at : to + entry;
                 plane.weights = weights + channel * taps * tap_pitch_;
-                channels_.inner > 1 ? Products<T, true>::run(plane, tile.prefetcher)
-                                    : Products<T, false>::run(plane, tile.prefetcher);
+                products(skips_gaps)(plane, tile.prefetcher);
             });
             weights += taps, std::swap(from, to);
         }

@@ -1,5 +1,6 @@
 #include "window/tiled/tiles.hpp"
 
+#include "core/interleave.hpp"
 #include "window/lanes.hpp"
 #include "window/nest.hpp"
 
@@ -36,6 +37,27 @@ ALWAYS_INLINE void each_entry(i64 rows, i64 count, Body body) {
     else
         for (i64 row = 0; row < rows; row++)
             for (i64 i = 0; i < count; i++) body(row, i);
+}
+
+// Calls body(starts, lane) for each vector of `count` planes, `stride` apart. The last may overlap the one before.
+template <class Word, class Byte, class Body>
+ALWAYS_INLINE void each_vector_of_planes(Byte* first, i64 stride, i64 count, Body body) {
+    constexpr int L = LANES<Word>;
+    for (i64 done = 0; done < count; done += L) {
+        const i64 lane = std::min(done, count - L);
+        Byte* starts[L];
+        for (int i = 0; i < L; i++) starts[i] = first + (lane + i) * stride * i64(sizeof(Word));
+        body(starts, lane);
+    }
+}
+
+// From `length` values of each plane, to entries with a lane for each plane.
+template <class Word>
+void interleave(const Word* from, i64 stride, i64 planes, i64 length, Word* to, i64 pitch) {
+    each_vector_of_planes<Word>(reinterpret_cast<const char*>(from), stride, planes, [=](auto starts, i64 lane) {
+        Interleaver<sizeof(Word)>::gather(starts, length * sizeof(Word), reinterpret_cast<char*>(to + lane),
+                                          pitch * sizeof(Word));
+    });
 }
 
 i64 modulo(i64 value, i64 period) { return value % period + (value % period < 0) * period; }
@@ -214,6 +236,16 @@ void Tile::load_run(const Run& run, const char* source, Word* tile) const {
         });
     else if (sizeof(Word) >= 4 && width == 1 && from_step == 2 && to_step == 1)
         each_row([=](const Word* from, Word* to) INLINE_LAMBDA { copy_even(from, to, count); });
+    else if (from_step == 1 && width >= LANES<Word>)
+        each_row([=](const Word* from, Word* to)
+                     INLINE_LAMBDA { interleave(from, stride, width, count, to, to_step); });
+    else if (to_step == 1 && count >= LANES<Word> && tiles.tiling.dims[tiles.row_dim - 1].source_stride == 1)
+        for (i64 row = 0, length; row < rows; row += length) {
+            for (length = 1; row + length < rows && offsets[row + length] == offsets[row] + length;) length++;
+            if (offsets[row] != NO_ROW)
+                interleave(reinterpret_cast<const Word*>(source) + offsets[row], from_step, count, length,
+                           tile + row * pitch, pitch);
+        }
     else
         each_row([=](const Word* from, Word* to) INLINE_LAMBDA {
             for (i64 c = 0; c < width; c++)
@@ -315,6 +347,14 @@ void Tile::store(const void* from, i64 item, Convert write, char* results, i64 r
     while (depth && count == tiles.pitches[depth - 1] && dims[depth - 1].result_stride == count * stride)
         count *= outputs[--depth];
     with_size(item, [&]<class Word>(Word) {
+        if (!write && depth == tiles.rank - 1 && dims[depth - 1].result_stride == 1 && count >= LANES<Word>)
+            return each_step(depth - 1, outputs, nullptr, [&](i64 entry, i64 at, i64) {
+                each_vector_of_planes<Word>(results + at * item, stride, count, [&](auto starts, i64 lane) {
+                    Interleaver<sizeof(Word)>::scatter(starts, outputs[depth - 1] * item,
+                                                       static_cast<const char*>(from) + (entry + lane) * item,
+                                                       tiles.pitches[depth - 1] * item);
+                });
+            });
         each_step(depth, outputs, nullptr, [=](i64 entry, i64 at, i64) INLINE_LAMBDA {
             const Word* const row = static_cast<const Word*>(from) + entry;
             if (write) write(reinterpret_cast<const char*>(row), 1, results + at * result_item, stride, count);

@@ -1,7 +1,7 @@
 // The gradient of a correlation for its weights: for each tap, the dot product of the seeds with the shifted tile.
 // Each task adds into float64 totals of its own, and those are added in order.
 #include "core/lanes.hpp"
-#include "window/lanes.hpp"
+#include "window/tiled/gaps.hpp"
 #include "window/tiled/kernels.hpp"
 
 namespace window {
@@ -31,9 +31,10 @@ class WindowDots : public Kernel {
         tiles_.each(team, arrays[0], nullptr, bytes, [&](const Tile& tile, Arena& arena) {
             T *const terms = tiles_.take_buffer<T>(arena), *const seeds = seeds_.take_buffer<T>(arena);
             constexpr T ZERO = 0;
-            tile.load(arrays[0], terms, &ZERO);
             Tile(seeds_, tile.number, tile.task, arena).load(arrays[1], seeds, &ZERO);
-            run_tile(tile, terms, seeds, totals + tile.task * pitch);
+            const bool skips_gaps = tile.has_gaps() && !are_finite(seeds, seeds_.size);
+            tile.load(arrays[0], terms, skips_gaps ? &GAP<T> : &ZERO);
+            run_tile(tile, terms, seeds, skips_gaps, totals + tile.task * pitch);
         });
         for (i64 task = 1; task < tiles_.tasks(); task++)
             for (i64 i = 0; i < count; i++) totals[i] += totals[task * pitch + i];
@@ -54,9 +55,10 @@ class WindowDots : public Kernel {
         const T *terms, *seeds;
         i64 rows, steps, step, last;
         bool is_narrow;  // they all have
+        bool skips_gaps;
     };
 
-    void run_tile(const Tile& tile, const T* terms, const T* seeds, double* totals) const {
+    void run_tile(const Tile& tile, const T* terms, const T* seeds, bool skips_gaps, double* totals) const {
         const int dim = filter_.row_dim;
         const i64 columns = tile.span_after(dim, tile.outputs), taps = i64(taps_.size()), inner = channels_.inner;
         tile.each_step(dim, tile.outputs, channels_.strides.data(), [&](i64 entry, i64, i64 channel) {
@@ -66,11 +68,12 @@ class WindowDots : public Kernel {
             double* const own = totals + channel * taps * inner;
             const i64 rows = tile.outputs[dim], width = tile.outputs[tiles_.rank - 1];
             if (inner == 1)
-                return each_group(
-                    {terms + entry, seeds + seed, rows, ceil_div(columns, L), L, (columns - 1) % L + 1, false}, own);
+                return each_group({terms + entry, seeds + seed, rows, ceil_div(columns, L), L, (columns - 1) % L + 1,
+                                   false, skips_gaps},
+                                  own);
             for (i64 c = 0; c < width; c += L) {
                 const i64 lanes = std::min<i64>(L, width - c);
-                each_group({terms + entry + c, seeds + seed + c, rows, columns / width, width, lanes, true},
+                each_group({terms + entry + c, seeds + seed + c, rows, columns / width, width, lanes, true, skips_gaps},
                            own + tile.origin[tiles_.rank - 1] + c);
             }
         });
@@ -79,12 +82,13 @@ class WindowDots : public Kernel {
     void each_group(const Sweep& sweep, double* totals) const {
         i64 tap = 0;
         const i64 taps = i64(taps_.size());
+        for (; sweep.skips_gaps && tap < taps; tap++) add_dots<1, true>(sweep, tap, totals);
         for (; tap + MOST_TAPS <= taps; tap += MOST_TAPS) add_dots<MOST_TAPS>(sweep, tap, totals);
         for (; tap + 4 <= taps; tap += 4) add_dots<4>(sweep, tap, totals);
         for (; tap < taps; tap++) add_dots<1>(sweep, tap, totals);
     }
 
-    template <int N>
+    template <int N, bool SKIPS_GAPS = false>
     [[gnu::noinline]] void add_dots(Sweep sweep, i64 first, double* totals) const {
         const i64 pitch = tiles_.pitches[filter_.row_dim], seed_pitch = seeds_.pitches[filter_.row_dim];
         const auto is_kept = iota<Bits<T>>() < Bits<T>(sweep.last);
@@ -109,12 +113,15 @@ class WindowDots : public Kernel {
         for (i64 row = 0; row < sweep.rows; row++, sweep.terms += pitch, sweep.seeds += seed_pitch)
             for (i64 i = 0, at = 0; i < sweep.steps; i++, at += sweep.step) {
                 const V seed = load(sweep.seeds + at);
+                const auto added = [&](int n) INLINE_LAMBDA {
+                    return add_product<SKIPS_GAPS, T>(load(sweep.terms + at + taps[n]), seed, sums[n]);
+                };
                 if (sweep.is_narrow || i + 1 < sweep.steps) {
                     UNROLLED for (int n = 0; n < N; n++)
-                        sums[n] = multiply_add(load(sweep.terms + at + taps[n]), seed, sums[n]);
+                        sums[n] = added(n);
                 } else {
                     UNROLLED for (int n = 0; n < N; n++)
-                        sums[n] = is_kept ? multiply_add(load(sweep.terms + at + taps[n]), seed, sums[n]) : sums[n];
+                        sums[n] = is_kept ? added(n) : sums[n];
                 }
                 if (++additions == MOST_ADDITIONS) [[unlikely]]
                     flush();
