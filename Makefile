@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build fuzz gpu-check test test-cuda test-heavy test-plugin test-wide demo demo-interop lint clean
+.PHONY: build fuzz gpu-check test test-cuda test-heavy test-plugin test-wide demo demo-interop docs lint clean
 .PHONY: dashboard bench-compare bench-peers bench-tasks bench-check
 
 $(BIN)/python:
@@ -14,6 +14,13 @@ $(BIN)/python:
 .PRECIOUS: .venv/%.group
 .venv/%.group: pyproject.toml | $(BIN)/python
 	$(PIP) --group $*
+	@touch $@
+
+# On Linux, PyPI's PyTorch brings gigabytes of CUDA, and its own CPU build does not. `make TORCH_INDEX=` asks for PyPI's.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+.venv/test.group .venv/peers.group .venv/interop.group: | .venv/torch
+.venv/torch: | $(BIN)/python
+	$(PIP) --no-deps --retries 0 --group torch $(addprefix --extra-index-url=,$(TORCH_INDEX))
 	@touch $@
 
 # The kernels are left to `build`, which unlike pip compiles only what changed.
@@ -79,6 +86,12 @@ demo-interop: build .venv/interop.group
 	$(BIN)/python examples/shared_cores.py
 	$(BIN)/python examples/accelerate_models.py
 	$(BIN)/python examples/larger_than_memory.py
+
+# The API reference, from the docstrings.
+docs: build .venv/test.group .venv/docs.group
+	$(BIN)/pdoc --no-show-source --output-directory build/api adjoint_kernels \
+		$(addprefix adjoint_kernels.,dropin.bottleneck dropin.ndimage dropin.torch_scatter dropin.nn plugin)
+	@echo "Open build/api/index.html"
 
 # docs/benchmarks.md describes these five. Options go in ARGS, as in `make bench-peers ARGS=--help`.
 TOOLS := asv_benchmarks/tools

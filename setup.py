@@ -104,6 +104,7 @@ class BuildExt(build_ext):
 
     def build_extensions(self) -> None:
         self.check_compiler()
+        self.extensions.sort(key=lambda ext: -len(ext.sources))  # the longest first, so that the cores end together
         super().build_extensions()
 
     def check_compiler(self) -> None:

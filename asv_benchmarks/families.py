@@ -38,6 +38,14 @@ class Index(_Family):
     pass
 
 
+class Groups(_Family):
+    pass
+
+
+class Graph(_Family):
+    pass
+
+
 class Dense(_Family):
     unit = "GFLOP/s"
 

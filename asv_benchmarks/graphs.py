@@ -1,74 +1,66 @@
-"""Message passing on a citation graph, and grouped statistics of a column of readings."""
+"""The kinds of work on graphs and on groups of readings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from asv_benchmarks.measures import Timed, Trial
-from asv_benchmarks.work import Array, Arrays, Random, Work, draw_ids, public
+from asv_benchmarks.work import Array, Arrays, Random, Shape, Work, draw_ids, public
 
-EDGES, WIDTH, HEADS, EDGES_PER_NODE = 1_166_243, 64, 4, 7
-READINGS, READINGS_PER_GROUP = 2_000_000, 400
-
-# Each takes the nodes' rows, a score for each edge and head, and the two ends.
-LAYERS: dict[str, Callable[[Array, Array, Any, Any], partial[Any]]] = {
-    "gcn": lambda x, scores, *ends: partial(public("aggregate"), x, *ends, len(x), weights=scores[:, 0].copy()),
-    "sage-mean": lambda x, scores, *ends: partial(public("aggregate"), x, *ends, len(x), "mean"),
-    "sage-max": lambda x, scores, *ends: partial(public("aggregate"), x, *ends, len(x), "max"),
-    "gat-messages": lambda x, scores, *ends: partial(public("aggregate"), x, *ends, len(x), weights=scores),
-    "gat-softmax": lambda x, scores, *ends: partial(public("segment_softmax"), scores, ends[1], len(x)),
-    "transformer-scores": lambda x, scores, *ends: partial(public("edge_dot"), x, x, *ends),
+# Each takes the floating operands, the two ends of the edges, and the number of nodes.
+LAYERS: dict[str, Callable[..., partial[Any]]] = {
+    "weighted sum": lambda x, weights, *rest: partial(public("aggregate"), x, *rest, weights=weights),
+    "mean": lambda *operands: partial(public("aggregate"), *operands, "mean"),
+    "max": lambda *operands: partial(public("aggregate"), *operands, "max"),
+    "softmax": lambda scores, source, *rest: partial(public("segment_softmax"), scores, *rest),
+    "scores": lambda *operands: partial(public("edge_dot"), *operands[:-1]),
 }
 
 
 @dataclass(frozen=True)
 class Layer(Work):
-    """`shape` is that of the scores."""
+    """`shape` has the edges and the heads. Unless the edges are raw, a contender may sort them off the clock."""
 
     name: str
-    packed: bool = True
+    width: int
+    edges_per_node: int = 7
+    raw_edges: bool = False
+
+    @property
+    def nodes(self) -> int:
+        return max(self.shape[0] // self.edges_per_node, 1)
 
     def operands(self, random: Random) -> Arrays:
-        nodes = max(self.shape[0] // EDGES_PER_NODE, 1)
-        ends = (draw_ids(random, self.shape[:1], nodes) for _ in range(2))
-        return self.values(random, (nodes, HEADS, WIDTH // HEADS)), self.values(random, self.shape), *ends
+        rows = (self.nodes, self.shape[1], self.width)
+        shapes: dict[str, list[Shape]] = {
+            "weighted sum": [rows, self.shape],
+            "softmax": [self.shape],
+            "scores": [rows, rows],
+        }
+        ends = (draw_ids(random, self.shape[:1], self.nodes) for _ in range(2))
+        return *(self.values(random, shape) for shape in shapes.get(self.name, [rows])), *ends
 
     def call(self, *operands: Array) -> partial[Any]:
-        x, scores, *ends = operands
-        return LAYERS[self.name](
-            x, scores, *(public("pack_index")(end, len(x)) if self.packed else end for end in ends)
-        )
+        ends = (end if self.raw_edges else public("pack_index")(end, self.nodes) for end in operands[-2:])
+        return LAYERS[self.name](*operands[:-2], *ends, self.nodes)
 
 
 @dataclass(frozen=True)
 class GroupedStatistic(Work):
-    statistic: str
+    """Every group has a reading."""
+
+    reducer: str
+    readings_per_group: int
 
     @property
     def groups(self) -> int:
-        return max(self.shape[0] // READINGS_PER_GROUP, 1)
+        return max(self.shape[0] // self.readings_per_group, 1)
 
     def operands(self, random: Random) -> Arrays:
-        return self.values(random, self.shape), draw_ids(random, self.shape, self.groups)
+        ids = draw_ids(random, self.shape, self.groups)
+        ids[: self.groups] = random.permutation(self.groups)
+        return self.values(random, self.shape), ids
 
     def call(self, *operands: Array) -> partial[Any]:
         public("Quantile")  # which came with these reducers
-        return partial(public("segment_reduce"), *operands, self.groups, self.statistic)
-
-
-class Graphs(Timed):
-    param_names = ("layer", "work")
-    params = (list(LAYERS), ["forward", "gradient", "raw edges"])
-
-    def trial(self, *params: Any) -> Trial:
-        name, work = params
-        return Trial(Layer((EDGES, HEADS), name, work != "raw edges", gradient=work == "gradient"))
-
-
-class Groups(Timed):
-    param_names = ("reducer",)
-    params = (["nanmean", "nanmax", "nanstd", "median"],)
-
-    def trial(self, *params: Any) -> Trial:
-        return Trial(GroupedStatistic((READINGS,), *params, dtype="float64"))
+        return partial(public("segment_reduce"), *operands, self.groups, self.reducer)

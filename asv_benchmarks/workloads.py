@@ -3,6 +3,7 @@
 asv keeps results under these names: a workload that changes needs a new one.
 """
 
+from asv_benchmarks.graphs import GroupedStatistic, Layer
 from asv_benchmarks.work import (
     AxisSum,
     Bag,
@@ -25,6 +26,7 @@ from asv_benchmarks.work import (
 THREE_YEARS_OF_MINUTES = (1_576_800,)
 MICROSCOPE_FRAME = (2160, 2560)
 DEEPLAB_FEATURES = (8, 65, 65, 64)
+ARXIV_EDGES = 1_166_243
 RESNET_STEM, RESNET_STEM_LAST = (8, 64, 112, 112), (8, 112, 112, 64)
 
 FAMILIES: dict[str, dict[str, Work]] = {
@@ -81,6 +83,19 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "glove-rows": Gather((100_000,), (400_000, 50)),
         "dlrm-bags": Bag((2048, 100), (400_000, 64), zipf=True),
         "dlrm-bags-gradient": Bag((2048, 100), (80_000, 64), zipf=True, gradient=True),
+    },
+    "groups": {
+        "station-means": GroupedStatistic((2_000_000,), "nanmean", 400, dtype="float64"),
+        "station-deviations": GroupedStatistic((2_000_000,), "nanstd", 400, dtype="float64"),
+        "station-medians": GroupedStatistic((2_000_000,), "nanmedian", 400, dtype="float64"),
+    },
+    "graph": {
+        "gcn-messages": Layer((ARXIV_EDGES, 1), "weighted sum", 64),
+        "gcn-raw-edges": Layer((ARXIV_EDGES, 1), "weighted sum", 64, raw_edges=True),
+        "sage-max": Layer((ARXIV_EDGES, 1), "max", 32),
+        "gat-softmax": Layer((ARXIV_EDGES, 4), "softmax", 8),
+        "gat-messages-gradient": Layer((ARXIV_EDGES, 4), "weighted sum", 8, gradient=True),
+        "transformer-scores": Layer((ARXIV_EDGES, 4), "scores", 8),
     },
     "dense": {
         "llama-decode-packed": Linear((1, 2048), 8192, packed=True),

@@ -46,6 +46,8 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
     So it may read its operands' shapes and dtypes, never their contents.
     """
 
+    describe.__annotations__["return"] = Any  # what `help` shows should be true of the public function
+
     @functools.wraps(describe)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
         if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():

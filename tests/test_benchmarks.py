@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import adjoint_kernels as K
+from asv_benchmarks import draws
 from asv_benchmarks.measures import Timed, Trial, UnavailableError
 from asv_benchmarks.tools import compare, dashboard, race, report
 from asv_benchmarks.tools.airspeed import Outcome
@@ -74,12 +75,17 @@ def test_the_speedup_is_over_the_fastest_peer_by_median():
 
 def test_the_summary_gives_geometric_means_and_losses():
     standings = {"tiny/linear": Standing({OURS: 2, "A": 1}), "tiny/moving-max": Standing({OURS: 1, "A": 8})}
-    assert report.summary(standings).endswith("| tiny | 2 | 2.00x | 0.50x | 8.00x |")
+    assert report.summary(standings).endswith("| tiny | 2 | 2.00x | 0.50x | 8.00x | 50% |")
 
 
 def test_only_the_marked_region_of_the_page_is_rewritten():
-    page = report.with_tables("Before\n", "old") + "After\n"
-    assert report.with_tables(page, r"new \1") == page.replace("old", r"new \1")
+    page = report.with_tables(report.with_tables("Before\n", "drawn", "old") + "After\n", "fixed", "other")
+    assert report.with_tables(page, "drawn", r"new \1") == page.replace("old", r"new \1")
+
+
+def test_a_draw_depends_on_its_name_and_the_seed_alone():
+    assert draws.drawn(2, seed=5).items() < draws.drawn(3, seed=5).items()
+    assert not draws.drawn(2, seed=5).items() & draws.drawn(2, seed=6).items()
 
 
 def test_the_dashboard_loads_local_scripts_or_says_which_it_lacks():

@@ -16,9 +16,6 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     timeout-minutes: 40
-    env:
-      # PyTorch's CPU build outranks PyPI's of the same version, which brings gigabytes of CUDA.
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

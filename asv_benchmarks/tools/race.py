@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels import use_backend
+from asv_benchmarks import draws
 from asv_benchmarks.tools import peers, report
 from asv_benchmarks.tools.report import OURS, Standing
 from asv_benchmarks.work import Job, Work, as_tuple
@@ -39,10 +40,9 @@ def check(entry: peers.Entry, ours: Any, exact: bool) -> None:
     if their_shapes != our_shapes:
         raise DisagreementError(f"{entry.name} gives shapes {their_shapes}, and we give {our_shapes}")
     for got, want in zip(map(np.asarray, theirs), as_tuple(ours), strict=True):
-        if exact and np.array_equal(got, want):
-            continue
-        error, allowed = np.abs(got - want).max(), 0 if exact else TOLERANCE * np.abs(want).max()
-        if not error <= allowed:
+        allowed = 0 if exact else TOLERANCE * np.nanmax(np.abs(want))
+        if not np.allclose(got, want, rtol=0, atol=allowed, equal_nan=True):
+            error = np.abs(np.nan_to_num(got) - np.nan_to_num(want)).max()
             raise DisagreementError(f"{entry.name} differs from us by {error:.3g}, where {allowed:.3g} is allowed")
 
 
@@ -79,14 +79,14 @@ def race(work: Work) -> Standing:
     return Standing({name: statistics.median(times) for name, times in turns.items()})
 
 
-def run_once(names: list[str]) -> dict[str, Standing]:
+def run_once(workloads: dict[str, Work]) -> dict[str, Standing]:
     """A workload whose check fails, or that no installed peer can do, is reported and left out."""
     standings = {}
-    for number, name in enumerate(names, 1):
-        print(f"{number:2}/{len(names)} {name:30}", end=" ", flush=True)
+    for number, (name, work) in enumerate(workloads.items(), 1):
+        print(f"{number:3}/{len(workloads)} {name:34}", end=" ", flush=True)
         try:
             with use_backend("cpu"):
-                standing = race(WORKLOADS[name])
+                standing = race(work)
         except DisagreementError as error:
             print(f"WRONG: {error}", flush=True)
             continue
@@ -96,40 +96,45 @@ def run_once(names: list[str]) -> dict[str, Standing]:
     return standings
 
 
-def median_of_runs(names: list[str], count: int) -> dict[str, Standing]:
+def median_of_runs(workloads: dict[str, Work], count: int) -> dict[str, Standing]:
     """Each run has a process of its own, since a peer's time varies more between processes than within one."""
     runs = []
     for number in range(1, count + 1):
         print(f"Run {number} of {count}", flush=True)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            runs.append(process.submit(run_once, names).result())
-    return {name: Standing.median([run[name] for run in runs]) for name in names if all(name in run for run in runs)}
+            runs.append(process.submit(run_once, workloads).result())
+    finished = [name for name in workloads if all(name in run for run in runs)]
+    return {name: Standing.median([run[name] for run in runs]) for name in finished}
 
 
-def named(word: str) -> list[str]:
+def named(word: str, workloads: dict[str, Work]) -> list[str]:
     word = word.lower().rstrip("/")
-    names = [name for name in WORKLOADS if (name.startswith(f"{word}/") if word in FAMILIES else word in name)]
+    names = [name for name in workloads if (name.startswith(f"{word}/") if word in FAMILIES else word in name)]
     if not names:
-        raise argparse.ArgumentTypeError(f"{word!r} is in no workload's name; the families are {', '.join(FAMILIES)}")
+        sys.exit(f"{word!r} is in no workload's name; the families are {', '.join(FAMILIES)}")
     return names
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench-peers ARGS=", description=__doc__)
-    parser.add_argument("only", nargs="*", type=named, help="a family, or a part of a workload's name")
+    parser.add_argument("only", nargs="*", help="a family, or a part of a workload's name")
     parser.add_argument("--runs", type=int, default=1, help="take the median of this many runs")
+    parser.add_argument("--draw", type=int, metavar="COUNT", help="race so many random workloads of each family")
+    parser.add_argument("--seed", type=int, default=0, help="for --draw")
     options = parser.parse_args()
-    if options.runs < 1:
-        parser.error(f"--runs must be at least 1, not {options.runs}")
-    names = [name for name in WORKLOADS if not options.only or any(name in chosen for chosen in options.only)]
+    for name in ("runs", "draw"):
+        if (count := getattr(options, name)) is not None and count < 1:
+            parser.error(f"--{name} must be at least 1, not {count}")
+    every = draws.drawn(options.draw, options.seed) if options.draw else WORKLOADS
+    workloads = {name: every[name] for word in options.only for name in named(word, every)} or every
     missing = [peers.LIBRARIES[library] for library in peers.LIBRARIES if library not in peers.installed()]
     if missing:
         print(f"Not installed, so not racing: {', '.join(missing)}")
-    conditions = report.conditions(options.runs)
-    standings = median_of_runs(names, options.runs)
+    conditions = report.conditions(options.runs, options.seed if options.draw else None)
+    standings = median_of_runs(workloads, options.runs)
     if standings:
-        report.write(standings, conditions, to_docs=len(standings) == len(WORKLOADS) and not missing)
-    if failed := [name for name in names if name not in standings]:
+        report.write(standings, workloads, conditions, to_docs=len(standings) == len(every) and not missing)
+    if failed := [name for name in workloads if name not in standings]:
         sys.exit(f"No result for {', '.join(failed)}")
 
 

@@ -7,6 +7,7 @@ import pkgutil
 from collections.abc import Iterator
 
 import asv_benchmarks
+from asv_benchmarks import draws
 from asv_benchmarks.measures import Measured, Timed, UnavailableError
 from asv_benchmarks.overhead import Import
 from asv_benchmarks.tools import peers, race
@@ -42,7 +43,8 @@ def main() -> None:
     for suite in suites():
         rehearse(suite)
     exec(Import().timeraw_beyond_numpy()[0])
-    checked = sum(len(race.checked_contenders(work.scaled(1 / 8))) - 1 for work in WORKLOADS.values())
+    works = [*(work.scaled(1 / 8) for work in WORKLOADS.values()), *draws.drawn(2, seed=0).values()]
+    checked = sum(len(race.checked_contenders(work)) - 1 for work in works)
     print(f"Peers: {checked} results agree with ours ({', '.join(peers.installed())})")
 
 

@@ -12,12 +12,12 @@ from typing import NamedTuple, Self
 
 import adjoint_kernels
 from asv_benchmarks.tools import machine, peers
-from asv_benchmarks.workloads import WORKLOADS
+from asv_benchmarks.work import Work
 
 OURS = "adjoint-kernels"
 FOLDER = machine.ROOT / "build/peers"
 PAGE, CHART = machine.ROOT / "docs/performance.md", machine.ROOT / "docs/images/peers.png"
-BEGIN, END = "<!-- make bench-peers writes from here -->", "<!-- to here -->"
+LOST_RATIO, CALL_SECONDS = 0.9, 1e-6
 
 
 def duration(seconds: float) -> str:
@@ -43,6 +43,11 @@ class Standing:
     def speedup(self) -> float:
         return self.seconds[self.peers[0]] / self.seconds[OURS]
 
+    @property
+    def is_lost(self) -> bool:
+        """By more than noise, and by more than the cost of a call."""
+        return self.speedup < LOST_RATIO and self.seconds[OURS] * (1 - self.speedup) > CALL_SECONDS
+
     def __str__(self) -> str:
         others = "; ".join(f"{name} {duration(self.seconds[name])}" for name in self.peers)
         return f"{self.speedup:6.2f}x {duration(self.seconds[OURS]):>9} | {others}"
@@ -55,15 +60,18 @@ class Conditions(NamedTuple):
     hardware: str
     software: str
     runs: int
+    seed: int | None
+    """If the workloads were drawn."""
 
 
-def conditions(runs: int) -> Conditions:
+def conditions(runs: int, seed: int | None) -> Conditions:
     distributions = [peers.LIBRARIES[library] for library in peers.installed()]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in distributions)
     return Conditions(
         f"{machine.processor()}, {adjoint_kernels.get_num_threads()} threads, {machine.instruction_set()} kernels",
         f"{OURS} {adjoint_kernels.__version__}, Python {platform.python_version()} on {platform.system()}, {versions}",
         runs,
+        seed,
     )
 
 
@@ -88,29 +96,31 @@ def summary(standings: Standings) -> str:
     for family, members in by_family(standings).items():
         speedups = [standing.speedup for standing in members.values()]
         ratios = mean_speedup(members), min(speedups), max(speedups)
-        rows.append([family, str(len(members)), *(f"{ratio:.2f}x" for ratio in ratios)])
-    return markdown(["Family", "Workloads", "Speed-up (geometric mean)", "Worst", "Best"], "lrrrr", rows)
+        lost = statistics.mean(standing.is_lost for standing in members.values())
+        rows.append([family, str(len(members)), *(f"{ratio:.2f}x" for ratio in ratios), f"{lost:.0%}"])
+    return markdown(["Family", "Workloads", "Speed-up (geometric mean)", "Worst", "Best", "Lost"], "lrrrrr", rows)
 
 
-def details(standings: Standings) -> str:
+def details(standings: Standings, workloads: dict[str, Work]) -> str:
     rows = []
     for name, standing in standings.items():
         rival = standing.peers[0]
         ours, theirs = duration(standing.seconds[OURS]), duration(standing.seconds[rival])
-        rows.append([name, WORKLOADS[name].describe(), ours, rival, theirs, f"{standing.speedup:.2f}x"])
+        rows.append([name, workloads[name].describe(), ours, rival, theirs, f"{standing.speedup:.2f}x"])
     return markdown(["Workload", "Work", "Ours", "Fastest peer", "Its time", "Speed-up"], "llrlrr", rows)
 
 
-def tables(standings: Standings, measured: Conditions) -> str:
+def caption(measured: Conditions) -> str:
     runs = "One run" if measured.runs == 1 else f"The median of {measured.runs} runs"
-    caption = f"{runs} on {measured.hardware}.\nVersions: {measured.software}."
-    return "\n\n".join([summary(standings), caption, details(standings)])
+    seed = "" if measured.seed is None else f", with seed {measured.seed},"
+    return f"{runs}{seed} on {measured.hardware}.\nVersions: {measured.software}."
 
 
-def with_tables(page: str, text: str) -> str:
-    """The page with `text` between its markers, which are added at the end if it has none."""
-    region = f"{BEGIN}\n\n{text}\n\n{END}"
-    replaced, count = re.subn(f"{BEGIN}.*{END}", lambda _: region, page, flags=re.DOTALL)
+def with_tables(page: str, kind: str, text: str) -> str:
+    """The page with `text` between the markers for that kind of workloads, which are added if it has none."""
+    begin, end = f"<!-- make bench-peers writes the {kind} workloads from here -->", "<!-- to here -->"
+    region = f"{begin}\n\n{text}\n\n{end}"
+    replaced, count = re.subn(f"{begin}.*?{end}", lambda _: region, page, flags=re.DOTALL)
     return replaced if count else f"{page}\n{region}\n"
 
 
@@ -127,16 +137,20 @@ def draw(standings: Standings, measured: Conditions, path: Path) -> None:
     chart.draw(panels, measured.hardware, path)
 
 
-def write(standings: Standings, measured: Conditions, to_docs: bool) -> None:
-    text = tables(standings, measured)
+def write(standings: Standings, workloads: dict[str, Work], measured: Conditions, to_docs: bool) -> None:
+    """The page gets only the summary of drawn workloads, which have no chart either."""
+    brief, is_drawn = f"{summary(standings)}\n\n{caption(measured)}", measured.seed is not None
+    whole = f"{brief}\n\n{details(standings, workloads)}"
     seconds = {name: standing.seconds for name, standing in standings.items()}
     FOLDER.mkdir(parents=True, exist_ok=True)
     (FOLDER / "times.json").write_text(json.dumps({**measured._asdict(), "seconds": seconds}, indent=1))
-    (FOLDER / "table.md").write_text(f"{text}\n", "utf-8")
-    draw(standings, measured, FOLDER / CHART.name)
-    print(f"\n{summary(standings)}\n\nWrote the table, the chart and every contender's time to {FOLDER}")
+    (FOLDER / "table.md").write_text(f"{whole}\n", "utf-8")
+    if not is_drawn:
+        draw(standings, measured, FOLDER / CHART.name)
+    print(f"\n{summary(standings)}\n\nWrote the table and every contender's time to {FOLDER}")
     if to_docs:
-        PAGE.touch()
-        PAGE.write_text(with_tables(PAGE.read_text("utf-8"), text), "utf-8")
-        shutil.copy(FOLDER / CHART.name, CHART)
-        print(f"Updated {PAGE} and {CHART}")
+        kind, text = ("drawn", brief) if is_drawn else ("fixed", whole)
+        PAGE.write_text(with_tables(PAGE.read_text("utf-8"), kind, text), "utf-8")
+        if not is_drawn:
+            shutil.copy(FOLDER / CHART.name, CHART)
+        print(f"Updated {PAGE}")

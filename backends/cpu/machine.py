@@ -1,7 +1,8 @@
 """The figures of the machine that every planner cuts work by."""
 
-import os
 from typing import NamedTuple
+
+from adjoint_kernels.pyx import runtime
 
 
 class Machine(NamedTuple):
@@ -43,18 +44,8 @@ class Machine(NamedTuple):
 def this_machine() -> Machine:
     """A share of a server's last-level cache is all that one process can count on."""
     usual = Machine()
-    core, shared = (max(_sysconf(name), 0) for name in (_LEVEL2_CACHE_SIZE, _LEVEL3_CACHE_SIZE))
+    core, shared = runtime.cache_bytes(2), runtime.cache_bytes(3)
     return Machine(
         core_cache_bytes=core or usual.core_cache_bytes,
         shared_cache_bytes=min(shared or usual.shared_cache_bytes, usual.shared_cache_bytes),
     )
-
-
-_LEVEL2_CACHE_SIZE, _LEVEL3_CACHE_SIZE = 191, 194  # glibc's numbers, for which Python has no names
-
-
-def _sysconf(name: int) -> int:
-    try:
-        return os.sysconf(name)
-    except OSError:
-        return 0

@@ -14,22 +14,18 @@
 #include <malloc.h>
 #endif
 
+#include "runtime/platform.hpp"
+
 namespace block_cache {
 
-constexpr size_t ALIGNMENT = 64, HUGE_PAGE = 2 << 20;
+using platform::advise_huge, platform::HUGE_PAGE;
+
+constexpr size_t ALIGNMENT = 64;
 constexpr size_t SMALLEST_KEPT = 64 << 10, MOST_BYTES_KEPT = 256 << 20, MOST_BLOCKS_KEPT = 32;
 // Larger blocks bypass malloc, whose heap would hold on to their pages after they are freed.
 constexpr size_t SMALLEST_MAPPED = 1 << 20;
 
 inline std::mutex lock;
-
-// For the whole huge pages within a range.
-inline void advise_huge(void* start, size_t bytes) noexcept {
-#ifdef MADV_HUGEPAGE
-    const uintptr_t first = (uintptr_t(start) + HUGE_PAGE - 1) & -HUGE_PAGE, end = uintptr_t(start) + bytes;
-    if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
-#endif
-}
 
 #ifdef __SANITIZE_ADDRESS__
 // Exact blocks and no reuse, so that the sanitizer sees every stray access.

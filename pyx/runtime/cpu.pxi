@@ -18,3 +18,7 @@ cdef extern from *:
 def supported_isas():
     """The instruction sets that this CPU runs, the best last."""
     return ("baseline", "avx2", "avx512")[: x86_level() + 1]
+
+
+cdef extern from "runtime/platform.hpp" namespace "platform":
+    cpdef long cache_bytes(int level)

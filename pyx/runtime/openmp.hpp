@@ -1,13 +1,13 @@
 // The OpenMP runtime that PyTorch has loaded, if it has. This library neither links to OpenMP nor ships it.
 #pragma once
 #include <dlfcn.h>
-#include <sched.h>
 
 #include <atomic>
 #include <chrono>
 #include <thread>
 #include <vector>
 
+#include "runtime/platform.hpp"
 #include "runtime/task_queue.hpp"
 
 namespace openmp {
@@ -23,13 +23,13 @@ inline void allow_all_places() {
     const auto size_of_place = find<int(int)>("omp_get_place_num_procs");
     const auto list_place = find<void(int, int*)>("omp_get_place_proc_ids");
     if (!is_bound || !is_bound() || !places || !size_of_place || !list_place) return;
-    cpu_set_t cores;
-    CPU_ZERO(&cores);
-    for (int place = 0, ids[CPU_SETSIZE]; place < places(); place++) {
-        list_place(place, ids);
-        for (int i = size_of_place(place); i--;) CPU_SET(ids[i], &cores);
+    std::vector<int> cores;
+    for (int place = 0; place < places(); place++) {
+        const size_t first = cores.size();
+        cores.resize(first + size_of_place(place));
+        list_place(place, cores.data() + first);
     }
-    if (CPU_COUNT(&cores)) sched_setaffinity(0, sizeof cores, &cores);
+    platform::allow_cores(cores);
 }
 
 // PyTorch's threads spin for milliseconds after each of its ops, and would keep other threads from the cores. So a call

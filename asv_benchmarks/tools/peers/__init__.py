@@ -16,6 +16,8 @@ LIBRARIES = {
     "numpy": "numpy",
     "scipy": "scipy",
     "bottleneck": "bottleneck",
+    "numbagg": "numbagg",
+    "pandas": "pandas",
     "cv2": "opencv-python-headless",
     "torch": "torch",
     "jax": "jax",

@@ -26,7 +26,7 @@ def image_filter(work: Filter, job: Job) -> Entries:
             cv2.dilate(source, square, target)
         return cv2.dilate(slices.reshape(len(x), -1), column).reshape(x.shape)
 
-    if work.gradient:
+    if work.gradient or (work.reducer == "sum" and x.ndim > 2):
         return
     if work.reducer == "sum":
         size = work.window[::-1]

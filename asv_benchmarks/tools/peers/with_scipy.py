@@ -9,6 +9,8 @@ from scipy import ndimage, sparse
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import Array, Blur, Bordered, Filter, Job, Moving, SegmentSum, Work
 
+MOST_READS = 5e7  # on larger images it takes seconds, where OpenCV takes milliseconds
+
 
 @singledispatch
 def entries(work: Work, job: Job) -> Entries:
@@ -40,7 +42,7 @@ def image_filter(work: Filter, job: Job) -> Entries:
 @entries.register
 def bordered(work: Bordered, job: Job) -> Entries:
     (x,), mask = job.operands, work.mask
-    if x.ndim > 2:  # on images it takes seconds, where OpenCV takes milliseconds
+    if x.ndim > 2 or x.size * mask.size < MOST_READS:
         rank_filter = ndimage.maximum_filter if work.reducer == "max" else ndimage.median_filter
         yield Entry("SciPy", lambda: rank_filter(x, footprint=mask, mode="nearest"))
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from asv_benchmarks.graphs import Layer
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import (
     AxisSum,
@@ -162,6 +163,52 @@ def bag(work: Bag, job: Job) -> Entries:
 
         operands, scatter = tensors(job), SparseScatter(job.operands[1], work.table[0], work.dtype)
         yield Entry("PyTorch, SciPy sparse back", lambda: (forward(*operands), scatter(job.cotangent)))
+
+
+@entries.register
+def graph_layer(work: Layer, job: Job) -> Entries:
+    *floats, source, target = tensors(job)
+
+    def at_targets(rows: Tensor, reducer: str) -> Tensor:
+        slots = rows.new_zeros(work.nodes, *rows.shape[1:])
+        if reducer == "sum":
+            return slots.index_add_(0, target, rows)
+        places = target.view(-1, *[1] * (rows.ndim - 1)).expand_as(rows)
+        return slots.scatter_reduce_(0, places, rows, reducer, include_self=False)
+
+    def softmax(scores: Tensor) -> Tensor:
+        powers = (scores - at_targets(scores.detach(), "amax").index_select(0, target)).exp()
+        return powers / at_targets(powers, "sum").index_select(0, target)
+
+    layers: dict[str, Callable[..., Tensor]] = {
+        "weighted sum": lambda x, weights: at_targets(x.index_select(0, source) * weights[..., None], "sum"),
+        "mean": lambda x: at_targets(x.index_select(0, source), "mean"),
+        "max": lambda x: at_targets(x.index_select(0, source), "amax"),
+        "softmax": softmax,
+        "scores": lambda a, b: (a.index_select(0, source) * b.index_select(0, target)).sum(-1),
+    }
+    if not (work.gradient and work.name == "max"):  # it shares a gradient among ties
+        yield entry("PyTorch", job, lambda *operands: layers[work.name](*operands[:-2]))
+    if work.name in ("mean", "max") or (work.name == "weighted sum" and work.shape[1] == 1):
+        yield from sparse_products(work, job, floats[1][:, 0] if floats[1:] else None)
+
+
+def sparse_products(work: Layer, job: Job, weights: Tensor | None) -> Entries:
+    """A compressed row for each target. It takes no gradient for the weights."""
+    *_, source, target = tensors(job)
+
+    def compressed() -> Tensor:
+        order, starts = target.argsort(), functional.pad(target.bincount(minlength=work.nodes).cumsum(0), (1, 0))
+        values = torch.ones(len(order)) if weights is None else weights[order]
+        return torch.sparse_csr_tensor(starts, source[order], values, (work.nodes,) * 2, check_invariants=False)
+
+    matrix, reducer = compressed(), {"weighted sum": "sum", "max": "amax"}.get(work.name, work.name)
+
+    def product(x: Tensor, *_: Tensor) -> Tensor:
+        return torch.sparse.mm(compressed() if work.raw_edges else matrix, x.flatten(1), reducer).view_as(x)
+
+    if not (work.gradient and weights is not None):
+        yield entry("PyTorch CSR", job, product)
 
 
 @entries.register

@@ -75,12 +75,14 @@ class Job(NamedTuple):
 
     def filters(self, tiles: Tiles) -> list[tuple[Any, ...]]:
         """The C++ `Filter` for each array of weights, outermost first."""
-        pitches, found = tiles.pitches, []
+        pitches = tiles.pitches
+        found: list[tuple[Any, ...]] = []
         own_dims = [[d for d in tiles.touched if tiles.dims[d].place in each.axes] for each in self.correlation.weights]
         for number, dims in sorted(enumerate(own_dims), key=lambda each: each[1]):
             is_last, strides = len(found) == len(own_dims) - 1, self.strides(number)
             row_dim = tiles.row_dim - 1 if is_last or not dims else min(dims[0], tiles.row_dim - 1)
-            offsets = weights = np.zeros((), np.int64)
+            offsets: Array = np.zeros((), np.int64)
+            weights = offsets
             for d in sorted(dims, key=lambda d: d == row_dim):
                 entries = tiles.entries(d)
                 offsets = np.add.outer(offsets, np.sort(entries) * pitches[d])
@@ -96,7 +98,8 @@ class Job(NamedTuple):
 def _channels(tiles: Tiles) -> tuple[Any, ...]:
     """The C++ `Channels`."""
     *others, last = tiles.dims
-    strides, starts = [], np.zeros(1, np.int64)
+    strides: list[int] = []
+    starts = np.zeros(1, np.int64)
     for dim in reversed(others):
         strides.insert(0, len(starts) if dim.strides[_WEIGHTS] else 0)
         if dim.strides[_WEIGHTS]:

@@ -33,6 +33,7 @@ def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequenc
     plain = _without_border(operation) if borders else operation
 
     def block(box: Box) -> Key:
+        axes: Any
         axes, reads = _parts(plain.axes, box)
         local, regions = plain._replace(axes=axes), [graph.region(x, reads) for x in operands[:count]]
         if isinstance(local, WindowReduce) and local.counted:

@@ -35,8 +35,8 @@ _MOST_WEIGHTS = 21  # of a uniform filter of integers; beyond, a mean and a cast
 
 @op
 def _truncated(x: Array, weights: Array, **options: Any) -> Call:
-    call: Call = correlation.correlate.__wrapped__(x, weights, **options)  # type: ignore[attr-defined]
-    return call._replace(operation=call.operation._replace(saturates=False))  # type: ignore[union-attr]
+    operation, operands, out = correlation.correlate.__wrapped__(x, weights, **options)  # type: ignore[attr-defined]
+    return Call(operation._replace(saturates=False), operands, out)
 
 
 def _weighted(x: Array, weights: Any, dtype: DType, mode: Any, cval: Any, window: dict[str, Any]) -> Array:
@@ -75,7 +75,7 @@ def _in_passes(x: Array, passes: Sequence[_Pass], dtype: DType, cval: Any) -> Ar
     fuses = dtypes.kind(dtype) in "fc" and len(modes) == 1 and not (cval and "constant" in modes.pop())
     for group in [passes] if fuses else [[each] for each in passes]:
         sizes, mode = tuple(each.size for each in group), group[0].mode
-        window = {
+        window: dict[str, Any] = {
             "padding": [padding_of(each.size, each.origin) for each in group],
             "axis": [each.axis for each in group],
         }

@@ -100,7 +100,7 @@ class ExpandDerivative(Derivative[Expand], of=Expand):
 
 
 @per_operation
-def _transposed(reduction: AxisReduce) -> tuple[WindowReduce, Shape]:
+def _transposed(reduction: AxisReduce) -> tuple[Any, Shape]:
     """As a window over whole axes, with the shape of its operand."""
     shape, axes, reducer, source, dtype, _ = reduction
     windows = tuple(Sliding(n, 1, n) if axis in axes else Sliding(n, n) for axis, n in enumerate(shape))

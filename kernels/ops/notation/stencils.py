@@ -9,7 +9,7 @@ from adjoint_kernels.dtypes import DType
 from adjoint_kernels.ops.notation.lowering import Lowering, Shortcut, Wanted, shortcut_by
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Expression, Names, Problem, Variable
 from adjoint_kernels.ops.notation.tiles import Box, Labelled, Tile
-from adjoint_kernels.ops.windows.transposes import transpose_of, weights_gradient
+from adjoint_kernels.ops.windows.transposes import Transposed, weights_gradient
 from adjoint_kernels.primitives import Correlate, Primitive, WindowDots
 from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Array, Sliding, Spec
@@ -114,7 +114,7 @@ class Stencil(Lowering):
     def primitives(self, box: Box, wanted: Wanted) -> list[Primitive | None]:
         forward = self.forward(wanted.dtype)
         if self.output is self.values:
-            return [*transpose_of(forward, wanted.dtype, wanted.dtype).primitives]
+            return [*Transposed(forward).primitives]
         return [WindowDots(forward) if self.output is not self.sums and len(self.weights) == 1 else forward]
 
     def shortcut(self, box: Box, wanted: Wanted) -> Shortcut | None:
@@ -135,7 +135,7 @@ class Stencil(Lowering):
             return [Labelled(sums.reshape(tile.shape(self.slots)), self.slots).over(output.variables)]
         sums = tile.read(self.sums).over(self.slots).reshape(forward.results[0].shape)
         if output is self.values:
-            return [apply(transpose_of(forward, wanted.dtype, wanted.dtype), sums, *weights)]
+            return [apply(Transposed(forward), sums, *weights)]
         number = [each is output for each in self.weights].index(True)
         return [self.flipped(output, weights_gradient(forward, tile.arrays[self.values.name], weights, sums, number))]
 

@@ -67,7 +67,7 @@ class Fold(NamedTuple):
             return [*padding, *steps(axes, monoid, self.identity, self.init)]
 
         if type(like) is np.ndarray:
-            sizes = tile_sizes(self.axes, int(mask.sum()) if self.footprint else 0)
+            sizes = tile_sizes(self.axes, int(np.count_nonzero(mask)))
         return cut(self.axes, sizes, steps_of, bool(self.borders))
 
     def run(self, *operands: Array) -> Any:

@@ -53,7 +53,8 @@ def footprint_steps(
     touched = tuple(place for place, axis in enumerate(axes) if not axis.untouched)
     sizes, outputs = (tuple(getattr(axes[place], name) for place in touched) for name in ("size", "outputs"))
     taps, grid = np.nonzero(mask), np.indices(outputs).reshape(len(touched), -1, 1)
-    sources, is_real = np.int64(0), np.True_
+    sources: Array = 0
+    is_real: Array = True
     for place, output in zip(touched, grid, strict=True):
         axis = axes[place]
         source, hole = np.divmod(output * axis.stride - axis.low + taps[place] * axis.dilation, axis.base_dilation)

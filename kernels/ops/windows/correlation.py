@@ -65,7 +65,7 @@ def _weights_argument(weights: Any, shape: Shape, named: Shape) -> tuple[list[Op
                 f"weights is a tuple of arrays of shapes {[array.shape for array in arrays]}, "
                 f"but a separable filter takes {len(named)} of rank 1: one for each of the axes {named}"
             )
-        places = [(place,) for place in named]
+        places: list[Shape] = [(place,) for place in named]
     else:
         arrays = [operand("weights", weights, "buifc")]
         own = arrays[0].shape

@@ -85,7 +85,7 @@ def sliding_axes(
 
 
 def border_argument(
-    pad_mode: Any, pad_value: Any, dtype: DType, axes: Sequence[Sliding], base_dilation: Any
+    pad_mode: Any, pad_value: Any, dtype: DType, axes: Sequence[Any], base_dilation: Any
 ) -> Border | None:
     """For terms of `dtype`. None where no window reaches the padding."""
     mode = None if pad_mode is None else choice("pad_mode", pad_mode, get_args(PadMode))

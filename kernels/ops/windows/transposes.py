@@ -28,7 +28,7 @@ def transpose_of(forward: Linear, source: DType, dtype: DType) -> "WindowReduce 
     if isinstance(forward, WindowReduce):
         forward = summed(forward, dtype, source)
         if not (forward.border and forward.border.copies):
-            return _reversed(forward, dtype)
+            return _reversed(forward, dtype)  # type: ignore[no-any-return]
     return Transposed(linear_part(forward)._replace(source=dtype, dtype=source))
 
 

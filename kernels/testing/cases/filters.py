@@ -91,7 +91,7 @@ def windows(draw: Draw) -> Iterator[Case]:
         )
         yield draw.case(median, [draw.values(median.operands[0], draw.flavour(dtype))])
     for source in (*REALS, *REALS[1:5], *FLOATS[-2:] * 3):
-        for method in (*get_args(Method), "lower", "lower"):
+        for method in get_args(Method) + get_args(Method)[1:2] * 2:  # "lower" has kernels of its own
             statistic = Statistic(q=draw.one((0.5, 0.5, 0.5, 0.25, 0.875, 0, 1)), method=method)
             reducer = draw.one(("quantile", "nanquantile")) if dtypes.is_float(source) else "quantile"
             dtype = draw.one((source, source, FLOAT64))

@@ -347,7 +347,8 @@ void Tile::store(const void* from, i64 item, Convert write, char* results, i64 r
     while (depth && count == tiles.pitches[depth - 1] && dims[depth - 1].result_stride == count * stride)
         count *= outputs[--depth];
     with_size(item, [&]<class Word>(Word) {
-        if (!write && depth == tiles.rank - 1 && dims[depth - 1].result_stride == 1 && count >= LANES<Word>)
+        if (!write && stride != 1 && depth == tiles.rank - 1 && dims[depth - 1].result_stride == 1 &&
+            count >= LANES<Word>)
             return each_step(depth - 1, outputs, nullptr, [&](i64 entry, i64 at, i64) {
                 each_vector_of_planes<Word>(results + at * item, stride, count, [&](auto starts, i64 lane) {
                     Interleaver<sizeof(Word)>::scatter(starts, outputs[depth - 1] * item,
