@@ -8,7 +8,8 @@ from adjoint_kernels.ops.graphs import rules as _graph_rules  # noqa: F401
 from adjoint_kernels.ops.graphs.messages import aggregate, edge_dot
 from adjoint_kernels.ops.graphs.softmax import segment_softmax
 from adjoint_kernels.ops.indexing import rules as _index_rules  # noqa: F401
-from adjoint_kernels.ops.indexing.packed import PackedIndex, pack_index
+from adjoint_kernels.ops.indexing.packed import PackedIndex
+from adjoint_kernels.ops.indexing.packing import pack_index
 from adjoint_kernels.ops.indexing.scatters import (
     gather,
     gather_along_axis,

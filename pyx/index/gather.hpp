@@ -97,10 +97,13 @@ class Gather : public IndexKernel {
     bool run(char* const* arrays, const Team& team) const override {
         if (problem_.guarded && !is_sound(arrays, team)) return false;
         Flag fault;
-        run_blocks(team, schedule_.tasks, schedule_.block * item_, [&](i64 task, Range columns, char* zeros) {
-            if (!copy(arrays, piece_of(problem_.lookup.rows, schedule_.tasks, task), columns, zeros)) fault.raise();
-            if (schedule_.streams) end_streams();
-        });
+        const bool may_drop = problem_.lookup.mode == Mode::drop || problem_.lookup.mode == Mode::skip;
+        run_blocks(team, schedule_.tasks, may_drop * schedule_.block * item_,
+                   [&](i64 task, Range columns, char* zeros) {
+                       if (!copy(arrays, piece_of(problem_.lookup.rows, schedule_.tasks, task), columns, zeros))
+                           fault.raise();
+                       if (schedule_.streams) end_streams();
+                   });
         return !fault;
     }
 

@@ -11,6 +11,7 @@ from adjoint_kernels.plugin import Along, Gather, Loop, Plan, Task, merged_loops
 _TABLE, _RESULT = 0, -1  # among the kernel's arrays
 _STRIDED_BLOCK = 16  # columns that each lie on a cache line of their own, and are fetched together
 _LONG_INDEX = 16
+_LONG_PLANE_BYTES = 512  # the hardware cannot follow a few reads of each of such planes
 
 
 class Job(NamedTuple):
@@ -61,7 +62,7 @@ def _plan_rows(job: Job) -> Plan:
     block = min(even_piece(width, widest, 64 if widest > 64 else 1), width)
     # One plane of a table that is small or soon left behind stays in cache with no help.
     reach = math.prod(lookup.limits) * item * math.prod([size for size, own in (*loops[-1:], columns) if own[_TABLE]])
-    if isinstance(lookup, Along) and table.size > 2 * rows:  # it is read too thinly for the hardware to follow
+    if isinstance(lookup, Along) and table.size > 2 * rows and reach >= _LONG_PLANE_BYTES:
         reach = table.size * item // 2
     schedule = Schedule(
         tasks=min(ceil_div(wanted, ceil_div(width, block)), rows),

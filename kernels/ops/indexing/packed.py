@@ -1,19 +1,18 @@
 """An index that is checked and grouped once, and its pickle."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from sys import modules
-from typing import Any, NoReturn, SupportsIndex
+from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint_kernels.arguments import LARGEST, Operand, choice, index_operand, integer
+from adjoint_kernels.arguments import LARGEST, Operand, choice, index_operand
 from adjoint_kernels.arrays.indices import check_range, resolve_index
 from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace
 from adjoint_kernels.dtypes import INT32, INT64, DType
 from adjoint_kernels.lazy import import_module
-from adjoint_kernels.op import Call, op
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.geometry import Array, Mode, Spec
 
@@ -79,33 +78,6 @@ class PackedIndex:
         return restore, ({**state, "checksum": _checksum(len(self), self.size, drops, data)},)
 
 
-def pack_index(index: Array, size: SupportsIndex, *, mode: str = "raise") -> PackedIndex:
-    """Check a flat index and group it by slot, so that no later call or gradient has to sort it.
-
-    The result goes wherever `index` would, for an axis of the same `size`. Its own `mode` applies, not the call's.
-    It is immutable and can be pickled.
-
-    >>> segment_sum([10, 20, 30], pack_index([0, 2, 2], 3), 3)
-    array([10,  0, 50])
-    """
-    drops = mode_argument(mode) == "drop"
-    if isinstance(index, PackedIndex):
-        check_size("index", index, integer("size", size))
-        return index
-    parts = group_index(index, size, mode)
-    if "jax" in modules and type(parts[0]) is np.ndarray:
-        import_module("adjoint_kernels.adapters.jax")  # which lets it be an argument of a jitted function
-    return unflattened(parts, drops)
-
-
-@op
-def group_index(index: Array, size: SupportsIndex, mode: str) -> Call:
-    given = index_operand("index", index)
-    if given.ndim != 1:
-        raise ValueError(f"index has shape {given.shape}, but must be flat to be packed")
-    return Call(Grouping(Spec(given.shape, given.dtype), integer("size", size, least=0), mode_argument(mode)), (given,))
-
-
 @dataclass(frozen=True)
 class Grouping:
     """The operation that gives the three arrays of a grouped `Rows`."""
@@ -167,6 +139,12 @@ def unflattened(arrays: Iterable[Array], drops: bool) -> PackedIndex:
     return PackedIndex(index, order, starts, drops)
 
 
+def made_of(arrays: Sequence[Array], drops: bool) -> PackedIndex:
+    if "jax" in modules and type(arrays[0]) is np.ndarray:
+        import_module("adjoint_kernels.adapters.jax")  # which lets it be an argument of a jitted function
+    return unflattened(arrays, drops)
+
+
 def packed_mode(packed: PackedIndex) -> Mode:
     return "drop" if packed._call_parts[-1] else "raise"
 
@@ -191,7 +169,9 @@ def restore(state: Any) -> PackedIndex:
         }:
             item = _dtype_for(length, size).itemsize
             if checksum == _checksum(length, size, drops, data) and len(data) == length * item:
-                return pack_index(np.frombuffer(data, f"<i{item}"), size, mode="drop" if drops else "raise")
+                index = np.frombuffer(data, f"<i{item}")
+                grouping = Grouping(Spec(index.shape, index.dtype), size, "drop" if drops else "raise")
+                return made_of(grouping.run(index), drops)
     raise ValueError("this pickle of a packed index is damaged: its contents are incomplete or fail their checksum")
 
 

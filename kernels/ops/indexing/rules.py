@@ -16,7 +16,7 @@ from adjoint_kernels.primitives import BagReduce, Gather, Scatter
 from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Rows, Shape
 from adjoint_kernels.reducers import REDUCERS
 
-_MANY_VALUES = 2**16
+_MANY_VALUES, _ROW_VALUES = 2**16, 32  # NumPy takes as long to start a row as to divide so many values
 
 
 def read(lookup: Lookup, table: Array, *indices: Array) -> Array:
@@ -37,11 +37,12 @@ def divided(values: Array, counts: Array) -> Array:
     """Floats divided by integers that broadcast against them, or by 1 in the place of 0."""
     shape, dtype = spec_of(values)
     divisors = cast(counts + (counts == 0), dtype)
+    is_by_row = len(shape) > 1 and counts.shape == (shape[0], *[1] * (len(shape) - 1))
     if (
         type(values) is not np.ndarray
-        or values.size < _MANY_VALUES
-        or values.ndim < 2
-        or counts.shape != (len(values), *[1] * (values.ndim - 1))
+        or not is_by_row
+        or values.size + _ROW_VALUES * len(values) < _MANY_VALUES
+        or not values.size
     ):
         return values / divisors
     # As bags of one weighted row each, for the sake of the kernel's threads and pooled memory.
