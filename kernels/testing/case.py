@@ -108,11 +108,11 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
     """What an element's error is measured against: for a sum, the sum of its own terms' magnitudes."""
     if _reducer(primitive) in ("prod", "logsumexp"):
         return abs(exact) + (_reducer(primitive) == "logsumexp")
-    if REDUCERS[_reducer(primitive)].combine == "variance":
-        return abs(exact) / 10
     if isinstance(primitive, SegmentSoftmax):
         return abs(exact) + (abs(operands[-1]).max(initial=0) if primitive.backward else 1 if primitive.log else 1e-30)
-    if isinstance(primitive, Scatter) and REDUCERS[primitive.reducer].combine == "quantile":
+    if REDUCERS[_reducer(primitive)].combine == "variance":
+        return abs(exact) / 10
+    if isinstance(primitive, Scatter | WindowReduce) and REDUCERS[primitive.reducer].combine == "quantile":
         ends = (primitive._replace(statistic=primitive.statistic._replace(method=end)) for end in ("lower", "higher"))
         return sum(abs(_reference(end, operands)[0]) for end in ends)
     if isinstance(primitive, Matmul):

@@ -139,7 +139,7 @@ class WindowSlopes(NamedTuple):
 def by_pairs(
     window: WindowReduce, reducer: Reducer, dtype: DType, operands: Sequence[Array], second: int = 0
 ) -> FoldDerivative:
-    """The same windows under a `Reducer`. If it has a second component, `init` and a constant have `second` for that."""
+    """The same windows under a `Reducer`. For any second component, `init` and a constant are `second`."""
     count, border = len(operands), window.border
     init = None if window.init is None else (window.init, second)[:count]
     borders = (border, border._replace(value=second))[:count] if border else ()

@@ -1,5 +1,6 @@
 """Cases for footprints, borders, statistics and correlations."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -77,6 +78,18 @@ def windows(draw: Draw) -> Iterator[Case]:
         yield _window(draw, *variant, Statistic(ddof=ddof))
     for source in INTEGERS:
         yield _window(draw, "mean", source, draw.one((source, *INTEGERS[:4])), "values", Statistic())
+    for dtype, (height, width) in zip(
+        [INTEGERS[1]] * 5 + [FLOAT32] * 3, itertools.cycle([(3, 3), (5, 5), (7, 7), (9, 30), (4, 2)])
+    ):
+        axes = (
+            slide(12, height, 1, height // 2),
+            slide(draw.between(20, 80), width, 1, width // 2),
+            slide(draw.one((1, 3))),
+        )
+        median = WindowReduce(
+            axes, "quantile", dtype, dtype, border=Border("edge"), statistic=Statistic(method="lower")
+        )
+        yield draw.case(median, [draw.values(median.operands[0], draw.flavour(dtype))])
     for source in (*REALS, *REALS[1:5], *FLOATS[-2:] * 3):
         for method in (*get_args(Method), "lower", "lower"):
             statistic = Statistic(q=draw.one((0.5, 0.5, 0.5, 0.25, 0.875, 0, 1)), method=method)

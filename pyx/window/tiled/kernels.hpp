@@ -39,6 +39,8 @@ Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic)
 
 // Quantiles. The first is for the median of a square of 3, 5 or 7 taps a side, whose rows lie next to each other.
 Kernel* make_square_median(Tiling tiling, Slide slide, Statistic statistic);
+// For a rectangle of bytes, whose rows lie next to each other.
+Kernel* make_histograms(Tiling tiling, Slide slide, i64 height, Statistic statistic);
 Kernel* make_sorted_windows(Tiling tiling, Slide slide, Statistic statistic);
 Kernel* make_ranked_tiles(Tiling tiling, Slide slide, Statistic statistic);
 
