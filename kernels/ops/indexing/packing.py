@@ -1,12 +1,8 @@
 """`pack_index`."""
 
-from sys import modules
 from typing import SupportsIndex
 
-import numpy as np
-
 from adjoint_kernels.arguments import index_operand, integer
-from adjoint_kernels.lazy import import_module
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.indexing.packed import Grouping, PackedIndex, check_size, made_of, mode_argument
 from adjoint_kernels.primitives.geometry import Array, Spec
