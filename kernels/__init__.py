@@ -1,4 +1,4 @@
-"""Fast windowed reductions, pooling, indirect reads and writes, and dense layers, each with exact gradients."""
+"""Fast moving statistics, image filters, pooling, scatters, graph and dense layers, each with exact gradients."""
 
 from adjoint_kernels.ops.bags import rules as _bag_rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops.bags.embedding import embedding_bag, embedding_bag_backward

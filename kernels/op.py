@@ -63,7 +63,6 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
         functools.partial(_divert, public),
     )
     public.calls = calls  # type: ignore[attr-defined]
-    public.__annotations__ = {**describe.__annotations__, "return": Any}
     return public
 
 

@@ -8,7 +8,7 @@ from adjoint_kernels.backends.cpu import axes, dense, window
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
-from adjoint_kernels.backends.cpu.tiled import correlation
+from adjoint_kernels.backends.cpu.window.tiled import correlation
 from adjoint_kernels.plugin import (
     AxisReduce,
     BackendError,

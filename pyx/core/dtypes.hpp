@@ -95,6 +95,27 @@ ALWAYS_INLINE To saturate(From value) {
                                              : 0;
 }
 
+// Each integer's low bits. Without AVX-512, GCC would make bytes one at a time.
+template <class To, class V>
+ALWAYS_INLINE Vec<To, WIDTH<V>> narrow_lanes(V values) {
+    if constexpr (VECTOR_BYTES < 64 && sizeof(To) == 1 && sizeof(Element<V>) == 4) {
+        const auto bytes = Vec<To, 4 * WIDTH<V>>(values);
+        return [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+            return __builtin_shufflevector(bytes, bytes, 4 * I...);
+        }(std::make_integer_sequence<int, WIDTH<V>>{});
+    } else return __builtin_convertvector(values, Vec<To, WIDTH<V>>);
+}
+
+// `saturate` for a vector, to one or two bytes.
+template <class To, class From>
+ALWAYS_INLINE Vec<To, LANES<From>> saturate_lanes(Vec<From> values) {
+    constexpr From WHOLE = From(1.5) / std::numeric_limits<From>::epsilon();  // adding it leaves no fraction
+    const Vec<From> lowest = splat(From(std::numeric_limits<To>::min())),
+                    highest = splat(From(std::numeric_limits<To>::max()));
+    values = values > lowest ? (values < highest ? values : highest) : values == values ? lowest : Vec<From>{};
+    return narrow_lanes<To>(__builtin_convertvector(values + WHOLE - WHOLE, Vec<std::int32_t, LANES<From>>));
+}
+
 template <class To, class From>
 ALWAYS_INLINE To convert(From value) {
     if constexpr (std::is_same_v<To, From>) return value;
@@ -111,7 +132,11 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
     constexpr bool WIDENS = std::is_arithmetic_v<From> && std::is_arithmetic_v<To> && sizeof(From) < sizeof(To) &&
                             (std::is_integral_v<From> || std::is_floating_point_v<To>) && sizeof(To) >= 4 &&
                             LANES<To> >= 8;
-    constexpr int BLOCK = IS_HALF<From> || IS_HALF<To> ? LANES<float> : WIDENS ? LANES<To> : 32;
+    constexpr bool SATURATES = std::is_floating_point_v<From> && std::is_integral_v<To> && sizeof(To) <= 2;
+    constexpr int BLOCK = IS_HALF<From> || IS_HALF<To> ? LANES<float>
+                          : WIDENS                     ? LANES<To>
+                          : SATURATES                  ? LANES<From>
+                                                       : 32;
     i64 i = 0;
     if (from_stride == 1 && to_stride == 1 && count >= BLOCK)
         for (; i < count; i += BLOCK) {
@@ -121,6 +146,7 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
             else if constexpr (IS_HALF<To> && std::is_same_v<From, float>)
                 store(&to[i].bits, narrow<To>(load(from + i)));
             else if constexpr (WIDENS) store(to + i, widen_lanes<To>(load<From, BLOCK>(from + i)));
+            else if constexpr (SATURATES) store(to + i, saturate_lanes<To, From>(load(from + i)));
             else  // a fixed length, so that the compiler vectorises it with no remainder loop
                 for (int j = 0; j < BLOCK; j++) to[i + j] = convert<To>(from[i + j]);
         }

@@ -2,11 +2,11 @@
 
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
-from adjoint_kernels.backends.cpu.tiled import runs
-from adjoint_kernels.backends.cpu.tiled.statistics import Sliders, accepts_moving
 from adjoint_kernels.backends.cpu.window import direct, edges, repeats, spread, tiling
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
+from adjoint_kernels.backends.cpu.window.tiled import runs
+from adjoint_kernels.backends.cpu.window.tiled.statistics import Sliders, accepts_moving
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div
-from adjoint_kernels.backends.cpu.tiled import runs
-from adjoint_kernels.backends.cpu.tiled.statistics import accepts_moving
+from adjoint_kernels.backends.cpu.window.tiled import runs
+from adjoint_kernels.backends.cpu.window.tiled.statistics import accepts_moving
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 

@@ -28,8 +28,7 @@ void truncate_values(const char* from, i64, char* to, i64 stride, i64 count) {
     const bool in_vectors = stride == 1 && count >= L;
     for (i64 i = 0; in_vectors && i < count; i += L) {
         const i64 at = std::min(i, count - L);
-        store(results + at,
-              __builtin_convertvector(__builtin_convertvector(load(values + at), Vec<Whole>), Vec<To, L>));
+        store(results + at, narrow_lanes<To>(__builtin_convertvector(load(values + at), Vec<Whole>)));
     }
     for (i64 i = 0; !in_vectors && i < count; i++)
         results[i * stride] = To(__builtin_convertvector(splat(values[i]), Vec<Whole>)[0]);

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div
-from adjoint_kernels.backends.cpu.tiled.tiles import Tiles, dims_of, trimmed
 from adjoint_kernels.backends.cpu.window.problem import working_dtype
+from adjoint_kernels.backends.cpu.window.tiled.tiles import Tiles, dims_of, trimmed
 from adjoint_kernels.plugin import REDUCERS, Layout, Plan, Sliding, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 

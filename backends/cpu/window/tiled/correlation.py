@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
-from adjoint_kernels.backends.cpu.tiled.tiles import Dim, Tiles, dims_of
 from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
+from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of
 from adjoint_kernels.plugin import Array, Correlate, Layout, Plan, Shape, Sliding, Task, WindowDots, dtypes
 
 MOST_PHASES = 16

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div
-from adjoint_kernels.backends.cpu.tiled.tiles import Tiles, dims_of
 from adjoint_kernels.backends.cpu.window.problem import Job, working_dtype
+from adjoint_kernels.backends.cpu.window.tiled.tiles import Tiles, dims_of
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, WindowReduce
 
 MOST_PIECES = 5  # of a run; beyond that, a table of shorter runs comes first
