@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import dask.array as da
 import jax
@@ -311,3 +312,29 @@ def test_separable_weights_in_other_kinds_of_array(rng, options):
     found = jax.jit(jax.grad(lambda *each: filtered(*each).sum(), (0, 1, 2)))(*arrays)
     for got, want in zip(found, (for_x, *for_weights), strict=True):
         assert_close(np.asarray(got), want, 10)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_window_far_larger_than_the_image_takes_little_memory(cpu, rng, mode):
+    image, bell, options = rng.random((9, 8)), rng.random(20_001), {"padding": "same", "pad_mode": mode}
+    for op, each in ((K.correlate, bell), (partial(K.reduce_window, reducer="mean"), len(bell))):
+        name = "weights" if op is K.correlate else "window"
+        in_turn = op(op(image, **{name: each}, axis=0, **options), **{name: each}, axis=1, **options)
+        np.testing.assert_allclose(op(image, **{name: (each, each)}, **options), in_turn)
+
+
+def test_the_drop_in_matches_scipy_at_the_ends_of_its_dtypes():
+    for name, image, options in [
+        ("uniform_filter", np.full(3, 1_700_000_000_000_000), {"size": 3}),
+        ("uniform_filter1d", np.array([1, 1, 1, 0, 1], bool), {"size": 3}),
+        ("black_tophat", np.uint8([172, 9, 102, 157, 113]), {"size": 3, "mode": "constant", "output": "i4"}),
+        ("binary_dilation", np.eye(8, dtype=bool), {"iterations": 10**9}),
+    ]:
+        assert_same(getattr(ndimage, name)(image, **options), getattr(scipy.ndimage, name)(image, **options))
+    thirds = torch.full((3,), 1 / 3, dtype=torch.float64)
+    assert ndimage.correlate1d(torch.full((3,), 7, dtype=torch.uint8), thirds).tolist() == [7, 7, 7]
+
+
+def test_a_flat_image_has_a_gradient_magnitude_with_no_gradient():
+    flat = torch.zeros(4, requires_grad=True)
+    assert torch.autograd.grad(ndimage.gaussian_gradient_magnitude(flat, 1.0).sum(), flat)[0].tolist() == [0] * 4

@@ -171,3 +171,18 @@ def test_each_has_a_working_example(name):
     test = doctest.DocTestParser().get_doctest(inspect.getdoc(getattr(ts, name)), {"np": np, **vars(ts)}, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed
+
+
+def test_bytes_and_halves_with_a_first_term():
+    index, ones = torch.tensor([0, 1, 0]), lambda dtype: torch.ones(2, dtype=dtype)
+    src = torch.tensor([200, 7, 101], dtype=torch.uint8)
+    assert ts.scatter_mean(src, index).tolist() == [150, 7]
+    assert ts.scatter_sum(src, index, out=ones(torch.uint8)).tolist() == [302 % 256, 8]
+    assert ts.scatter_mul(src, index, out=ones(torch.uint8)).tolist() == [20200 % 256, 7]
+    assert ts.scatter_mean(src.half() * 256, index, out=ones(torch.half)).tolist() == [38528, 1793]
+
+
+def test_a_lone_term_passes_no_gradient_through_a_deviation():
+    src = torch.tensor([1.0, 3.0, 5.0], requires_grad=True)
+    found = ts.scatter_std(src, torch.tensor([0, 0, 1]), out=torch.zeros(2))
+    assert torch.autograd.grad(found.sum(), src)[0][2] == 0

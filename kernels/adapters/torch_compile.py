@@ -12,8 +12,10 @@ import torch
 
 from adjoint_kernels.ops.indexing.packed import PackedIndex
 from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.statistics import Quantile
 
 _PLAIN = (torch.Tensor, torch.dtype, torch.SymInt, torch.SymFloat, int, float, complex, str, type(None))
+_RECORDS = {"packed_index": PackedIndex, "quantile": Quantile, "reducer": Reducer}
 objects: dict[int, Any] = {}  # kept for good, like the compiled graphs that name them
 
 
@@ -30,6 +32,8 @@ def _plain(value: Any) -> Any:
         return torch.from_numpy(value)
     if isinstance(value, Reducer):
         return {"reducer": [_plain(field) for field in value]}
+    if isinstance(value, Quantile):
+        return {"quantile": [value.q, value.method, value.skip_nan]}
     if isinstance(value, PackedIndex):
         return {"packed_index": [_plain(part) for part in value._call_parts]}
     if isinstance(value, list | range):
@@ -46,9 +50,7 @@ def _restored(value: Any) -> Any:
     if form == "object":
         return objects[content]
     items = map(_restored, content)
-    if form == "packed_index":
-        return PackedIndex(*items)
-    return Reducer(*items) if form == "reducer" else list(items) if form == "list" else tuple(items)
+    return _RECORDS[form](*items) if form in _RECORDS else list(items) if form == "list" else tuple(items)
 
 
 @torch.compiler.allow_in_graph
@@ -57,8 +59,12 @@ def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 @torch.compiler.disable
-def _call_outside_graph(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_outside_graph(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return function(*args, **kwargs)
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, torch.Tensor | np.ndarray)
 
 
 def _has_tensor(value: Any) -> bool:
@@ -67,5 +73,5 @@ def _has_tensor(value: Any) -> bool:
 
 def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not _has_tensor((*args, *kwargs.values())):
-        return _call_outside_graph(function, args, kwargs)
+        return call_outside_graph(function, args, kwargs)
     return _call(_plain(function), _plain(args), {name: _plain(value) for name, value in kwargs.items()})

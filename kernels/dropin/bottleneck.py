@@ -14,6 +14,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import one_axis, operand
 from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
 
@@ -56,14 +57,16 @@ def _moved(a: Any, reducer: str, window: Any, min_count: Any, axis: Any, ddof: A
 def _moved_position(a: Any, reducer: str, window: Any, min_count: Any, axis: Any) -> Array:
     """On the reversed series, the first of equal values is the last, and each window starts at its own value."""
     a, least = _checked(a, window, min_count, axis)
-    xp, (shape, dtype), axis = namespace(a), spec_of(a), one_axis(axis, a.ndim)
+    xp, dtype, axis = namespace(a), spec_of(a).dtype, one_axis(axis, a.ndim)
     counts = reduce_window(a, "count", window, 1, "causal", axis=axis)
     terms = xp.flip(a, (axis,))
     if dtypes.is_float(dtype):
         losing = constant(np.asarray(np.inf if reducer == "argmin" else -np.inf, dtype), a)
         terms = xp.where(terms == terms, terms, losing)
     winners = reduce_window(terms, reducer, window, 1, [(0, window - 1)], axis=axis)
-    starts = constant(np.arange(shape[axis]).reshape(-1, *[1] * (a.ndim - 1 - axis)), a)
+    starts = (
+        xp.ones_like(winners[(*[slice(1)] * axis, slice(None), *[slice(1)] * (a.ndim - 1 - axis))]).cumsum(axis) - 1
+    )
     result = dtype if dtypes.is_float(dtype) else dtypes.FLOAT64
     found = xp.where(
         counts < least, constant(np.asarray(np.nan, result), a), cast(xp.flip(winners - starts, (axis,)), result)
@@ -71,46 +74,55 @@ def _moved_position(a: Any, reducer: str, window: Any, min_count: Any, axis: Any
     return found.astype(a.dtype, copy=False) if type(a) is np.ndarray and result == dtype else found
 
 
+@traceable
 def move_sum(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """The sum of each window."""
     return _moved(a, "nansum", window, min_count, axis)
 
 
+@traceable
 def move_mean(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """The mean of each window."""
     return _moved(a, "nanmean", window, min_count, axis)
 
 
+@traceable
 def move_std(a: Array, window: int, min_count: int | None = None, axis: int = -1, ddof: int = 0) -> Array:
     """The standard deviation of each window."""
     return _moved(a, "nanstd", window, min_count, axis, operator.index(ddof))
 
 
+@traceable
 def move_var(a: Array, window: int, min_count: int | None = None, axis: int = -1, ddof: int = 0) -> Array:
     """The variance of each window."""
     return _moved(a, "nanvar", window, min_count, axis, operator.index(ddof))
 
 
+@traceable
 def move_min(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """The minimum of each window."""
     return _moved(a, "nanmin", window, min_count, axis)
 
 
+@traceable
 def move_max(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """The maximum of each window."""
     return _moved(a, "nanmax", window, min_count, axis)
 
 
+@traceable
 def move_median(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """The median of each window."""
     return _moved(a, "nanmedian", window, min_count, axis)
 
 
+@traceable
 def move_argmin(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """How many steps ago each window's minimum was, as a float. Of equal values, the latest wins."""
     return _moved_position(a, "argmin", window, min_count, axis)
 
 
+@traceable
 def move_argmax(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """How many steps ago each window's maximum was, as a float. Of equal values, the latest wins."""
     return _moved_position(a, "argmax", window, min_count, axis)

@@ -144,15 +144,23 @@ _PAD_MODES = {"zeros": None, "reflect": "reflect", "replicate": "edge", "circula
 class _Convolution(_Layer):
     def forward(self, input: Tensor) -> Any:
         weight, bias = self.weight, self.bias
-        is_cast = torch.is_autocast_enabled("cpu") or input.dtype != weight.dtype
-        fits = self.takes(input) and input.dtype.itemsize > 2 and input.shape[-1 - self.rank] == self.groups
-        if is_cast or not (fits and self.is_faster(input)):
+        if not (self.takes(input) and self.fits(input) and self.is_faster(input)):
             return super().forward(input)
         spatial = tuple(range(-self.rank, 0))
         weights = weight.transpose(0, 1) if input.ndim == weight.ndim else weight[:, 0]
         options = {"window_dilation": self.dilation, "axis": spatial, "pad_mode": _PAD_MODES[self.padding_mode]}
         found = K.correlate(input, weights, self.stride, self.padding, **options)
-        return found if bias is None else found.add_(bias.reshape(-1, *[1] * self.rank))
+        if bias is None:
+            return found
+        add = found.add if torch._C._are_functorch_transforms_active() else found.add_  # vmap may batch the bias alone
+        return add(bias.reshape(-1, *[1] * self.rank))
+
+    def fits(self, x: Tensor) -> bool:
+        """PyTorch has the errors for the other shapes."""
+        is_cast = torch.is_autocast_enabled("cpu") or x.dtype != self.weight.dtype
+        sides = zip(x.shape[-self.rank :], self.kernel_size, self.dilation, strict=True)
+        holds_a_window = all(size > (taps - 1) * step for size, taps, step in sides)
+        return not is_cast and x.dtype.itemsize > 2 and x.shape[-1 - self.rank] == self.groups and holds_a_window
 
     def is_faster(self, x: Tensor) -> bool:
         """oneDNN is as fast with channels last and on small planes, but for the gradients of larger filters."""

@@ -4,6 +4,8 @@ import math
 from sys import modules
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import adjoint_kernels as K
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import one_axis
@@ -22,6 +24,25 @@ def functions_of(array: Array) -> Any:
 
 def is_floating(array: Array) -> bool:
     return bool(array.is_floating_point()) if _is_tensor(array) else dtypes.is_float(array.dtype)
+
+
+def is_whole(array: Array) -> bool:
+    return not (is_floating(array) or (array.is_complex() if _is_tensor(array) else array.dtype.kind == "c"))
+
+
+def root(squares: Array) -> Array:
+    """The square root, through which 0 passes no gradient."""
+    xp = functions_of(squares)
+    if xp is np:
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(squares)
+    return xp.where(squares == 0, 0, xp.sqrt(xp.where(squares == 0, 1, squares)))
+
+
+def floor_mean(sums: Array, counts: Array, first: Array | None) -> Array:
+    """PyTorch has no arithmetic for uint64, and NumPy divides it by int64 in float64."""
+    sums = cast_like(sums, counts) if _is_tensor(sums) else sums
+    return (sums if first is None else sums + cast_like(first, sums)) // cast_like(counts, sums)
 
 
 def cast_like(array: Array, like: Array) -> Array:
@@ -113,8 +134,6 @@ class Slots(NamedTuple):
     def places(self, extreme: str) -> Array:
         """Of each slot's minimum or maximum along `dim`, or the length of that axis where it has none."""
         length = self.src.shape[self.dim]
-        if len(self.sizes) == 1:
-            return self.reduce(f"arg{extreme}", fill_value=length)
         positions, inner = self.reduce(f"arg{extreme}"), self.src.shape[self.dim + 1 : self.axis + len(self.sizes)]
-        places = positions // max(math.prod(inner), 1) % max(length, 1)
+        places = positions if len(self.sizes) == 1 else positions // max(math.prod(inner), 1) % max(length, 1)
         return functions_of(places).where(positions < 0, length, places)

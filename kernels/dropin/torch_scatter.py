@@ -6,7 +6,7 @@ Write `from adjoint_kernels.dropin import torch_scatter`. They take NumPy and JA
 import math
 
 import adjoint_kernels as K
-from adjoint_kernels.dropin.slots import Slots, cast_like, functions_of, is_floating
+from adjoint_kernels.dropin.slots import Slots, cast_like, floor_mean, functions_of, is_floating, is_whole, root
 from adjoint_kernels.primitives.geometry import Array
 
 _SEGMENT_REDUCERS = ("sum", "add", "mean", "min", "max")
@@ -21,20 +21,19 @@ def _stored(values: Array, out: Array | None) -> Array:
 
 def _sum(slots: Slots, out: Array | None) -> Array:
     sums = slots.reduce("sum")
-    return cast_like(sums, slots.src) if out is None else _stored(cast_like(out + sums, out), out)
+    return cast_like(sums, slots.src) if out is None else _stored(out + cast_like(sums, out), out)
 
 
 def _mul(slots: Slots, out: Array | None) -> Array:
     products = slots.reduce("prod")
-    return cast_like(products, slots.src) if out is None else _stored(cast_like((out + 0) * products, out), out)
+    return cast_like(products, slots.src) if out is None else _stored((out * True) * cast_like(products, out), out)
 
 
 def _mean(slots: Slots, out: Array | None) -> Array:
-    if out is None and is_floating(slots.src):
-        return slots.reduce("mean", fill_value=0)
-    sums, counts = slots.reduce("sum"), slots.counts().clip(1)
-    sums = sums if out is None else out + sums
-    return _stored(cast_like(sums / counts if is_floating(sums) else sums // counts, slots.src), out)
+    if is_whole(slots.src):
+        return _stored(cast_like(floor_mean(slots.reduce("sum"), slots.counts().clip(1), out), slots.src), out)
+    means = slots.reduce("mean", fill_value=0)
+    return means if out is None else _stored(cast_like(out / slots.counts().clip(1) + means, out), out)
 
 
 def _extreme(reducer: str, slots: Slots, out: Array | None) -> tuple[Array, Array]:
@@ -147,7 +146,7 @@ def scatter_std(
         return slots.reduce("std", fill_value=0, min_count=1 + ddof, ddof=ddof)
     counts = cast_like(slots.counts(), out)
     out[...] = out + slots.reduce("var", fill_value=0) * counts
-    return (out / (counts - ddof).clip(1)) ** 0.5
+    return root(out / (counts - ddof).clip(1))
 
 
 def scatter_logsumexp(

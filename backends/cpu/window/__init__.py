@@ -2,13 +2,15 @@
 
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
-from adjoint_kernels.backends.cpu.window import direct, edges, repeats, spread, tiling
+from adjoint_kernels.backends.cpu.window import direct, edges, repeats, splits, spread, tiling
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
 from adjoint_kernels.backends.cpu.window.tiled import runs
 from adjoint_kernels.backends.cpu.window.tiled.statistics import Sliders, accepts_moving
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes
+
+_MOST_CHANGES, _FEWEST_OUTPUTS = 16, 2**14  # beyond these, a call for each phase of a dilation pays
 
 
 class Choice:
@@ -85,6 +87,12 @@ def _is_box(choice: Choice) -> bool:
 
 
 _OF_QUANTILES: tuple[Kernel[Choice], ...] = (
+    Kernel(
+        "each phase of the dilation",
+        lambda choice: splits.plan_phases(choice.task, choice.window, choice.target, plan),
+        accepts=lambda choice: splits.dilated_axis(choice.window) is not None and 0 not in choice.task.results[0].shape,
+        suits=lambda choice: choice.sliders.changes > _MOST_CHANGES and choice.task.results[0].size > _FEWEST_OUTPUTS,
+    ),
     Kernel("merging networks", lambda choice: choice.sliders.square(), lambda choice: choice.sliders.accepts_square()),
     Kernel(
         "cumulative histograms",
@@ -117,6 +125,12 @@ _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
         "the windows, then those with too few terms",
         lambda choice: edges.plan_min_count(choice.task, choice.window, choice.target, plan),
         accepts=lambda choice: choice.window.statistic.min_count,
+    ),
+    Kernel(
+        "one axis, then the others",
+        lambda choice: splits.plan_in_turn(choice.task, choice.window, choice.target, plan),
+        accepts=lambda choice: splits.is_separable(choice.window) and 0 not in choice.task.operands[0].shape,
+        suits=lambda choice: splits.dwarfs_its_arrays(choice.window.axes, choice.target),
     ),
     Kernel(
         "the windows, then those on the border",

@@ -1,18 +1,17 @@
 """What differs from a plain window only near the edges: a border, and too few terms for `min_count`."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div
+from adjoint_kernels.backends.cpu.window.splits import Planner
 from adjoint_kernels.backends.cpu.window.tiled import runs
 from adjoint_kernels.backends.cpu.window.tiled.statistics import accepts_moving
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
-
-Planner = Callable[[Task, Target], Plan]
 
 
 def simplified(window: WindowReduce) -> WindowReduce:

@@ -14,7 +14,7 @@ _FLOAT32_ON_CPU = {
     "max_unpool": (4, 5),
 }
 _PROMOTED_ON_CUDA = ("scatter_add", "scatter_along_axis")
-NAMES = {"fully_connected", "sum", *_FLOAT32_ON_CPU, *_PROMOTED_ON_CUDA}
+NAMES = {"correlate", "fully_connected", "sum", *_FLOAT32_ON_CPU, *_PROMOTED_ON_CUDA}
 
 
 def _is_eligible(tensor: Tensor) -> bool:
@@ -25,7 +25,7 @@ def _dtype_for(name: str, tensors: list[Tensor], kwargs: dict[str, Any]) -> torc
     device = tensors[0].device.type
     if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
         return None
-    if name == "fully_connected":
+    if name == "fully_connected" or (name == "correlate" and kwargs.get("dtype") is None):
         return torch.get_autocast_dtype(device)
     if device == "cpu":
         return torch.float32 if tensors[0].ndim in _FLOAT32_ON_CPU.get(name, ()) else None

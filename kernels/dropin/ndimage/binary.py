@@ -17,6 +17,7 @@ from adjoint_kernels.dropin.ndimage.arguments import (
     mirrored,
     shaped_window,
 )
+from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
@@ -53,7 +54,7 @@ class _Element(NamedTuple):
             x, mask = together([x, cast(operand("mask", self.mask).array, dtypes.BOOL)])
             if mask.shape != x.shape:
                 raise RuntimeError(f"mask has shape {tuple(mask.shape)}, but input has shape {tuple(x.shape)}")
-        for _ in range(iterations) if iterations > 0 else itertools.count():
+        for done in range(iterations) if iterations > 0 else itertools.count():
             if footprint:
                 found = reduce_window(
                     x, reducer, footprint, **window, pad_mode="constant", pad_value=bool(self.border_value)
@@ -61,11 +62,13 @@ class _Element(NamedTuple):
             else:
                 found = namespace(x).full_like(x, reducer == "all")
             x, before = found if mask is None else x ^ ((x ^ found) & mask), x
-            if iterations < 1 and not (x ^ before).any():
+            may_stop = iterations < 1 or (done % 16 == 15 and type(x) is np.ndarray)  # a traced array has no values
+            if may_stop and not (x ^ before).any():
                 break
         return x
 
 
+@traceable
 def binary_erosion(
     input: Array,
     structure: Any = None,
@@ -82,6 +85,7 @@ def binary_erosion(
     return _Element(structure, iterations, mask, border_value, origin, axes).applied(input, output, "all")
 
 
+@traceable
 def binary_dilation(
     input: Array,
     structure: Any = None,
@@ -98,6 +102,7 @@ def binary_dilation(
     return _Element(structure, iterations, mask, border_value, origin, axes).applied(input, output, "any")
 
 
+@traceable
 def binary_opening(
     input: Array,
     structure: Any = None,
@@ -114,6 +119,7 @@ def binary_opening(
     return _Element(structure, iterations, mask, border_value, origin, axes).applied(input, output, "all", "any")
 
 
+@traceable
 def binary_closing(
     input: Array,
     structure: Any = None,

@@ -6,9 +6,10 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import on_host
-from adjoint_kernels.arrays.kinds import spec_of
+from adjoint_kernels.arrays.kinds import cast, spec_of
 from adjoint_kernels.dropin.ndimage.arguments import Output, each_axis, filtered_axes, image, mirrored
 from adjoint_kernels.dropin.ndimage.ranks import extreme
+from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.primitives.geometry import Array
 
 
@@ -44,9 +45,14 @@ class _Element(NamedTuple):
 
 def _difference(larger: Array, smaller: Array, output: Any) -> Array:
     is_binary = spec_of(larger).dtype == spec_of(smaller).dtype == dtypes.BOOL
-    return Output(output, larger).filled(larger ^ smaller if is_binary else larger - smaller)
+    result = Output(output, larger)
+    if is_binary:
+        return result.filled(larger ^ smaller)
+    wide = dtypes.promote(spec_of(larger).dtype, result.dtype)
+    return result.filled(cast(larger, wide) - cast(smaller, wide))
 
 
+@traceable
 def grey_erosion(
     input: Array,
     size: Any = None,
@@ -64,6 +70,7 @@ def grey_erosion(
     return element.eroded(input, output)
 
 
+@traceable
 def grey_dilation(
     input: Array,
     size: Any = None,
@@ -81,6 +88,7 @@ def grey_dilation(
     return element.dilated(input, output)
 
 
+@traceable
 def grey_opening(
     input: Array,
     size: Any = None,
@@ -98,6 +106,7 @@ def grey_opening(
     return element.dilated(element.eroded(input), output)
 
 
+@traceable
 def grey_closing(
     input: Array,
     size: Any = None,
@@ -115,6 +124,7 @@ def grey_closing(
     return element.eroded(element.dilated(input), output)
 
 
+@traceable
 def morphological_gradient(
     input: Array,
     size: Any = None,
@@ -132,6 +142,7 @@ def morphological_gradient(
     return _difference(element.dilated(input), element.eroded(input), output)
 
 
+@traceable
 def white_tophat(
     input: Array,
     size: Any = None,
@@ -149,6 +160,7 @@ def white_tophat(
     return _difference(x := image(input), element.dilated(element.eroded(x)), output)
 
 
+@traceable
 def black_tophat(
     input: Array,
     size: Any = None,

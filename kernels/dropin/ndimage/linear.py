@@ -23,13 +23,15 @@ from adjoint_kernels.dropin.ndimage.arguments import (
     padding_of,
     shaped_window,
 )
+from adjoint_kernels.dropin.slots import root
+from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.windows import correlation
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array, Shape
 
-_NUDGE = 1 + 2**-44  # so that a sum which should be whole is not truncated to the integer below
+_NUDGE = 2**-44  # so that a sum which should be whole is not truncated to the integer below
 _MOST_WEIGHTS = 21  # of a uniform filter of integers; beyond, a mean and a cast are faster
 
 
@@ -48,10 +50,11 @@ def _weighted(x: Array, weights: Any, dtype: DType, mode: Any, cval: Any, window
     if dtypes.is_float(dtype):
         return correlation.correlate(x, weights, dtype=dtype, **window, **border)
     weights = cast(weights, dtypes.FLOAT64)
-    if type(weights) is np.ndarray and (weights % 1).any():
-        weights = weights * _NUDGE
-    elif type(weights) is np.ndarray and source.kind in "biu" and abs(weights).sum() * 256.0**source.itemsize <= 2**24:
+    has_fractions, is_small = (weights % 1 != 0).any(), type(weights) is np.ndarray and source.kind in "biu"
+    if is_small and not has_fractions and abs(weights).sum() * 256.0**source.itemsize <= 2**24:
         weights = weights.astype(dtypes.FLOAT32)  # which is exact, and twice as fast
+    elif dtype.itemsize <= 4:  # a larger integer could be nudged past its neighbours
+        weights = weights + weights * _NUDGE * has_fractions
     if dtypes.is_float(source) or dtype == dtypes.BOOL:
         return converted(namespace(x).trunc(correlation.correlate(x, weights, **window, **border)), dtype)
     return _truncated(x, weights, dtype=dtype, **window, **border)
@@ -82,12 +85,13 @@ def _in_passes(x: Array, passes: Sequence[_Pass], dtype: DType, cval: Any) -> Ar
         weights = tuple(each.weights for each in group)
         if not isinstance(weights[0], int):
             x = _weighted(x, weights if len(group) > 1 else weights[0], dtype, mode, cval, window)
-        elif dtype.kind in "iu" and sizes[0] <= _MOST_WEIGHTS:
+        elif dtype.kind in "iu" and dtype.itemsize <= 4 and sizes[0] <= _MOST_WEIGHTS:
             x = _weighted(x, np.full(sizes, 1 / sizes[0]), dtype, mode, cval, window)
         else:
             x, border = bordered(x, mode, cval)
             wanted = dtype if dtypes.is_float(dtype) else None
-            x = converted(reduce_window(x, "mean", sizes, dtype=wanted, **window, **border), dtype)
+            means = reduce_window(x, "mean", sizes, dtype=wanted, **window, **border)
+            x = converted(namespace(x).trunc(means) if dtype == dtypes.BOOL else means, dtype)
     return converted(x, dtype)
 
 
@@ -107,6 +111,7 @@ def _along(input: Any, weights: Array, axis: Any, output: Any, mode: Any, cval: 
     return result.filled(_in_passes(x, [_Pass(one_axis(axis, x.ndim), weights, mode, origin)], result.dtype, cval))
 
 
+@traceable
 def correlate1d(
     input: Array,
     weights: Array,
@@ -120,6 +125,7 @@ def correlate1d(
     return _along(input, _weights(weights, True, False), axis, output, mode, cval, origin)
 
 
+@traceable
 def convolve1d(
     input: Array,
     weights: Array,
@@ -144,6 +150,7 @@ def _over(input: Any, weights: Any, output: Any, mode: Any, cval: Any, origin: A
     return result.filled(_weighted(x, weights, result.dtype, mode, cval, window))
 
 
+@traceable
 def correlate(
     input: Array,
     weights: Array,
@@ -158,6 +165,7 @@ def correlate(
     return _over(input, weights, output, mode, cval, origin, axes, flips=False)
 
 
+@traceable
 def convolve(
     input: Array,
     weights: Array,
@@ -172,6 +180,7 @@ def convolve(
     return _over(input, weights, output, mode, cval, origin, axes, flips=True)
 
 
+@traceable
 def uniform_filter1d(
     input: Array, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Array:
@@ -183,6 +192,7 @@ def uniform_filter1d(
     return result.filled(_in_passes(x, [along], result.dtype, cval))
 
 
+@traceable
 def uniform_filter(
     input: Array,
     size: Any = 3,
@@ -218,6 +228,7 @@ def _sampled_bell(sigma: float, order: int, radius: int) -> Array:
     return bell / bell.sum() * np.polynomial.hermite_e.hermeval(steps, [0] * order + [1]) / sigma**order
 
 
+@traceable
 def gaussian_filter1d(
     input: Array,
     sigma: float,
@@ -251,6 +262,7 @@ def _blurred(
     return _in_passes(x, passes, dtype, cval)
 
 
+@traceable
 def gaussian_filter(
     input: Array,
     sigma: Any,
@@ -279,11 +291,13 @@ def _edges(input: Any, smoothing: Array, axis: Any, output: Any, mode: Any, cval
     return result.filled(_in_passes(x, [_Pass(along, _SLOPE, modes[along]), *others], result.dtype, cval))
 
 
+@traceable
 def prewitt(input: Array, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
     """The central difference along `axis`, summed over three values along each other axis."""
     return _edges(input, np.ones(3), axis, output, mode, cval)
 
 
+@traceable
 def sobel(input: Array, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
     """The central difference along `axis`, with weights of 1, 2 and 1 along each other axis."""
     return _edges(input, abs(_CURVE), axis, output, mode, cval)
@@ -294,6 +308,7 @@ def _total(parts: Iterable[Array], otherwise: Array) -> Array:
     return functools.reduce(operator.iadd if type(first) is np.ndarray else operator.add, rest, first)
 
 
+@traceable
 def laplace(input: Array, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None) -> Array:
     """The sum of the second differences along the axes."""
     x = image(input, takes_complex=True)
@@ -314,6 +329,7 @@ def _derivatives(
         yield kind_of(found).owned(found, [x])
 
 
+@traceable
 def gaussian_laplace(
     input: Array,
     sigma: Any,
@@ -332,6 +348,7 @@ def gaussian_laplace(
     return result.filled(_total(parts, x))
 
 
+@traceable
 def gaussian_gradient_magnitude(
     input: Array,
     sigma: Any,
@@ -348,5 +365,4 @@ def gaussian_gradient_magnitude(
     squares = (part * part for part in _derivatives(x, result.dtype, named, sigma, 1, mode, cval, kwargs))
     total = _total(squares, x)
     floats = cast(total, dtypes.promote(spec_of(total).dtype, dtypes.FLOAT32))
-    with np.errstate(invalid="ignore"):
-        return result.filled(namespace(x).sqrt(floats) if named else x)
+    return result.filled(root(floats) if named else x)

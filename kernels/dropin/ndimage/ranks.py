@@ -20,6 +20,7 @@ from adjoint_kernels.dropin.ndimage.arguments import (
     padding_of,
     shaped_window,
 )
+from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.ops.windows.reductions import reduce_window
@@ -119,6 +120,7 @@ def _ranked(
     )
 
 
+@traceable
 def maximum_filter1d(
     input: Array, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Array:
@@ -126,6 +128,7 @@ def maximum_filter1d(
     return _along(input, "max", size, axis, output, mode, cval, origin)
 
 
+@traceable
 def maximum_filter(
     input: Array,
     size: Any = None,
@@ -141,6 +144,7 @@ def maximum_filter(
     return extreme(input, "max", size, footprint, None, output, mode, cval, origin, axes)
 
 
+@traceable
 def minimum_filter1d(
     input: Array, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Array:
@@ -148,6 +152,7 @@ def minimum_filter1d(
     return _along(input, "min", size, axis, output, mode, cval, origin)
 
 
+@traceable
 def minimum_filter(
     input: Array,
     size: Any = None,
@@ -163,6 +168,7 @@ def minimum_filter(
     return extreme(input, "min", size, footprint, None, output, mode, cval, origin, axes)
 
 
+@traceable
 def rank_filter(
     input: Array,
     rank: int,
@@ -179,6 +185,7 @@ def rank_filter(
     return _ranked(input, lambda _: operator.index(rank), size, footprint, output, mode, cval, origin, axes)
 
 
+@traceable
 def median_filter(
     input: Array,
     size: Any = None,
@@ -194,6 +201,7 @@ def median_filter(
     return _ranked(input, lambda count: count // 2, size, footprint, output, mode, cval, origin, axes)
 
 
+@traceable
 def percentile_filter(
     input: Array,
     percentile: float,

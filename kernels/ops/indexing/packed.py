@@ -57,6 +57,9 @@ class PackedIndex:
         length: int = self._call_parts[0].shape[0]
         return length
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError("a packed index is no array; its unpack() gives one")
+
     def __repr__(self) -> str:
         return f"PackedIndex(length={len(self)}, size={self.size})"
 

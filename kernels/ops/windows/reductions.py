@@ -156,6 +156,8 @@ def _geometry(
         raise ValueError(
             f"the footprint's mask has shape {window.shape}, but needs one axis for each of the axes {named} of {shape}"
         )
+    if getattr(window, "ndim", 0) > 1 or getattr(window, "dtype", None) == dtypes.BOOL:
+        raise TypeError(f"window is an array of shape {tuple(window.shape)}; for a mask, pass Footprint(mask)")
     sizes = window.shape if isinstance(window, Footprint) else per_axis("window", window, count)
     if axis is None and count > 1 and not (is_sequence(window) or isinstance(window, Footprint)):
         raise ValueError(

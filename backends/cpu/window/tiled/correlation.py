@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
+from adjoint_kernels.backends.cpu.window import splits
 from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of
 from adjoint_kernels.plugin import Array, Correlate, Layout, Plan, Shape, Sliding, Task, WindowDots, dtypes
@@ -179,6 +180,17 @@ def _plan_phases(job: Job) -> Plan:
     return Plan(parts[0][0].algorithm, run)
 
 
+def _is_separable(job: Job) -> bool:
+    """A constant border would have to be filtered by the first pass too."""
+    border = job.correlation.border
+    return len(job.weights) > 1 and job.source.size > 0 and not (border and border.value)
+
+
+def _plan_in_turn(job: Job) -> Plan:
+    task = Task(job.correlation, (job.source, *job.weights), (job.result,))
+    return splits.plan_in_turn(task, job.correlation, job.target, plan)
+
+
 def plan(task: Task, target: Target) -> Plan:
     primitive, (source, *others) = task.primitive, task.operands
     if isinstance(primitive, WindowDots):
@@ -189,6 +201,14 @@ def plan(task: Task, target: Target) -> Plan:
 
 KERNELS: tuple[Kernel[Job], ...] = (
     Kernel("a dot product for each tap", _plan_dots, accepts=lambda job: job.is_gradient),
+    Kernel(
+        "a correlation along one axis, then the others",
+        _plan_in_turn,
+        accepts=lambda job: (
+            len(job.weights) > 1 and not getattr(job.correlation.border, "value", 0) and job.source.size
+        ),
+        suits=lambda job: splits.dwarfs_its_arrays(job.correlation.axes, job.target),
+    ),
     Kernel(
         "a correlation for each phase of the holes",
         _plan_phases,

@@ -1,0 +1,102 @@
+"""Windows that are far cheaper as several simpler ones."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.plugin import REDUCERS, Array, Correlate, Layout, Plan, Sliding, Task, WindowReduce, dtypes
+from adjoint_kernels.pyx import runtime
+
+Planner = Callable[[Task, Target], Plan]
+
+MOST_PHASES = 1024
+
+
+def dilated_axis(window: WindowReduce) -> int | None:
+    """The one with the longest window, among those whose neighbouring outputs share no tap."""
+    axes: Any = window.axes
+    places = [p for p in window.touched if isinstance(axes[p], Sliding) and 1 < axes[p].dilation <= MOST_PHASES]
+    places = [p for p in places if axes[p].stride == axes[p].base_dilation == 1 and axes[p].size >= axes[p].dilation]
+    is_plain = window.returns == "values" and not window.border
+    return max(places, key=lambda place: axes[place].window) if places and is_plain else None
+
+
+def plan_phases(task: Task, window: WindowReduce, target: Target, plan: Planner) -> Plan:
+    """Outputs that are a dilation apart share all their taps but one, as neighbours do without it."""
+    place = dilated_axis(window)
+    assert place is not None
+    axis: Any = window.axes[place]
+    step, parts = axis.dilation, []
+
+    def spaced(layout: Layout, size: int) -> Layout:
+        strides = _replaced(layout.strides, place, layout.strides[place] * step)
+        return Layout(_replaced(layout.shape, place, size), layout.dtype, strides)
+
+    @functools.cache
+    def plan_for(own: Sliding) -> Plan:
+        arrays = (spaced(task.operands[0], own.size),), (spaced(task.results[0], own.outputs),)
+        return plan(Task(window._replace(axes=_replaced(window.axes, place, own)), *arrays), target)
+
+    for first in range(min(step, axis.outputs)):
+        start, phase = divmod(first - axis.low, step)
+        sizes = len(range(phase, axis.size, step)), len(range(first, axis.outputs, step))
+        boxes = ((*[slice(None)] * place, slice(each, None, step)) for each in (phase, first))
+        parts.append((plan_for(Sliding(*sizes, axis.window, low=-start)), *boxes))
+
+    def run(x: Array, result: Array) -> None:
+        for part, inputs, outputs in parts:
+            part.run(x[inputs], result[outputs])
+
+    return Plan(f": {parts[0][0].algorithm}", run)
+
+
+def is_separable(window: WindowReduce) -> bool:
+    """Whether reducing the results of one axis along the others gives the same."""
+    reducer, border = REDUCERS[window.reducer], window.border
+    if window.footprint or window.statistic.min_count or window.returns != "values" or len(window.touched) < 2:
+        return False
+    adds = reducer.combine == "sum" and not reducer.skips_nan and (border is not None and not border.value)
+    return reducer.selects or (adds and (dtypes.is_float(window.dtype) or not reducer.divides))
+
+
+def dwarfs_its_arrays(axes: Any, target: Target) -> bool:
+    """Whether a tile that holds one window would be mostly padding, and too large for scratch."""
+    values = math.prod([axis.size for axis in axes]) + math.prod([axis.outputs for axis in axes])
+    return bool(math.prod([axis.window for axis in axes]) > max(values, target.machine.scratch_bytes // 8))
+
+
+def plan_in_turn(task: Task, whole: WindowReduce | Correlate, target: Target, plan: Planner) -> Plan:
+    """The axis of the first weights, or the first that is touched; and then the others."""
+    axes: Any = whole.axes
+    first: Any
+    rest: Any
+    if isinstance(whole, Correlate):
+        (place,), taken = whole.weights[0].axes, 2
+        has_fractions = any(dtypes.is_float(spec.dtype) for spec in (*whole.operands, *whole.results))
+        between = dtypes.FLOAT64 if has_fractions else dtypes.INT64
+        first, rest = (
+            whole._replace(weights=whole.weights[:1], saturates=False),
+            whole._replace(weights=whole.weights[1:]),
+        )
+    else:
+        place, taken, first, rest = whole.touched[0], 1, whole._replace(init=None), whole
+        is_wider = dtypes.is_float(whole.dtype) and not REDUCERS[whole.reducer].selects
+        between = dtypes.FLOAT64 if is_wider else whole.dtype
+    alone = _replaced(tuple(Sliding(axis.size, axis.size) for axis in axes), place, axes[place])
+    others = _replaced(axes, place, Sliding(axes[place].outputs, axes[place].outputs))
+    first, rest = first._replace(axes=alone, dtype=between), rest._replace(axes=others, source=between)
+    middle = Layout.dense(first.results[0], task.results[0].order)
+    start = plan(Task(first, task.operands[:taken], (middle,)), target)
+    end = plan(Task(rest, (middle, *task.operands[taken:]), task.results), target)
+
+    def run(*arrays: Array) -> None:
+        start.run(*arrays[:taken], partial := runtime.empty(*middle))
+        end.run(partial, *arrays[taken:])
+
+    return Plan(f": {start.algorithm}", run)
+
+
+def _replaced(values: tuple[Any, ...], place: int, value: Any) -> tuple[Any, ...]:
+    return (*values[:place], value, *values[place + 1 :])

@@ -1,0 +1,27 @@
+"""Lets `torch.compile` take a drop-in function whole, as it takes an op."""
+
+import functools
+from collections.abc import Callable
+from sys import modules
+from typing import Any, ParamSpec
+
+Parameters = ParamSpec("Parameters")
+
+_NEEDED_AT_ONCE = ("footprint", "structure", "output")  # their values shape the call, or it writes to them
+
+
+def traceable(function: Callable[Parameters, Any]) -> Callable[Parameters, Any]:
+    """An array for one of those arguments breaks the graph instead."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+
+    @functools.wraps(function)
+    def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+            from adjoint_kernels.adapters.torch_compile import call_outside_graph, is_array, trace
+
+            given = dict(zip(names, args, strict=False)) | kwargs
+            breaks = any(is_array(given.get(name)) for name in _NEEDED_AT_ONCE)
+            return (call_outside_graph if breaks else trace)(function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return public
