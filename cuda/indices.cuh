@@ -38,9 +38,13 @@ struct Share {
 
     static INLINE i64 number(int i) { return (i64(blockIdx.x) * SIZE + i) * THREADS + threadIdx.x; }
 
-    INLINE Share(const Indices& indices, const Walk& walk, i64 count) {
+    INLINE Share(const Indices& indices, const Walk& walk, i64 count)
+        : Share(indices, walk, [=](int i) { return lesser(number(i), count - 1); }) {}
+
+    template <class Element>
+    INLINE Share(const Indices& indices, const Walk& walk, Element element) {
 #pragma unroll
-        for (int i = 0; i < SIZE; ++i) offsets[i] = visit(walk, lesser(number(i), count - 1));
+        for (int i = 0; i < SIZE; ++i) offsets[i] = visit(walk, element(i));
         if (indices.values) fetch(indices, offsets, values);
     }
 };

@@ -54,6 +54,10 @@ INLINE void convert(const Convert& task) {
     write_any(task.result, task.dtype, offsets.at[1], read_real(task.source, task.source_dtype, offsets.at[0]));
 }
 
+INLINE void inscribe(const Inscribe& task) {
+    if (threadIdx.x < task.count) task.result[threadIdx.x] = task.words[threadIdx.x];
+}
+
 // The last bag that starts at or before `number`.
 OUTLINE i64 bag_of(const void* offsets, int dtype, i64 stride, i64 bags, i64 number) {
     i64 bag = 0;
@@ -67,12 +71,23 @@ OUTLINE i64 bag_of(const void* offsets, int dtype, i64 stride, i64 bags, i64 num
 
 template <class Index>
 INLINE void entries(const Entries& task) {
-    const Share share(task.indices, task.walk, task.count);
+    i64 numbers[Share::SIZE];
+    Offsets places[Share::SIZE];
 #pragma unroll
     for (int i = 0; i < Share::SIZE; ++i) {
-        const i64 number = Share::number(i), slot = resolve(task.indices, share.values[i]);
-        if (number >= task.count) return;
-        static_cast<Index*>(task.slots)[number] =
+        numbers[i] = lesser(Share::number(i), task.count - 1);
+        places[i] = {{numbers[i] * task.order_stride}};
+    }
+    if (task.order.values) fetch(task.order, places, numbers);
+#pragma unroll
+    for (i64& number : numbers) number = clipped<i64>(number, 0, task.count - 1);  // nothing has checked the order
+    const Share share(task.indices, task.walk, [&](int i) { return numbers[i]; });
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i) {
+        const i64 number = numbers[i], slot = resolve(task.indices, share.values[i]);
+        if (Share::number(i) >= task.count) return;
+        if (task.sorted_order) static_cast<Index*>(task.sorted_order)[Share::number(i)] = number;
+        static_cast<Index*>(task.slots)[Share::number(i)] =
             slot == DROPPED<i64> ? DROPPED<Index> : slot * task.scale + share.offsets[i].at[1] - task.first_slot;
         if (!task.sources) continue;
         i64 source = task.bags ? divide(number, task.per_bag) : share.offsets[i].at[2];
@@ -80,17 +95,4 @@ INLINE void entries(const Entries& task) {
             source = bag_of(task.offsets.values, task.offsets.dtype, task.offset_stride, task.bags, number);
         static_cast<Index*>(task.sources)[number] = source;
     }
-}
-
-// A warp for each entry, so that its loads are of neighbouring values.
-INLINE void bag_dots(const BagDots& task) {
-    const i64 number = thread_number() / WARP;
-    if (number >= task.count) return;
-    const i64 slot = task.slots[number], bag = task.bags[number];
-    double total = 0;
-    for (i64 column = threadIdx.x % WARP; slot != DROPPED<i64> && column < task.width; column += WARP)
-        total += read_real(task.table, task.table_dtype, slot * task.table_stride + column * task.table_step) *
-                 read_real(task.rows, task.rows_dtype, bag * task.rows_stride + column * task.rows_step);
-    for (int distance = WARP / 2; distance > 0; distance /= 2) total += __shfl_xor_sync(WHOLE_WARP, total, distance);
-    if (threadIdx.x % WARP == 0) write_any(task.result, task.dtype, number, total);
 }

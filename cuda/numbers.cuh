@@ -3,7 +3,6 @@
 #include "arguments.cuh"
 #include "hardware.cuh"
 
-using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;
 
@@ -154,11 +153,52 @@ OUTLINE void write_any(void* to, int dtype, i64 offset, i64 value) {
     else static_cast<i64*>(to)[offset] = value;
 }
 
+INLINE bool is_signed(int dtype) { return dtype == INT8 || dtype == INT16 || dtype == INT32 || dtype == INT64; }
+
+// The largest value of an integer dtype.
+INLINE u64 highest(int dtype) { return dtype == BOOL ? 1 : ~0ull >> (64 - (8 << (dtype - 1) / 2) + is_signed(dtype)); }
+
+INLINE i64 saturated(i64 value, int dtype) {
+    if (value >= 0) return lesser<u64>(value, highest(dtype));
+    return is_signed(dtype) ? larger<i64>(value, ~highest(dtype)) : 0;
+}
+
+// With ties to even, saturated, and 0 for NaN.
+INLINE i64 nearest_integer(double value, int dtype) {
+    const double whole = value == value ? rint(value) : 0;
+    if (whole >= double(highest(dtype))) return highest(dtype);
+    return whole >= 0 ? i64(u64(whole)) : saturated(i64(larger(whole, -0x1p63)), dtype);
+}
+
+INLINE double not_a_number() { return bits_as<double>(0x7ff8ull << 48); }
+INLINE double infinity() { return bits_as<double>(0x7ffull << 52); }
+
 OUTLINE void write_any(void* to, int dtype, i64 offset, double value) {
-    if (dtype == FLOAT64) static_cast<double*>(to)[offset] = value;
+    if (dtype < FLOAT16) write_any(to, dtype, offset, nearest_integer(value, dtype));
+    else if (dtype == FLOAT64) static_cast<double*>(to)[offset] = value;
     else if (dtype == FLOAT32) static_cast<float*>(to)[offset] = value;
     else static_cast<Half*>(to)[offset] = to_half(value, dtype);
 }
+
+// Any dtype, as a Value. Where that is float, float32 takes no call and no detour through double.
+template <class Value>
+INLINE Value read_as(const void* from, int dtype, i64 offset) {
+    if constexpr (same<Value, int> || same<Value, i64>) return read_integer(from, dtype, offset);
+    else if (dtype == (same<Value, float> ? FLOAT32 : FLOAT64)) return static_cast<const Value*>(from)[offset];
+    else return read_real(from, dtype, offset);
+}
+
+template <class Value>
+INLINE void write_as(void* to, int dtype, i64 offset, Value value) {
+    if constexpr (same<Value, i64>) write_any(to, dtype, offset, value);
+    else if (dtype == (same<Value, float> ? FLOAT32 : FLOAT64)) static_cast<Value*>(to)[offset] = value;
+    else write_any(to, dtype, offset, double(value));
+}
+
+// Integers wrap.
+INLINE i64 multiply_add(i64 a, i64 b, i64 c) { return u64(a) * b + c; }
+INLINE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+INLINE double multiply_add(double a, double b, double c) { return fma(a, b, c); }
 
 template <class Stored, int N>
 INLINE Pack<Wide<Stored>, N> read(const void* from, int dtype, i64 offset) {
@@ -185,14 +225,14 @@ INLINE Pack<Wide<Stored>, N> read_result(const void* from, int dtype, i64 offset
 
 template <class Stored, int N>
 INLINE void write_result(void* to, int dtype, i64 offset, const Pack<Wide<Stored>, N>& values) {
-    const auto write_as = [&](auto narrow) {
+    const auto write_each = [&](auto narrow) {
         Pack<decltype(narrow(values.at[0])), N> stored;
 #pragma unroll
         for (int i = 0; i < N; ++i) stored.at[i] = narrow(values.at[i]);
         store_pack(static_cast<decltype(narrow(values.at[0]))*>(to) + offset, stored);
     };
     if constexpr (same<Stored, Any<Wide<Stored>>>) write_any(to, dtype, offset, values.at[0]);
-    else if constexpr (!same<Wide<Stored>, float>) write_as([](auto x) { return Stored(x); });
-    else if (dtype == FLOAT32) write_as([](float x) { return x; });
-    else write_as([=](float x) { return to_half(x, dtype); });
+    else if constexpr (!same<Wide<Stored>, float>) write_each([](auto x) { return Stored(x); });
+    else if (dtype == FLOAT32) write_each([](float x) { return x; });
+    else write_each([=](float x) { return to_half(x, dtype); });
 }

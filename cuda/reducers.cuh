@@ -18,7 +18,7 @@ INLINE i64 flipped(i64 x, const Rule& rule) { return x ^ rule.flip; }
 
 // The rule for what is no element of the input: there, a NaN is a result that must be kept.
 INLINE Rule plain(Rule rule) {
-    rule.skips_nan = rule.logical = false;
+    rule.skips_nan = false, rule.lift = ITSELF;
     return rule;
 }
 
@@ -129,6 +129,33 @@ struct General {
     }
 };
 
+// A variance, by Chan's pairwise update. The mean is kept as its distance from one of the terms, so that a mean
+// far larger than the deviation costs no digits.
+struct Moments {
+    using Stored = Any<double>;
+    using Value = double;
+    using Index = i64;
+    using Next = Moments;
+    static constexpr bool sums = false, has_extra = false, reads_extra = false;
+
+    struct alignas(16) State {
+        double count, shift, mean, squares;
+    };
+
+    static INLINE State none(const Rule&) { return {}; }
+    static INLINE State term(const Rule& rule, double x, i64) {
+        return {rule.skips_nan && x != x ? 0.0 : 1.0, x, 0, x - x};  // NaN for an infinity
+    }
+    static INLINE State combine(const Rule&, State a, State b) { return merge(a, b); }
+
+    static OUTLINE State merge(State a, State b) {
+        if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
+        const double count = a.count + b.count, gap = (b.shift - a.shift) + (b.mean - a.mean);
+        const double step = gap * (b.count / count);
+        return {count, a.shift, a.mean + step, a.squares + b.squares + gap * step * a.count};
+    }
+};
+
 template <class R>
 using Int = typename R::Index;
 template <class R>
@@ -159,16 +186,33 @@ INLINE States<R, N> as_terms(const Rule& rule, const Pack<typename R::Value, N>&
     return states;
 }
 
+template <class R>
+INLINE typename R::State state_of(const Rule& rule, const Constant& constant) {
+    auto total = R::none(rule), power = R::term(plain(rule), number<typename R::Value>(constant.value), 0);
+#pragma unroll 1
+    for (i64 copies = constant.copies; copies > 0; copies /= 2, power = R::combine(rule, power, power))
+        if (copies % 2) total = R::combine(rule, total, power);
+    return total;
+}
+
+template <class Value>
+INLINE Value lifted(const Rule& rule, const void* from, int dtype, i64 offset) {
+    if (rule.lift == ITSELF) return read_as<Value>(from, dtype, offset);
+    const double x = read_real(from, dtype, offset);
+    return rule.lift == NONZERO ? x != 0 : x == x;
+}
+
 // The terms at `origin + near`. Loads that share an origin cost one multiply-add for each address.
 template <class R, int N>
 INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R> near, Int<R> position) {
     using Stored = typename R::Stored;
     const i64 offset = origin + near;
+    if constexpr (same<R, Moments>)
+        if (terms.dtype < 0) return {static_cast<const Moments::State*>(terms.values)[offset]};
     Pack<typename R::Value, N> values;
     if constexpr (!is_general<R>)
         values = read<Stored, N>(static_cast<const Stored*>(terms.values) + origin, terms.dtype, near);
-    else if (rule.logical) values.at[0] = read_real(terms.values, terms.dtype, offset) != 0;
-    else values = read<Stored, N>(terms.values, terms.dtype, offset);
+    else values.at[0] = lifted<typename R::Value>(rule, terms.values, terms.dtype, offset);
     if constexpr (R::reads_extra) {
         if (!is_general<R> || terms.extra) {
             const auto extra = load_pack<N>(terms.extra + offset);
@@ -181,10 +225,29 @@ INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R
     return as_terms<R, N>(rule, values, position);
 }
 
-// `count` is what a mean divides by.
+INLINE void store_missing(const Results& results, i64 offset) {
+    if (results.values) write_any(results.values, results.dtype, offset, not_a_number());
+    if (results.extra) results.extra[offset] = -1;
+}
+
+INLINE void store_variance(const Results& results, i64 offset, Moments::State state) {
+    if (results.dtype < 0) {
+        static_cast<Moments::State*>(results.values)[offset] = state;
+    } else if (state.count <= larger(results.ddof, 0.0) || state.count < results.min_count) {
+        store_missing(results, offset);
+    } else {
+        const double variance = state.squares / (state.count - results.ddof);
+        write_any(results.values, results.dtype, offset, results.takes_root ? sqrt(variance) : variance);
+    }
+}
+
 template <class R, int N>
-INLINE void store(const Results& results, const Rule& rule, i64 offset, States<R, N> states, typename R::Value count) {
+INLINE void store_values(const Results& results, const Rule& rule, i64 offset, States<R, N> states,
+                         typename R::Value count) {
     using Value = typename R::Value;
+    if constexpr (same<R, General<double>>)  // only what does not select has a count in its state
+        if (rule.operation < MAX && larger<i64>(R::extra(states.at[0]), 0) < results.min_count)
+            return store_missing(results, offset);
     Pack<Value, N> values;
     if (results.has_init) {
         const auto init = R::term(plain(rule), number<Value>(results.init), -1);
@@ -209,4 +272,11 @@ INLINE void store(const Results& results, const Rule& rule, i64 offset, States<R
         for (int i = 0; i < N; ++i) extra.at[i] = R::extra(states.at[i]);
         if (results.extra) store_pack(results.extra + offset, extra);
     }
+}
+
+// `count` is what a mean divides by.
+template <class R, int N>
+INLINE void store(const Results& results, const Rule& rule, i64 offset, States<R, N> states, typename R::Value count) {
+    if constexpr (same<R, Moments>) store_variance(results, offset, states.at[0]);
+    else store_values<R>(results, rule, offset, states, count);
 }

@@ -90,8 +90,10 @@ INLINE void segments(const Segments& task) {
             for (auto& weight : weights) weight = 1;
             if (task.weights.values) {
 #pragma unroll
-                for (int i = 0; i < BATCH; ++i)
-                    weights[i] = read_result<Stored, 1>(task.weights.values, task.weights.dtype, entries[i]).at[0];
+                for (int i = 0; i < BATCH; ++i) {
+                    const i64 offset = entries[i] * task.weight_stride + columns.at[2];
+                    weights[i] = read_result<Stored, 1>(task.weights.values, task.weights.dtype, offset).at[0];
+                }
             }
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {

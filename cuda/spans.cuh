@@ -1,4 +1,4 @@
-// Which inputs an output reads along one axis.
+// Which inputs an output reads along one axis, and which of them its padding holds.
 #pragma once
 #include "numbers.cuh"
 
@@ -24,4 +24,19 @@ INLINE Span<Index> span_of(const Axis& axis, Index output) {
         if (modulo(first * Index(axis.base.value) - low, axis.dilation) == 0)
             return {first, divide(last - first, axis.step) + 1};
     return {0, 0};
+}
+
+template <class Index>
+struct Source {
+    Index input;   // safe to read in any case, unless the axis is empty
+    bool outside;  // the place holds the constant, or nothing
+};
+
+// With no branch, so that the loads of several taps overlap.
+template <bool Bordered, class Index>
+INLINE Source<Index> source_of(const Border& border, Index place) {
+    if (!Bordered) return {place, false};
+    const Index phase = modulo(place + Index(border.shift), border.period), size = border.size;
+    const Index input = lesser(phase, Index(border.mirror) - phase) - Index(border.low);
+    return {clipped<Index>(input, 0, size - 1), border.cuts && (input < 0 || input >= size)};
 }

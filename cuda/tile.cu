@@ -65,7 +65,7 @@ struct Place {
     }
 };
 
-template <class R>
+template <class R, bool Bordered = false>
 INLINE void tile(const Tile& task) {
     using Index = Int<R>;
     using State = typename R::State;
@@ -83,12 +83,16 @@ INLINE void tile(const Tile& task) {
         const Index shift = (late ? Index(columns.skipped - task.kept) + RUN : 0) - Index(columns.low);
         const Index top = own.row_in(task, 0) - Index(rows.low);
         const Index last_row = clipped<Index>(top + Index(rows.window + rows.skipped) + RUN - 2, 0, rows.size - 1);
+        const State constant = Bordered ? state_of<R>(rule, task.constant) : R::none(rule);
         const auto term = [&](Index row, Index column) {
             const Index y = clipped<Index>(row, 0, last_row), x = clipped<Index>(column, 0, columns.size - 1);
-            const Index offset = y * Index(rows.stride) + x * Index(columns.stride);
-            const Index position = y * Index(rows.weight) + divide(x, task.channels) * Index(columns.weight);
+            const Index along = divide(x, task.channels);
+            const auto down = source_of<Bordered>(rows.border, y), across = source_of<Bordered>(columns.border, along);
+            const Index input = x + (across.input - along) * Index(task.channels.value);
+            const Index offset = down.input * Index(rows.stride) + input * Index(columns.stride);
+            const Index position = y * Index(rows.weight) + along * Index(columns.weight);
             const State state = load<R, 1>(task.terms, rule, own.plane * task.plane_stride, offset, position).at[0];
-            return (y == row) & (x == column) ? state : R::none(rule);
+            return (y != row) | (x != column) ? R::none(rule) : down.outside | across.outside ? constant : state;
         };
         if (rows.window == 1) {
 #pragma unroll(UNROLL<R>)
@@ -144,5 +148,32 @@ INLINE void tile(const Tile& task) {
             count *= span_of(columns.counted, divide(column + i * shear, task.channels)).count;
         }
         store<R, 1>(task.results, rule, origin + i * pitch, {shared[i][threadIdx.x]}, count);
+    }
+}
+
+// One axis with no shared memory, for states that are too large for a tile of them.
+template <class R>
+INLINE void slide(const Slide& task) {
+    using State = typename R::State;
+    const Line& line = task.line;
+    i64 plane = thread_number();
+    const i64 channel = peel(plane, task.channels), first = peel(plane, task.runs) * RUN;
+    if (plane >= task.planes) return;
+
+    const i64 origin = plane * task.plane_stride + channel * task.channel_stride;
+    const State constant = state_of<R>(task.rule, task.constant);
+    const auto tap = [&](int i) {
+        const i64 place = first - line.low + i + (i < RUN ? 0 : line.skipped);
+        if (place < 0 || place >= line.size) return R::none(task.rule);
+        const auto [input, outside] = source_of<true>(line.border, place);
+        return outside ? constant : load<R, 1>(task.terms, task.rule, origin, input * line.stride, 0).at[0];
+    };
+    State core = R::none(task.rule), states[RUN];
+    if (line.skipped) core = load<R, 1>(task.cores, plain(task.rule), thread_number(), 0, 0).at[0];
+    run<R>(task.rule, line.window, core, tap, states);
+#pragma unroll 1
+    for (int i = 0; i < RUN && first + i < line.outputs; ++i) {
+        const i64 offset = (plane * line.outputs + first + i) * task.channels.value + channel;
+        store<R, 1>(task.results, task.rule, offset, {states[i]}, 1);
     }
 }

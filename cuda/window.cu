@@ -56,7 +56,7 @@ INLINE void direct(const Direct& task) {
 }
 
 // Long windows along one axis, and whole axes. Lanes take the taps in turn, and then combine as a tree.
-template <class R, int N>
+template <class R, int N, bool Bordered = false>
 INLINE void fold(const Fold& task) {
     using Index = Int<R>;
     constexpr int BATCH = is_general<R> ? 1 : N == 1 ? 8 : 4;
@@ -76,14 +76,18 @@ INLINE void fold(const Fold& task) {
         const Span<Index> span = span_of(window.axis, output);
         const Index begin = part * Index(task.chunk), end = lesser<Index>(begin + Index(task.chunk), span.count);
         const i64 origin = plane * task.plane_stride + pack * task.pack_stride;
+        const auto constant = Bordered ? state_of<R>(task.rule, task.constant) : R::none(task.rule);
 #pragma unroll 1
         for (Index batch = begin + lane; batch < end; batch += BATCH * lanes)
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
                 const Index tap = batch + i * lanes;
-                const Index input = span.first + lesser(tap, end - 1) * Index(window.axis.step.value);
+                const Index place = span.first + lesser(tap, end - 1) * Index(window.axis.step.value);
+                const auto [input, outside] = source_of<Bordered>(window.border, place);
                 const Index offset = input * Index(window.stride), position = input * Index(window.weight);
-                absorb<R>(task.rule, states, load<R, N>(task.terms, task.rule, origin, offset, position), tap < end);
+                auto terms = load<R, N>(task.terms, task.rule, origin, offset, position);
+                if (outside) terms.at[0] = constant;
+                absorb<R>(task.rule, states, terms, tap < end);
             }
     }
 #pragma unroll 1
@@ -95,4 +99,9 @@ INLINE void fold(const Fold& task) {
     if (!busy || lane > 0) return;
     const Index count = R::sums && task.results.average == BY_COUNT ? span_of(window.counted, output).count : 1;
     store<R>(task.results, task.rule, (result * task.packs + pack) * N, states, count);
+}
+
+INLINE void censor(const Censor& task) {
+    const i64 output = thread_number();
+    if (output < task.count && task.counts[output] < task.results.min_count) store_missing(task.results, output);
 }

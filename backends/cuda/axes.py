@@ -4,7 +4,27 @@ import math
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cuda.arguments import Fields
-from adjoint_kernels.plugin import Bins, Loop, Sliding, WindowAxis
+from adjoint_kernels.plugin import Bins, Border, Loop, Shape, Sliding, WindowAxis
+
+
+class Padding(NamedTuple):
+    """How `size` inputs lie along an axis that also has places for the padding, with `low` of those first."""
+
+    size: int
+    low: int = 0
+    border: Border | None = None
+
+    def fields(self, places: int) -> Fields:
+        """For an axis with so many places."""
+        size, low, border = self
+        if border is None or border.mode in ("constant", "edge"):
+            period, shift, mirror, cuts = max(places, 1), 0, 2 * places, border is None or not border.copies
+        else:
+            repeats_edge = border.mode == "symmetric"
+            period = size if border.mode == "wrap" else max(2 * (size - 1 + repeats_edge), 1)
+            mirror = 2 * period if border.mode == "wrap" else period - repeats_edge
+            shift, low, cuts = -low % period, 0, False
+        return {"period": period, "shift": shift, "mirror": mirror, "low": low, "size": size, "cuts": cuts}
 
 
 class Dimension(NamedTuple):
@@ -16,10 +36,21 @@ class Dimension(NamedTuple):
     """What a step along it adds to a position."""
     counted: WindowAxis | None = None
     """For a mean, the axis whose taps it divides by."""
+    padding: Padding | None = None
+    """Set if the padding is filled. `axis` then runs along the padded places, all of which are terms."""
+
+    @property
+    def size(self) -> int:
+        return self.padding.size if self.padding else self.axis.size
 
     @property
     def active(self) -> bool:
-        return not self.axis.untouched or self.weight > 0 or not (self.counted is None or self.counted.untouched)
+        is_counted = not (self.counted is None or self.counted.untouched)
+        return not self.axis.untouched or self.weight > 0 or is_counted or self.padding is not None
+
+    @property
+    def border(self) -> Fields:
+        return (self.padding or Padding(self.size)).fields(self.axis.size)
 
     @property
     def taps(self) -> int:
@@ -37,11 +68,23 @@ class Dimension(NamedTuple):
     @property
     def fields(self) -> Fields:
         geometry = {"axis": axis_fields(self.axis), "counted": axis_fields(self.counted or self.axis)}
-        return {**geometry, "outputs": self.axis.outputs, "stride": self.stride, "weight": self.weight}
+        return {
+            **geometry,
+            "outputs": self.axis.outputs,
+            "stride": self.stride,
+            "weight": self.weight,
+            "border": self.border,
+        }
 
 
 def untouched(size: int) -> Sliding:
     return Sliding(size, size)
+
+
+def position_weights(shape: Shape, indexed: Shape) -> list[int]:
+    """What a step along each axis adds to a position within the `indexed` ones."""
+    sizes = [size if axis in indexed else 1 for axis, size in enumerate(shape)]
+    return [math.prod(sizes[axis + 1 :]) if size > 1 else 0 for axis, size in enumerate(sizes)]
 
 
 def whole(size: int) -> Sliding:
@@ -69,7 +112,7 @@ def magnitude(axis: WindowAxis) -> int:
 
 def _reads_all(dimension: Dimension) -> bool:
     axis = dimension.axis
-    return axis.outputs == 1 and axis.size > 0 and int(axis.spans().counts[0]) == axis.size
+    return not dimension.padding and axis.outputs == 1 and axis.size > 0 and int(axis.spans().counts[0]) == axis.size
 
 
 def merged(dimensions: list[Dimension]) -> list[Dimension]:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from adjoint_kernels.backends.cuda import device, index, product, window
+from adjoint_kernels.backends.cuda import device, filters, graphs, index, product, window
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program
 from adjoint_kernels.plugin import (
     Array,
@@ -12,13 +12,18 @@ from adjoint_kernels.plugin import (
     BagDots,
     BagReduce,
     BagScatter,
+    Correlate,
+    EdgeDots,
+    EdgeReduce,
     Gather,
     Indirect,
     Matmul,
     Plan,
     Scatter,
+    SegmentSoftmax,
     Shape,
     Task,
+    WindowDots,
     WindowReduce,
     check_indices,
 )
@@ -27,30 +32,24 @@ from adjoint_kernels.plugin import (
 _PLANNERS: dict[type, Callable[[Program, Any], None]] = {
     WindowReduce: window.window_reduce,
     AxisReduce: window.axis_reduce,
+    Correlate: filters.correlate,
+    WindowDots: filters.window_dots,
     Gather: index.gather,
     Scatter: index.scatter,
     BagReduce: index.bag_reduce,
     BagScatter: index.bag_scatter,
     BagDots: index.bag_dots,
+    EdgeReduce: graphs.edge_reduce,
+    EdgeDots: graphs.edge_dots,
+    SegmentSoftmax: graphs.segment_softmax,
     Matmul: product.matmul,
 }
-
-
-def _lacks_index_kernel(primitive: Any) -> bool:
-    if getattr(getattr(primitive, "lookup", None) or getattr(primitive, "bags", None), "grouped", False):
-        return True
-    if isinstance(primitive, Scatter):
-        return primitive.reducer not in ("sum", "prod", "mean", "logsumexp", "max", "min", "replace")
-    return type(primitive) not in _PLANNERS
 
 
 class CudaBackend:
     name, device = "cuda", "cuda"
 
-    def plan(self, task: Task) -> Plan | None:
-        if _lacks_index_kernel(task.primitive):
-            return None
-
+    def plan(self, task: Task) -> Plan:
         @functools.cache
         def program(misaligned: Shape) -> Program:
             """Layouts say nothing of addresses, so arrays that cannot take vector loads get another program."""

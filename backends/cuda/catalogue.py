@@ -9,6 +9,8 @@ from adjoint_kernels.backends.cuda.reducers import STRUCTS, Reducer
 THREADS = 256
 WARP = 32
 GATHERED_WORDS = {1: "u8, 1", 2: "u16, 1", 4: "u32, 1", 8: "u64, 1", 16: "u64, 2"}  # by their size
+NETWORKS = (9, 25)  # the numbers of taps that are sorted in registers
+STAGED_REDUCERS = ("Sum<float>", "Max<float>", "MaxBytes")  # the tuned ones that take footprints
 
 
 class Kernel(NamedTuple):
@@ -20,12 +22,32 @@ class Kernel(NamedTuple):
 
 
 def _lookups() -> Iterator[tuple[str, Kernel]]:
-    yield from ((name.lower(), Kernel("lookup.cu", name)) for name in ("Check", "Locate", "Convert"))
-    yield "bag_dots", Kernel("lookup.cu", "BagDots")
+    yield from ((name.lower(), Kernel("lookup.cu", name)) for name in ("Check", "Locate", "Convert", "Inscribe"))
     yield from ((f"gather<{word}>", Kernel("lookup.cu", "Gather")) for word in GATHERED_WORDS.values())
     for index, blocks in (("int", 4), ("i64", 3)):
         yield f"entries<{index}>", Kernel("lookup.cu", "Entries")
         yield from ((f"{step}_digits<{index}>", Kernel("sort.cu", "Sort", blocks)) for step in ("count", "place"))
+
+
+def _groups() -> Iterator[tuple[str, Kernel]]:
+    yield "segment_quantiles", Kernel("groups.cu", "SegmentQuantiles", 3)
+    yield from ((f"softmax<{value}>", Kernel("groups.cu", "Softmax")) for value in ("float", "double"))
+    for stored in ("Half", "float", "Any<double>", "Any<i64>"):
+        yield f"row_dots<{stored}>", Kernel("groups.cu", "RowDots")
+
+
+def _stencils() -> Iterator[tuple[str, Kernel]]:
+    kernel, wide = Kernel("stencil.cu", "Stencil"), Kernel("stencil.cu", "Stencil", 2)
+    general = [reducer.name for reducer in STRUCTS.values() if reducer.general]
+    yield from ((f"reduce_taps<{name}, Staged>", kernel) for name in STAGED_REDUCERS)
+    yield "correlate<float, Staged>", kernel
+    for reader in ("Staged", "Far"):
+        yield from ((f"reduce_taps<{name}, {reader}>", wide) for name in general)
+        yield from ((f"correlate<{value}, {reader}>", kernel) for value in ("double", "i64"))
+    for key, fitting in (("u32", kernel), ("u64", wide)):
+        yield f"select_taps<{key}>", fitting
+        yield from ((f"sort_taps<{key}, {taps}>", fitting) for taps in NETWORKS)
+    yield from (("window_dots", kernel), ("select_far_taps", wide))
 
 
 def _products() -> Iterator[tuple[str, Kernel]]:
@@ -39,19 +61,29 @@ def _products() -> Iterator[tuple[str, Kernel]]:
 
 def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
     for pack in sorted({1, reducer.pack}):
-        direct = Kernel("window.cu", "Direct", 3 if reducer.general else 4 if pack > 1 else 5)
+        direct = Kernel(
+            "window.cu", "Direct", 2 if not reducer.tiles else 3 if reducer.general else 4 if pack > 1 else 5
+        )
         yield from ((f"direct<{reducer.name}, {pack}, {side}>", direct) for side in reducer.sides)
         if reducer.scatters:
-            yield f"segments<{reducer.name}, {pack}>", Kernel("segments.cu", "Segments", 3 if pack > 1 else 4)
+            blocks = 2 if not reducer.tiles else 3 if pack > 1 or reducer.general else 4
+            yield f"segments<{reducer.name}, {pack}>", Kernel("segments.cu", "Segments", blocks)
     if reducer.next:
         wide = reducer.partial.itemsize == 8 or reducer.name == "ArgMax<float, true>"
         blocks = 2 if wide else 3 if reducer.name.startswith("ArgMax") else 4
-        yield f"tile<{reducer.name}>", Kernel("tile.cu", "Tile", blocks)
-        for pack in sorted({1, reducer.fold_pack}):
-            yield f"fold<{reducer.name}, {pack}>", Kernel("window.cu", "Fold")
+        fold = Kernel("window.cu", "Fold", 4 if reducer.tiles else 2)
+        for bordered in ("", ", true")[: 1 + reducer.borders]:
+            yield f"fold<{reducer.name}, 1{bordered}>", fold
+            if reducer.tiles:
+                yield f"tile<{reducer.name}{bordered}>", Kernel("tile.cu", "Tile", blocks)
+        if reducer.fold_pack > 1:
+            yield f"fold<{reducer.name}, {reducer.fold_pack}>", fold
+        if not reducer.tiles:
+            yield f"slide<{reducer.name}>", Kernel("tile.cu", "Slide", 2)
 
 
-KERNELS = dict(itertools.chain(_lookups(), _products(), *map(_reductions, STRUCTS.values())))
+KERNELS = dict(itertools.chain(_lookups(), _groups(), _stencils(), _products(), *map(_reductions, STRUCTS.values())))
+KERNELS["censor"] = Kernel("window.cu", "Censor")
 
 
 def source(kernels: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.moves import sharing
 from adjoint_kernels.backends.cuda.program import Program, count_of, extents, walk
-from adjoint_kernels.plugin import Along, Bags, Layout, Lookup, Mode, Shape, Spec, dtypes
+from adjoint_kernels.plugin import Along, Bags, Layout, Lookup, Mode, Rows, Shape, Spec, dtypes
 
 
 class Located(NamedTuple):
@@ -39,17 +39,27 @@ def _check(program: Program, place: int, mode: Mode, limit: int, ascending: bool
     )
 
 
+def located(offsets: Pointer | None) -> Fields:
+    """An index that an earlier launch has resolved."""
+    return {"values": offsets, "dtype": "int64", "mode": "located", "limit": 0}
+
+
+def order_at(lookup: Lookup, first: int) -> int | None:
+    """Where among the operands a packed index has its order. Packing has checked and sorted such an index."""
+    return first + 1 if isinstance(lookup, Rows) and lookup.grouped else None
+
+
 def check_lookup(program: Program, lookup: Lookup, first: int) -> None:
     """`first` is the place of the first index array among the operands."""
-    if not lookup.trusted:
+    if not lookup.trusted and order_at(lookup, first) is None:
         for place, limit in enumerate(lookup.limits, first):
             _check(program, place, lookup.mode, limit)
 
 
 def check_bags(program: Program, bags: Bags) -> None:
-    _check(program, 1, bags.mode, bags.size)
+    check_lookup(program, bags.lookup, 1)
     if bags.offsets_dtype is not None:
-        _check(program, 2, "raise", bags.members + 1, ascending=True)
+        _check(program, len(bags.indices), "raise", bags.members + 1, ascending=True)
 
 
 def locate(program: Program, lookup: Lookup, first: int, table_strides: Shape) -> Located:
@@ -77,8 +87,7 @@ def locate(program: Program, lookup: Lookup, first: int, table_strides: Shape) -
             offsets=offsets,
             walk=walk(visited),
         )
-    located = {"values": offsets, "dtype": "int64", "mode": "located", "limit": 0}
-    return Located(located, Layout.dense(Spec(index.shape, dtypes.INT64), index.order).strides, scale)
+    return Located(located(offsets), Layout.dense(Spec(index.shape, dtypes.INT64), index.order).strides, scale)
 
 
 def spread(lookup: Lookup, index_strides: Shape, table_strides: Shape) -> tuple[Shape, Shape]:

@@ -1,4 +1,4 @@
-"""Launches that only move values: gathers, copies, fills and conversions."""
+"""Small steps that several planners share: gathers, copies, fills, conversions and the total of parts."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
-from adjoint_kernels.backends.cuda.catalogue import GATHERED_WORDS
+from adjoint_kernels.backends.cuda.catalogue import GATHERED_WORDS, THREADS, WARP
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program, count_of, cover, extents, walk
+from adjoint_kernels.backends.cuda.reducers import STORED
 from adjoint_kernels.plugin import Layout, Loop, Shape, Spec, dtypes
 
 
@@ -54,6 +55,33 @@ def fill(program: Program, result: Pointer, count: int, value: dtypes.Scalar, dt
     move(program, [Loop(count, (0, 1))], dtype.itemsize, None, result, fill=pattern)
 
 
+def clear(program: Program, values: Pointer | None, positions: Pointer | None) -> None:
+    """Give the task's results what they hold where there is no term: 0, and the position -1."""
+    result = program.task.results[0]
+    if values:
+        fill(program, values, result.size, 0, result.dtype)
+    if positions:
+        fill(program, positions, result.size, -1, dtypes.INT64)
+
+
+def inscribe(program: Program, data: bytes) -> Pointer:
+    """Scratch memory that holds these bytes."""
+    words = np.frombuffer(data + bytes(-len(data) % 8), np.int64).tolist()
+    result = program.scratch(len(words), 8)
+    for start in range(0, len(words), THREADS):
+        part = words[start : start + THREADS]
+        program.launch("inscribe", len(part), result=result._replace(offset=8 * start), count=len(part), words=part)
+    return result
+
+
+def total(program: Program, parts: Pointer, count: int, size: int, dtype: dtypes.DType, final: Fields) -> None:
+    """Add up `count` arrays of `size` floats. `final` has the result, its dtype and its bounds."""
+    lanes = WARP if count > WARP else 1
+    program.launch(
+        f"total<{STORED[dtype.name]}>", size * lanes, parts=parts, count=count, size=size, lanes=lanes, **final
+    )
+
+
 def copy(program: Program, source: Pointer, layout: Layout, order: Shape, result: Pointer | None = None) -> Pointer:
     """A dense copy with the axes nested in `order`, by default in scratch memory."""
     result = result or program.scratch(layout.size, layout.dtype.itemsize)
@@ -67,8 +95,8 @@ def dense(program: Program, source: Pointer, layout: Layout, order: Shape) -> Po
 
 
 def convert(program: Program, source: Pointer, layout: Layout, dtype: dtypes.DType) -> tuple[Pointer, Layout]:
-    """A copy of floats in C order, with each row starting on a vector's boundary."""
-    padded = Layout.dense(Spec((*layout.shape[:-1], cover(layout.shape[-1], 4) * 4), dtype))
+    """A copy as floats, in C order, with each row starting on a vector's boundary."""
+    padded = Layout.dense(Spec((*layout.shape[:-1], *(cover(size, 4) * 4 for size in layout.shape[-1:])), dtype))
     result = program.scratch(padded.size, dtype.itemsize)
     if layout.size:
         program.launch(

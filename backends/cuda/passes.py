@@ -1,4 +1,4 @@
-"""One pass of a window reduction: the launch of `direct`, `fold` or `tile` for a few neighbouring axes."""
+"""One pass of a window reduction: the launch of `direct`, `fold`, `tile` or `slide` for a few neighbouring axes."""
 
 import math
 from typing import NamedTuple
@@ -24,6 +24,12 @@ class Pass(NamedTuple):
     planes: Loop
     windows: tuple[Dimension, ...]
     channels: Loop
+    constant: Fields | None = None
+    """What a constant border holds."""
+
+    @property
+    def bordered(self) -> bool:
+        return any(window.padding for window in self.windows)
 
     @property
     def outputs(self) -> int:
@@ -32,7 +38,11 @@ class Pass(NamedTuple):
     def pack(self, wanted: int) -> int:
         """`wanted` if that many channels can be loaded as one, given aligned arrays, and otherwise 1."""
         numbers = (self.channels.size, *self.planes.strides, *(window.stride for window in self.windows))
-        return wanted if self.channels.strides == (1,) and math.gcd(wanted, *numbers) == wanted else 1
+        return (
+            wanted
+            if self.channels.strides == (1,) and not self.bordered and math.gcd(wanted, *numbers) == wanted
+            else 1
+        )
 
     def fields(self, results: Fields) -> Fields:
         terms = {"terms": self.terms.fields, "rule": self.terms.rule, "results": results}
@@ -41,7 +51,7 @@ class Pass(NamedTuple):
     def over_partials(self, terms: Terms, size: int, window: Dimension) -> "Pass":
         """A pass along the same axis of what this one leaves, which has `size` entries there."""
         channels = self.channels.size
-        windows = (window._replace(stride=channels, weight=0),)
+        windows = (window._replace(stride=channels, weight=0, padding=None),)
         return Pass(terms, Loop(self.planes.size, (size * channels,)), windows, Loop(channels, (1,)))
 
 
@@ -50,7 +60,7 @@ def launch_best(program: Program, step: Pass, results: Fields) -> None:
     if suits_direct(step, 9 if vectors else 4) and (len(step.windows) > 1 or step.windows[0].taps <= 3):
         direct(program, step, results)
     elif suits_tile(step):
-        _tile(program, step, results)
+        (_tile if step.terms.reducer.tiles else _slide)(program, step, results)
     elif len(step.windows) > 1:
         direct(program, step, results)
     else:
@@ -59,7 +69,7 @@ def launch_best(program: Program, step: Pass, results: Fields) -> None:
 
 def suits_direct(step: Pass, overlap: float) -> bool:
     taps = math.prod(window.taps for window in step.windows)
-    return taps <= 64 and math.prod(window.overlap for window in step.windows) <= overlap
+    return not step.bordered and taps <= 64 and math.prod(window.overlap for window in step.windows) <= overlap
 
 
 def direct(program: Program, step: Pass, results: Fields) -> None:
@@ -99,10 +109,11 @@ def _fold(program: Program, step: Pass, results: Fields) -> None:
         pack, packs = 1, step.channels.size
     tiles, per_block = cover(packs, width), THREADS // (width * lanes)
     program.launch(
-        f"fold<{reducer.name}, {pack}>",
+        f"fold<{reducer.name}, {pack}{', true' * step.bordered}>",
         cover(teams * parts * tiles, per_block) * THREADS,
         **step.fields(results),
         window=window.fields,
+        constant=step.constant,
         packs=packs,
         pack_stride=step.channels.strides[0] * pack,
         chunk=lanes * serial,
@@ -142,6 +153,8 @@ def suits_tile(step: Pass) -> bool:
     first = _slides(step.windows[0])
     if first is None or len(step.windows) > 2:
         return False
+    if not step.terms.reducer.tiles:
+        return len(step.windows) == 1 and first.dilation == 1
     if len(step.windows) == 1:
         return first.dilation == 1 or _along_rows(step)
     return first.dilation == 1 and first.window <= _MOST_ROWS and _along_rows(step)
@@ -173,7 +186,25 @@ def _line(window: Dimension, skipped: int = 0, channels: int = 1) -> dict[str, i
         "stride": window.stride // channels,
         "weight": window.weight,
         "counted": axis_fields(window.counted or axis),
+        "border": window.border,
     }
+
+
+def _slide(program: Program, step: Pass, results: Fields) -> None:
+    (window,), axis = step.windows, step.windows[0].axis
+    assert isinstance(axis, Sliding)
+    cored, runs = axis.window >= 3 * RUN, cover(axis.outputs, RUN)
+    program.launch(
+        f"slide<{step.terms.reducer.name}>",
+        step.planes.size * runs * step.channels.size,
+        **step.fields(results),
+        cores=_cores(program, step, axis).fields if cored else None,
+        line=_line(window, (axis.window // RUN - 1) * RUN if cored else 0),
+        constant=step.constant,
+        channel_stride=step.channels.strides[0],
+        channels=step.channels.size,
+        runs=runs,
+    )
 
 
 def _tile(program: Program, step: Pass, results: Fields) -> None:
@@ -207,12 +238,13 @@ def _tile(program: Program, step: Pass, results: Fields) -> None:
     down, across = (cover(across, RUN), 1) if shear else (cover(rows.axis.outputs, RUN), across)
     strips = THREADS // width
     program.launch(
-        f"tile<{step.terms.reducer.name}>",
+        f"tile<{step.terms.reducer.name}{', true' * step.bordered}>",
         cover(step.planes.size * down * across, strips) * THREADS,
         **step.fields(results),
         cores=cores,
         rows=_line(rows, row_skipped),
         columns=line,
+        constant=step.constant,
         channels=channels,
         step=distance,
         shear=shear,

@@ -102,13 +102,4 @@ def matmul(program: Program, product: Matmul) -> None:
         across=cover(n, columns),
     )
     if partial:
-        lanes = WARP if parts > WARP else 1
-        program.launch(
-            f"total<{STORED[working.name]}>",
-            m * n * lanes,
-            parts=partial,
-            count=parts,
-            size=m * n,
-            lanes=lanes,
-            **final,
-        )
+        moves.total(program, partial, parts, m * n, working, final)

@@ -11,6 +11,7 @@ from adjoint_kernels.plugin import Loop, Shape, Task, merged_loops
 
 VECTOR_BYTES = 16
 BUSY_THREADS = 2**18  # enough to fill a large GPU. It is no property of the device, so that bits are not either.
+MOST_FLOAT32_TERMS = 1024  # that are added one after another, which bounds a float32 sum's error
 
 
 class Launch(NamedTuple):

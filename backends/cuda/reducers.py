@@ -5,13 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, bits
-from adjoint_kernels.plugin import REDUCERS, dtypes
+from adjoint_kernels.plugin import REDUCERS, Statistic, WindowReduce, dtypes
 
 _FLOAT32, _FLOAT64, _INT64, _UINT8 = dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT64, np.dtype("uint8")
+_MOMENTS = np.dtype((np.void, 32))
 _SIGN = -(2**63)
 
 # For each `combine` of the table of reducers, its member of `Operation`. A minimum is the maximum of flipped values.
-_OPERATIONS = {"sum": "sum", "prod": "prod", "logsumexp": "logsumexp", "max": "max", "min": "max", "replace": "replace"}
+_OPERATIONS = {
+    **{name: name for name in ("sum", "prod", "logsumexp", "max", "replace")},
+    **{"min": "max", "count": "sum", "variance": "sum", "quantile": "sum"},
+}
 
 STORED = {"float16": "Half", "bfloat16": "Half", "float32": "float", "float64": "double"}
 
@@ -28,10 +32,17 @@ class Reducer(NamedTuple):
     """The sides of the squares of taps that `direct` is unrolled for."""
     fold_pack: int = 1
     scatters: bool = True
+    borders: bool = False
+    """Whether it has kernels for padding that is filled."""
 
     @property
     def general(self) -> bool:
-        return self.name.startswith("General")
+        return self.name.startswith("General") or not self.tiles
+
+    @property
+    def tiles(self) -> bool:
+        """Whether a tile of its states fits shared memory."""
+        return self.partial != _MOMENTS
 
     @property
     def key(self) -> tuple[str, int]:
@@ -43,19 +54,20 @@ STRUCTS = {
     reducer.name: reducer
     for reducer in (
         Reducer("Sum<Half>", _FLOAT32, "Sum<float>", 8, (2, 3), 8),
-        Reducer("Sum<float>", _FLOAT32, "Sum<float>", 4, (2, 3), 4),
-        Reducer("Sum<double>", _FLOAT64, "Sum<double>", 2, (2,)),
+        Reducer("Sum<float>", _FLOAT32, "Sum<float>", 4, (2, 3), 4, borders=True),
+        Reducer("Sum<double>", _FLOAT64, "Sum<double>", 2, (2,), borders=True),
         Reducer("Max<Half>", _FLOAT32, "Max<float>", 8, (2, 3)),
-        Reducer("Max<float>", _FLOAT32, "Max<float>", 4, (2, 3)),
-        Reducer("Max<double>", _FLOAT64, "Max<double>", 1, (2,)),
-        Reducer("MaxBytes", _UINT8, "MaxBytes", 1, (2,), scatters=False),
+        Reducer("Max<float>", _FLOAT32, "Max<float>", 4, (2, 3), borders=True),
+        Reducer("Max<double>", _FLOAT64, "Max<double>", 1, (2,), borders=True),
+        Reducer("MaxBytes", _UINT8, "MaxBytes", 1, (2,), scatters=False, borders=True),
         Reducer("ArgMax<Half>", _FLOAT32, "ArgMax<float, true>", 4, (2, 3)),
         Reducer("ArgMax<float>", _FLOAT32, "ArgMax<float, true>", 4, (2, 3)),
         Reducer("ArgMax<float, true>", _FLOAT32, "ArgMax<float, true>", 1, (2,)),
         Reducer("Chosen<Half>", _FLOAT32, "", 4, (2,), scatters=False),
         Reducer("Chosen<float>", _FLOAT32, "", 4, (2,), scatters=False),
-        Reducer("General<double>", _FLOAT64, "General<double>"),
-        Reducer("General<i64>", _INT64, "General<i64>"),
+        Reducer("General<double>", _FLOAT64, "General<double>", borders=True),
+        Reducer("General<i64>", _INT64, "General<i64>", borders=True),
+        Reducer("Moments", _MOMENTS, "Moments", borders=True),
     )
 }
 
@@ -71,6 +83,10 @@ def number(value: dtypes.Scalar, dtype: dtypes.DType) -> int:
     return bits(value) if dtypes.is_float(dtype) else (int(value) - _SIGN) % 2**64 + _SIGN
 
 
+def _named(dtype: dtypes.DType) -> str | int:
+    return -1 if dtype == _MOMENTS else dtype.name
+
+
 class Terms(NamedTuple):
     """What a pass reads, with the reducer and the rule to read it by."""
 
@@ -84,18 +100,41 @@ class Terms(NamedTuple):
 
     @property
     def fields(self) -> Fields:
-        return {"values": self.values, "extra": self.extra, "dtype": self.dtype.name}
+        return {"values": self.values, "extra": self.extra, "dtype": _named(self.dtype)}
 
     def continued(self, values: Pointer, extra: Pointer | None) -> "Terms":
-        rule = {**self.rule, "skips_nan": False, "logical": False}
+        rule = {**self.rule, "skips_nan": False, "lift": "itself"}
         return Terms(STRUCTS[self.reducer.next], rule, values, self.reducer.partial, extra, self.carries)
 
 
 def destination(
     values: Pointer | None, extra: Pointer | None, dtype: dtypes.DType, average: str = "total", init: int | None = None
 ) -> Fields:
-    fields = {"values": values, "extra": extra, "dtype": dtype.name, "average": average}
-    return {**fields, "has_init": init is not None, "init": init}
+    fields = {"values": values, "extra": extra, "dtype": _named(dtype), "average": average}
+    return {**fields, "has_init": init is not None, "init": init, "min_count": 0, "takes_root": False, "ddof": 0}
+
+
+def average_of(reducer: str) -> str:
+    """What a total is divided by: nothing, the number of entries or taps, or the count in its state."""
+    record = REDUCERS[reducer]
+    return "total" if not record.divides else "by_terms" if record.skips_nan else "by_count"
+
+
+def with_statistic(results: Fields, reducer: str, statistic: Statistic) -> Fields:
+    """For the last pass of a reduction."""
+    options = {"min_count": min(statistic.min_count, 2**62), "ddof": statistic.ddof}
+    return {**results, **options, "takes_root": REDUCERS[reducer].takes_root}
+
+
+def window_results(window: WindowReduce, values: Pointer | None, extra: Pointer | None, average: str) -> Fields:
+    reducer, init = REDUCERS[window.reducer], window.init
+    init = None if reducer.selects and reducer.skips_nan and init != init else init
+    results = destination(values, extra, window.dtype, average, None if init is None else number(init, window.dtype))
+    return with_statistic(results, window.reducer, window.statistic)
+
+
+def quantile_fields(reducer: str, statistic: Statistic) -> Fields:
+    return {"q": statistic.q, "method": statistic.method, "skips_nan": REDUCERS[reducer].skips_nan}
 
 
 def _tuned(operation: str, source: dtypes.DType, dtype: dtypes.DType, positions: bool) -> str:
@@ -111,10 +150,13 @@ def terms_of(
     values: Pointer, reducer: str, source: dtypes.DType, dtype: dtypes.DType, positions: bool, tunable: bool
 ) -> Terms:
     """`tunable` says that the task's coordinates fit 32 bits, and that it needs nothing of the general reducer."""
-    record, floating = REDUCERS[reducer], dtypes.is_float(dtype)
-    operation = _OPERATIONS[record.combine]
+    record = REDUCERS[reducer]
+    dtype = _FLOAT64 if record.divides and not dtypes.is_float(dtype) else dtype  # rounded only when it is stored
+    operation, floating = _OPERATIONS[record.combine], dtypes.is_float(dtype)
     tuned = _tuned(operation, source, dtype, positions) if tunable and not record.skips_nan else ""
     chosen = STRUCTS.get(tuned) or STRUCTS["General<double>" if floating else "General<i64>"]
+    chosen = STRUCTS["Moments"] if record.combine == "variance" else chosen
+    is_logical = dtype == dtypes.BOOL and source != dtype
     flip = 0 if record.combine != "min" else _SIGN if floating else -1
     if operation == "max" and dtype == dtypes.UINT64:
         flip ^= _SIGN
@@ -122,8 +164,8 @@ def terms_of(
         "operation": operation,
         "flip": flip,
         "skips_nan": record.skips_nan,
-        "logical": dtype == dtypes.BOOL and source != dtype,
+        "lift": "not_nan" if record.combine == "count" else "nonzero" if is_logical else "itself",
         "empty": number(dtypes.identity(record.combine if record.divides else reducer, dtype), dtype),
     }
-    carries = positions or (chosen.general and (record.selects or "count" in record.state))
+    carries = positions or (chosen.general and chosen.tiles and (record.selects or "count" in record.state))
     return Terms(chosen, rule, values, source, None, carries)

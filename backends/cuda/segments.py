@@ -1,11 +1,12 @@
-"""Sort entries by their key, and reduce each run of equal keys."""
+"""Number entries, sort them by their key, and reduce each run of equal keys."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cuda import moves
+from adjoint_kernels.backends.cuda import lookups, moves
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
-from adjoint_kernels.backends.cuda.catalogue import THREADS
+from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, count_of, cover, power_of_two, walk
 from adjoint_kernels.backends.cuda.reducers import Reducer, Terms
 from adjoint_kernels.plugin import Loop, dtypes
@@ -26,6 +27,7 @@ class Entries(NamedTuple):
     order: Pointer | None = None
     counts: Pointer | None = None
     weights: Fields | None = None
+    weight_stride: int = 1
     plane: int = 1
     """An entry's position is its number before sorting, modulo this."""
 
@@ -39,7 +41,42 @@ class Slots(NamedTuple):
     include_self: bool = False
 
 
-def sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> Entries:
+class Numbering(NamedTuple):
+    """How to find the entries of an index. `axes` go through the index, the keys and the entries' sources."""
+
+    indices: Fields
+    axes: Sequence[Loop]
+    options: Fields = {}  # noqa: RUF012
+    """Other fields of the `entries` kernel."""
+
+
+def numbered(
+    program: Program, key: tuple[str, int], numbering: Numbering, wants_sources: bool, **fields: object
+) -> tuple[Pointer, Pointer | None]:
+    """Each entry's key and, if wanted, its source."""
+    (index, itemsize), (indices, axes, options), count = key, numbering, count_of(numbering.axes)
+    keys, sources = program.scratch(count, itemsize), program.scratch(count, itemsize) if wants_sources else None
+    unused = dict.fromkeys(("first_slot", "offsets", "bags", "offset_stride", "order", "order_stride", "sorted_order"))
+    fields = {**unused, "scale": 1, "per_bag": 1, **options, **fields, "slots": keys, "sources": sources}
+    program.launch(f"entries<{index}>", moves.sharing(count), indices=indices, count=count, walk=walk(axes), **fields)
+    return keys, sources
+
+
+def grouped(
+    program: Program, reducer: Reducer, numbering: Numbering, wants_sources: bool, limit: int, order_at: int | None
+) -> Entries:
+    """Entries that are sorted by their keys, which are below `limit`. A packed index has its order at `order_at`."""
+    count = count_of(numbering.axes)
+    if order_at is None:
+        keys, sources = numbered(program, reducer.key, numbering, wants_sources)
+        return _sort(program, Entries(count, keys, 0, sources), limit, reducer)
+    order, given = program.scratch(count, reducer.key[1]), lookups.indices_at(program, order_at, "drop", count)
+    fields = {"order": given, "order_stride": program.task.operands[order_at].strides[0], "sorted_order": order}
+    keys, sources = numbered(program, reducer.key, numbering, wants_sources, **fields)
+    return Entries(count, keys, 0, sources, order)
+
+
+def _sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> Entries:
     """By keys below `limit`, stably, so that no rounding depends on how threads are scheduled."""
     (index, itemsize), count = reducer.key, entries.size
     per_block = cover(cover(count, _SORT_TILE), _MOST_SORT_BLOCKS) * _SORT_TILE
@@ -77,11 +114,14 @@ def sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> En
 def reduce(
     program: Program, terms: Terms, entries: Entries, columns: list[Loop], slots: Slots, chunk: int | None = None
 ) -> None:
-    """`columns` go through a row of the terms and of the results. No run may cross the edge of a given `chunk`."""
+    """`columns` go through a row of the terms, of the results and of any weights.
+
+    No run may cross the edge of a given `chunk`.
+    """
     *outer, last = columns
-    strides = (stride for axis in outer for stride in axis.strides)
+    strides = (stride for axis in outer for stride in axis.strides[:2])
     fits = math.gcd(terms.reducer.pack, last.size, entries.row_stride, slots.stride, *strides)
-    pack = fits if fits == terms.reducer.pack and last.strides == (1, 1) else 1
+    pack = fits if fits == terms.reducer.pack and last.strides in ((1, 1), (1, 1, 0)) else 1
     closed = chunk is not None or entries.size <= _MOST_CHUNK
     if chunk is None:
         least = _MOST_CHUNK if closed else 8 if entries.counts is None else 32
@@ -114,3 +154,28 @@ def reduce(
     if keys is not None:
         dense = [Loop(size, (count_of(columns[i + 1 :]), strides[1])) for i, (size, strides) in enumerate(columns)]
         reduce(program, later, Entries(2 * chunks, keys, width, counts=counts), dense, slots)
+
+
+def team_for(terms: float) -> int:
+    """The threads that share so many terms of one quantile."""
+    return THREADS if terms >= 8 * THREADS else WARP
+
+
+def select(
+    program: Program, terms: Terms, quantile: Fields, entries: Entries, columns: list[Loop], slots: Slots, limit: int
+) -> None:
+    """The quantile of each run of keys, which are below `limit`."""
+    lanes = team_for(entries.size / limit)
+    program.launch(
+        "segment_quantiles",
+        limit * count_of(columns) * lanes,
+        **{name: getattr(entries, name) for name in ("keys", "order", "rows", "size", "row_stride", "plane")},
+        terms=terms.fields,
+        quantile=quantile,
+        results=slots.results,
+        slots=limit,
+        lanes=lanes,
+        slot_stride=slots.stride,
+        columns=count_of(columns),
+        walk=walk(columns),
+    )

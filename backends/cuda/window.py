@@ -3,12 +3,22 @@
 import math
 from collections.abc import Sequence
 
-from adjoint_kernels.backends.cuda import moves, passes
-from adjoint_kernels.backends.cuda.arguments import Pointer
-from adjoint_kernels.backends.cuda.axes import Dimension, magnitude, merged, untouched, whole
+from adjoint_kernels.backends.cuda import filters, moves, passes, stencils
+from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
+from adjoint_kernels.backends.cuda.axes import Dimension, Padding, magnitude, merged, position_weights, untouched, whole
 from adjoint_kernels.backends.cuda.passes import Pass
 from adjoint_kernels.backends.cuda.program import Program, count_of, extents
-from adjoint_kernels.backends.cuda.reducers import STORED, STRUCTS, Terms, destination, fits_32_bits, number, terms_of
+from adjoint_kernels.backends.cuda.reducers import (
+    STORED,
+    STRUCTS,
+    Terms,
+    destination,
+    fits_32_bits,
+    number,
+    terms_of,
+    window_results,
+    with_statistic,
+)
 from adjoint_kernels.plugin import (
     REDUCERS,
     Along,
@@ -16,8 +26,9 @@ from adjoint_kernels.plugin import (
     Layout,
     Loop,
     Scatter,
-    Shape,
+    Sliding,
     Spec,
+    Statistic,
     WindowAxis,
     WindowReduce,
     dtypes,
@@ -26,20 +37,15 @@ from adjoint_kernels.plugin import (
 _MOST_OVERLAP = 32  # of windows at one input, beyond which sorting their winners is less work
 
 
-def _weights(shape: Shape, indexed: Shape) -> list[int]:
-    sizes = [size if axis in indexed else 1 for axis, size in enumerate(shape)]
-    return [math.prod(sizes[axis + 1 :]) if size > 1 else 0 for axis, size in enumerate(sizes)]
-
-
 def _made_dense(dimensions: Sequence[Dimension]) -> list[Dimension]:
-    strides = Layout.dense(Spec(tuple(each.axis.size for each in dimensions), dtypes.BOOL)).strides
+    strides = Layout.dense(Spec(tuple(each.size for each in dimensions), dtypes.BOOL)).strides
     return [each._replace(stride=stride) for each, stride in zip(dimensions, strides, strict=True)]
 
 
 def _as_pass(terms: Terms, dimensions: Sequence[Dimension], start: int, stop: int) -> Pass | None:
     """None if the other axes do not come down to one stride on each side."""
     planes, channels = (
-        extents(tuple(each.axis.size for each in side), [each.stride for each in side])
+        extents(tuple(each.size for each in side), [each.stride for each in side])
         for side in (dimensions[:start], dimensions[stop:])
     )
     if count_of(planes) == 0:
@@ -69,42 +75,84 @@ def _is_narrow(axes: Sequence[WindowAxis], layout: Layout) -> bool:
     return fits_32_bits(reach - sum(map(abs, layout.strides)), largest, *map(magnitude, axes))
 
 
-def _reduce(program: Program, window: WindowReduce, values: Pointer | None, winners: Pointer | None) -> None:
-    """The results are dense in the operand's order."""
-    (layout,), positions = program.task.operands, winners is not None
-    order = layout.order
-    counted = window.counted or (None,) * len(order)
-    narrow = _is_narrow(window.axes, layout) and fits_32_bits(*map(magnitude, window.counted or ()))
-    terms = terms_of(Pointer(0), window.reducer, window.source, window.dtype, positions, narrow)
-    reducer = REDUCERS[window.reducer]
-    average = "by_count" if reducer.divides else "total"
-    by_terms = "count" in reducer.state and window.counted is None
-    init = None if window.init is None else number(window.init, window.dtype)
-    if reducer.selects and reducer.skips_nan and window.init != window.init:
-        init = None
-    final = destination(values, winners, window.dtype, "by_terms" if by_terms else average, init)
+def _constant(window: WindowReduce, terms: Terms, copies: int) -> Fields | None:
+    """What a constant border holds once earlier passes have each made one value of several taps."""
+    if window.border is None or window.border.copies:
+        return None
+    value, reducer = stencils.border_value(window.border, window.source).item(), REDUCERS[window.reducer]
+    if reducer.skips_nan and value != value:
+        return None
+    lifted = 1 if reducer.combine == "count" else bool(value) if window.dtype == dtypes.BOOL else value
+    computed_in = dtypes.INT64 if terms.reducer.partial.kind in "iu" else dtypes.FLOAT64
+    return {"value": number(lifted, computed_in), "copies": copies}
 
-    weights = _weights(layout.shape, window.indexed if positions else ())
-    dimensions = [Dimension(window.axes[axis], layout.strides[axis], weights[axis], counted[axis]) for axis in order]
+
+def _dimensions(window: WindowReduce, layout: Layout, positions: bool) -> list[Dimension]:
+    weights = position_weights(layout.shape, window.indexed if positions else ())
+    found = list(map(Dimension, window.axes, layout.strides, weights, window.counted or [None] * len(weights)))
+    for place, axis in enumerate(window.axes):
+        if window.border and isinstance(axis, Sliding) and not axis.full:
+            found[place] = found[place]._replace(
+                axis=axis.padded(), padding=Padding(axis.size, axis.low, window.border)
+            )
+    return [found[axis] for axis in layout.order]
+
+
+def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extra: Pointer | None) -> None:
+    """The results are dense in the operand's order. `extra` gets the positions, or the counts of what has none."""
+    (layout,), reducer, min_count = program.task.operands, REDUCERS[window.reducer], window.statistic.min_count
+    positions = extra is not None and reducer.selects
+    dimensions = _dimensions(window, layout, positions)
+    rounds = reducer.divides and not dtypes.is_float(window.dtype)
+    counts = not reducer.selects and ("count" in reducer.state or rounds or min_count > 0 or extra is not None)
+    tunable = not counts and _is_narrow([each.axis for each in dimensions], layout)
+    tunable &= fits_32_bits(*map(magnitude, window.counted or ()))
+    if bordered := [each for each in dimensions if each.padding]:
+        tunable &= window.source.itemsize != 2 and fits_32_bits(
+            *(4 * (each.size + each.axis.size) for each in bordered)
+        )
+    terms = terms_of(Pointer(0), window.reducer, window.source, window.dtype, positions, tunable)
+    terms = terms._replace(carries=terms.carries or (counts and terms.reducer.tiles))
+    average = "total" if not reducer.divides else "by_terms" if counts and not window.counted else "by_count"
+    final, taps_done = window_results(window, values, extra, average), 1
+
     while True:
         dimensions = merged(dimensions) or [Dimension(untouched(1), 0)]
         found = _next_pass(terms, dimensions)
         if found is None:  # only the operand itself can have such strides
-            terms = terms._replace(values=moves.copy(program, terms.values, layout, order))
+            terms = terms._replace(values=moves.copy(program, terms.values, layout, layout.order))
             dimensions = _made_dense(dimensions)
             continue
         step, start, stop = found
+        step = step._replace(constant=_constant(window, terms, 1 if average == "by_count" else taps_done))
         dimensions[start:stop] = [Dimension(untouched(each.axis.outputs), 0) for each in step.windows]
         if not any(each.active for each in dimensions):
             return passes.launch_best(program, step, final)
-        results, terms = program.partials(terms, step.outputs, "total" if by_terms else average)
+        results, terms = program.partials(terms, step.outputs, "total" if average == "by_terms" else average)
         if step.outputs:
             passes.launch_best(program, step, results)
-        dimensions = _made_dense(dimensions)
+        dimensions, taps_done = _made_dense(dimensions), taps_done * math.prod(each.taps for each in step.windows)
+
+
+def _censor(program: Program, window: WindowReduce, results: Fields) -> None:
+    """The state of a maximum has no count, so `min_count` takes a reduction of its own."""
+    size, counting = program.task.results[0].size, "nansum" if REDUCERS[window.reducer].skips_nan else "sum"
+    counts = program.scratch(size, 8)
+    _reduce(program, window._replace(reducer=counting, init=None, statistic=Statistic()), None, counts)
+    results = with_statistic(results, window.reducer, window.statistic)
+    program.launch("censor", size, results=results, counts=counts, count=size)
 
 
 def window_reduce(program: Program, window: WindowReduce) -> None:
-    _reduce(program, window, *program.values_and_positions(window.returns))
+    reducer, (values, winners) = REDUCERS[window.reducer], program.values_and_positions(window.returns)
+    if reducer.combine == "quantile":
+        return filters.quantile(program, window)
+    # Along a border, ties go by tap and not by position. Passes would also load from an empty operand.
+    if window.footprint or (window.border and (winners or program.task.operands[0].size == 0)):
+        return filters.reduce(program, window)
+    _reduce(program, window, values, winners)
+    if reducer.selects and window.statistic.min_count:
+        _censor(program, window, destination(values, winners, window.dtype))
 
 
 def axis_reduce(program: Program, reduction: AxisReduce) -> None:
@@ -129,7 +177,7 @@ def gather_winners(program: Program, scatter: Scatter) -> bool:
     reducer, order = STRUCTS.get(f"Chosen<{STORED.get(dtype.name)}>"), index.order
     if not (reducer and index.size and index.is_dense(order) and _is_narrow(axes, index)):
         return False
-    weights = _weights(lookup.table, lookup.axes)
+    weights = position_weights(lookup.table, lookup.axes)
     dimensions = merged([Dimension(axes[axis], index.strides[axis], weights[axis]) for axis in order])
     active = [place for place, each in enumerate(dimensions) if each.active]
     terms = terms_of(Pointer(1), "sum", dtype, dtype, False, True)._replace(reducer=reducer, extra=Pointer(0))

@@ -46,38 +46,35 @@ def _translation_unit(kernels):
     return "\n".join(lines)
 
 
+def _built(file, kernels, sources):
+    """One file's kernels, so that a change to it leaves the others' builds alone."""
+    text = _translation_unit(kernels)
+    digest = hashlib.sha256(repr((text, _COMMON, _CHECKED)).encode())
+    for path in sorted([sources / file, *sources.glob("*.cuh"), *HERE.glob("*.?pp")]):
+        digest.update(path.read_bytes())
+    path = CACHE / f"{digest.hexdigest()[:16]}.so"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        scheduler, draft = path.with_suffix(".o"), path.with_suffix(".draft")
+        clean = {"PATH": os.environ["PATH"]}  # the compiler itself needs no sanitizer
+        subprocess.run([*_COMMON, "-O2", "-c", HERE / "scheduler.cpp", "-o", scheduler], check=True, env=clean)
+        link = [*_COMMON, *_CHECKED, f"-I{sources}", "-shared", "-Wl,-Bsymbolic", scheduler, "-xc++", "-", "-o", draft]
+        subprocess.run(link, input=text.encode(), check=True, env=clean)
+        draft.rename(path)
+    return ctypes.CDLL(str(path))
+
+
 class Library:
     def __init__(self, kernels=tuple(catalogue.KERNELS), sources=SOURCES):
-        text = _translation_unit(kernels)
-        digest = hashlib.sha256(repr((text, _COMMON, _CHECKED)).encode())
-        for path in sorted([*sources.glob("*.cu*"), *HERE.glob("*.?pp")]):
-            digest.update(path.read_bytes())
-        self.path = CACHE / f"{digest.hexdigest()[:16]}.so"
-        if not self.path.exists():
-            CACHE.mkdir(parents=True, exist_ok=True)
-            scheduler, draft = self.path.with_suffix(".o"), self.path.with_suffix(".draft")
-            clean = {"PATH": os.environ["PATH"]}  # the compiler itself needs no sanitizer
-            subprocess.run([*_COMMON, "-O2", "-c", HERE / "scheduler.cpp", "-o", scheduler], check=True, env=clean)
-            link = [
-                *_COMMON,
-                *_CHECKED,
-                f"-I{sources}",
-                "-shared",
-                "-Wl,-Bsymbolic",
-                scheduler,
-                "-xc++",
-                "-",
-                "-o",
-                draft,
-            ]
-            subprocess.run(link, input=text.encode(), check=True, env=clean)
-            draft.rename(self.path)
-        self._library = ctypes.CDLL(str(self.path))
-        self._numbers = {kernel: number for number, kernel in enumerate(kernels)}
+        self._entries = {}
+        for file in dict.fromkeys(catalogue.KERNELS[kernel].file for kernel in kernels):
+            own = [kernel for kernel in kernels if catalogue.KERNELS[kernel].file == file]
+            built = _built(file, own, sources)
+            self._entries |= {kernel: (built, number) for number, kernel in enumerate(own)}
 
     def launch(self, kernel, blocks, argument, backwards):
-        number = self._numbers[kernel]
-        assert argument.nbytes == ctypes.c_int.in_dll(self._library, f"bytes_{number}").value
-        entry, packed = getattr(self._library, f"entry_{number}"), ctypes.c_void_p(argument.ctypes.data)
-        if verdict := self._library.launch(entry, packed, ctypes.c_uint(blocks), ctypes.c_bool(backwards)):
+        built, number = self._entries[kernel]
+        assert argument.nbytes == ctypes.c_int.in_dll(built, f"bytes_{number}").value
+        entry, packed = getattr(built, f"entry_{number}"), ctypes.c_void_p(argument.ctypes.data)
+        if verdict := built.launch(entry, packed, ctypes.c_uint(blocks), ctypes.c_bool(backwards)):
             raise RuntimeError(f"{kernel}: {_VERDICTS[verdict]}")

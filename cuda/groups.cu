@@ -1,0 +1,87 @@
+// What segments and edges need besides a reduction: quantiles, the steps of a softmax, and dot products of rows.
+#include "indices.cuh"
+#include "quantiles.cuh"
+
+// The first entry whose key is at least `key`. Dropped entries, which are last, count as the greatest.
+INLINE i64 first_entry(const SegmentQuantiles& task, i64 key) {
+    i64 low = 0, high = task.size;
+    while (low < high) {
+        const i64 middle = low + (high - low) / 2;
+        if (u64(task.keys[middle]) < u64(key)) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+INLINE void segment_quantiles(const SegmentQuantiles& task) {
+    const Team team(task.lanes);
+    i64 slot = team.number;
+    const Offsets column = visit(task.walk, peel(slot, task.columns));
+    if (slot >= task.slots) return;
+    const i64 begin = first_entry(task, slot), end = first_entry(task, slot + 1);
+    if (begin >= end) return;
+    const auto each = [&](auto visit) {
+#pragma unroll 1
+        for (i64 number = begin + team.lane; number < end; number += team.lanes) {
+            const i64 entry = task.order[number], row = task.rows ? task.rows[entry] : entry;
+            const i64 offset = row * task.row_stride + column.at[0];
+            visit(key_of<u64>(task.terms.values, task.terms.dtype, offset), modulo(entry, task.plane));
+        }
+    };
+    select<u64, i64>(task.quantile, task.results, task.terms.dtype, slot * task.slot_stride + column.at[1], each, team);
+}
+
+template <class Value>
+INLINE Value softmax_step(const Softmax& task, i64 number, i64 slot) {
+    const Value x = read_as<Value>(task.terms, task.source, number), lowest = -infinity();
+    const Value g = task.cotangent ? read_as<Value>(task.cotangent, task.source, number) : 0;
+    if (task.stage == PRODUCTS) return x == 0 ? 0 : x * g;
+    const Value top = task.tops && slot != DROPPED<i64> ? static_cast<const Value*>(task.tops)[slot] : 0;
+    if (slot == DROPPED<i64> || top == lowest) return task.stage == LOG_SOFTMAX ? lowest : 0;
+    if (task.stage == EXPONENTIALS) return exp(x - top);
+    const Value total = static_cast<const Value*>(task.totals)[slot];
+    if (task.stage == SOFTMAX) return exp(x - top) / total;
+    if (task.stage == LOG_SOFTMAX) return x - top - log(total);
+    if (task.stage == GRADIENT) return x == 0 ? 0 : x * (g - total);
+    return g - exp(x) * total;
+}
+
+template <class Value>
+INLINE void softmax(const Softmax& task) {
+    const Share share(task.indices, task.walk, task.count);
+#pragma unroll
+    for (int i = 0; i < Share::SIZE; ++i) {
+        if (Share::number(i) >= task.count) return;
+        const i64 index = resolve(task.indices, share.values[i]);
+        const i64 slot = index == DROPPED<i64> ? index : index * task.scale + share.offsets[i].at[1];
+        write_as(task.result, task.dtype, Share::number(i), softmax_step<Value>(task, Share::number(i), slot));
+    }
+}
+
+INLINE i64 row_of(const Rows& rows, i64 entry) {
+    return resolve(rows.indices, read_integer(rows.indices.values, rows.indices.dtype, entry * rows.index_stride));
+}
+
+// Neighbouring lanes load neighbouring values.
+template <class Stored>
+INLINE void row_dots(const RowDots& task) {
+    const Rows &left = task.left, &right = task.right;
+    i64 number = thread_number();
+    const int lane = peel(number, task.lanes), lanes = task.lanes.value;
+    Wide<Stored> total = 0;
+    if (number < task.count) {
+        i64 entry = number;
+        const Offsets head = visit(task.walk, peel(entry, task.heads));
+        const i64 a = row_of(left, entry), b = row_of(right, entry);
+        const auto at = [](const Rows& rows, i64 row, i64 head, i64 column) {
+            return read<Stored, 1>(rows.values, rows.dtype, row * rows.row_stride + head + column * rows.step).at[0];
+        };
+        const i64 width = a == DROPPED<i64> || b == DROPPED<i64> ? 0 : task.width;
+#pragma unroll 4
+        for (i64 column = lane; column < width; column += lanes)
+            total = multiply_add(at(left, a, head.at[0], column), at(right, b, head.at[1], column), total);
+    }
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+        total = multiply_add(__shfl_xor_sync(WHOLE_WARP, total, distance), Wide<Stored>(1), total);
+    if (lane == 0 && number < task.count) write_as(task.result, task.dtype, number, total);
+}
