@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build fuzz gpu-check test test-cuda test-heavy test-plugin test-wide demo demo-interop lint clean
+.PHONY: build fuzz gpu-check cpu-threads test test-cuda test-heavy test-plugin test-wide demo demo-interop lint clean
 .PHONY: dashboard bench-compare bench-peers bench-tasks bench-check
 
 $(BIN)/python:
@@ -46,16 +46,24 @@ test-plugin: build .venv/test.group
 CUDA_TESTS := $(BIN)/python -m pytest --confcutdir tests/cuda -o pythonpath=tests/cuda
 test-cuda: .venv/installed .venv/cuda.group
 	$(CUDA_TESTS) tests/cuda/compiled
+	$(CUDA_TESTS) tests/cuda/mocked
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4 \
 		$(CUDA_TESTS) --capture=sys tests/cuda/simulated
 
-# Needs a GPU and no network: $(PYTHON) must have CuPy, Cython and setuptools already.
+# These two need no network: $(PYTHON) must have Cython and setuptools already, and for the first CuPy and a GPU.
+RESULTS ?= build/gpu-results
+INSTALL_OFFLINE := $(PYTHON) -m pip install --quiet --no-index --no-build-isolation --no-deps --target
 gpu-check:
 	rm -rf build/gpu-check
-	KERNELS_BUILD_FAMILIES=none $(PYTHON) -m pip install --quiet --no-index --no-build-isolation --no-deps \
-		--target build/gpu-check .
-	PYTHONPATH=build/gpu-check $(PYTHON) tests/cuda/gpu_check.py
+	KERNELS_BUILD_FAMILIES=none $(INSTALL_OFFLINE) build/gpu-check .
+	PYTHONPATH=build/gpu-check RESULTS=$(RESULTS) $(PYTHON) tests/cuda/gpu_check.py
+
+cpu-threads:
+	rm -rf build/cpu-threads && mkdir -p $(RESULTS)
+	$(INSTALL_OFFLINE) build/cpu-threads .
+	PYTHONPATH=build/cpu-threads $(PYTHON) tests/cuda/cpu_threads.py > $(RESULTS)/cpu-threads.txt
+	cat $(RESULTS)/cpu-threads.txt
 
 # Runs the AVX-512 vector width and tile shapes on a CPU that has only AVX2.
 test-wide: build .venv/test.group

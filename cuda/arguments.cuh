@@ -177,8 +177,8 @@ struct Stencil {
     Rule rule;
     Quantile quantile;
     Results results;
-    const u8* footprint;  // a bit for each tap
-    const void* border_term;         // if null, that term's bytes are in `constant`
+    const u8* footprint;      // a bit for each tap
+    const void* border_term;  // if null, that term's bytes are in `constant`
     i64 constant, fills, saturates;
     i64 gapless;  // every tap is a term
     i64 outputs, box, patch, rank;
@@ -244,7 +244,8 @@ struct Entries {
     void* slots;
     void* sorted_order;
     void* sources;
-    i64 count, scale, first_slot, bags, offset_stride, order_stride;
+    u64* totals;  // of the sort that follows, which this clears
+    i64 count, scale, first_slot, bags, offset_stride, order_stride, total_count;
     Divisor per_bag;
     Walk walk;  // the indices, the table, the updates
 };
@@ -266,6 +267,7 @@ struct RowDots {
 };
 
 // One pass of a radix sort. `counts` has a row of digit counts for each block, and `totals` for each 32 blocks.
+// A single block needs neither.
 struct Sort {
     const void* keys;
     const void* order;
@@ -336,6 +338,8 @@ struct Product {
 struct Total {
     const void* parts;
     void* result;
-    i64 dtype, count, size, lanes;
+    const void* bias;
+    i64 dtype, count, size, lanes, bias_stride;
+    Divisor columns;
     double low, high;
 };

@@ -71,6 +71,9 @@ OUTLINE i64 bag_of(const void* offsets, int dtype, i64 stride, i64 bags, i64 num
 
 template <class Index>
 INLINE void entries(const Entries& task) {
+    const i64 threads = (task.count + Share::SIZE - 1) / Share::SIZE;
+    for (i64 i = thread_number(); thread_number() < threads && i < task.total_count; i += threads) task.totals[i] = 0;
+
     i64 numbers[Share::SIZE];
     Offsets places[Share::SIZE];
 #pragma unroll

@@ -232,7 +232,7 @@ INLINE void dots(const Product& task) {
     if (lane < ROWS * COLUMNS) work.store(lane / COLUMNS, lane % COLUMNS, own);
 }
 
-// Adds the parts in double, with one thread or one warp for each result, and clamps.
+// Adds any bias and the parts in double, with one thread or one warp for each result, and clamps.
 template <class T>
 INLINE void total(const Total& task) {
     const bool by_warps = task.lanes > 1;
@@ -240,6 +240,8 @@ INLINE void total(const Total& task) {
     const int lane = by_warps ? threadIdx.x % WARP : 0;
     if (result >= task.size) return;
     double sum = 0;
+    if (task.bias && lane == 0)
+        sum = read_as<T>(task.bias, task.dtype, modulo(result, task.columns) * task.bias_stride);
 #pragma unroll 4
     for (i64 part = lane; part < task.count; part += task.lanes)
         sum += static_cast<const T*>(task.parts)[part * task.size + result];

@@ -39,8 +39,9 @@ INLINE u32 lanes_with(int digit) {
     return lanes;
 }
 
+// How many of the block's keys have this thread's digit.
 template <class Index>
-INLINE void count_digits(const Sort& task) {
+INLINE u32 own_count(const Sort& task) {
     __shared__ u32 counts[DIGITS];
     const i64 begin = blockIdx.x * task.per_block, end = lesser(begin + task.per_block, task.count);
     counts[threadIdx.x] = 0;
@@ -55,8 +56,14 @@ INLINE void count_digits(const Sort& task) {
             if (batch + i * THREADS < end) atomicAdd(&counts[digit_of(task, keys[i])], 1u);
     }
     __syncthreads();
-    static_cast<u32*>(task.counts)[blockIdx.x * DIGITS + threadIdx.x] = counts[threadIdx.x];
-    atomicAdd(&task.totals[blockIdx.x / GROUP * DIGITS + threadIdx.x], u64(counts[threadIdx.x]));
+    return counts[threadIdx.x];
+}
+
+template <class Index>
+INLINE void count_digits(const Sort& task) {
+    const u32 count = own_count<Index>(task);
+    static_cast<u32*>(task.counts)[blockIdx.x * DIGITS + threadIdx.x] = count;
+    atomicAdd(&task.totals[blockIdx.x / GROUP * DIGITS + threadIdx.x], u64(count));
 }
 
 // Where this block's first key with this thread's digit goes.
@@ -80,7 +87,7 @@ INLINE void place_digits(const Sort& task) {
     __shared__ Index shifts[DIGITS], staged_keys[KEYS * THREADS], staged_order[KEYS * THREADS];
     const int thread = threadIdx.x, lane = thread % WARP, warp = thread / WARP;
     const Index begin = blockIdx.x * task.per_block, end = lesser(begin + task.per_block, task.count);
-    Index next = first_place(task);
+    Index next = task.blocks > 1 ? first_place(task) : sum_before<i64>(own_count<Index>(task));
 
     for (Index tile = begin; tile < end; tile += KEYS * THREADS) {
         for (auto& tally : tallies) tally[thread] = 0;

@@ -94,21 +94,29 @@ struct StagedWindow {
     template <class Visit>
     INLINE void each(Visit visit) const {
         const Sweep &inner = task.sweeps[0], &middle = task.sweeps[1], &outer = task.sweeps[2];
-        int tap = 0;
+        const int taps = inner.taps, pitch = inner.pitch, by_tap = inner.by_tap;
 #pragma unroll 1
-        for (int z = 0; z < int(outer.taps); ++z)
+        for (int z = 0, tap = 0; z < int(outer.taps); ++z)
 #pragma unroll 1
-            for (int y = 0; y < int(middle.taps); ++y) {
-                int cell = z * int(outer.pitch) + y * int(middle.pitch);
-                int offset = companion + z * int(outer.by_tap) + y * int(middle.by_tap);
+            for (int y = 0; y < int(middle.taps); ++y, tap += taps) {
+                const int cell = z * int(outer.pitch) + y * int(middle.pitch);
+                const int offset = companion + z * int(outer.by_tap) + y * int(middle.by_tap);
+                const auto take = [&](int x) { visit(cells[cell + x * pitch], tap + x, offset + x * by_tap); };
+                if (task.gapless && !task.footprint) {
+#pragma unroll 4
+                    for (int x = 0; x < taps; ++x) take(x);
+                } else {
 #pragma unroll 1
-                for (int x = 0; x < int(inner.taps); ++x, ++tap, cell += int(inner.pitch), offset += int(inner.by_tap))
-                    if (in_footprint(task, tap) && has(cell)) visit(cells[cell], tap, offset);
+                    for (int x = 0; x < taps; ++x)
+                        if (in_footprint(task, tap + x) && has(cell + x * pitch)) take(x);
+                }
             }
     }
 };
 
 struct Staged {
+    static constexpr int BATCH = 4;  // loads that a thread has in flight. A full patch is a whole number of batches.
+
     template <class Cell, class Read, class Body>
     static INLINE void windows(const Stencil& task, Read read, Body body) {
         __shared__ Cell cells[PATCH_BYTES / sizeof(Cell)];
@@ -122,15 +130,25 @@ struct Staged {
 
         const Cell constant = border_cell(task, read);
 #pragma unroll 1
-        for (int cell = threadIdx.x; cell < int(task.patch); cell += THREADS) {
-            Spot<int> spot;
+        for (int first = threadIdx.x; first < int(task.patch); first += BATCH * THREADS) {
+            Spot<int> spots[BATCH];
+            int rest[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) rest[i] = first + i * THREADS, spots[i].outside = rest[i] >= task.patch;
 #pragma unroll 1
-            for (int number = 0, rest = cell; number < rank; ++number) {
+            for (int number = 0; number < rank; ++number) {
                 const StencilAxis& axis = task.axes[number];
-                spot.move(axis, corner[number] * int(axis.pace) + peel(rest, axis.patch));
+#pragma unroll
+                for (int i = 0; i < BATCH; ++i)
+                    spots[i].move(axis, corner[number] * int(axis.pace) + peel(rest[i], axis.patch));
             }
-            cells[cell] = spot.outside ? constant : read(task.terms.values, task.terms.dtype, spot.offset);
-            present[cell] = !spot.outside;
+            Cell loaded[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i)
+                loaded[i] = spots[i].outside ? constant : read(task.terms.values, task.terms.dtype, spots[i].offset);
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i)
+                cells[first + i * THREADS] = loaded[i], present[first + i * THREADS] = !spots[i].outside;
         }
         __syncthreads();
 

@@ -92,7 +92,8 @@ INLINE void tile(const Tile& task) {
             const Index offset = down.input * Index(rows.stride) + input * Index(columns.stride);
             const Index position = y * Index(rows.weight) + along * Index(columns.weight);
             const State state = load<R, 1>(task.terms, rule, own.plane * task.plane_stride, offset, position).at[0];
-            return (y != row) | (x != column) ? R::none(rule) : down.outside | across.outside ? constant : state;
+            const State filled = down.outside | across.outside ? constant : state;
+            return (y == row) & (x == column) ? filled : R::none(rule);
         };
         if (rows.window == 1) {
 #pragma unroll(UNROLL<R>)

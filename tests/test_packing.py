@@ -127,10 +127,10 @@ def test_bad_arguments(weights, dtype, error, words):
 
 def test_the_gradient_packs_the_transpose_once_and_frees_it(rng):
     weights, x = rng.standard_normal((37, 21)), rng.standard_normal((5, 21))
-    packed, before = K.pack_weights(weights), len(packing._transposes)
+    before, packed = len(packing._derived), K.pack_weights(weights)
     for _ in range(3):
         result, pullback = K.vjp(K.fully_connected, x, packed)
         np.testing.assert_allclose(pullback(result)[0], result @ weights)
-    assert len(packing._transposes) == before + 1
+    assert len(packing._derived) == before + 2  # the panels, and those of their transpose
     del packed, pullback
-    assert len(packing._transposes) <= before
+    assert len(packing._derived) <= before

@@ -55,6 +55,11 @@ def bits(value: float) -> int:
     return int(np.float64(value).view(np.int64))
 
 
+def blank(struct: str) -> Fields:
+    """Zeros for every field, for a struct of which a launch uses only some."""
+    return {name: () if length else None for name, (_, length) in STRUCTS[struct].items()}
+
+
 class Argument:
     """One struct, complete but for its pointers."""
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from adjoint_kernels.backends.cuda import device, filters, graphs, index, product, window
+from adjoint_kernels.backends.cuda import blas, device, filters, graphs, index, product, window
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program
 from adjoint_kernels.plugin import (
     Array,
@@ -51,19 +51,23 @@ class CudaBackend:
 
     def plan(self, task: Task) -> Plan:
         @functools.cache
-        def program(misaligned: Shape) -> Program:
+        def prepared(misaligned: Shape) -> tuple[str, device.Queue, device.Queue]:
             """Layouts say nothing of addresses, so arrays that cannot take vector loads get another program."""
-            built = Program(task, misaligned)
-            _PLANNERS[type(task.primitive)](built, task.primitive)
-            return built
+            program = Program(task, misaligned, blas.is_installed)
+            _PLANNERS[type(task.primitive)](program, task.primitive)
+            return (
+                program.algorithm,
+                device.Queue(program.checks),
+                device.Queue(program.launches, program.scratch_bytes),
+            )
 
         def run(*arrays: Array) -> None:
             addresses = [array.data.ptr for array in arrays]
-            chosen = program(tuple(place for place, address in enumerate(addresses) if address % VECTOR_BYTES))
+            _, checks, work = prepared(tuple(place for place, at in enumerate(addresses) if at % VECTOR_BYTES))
             with arrays[-1].device:
-                if chosen.checks and device.finds_fault(chosen.checks, addresses):
+                if checks.steps and device.finds_fault(checks, addresses):
                     assert isinstance(task.primitive, Indirect)
                     check_indices(task.primitive, [x.get() if x.dtype.kind in "ui" else x for x in arrays])
-                device.run(chosen.launches, addresses, chosen.scratch_bytes)
+                work.run(addresses)
 
-        return Plan(program(()).algorithm, run)
+        return Plan(prepared(())[0], run)

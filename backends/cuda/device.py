@@ -1,4 +1,4 @@
-"""All that the backend asks of CuPy: compiling, memory and launches. Only a GPU can run this file in earnest.
+"""Compiling, memory and launches, through CuPy. Only a GPU can run this file in earnest.
 
 Everything goes to the current stream. CuPy's pool keeps a free list for each stream, so scratch memory that is
 dropped while kernels still use it is next handed to work that is queued behind them.
@@ -9,7 +9,7 @@ import functools
 import hashlib
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,10 @@ import cupy
 import numpy as np
 from cupy.cuda import nvrtc
 
+from adjoint_kernels.backends.cuda import blas
 from adjoint_kernels.backends.cuda.arguments import SOURCES
 from adjoint_kernels.backends.cuda.catalogue import THREADS, source
-from adjoint_kernels.backends.cuda.program import Launch
+from adjoint_kernels.backends.cuda.program import Gemm, Launch
 from adjoint_kernels.plugin import BackendError
 
 OPTIONS = (
@@ -28,6 +29,17 @@ OPTIONS = (
     "--fmad=false",  # the only fused multiply-adds are those in the source
     "--device-as-default-execution-space",  # NVRTC 12 otherwise takes generic lambdas for host functions
 )
+_OLDEST_ARCHITECTURE = 70  # for __grid_constant__
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def _architecture(device: int) -> int:
+    architecture = int(cupy.cuda.Device(device).compute_capability)
+    if architecture < _OLDEST_ARCHITECTURE:
+        raise BackendError(
+            f"GPU {device} has compute capability {architecture / 10}, and the kernels need 7.0 or later"
+        )
+    return architecture
 
 
 def require() -> None:
@@ -37,6 +49,7 @@ def require() -> None:
         raise BackendError(f"CuPy finds no NVIDIA GPU with a driver that it can use ({error})") from error
     if count == 0:
         raise BackendError("CuPy finds no NVIDIA GPU")
+    _architecture(max(range(count), key=lambda device: int(cupy.cuda.Device(device).compute_capability)))
     try:
         nvrtc.getVersion()
     except (ImportError, RuntimeError) as error:
@@ -56,7 +69,8 @@ def compile_source(text: str, architecture: int, *options: str) -> tuple[bytes, 
 
 
 def machine_code(kernel: str, architecture: int) -> bytes:
-    """Compiled on first use, and kept on disk where that is possible."""
+    """Compiled on first use, and kept on disk where that is possible. The driver trusts what it loads, so a file
+    ends with the digest of its code, and one that fails it is compiled again."""
     text = source([kernel])
     digest = hashlib.sha256(repr((text, architecture, OPTIONS, nvrtc.getVersion())).encode())
     for path in sorted(SOURCES.glob("*.cu*")):
@@ -64,12 +78,14 @@ def machine_code(kernel: str, architecture: int) -> bytes:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "adjoint-kernels")
     cached = folder / f"{digest.hexdigest()}.cubin"
     with contextlib.suppress(OSError):
-        return cached.read_bytes()
+        stored = cached.read_bytes()
+        if hashlib.sha256(code := stored[:-_DIGEST_BYTES]).digest() == stored[-_DIGEST_BYTES:]:
+            return code
     code, _ = compile_source(text, architecture)
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
-            draft.write(code)
+            draft.write(code + hashlib.sha256(code).digest())
         os.replace(draft.name, cached)
     return code
 
@@ -77,22 +93,54 @@ def machine_code(kernel: str, architecture: int) -> bytes:
 @functools.cache
 def _function(kernel: str, device: int) -> Any:
     module = cupy.cuda.Module()
-    module.load(machine_code(kernel, int(cupy.cuda.Device(device).compute_capability)))
+    module.load(machine_code(kernel, _architecture(device)))
     return module.get_function("kernel_0")
 
 
-def run(launches: Sequence[Launch], addresses: Sequence[int], scratch_bytes: Sequence[int] = ()) -> None:
-    """Whatever can fail comes before the first launch."""
-    device = cupy.cuda.runtime.getDevice()
-    functions = [_function(launch.kernel, device) for launch in launches]
-    scratch = list(map(cupy.cuda.alloc, scratch_bytes))
-    addresses = [*addresses, *(memory.ptr for memory in scratch)]
-    for function, launch in zip(functions, launches, strict=True):
-        function((launch.blocks,), (THREADS,), (launch.argument.bound(addresses),))
+def _is_capturing() -> bool:
+    stream = cupy.cuda.get_current_stream()
+    return bool(stream.ptr and stream.is_capturing())
 
 
-def finds_fault(checks: Sequence[Launch], addresses: Sequence[int]) -> bool:
+def _allocator() -> Callable[[int], Any]:
+    """A graph must own its scratch memory, which CuPy's pool would hand on. PyTorch's allocator knows of graphs."""
+    is_pooled = _is_capturing() and isinstance(getattr(cupy.cuda.get_allocator(), "__self__", 0), cupy.cuda.MemoryPool)
+    allocate: Callable[[int], Any] = cupy.cuda.malloc_async if is_pooled else cupy.cuda.alloc
+    return allocate
+
+
+class Queue:
+    """Steps that run in order. It keeps the arguments that it last packed, as a loop tends to get the same memory."""
+
+    def __init__(self, steps: Sequence[Launch | Gemm], scratch_bytes: Sequence[int] = ()) -> None:
+        self.steps, self._scratch_bytes = steps, scratch_bytes
+        self._last: tuple[object, list[Callable[[], object]]] = (None, [])
+
+    def _bound(self, step: Launch | Gemm, device: int, addresses: Sequence[int]) -> Callable[[], object]:
+        if isinstance(step, Gemm):
+            return lambda: blas.multiply(step, addresses, _is_capturing())
+        arguments = (step.argument.bound(addresses),)
+        return functools.partial(_function(step.kernel, device), (step.blocks,), (THREADS,), arguments)
+
+    def run(self, addresses: Sequence[int]) -> None:
+        """Compiling and allocating, which can fail, come before the first launch."""
+        scratch = list(map(_allocator(), self._scratch_bytes)) if self._scratch_bytes else []
+        key = (cupy.cuda.runtime.getDevice(), [*addresses, *(memory.ptr for memory in scratch)])
+        known, calls = self._last
+        if key != known:
+            calls = [self._bound(step, *key) for step in self.steps]
+            self._last = key, calls
+        for call in calls:
+            call()
+
+
+def finds_fault(checks: Queue, addresses: Sequence[int]) -> bool:
     """The one place that waits for the device."""
+    if _is_capturing():
+        raise BackendError(
+            "this call waits for the device to check its indices or offsets, so a CUDA graph cannot capture it; "
+            'pass mode="drop", "clip" or "wrap", or an index from pack_index'
+        )
     fault = cupy.zeros((), np.int32)
-    run(checks, [*addresses, fault.data.ptr])
+    checks.run([*addresses, fault.data.ptr])
     return bool(fault.get())

@@ -1,6 +1,5 @@
 """Footprints, quantiles and correlations, which take a window tap by tap."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -155,5 +154,4 @@ def window_dots(program: Program, dots: WindowDots) -> None:
     companion, results = {"values": Pointer(1), "extra": None, "dtype": y.dtype.name}, destination(sums, None, dtype)
     stencil.launch(program, "window_dots", None, parts * result.size, companion=companion, results=results, share=share)
     if parts > 1:
-        final = {"result": program.result(), "dtype": dots.dtype.name, "low": -math.inf, "high": math.inf}
-        moves.total(program, sums, parts, result.size, dtype, final)
+        moves.total(program, sums, parts, result.size, dtype, {"result": program.result(), "dtype": dots.dtype.name})

@@ -75,10 +75,11 @@ def inscribe(program: Program, data: bytes) -> Pointer:
 
 
 def total(program: Program, parts: Pointer, count: int, size: int, dtype: dtypes.DType, final: Fields) -> None:
-    """Add up `count` arrays of `size` floats. `final` has the result, its dtype and its bounds."""
+    """Add up `count` arrays of `size` floats. `final` has the result and its dtype, and any bias or bounds."""
     lanes = WARP if count > WARP else 1
+    fields = {"bias": None, "bias_stride": 0, "columns": 1, "low": -math.inf, "high": math.inf, **final}
     program.launch(
-        f"total<{STORED[dtype.name]}>", size * lanes, parts=parts, count=count, size=size, lanes=lanes, **final
+        f"total<{STORED[dtype.name]}>", size * lanes, parts=parts, count=count, size=size, lanes=lanes, **fields
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cuda import moves
+from adjoint_kernels.backends.cuda import large_products, moves
 from adjoint_kernels.backends.cuda.arguments import Pointer
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, cover, extents, power_of_two
@@ -40,6 +40,9 @@ def _cut(product: Matmul, wanted: float) -> Cut:
 def matmul(program: Program, product: Matmul) -> None:
     operands, m, n, k = program.task.operands, math.prod(product.rows), product.n, product.k
     working = dtypes.FLOAT64 if dtypes.FLOAT64 in (*product.sources, product.dtype) else dtypes.FLOAT32
+    final = {"result": program.result(), "dtype": product.dtype.name, "low": product.clamp[0], "high": product.clamp[1]}
+    if large_products.suits(product) and program.has_cublas():
+        return large_products.multiply(program, product, working, final)
     (x_at, x), (weights_at, weights) = (Pointer(0), operands[0]), (Pointer(1), operands[1])
     if dtypes.working(weights.dtype) != working:
         weights_at, weights = moves.convert(program, weights_at, weights, working)
@@ -75,7 +78,6 @@ def matmul(program: Program, product: Matmul) -> None:
             (rows, columns), threads, kernel = _TILE, THREADS, f"tiles<{stored}>"
 
     parts = cut.parts(k)
-    final = {"result": program.result(), "dtype": product.dtype.name, "low": product.clamp[0], "high": product.clamp[1]}
     partial = program.scratch(parts * m * n, working.itemsize) if parts > 1 else None
     program.launch(
         kernel,

@@ -1,13 +1,13 @@
 """A task as a list of launches, with the scratch memory that they need. Planning touches no device."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from adjoint_kernels.backends.cuda.arguments import Argument, Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import KERNELS, THREADS
 from adjoint_kernels.backends.cuda.reducers import Terms, destination
-from adjoint_kernels.plugin import Loop, Shape, Task, merged_loops
+from adjoint_kernels.plugin import Loop, Shape, Task, dtypes, merged_loops
 
 VECTOR_BYTES = 16
 BUSY_THREADS = 2**18  # enough to fill a large GPU. It is no property of the device, so that bits are not either.
@@ -18,6 +18,31 @@ class Launch(NamedTuple):
     kernel: str
     blocks: int
     argument: Argument
+
+
+class Matrix(NamedTuple):
+    """An operand of cuBLAS, which takes columns to be contiguous."""
+
+    values: Pointer
+    transposed: bool
+    leading: int
+
+
+class Gemm(NamedTuple):
+    """`result = a @ b`, or `result += a @ b`, with a dense result of `m` rows and `n` columns."""
+
+    a: Matrix
+    b: Matrix
+    result: Pointer
+    m: int
+    n: int
+    k: int
+    source: dtypes.DType
+    adds: bool
+
+    @property
+    def kernel(self) -> str:
+        return "cuBLAS"
 
 
 def cover(count: int, by: int) -> int:
@@ -45,12 +70,12 @@ def walk(axes: Sequence[Loop]) -> Fields:
 
 
 class Program:
-    def __init__(self, task: Task, misaligned: Shape) -> None:
-        self.task = task
+    def __init__(self, task: Task, misaligned: Shape, has_cublas: Callable[[], bool]) -> None:
+        self.task, self.has_cublas = task, has_cublas
         self._misaligned = misaligned
-        self.checks: list[Launch] = []
+        self.checks: list[Launch | Gemm] = []
         """These run first, and set a flag that lies where the first scratch memory otherwise does."""
-        self.launches: list[Launch] = []
+        self.launches: list[Launch | Gemm] = []
         self.scratch_bytes: list[int] = []
         self.first_scratch = len(task.operands) + len(task.results)
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cuda import lookups, moves
-from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
+from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, blank
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, count_of, cover, power_of_two, walk
 from adjoint_kernels.backends.cuda.reducers import Reducer, Terms
-from adjoint_kernels.plugin import Loop, dtypes
+from adjoint_kernels.plugin import Loop
 
 _SORT_TILE = 8 * THREADS
 _MOST_SORT_BLOCKS = 1024
@@ -56,9 +56,9 @@ def numbered(
     """Each entry's key and, if wanted, its source."""
     (index, itemsize), (indices, axes, options), count = key, numbering, count_of(numbering.axes)
     keys, sources = program.scratch(count, itemsize), program.scratch(count, itemsize) if wants_sources else None
-    unused = dict.fromkeys(("first_slot", "offsets", "bags", "offset_stride", "order", "order_stride", "sorted_order"))
-    fields = {**unused, "scale": 1, "per_bag": 1, **options, **fields, "slots": keys, "sources": sources}
-    program.launch(f"entries<{index}>", moves.sharing(count), indices=indices, count=count, walk=walk(axes), **fields)
+    fields = {**blank("Entries"), "scale": 1, "per_bag": 1, **options, **fields, "slots": keys, "sources": sources}
+    fields |= {"indices": indices, "count": count, "walk": walk(axes)}
+    program.launch(f"entries<{index}>", moves.sharing(count), **fields)
     return keys, sources
 
 
@@ -68,31 +68,31 @@ def grouped(
     """Entries that are sorted by their keys, which are below `limit`. A packed index has its order at `order_at`."""
     count = count_of(numbering.axes)
     if order_at is None:
-        keys, sources = numbered(program, reducer.key, numbering, wants_sources)
-        return _sort(program, Entries(count, keys, 0, sources), limit, reducer)
+        return _sorted(program, reducer, numbering, wants_sources, limit)
     order, given = program.scratch(count, reducer.key[1]), lookups.indices_at(program, order_at, "drop", count)
     fields = {"order": given, "order_stride": program.task.operands[order_at].strides[0], "sorted_order": order}
     keys, sources = numbered(program, reducer.key, numbering, wants_sources, **fields)
     return Entries(count, keys, 0, sources, order)
 
 
-def _sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> Entries:
-    """By keys below `limit`, stably, so that no rounding depends on how threads are scheduled."""
-    (index, itemsize), count = reducer.key, entries.size
+def _sorted(program: Program, reducer: Reducer, numbering: Numbering, wants_sources: bool, limit: int) -> Entries:
+    """Stably, so that no rounding depends on how threads are scheduled."""
+    (index, itemsize), count = reducer.key, count_of(numbering.axes)
     per_block = cover(cover(count, _SORT_TILE), _MOST_SORT_BLOCKS) * _SORT_TILE
-    blocks = cover(count, per_block)
-    counts = program.scratch(blocks * THREADS, 4)
+    blocks, shifts = cover(count, per_block), range(0, limit.bit_length(), 8)
+    per_pass = cover(blocks, _SORT_GROUP) * THREADS if blocks > 1 else 0
+    counts = program.scratch(blocks * THREADS, 4) if per_pass else None
+    totals = program.scratch(len(shifts) * per_pass, 8) if per_pass else None
+    cleared = {"totals": totals, "total_count": len(shifts) * per_pass}
+    keys, sources = numbered(program, reducer.key, numbering, wants_sources, **cleared)
+    entries = Entries(count, keys, 0, sources)
     # Each pass reads one pair of keys and order, and writes the other.
     pairs = [(program.scratch(count, itemsize), program.scratch(count, itemsize))]
-    if limit.bit_length() > 8:
-        pairs.append((entries.keys, program.scratch(count, itemsize)))
-    rows = cover(blocks, _SORT_GROUP)
-    shifts = range(0, limit.bit_length(), 8)
-    totals = program.scratch(len(shifts) * rows * THREADS, 8)
-    moves.fill(program, totals, len(shifts) * rows * THREADS, 0, dtypes.INT64)
+    if len(shifts) > 1:
+        pairs.append((keys, program.scratch(count, itemsize)))
     for number, shift in enumerate(shifts):
         keys, order = pairs[number % 2]
-        for kernel in ("count_digits", "place_digits"):
+        for kernel in ("count_digits", "place_digits") if blocks > 1 else ("place_digits",):
             program.launch(
                 f"{kernel}<{index}>",
                 blocks * THREADS,
@@ -101,7 +101,7 @@ def _sort(program: Program, entries: Entries, limit: int, reducer: Reducer) -> E
                 sorted_keys=keys,
                 sorted_order=order,
                 counts=counts,
-                totals=totals._replace(offset=number * rows * THREADS * 8),
+                totals=totals and totals._replace(offset=number * per_pass * 8),
                 count=count,
                 shift=shift,
                 per_block=per_block,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
+from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, blank
 from adjoint_kernels.backends.cuda.axes import Padding, axis_fields, magnitude, untouched
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, cover, power_of_two
@@ -139,7 +139,6 @@ class Stencil:
         """A block for each `box`, or else `threads`, by default one for each output."""
         border, dtype, sizes = self._border, self._layout.dtype, box or [1] * len(self._axes)
         axes = [axis.fields(border, size) for axis, size in zip(self._axes, sizes, strict=True)]
-        unused = ("companion", "rule", "quantile", "footprint", "border_term", "saturates", "share", "listed")
         geometry = {
             "terms": {"values": self._values, "extra": None, "dtype": dtype.name},
             "constant": int.from_bytes(border_value(border, dtype).tobytes(), "little", signed=True),
@@ -152,7 +151,6 @@ class Stencil:
             "box": math.prod(sizes),
             "patch": self._patch(sizes),
             "sweeps": [] if box is None else self._sweeps(box),
-            "cells": [],
         }
         threads = threads or self.outputs if box is None else math.prod(axis["boxes"] for axis in axes) * THREADS
-        program.launch(kernel, threads, **{**dict.fromkeys(unused), **geometry, **fields})
+        program.launch(kernel, threads, **{**blank("Stencil"), **geometry, **fields})

@@ -3,6 +3,7 @@
 import math
 import weakref
 import zlib
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,7 +18,7 @@ from adjoint_kernels.pyx.runtime import standard_arithmetic
 PICKLE_VERSION = 2  # version 1 has no checksum
 _CACHE_LINE = 64
 
-_transposes: dict[int, Array] = {}
+_derived: dict[int, dict[object, Array]] = {}  # by the id of NumPy panels, which are immutable
 
 
 class PackedWeights:
@@ -34,6 +35,8 @@ class PackedWeights:
     def __init__(self, panels: Array, n: int) -> None:
         if isinstance(panels, np.ndarray):
             panels.flags.writeable = False
+            _derived.setdefault(id(panels), {})
+            weakref.finalize(panels, _derived.pop, id(panels), None)
         object.__setattr__(self, "_call_parts", (panels, n))
 
     @property
@@ -114,14 +117,19 @@ def columns(panels: Array, n: int) -> Array:
     return panels.swapaxes(0, 1).reshape((k, count * PANEL))[:, :n]
 
 
+def kept_with_panels(array: Array, key: object, make: Callable[[], Array]) -> Array:
+    """`make()`, which runs once for each key if `array` is the panels of packed weights, and otherwise every time."""
+    kept = _derived.get(id(array), {})
+    if key not in kept:
+        kept[key] = make()
+    return kept[key]
+
+
 def transposed_panels(panels: Array, n: int) -> Array | None:
     """The panels of the matrix's transpose, made once and kept as long as its own. None unless those are immutable."""
-    if type(panels) is not np.ndarray or panels.flags.writeable:
+    if id(panels) not in _derived:
         return None
-    if (found := _transposes.get(id(panels))) is None:
-        found = _transposes[id(panels)] = pack_weights(columns(panels, n))._call_parts[0]
-        weakref.finalize(panels, _transposes.pop, id(panels), None)
-    return found
+    return kept_with_panels(panels, "transposed", lambda: pack_weights(columns(panels, n))._call_parts[0])
 
 
 def restore(state: Any) -> PackedWeights:

@@ -1,8 +1,12 @@
-"""A call of each public op, to be run with its gradients on CuPy arrays and compared with the reference backend."""
+"""Calls of each public op and drop-in, to be run on a GPU's arrays and compared with the reference backend."""
+
+import functools
+import traceback
 
 import numpy as np
 
 import adjoint_kernels as K
+from adjoint_kernels.dropin import bottleneck, ndimage, torch_scatter
 
 _rng = np.random.default_rng(0)
 _image, _pooled, _table, _rows, _scales = (
@@ -12,6 +16,16 @@ _index, _along, _winners = _rng.integers(0, 7, 10), _rng.integers(0, 7, (10, 4))
 _offsets = np.array([0, 3, 3, 8])
 _PRODUCT = K.Reducer(lambda a, b: a * b, 1.0, lambda a, b, cotangent: (cotangent * b, cotangent * a))
 _DROP = {"mode": "drop"}
+_CROSS, _PLANE = K.Footprint([[0, 1, 0], [1, 1, 1], [0, 1, 1]]), {"axis": (2, 3)}
+_heads, _others = _rng.standard_normal((7, 2, 4)), _rng.integers(0, 7, 10)
+_picture, _series = _image[0, 0], np.where(_rows > 1, np.nan, _rows)
+_bytes = (_picture * 40 + 128).astype(np.uint8)
+
+
+def _with_packed(op):
+    """`op`, given its last array as a packed index of 7 slots."""
+    return lambda *args, **options: op(*args[:-1], K.pack_index(args[-1], 7), **options)
+
 
 # The op, its arguments and its options. None of these waits for the device.
 QUEUED = [
@@ -19,6 +33,26 @@ QUEUED = [
         (K.reduce_window, (_image, reducer, (3, 3), 1, "same"), {"axis": (2, 3)})
         for reducer in ("sum", "mean", "max", "prod", "logsumexp", "nanmean", "nanmin", _PRODUCT)
     ),
+    *(
+        (K.reduce_window, (_image, reducer, window, 1, "same"), {**_PLANE, **options})
+        for reducer in ("mean", "max", "prod", "logsumexp", "std", "nanvar", "median", K.Quantile(0.3, "lower", True))
+        for window, options in (((3, 2), {"pad_mode": "reflect"}), (_CROSS, {"min_count": 5}))
+    ),
+    (K.reduce_window, (_image, "sum", _CROSS, 1, 1), {**_PLANE, "pad_mode": "constant", "pad_value": 2}),
+    (K.reduce_window, (_image, _PRODUCT, _CROSS, 1, 1), {**_PLANE, "pad_mode": "wrap"}),
+    (K.reduce_window_transpose, (_image, _image.shape, _CROSS, 1, 1), {**_PLANE, "pad_mode": "edge"}),
+    (K.correlate, (_image, _table[:3, :2], 2, 2), {**_PLANE, "pad_mode": "symmetric"}),
+    (K.correlate, (_image, _pooled[:1, :, :, :3], 1, 1), _PLANE),
+    (K.correlate, (_image, (_scales[:3], _scales[3:7]), 1, 2), {**_PLANE, "pad_mode": "constant", "pad_value": 2}),
+    *((K.segment_reduce, (_rows, _index, 8, each), _DROP) for each in ("var", "nanstd", "median", "nanmean", "nanmax")),
+    (K.segment_reduce, (_rows, _index, 8, K.Quantile(0.3, "higher")), {"min_count": 2, "fill_value": 1, **_DROP}),
+    *((K.segment_softmax, (_rows, _index, 6), {"log": log, **_DROP}) for log in (False, True)),
+    *(
+        (K.aggregate, (_heads, _index, _others, 6, each), {"weights": _rows[:, :2], **_DROP})
+        for each in ("sum", "mean", "max")
+    ),
+    (K.aggregate, (_table, _index, _others, 8, "min"), _DROP),
+    (K.edge_dot, (_heads, _heads[:6], _index, _others), _DROP),
     (K.reduce_window_transpose, (_pooled, _image.shape, (2, 2), 2), {"axis": (2, 3)}),
     (K.max_pool, (_image, 3, 2, 1), {}),
     (K.max_pool_with_indices, (_image, 2), {"channels_last": True}),
@@ -43,6 +77,12 @@ QUEUED = [
 # These do, to check indices or offsets.
 WAITING = [
     (K.gather, (_table, _index), {}),
+    (K.aggregate, (_table, _index, _others, 7), {}),
+    (
+        K.define("O(T(e), r) +=! X(S(e), r) * W(e)", "T", "X", "S", "W"),
+        (_others, _table, _index, _scales),
+        {"shape": (7, None)},
+    ),
     (K.max_pool_backward, (_pooled, _winners, _image.shape), {}),
     (K.max_unpool, (_pooled, _winners, _image.shape), {}),
     *(
@@ -64,6 +104,46 @@ PLAIN = [
     (K.gather, (_table, [3, 1]), {}),
     (K.scatter_add, (_table, _index, 2), {}),
     (lambda x, w: K.fully_connected(x, K.pack_weights(w, dtype="float16")), (_rows, _table), {}),
+    (K.reduce_window, (_image, "count", _CROSS), _PLANE),
+    (K.reduce_window, (_bytes, "mean", (3, 3), 1, 1), {"pad_mode": "edge", "dtype": "uint8"}),
+    (K.correlate, (_picture + 1j, _table[:2, :2] * 1j), {}),
+    (_with_packed(K.gather), (_table, _index), {}),
+    (_with_packed(functools.partial(K.segment_reduce, size=7, reducer="median")), (_rows, _index), {}),
+    (_with_packed(functools.partial(K.aggregate, size=7)), (_table, _others, _index), {}),
+    *((getattr(bottleneck, name), (_series, 3, 2, 0), {}) for name in bottleneck.__all__),
+    *(
+        (function, (picture, *args), options)
+        for picture in (_picture, _bytes)
+        for function, args, options in (
+            (ndimage.maximum_filter, (3,), {}),
+            (ndimage.minimum_filter, (), {"footprint": np.eye(3, dtype=bool), "mode": "constant", "cval": 1}),
+            (ndimage.uniform_filter, (3,), {"mode": "wrap"}),
+            (ndimage.gaussian_filter, (1.0,), {"mode": "nearest"}),
+            (ndimage.convolve, (np.array([[1.0, 2], [0, 1]]),), {}),
+            (ndimage.correlate1d, ([1, 0, 2],), {"mode": "mirror"}),
+            (ndimage.median_filter, (3,), {}),
+            (ndimage.percentile_filter, (20, 5), {}),
+            (ndimage.sobel, (), {}),
+            (ndimage.laplace, (), {}),
+            (ndimage.grey_dilation, (), {"structure": np.eye(3)}),
+            (ndimage.white_tophat, (3,), {}),
+        )
+    ),
+    (ndimage.gaussian_gradient_magnitude, (_picture, 1.0), {}),
+    (ndimage.binary_opening, (_picture > -1,), {}),
+    (ndimage.binary_dilation, (_picture > 1,), {"iterations": 0, "mask": _picture > 0}),
+    *(
+        (getattr(torch_scatter, f"scatter_{name}"), (_rows, _index, 0), {})
+        for name in ("sum", "mul", "mean", "max", "std", "logsumexp", "softmax")
+    ),
+    (torch_scatter.segment_min_coo, (_rows, np.sort(_index)), {}),
+    (torch_scatter.segment_mean_csr, (_rows, np.append(_offsets, 10)), {}),
+    (torch_scatter.gather_csr, (_table[:4], np.append(_offsets, 10)), {}),
+]
+EVERY = [
+    (f"{call[0].__name__}-{kind}-{number}", call, calls)
+    for kind, calls in (("queued", QUEUED), ("waiting", WAITING), ("plain", PLAIN))
+    for number, call in enumerate(calls)
 ]
 
 
@@ -76,6 +156,13 @@ def mapped(function, value, kind=np.ndarray):
     return function(value) if isinstance(value, kind) else value
 
 
+def arrays_in(value):
+    """Of any kind, in order."""
+    if isinstance(value, dict) or type(value) in (tuple, list):
+        return [array for each in (value.values() if isinstance(value, dict) else value) for array in arrays_in(each)]
+    return [value] if hasattr(value, "dtype") else []
+
+
 def outcomes(op, args, options, differentiable):
     """The result, and then the gradients and the tangent, with the result as the cotangent."""
     result = op(*args, **options)
@@ -86,21 +173,34 @@ def outcomes(op, args, options, differentiable):
     gradients = pullback(values)
     return (
         *(result if isinstance(result, tuple) else (result,)),
-        *gradients,
+        *arrays_in(gradients),
         K.jvp(op, gradients, *args, **options)[1],
     )
 
 
-def assert_like_the_reference(cupy, found, op, args, options, differentiable):
+def wanted(op, args, options, differentiable):
     with K.use_backend("reference"):
-        wanted = outcomes(op, args, options, differentiable)
-    for got, want in zip(found, wanted, strict=True):
+        return outcomes(op, args, options, differentiable)
+
+
+def assert_close(got, want):
+    np.testing.assert_allclose(got, want, 1e-9, 1e-9, strict=True)
+
+
+def assert_like_the_reference(cupy, found, op, args, options, differentiable):
+    for got, want in zip(found, wanted(op, args, options, differentiable), strict=True):
         assert isinstance(got, cupy.ndarray)
-        np.testing.assert_allclose(got.get(), want, 1e-9, 1e-9, strict=True)
+        assert_close(got.get(), want)
 
 
-def check_all(cupy):
-    for calls in (QUEUED, WAITING, PLAIN):
-        for op, args, options in calls:
-            found = outcomes(op, *mapped(cupy.asarray, (args, options)), calls is not PLAIN)
-            assert_like_the_reference(cupy, found, op, args, options, calls is not PLAIN)
+def all_pass(check, entries):
+    """Run `check(op, args, options, differentiable)` on each of some of EVERY, and print those that fail."""
+    failed = 0
+    for name, call, calls in entries:
+        try:
+            check(*call, calls is not PLAIN)
+        except Exception:
+            failed += 1
+            print(f"failed: {name}\n{traceback.format_exc()}")
+    print(f"{len(entries) - failed} calls passed, {failed} failed")
+    return not failed

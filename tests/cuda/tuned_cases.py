@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 
+import filter_cases
 import numpy as np
 
 from adjoint_kernels import dtypes
@@ -20,6 +21,8 @@ from adjoint_kernels.primitives import (
     WindowReduce,
 )
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows
+from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, SegmentSoftmax
+from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.testing.cases.draw import FLOATS, HALVES, Draw
 from adjoint_kernels.testing.cases.window import slide
 
@@ -119,6 +122,23 @@ def scatters(draw):
         for primitive in (BagReduce(bags, "mean", dtype, FLOAT32, True), BagScatter(bags, dtype, dtype, True)):
             rows, _, weights = map(draw.values, primitive.operands)
             yield _case(draw, primitive, [rows, _skewed(draw, (3, per_bag), 30), weights])
+    for dtype in (FLOAT32, INT64, FLOAT64):  # a block for each slot
+        median = Scatter(Rows((2,), (0,), (4200,), (INT64,), "clip"), "quantile", dtype, dtype)
+        median = median._replace(returns="both", statistic=Statistic(method="nearest"))
+        yield _case(draw, median, [_skewed(draw, 4200, 2), draw.values(median.operands[1], "ties")])
+    variance = Scatter(Rows((40, 3), (0,), (3000,), (INT64,), "drop"), "nanvar", FLOAT32, FLOAT32)
+    yield _case(draw, variance, [_skewed(draw, 3000, 40), draw.values(variance.operands[1], "nan")])
+    nodes = Rows((40, 2, 24), (0,), (300,), (INT64,), "drop")
+    for dtype in (HALVES[0], FLOAT32, FLOAT64, INT64):
+        for primitive in (
+            EdgeDots(Edges(nodes, nodes, 1), (dtype, dtype), dtype),
+            EdgeReduce(Edges(nodes, nodes, 1), "sum", dtype, dtype, True),
+        ):
+            first, _, _, last = map(draw.values, primitive.operands)
+            yield _case(draw, primitive, [first, _skewed(draw, 300, 40), _skewed(draw, 300, 40), last])
+    for dtype in (FLOAT32, FLOAT64):
+        softmax = SegmentSoftmax(nodes, dtype, dtype)
+        yield _case(draw, softmax, [draw.values(softmax.operands[0]), _skewed(draw, 300, 40)])
     dots = BagDots(Bags(30, 70, 3, (3, 9), INT64, None, "drop"), (FLOAT32, FLOAT32), FLOAT32)
     table, _, rows = map(draw.values, dots.operands)
     yield _case(draw, dots, [table, _skewed(draw, (3, 9), 30), rows])
@@ -149,7 +169,17 @@ def drifts(draw):
         yield _case(draw, primitive, [np.full(shape, 0.1).astype(dtype) for shape, dtype in primitive.operands])
 
 
-FAMILIES = (windows, gradients, scatters, products, drifts)
+def large_products(draw):
+    """Those that go to cuBLAS: in pieces and slices, with every layout that it takes and some that it does not."""
+    half, single = HALVES[0], FLOAT32
+    typings = [*((dtype, dtype, dtype) for dtype in FLOATS), (half, half, single), (single, half, single)]
+    for (*sources, dtype), layout in itertools.product(typings, ("contiguous", "fortran", "sliced")):
+        rows, clamp = draw.one(((96,), (2, 48))), draw.one(((-20.0, 30.0), (-np.inf, np.inf)))
+        product = Matmul(rows, 2700, 65, tuple(sources), dtype, draw.one((2700, 1300)), draw.coin(), clamp)
+        yield _case(draw, product, list(map(draw.values, product.operands)), layout)
+
+
+FAMILIES = (windows, gradients, scatters, products, drifts, large_products, *filter_cases.FAMILIES)
 
 
 def cases_of(family, seed=0):

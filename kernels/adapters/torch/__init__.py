@@ -20,6 +20,7 @@ from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import bind
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened
+from adjoint_kernels.ops.packing import kept_with_panels
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Spec, repeats
@@ -149,16 +150,19 @@ class _PyTorch(Kind):
         except ValueError:
             view = view.copy()
         tensor = views.from_numpy(view)
-        return tensor if like.is_cpu else tensor.to(like.device)
+        if like.is_cpu:
+            return tensor
+        upload = functools.partial(tensor.to, like.device)
+        if not views.are_unobserved([like]):
+            return upload()
+        with torch.inference_mode(False):  # a later call may be recorded
+            return kept_with_panels(values, like.device, upload)
 
     def resident(self, array: Array, name: str) -> Array:
         if views.is_recorded([array]) or forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError(f"{name} is taken as a constant, so its gradient would be lost; pass {name}.detach()")
         views.check_place([array])
-        if array.is_cuda:
-            torch.cuda.current_stream(array.device).synchronize()  # the caller reads it on CuPy's stream
-            return views.to_cupy(array)
-        return views.to_numpy(array)
+        return views.to_numpy(array.cpu() if array.is_cuda else array)
 
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         shared = _repeats(array) or any(torch._C._is_alias_of(array, other) for other in others)

@@ -55,6 +55,7 @@ def _empty(shape: Sequence[Any], order: Sequence[int] | None, dtype: torch.dtype
     "adjoint_kernels::call",
     mutates_args=(),
     schema="(str text, Tensor[] tensors, SymInt[] sizes, bool records) -> Tensor[]",
+    tags=library.TAGS,
 )
 def call_op(text: str, tensors: list[Tensor], sizes: list[int], records: bool) -> list[Tensor]:
     """With `records`, the results are followed by what the gradient needs the forward pass to find."""
@@ -86,6 +87,7 @@ def _mapped(info: Any, axes: Any, text: str, tensors: list[Tensor], sizes: list[
     mutates_args=(),
     schema="(str text, Tensor[] tensors, SymInt[] sizes, Tensor?[] outputs, Tensor?[] cotangents, str wanted)"
     " -> Tensor[]",
+    tags=library.TAGS,
 )
 def backward_op(
     text: str, tensors: list[Tensor], sizes: list[int], outputs: list[Any], cotangents: list[Any], wanted: str

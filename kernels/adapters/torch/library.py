@@ -24,8 +24,13 @@ from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged
 from adjoint_kernels.primitives.geometry import Layout
 
+# A call may wait to check its indices, or upload a constant. Inductor therefore keeps these ops out of its CUDA graphs.
+TAGS = (torch.Tag.cudagraph_unsafe,)
 
-@torch.library.custom_op("adjoint_kernels::apply", mutates_args=(), schema="(str text, Tensor[] operands) -> Tensor[]")
+
+@torch.library.custom_op(
+    "adjoint_kernels::apply", mutates_args=(), schema="(str text, Tensor[] operands) -> Tensor[]", tags=TAGS
+)
 def library_op(text: str, operands: list[Tensor]) -> list[Tensor]:
     return results(_checked(text, operands), operands)
 

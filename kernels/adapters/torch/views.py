@@ -90,7 +90,8 @@ def to_cupy(tensor: Tensor) -> Array:
     tensor = tensor.resolve_conj().resolve_neg()
     storage = tensor.untyped_storage()
     memory = cupy.cuda.UnownedMemory(storage.data_ptr(), storage.nbytes(), tensor, tensor.device.index)
-    start = cupy.cuda.MemoryPointer(memory, tensor.storage_offset() * size)
+    # An empty view may have an offset though it has no memory, which CuPy refuses.
+    start = cupy.cuda.MemoryPointer(memory, tensor.storage_offset() * size if tensor.numel() else 0)
     strides = tuple(stride * size for stride in tensor.stride())
     return cupy.ndarray(tuple(tensor.shape), numpy_dtype(tensor.dtype), start, strides)
 
@@ -151,6 +152,17 @@ def run_ragged_on_gpu(operation: Operation, tensors: Sequence[Tensor]) -> list[T
 
 @contextlib.contextmanager
 def _on_current_stream(tensor: Tensor) -> Iterator[None]:
+    """Temporaries come from PyTorch's allocator too, which keeps them for a CUDA graph that is being captured."""
     cuda, index = _cupy().cuda, tensor.device.index
-    with cuda.Device(index), cuda.Stream.from_external(torch.cuda.current_stream(index)):
-        yield
+
+    def allocate(size: int) -> Any:
+        block = tensor.new_empty(size, dtype=torch.uint8)
+        return cuda.MemoryPointer(cuda.UnownedMemory(block.data_ptr(), size, block, index), 0)
+
+    with cuda.Device(index), cuda.using_allocator(allocate):
+        before = cuda.get_current_stream()  # leaving a `with` of a stream would forget one that was chosen by use()
+        cuda.Stream.from_external(torch.cuda.current_stream(index)).use()
+        try:
+            yield
+        finally:
+            before.use()

@@ -18,10 +18,11 @@ from adjoint_kernels.backends.cuda.catalogue import KERNELS, source
 
 without_gpu = pytest.mark.skipif(bool(K.available_backends()["cuda"]), reason="there is a GPU")
 _USAGE = r"properties for kernel_(\d+)\s+.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
+_WITH_ARRAYS = r"(tile|slide)<(General|Moments)"  # whose loops over a run of states are not unrolled
 
 
 @pytest.mark.parametrize("file", sorted(path.name for path in SOURCES.glob("*.cu")))
-def test_every_kernel_compiles_and_the_tuned_ones_stay_in_registers(file):
+def test_every_kernel_compiles_and_stays_in_registers(file):
     kernels = [kernel for kernel in KERNELS if KERNELS[kernel].file == file]
 
     def compile_for(architecture):
@@ -30,11 +31,14 @@ def test_every_kernel_compiles_and_the_tuned_ones_stay_in_registers(file):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         for code, log in pool.map(compile_for, (80, 90)):
             usage = {
-                kernels[int(number)]: int(stack) + int(spills) for number, stack, spills in re.findall(_USAGE, log)
+                kernels[int(number)]: (int(stack), int(spills)) for number, stack, spills in re.findall(_USAGE, log)
             }
             assert code.startswith(b"\x7fELF") and "warning" not in log, log
             assert sorted(usage) == sorted(kernels) != []
-            assert {kernel: size for kernel, size in usage.items() if size and "General" not in kernel} == {}
+            assert [kernel for kernel, (_, spills) in usage.items() if spills] == []
+            assert [
+                kernel for kernel, (stack, _) in usage.items() if stack and not re.match(_WITH_ARRAYS, kernel)
+            ] == []
 
 
 def test_denormals_are_kept_and_nothing_is_fused():
@@ -57,7 +61,7 @@ def test_cupy_has_what_the_stand_in_takes_for_granted():
     assert {"id", "compute_capability", "__enter__", "synchronize"} <= set(dir(cupy.cuda.Device))
     assert {"record", "synchronize"} <= set(dir(cupy.cuda.Event))
     assert callable(cupy.cuda.get_elapsed_time) and callable(cupy.add.at) and callable(cupy.cuda.function.Function)
-    for name in ("maximum_filter", "uniform_filter"):
+    for name in ("maximum_filter", "uniform_filter", "median_filter", "gaussian_filter", "correlate"):
         inspect.signature(getattr(cupyx.scipy.ndimage, name)).bind("input", "size", mode="constant")
 
 

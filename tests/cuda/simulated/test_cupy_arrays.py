@@ -5,11 +5,12 @@ import gpu_check
 import numpy as np
 import public_calls
 import pytest
-from public_calls import PLAIN, QUEUED, WAITING, mapped
+from public_calls import EVERY, PLAIN, QUEUED, mapped
 from simulator import stand_in
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cuda import device
+from adjoint_kernels.backends.cuda.arguments import Argument
 
 
 def on_second_gpu(value):
@@ -17,18 +18,12 @@ def on_second_gpu(value):
         return mapped(cupy.asarray, value)
 
 
-@pytest.mark.parametrize(
-    "call, calls",
-    [
-        pytest.param(call, calls, id=f"{call[0].__name__}-{number}")
-        for calls in (QUEUED, WAITING, PLAIN)
-        for number, call in enumerate(calls)
-    ],
-)
-def test_an_op_and_its_gradients_run_where_the_arrays_are(call, calls):
+@pytest.mark.parametrize("name, call, calls", EVERY, ids=[name for name, *_ in EVERY])
+def test_an_op_and_its_gradients_run_where_the_arrays_are(name, call, calls):
     op, args, options = call
     moved, waits = on_second_gpu((args, options)), stand_in.machine.waits
-    found = public_calls.outcomes(op, *moved, calls is not PLAIN)
+    with cupy.cuda.Device(int(".dropin." in op.__module__)):  # like CuPy's own functions, those want theirs current
+        found = public_calls.outcomes(op, *moved, calls is not PLAIN)
     assert calls is not QUEUED or stand_in.machine.waits == waits
     assert {array.device.id for array in found} == {1} and stand_in.machine.current == 0
     public_calls.assert_like_the_reference(cupy, found, op, args, options, calls is not PLAIN)
@@ -86,8 +81,35 @@ def test_machine_code_is_kept_on_disk_where_it_can_be(monkeypatch, tmp_path):
         assert len(compiled) == compilations
 
 
+@pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"", lambda data: b"x" + data[1:]])
+def test_damaged_machine_code_is_compiled_again(monkeypatch, tmp_path, damage):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    code = device.machine_code("check", 90)
+    (path,) = tmp_path.glob("*/*.cubin")
+    path.write_bytes(damage(whole := path.read_bytes()))
+    assert device.machine_code("check", 90) == code and path.read_bytes() == whole
+
+
+def test_a_gpu_that_is_too_old(monkeypatch):
+    monkeypatch.setattr(stand_in.Device, "compute_capability", "61")
+    with pytest.raises(K.BackendError, match=r"compute capability 6\.1, and the kernels need 7\.0"):
+        device.require()
+
+
+def test_a_warm_call_packs_its_arguments_once(monkeypatch):
+    x, out, packed = cupy.asarray(np.arange(9.0)), cupy.asarray(np.zeros(8)), []
+    monkeypatch.setattr(Argument, "bound", lambda *args, bound=Argument.bound: packed.append(args) or bound(*args))
+    for _ in range(3):
+        K.reduce_window(x, "sum", 2, out=out)
+    assert len(packed) == 1
+    other = cupy.asarray(np.ones(9))
+    assert K.reduce_window(other, "sum", 2, out=out).get().tolist() == [2] * 8
+
+
 def test_the_stages_of_gpu_check(monkeypatch, capsys):
     assert gpu_check.compile_all() and "kernels for sm_90" in capsys.readouterr().out
+    monkeypatch.setattr(public_calls, "EVERY", public_calls.EVERY[::40])
+    assert gpu_check.cupy_arrays() and "0 failed" in capsys.readouterr().out
     monkeypatch.setattr(gpu_check, "select_cases", list)
     monkeypatch.setattr(gpu_check, "own_cases", lambda every=gpu_check.own_cases: every()[::60])
     assert gpu_check.conformance() and gpu_check.unpooled() and "0 failed" in capsys.readouterr().out

@@ -3,6 +3,7 @@
 import mmap
 
 import cupy
+import filter_cases
 import numpy as np
 import pytest
 import tuned_cases
@@ -10,7 +11,7 @@ from simulator import stand_in
 
 import adjoint_kernels as K
 from adjoint_kernels import registry
-from adjoint_kernels.backends.cuda import passes, segments
+from adjoint_kernels.backends.cuda import blas, passes, segments, stencils
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
@@ -35,8 +36,9 @@ def test_the_cuts_of_tasks_too_large_to_simulate(monkeypatch):
     """Threads that take several planes or long chunks, and sorting blocks that take several tiles."""
     monkeypatch.setattr(passes, "BUSY_THREADS", 16)
     monkeypatch.setattr(segments, "BUSY_THREADS", 16)
+    monkeypatch.setattr(stencils, "BUSY_THREADS", 16)
     monkeypatch.setattr(segments, "_MOST_SORT_BLOCKS", 2)
-    for family in (tuned_cases.windows, tuned_cases.gradients, tuned_cases.scatters):
+    for family in (tuned_cases.windows, tuned_cases.gradients, tuned_cases.scatters, *filter_cases.FAMILIES):
         assert_pass(tuned_cases.cases_of(family, seed=1)[::5])
     assert_pass([case for case in tuned_cases.cases_of(tuned_cases.scatters) if case.operands[0].size == 6500])
 
@@ -48,6 +50,11 @@ def test_offsets_beyond_32_bits():
     index = np.array([3, 0, 3])
     for call in (
         lambda x, i: K.reduce_window(x, "argmax", (2, 3)),
+        lambda x, i: K.reduce_window(x, "median", (3, 3), padding=1, pad_mode="wrap"),
+        lambda x, i: K.reduce_window(x, "max", (3, 3), padding=1, pad_mode="reflect"),
+        lambda x, i: K.correlate(x, x[:2, :2]),
+        lambda x, i: K.aggregate(x, i, i, 4),
+        lambda x, i: K.edge_dot(x, x, i, i),
         lambda x, i: K.sum(x, 0),
         lambda x, i: K.gather(x, i),
         lambda x, i: K.gather(x, (i, i)),
@@ -70,3 +77,46 @@ def test_a_packed_row_has_the_same_bits_from_every_kernel(dtype):
     batches = [x[:rows] for rows in (1, 3, 20)]
     assert len({K.explain(K.fully_connected, batch, packed).algorithm for batch in batches}) == 3
     assert len({K.fully_connected(batch, packed).get()[0].tobytes() for batch in batches}) == 1
+
+
+def test_which_products_go_to_cublas(monkeypatch):
+    def algorithm(m, k, n, pack=lambda weights: weights):
+        x, weights = (cupy.zeros((rows, k), "float32") for rows in (m, n))
+        return K.explain(K.fully_connected, x, pack(weights)).algorithm
+
+    assert algorithm(256, 512, 256) == "cuBLAS"
+    kept = algorithm(8, 4096, 1024), algorithm(32, 2**17, 32), algorithm(256, 512, 256, K.pack_weights)
+    monkeypatch.setattr(blas, "is_installed", lambda: False)
+    assert not any("cuBLAS" in each for each in (*kept, algorithm(257, 512, 256)))
+
+
+def test_a_packed_index_is_neither_checked_nor_sorted_again():
+    rows, index = cupy.asarray(np.ones((3000, 4))), cupy.asarray(np.arange(3000) % 300)
+    packed, waits = K.pack_index(index, 300), stand_in.machine.waits
+    stand_in.machine.launched.clear()
+    for op, *args in (
+        (K.segment_sum, rows, packed, 300),
+        (K.segment_softmax, rows, packed, 300),
+        (K.gather, rows[:300], packed),
+        (K.aggregate, rows[:300], packed, packed, 300),
+    ):
+        result, pullback = K.vjp(op, *args)
+        pullback(result)
+    assert stand_in.machine.waits == waits
+    assert not [kernel for kernel in stand_in.machine.launched if "digits" in kernel or kernel == "check"]
+
+
+def test_a_small_scatter_takes_four_launches():
+    rows, index = cupy.asarray(np.ones((60, 4))), cupy.asarray(np.arange(60) % 7)
+    stand_in.machine.launched.clear()
+    K.segment_sum(rows, index, 7, mode="drop")
+    assert stand_in.machine.launched.total() == 4
+
+
+@pytest.mark.parametrize("dtype, mean, tolerance", [("float32", 1e5, 1e-5), ("float64", 1e9, 1e-9)])
+def test_a_variance_far_from_zero(dtype, mean, tolerance):
+    x = (mean + np.random.default_rng(0).standard_normal(3000)).astype(dtype)
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64) - mean, 500)
+    np.testing.assert_allclose(K.reduce_window(cupy.asarray(x), "var", 500).get(), windows.var(1), tolerance)
+    segments = K.segment_reduce(cupy.asarray(x), cupy.asarray(np.arange(3000) // 500), 6, "var")
+    np.testing.assert_allclose(segments.get(), windows[::500].var(1), tolerance)

@@ -12,8 +12,9 @@ from adjoint_kernels.backends.cuda.arguments import ENUMS, SOURCES, STRUCTS, WOR
 HERE = Path(__file__).parent
 CACHE = HERE.parents[2] / "build" / "simulator"
 _COMMON = ["g++", "-std=c++20", "-fPIC", "-fno-exceptions", "-U_FORTIFY_SOURCE", "-fcf-protection=none", f"-I{HERE}"]
+_COMMON += ["-ffp-contract=off", "-fno-strict-aliasing"]
 _CHECKED = [
-    *("-Og", "-g1", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-sanitize-recover=all"),
+    *("-Og", "-g1", "-fno-sanitize-recover=all"),
     "-fsanitize=address,alignment,bounds,signed-integer-overflow,integer-divide-by-zero,shift-exponent",
     *("-fno-sanitize-address-use-after-scope", "--param=asan-stack=0", "--param=asan-use-after-return=0"),
 ]
@@ -46,10 +47,10 @@ def _translation_unit(kernels):
     return "\n".join(lines)
 
 
-def _built(file, kernels, sources):
+def _built(file, kernels, sources, checks):
     """One file's kernels, so that a change to it leaves the others' builds alone."""
     text = _translation_unit(kernels)
-    digest = hashlib.sha256(repr((text, _COMMON, _CHECKED)).encode())
+    digest = hashlib.sha256(repr((text, _COMMON, checks)).encode())
     for path in sorted([sources / file, *sources.glob("*.cuh"), *HERE.glob("*.?pp")]):
         digest.update(path.read_bytes())
     path = CACHE / f"{digest.hexdigest()[:16]}.so"
@@ -58,23 +59,27 @@ def _built(file, kernels, sources):
         scheduler, draft = path.with_suffix(".o"), path.with_suffix(".draft")
         clean = {"PATH": os.environ["PATH"]}  # the compiler itself needs no sanitizer
         subprocess.run([*_COMMON, "-O2", "-c", HERE / "scheduler.cpp", "-o", scheduler], check=True, env=clean)
-        link = [*_COMMON, *_CHECKED, f"-I{sources}", "-shared", "-Wl,-Bsymbolic", scheduler, "-xc++", "-", "-o", draft]
+        link = [*_COMMON, *checks, f"-I{sources}", "-shared", "-Wl,-Bsymbolic", scheduler, "-xc++", "-", "-o", draft]
         subprocess.run(link, input=text.encode(), check=True, env=clean)
         draft.rename(path)
     return ctypes.CDLL(str(path))
 
 
 class Library:
-    def __init__(self, kernels=tuple(catalogue.KERNELS), sources=SOURCES):
+    def __init__(self, kernels=tuple(catalogue.KERNELS), sources=SOURCES, sanitized=True):
         self._entries = {}
         for file in dict.fromkeys(catalogue.KERNELS[kernel].file for kernel in kernels):
             own = [kernel for kernel in kernels if catalogue.KERNELS[kernel].file == file]
-            built = _built(file, own, sources)
+            built = _built(file, own, sources, _CHECKED if sanitized else [])
             self._entries |= {kernel: (built, number) for number, kernel in enumerate(own)}
 
     def launch(self, kernel, blocks, argument, backwards):
         built, number = self._entries[kernel]
         assert argument.nbytes == ctypes.c_int.in_dll(built, f"bytes_{number}").value
-        entry, packed = getattr(built, f"entry_{number}"), ctypes.c_void_p(argument.ctypes.data)
+        self.launch_at(kernel, blocks, argument.ctypes.data, backwards)
+
+    def launch_at(self, kernel, blocks, address, backwards):
+        built, number = self._entries[kernel]
+        entry, packed = getattr(built, f"entry_{number}"), ctypes.c_void_p(address)
         if verdict := built.launch(entry, packed, ctypes.c_uint(blocks), ctypes.c_bool(backwards)):
             raise RuntimeError(f"{kernel}: {_VERDICTS[verdict]}")
