@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import PerAxis, flag, operand
+from adjoint_kernels.arguments import PerAxis, check_size, flag, operand
 from adjoint_kernels.arrays.kinds import Resident, kind_of, namespace, only
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.indexing.lookups import segments
 from adjoint_kernels.ops.indexing.rules import add_up, read, widen
+from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.graphs import SegmentSoftmax
 
@@ -36,6 +37,7 @@ def segment_softmax(
     """
     terms = operand("data", data)
     lookup, indices = segments(terms, index, size, axis, mode)
+    check_size("the totals of the segments", lookup.table, dtypes.FLOAT64)
     softmax = SegmentSoftmax(lookup, terms.dtype, dtypes.for_mean(terms.dtype), flag("log", log))
     return Call(softmax, (terms, *indices), out)
 
@@ -43,19 +45,31 @@ def segment_softmax(
 class SoftmaxDerivative(Derivative[SegmentSoftmax], of=SegmentSoftmax):
     """Arrays that nothing traces take the fused gradient. Others take its formula, to differentiate it again."""
 
+    def __init__(
+        self, operation: SegmentSoftmax, operands: Sequence[Array], outputs: Sequence[Array] | None = None
+    ) -> None:
+        super().__init__(operation, operands, outputs)
+        shape, dtype = operation.results[0]
+        if not self.reads_result(operation):
+            self.kept = apply(operation._replace(dtype=dtypes.working(dtype)), *operands)
+        elif outputs is None:  # the result goes to a caller that is free to change it
+            self.kept = apply(AxisReduce(shape, (), "sum", dtype, dtype), self.outputs[0])
+        else:
+            self.kept = outputs[0]
+
     @classmethod
     def reads_result(cls, operation: SegmentSoftmax) -> bool:
-        return True
+        """A half type's is too coarse, so it is computed again."""
+        return operation.dtype == dtypes.working(operation.dtype)
 
     @classmethod
     def ignores(cls, operation: SegmentSoftmax, places: Sequence[int]) -> Iterable[int]:
-        return (0,)
+        return (0,) if cls.reads_result(operation) else ()
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        softmax, result = self.operation, self.outputs[0]
+        softmax, result, cotangent = self.operation, self.kept, widen(cotangent)
         if isinstance(kind_of(result), Resident):
-            return apply(softmax._replace(source=softmax.dtype, backward=True), result, *self.given[1:], cotangent)
-        result, cotangent = widen(result), widen(cotangent)
+            return apply(softmax._replace(source=result.dtype, backward=True), result, *self.given[1:], cotangent)
         if softmax.log:
             weights, live = self.weights()
             return only(live, cotangent - weights * self.of_own_segment(cotangent))
@@ -69,7 +83,7 @@ class SoftmaxDerivative(Derivative[SegmentSoftmax], of=SegmentSoftmax):
 
     def weights(self) -> tuple[Array, Array]:
         """The softmax itself, given its logarithm, and which terms pass a gradient."""
-        logs = widen(self.outputs[0])
+        logs = self.kept
         weights = only(logs != -math.inf, namespace(logs).exp(logs))
         return weights, self.of_own_segment(weights) != 0
 
