@@ -1,7 +1,8 @@
 // Arithmetic on offsets, and loads and stores of every dtype.
 #pragma once
-#include "arguments.cuh"
 #include "hardware.cuh"
+#include "index_arguments.cuh"
+#include "window_arguments.cuh"
 
 using u16 = unsigned short;
 using u32 = unsigned;

@@ -199,7 +199,8 @@ template <class Value>
 INLINE Value lifted(const Rule& rule, const void* from, int dtype, i64 offset) {
     if (rule.lift == ITSELF) return read_as<Value>(from, dtype, offset);
     const double x = read_real(from, dtype, offset);
-    return rule.lift == NONZERO ? x != 0 : x == x;
+    if (rule.lift == NONZERO) return x != 0;
+    return x == x ? 1 : same<Value, double> ? x : 0;  // a NaN that can stay one is then passed over
 }
 
 // The terms at `origin + near`. Loads that share an origin cost one multiply-add for each address.

@@ -1,4 +1,4 @@
-"""Pack a kernel's argument by field name, with the layout that cuda/arguments.cuh declares.
+"""Pack a kernel's argument by field name, with the layout that cuda/*arguments.cuh declare.
 
 CuPy passes a kernel whatever bytes it is given, so every field is checked here, once, when a task is planned.
 """
@@ -32,7 +32,7 @@ class Field(NamedTuple):
 
 
 def _declared() -> tuple[dict[str, dict[str, Field]], dict[str, int]]:
-    text = re.sub(r"//.*", "", (SOURCES / "arguments.cuh").read_text())
+    text = re.sub(r"//.*", "", "".join(path.read_text() for path in sorted(SOURCES.glob("*arguments.cuh"))))
     structs = {
         struct: {
             name: Field("pointer" if star else kind, int(length) if length else None)

@@ -1,6 +1,7 @@
 """Footprints, quantiles and correlations, which take a window tap by tap."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def quantile(program: Program, window: WindowReduce) -> None:
         stencil.box(key_bytes),
         np.flatnonzero(window.mask).tolist() if window.footprint else range(stencil.taps),
     )
-    fields = {"results": results, "quantile": quantile_fields(window.reducer, window.statistic)}
+    fields: dict[str, Any] = {"results": results, "quantile": quantile_fields(window.reducer, window.statistic)}
     if box is None:
         lanes = segments.team_for(stencil.taps)
         fields |= {"footprint": _footprint(program, window), "share": lanes}

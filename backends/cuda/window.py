@@ -92,25 +92,28 @@ def _dimensions(window: WindowReduce, layout: Layout, positions: bool) -> list[D
     found = list(map(Dimension, window.axes, layout.strides, weights, window.counted or [None] * len(weights)))
     for place, axis in enumerate(window.axes):
         if window.border and isinstance(axis, Sliding) and not axis.full:
-            found[place] = found[place]._replace(
-                axis=axis.padded(), padding=Padding(axis.size, axis.low, window.border)
-            )
+            padding = Padding(axis.size, axis.low, window.border)
+            found[place] = found[place]._replace(axis=axis.padded(), padding=padding)
     return [found[axis] for axis in layout.order]
+
+
+def _is_tunable(window: WindowReduce, layout: Layout, dimensions: Sequence[Dimension]) -> bool:
+    periods = [4 * (each.size + each.axis.size) for each in dimensions if each.padding]
+    if periods and dtypes.working(window.source) != window.source:  # the half types have no kernels for borders
+        return False
+    counted = map(magnitude, window.counted or ())
+    return _is_narrow([each.axis for each in dimensions], layout) and fits_32_bits(*periods, *counted)
 
 
 def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extra: Pointer | None) -> None:
     """The results are dense in the operand's order. `extra` gets the positions, or the counts of what has none."""
-    (layout,), reducer, min_count = program.task.operands, REDUCERS[window.reducer], window.statistic.min_count
+    (layout,), reducer = program.task.operands, REDUCERS[window.reducer]
     positions = extra is not None and reducer.selects
     dimensions = _dimensions(window, layout, positions)
-    rounds = reducer.divides and not dtypes.is_float(window.dtype)
-    counts = not reducer.selects and ("count" in reducer.state or rounds or min_count > 0 or extra is not None)
-    tunable = not counts and _is_narrow([each.axis for each in dimensions], layout)
-    tunable &= fits_32_bits(*map(magnitude, window.counted or ()))
-    if bordered := [each for each in dimensions if each.padding]:
-        tunable &= window.source.itemsize != 2 and fits_32_bits(
-            *(4 * (each.size + each.axis.size) for each in bordered)
-        )
+    rounds = reducer.divides and not dtypes.is_float(window.dtype)  # so it must divide once, or a tie would be lost
+    wants_count = "count" in reducer.state or rounds or window.statistic.min_count > 0 or extra is not None
+    counts = wants_count and not reducer.selects
+    tunable = not counts and _is_tunable(window, layout, dimensions)
     terms = terms_of(Pointer(0), window.reducer, window.source, window.dtype, positions, tunable)
     terms = terms._replace(carries=terms.carries or (counts and terms.reducer.tiles))
     average = "total" if not reducer.divides else "by_terms" if counts and not window.counted else "by_count"

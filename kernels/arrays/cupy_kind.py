@@ -32,8 +32,13 @@ class _CuPy(Resident):
             return super().copy(array, dtype)
 
     def constant(self, values: Array, like: Array) -> Array:
+        values = np.asarray(values)
         with like.device:
-            return self.from_host(np.asarray(values))
+            if values.ndim or values.dtype.kind == "V":
+                return self.from_host(values)
+            # As a kernel's argument, one number costs no transfer, and a CUDA graph can capture it.
+            cupy.copyto(number := cupy.empty((), values.dtype.newbyteorder("=")), values[()])
+            return number
 
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         with array.device:

@@ -45,6 +45,7 @@ def statistics(draw):
     for axes in (*_SEPARABLE, *long, (slide(8, 2, 2), slide(8, 2, 2))):
         yield _case(draw, WindowReduce(axes, "nanvar", FLOAT64, FLOAT64, statistic=Statistic(2, 1)), "outliers")
     yield _case(draw, WindowReduce(long[0], "nanmax", FLOAT32, FLOAT32, statistic=Statistic(650)), "nan")
+    yield _case(draw, WindowReduce(_STAGED, "count", FLOAT32, FLOAT64, statistic=Statistic(12)), "nan")
     squares = [(slide(12, side, 1, side // 2), slide(30, side, 1, side // 2)) for side in (3, 5, 7)]
     for axes, dtype in itertools.product((*squares, _FAR, long[1], (Bins(30, 7),)), (FLOAT32, FLOAT64)):
         window = WindowReduce(axes, "nanquantile", dtype, dtype, statistic=Statistic(q=0.3))

@@ -93,7 +93,7 @@ def graphs():
             stream.synchronize()
             public_calls.assert_like_the_reference(cupy, found, op, args, options, False)
 
-    return public_calls.all_pass(check, [entry for entry in public_calls.EVERY if entry[2] is public_calls.QUEUED])
+    return public_calls.all_pass(check, public_calls.capturable())
 
 
 def unpooled():

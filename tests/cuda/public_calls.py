@@ -133,7 +133,7 @@ PLAIN = [
     (ndimage.binary_opening, (_picture > -1,), {}),
     (ndimage.binary_dilation, (_picture > 1,), {"iterations": 0, "mask": _picture > 0}),
     *(
-        (getattr(torch_scatter, f"scatter_{name}"), (_rows, _index, 0), {})
+        (getattr(torch_scatter, f"scatter_{name}"), (_rows, _index, 0), {"dim_size": 7})
         for name in ("sum", "mul", "mean", "max", "std", "logsumexp", "softmax")
     ),
     (torch_scatter.segment_min_coo, (_rows, np.sort(_index)), {}),
@@ -145,6 +145,15 @@ EVERY = [
     for kind, calls in (("queued", QUEUED), ("waiting", WAITING), ("plain", PLAIN))
     for number, call in enumerate(calls)
 ]
+
+
+def capturable():
+    """Those of EVERY that a CUDA graph can hold. The others wait, or copy a table of indices from the host."""
+
+    def copies(op, args, options):
+        return "pad_mode" in options if op is K.reduce_window_transpose else any(arg is _PRODUCT for arg in args)
+
+    return [(name, call, calls) for name, call, calls in EVERY if calls is QUEUED and not copies(*call)]
 
 
 def mapped(function, value, kind=np.ndarray):

@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import one_axis, operand
-from adjoint_kernels.arrays.kinds import cast, kind_of, namespace, spec_of
+from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace, spec_of, together
 from adjoint_kernels.dropin.ndimage.arguments import (
     Output,
     bordered,
@@ -39,19 +39,27 @@ def _truncated(x: Array, weights: Array, **options: Any) -> Call:
     return call._replace(operation=call.operation._replace(saturates=False))  # type: ignore[union-attr]
 
 
+def _beside(x: Array, weights: Any) -> Any:
+    """Weights that were worked out on the host, on the device of a CuPy array. Other kinds take them as they are."""
+    if isinstance(weights, tuple):
+        return tuple([_beside(x, each) for each in weights])
+    return together((x, weights))[1] if isinstance(kind_of(x), Resident) else weights
+
+
 def _weighted(x: Array, weights: Any, dtype: DType, mode: Any, cval: Any, window: dict[str, Any]) -> Array:
     """Only a floating result may have several arrays of weights."""
     x, border = bordered(x, mode, cval)
     source = spec_of(x).dtype
     if dtype.kind == "c":
-        return cast(correlation.correlate(x, weights, **window, **border), dtype)
+        return cast(correlation.correlate(x, _beside(x, weights), **window, **border), dtype)
     if dtypes.is_float(dtype):
-        return correlation.correlate(x, weights, dtype=dtype, **window, **border)
+        return correlation.correlate(x, _beside(x, weights), dtype=dtype, **window, **border)
     weights = cast(weights, dtypes.FLOAT64)
     if type(weights) is np.ndarray and (weights % 1).any():
         weights = weights * _NUDGE
     elif type(weights) is np.ndarray and source.kind in "biu" and abs(weights).sum() * 256.0**source.itemsize <= 2**24:
         weights = weights.astype(dtypes.FLOAT32)  # which is exact, and twice as fast
+    weights = _beside(x, weights)
     if dtypes.is_float(source) or dtype == dtypes.BOOL:
         return converted(namespace(x).trunc(correlation.correlate(x, weights, **window, **border)), dtype)
     return _truncated(x, weights, dtype=dtype, **window, **border)

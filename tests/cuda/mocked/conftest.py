@@ -1,7 +1,12 @@
+import ctypes
 import functools
 
+import numpy as np
 import pytest
 from simulator import library, mock_runtime
+
+from adjoint_kernels.backends.cuda.arguments import WORDS
+from adjoint_kernels.backends.cuda.catalogue import KERNELS
 
 
 @functools.cache
@@ -9,7 +14,15 @@ def _library(kernel):
     return library.Library([kernel], sanitized=False)
 
 
-mock_runtime.install(lambda kernel, blocks, argument: _library(kernel).launch_at(kernel, blocks, argument, False))
+def _bind(kernel, blocks, arguments):
+    """Any kernel that is not named as one of ours does nothing."""
+    if kernel not in KERNELS:
+        return lambda: None
+    argument = np.frombuffer(ctypes.string_at(arguments[0], 8 * WORDS[KERNELS[kernel].struct]), np.uint8)
+    return lambda: _library(kernel).launch(kernel, blocks, argument, False)
+
+
+mock_runtime.install(_bind)
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,9 @@
 import types
 
 import cupy
+import gpu_check
 import numpy as np
+import public_calls
 import pytest
 from simulator.mock_runtime import capturing, log
 
@@ -30,7 +32,7 @@ def test_numpy_arrays_go_there_and_back():
 def test_a_graph_owns_its_scratch_memory_and_refuses_a_check():
     rows, index = cupy.asarray(ROWS), cupy.asarray(INDEX)
     with cupy.cuda.Stream() as stream:
-        capturing.add(stream.ptr)
+        stream.begin_capture()
         K.segment_sum(rows, index, 3, mode="drop")
         events = [event for event, _ in log]
         allocations = events.count("mallocAsync")
@@ -38,6 +40,12 @@ def test_a_graph_owns_its_scratch_memory_and_refuses_a_check():
         with pytest.raises(K.BackendError, match="a CUDA graph cannot capture it"):
             K.segment_sum(rows, index, 3)
     assert len(log) == len(events)
+
+
+def test_a_captured_call_is_replayed_on_new_values(monkeypatch):
+    calls = [entry for entry in public_calls.EVERY if entry[1][0] in (K.segment_sum, K.edge_dot)]
+    monkeypatch.setattr(public_calls, "EVERY", calls)
+    assert gpu_check.graphs() and any(kernel.startswith("row_dots") for kernel, _ in log)
 
 
 @pytest.fixture
@@ -63,7 +71,6 @@ def test_tensors_use_pytorchs_stream_and_memory_and_leave_cupys_stream_alone(on_
 
     operation = bind(K.segment_sum, (ROWS, INDEX, 3), {"mode": "drop"})[0].operation
     out, chosen, pool = on_gpu(np.zeros_like(SUMS)), cupy.cuda.Stream(), cupy.get_default_memory_pool()
-    capturing.add(7)
     held = pool.total_bytes()
     chosen.use()
     try:
@@ -72,7 +79,10 @@ def test_tensors_use_pytorchs_stream_and_memory_and_leave_cupys_stream_alone(on_
     finally:
         cupy.cuda.Stream.null.use()
     assert out.tolist() == SUMS.tolist() and pool.total_bytes() == held
-    assert {stream for _, stream in log} == {7} and ("mallocAsync", 7) not in log
+    assert {stream for _, stream in log} == {7}
+    capturing[7] = []
+    views.run_into(operation, [on_gpu(INDEX), on_gpu(ROWS)], [out])
+    assert capturing[7] and ("mallocAsync", 7) not in log
 
 
 def test_an_empty_view_of_a_tensor(torch, on_gpu):

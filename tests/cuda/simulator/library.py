@@ -76,10 +76,6 @@ class Library:
     def launch(self, kernel, blocks, argument, backwards):
         built, number = self._entries[kernel]
         assert argument.nbytes == ctypes.c_int.in_dll(built, f"bytes_{number}").value
-        self.launch_at(kernel, blocks, argument.ctypes.data, backwards)
-
-    def launch_at(self, kernel, blocks, address, backwards):
-        built, number = self._entries[kernel]
-        entry, packed = getattr(built, f"entry_{number}"), ctypes.c_void_p(address)
+        entry, packed = getattr(built, f"entry_{number}"), ctypes.c_void_p(argument.ctypes.data)
         if verdict := built.launch(entry, packed, ctypes.c_uint(blocks), ctypes.c_bool(backwards)):
             raise RuntimeError(f"{kernel}: {_VERDICTS[verdict]}")

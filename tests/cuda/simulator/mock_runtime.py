@@ -15,12 +15,12 @@ _TYPES = {"PyObject *": ctypes.py_object, "int": ctypes.c_int, "unsigned int": c
 _new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
 )
-_kept, _blocks, _modules, _handles = [], {}, [None], itertools.count(100)
+_kept, _blocks, _graphs, _modules, _handles = [], {}, {}, [None], itertools.count(100)
 
 log = []
 """The launches, as `(kernel, stream)`, and the stream-ordered allocations and frees."""
-capturing = set()
-"""The streams that are."""
+capturing = {}
+"""For each stream that is, the launches that it has put off."""
 
 
 def _replace(module, name, function):
@@ -36,7 +36,7 @@ def _replace(module, name, function):
 
 
 def _malloc(size):
-    block = np.full(size + 512, 0xA5, np.uint8)
+    block = np.zeros(size + 512, np.uint8)
     _blocks[address := -(-block.ctypes.data // 512) * 512] = block
     return address
 
@@ -58,13 +58,24 @@ def _nothing():
     return None
 
 
-def install(launch):
-    """`launch(kernel, blocks, address of the argument)` runs a kernel, whose machine code must be its name."""
+def _end_capture(stream):
+    _graphs[graph := next(_handles)] = capturing.pop(stream)
+    return graph
+
+
+def _replay(graph):
+    for launch in _graphs[graph]:
+        launch()
+
+
+def install(bind):
+    """A kernel's machine code is its name. `bind(kernel, blocks, its arguments' addresses)` gives what runs it."""
     assert "cupy" not in sys.modules
 
     def launch_kernel(function, blocks, _y, _z, _threads, _v, _w, _shared, stream, arguments):
         log.append((_modules[function], stream))
-        launch(_modules[function], blocks, ctypes.c_void_p.from_address(arguments).value)
+        launch = bind(_modules[function], blocks, ctypes.cast(arguments, ctypes.POINTER(ctypes.c_void_p)))
+        capturing[stream].append(launch) if stream in capturing else launch()
 
     attributes = {75: 9, 115: 1}  # the major compute capability, and whether memory pools are supported
     of_runtime = {
@@ -80,12 +91,18 @@ def install(launch):
         "getDeviceCount": lambda: 1,
         "deviceGetAttribute": lambda attribute: attributes.get(attribute, 0),
         "streamIsCapturing": lambda stream: stream in capturing,
+        "streamBeginCapture": lambda stream: capturing.update({stream: []}),
+        "streamEndCapture": _end_capture,
+        "graphInstantiate": lambda graph: graph,
+        "graphLaunch": _replay,
+        **dict.fromkeys(("graphDestroy", "graphExecDestroy"), _nothing),
         "mallocAsync": lambda size, stream: log.append(("mallocAsync", stream)) or _malloc(size),
         "freeAsync": lambda address, stream: log.append(("freeAsync", stream)),
     }
     of_driver = {
         "moduleLoadData": _load,
         "moduleGetFunction": lambda module: module,
+        "funcGetAttribute": lambda: 1024,
         "moduleUnload": _nothing,
         "launchKernel": launch_kernel,
     }
