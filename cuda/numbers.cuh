@@ -159,6 +159,12 @@ INLINE bool is_signed(int dtype) { return dtype == INT8 || dtype == INT16 || dty
 // The largest value of an integer dtype.
 INLINE u64 highest(int dtype) { return dtype == BOOL ? 1 : ~0ull >> (64 - (8 << (dtype - 1) / 2) + is_signed(dtype)); }
 
+// What the dtype keeps of the value.
+INLINE i64 wrapped(u64 value, int dtype) {
+    const u64 most = highest(dtype);
+    return is_signed(dtype) && value & (most + 1) ? value | ~most : value & most;
+}
+
 INLINE i64 saturated(i64 value, int dtype) {
     if (value >= 0) return lesser<u64>(value, highest(dtype));
     return is_signed(dtype) ? larger<i64>(value, ~highest(dtype)) : 0;

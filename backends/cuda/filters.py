@@ -63,11 +63,11 @@ def quantile(program: Program, window: WindowReduce) -> None:
 
 
 def _working(correlation: Correlate) -> dtypes.DType:
-    """The narrowest dtype that holds every operand's values and keeps the result's accuracy."""
-    operands = [spec.dtype for spec in correlation.operands]
+    """The narrowest dtype that holds the values of x and keeps the result's accuracy."""
     if correlation.dtype.kind in "iu":
-        return dtypes.FLOAT64 if any(map(dtypes.is_float, operands)) else dtypes.INT64
-    fits = all(dtype.itemsize <= (4 if dtypes.is_float(dtype) else 2) for dtype in (*operands, correlation.dtype))
+        return dtypes.FLOAT64 if any(dtypes.is_float(spec.dtype) for spec in correlation.operands) else dtypes.INT64
+    ends = correlation.source, correlation.dtype
+    fits = all(dtype.itemsize <= (4 if dtypes.is_float(dtype) else 2) for dtype in ends)
     return dtypes.FLOAT32 if fits else dtypes.FLOAT64
 
 

@@ -19,6 +19,7 @@ _DROP = {"mode": "drop"}
 _CROSS, _PLANE = K.Footprint([[0, 1, 0], [1, 1, 1], [0, 1, 1]]), {"axis": (2, 3)}
 _heads, _others = _rng.standard_normal((7, 2, 4)), _rng.integers(0, 7, 10)
 _picture, _series = _image[0, 0], np.where(_rows > 1, np.nan, _rows)
+_wide = _rng.standard_normal((256, 512)) / 16
 _bytes = (_picture * 40 + 128).astype(np.uint8)
 
 
@@ -70,6 +71,7 @@ QUEUED = [
     *((K.segment_reduce, (_rows, _index, 8, each), _DROP) for each in ("prod", "mean", "max", "logsumexp")),
     *((K.embedding_bag, (_table, _along), {"reducer": each, **_DROP}) for each in ("sum", "mean", "max")),
     (K.fully_connected, (_rows, _table, _scales[:7]), {"clamp": (-1, 1)}),
+    (K.fully_connected, (_wide, _wide[:128]), {}),  # which goes to cuBLAS
     (K.sum, (_image, (0, 2)), {}),
     (K.mean, (_image, 1), {"keepdims": True}),
     (K.expand_dims, (_table, 1), {}),

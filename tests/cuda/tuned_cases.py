@@ -136,6 +136,10 @@ def scatters(draw):
         ):
             first, _, _, last = map(draw.values, primitive.operands)
             yield _case(draw, primitive, [first, _skewed(draw, 300, 40), _skewed(draw, 300, 40), last])
+    for dtype in map(np.dtype, ("int8", "uint16")):  # the products wrap before they are compared
+        widest = EdgeReduce(Edges(nodes, nodes), "max", dtype, dtype, True)
+        x, _, _, weights = map(draw.values, widest.operands)
+        yield _case(draw, widest, [x, _skewed(draw, 300, 40), _skewed(draw, 300, 40), weights])
     for dtype in (FLOAT32, FLOAT64):
         softmax = SegmentSoftmax(nodes, dtype, dtype)
         yield _case(draw, softmax, [draw.values(softmax.operands[0]), _skewed(draw, 300, 40)])

@@ -12,7 +12,7 @@ import cupyx.scipy.ndimage
 import pytest
 
 import adjoint_kernels as K
-from adjoint_kernels.backends.cuda import device
+from adjoint_kernels.backends.cuda import blas, device
 from adjoint_kernels.backends.cuda.arguments import SOURCES
 from adjoint_kernels.backends.cuda.catalogue import KERNELS, source
 
@@ -63,6 +63,11 @@ def test_cupy_has_what_the_stand_in_takes_for_granted():
     assert callable(cupy.cuda.get_elapsed_time) and callable(cupy.add.at) and callable(cupy.cuda.function.Function)
     for name in ("maximum_filter", "uniform_filter", "median_filter", "gaussian_filter", "correlate"):
         inspect.signature(getattr(cupyx.scipy.ndimage, name)).bind("input", "size", mode="constant")
+
+
+def test_cublas_is_missing_or_has_what_is_called():
+    functions = ("cublasCreate_v2", "cublasDestroy_v2", "cublasSetStream_v2", "cublasGemmEx")
+    assert blas.is_installed() == all(hasattr(blas._library(), name) for name in functions)
 
 
 def test_our_cuda_folders_do_not_hide_nvidias_package():

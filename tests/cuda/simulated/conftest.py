@@ -1,5 +1,5 @@
 import pytest
-from simulator import library, stand_in
+from simulator import cublas, library, stand_in
 
 stand_in.install(library.Library())
 
@@ -9,3 +9,8 @@ def _own_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _imitated_cublas(monkeypatch):
+    monkeypatch.setattr("adjoint_kernels.backends.cuda.blas._library", lambda: cublas)

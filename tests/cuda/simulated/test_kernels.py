@@ -1,6 +1,7 @@
 """The kernels on the simulator, with the backend's own plans, grids and arguments."""
 
 import mmap
+from fractions import Fraction
 
 import cupy
 import filter_cases
@@ -120,3 +121,9 @@ def test_a_variance_far_from_zero(dtype, mean, tolerance):
     np.testing.assert_allclose(K.reduce_window(cupy.asarray(x), "var", 500).get(), windows.var(1), tolerance)
     segments = K.segment_reduce(cupy.asarray(x), cupy.asarray(np.arange(3000) // 500), 6, "var")
     np.testing.assert_allclose(segments.get(), windows[::500].var(1), tolerance)
+
+
+def test_a_quantile_of_large_integers_is_rounded_once():
+    x = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, (200, 2))
+    exact = [round(low + (high - low) * Fraction(7, 8)) for low, high in np.sort(x).tolist()]
+    assert K.reduce_window(cupy.asarray(x), K.Quantile(0.875), (1, 2), dtype="int64").get().ravel().tolist() == exact

@@ -1,4 +1,4 @@
-"""What the backend uses of `cupy.cuda.cublas`, by cuBLAS's documented rules, on host memory."""
+"""What the backend uses of cuBLAS, on host memory. The arguments are ctypes' values, and each call returns a status."""
 
 import ctypes
 
@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 from cupy.cuda import runtime
 
-CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT = 0, 1, 68, 70, -1
+CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F = 68, 70
 _DTYPES = {
     runtime.CUDA_R_16F: np.float16,
     runtime.CUDA_R_16BF: ml_dtypes.bfloat16,
@@ -15,12 +15,17 @@ _DTYPES = {
 }
 
 
-def create():
-    return 1
+def cublasCreate_v2(handle):
+    handle.contents.value = 1
+    return 0
 
 
-def destroy(handle):
-    assert handle == 1
+def cublasDestroy_v2(handle):
+    return int(handle.value != 1)
+
+
+def cublasSetStream_v2(handle, stream):
+    return int(handle.value != 1)
 
 
 def _matrix(address, dtype, rows, columns, leading):
@@ -30,7 +35,10 @@ def _matrix(address, dtype, rows, columns, leading):
     return np.ndarray((rows, columns), dtype, memory, strides=(size, leading * size))
 
 
-def gemmEx(handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, compute, algo):
+def cublasGemmEx(*arguments):
+    _, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb, beta, C, Ctype, ldc, compute, _ = (
+        argument.value for argument in arguments
+    )
     working = {CUBLAS_COMPUTE_32F: np.float32, CUBLAS_COMPUTE_64F: np.float64}[compute]
     assert Atype == Btype and _DTYPES[Ctype] == working and (working == np.float64) == (_DTYPES[Atype] == np.float64)
     a = _matrix(A, _DTYPES[Atype], k, m, lda).T if transa else _matrix(A, _DTYPES[Atype], m, k, lda)
@@ -38,3 +46,4 @@ def gemmEx(handle, transa, transb, m, n, k, alpha, A, Atype, lda, B, Btype, ldb,
     c, (alpha, beta) = _matrix(C, working, m, n, ldc), (_matrix(at, working, 1, 1, 1).item() for at in (alpha, beta))
     with np.errstate(all="ignore"):
         c[...] = alpha * (a.astype(working) @ b.astype(working)) + (beta * c if beta else 0)
+    return 0

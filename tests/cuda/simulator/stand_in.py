@@ -18,8 +18,6 @@ import numpy as np
 
 from adjoint_kernels.backends.cuda import catalogue
 
-from . import cublas
-
 
 class Machine(threading.local):
     """Two GPUs, and a record of what they were asked to do."""
@@ -192,9 +190,8 @@ class Module:
 
 def _namespace(path, **functions):
     checked = {name: like_real(f"{path}.{name}")(function) for name, function in functions.items()}
-    members = vars(operator.attrgetter(path)(real))
-    kept = {name: value for name, value in members.items() if name.endswith("Error") or name.startswith("CUDA_R_")}
-    return types.SimpleNamespace(**checked, **kept)
+    errors = {name: value for name, value in vars(operator.attrgetter(path)(real)).items() if name.endswith("Error")}
+    return types.SimpleNamespace(**checked, **errors)
 
 
 def _from_numpy(name):
@@ -212,7 +209,6 @@ module.cuda = types.SimpleNamespace(
     Device=Device,
     Module=Module,
     alloc=alloc,
-    cublas=cublas,
     get_current_stream=like_real("cuda.get_current_stream")(lambda: types.SimpleNamespace(ptr=0)),
     set_allocator=like_real("cuda.set_allocator")(lambda allocator: None),
     runtime=_namespace("cuda.runtime", getDeviceCount=lambda: 2, getDevice=lambda: machine.current),
