@@ -13,8 +13,8 @@ INLINE States<R, N> weighted(const Segments& task, i64 offset, typename R::Value
     auto values = read<typename R::Stored, N>(task.terms.values, task.terms.dtype, offset);
 #pragma unroll
     for (auto& value : values.at) {
-        if constexpr (same<R, General<i64>>) value = wrapped(u64(value) * weight, task.weights.dtype);
-        else value *= weight;
+        if constexpr (!same<R, General<i64>>) value *= weight;
+        else value = wrapped(u64(value) * weight, task.rule.operation == MAX ? task.weights.dtype : INT64);
     }
     return as_terms<R, N>(task.rule, values, position);
 }

@@ -140,6 +140,9 @@ def scatters(draw):
         widest = EdgeReduce(Edges(nodes, nodes), "max", dtype, dtype, True)
         x, _, _, weights = map(draw.values, widest.operands)
         yield _case(draw, widest, [x, _skewed(draw, 300, 40), _skewed(draw, 300, 40), weights])
+    widened = BagScatter(Bags(30, 2, 3, (3, 9), INT64, None, "drop"), np.dtype("int32"), INT64, True)  # and here not
+    rows, _, weights = map(draw.values, widened.operands)
+    yield _case(draw, widened, [rows, _skewed(draw, (3, 9), 30), weights])
     for dtype in (FLOAT32, FLOAT64):
         softmax = SegmentSoftmax(nodes, dtype, dtype)
         yield _case(draw, softmax, [draw.values(softmax.operands[0]), _skewed(draw, 300, 40)])
