@@ -13,8 +13,8 @@ INLINE States<R, N> weighted(const Segments& task, i64 offset, typename R::Value
     auto values = read<typename R::Stored, N>(task.terms.values, task.terms.dtype, offset);
 #pragma unroll
     for (auto& value : values.at) {
-        if constexpr (same<R, General<i64>>) value = u64(value) * weight;
-        else value *= weight;
+        if constexpr (!same<R, General<i64>>) value *= weight;
+        else value = wrapped(u64(value) * weight, task.rule.operation == MAX ? task.weights.dtype : INT64);
     }
     return as_terms<R, N>(task.rule, values, position);
 }
@@ -90,8 +90,10 @@ INLINE void segments(const Segments& task) {
             for (auto& weight : weights) weight = 1;
             if (task.weights.values) {
 #pragma unroll
-                for (int i = 0; i < BATCH; ++i)
-                    weights[i] = read_result<Stored, 1>(task.weights.values, task.weights.dtype, entries[i]).at[0];
+                for (int i = 0; i < BATCH; ++i) {
+                    const i64 offset = entries[i] * task.weight_stride + columns.at[2];
+                    weights[i] = read_result<Stored, 1>(task.weights.values, task.weights.dtype, offset).at[0];
+                }
             }
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {

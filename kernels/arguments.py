@@ -66,6 +66,15 @@ def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = Non
     return Operand(name, value, shape, dtype, literal=literal)
 
 
+def array_argument(name: str, value: Any, kinds: str = "buif") -> Array:
+    """As `operand` checks it, for a function that is written in public ops."""
+    value = unlabelled(value)
+    if (kind := kind_of(value)) is NUMPY:
+        return operand(name, value, kinds).array
+    _check_kind(f"{name} has dtype", kind.dtype(value), kinds)
+    return value
+
+
 def on_host(name: str, value: Any) -> Array:
     """The values of an array that decides what is computed, as a mask does."""
     array = operand(name, value).array

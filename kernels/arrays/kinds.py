@@ -41,6 +41,10 @@ class Kind:
     def spec(self, array: Array) -> Spec:
         return Spec(array.shape, array.dtype)
 
+    def dtype(self, array: Array) -> DType:
+        """Unlike `spec`, it leaves a compiler's symbolic sizes free."""
+        return self.spec(array).dtype
+
     def located(self, arrays: Sequence[Array]) -> contextlib.AbstractContextManager[object]:
         """A context in which `xp` works where the arrays are. Raises if that is not one place."""
         return _ANYWHERE
@@ -258,3 +262,7 @@ def leader(arrays: Sequence[Array]) -> Array:
 
 def spec_of(array: Array) -> Spec:
     return kind_of(array).spec(array)
+
+
+def dtype_of(array: Array) -> DType:
+    return kind_of(array).dtype(array)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import one_axis, operand
-from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
+from adjoint_kernels.arguments import array_argument, one_axis
+from adjoint_kernels.arrays.kinds import cast, constant, dtype_of, namespace
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
@@ -33,7 +33,7 @@ __all__ = [
 
 def _checked(a: Any, window: Any, min_count: Any, axis: Any) -> tuple[Array, int]:
     """The array, and the fewest values that a window needs."""
-    a = a if type(a) is np.ndarray else operand("a", a).array
+    a = a if type(a) is np.ndarray else array_argument("a", a)
     window = operator.index(window)
     least = window if min_count is None else operator.index(min_count)
     if axis is None:
@@ -48,7 +48,7 @@ def _checked(a: Any, window: Any, min_count: Any, axis: Any) -> tuple[Array, int
 
 def _moved(a: Any, reducer: str, window: Any, min_count: Any, axis: Any, ddof: Any = 0) -> Array:
     a, least = _checked(a, window, min_count, axis)
-    dtype = a.dtype if type(a) is np.ndarray else spec_of(a).dtype
+    dtype = a.dtype if type(a) is np.ndarray else dtype_of(a)
     wanted = None if dtypes.is_float(dtype) else dtypes.FLOAT64
     found = reduce_window(a, reducer, window, 1, "causal", axis=axis, dtype=wanted, min_count=least, ddof=ddof)
     return found if dtype.isnative or wanted else found.astype(dtype)
@@ -57,16 +57,15 @@ def _moved(a: Any, reducer: str, window: Any, min_count: Any, axis: Any, ddof: A
 def _moved_position(a: Any, reducer: str, window: Any, min_count: Any, axis: Any) -> Array:
     """On the reversed series, the first of equal values is the last, and each window starts at its own value."""
     a, least = _checked(a, window, min_count, axis)
-    xp, dtype, axis = namespace(a), spec_of(a).dtype, one_axis(axis, a.ndim)
+    xp, dtype, axis = namespace(a), dtype_of(a), one_axis(axis, a.ndim)
     counts = reduce_window(a, "count", window, 1, "causal", axis=axis)
     terms = xp.flip(a, (axis,))
     if dtypes.is_float(dtype):
         losing = constant(np.asarray(np.inf if reducer == "argmin" else -np.inf, dtype), a)
         terms = xp.where(terms == terms, terms, losing)
     winners = reduce_window(terms, reducer, window, 1, [(0, window - 1)], axis=axis)
-    starts = (
-        xp.ones_like(winners[(*[slice(1)] * axis, slice(None), *[slice(1)] * (a.ndim - 1 - axis))]).cumsum(axis) - 1
-    )
+    line = winners[tuple(slice(None if each == axis else 1) for each in range(a.ndim))]
+    starts = xp.ones_like(line).cumsum(axis) - 1
     result = dtype if dtypes.is_float(dtype) else dtypes.FLOAT64
     found = xp.where(
         counts < least, constant(np.asarray(np.nan, result), a), cast(xp.flip(winners - starts, (axis,)), result)

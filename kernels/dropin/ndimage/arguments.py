@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import axes_argument, dtype_argument, operand
-from adjoint_kernels.arrays.kinds import cast, kind_of, spec_of
+from adjoint_kernels.arguments import array_argument, axes_argument, dtype_argument
+from adjoint_kernels.arrays.kinds import cast, dtype_of, kind_of, spec_of
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.geometry import Array, Shape
 
@@ -26,7 +26,7 @@ _PAD_MODES = {
 
 
 def image(input: Any, takes_complex: bool = False) -> Array:
-    return operand("input", input, "buifc" if takes_complex else "buif").array
+    return array_argument("input", input, "buifc" if takes_complex else "buif")
 
 
 def is_several(value: Any) -> bool:
@@ -81,7 +81,7 @@ def bordered(x: Array, mode: Any, cval: Any) -> tuple[Array, dict[str, Any]]:
         raise RuntimeError(f"mode must be one of {', '.join(map(repr, _PAD_MODES))}, not {mode!r}")
     if pad_mode != "constant":
         return x, {"pad_mode": pad_mode}
-    dtype, value = spec_of(x).dtype, complex(cval)
+    dtype, value = dtype_of(x), complex(cval)
     if value.imag and dtype.kind != "c":
         raise ValueError(f"cval is the complex number {cval}, but input is real")
     if dtype.kind in "biu":
@@ -100,7 +100,7 @@ class Output:
     """Where a result goes: SciPy's `output` is an array, a dtype, or None for the input's dtype."""
 
     def __init__(self, output: Any, x: Array, is_complex: bool = False) -> None:
-        self.x, self.array, self.dtype = x, None, spec_of(x).dtype
+        self.x, self.array, self.dtype = x, None, dtype_of(x)
         is_complex |= self.dtype.kind == "c"
         if is_array(output):
             self.array, (shape, self.dtype) = output, spec_of(output)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import integer, on_host, operand
+from adjoint_kernels.arguments import array_argument, integer, on_host
 from adjoint_kernels.arrays.kinds import cast, namespace, together
 from adjoint_kernels.dropin.ndimage.arguments import (
     Output,
@@ -51,7 +51,7 @@ class _Element(NamedTuple):
         window = shaped_window("structure", taps.shape, origin, named, x.ndim)
         x, footprint, mask = cast(x, dtypes.BOOL), taps.any() and Footprint(taps), None
         if self.mask is not None:
-            x, mask = together([x, cast(operand("mask", self.mask).array, dtypes.BOOL)])
+            x, mask = together([x, cast(array_argument("mask", self.mask), dtypes.BOOL)])
             if mask.shape != x.shape:
                 raise RuntimeError(f"mask has shape {tuple(mask.shape)}, but input has shape {tuple(x.shape)}")
         for done in range(iterations) if iterations > 0 else itertools.count():

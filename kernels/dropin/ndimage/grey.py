@@ -6,7 +6,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import on_host
-from adjoint_kernels.arrays.kinds import cast, spec_of
+from adjoint_kernels.arrays.kinds import cast, dtype_of
 from adjoint_kernels.dropin.ndimage.arguments import Output, each_axis, filtered_axes, image, mirrored
 from adjoint_kernels.dropin.ndimage.ranks import extreme
 from adjoint_kernels.dropin.tracing import traceable
@@ -44,11 +44,11 @@ class _Element(NamedTuple):
 
 
 def _difference(larger: Array, smaller: Array, output: Any) -> Array:
-    is_binary = spec_of(larger).dtype == spec_of(smaller).dtype == dtypes.BOOL
+    is_binary = dtype_of(larger) == dtype_of(smaller) == dtypes.BOOL
     result = Output(output, larger)
     if is_binary:
         return result.filled(larger ^ smaller)
-    wide = dtypes.promote(spec_of(larger).dtype, result.dtype)
+    wide = dtypes.promote(dtype_of(larger), result.dtype)
     return result.filled(cast(larger, wide) - cast(smaller, wide))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import one_axis, operand
-from adjoint_kernels.arrays.kinds import cast, kind_of, namespace, spec_of
+from adjoint_kernels.arrays.kinds import Resident, cast, dtype_of, kind_of, namespace, together
 from adjoint_kernels.dropin.ndimage.arguments import (
     Output,
     bordered,
@@ -41,20 +41,28 @@ def _truncated(x: Array, weights: Array, **options: Any) -> Call:
     return Call(operation._replace(saturates=False), operands, out)
 
 
+def _beside(x: Array, weights: Any) -> Any:
+    """Weights that were worked out on the host, on the device of a CuPy array. Other kinds take them as they are."""
+    if isinstance(weights, tuple):
+        return tuple([_beside(x, each) for each in weights])
+    return together((x, weights))[1] if isinstance(kind_of(x), Resident) else weights
+
+
 def _weighted(x: Array, weights: Any, dtype: DType, mode: Any, cval: Any, window: dict[str, Any]) -> Array:
     """Only a floating result may have several arrays of weights."""
     x, border = bordered(x, mode, cval)
-    source = spec_of(x).dtype
+    source = dtype_of(x)
     if dtype.kind == "c":
-        return cast(correlation.correlate(x, weights, **window, **border), dtype)
+        return cast(correlation.correlate(x, _beside(x, weights), **window, **border), dtype)
     if dtypes.is_float(dtype):
-        return correlation.correlate(x, weights, dtype=dtype, **window, **border)
+        return correlation.correlate(x, _beside(x, weights), dtype=dtype, **window, **border)
     weights = cast(weights, dtypes.FLOAT64)
     has_fractions, is_small = (weights % 1 != 0).any(), type(weights) is np.ndarray and source.kind in "biu"
     if is_small and not has_fractions and abs(weights).sum() * 256.0**source.itemsize <= 2**24:
         weights = weights.astype(dtypes.FLOAT32)  # which is exact, and twice as fast
     elif dtype.itemsize <= 4:  # a larger integer could be nudged past its neighbours
         weights = weights + weights * _NUDGE * has_fractions
+    weights = _beside(x, weights)
     if dtypes.is_float(source) or dtype == dtypes.BOOL:
         return converted(namespace(x).trunc(correlation.correlate(x, weights, **window, **border)), dtype)
     return _truncated(x, weights, dtype=dtype, **window, **border)
@@ -107,7 +115,7 @@ def _along(input: Any, weights: Array, axis: Any, output: Any, mode: Any, cval: 
     bordered(x[(slice(0),) * x.ndim], mode, cval)  # SciPy finds fault with these first
     if weights.ndim != 1 or not len(weights):
         raise RuntimeError(f"weights has shape {tuple(weights.shape)}, but must have one axis, and a weight on it")
-    result = Output(output, x, spec_of(weights).dtype.kind == "c")
+    result = Output(output, x, dtype_of(weights).kind == "c")
     return result.filled(_in_passes(x, [_Pass(one_axis(axis, x.ndim), weights, mode, origin)], result.dtype, cval))
 
 
@@ -142,7 +150,7 @@ def convolve1d(
 
 def _over(input: Any, weights: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any, flips: bool) -> Array:
     x, weights = image(input, takes_complex=True), _weights(weights, not flips, flips)
-    named, result = filtered_axes(axes, x), Output(output, x, spec_of(weights).dtype.kind == "c")
+    named, result = filtered_axes(axes, x), Output(output, x, dtype_of(weights).kind == "c")
     if flips and weights.ndim == len(named):
         origins = in_axis_order(each_axis("origin", origin, len(named)), named, x.ndim)
         origin, named = mirrored(origins, weights.shape), tuple(sorted(named))
@@ -364,5 +372,5 @@ def gaussian_gradient_magnitude(
     named, result = filtered_axes(axes, x), Output(output, x)
     squares = (part * part for part in _derivatives(x, result.dtype, named, sigma, 1, mode, cval, kwargs))
     total = _total(squares, x)
-    floats = cast(total, dtypes.promote(spec_of(total).dtype, dtypes.FLOAT32))
+    floats = cast(total, dtypes.promote(dtype_of(total), dtypes.FLOAT32))
     return result.filled(root(floats) if named else x)

@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import on_host, one_axis
-from adjoint_kernels.arrays.kinds import cast, namespace, spec_of
+from adjoint_kernels.arrays.kinds import cast, dtype_of, namespace
 from adjoint_kernels.dropin.ndimage.arguments import (
     Output,
     bordered,
@@ -86,7 +86,7 @@ def extreme(
 
     def at_height(height: float) -> Array:
         found = _of_taps(x, reducer, taps & (heights == height), mode, cval, origin, named)
-        return cast(found, dtypes.for_mean(spec_of(found).dtype)) + height if heights.any() else found
+        return cast(found, dtypes.for_mean(dtype_of(found))) + height if heights.any() else found
 
     better = namespace(x).maximum if reducer == "max" else namespace(x).minimum
     return result.filled(functools.reduce(better, map(at_height, np.unique(heights[taps]).tolist())))

@@ -209,6 +209,7 @@ module.cuda = types.SimpleNamespace(
     Device=Device,
     Module=Module,
     alloc=alloc,
+    get_current_stream=like_real("cuda.get_current_stream")(lambda: types.SimpleNamespace(ptr=0)),
     set_allocator=like_real("cuda.set_allocator")(lambda allocator: None),
     runtime=_namespace("cuda.runtime", getDeviceCount=lambda: 2, getDevice=lambda: machine.current),
     nvrtc=_namespace(

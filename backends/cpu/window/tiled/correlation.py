@@ -204,9 +204,7 @@ KERNELS: tuple[Kernel[Job], ...] = (
     Kernel(
         "a correlation along one axis, then the others",
         _plan_in_turn,
-        accepts=lambda job: (
-            len(job.weights) > 1 and not getattr(job.correlation.border, "value", 0) and job.source.size
-        ),
+        accepts=_is_separable,
         suits=lambda job: splits.dwarfs_its_arrays(job.correlation.axes, job.target),
     ),
     Kernel(
