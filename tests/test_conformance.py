@@ -159,7 +159,8 @@ class LastTieWins(ReferenceBackend):
 
     def plan(self, task):
         window = task.primitive
-        if not all(isinstance(axis, Sliding) for axis in window.axes):
+        is_plain = window.reducer in ("max", "min") and not (window.footprint or window.border)
+        if not (is_plain and all(isinstance(axis, Sliding) for axis in window.axes)):
             return None
         turned = tuple(map(back_to_front, window.axes))
         right = super().plan(task._replace(primitive=window._replace(axes=turned))).run

@@ -69,3 +69,9 @@ def test_more_axes_are_refused(call):
 def test_an_option_that_is_no_valid_unicode_is_named():
     with pytest.raises(ValueError, match="mode must be one of"):
         K.gather(np.ones(2), np.zeros(1, int), mode="\ud800")
+
+
+def test_the_gradient_of_an_empty_batch_counts_no_terms(cpu):
+    x = np.empty((0, 2**40 + 1, 5, 2))
+    result, pullback = K.vjp(K.adaptive_avg_pool, x, (4, 2), channels_last=True)
+    assert pullback(result)[0].shape == x.shape

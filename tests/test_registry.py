@@ -177,7 +177,7 @@ def test_explain_describes_the_very_task_that_runs(op, arguments, options):
 
 def test_explain_checks_its_arguments():
     with pytest.raises(ValueError, match="reducer"):
-        K.explain(K.reduce_window, X, "median", 2)
+        K.explain(K.reduce_window, X, "mode", 2)
     with pytest.raises(TypeError, match="op must be one of this library's ops"):
         K.explain(np.sum, X)
 

@@ -133,7 +133,7 @@ def test_broadcast_input(backend, rng):
     ("error", "message", "arguments", "options"),
     [
         (ValueError, "bare integer 3.*axis=", ("max", 3), {}),
-        (ValueError, "reducer must be one of", ("median", (2, 2)), {}),
+        (ValueError, "reducer must be one of", ("mode", (2, 2)), {}),
         (TypeError, r"or Reducer\(combine, identity\)", (np.add, (2, 2)), {}),
         (TypeError, "window must be an integer, not 2.0", ("max", (2.0, 2)), {}),
         (ValueError, "window must be at least 1", ("max", (0, 2)), {}),
@@ -147,7 +147,7 @@ def test_broadcast_input(backend, rng):
         (ValueError, "takes no init", ("mean", (2, 2)), {"init": 0}),
         (TypeError, "init has dtype float64", ("sum", (2, 2)), {"init": 0.5}),
         (ValueError, "init is 300, which does not fit in int8", ("max", (2, 2)), {"init": 300}),
-        (TypeError, "dtype is int32, but must be floating", ("mean", (2, 2)), {"dtype": "int32"}),
+        (TypeError, "dtype is int32, but must be floating", ("logsumexp", (2, 2)), {"dtype": "int32"}),
         (ValueError, "overflows 64 bits", ("max", (2, 2)), {"base_dilation": 2**62}),
         (ValueError, "overflows 64 bits", ("max", (2, 2), 1, 2**40), {}),
         (ValueError, "overflows 64 bits", ("max", (2**64, 2)), {}),

@@ -5,7 +5,7 @@ import math
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.copies import plan_copy
 from adjoint_kernels.backends.cpu.planning import Target
-from adjoint_kernels.plugin import REDUCERS, Array, Layout, Loop, Plan, Sliding, Spec, Task, WindowReduce
+from adjoint_kernels.plugin import REDUCERS, Array, Layout, Loop, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
 
@@ -15,7 +15,7 @@ def accepts(window: WindowReduce) -> bool:
         return False
     if reducer.divides and not (window.counted and all(isinstance(a, Sliding) and a.full for a in window.counted)):
         return False
-    return (reducer.divides or window.source == window.dtype) and all(
+    return (dtypes.is_float(window.dtype) if reducer.divides else window.source == window.dtype) and all(
         isinstance(a, Sliding)
         and a == (a.size, a.size * a.window, a.window, 1, a.window - 1, a.base_dilation, 1)
         and (a.base_dilation == a.window or a.size == 1)

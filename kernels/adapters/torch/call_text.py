@@ -20,6 +20,7 @@ from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import constant
 from adjoint_kernels.ops.indexing.packed import PackedIndex
+from adjoint_kernels.ops.indexing.packing import group_index
 from adjoint_kernels.ops.packing import PackedWeights
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
@@ -36,8 +37,13 @@ def name_of(function: Any) -> Any:
     """None for an op that is not the library's own."""
     if defined := getattr(function.__wrapped__, "__self__", None):
         return {"define": [defined.statement.text, *defined.names]}
-    name = function.__name__
-    return name if getattr(adjoint_kernels, name, None) is function else None
+    name = "pack_index" if function is group_index else function.__name__
+    return name if _op_named(name) is function else None
+
+
+def _op_named(name: str) -> Any:
+    """A node of `pack_index` gives the arrays that a packed index holds."""
+    return group_index if name == "pack_index" else getattr(adjoint_kernels, name, None)
 
 
 def to_text(
@@ -93,7 +99,7 @@ def _parsed(text: str) -> tuple[Any, list[Any], dict[str, Any]]:
     if node["version"] != VERSION:
         raise ValueError(f"this program has calls of version {node['version']!r}; upgrade adjoint-kernels to run it")
     name = node["op"]
-    function = _define(*name["define"]) if isinstance(name, dict) else getattr(adjoint_kernels, name, None)
+    function = _define(*name["define"]) if isinstance(name, dict) else _op_named(name)
     if not hasattr(function, "calls"):
         raise ValueError(f"this program calls {name!r}, which is not an op; upgrade adjoint-kernels to run it")
     return function, node["args"], node["kwargs"]

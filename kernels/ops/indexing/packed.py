@@ -41,7 +41,7 @@ class PackedIndex:
 
     @property
     def shape(self) -> tuple[int]:
-        return (len(self),)
+        return (self._call_parts[0].shape[0],)  # `len` would fix a compiler's symbolic size
 
     @property
     def size(self) -> int:

@@ -17,7 +17,7 @@ def term_counts(window: WindowReduce, x: Array, dtype: DType) -> Array:
     )
     if REDUCERS[window.reducer].skips_nan:
         return apply(counting, x)
-    if (count := window.constant_count) is not None:
+    if (count := 1 if 0 in window.results[0].shape else window.constant_count) is not None:
         return constant(np.full((1,) * len(window.axes), count, dtype), x)
     axes = tuple(Sliding(1, 1) if axis.untouched else axis for axis in window.counted or window.axes)
     return apply(counting._replace(axes=axes, reducer="sum", source=BOOL), constant(np.ones((), BOOL), x))
