@@ -36,6 +36,8 @@ def _sources(axis: Any, border: Border | None) -> Array:
 
 
 def _coordinates(shape: Sequence[int]) -> list[Array]:
+    if math.prod(shape) > 2**56:
+        raise MemoryError(f"the reference backend cannot list the places of an array of shape {tuple(shape)}")
     numbers = np.arange(math.prod(shape))
     return [numbers // math.prod(shape[axis + 1 :]) % n for axis, n in enumerate(shape)]
 

@@ -89,6 +89,8 @@ class Slots(NamedTuple):
 
     @staticmethod
     def of(src: Array, index: Array, dim: int, out: Array | None, size: int | None, mode: str = "raise") -> "Slots":
+        if not (hasattr(src, "shape") and hasattr(index, "shape")):
+            raise TypeError(f"src and index must be arrays, not a {type(src).__name__} and a {type(index).__name__}")
         dim = one_axis(dim, src.ndim, "dim")
         parts, axis = _narrowed(index, src.shape, dim)
         count = len(parts) if isinstance(parts, tuple) else 1

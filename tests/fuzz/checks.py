@@ -44,7 +44,7 @@ def _outcome(function, *args, **kwargs):
         return function(*args, **kwargs)
     except MemoryError:
         return MemoryError()
-    except (TypeError, ValueError, IndexError, K.BackendError) as error:
+    except (TypeError, ValueError, IndexError, K.BackendError, RuntimeError) as error:  # SciPy's, in its drop-in
         last = error.__traceback__
         while last.tb_next:
             last = last.tb_next
@@ -91,7 +91,7 @@ class _Case:
             return "refused"
         if clean.oracle and not refused:
             with np.errstate(over="ignore"):
-                self.compare_values("the oracle", got, clean.oracle(*clean.args, **clean.kwargs).astype(got.dtype))
+                self.compare_values("the oracle", got, clean.oracle(*clean.args, **clean.kwargs).astype(got.dtype.type))
         if is_op and not refused:
             self.check_second_call(got)
         if is_op and draw.differentiates and not refused:

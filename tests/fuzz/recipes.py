@@ -9,7 +9,7 @@ from support import threads
 
 import adjoint_kernels as K
 from adjoint_kernels.op import bind
-from fuzz import filters, statements
+from fuzz import dropins, filters, statements
 from fuzz.draw import FLOAT32, FLOAT64, INT64, call
 
 _WINDOW_REDUCERS = (
@@ -329,6 +329,7 @@ RECIPES = {
     **{recipe.__name__: recipe for recipe in (segment_softmax, aggregate, edge_dot, pack_index)},
     **_each(over_axes, K.sum, K.mean),
     **filters.RECIPES,
+    **dropins.RECIPES,
     "expand_dims": expand_dims,
     "define": statements.define,
     "parser": statements.garbled,

@@ -42,8 +42,8 @@ def plan_phases(task: Task, window: WindowReduce, target: Target, plan: Planner)
     for first in range(min(step, axis.outputs)):
         start, phase = divmod(first - axis.low, step)
         sizes = len(range(phase, axis.size, step)), len(range(first, axis.outputs, step))
-        boxes = ((*[slice(None)] * place, slice(each, None, step)) for each in (phase, first))
-        parts.append((plan_for(Sliding(*sizes, axis.window, low=-start)), *boxes))
+        inputs, outputs = ((*[slice(None)] * place, slice(each, None, step)) for each in (phase, first))
+        parts.append((plan_for(Sliding(*sizes, axis.window, low=-start)), inputs, outputs))
 
     def run(x: Array, result: Array) -> None:
         for part, inputs, outputs in parts:

@@ -23,6 +23,10 @@ from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
 
 
+def _cross(rank: int) -> Array:
+    return abs(np.indices((3,) * rank) - 1).sum(0) <= 1
+
+
 class _Element(NamedTuple):
     structure: Any
     iterations: Any
@@ -43,8 +47,7 @@ class _Element(NamedTuple):
 
     def _iterated(self, x: Array, reducer: str) -> Array:
         named, iterations = filtered_axes(self.axes, x), integer("iterations", self.iterations)
-        cross = abs(np.indices((3,) * len(named)) - 1).sum(0) <= 1
-        taps = np.asarray(cross if self.structure is None else on_host("structure", self.structure) != 0)
+        taps = np.asarray(_cross(len(named)) if self.structure is None else on_host("structure", self.structure) != 0)
         origin = each_axis("origin", self.origin, len(named))
         if reducer == "any" and taps.ndim == len(named):
             taps, origin = np.flip(taps), mirrored(origin, taps.shape)
