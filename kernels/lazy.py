@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 import threading
 from collections.abc import Callable
 from types import ModuleType
@@ -31,3 +32,14 @@ os.register_at_fork(before=_importing.acquire, after_in_parent=_importing.releas
 def import_module(name: str) -> ModuleType:
     with _importing:
         return importlib.import_module(name)
+
+
+class _Loaded:
+    """The modules that have been imported, as attributes. `torch.compile` reads those singly, whereas it would list
+    `sys.modules`, and fail if an import came meanwhile."""
+
+    torch: Any = None
+
+
+loaded = _Loaded()
+loaded.__dict__ = sys.modules

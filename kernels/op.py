@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from sys import modules
 from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
@@ -13,7 +12,7 @@ from adjoint_kernels.arrays.conversion import means_more
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, kind_of, leader, spec_of, together
 from adjoint_kernels.dispatch import apply, direct_launch
 from adjoint_kernels.dispatch.launches import Launch
-from adjoint_kernels.lazy import import_module
+from adjoint_kernels.lazy import import_module, loaded
 from adjoint_kernels.primitives.composites import Operation, is_variadic
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.pyx.calls import CallCache
@@ -50,7 +49,7 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
 
     @functools.wraps(describe)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+        if hasattr(loaded.torch, "compiler") and loaded.torch.compiler.is_dynamo_compiling():
             from adjoint_kernels.adapters.torch_compile import trace
 
             return trace(public, args, kwargs)

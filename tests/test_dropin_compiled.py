@@ -1,5 +1,7 @@
 """The drop-ins and the statistics under `torch.compile`: one whole graph for every length."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -43,3 +45,14 @@ def test_correlate_follows_autocast_but_the_drop_in_keeps_its_dtype():
     with torch.autocast("cpu"):
         assert K.correlate(torch.ones(5), torch.ones(3)).dtype == torch.bfloat16
         assert ndimage.gaussian_filter(torch.ones(5), 1).dtype == torch.float32
+
+
+def test_the_compiler_never_lists_the_imported_modules(monkeypatch):
+    """It would fail whenever an import came meanwhile."""
+    torch.compiler.reset()
+    builder, listed = torch._dynamo.variables.builder, []
+    usual = builder.enumerate_items_with_dict_position
+    monkeypatch.setattr(builder, "enumerate_items_with_dict_position", lambda each: listed.append(each) or usual(each))
+    for name in ("move_std", "scatter_max", "packed"):
+        torch.compile(CALLS[name], backend="eager", fullgraph=True)(torch.ones(9, 5), torch.arange(9) % 6)
+    assert listed and not any(each is sys.modules for each in listed)

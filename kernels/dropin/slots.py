@@ -1,7 +1,6 @@
 """torch_scatter's ways to name slots, as the arguments of the segment ops."""
 
 import math
-from sys import modules
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +9,17 @@ import adjoint_kernels as K
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import one_axis
 from adjoint_kernels.arrays.kinds import namespace
+from adjoint_kernels.lazy import loaded
 from adjoint_kernels.primitives.geometry import Array, Shape
 
 
 def _is_tensor(array: Array) -> bool:
     """Tensors go without the library's own helpers, which `torch.compile` cannot follow."""
-    return "torch" in modules and isinstance(array, modules["torch"].Tensor)
+    return loaded.torch is not None and isinstance(array, loaded.torch.Tensor)
 
 
 def functions_of(array: Array) -> Any:
-    return modules["torch"] if _is_tensor(array) else namespace(array)
+    return loaded.torch if _is_tensor(array) else namespace(array)
 
 
 def is_floating(array: Array) -> bool:

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Callable
-from sys import modules
 from typing import Any, ParamSpec
+
+from adjoint_kernels.lazy import loaded
 
 Parameters = ParamSpec("Parameters")
 
@@ -16,7 +17,7 @@ def traceable(function: Callable[Parameters, Any]) -> Callable[Parameters, Any]:
 
     @functools.wraps(function)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+        if hasattr(loaded.torch, "compiler") and loaded.torch.compiler.is_dynamo_compiling():
             from adjoint_kernels.adapters.torch_compile import call_outside_graph, is_array, trace
 
             given = dict(zip(names, args, strict=False)) | kwargs

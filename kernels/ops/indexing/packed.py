@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from sys import modules
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +11,7 @@ from adjoint_kernels.arguments import LARGEST, Operand, choice, index_operand
 from adjoint_kernels.arrays.indices import check_range, resolve_index
 from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace
 from adjoint_kernels.dtypes import INT32, INT64, DType
-from adjoint_kernels.lazy import import_module
+from adjoint_kernels.lazy import import_module, loaded
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.geometry import Array, Mode, Spec
 
@@ -143,7 +142,7 @@ def unflattened(arrays: Iterable[Array], drops: bool) -> PackedIndex:
 
 
 def made_of(arrays: Sequence[Array], drops: bool) -> PackedIndex:
-    if "jax" in modules and type(arrays[0]) is np.ndarray:
+    if hasattr(loaded, "jax") and type(arrays[0]) is np.ndarray:
         import_module("adjoint_kernels.adapters.jax")  # which lets it be an argument of a jitted function
     return unflattened(arrays, drops)
 
