@@ -180,7 +180,7 @@ class PassesFor {
     }
 
     static void combine(const Rows& given, const i64* shifts, int count, i64 part_pitch, Prefetcher& prefetcher) {
-        constexpr int MOST = 8 / Op::PARTS / Op::PARTS;
+        constexpr int MOST = std::max(8 / Op::PARTS / Op::PARTS, 1);
         const OfStates<Whole> whole{{}, part_pitch};
         const Rows rows = given;
         Prefetcher::Cursor ahead(prefetcher);
