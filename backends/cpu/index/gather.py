@@ -69,7 +69,7 @@ def _plan_rows(job: Job) -> Plan:
         index_tasks=problem.index_tasks(target, rows),
         block=block,
         far=not by_planes and (table.size * item if width > 1 else 2 * reach) > machine.core_cache_bytes,
-        streams=work > machine.shared_cache_bytes,
+        streams=(rows * width + min(rows * width, table.size)) * item > machine.shared_cache_bytes,
     )
     kernel = target.compiled("index").gather(Problem(folded, 0, width, source, destination, task.protected), schedule)
     in_cache = rows * (min(2 * width * item, 32 + width * item / 2) + INDEX_BYTES)  # where long rows move fast

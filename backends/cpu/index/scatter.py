@@ -190,10 +190,7 @@ def _tables_suit(job: Job) -> bool:
         return False
     if job.block * job.term.itemsize >= _WIDE_BYTES:
         return job.work < 2 * machine.thread_bytes and job.total == job.term
-    tasks = job.panels * _chunks(job)
-    if job.work >= machine.large_bytes:
-        return tasks >= machine.least_tasks
-    return tasks > 1 or job.work < machine.large_bytes / 4
+    return job.work < machine.large_bytes or job.panels * _chunks(job) >= machine.least_tasks
 
 
 def _side_by_side_suits(job: Job) -> bool:
