@@ -71,6 +71,11 @@ class Job:
         return self.slots > SPARSE * (1 if is_plain or self.row_bytes > _NARROW_BYTES else 16) * self.rows
 
     @property
+    def is_brief(self) -> bool:
+        """Whether one thread takes about a millisecond at most. Cutting it for many would cost more than it saves."""
+        return self.work < self.machine.large_bytes * (4 if self.row_bytes <= _NARROW_BYTES else 1)
+
+    @property
     def must_sort(self) -> bool:
         """So that the cost in place does not depend on the target's size, and unused slots are not converted."""
         rounds = dtypes.is_float(self.term) and not self.reducer.selects
@@ -175,8 +180,8 @@ def _chunks(job: Job) -> int:
         return 1
     updates_bytes = job.plane_rows * (job.block * job.term.itemsize + 2 * INDEX_BYTES)
     tables = updates_bytes / (job.plane_slots * job.slot_bytes)  # that are as much work
-    # Large work would otherwise be partitioned, which costs more than twice that.
-    affordable = int(2 * tables if job.work >= job.machine.large_bytes else max(tables / 12, min(tables / 3, 2)))
+    # Longer work would otherwise be partitioned, which costs more than twice that.
+    affordable = int(max(tables / 12, min(tables / 3, 2)) if job.is_brief else 2 * tables)
     return 1 << max(min(ceil_div(2 * wanted - 1, job.panels), affordable), 1).bit_length() - 1
 
 
@@ -186,11 +191,12 @@ def _tables_accept(job: Job) -> bool:
 
 def _tables_suit(job: Job) -> bool:
     machine = job.machine
-    if job.must_sort or job.plane_slots * job.slot_bytes > machine.table_bytes:
+    may_spill = job.is_brief and job.row_bytes <= _NARROW_BYTES and not job.counts  # into the cache that cores share
+    if job.must_sort or job.plane_slots * job.slot_bytes > machine.table_bytes * (8 if may_spill else 1):
         return False
     if job.block * job.term.itemsize >= _WIDE_BYTES:
         return job.work < 2 * machine.thread_bytes and job.total == job.term
-    return job.work < machine.large_bytes or job.panels * _chunks(job) >= machine.least_tasks
+    return job.is_brief or job.panels * _chunks(job) >= machine.least_tasks
 
 
 def _side_by_side_suits(job: Job) -> bool:
