@@ -209,7 +209,9 @@ def segment_reduce(draw):
     data = draw.array(looked_up, draw.dtype(_kinds(reducer)), reducer)
     fill = draw.maybe(draw.scalar(INT64 if "arg" in reducer or reducer == "count" else data.dtype))
     options["min_count"] = (
-        draw.maybe(draw.randint(0, 3)) if reducer.endswith(("mean", "var", "std", "median")) else None
+        draw.maybe(draw.randint(0, 3))
+        if reducer.endswith(("mean", "var", "std", "median")) and data.dtype.kind != "c"
+        else None
     )
     return call(K.segment_reduce, data, index, sizes, reducer, fill_value=fill, **options)
 

@@ -124,7 +124,7 @@ def _plan_dots(job: Job) -> Plan:
     tiles, machine = job.tiles(), job.target.machine
     dims, *options, tasks = tiles.tiling(own.border, own.source, tiles.working)
     totals = 8 * job.weights[0].size  # each task has its own
-    tasks = max(min(tasks, 2 * machine.least_tasks, int(max(tiles.work / 64, machine.tile_bytes)) // totals), 1)
+    tasks = max(min(tasks, 2 * machine.least_tasks, int(max(tiles.work / 10, machine.tile_bytes)) // totals), 1)
     seeds = [(n, n, 1, 0, 1, stride, 0, 0, 0, tile, [(0, tile)]) for _, n, _, _, _, _, stride, _, _, tile, _ in dims]
     has_pixels, _, _, *seed_options, _ = tiles.tiling(None, own.dtype, tiles.working)[1:]
     seed_options = [has_pixels, tiles.tile[tiles.row_dim] * tiles.pixel, False, *seed_options]
