@@ -206,3 +206,7 @@ def test_dask_merges_chunks(rng, reducer):
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         K.segment_reduce([1, 2], [0, 0], 1, **options)
+
+
+def test_a_count_keeps_every_bit_of_its_fill(backend):
+    assert K.segment_reduce([1.0, np.nan], [0, 2], 3, "count", fill_value=2**61 + 1).tolist() == [1, 2**61 + 1, 0]

@@ -28,6 +28,8 @@ def _sources(axis: Any, border: Border | None) -> Array:
     if isinstance(axis, Bins):
         (first, counts, _), taps = axis.spans(), np.arange(max(axis.most_taps, 1))
         return np.where(taps < counts[:, None], first[:, None] + taps, _MISSING)
+    if max(axis.outputs * axis.window, axis.reach.stop - axis.reach.start if border else 0) > 2**56:
+        raise MemoryError(f"the reference backend cannot list the taps of {axis}")
     places = np.arange(axis.outputs)[:, None] * axis.stride + np.arange(axis.window) * axis.dilation
     if border:
         return border.sources(axis.reach, axis.size)[places]

@@ -69,7 +69,7 @@ class Offsets {
             i64 offsets[TILE];
             const Range own = piece_of(lookup_.rows, tasks, task);
             for (i64 first = own.first; first < own.end(); first += TILE)
-                if (list(arrays, own.from(first, TILE), 0, 0, offsets) == Found::fault) fault.raise();
+                if (list(arrays, own.from(first, TILE), 0, 0, offsets) == Found::fault) return fault.raise();
         });
         return !fault;
     }

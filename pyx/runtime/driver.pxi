@@ -43,6 +43,8 @@ cdef class Driver:
         try:
             with nogil:
                 sound = kernel.run(data, team)
+        except MemoryError:
+            raise MemoryError("cannot allocate a kernel's scratch memory: a window or an array is too large") from None
         finally:
             float_mode.leave(own_mode)
         if not sound:

@@ -86,9 +86,9 @@ class _Case:
         want, got = _on_reference(clean.run), _outcome(held.run)
         refused, is_op = isinstance(want, Exception), hasattr(held.op, "calls")
         assert not (refused and clean.valid), f"a valid call was refused: {want!r}"
-        self.compare("the call", got, want)
-        if isinstance(want, MemoryError):
+        if isinstance(want, MemoryError) or self.is_too_vast(got):
             return "refused"
+        self.compare("the call", got, want)
         if clean.oracle and not refused:
             with np.errstate(over="ignore"):
                 self.compare_values("the oracle", got, clean.oracle(*clean.args, **clean.kwargs).astype(got.dtype.type))
@@ -104,8 +104,12 @@ class _Case:
         assert before == [array.tobytes() for array in arrays_of(held)], "an input was modified"
         return "refused" if refused else "accepted"
 
+    def is_too_vast(self, outcome):
+        """A spoilt call may have a window of billions, which a kernel is free to refuse."""
+        return isinstance(outcome, MemoryError) and not self.clean.valid
+
     def compare(self, what, got, want):
-        if isinstance(want, MemoryError):  # the reference needs more than the others do
+        if isinstance(want, MemoryError) or self.is_too_vast(got):  # the reference needs more than the others do
             return
         if isinstance(got, Exception) or isinstance(want, Exception):
             mine, theirs = (str(each).replace("memmap", "array")[:15] for each in (got, want))
@@ -197,6 +201,8 @@ class _Case:
             return [seed if seed is None else in_any_layout(draw, seed) for seed in seeds]
 
         gradients, got = _on_reference(pulled, clean, cotangents), _outcome(pulled, held, laid_out(cotangents))
+        if self.is_too_vast(got):
+            return
         self.compare("vjp", got, gradients)
         if isinstance(gradients, Exception):
             assert isinstance(gradients, TypeError | MemoryError), f"vjp refuses what the op takes: {gradients!r}"

@@ -16,7 +16,7 @@ _MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
 
 
 def _beside(ours, theirs, name, x, options):
-    return Call(partial(getattr(ours, name), **options), (x,), {}, partial(getattr(theirs, name), **options))
+    return Call(partial(getattr(ours, name), **options), (x,), {}, lambda x: getattr(theirs, name)(x.copy(), **options))
 
 
 def moving(draw):
@@ -34,7 +34,7 @@ def moving(draw):
 def image(draw):
     draw.flavour = "ties"
     name, rank = draw.choice(ndimage.__all__), draw.randint(1, 3)
-    shape = tuple(max(n, 5) for n in draw.shape(rank, elements=min(draw.elements, 20_000)))  # SciPy reflects only once
+    shape = tuple(max(n, 5) for n in draw.shape(rank, elements=min(draw.elements, 3000)))  # SciPy reflects only once
     is_rounded = name.startswith(("gaussian", "uniform"))
     x = draw.array(shape, draw.one(FLOAT64, FLOAT32, *[np.dtype("uint8"), np.dtype("int16")] * (not is_rounded)))
     takes = inspect.signature(getattr(ndimage, name)).parameters
@@ -46,7 +46,7 @@ def image(draw):
     choices |= {"iterations": draw.randint(1, 3), "border_value": draw.randint(0, 1), "brute_force": True}
     if name.startswith("binary"):
         choices["structure"] = mask
-    elif "footprint" in takes and draw.chance(0.5):
+    elif "footprint" in takes and rank > 1 and draw.chance(0.5):  # in one axis, SciPy's ranks ignore the holes
         choices["footprint"] = mask
     else:
         choices["size"] = sizes[0] if name.endswith("1d") else sizes

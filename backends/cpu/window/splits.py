@@ -62,9 +62,9 @@ def is_separable(window: WindowReduce) -> bool:
 
 
 def dwarfs_its_arrays(axes: Any, target: Target) -> bool:
-    """Whether a tile that holds one window would be mostly padding, and too large for scratch."""
+    """Whether a tile that holds one window would be mostly padding, and too large for a core's cache."""
     values = math.prod([axis.size for axis in axes]) + math.prod([axis.outputs for axis in axes])
-    return bool(math.prod([axis.window for axis in axes]) > max(values, target.machine.scratch_bytes // 8))
+    return bool(math.prod([axis.window for axis in axes]) > max(values, target.machine.tile_bytes))
 
 
 def plan_in_turn(task: Task, whole: WindowReduce | Correlate, target: Target, plan: Planner) -> Plan:

@@ -89,12 +89,14 @@ def segment_reduce(
     scatter = scatter._replace(statistic=statistic._replace(min_count=0))
     if named.result == "bool":
         scatter = scatter._replace(source=dtype)
+    if named.combine == "count" and abs(scatter.fill or 0) > 2**53:
+        return Call(FilledPositions(scatter._replace(fill=-1), scatter.fill), operands, out)  # kernels count in float64
     needs_counts = statistic.min_count > (not named.skips_nan)  # an empty segment gets the fill anyway
     return Call(AtLeast(scatter, statistic.min_count) if needs_counts else scatter, operands, out)
 
 
 class FilledPositions(Wrapper[Scatter]):
-    """The positions that a scatter finds, with a `fill_value` for the segments that are empty."""
+    """The positions or the counts that a scatter finds, with a `fill_value` for the segments that are empty."""
 
     algorithm = "positions, then a fill of the empty segments"
 

@@ -100,7 +100,7 @@ def border_argument(
         return None
     if mode != "constant" and (empty := [place for place, axis in enumerate(axes) if axis.size == 0]):
         raise ValueError(f"pad_mode {mode!r} has nothing to copy, since axis {empty[0]} is empty")
-    return Border(mode, value)
+    return Border(mode, value or 0)  # a plain 0 suits the parts of complex terms too
 
 
 def _pad_value(value: Any, dtype: DType) -> dtypes.Scalar:
