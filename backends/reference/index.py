@@ -107,7 +107,7 @@ def scatter(primitive: Scatter, *operands: Array) -> tuple[Array, Array]:
         reducer, terms = REDUCERS["sum"], terms == terms
     terms = widened(terms, dtype)
     if reducer.skips_nan:
-        start.flat[addresses] = reducer.empty
+        np.put(start, addresses, reducer.empty)
         addresses, terms, positions = (each[terms == terms] for each in (addresses, terms, positions))
     if reducer.combine in ("variance", "quantile"):
         return _statistic_into(start, primitive, addresses, terms, positions)

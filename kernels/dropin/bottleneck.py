@@ -33,7 +33,7 @@ __all__ = [
 
 def _checked(a: Any, window: Any, min_count: Any, axis: Any) -> tuple[Array, int]:
     """The array, and the fewest values that a window needs."""
-    a = a if type(a) is np.ndarray else array_argument("a", a)
+    a = a if type(a) is np.ndarray and a.dtype.kind == "f" else array_argument("a", a)
     window = operator.index(window)
     least = window if min_count is None else operator.index(min_count)
     if axis is None:

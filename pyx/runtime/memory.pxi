@@ -78,6 +78,8 @@ cdef new_array(tuple shape, cnp.dtype dtype, tuple strides, void* data):
         extents[axis] = shape[axis]
         steps[axis] = <cnp.npy_intp> strides[axis] * dtype.itemsize
         size *= extents[axis]
+    if size >= 2.0**62 and not data:
+        raise MemoryError(f"cannot allocate an array of shape {shape} and dtype {dtype}")
     previous = PyDataMem_SetHandler(cached_handler) if size >= SMALLEST_KEPT and not data else None
     try:
         Py_INCREF(dtype)  # the array takes this reference

@@ -85,9 +85,9 @@ class _Case:
         before = [array.tobytes() for array in arrays_of(held)]
         want, got = _on_reference(clean.run), _outcome(held.run)
         refused, is_op = isinstance(want, Exception), hasattr(held.op, "calls")
-        assert not (refused and clean.valid), f"a valid call was refused: {want!r}"
         if isinstance(want, MemoryError) or self.is_too_vast(got):
             return "refused"
+        assert not (refused and clean.valid), f"a valid call was refused: {want!r}"
         self.compare("the call", got, want)
         if clean.oracle and not refused:
             with np.errstate(over="ignore"):

@@ -151,6 +151,8 @@ class Tiles:
     def entries(self, d: int) -> Array:
         """The entry of each tap along a dim, for the first output."""
         dim, tile = self.dims[d], self.tile[d]
+        if dim.axis.window > 2**56:
+            raise MemoryError(f"cannot allocate a tile for a window of {dim.axis.window} taps")
         step, (rounds, phase) = min(dim.gap, tile), np.divmod(np.arange(dim.axis.window), dim.phases)
         whole, longer = divmod(dim.axis.window, dim.phases)
         return phase * (tile + (whole - 1) * step) + (np.minimum(phase, longer) + rounds) * step
