@@ -39,8 +39,9 @@ def _plan_rows(job: Job) -> Plan:
     columns = loops.pop() if loops and not any(loops[-1].strides[1:_RESULT]) else Loop(1, (0,))
     # Otherwise, planes that share a long index and stay in cache together are the columns, and share its offsets.
     planes_at_once = machine.core_cache_bytes // 8 // max(math.prod(lookup.limits) * item, 1)
-    by_planes = columns.size == 1 and len(loops) > 1 and loops[-1].size >= _LONG_INDEX and planes_at_once > 1
-    if by_planes := by_planes and not any(loops[-2].strides[1:_RESULT]):
+    has_long_index = columns.size == 1 and len(loops) > 1 and loops[-1].size >= _LONG_INDEX
+    by_planes = has_long_index and planes_at_once > 1 and not any(loops[-2].strides[1:_RESULT])
+    if by_planes:
         columns = loops.pop(-2)
 
     slots = [Loop(table.shape[axis], (table.strides[axis],)) for axis in lookup.axes]
