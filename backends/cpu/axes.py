@@ -45,7 +45,7 @@ class Job(NamedTuple):
         line, other = (self.reduced[0], self.kept[0]) if along else (self.kept[0], self.reduced[0])
         # Very short lines with gaps between them would be converted one by one, so the other axis does better.
         has_gaps = line.size < 8 <= other.size and other.strides[SOURCE] != line.size * line.strides[SOURCE]
-        return along != (has_gaps and self.reduction.source != _running_dtype(self.reduction))
+        return along != (has_gaps and not _reads_in_place(self.reduction))
 
 
 class Schedule(NamedTuple):
@@ -101,14 +101,20 @@ def _running_dtype(reduction: AxisReduce) -> dtypes.DType:
     return dtypes.FLOAT32 if max(source.itemsize, dtype.itemsize) <= 4 else dtypes.FLOAT64
 
 
+def _reads_in_place(reduction: AxisReduce) -> bool:
+    """Whether the inner loops take contiguous terms as they lie."""
+    source, running = reduction.source, _running_dtype(reduction)
+    widens = dtypes.is_float(source) and running == dtypes.FLOAT32 and REDUCERS[reduction.reducer].adds
+    return widens or source == running or (source, running) == (dtypes.UINT64, dtypes.INT64)
+
+
 def _plan_lines(job: Job, along: bool) -> Plan:
     reduction, machine, compiled = job.reduction, job.target.machine, job.target.compiled("axes")
     kept, reduced, terms, running = job.kept, job.reduced, job.terms, _running_dtype(reduction)
     if kept[0].size * reduced[0].size < _SMALLEST_PANEL:  # then long, strided lines are the faster
         reduced = sorted(reduced, key=lambda loop: -loop.size)
     columns, line = kept[0].size, reduced[0].size
-    is_same = reduction.source == running or (running == dtypes.INT64 and reduction.source == dtypes.UINT64)
-    converts = not is_same or (reduced if along else kept)[0].strides[SOURCE] != 1
+    converts = not _reads_in_place(reduction) or (reduced if along else kept)[0].strides[SOURCE] != 1
     task_values = max(machine.task_bytes * 2 // running.itemsize, 1)
     worth_a_task, fold = ceil_div(task_values, terms or 1), 1
     if along:
@@ -119,7 +125,9 @@ def _plan_lines(job: Job, along: bool) -> Plan:
         run = _CONVERTED // 4 if converts else 4 * longest if width < 4 else longest  # a lone line is read as four
         run, most_panels = max(min(run, line), 1), 32
     else:
-        width = min(even_piece(columns, _CONVERTED // 8 if converts else _TILE, 16), columns)
+        # Few lines are shared out by columns, since merging their shares would take as long as summing them.
+        widest = _CONVERTED // 8 if converts else min(max(worth_a_task, _TILE // 4), _TILE) if terms < 256 else _TILE
+        width = min(even_piece(columns, widest, 16), columns)
         # Narrow lines that lie end to end are read several at a time, as one. Adding up those several at the end
         # takes time too, so a sum of few lines joins fewer of them.
         while reduced[0].continues(Loop(columns, (kept[0].strides[SOURCE], 0))):

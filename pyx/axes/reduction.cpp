@@ -19,8 +19,8 @@ struct Tile {
     i64 size() const { return width * height; }
 };
 
-// R is the reducer's monoid in the running type.
-template <class R, class Total>
+// R is the reducer's monoid in the running type. Terms of a half type are widened as they are loaded.
+template <class R, class Total, class Term = typename R::Lane>
 class ReductionKernel final : public Kernel, Reduction {
     using Running = typename R::Lane;
 
@@ -134,14 +134,14 @@ class ReductionKernel final : public Kernel, Reduction {
         }
     }
 
-    ALWAYS_INLINE Panel<Running> read(const char* from, i64 lines, i64 length, i64 stride, i64 step,
+    ALWAYS_INLINE Panel<Term> read(const char* from, i64 lines, i64 length, i64 stride, i64 step,
                                       Running* converted) const {
-        if (!converts) return {reinterpret_cast<const Running*>(from), lines, length, stride};
+        if (IS_HALF<Term> || !converts) return {reinterpret_cast<const Term*>(from), lines, length, stride};
         if (stride == length * step) read_as(source, from, step, converted, lines * length);
         else
             for (i64 i = 0; i < lines; i++)
                 read_as(source, from + i * stride * item_, step, converted + i * length, length);
-        return {converted, lines, length, length};
+        return {reinterpret_cast<const Term*>(converted), lines, length, length};
     }
 
     // Leaves one total for each result, at the start. `fold` is a power of two.
@@ -184,6 +184,10 @@ template <class Running, class Total>
 Kernel* make_for(const Reduction& reduction) {
     return with_reducer<Running>(reduction.reducer, [&]<class R>(R) -> Kernel* {
         using Monoid = typename R::Monoid;
+        if constexpr (std::is_same_v<Monoid, Sum<float>> && !R::LIFTS) {
+            if (!reduction.converts && reduction.source == DType::f16) return new ReductionKernel<Monoid, Total, Float16>(reduction);
+            if (!reduction.converts && reduction.source == DType::bf16) return new ReductionKernel<Monoid, Total, BFloat16>(reduction);
+        }
         if constexpr (std::is_same_v<Monoid, Sum<Running>> && !R::LIFTS)
             return new ReductionKernel<Monoid, Total>(reduction);
         else if constexpr (R::IS_EXTREME && std::is_floating_point_v<Running>)

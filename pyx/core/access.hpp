@@ -1,6 +1,8 @@
 // Ways to load and store, so that one loop body serves whole vectors, the partial one at the end, and single values.
 #pragma once
+#include "core/arithmetic.hpp"
 #include "core/dtypes.hpp"
+#include "core/masks.hpp"
 
 // Signed integers as wide as T: a comparison's result.
 template <class T>

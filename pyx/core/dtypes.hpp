@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "core/casts.hpp"
 #include "core/names.hpp"
-#include "core/simd.hpp"
 
 struct Bool {
     std::uint8_t byte;
@@ -141,10 +141,10 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
     if (from_stride == 1 && to_stride == 1 && count >= BLOCK)
         for (; i < count; i += BLOCK) {
             i = std::min(i, count - BLOCK);  // the last block overlaps the one before
-            if constexpr (IS_HALF<From> && std::is_same_v<To, float>)
-                store(to + i, widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)));
-            else if constexpr (IS_HALF<To> && std::is_same_v<From, float>)
-                store(&to[i].bits, narrow<To>(load(from + i)));
+            if constexpr (IS_HALF<From> && std::is_floating_point_v<To>)
+                store(to + i, __builtin_convertvector(widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)), Vec<To, BLOCK>));
+            else if constexpr (IS_HALF<To> && std::is_floating_point_v<From>)
+                store(&to[i].bits, narrow<To>(__builtin_convertvector((load<From, BLOCK>(from + i)), Vec<float>)));
             else if constexpr (WIDENS) store(to + i, widen_lanes<To>(load<From, BLOCK>(from + i)));
             else if constexpr (SATURATES) store(to + i, saturate_lanes<To, From>(load(from + i)));
             else  // a fixed length, so that the compiler vectorises it with no remainder loop

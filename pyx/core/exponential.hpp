@@ -2,7 +2,7 @@
 #pragma once
 #include <limits>
 
-#include "core/simd.hpp"
+#include "core/arithmetic.hpp"
 
 template <class T>
 struct FloatFormat {

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "core/exponential.hpp"
+#include "core/masks.hpp"
 #include "core/names.hpp"
 
 template <class V, int N>

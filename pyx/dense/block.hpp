@@ -2,6 +2,7 @@
 #pragma once
 #include <cmath>
 
+#include "core/access.hpp"
 #include "core/range.hpp"
 #include "dense/copying.hpp"
 #include "dense/lookahead.hpp"

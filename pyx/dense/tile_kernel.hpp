@@ -72,9 +72,9 @@ ALWAYS_INLINE void add_products(V& sum, V a, V b) {
     }
 }
 
-template <class T, class Weight, int ROWS>
+template <class T, class Weight, int ROWS, int VECTORS>
 ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
-    constexpr int L = LANES<T>, VECTORS = tile_vectors(ROWS), SUMS = ROWS * VECTORS,
+    constexpr int L = LANES<T>, SUMS = ROWS * VECTORS,
                   PANELS = ceil_div(VECTORS * L, PANEL);
     const auto [data, step, panel_stride, column_stride] = tile.weights;
     const i64 columns = tile.columns - column, row_step = step;
@@ -133,22 +133,31 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     }
     for (i64 left = tile.depth & (TILE_UNROLL - 1); left--;) take_steps.template operator()<1>();
 
-    if (columns < VECTORS * L) {
+    if (VECTORS > 1 && columns < VECTORS * L) {
         Vec<T> products[SUMS];
         unrolled<SUMS>([&](int i) INLINE_LAMBDA { products[i] = sums[i]; });
         return finish_last_strip(tile, column, products, ROWS, VECTORS);
     }
+    const auto access = [=] {
+        if constexpr (VECTORS == 1) return Partial{columns};
+        else return Whole{};
+    }();
     if (tile.addend)
         each(tile.addend + column, tile.addend_pitch,
-             [&](int i, const T* from) INLINE_LAMBDA { sums[i] += load(from); });
+             [&](int i, const T* from) INLINE_LAMBDA { sums[i] += access.get(from); });
     if (const Clamp<T>* clamp = tile.clamp) unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = (*clamp)(sums[i]); });
-    each(tile.sums + column, tile.pitch, [&](int i, T* to) INLINE_LAMBDA { store(to, sums[i]); });
+    each(tile.sums + column, tile.pitch, [&](int i, T* to) INLINE_LAMBDA { access.put(to, sums[i]); });
 }
 
 template <class T, class Weight, int ROWS>
 void multiply_tile(Tile<T>& tile) {
-    for (i64 column = 0; column < tile.columns; column += tile_vectors(ROWS) * LANES<T>)
-        multiply_strip<T, Weight, ROWS>(tile, column);
+    constexpr int VECTORS = tile_vectors(ROWS);
+    for (i64 column = 0; column < tile.columns; column += VECTORS * LANES<T>) {
+        // Wide vectors would leave much of a last strip idle.
+        if constexpr (VECTOR_BYTES == 64 && 2 * ROWS > TILE_ROWS)
+            if (tile.columns - column <= LANES<T>) return multiply_strip<T, Weight, ROWS, 1>(tile, column);
+        multiply_strip<T, Weight, ROWS, VECTORS>(tile, column);
+    }
 }
 
 template <class T>

@@ -2,7 +2,15 @@
 
 cimport float_mode
 
-from numpy import errstate
+from contextvars import Context, copy_context
+
+from cpython.contextvars cimport PyContextVar_Reset, PyContextVar_Set
+
+from numpy import seterr
+
+# NumPy keeps its handling of errors in a context variable. Setting that is several times as fast as `errstate`.
+cdef object error_handling, ignoring_errors
+((error_handling, ignoring_errors),) = Context().run(lambda: seterr(all="ignore") and copy_context().items())
 
 
 @cython.final
@@ -13,15 +21,14 @@ cdef class standard_arithmetic:
     """
 
     cdef float_mode.Mode own_mode
-    cdef object silence, own_handler
+    cdef object token, own_handler
 
     def __enter__(self):
-        self.silence = errstate(all="ignore")
-        self.silence.__enter__()
+        self.token = PyContextVar_Set(error_handling, ignoring_errors)
         self.own_handler = PyDataMem_SetHandler(cached_handler)
         self.own_mode = float_mode.enter()
 
     def __exit__(self, *error):
         float_mode.leave(self.own_mode)
         PyDataMem_SetHandler(self.own_handler)
-        self.silence.__exit__(*error)
+        PyContextVar_Reset(error_handling, self.token)

@@ -1,4 +1,4 @@
-// The calls that only Linux has. Each is a hint, so another system may do nothing.
+// The calls that only Linux, or one kind of CPU, has. Each is a hint, so another system may do nothing.
 #pragma once
 #include <sys/mman.h>
 #include <unistd.h>
@@ -19,6 +19,15 @@ inline void advise_huge([[maybe_unused]] void* start, [[maybe_unused]] size_t by
 #ifdef MADV_HUGEPAGE
     const uintptr_t first = (uintptr_t(start) + HUGE_PAGE - 1) & -HUGE_PAGE, end = uintptr_t(start) + bytes;
     if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
+
+// For one turn of a loop that waits for another core.
+inline void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    asm volatile("yield");
 #endif
 }
 

@@ -76,8 +76,9 @@ class ThreadPool {
     // How long a helper stays awake after a call. Waking from sleep takes tens of microseconds.
     static constexpr std::chrono::milliseconds SPIN_TIME{1};
 
+    // Yielding takes a microsecond, which a short call would notice, so it comes only every few.
     static void spin_until(auto is_done) {
-        while (!is_done()) std::this_thread::yield();
+        for (unsigned turn = 1; !is_done(); turn++) turn % 256 ? platform::relax() : std::this_thread::yield();
     }
 
     // Returns how many of them there are. Fewer threads give the same result.

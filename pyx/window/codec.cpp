@@ -82,12 +82,15 @@ class Numbers : public Codec {
         const i64 pitch = part_pitch();
         if (R::NEEDS_DDOF) divisor = ddof_;
         through<U>(values, count, [=, has_init = has_init_](i64 start, U* to, i64 length) {
-            each_vector<U>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                auto state = make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
-                if (has_init) state = R::combine(init, state);
-                access.put(to + i,
-                           R::finish(state, R::NEEDS_COUNT && counts ? get(counts + start + i) : splat(U(divisor))));
-            });
+            const auto finish = [=](auto count_at) INLINE_LAMBDA {
+                each_vector<U>(length, [=](i64 i, auto access) INLINE_LAMBDA {
+                    auto state = make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
+                    if (!R::NEEDS_COUNT && has_init) state = R::combine(init, state);
+                    access.put(to + i, R::finish(state, count_at(start + i)));
+                });
+            };
+            if (R::NEEDS_COUNT && counts) finish([=](i64 i) INLINE_LAMBDA { return get(counts + i); });
+            else finish([all = splat(U(divisor))](i64) INLINE_LAMBDA { return all; });
         });
     }
 
@@ -104,8 +107,8 @@ class Numbers : public Codec {
     ALWAYS_INLINE void through(char* values, i64 count, Make make) const {
         const bool as_is = stores<U>(dtype_);
         U chunk[CHUNK];
-        for (i64 start = 0; start < count; start += CHUNK) {
-            const i64 length = std::min(CHUNK, count - start);
+        for (i64 start = 0, length; start < count; start += length) {
+            length = as_is ? count : std::min(CHUNK, count - start);
             make(start, as_is ? reinterpret_cast<U*>(values) + start : chunk, length);
             if (!as_is) write_results(dtype_, chunk, values + start * size_of(dtype_), length);
         }

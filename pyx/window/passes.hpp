@@ -1,8 +1,8 @@
 // The separable kernel's inner loops, once for each reducer. Sizes and strides here count bytes.
 #pragma once
+#include "window/lane_doubling.hpp"
 #include "window/lanes.hpp"
 #include "window/prefetch.hpp"
-#include "window/prefix.hpp"
 #include "window/sweeps.hpp"
 
 namespace window {
@@ -32,8 +32,8 @@ struct Passes {
     void (*combine)(const Rows& rows, const i64* shifts, int count, i64 part_pitch, Prefetcher& prefetcher);
     // Combines all the values in `bytes` into one.
     void (*collapse)(char* to, const char* from, i64 bytes, i64 part_pitch);
-    // Every window of one row of single values.
-    void (*scan_row)(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch, Prefetcher& prefetcher);
+    // Every window of one row of single values. `scratch` has room for a window.
+    void (*double_in_lanes)(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch, Prefetcher& prefetcher);
 };
 
 template <class Op>
@@ -224,16 +224,16 @@ class PassesFor {
         OfStates<Partial>{{1}, part_pitch}.put(at(to), across_lanes<Op>(all));
     }
 
-    static void scan_row(const char* from, char* to, i64 outputs, i64 window, i64 part_pitch, Prefetcher& prefetcher) {
+    static void double_in_lanes(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch, Prefetcher& prefetcher) {
         if constexpr (sizeof(T) >= 4)
-            PrefixScan<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T), prefetcher);
+            LaneDoubling<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T), at(scratch), prefetcher);
     }
 
   public:
     static Passes table() {
         static const V identity = Op::identity();
         return {sizeof(T), Op::PARTS, Op::SELECTS, reinterpret_cast<const char*>(&identity), 0, sweep,
-                combine,   collapse,  scan_row};
+                combine,   collapse,  double_in_lanes};
     }
 };
 

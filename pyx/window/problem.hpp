@@ -63,7 +63,7 @@ struct Walking {
 };
 
 // How the separable kernel reduces one dim.
-enum class Method { none, fold, scan, shifts, prefixes, lanes };
+enum class Method { none, fold, scan, shifts, lane_doubling, lanes };
 
 struct Stage {
     Method method;

@@ -92,6 +92,8 @@ const Program& Reduction::program_for(const Axis& axis, i64 segments) {
         scratch_bytes = std::max(scratch_bytes, with_slack(width) + blocks);
     } else if (stage_.method == Method::shifts) {
         scratch_bytes = std::max(scratch_bytes, with_slack((axis.outputs + axis.reach()) * width + GROUP_BYTES));
+    } else if (stage_.method == Method::lane_doubling) {
+        scratch_bytes = with_slack(axis.window * width);
     }
     const auto [before, after] = margins(place->second);
     most_margins = std::max(most_margins, before + after);
@@ -122,9 +124,9 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
                 fill(row + axis.size * width, margin.after * width, identity);
             }
         });
-    if (stage_.method == Method::prefixes)
+    if (stage_.method == Method::lane_doubling)
         return batch.each([&](i64 source, i64 result, i64) {
-            passes_.scan_row(from.data + source - axis.low * width, to.data + result, axis.outputs, axis.window,
+            passes_.double_in_lanes(from.data + source - axis.low * width, to.data + result, axis.outputs, axis.window, scratch,
                              passes_.part_pitch, prefetcher);
         });
     if (stage_.method == Method::lanes)

@@ -46,10 +46,10 @@ class Reduction {
     void run(const Program& program, int dim, int rank, const Box& from, const Box& to, char* scratch,
              Prefetcher& prefetcher) const;
 
-    // Doubling and prefixes have no logic for edges: they want the identity in the places before and after the inputs.
+    // Doubling has no logic for edges: it wants the identity in the places before and after the inputs.
     Margins margins(const Program& program) const {
         const Axis& axis = program.axis;
-        if (stage_.method != Method::shifts && stage_.method != Method::prefixes) return {};
+        if (stage_.method != Method::shifts && stage_.method != Method::lane_doubling) return {};
         const auto in_whole_vectors = [&](i64 inputs) {
             return round_up(std::max<i64>(inputs, 0), VECTOR_BYTES / passes_.value_bytes);
         };

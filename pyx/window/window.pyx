@@ -17,7 +17,7 @@ cdef extern from "window/problem.hpp":
 
 cdef extern from "window/problem.hpp" namespace "window":
     cpdef enum class Method:
-        none, fold, scan, shifts, prefixes, lanes
+        none, fold, scan, shifts, lane_doubling, lanes
 
     cdef enum class AxisKind:
         sliding, bins

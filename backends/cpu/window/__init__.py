@@ -70,7 +70,7 @@ def _plan_whole_axes(choice: Choice) -> Plan:
 
 
 def _runs_suit(choice: Choice) -> bool:
-    """Doubling across the ends of rows beats transposing them, or scanning across lanes, for a modest window."""
+    """Doubling across the ends of rows beats transposing them, for a modest window."""
     window, axes = choice.window, choice.window.axes
     if window.returns != "values" or not REDUCERS[window.reducer].selects or window.source != choice.job.working:
         return False
@@ -78,8 +78,7 @@ def _runs_suit(choice: Choice) -> bool:
         isinstance(a, Sliding) and a.stride == a.base_dilation == a.dilation == 1 and a.window <= 256 for a in axes
     ):
         return False
-    passes = choice.passes
-    return "prefixes" in passes.methods or (max(passes.interleave) > 1 and choice.job.dims[-1].source_stride == 1)
+    return max(choice.passes.interleave) > 1 and choice.job.dims[-1].source_stride == 1
 
 
 def _is_box(choice: Choice) -> bool:

@@ -41,7 +41,7 @@ def suits(job: Job) -> bool:
     touched, is_wide = [dim for dim in dims if not dim.untouched], dims[-1].axis.outputs >= 4 * job.lanes
     if count > MOST_READS and not job.planes and all(dim.axis.outputs < LINES_AT_ONCE for dim in touched):
         return False
-    is_one_plain_pass = len(touched) == 1 and job.window.returns == "values" and not job.reducer.divides
+    is_one_plain_pass = len(touched) == 1 and job.window.returns == "values"
     if is_one_plain_pass and is_wide and getattr(touched[0].axis, "stride", 1) == 1:  # the separable kernel is leaner
         return False
     reads = count * math.prod([min(dim.axis.outputs / dim.axis.size, 1) for dim in dims])

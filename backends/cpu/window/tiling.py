@@ -2,7 +2,7 @@
 
 import math
 
-from adjoint_kernels.backends.cpu.planning import ceil_div, round_up
+from adjoint_kernels.backends.cpu.planning import ceil_div
 from adjoint_kernels.backends.cpu.window.problem import Job
 from adjoint_kernels.plugin import Bins, Layout, Plan, Sliding, WindowAxis
 from adjoint_kernels.pyx import runtime
@@ -15,7 +15,7 @@ _METHODS = {
     "fold": "tap by tap",
     "scan": "van Herk scans",
     "shifts": "doubling",
-    "prefixes": "van Herk scans across lanes",
+    "lane_doubling": "doubling in registers",
     "lanes": "lane sums",
 }
 
@@ -88,8 +88,8 @@ class Passes:
         if place >= self.narrow:
             plain = isinstance(axis, Sliding) and axis.base_dilation == 1
             if isinstance(axis, Sliding) and plain and axis.stride == 1:
-                if self._suits_prefixes(axis, place):
-                    return "prefixes"
+                if self._suits_lane_doubling(axis, place):
+                    return "lane_doubling"
                 if self._suits_doubling(axis, place):
                     return "shifts"
             contiguous = self.inner[place] == 1 and (isinstance(axis, Bins) or axis.dilation == 1)
@@ -97,24 +97,25 @@ class Passes:
                 return "lanes"
         return "fold" if reads <= (3 if self.costly else 5) else "scan"
 
-    def _suits_prefixes(self, axis: Sliding, place: int) -> bool:
-        """They take more combines than transposed rows do, but no shuffling through memory, and need only one row."""
+    def _has_long_rows(self, axis: Sliding, place: int) -> bool:
+        """Shorter ones are better transposed. These are longer than any vector, so no earlier dim is narrow."""
+        return axis.outputs * self.inner[place] >= 6 * min(self.lanes, 16)
+
+    def _suits_lane_doubling(self, axis: Sliding, place: int) -> bool:
+        """It takes more combines than transposed rows do, but no shuffling through memory, and needs only one row."""
         if self.inner[place] > 1 or axis.dilation > 1 or self.value_bytes < 4 or abs(axis.low) > axis.outputs:
             return False
         rows = math.prod([other.outputs for other in self.axes[:place]])
-        if self.costly and rows * axis.outputs >= 4 * self.lanes * axis.window:
+        if self.costly and axis.window > 16 and rows * axis.outputs >= 4 * self.lanes * axis.window:
             return False
-        return axis.window > 8 * self.lanes or (
-            axis.window > 2 * self.lanes and not self._suits_doubling(axis, place) and 2 * rows <= self.lanes
-        )
+        is_long = axis.window > (2 if 2 * rows <= self.lanes else 8) * self.lanes
+        return is_long or self._has_long_rows(axis, place)
 
     def _suits_doubling(self, axis: Sliding, place: int) -> bool:
         # Small values take many shuffles to transpose, so doubling stays ahead for longer.
         longest = 3 if self.costly else 64 if self.value_bytes >= 4 else 1024
-        reach = axis.span - 1
-        # Shorter rows are better transposed. These are longer than any vector, so no earlier dim is narrow.
-        long_rows = axis.outputs * self.inner[place] >= 6 * min(self.lanes, 16)
-        return axis.window <= longest and long_rows and max(reach, abs(axis.low)) <= axis.outputs
+        reach = max(axis.span - 1, abs(axis.low))
+        return axis.window <= longest and self._has_long_rows(axis, place) and reach <= axis.outputs
 
     def _turn(self, place: int) -> tuple[int, int]:
         """Passes along rows cost the most, so they come when the tile is smallest."""
@@ -169,8 +170,6 @@ class Passes:
         elif place == len(self.axes) - 1 or (place == self.narrow and method != "lanes"):
             per_output = self.value_bytes * self.inner[place] * max(axis.size // axis.outputs, 1)
             shortest = max(shortest, self.machine.run_bytes // per_output, self.segments[place])
-        if isinstance(axis, Sliding) and method == "prefixes":
-            shortest = round_up(shortest, axis.window)
         for later in self.order:
             if later > place and self.interleave[later] > 1:
                 rows = math.prod(self.tile[other] for other in range(later) if other != place)
@@ -183,7 +182,7 @@ class Passes:
             self.tile[place] = shortest * max(self.tile[place] // shortest // 2, 1)
 
     def _cut_tiles(self) -> None:
-        if self.narrow < len(self.axes) and self.methods[self.narrow] == "shifts":
+        if self.narrow < len(self.axes) and self.methods[self.narrow] in ("shifts", "lane_doubling"):
             self._shorten(self.narrow, self._shortest(self.narrow), 0)  # all steps on a row stay in the L1 cache
         cuttable = range(min(self.narrow + 1, len(self.axes)))
         is_small = self.work < 2 * self.machine.table_bytes  # then threads need more tiles to share
@@ -196,13 +195,8 @@ class Passes:
     def _cut_for_many_cores(self) -> None:
         """Halve whichever tile then spends the least on its halo, until there are enough."""
 
-        def halved(place: int) -> int:
-            axis = self.axes[place]
-            unit = axis.window if isinstance(axis, Sliding) and self.methods[place] == "prefixes" else 1
-            return round_up(ceil_div(self.tile[place], 2), unit)
-
         def can_halve(place: int) -> bool:
-            size, segments = halved(place), self.segments[place]
+            size, segments = ceil_div(self.tile[place], 2), self.segments[place]
             if not max(2 * (_overlap(self.axes[place]) - 1), 1) * segments <= size < self.tile[place]:
                 return False
             if place == min(self.narrow, len(self.axes) - 1):
@@ -215,7 +209,7 @@ class Passes:
             if not places:
                 return
             place = min(places, key=lambda place: (_overlap(self.axes[place]) - 1) / self.tile[place])
-            self.tile[place] = halved(place)
+            self.tile[place] = ceil_div(self.tile[place], 2)
 
     def _cut_pieces(self) -> None:
         """Where a few outputs read very many inputs, take those a piece at a time."""
