@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support import (
     FLOATS,
+    TINY_MACHINE,
     assert_same,
     assert_same_bits_at_any_thread_count,
     before_an_unreadable_page,
@@ -16,6 +17,7 @@ from support import (
 )
 
 import adjoint_kernels as K
+from adjoint_kernels.backends.cpu import CpuBackend
 
 # Updates, slots and the shape of a row.
 SHAPES = {
@@ -279,3 +281,14 @@ def test_a_bad_index_is_refused_even_for_rows_of_no_width(backend, call):
     call(np.zeros((3, 0)), [0, 2])
     with pytest.raises(IndexError, match="is 3, outside"):
         call(np.zeros((3, 0)), [0, 3])
+
+
+@pytest.mark.parametrize("kind", ["skewed", "sorted", "padded"])
+@pytest.mark.parametrize("row", [(), (3,), (20,)])
+def test_large_tables_stay_accurate_however_their_slots_are_shared_out(cpu, rng, row, kind):
+    index, updates = ids(rng, kind, 60_000, 7), np.full((60_000, *row), 0.1, "float32")
+    updates[::50] = sample(rng, updates[::50].shape)
+    wanted = np.stack([updates[index == slot].sum(0, "float64") for slot in range(7)])
+    with K.use_backend(CpuBackend(cpu, TINY_MACHINE, "two large tables")):
+        assert np.allclose(K.segment_sum(updates, index, 7, mode="drop"), wanted, rtol=2e-5)
+        assert_same_bits_at_any_thread_count(lambda: K.segment_sum(updates, index, 7, mode="drop"))

@@ -28,9 +28,9 @@ cdef extern from "index/problem.hpp":
         Mode mode
 
     cdef struct Schedule:
-        i64 tasks, index_tasks, block, planes, planes_at_once, chunks
+        i64 tasks, index_tasks, block, planes, planes_at_once, chunks, owners
         int bucket_bits, page_bits
-        bint in_result, every_slot, far, remote, streams
+        bint in_result, every_slot, far, remote, streams, carries
 
     cdef struct Quantile:
         double q
@@ -51,10 +51,11 @@ cdef extern from "index/gather.hpp":
     cdef cppclass Gather(Kernel):
         Gather(const Problem& problem) except +
 
-cdef extern from "index/partition.hpp":
+cdef extern from "index/tables.hpp":
     cdef cppclass PrivateTables(Kernel):
         PrivateTables(const Problem& problem) except +
 
+cdef extern from "index/partition.hpp":
     cdef cppclass Partition(Kernel):
         Partition(const Problem& problem) except +
 
@@ -135,7 +136,8 @@ cdef Problem to_problem(given, schedule) except *:
     (problem.reducer, problem.term, problem.total,
      problem.has_positions, problem.starts_from_background, problem.counts) = given.arithmetic
     (cut.tasks, cut.index_tasks, cut.block, cut.planes, cut.planes_at_once, cut.chunks,
-     cut.bucket_bits, cut.page_bits, cut.in_result, cut.every_slot, cut.far, cut.remote, cut.streams) = schedule
+     cut.bucket_bits, cut.page_bits, cut.in_result, cut.every_slot, cut.far, cut.remote, cut.streams,
+     cut.owners, cut.carries) = schedule
     return problem
 
 

@@ -3,7 +3,7 @@
 //
 // A tile of updates that all go to one bucket, as nearly all do if the index is nearly sorted, stays where it is.
 #pragma once
-#include "index/tables.hpp"
+#include "index/table_kernel.hpp"
 
 class Partition : public TableKernel {
   public:

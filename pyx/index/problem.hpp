@@ -65,13 +65,14 @@ struct Schedule {
     i64 tasks;        // for each block of columns
     i64 index_tasks;  // for a pass over the index alone
     i64 block;        // columns
-    i64 planes, planes_at_once, chunks;
+    i64 planes, planes_at_once, chunks, owners;
     int bucket_bits, page_bits;
     bool in_result;   // states are kept in the result itself
     bool every_slot;  // slots that have no update are visited too
     bool far;         // rows may have to come from beyond the core's own cache
     bool remote;      // or from memory
     bool streams;     // results are written past the caches
+    bool carries;     // tables of sums stay in float32, with `Carries`
 };
 
 struct Problem {

@@ -1,4 +1,4 @@
-// The inner loop of the scatters that take updates as they come: each is folded into its row of a table in cache.
+// The inner loop of the scatters that take updates as they come: each is folded into its row of a table.
 #pragma once
 #include "index/cells.hpp"
 #include "index/states.hpp"
@@ -10,6 +10,8 @@ struct Updates {
     i64 place_pitch, term_pitch, count;
     i64 position;           // of the first
     bool is_dense = false;  // the places are int64, none is negative, and the terms have no gaps
+    const i64* rows = nullptr;  // if any, the rows of the terms that are taken; otherwise all are
+    bool far = false;  // the table outgrows the core's own cache
 
     ALWAYS_INLINE i64 place(i64 k) const {
         std::int32_t value;
@@ -55,13 +57,13 @@ class TableFold {
 
     // Rows take whole vectors and then halves of them, since a masked store is slow to be read back.
     template <int N = LANES<T>>
-    ALWAYS_INLINE static void add_row(T* row, i64 pitch, const char* terms, i64 width, i64 position) {
+    ALWAYS_INLINE static void add_row(T* row, i64 pitch, const char* terms, i64 width, i64 position, i64 ahead = 0) {
         const auto add_columns = [&](auto access, i64 count) INLINE_LAMBDA {
             add(access, row, pitch, terms, position);
             row += count, terms += count * sizeof(Term);
         };
         if constexpr (N == LANES<T>) {
-            for (; width >= N; width -= N) prefetch(terms, 2048), add_columns(Whole{}, N);
+            for (; width >= N; width -= N) prefetch(terms, ahead), add_columns(Whole{}, N);
             if (width == 0) return;
             if constexpr (R::PARTS > 1) add_columns(Partial{width}, 0);
         } else if (width & N) add_columns(Exactly<N>{}, N);
@@ -79,24 +81,30 @@ class TableFold {
     template <int WIDTH, bool DENSE>
     ALWAYS_INLINE static void fold_as(StateTile table, i64 any_width, const Updates& given) {
         const Updates updates = given;  // a copy that no store can change
-        const i64 width = WIDTH ? WIDTH : any_width;
-        if (WIDTH) prefetch_next(updates);
+        const i64 width = WIDTH ? WIDTH : any_width, ahead = updates.rows ? 0 : 2048;
+        if (WIDTH && !updates.rows) prefetch_next(updates);
         constexpr int EARLY = WIDTH == 0 ? 1 : R::PARTS > 1 || WIDTH > 1 ? 4 : 8;
         fetching_ahead<EARLY>(
             updates.count,
             [&](i64 k)
                 INLINE_LAMBDA { return DENSE ? reinterpret_cast<const i64*>(updates.places)[k] : updates.place(k); },
             [&](i64 k, i64 place) INLINE_LAMBDA {
-                const char* const own = updates.terms + k * (DENSE ? i64(sizeof(Term)) : updates.term_pitch);
+                const i64 row = !DENSE && updates.rows ? updates.rows[k] : k;
+                const char* const own = updates.terms + row * (DENSE ? i64(sizeof(Term)) : updates.term_pitch);
+                if (WIDTH != 1 && updates.far) {
+                    const T* const later = reinterpret_cast<T*>(table.data) + updates.place(std::min(k + AHEAD / 2, updates.count - 1)) * width;
+                    if (WIDTH) prefetch(later, 0), prefetch(later, width - 1);
+                    else prefetch_bytes(later, width * sizeof(T));
+                }
                 if (!DENSE && place < 0) [[unlikely]]
                     return;
                 if constexpr (WIDTH == 1 && HAS_CELLS)
                     cells(table)[place].add(load_as<T>(Exactly<1>{}, reinterpret_cast<const Term*>(own)));
                 else if constexpr (WIDTH == 1)
-                    add(Exactly<1>{}, reinterpret_cast<T*>(table.data) + place, table.pitch, own, updates.position + k);
+                    add(Exactly<1>{}, reinterpret_cast<T*>(table.data) + place, table.pitch, own, updates.position + row);
                 else
                     add_row(reinterpret_cast<T*>(table.data) + place * width, table.pitch, own, width,
-                            updates.position + k);
+                            updates.position + row, ahead);
             });
         if constexpr (WIDTH == 1) recentre_some(table, updates);
     }
@@ -139,12 +147,13 @@ class TableFold {
 
 using ChooseLoops = TableLoops (*)(i64 width);
 
-inline ChooseLoops table_folds(const Problem& problem) {
-    return with_struct(problem, problem.total, [&]<class R>(R) -> ChooseLoops {
+// For a table whose states have the dtype `held`.
+inline ChooseLoops table_folds(const Problem& problem, DType held) {
+    return with_struct(problem, held, [&]<class R>(R) -> ChooseLoops {
         using T = typename R::Lane;
         if constexpr (std::is_same_v<T, double> && !R::SELECTS && R::PARTS <= 2 && !std::is_same_v<R, Count<T>>)
             if (problem.term == DType::f32) return TableFold<Folding<R>, float>::for_width;
-        return problem.term == problem.total ? TableFold<Folding<R>, T>::for_width : nullptr;
+        return problem.term == held ? TableFold<Folding<R>, T>::for_width : nullptr;
     });
 }
 

@@ -110,6 +110,8 @@ class Schedule(NamedTuple):
     far: bool = False
     remote: bool = False
     streams: bool = False
+    owners: int = 1
+    carries: bool = False
 
 
 def row_axes(loops: Sequence[Loop], array: int, unit: int = 1) -> RowAxes:

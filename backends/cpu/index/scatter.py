@@ -20,7 +20,7 @@ from adjoint_kernels.backends.cpu.planning import (
 )
 from adjoint_kernels.backends.cpu.window import spread
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.plugin import REDUCERS, Along, Plan, Scatter, Task, dtypes
+from adjoint_kernels.plugin import REDUCERS, Along, Array, Plan, Scatter, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
 _NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied to a bucket
@@ -28,6 +28,7 @@ _WIDE_BYTES = 256  # from here on, sorting costs little beside the rows themselv
 _LINE_BYTES = 64
 _MOST_BUCKETS = 1024  # each has a line of the cache that is being written
 _SELECTION_BYTES = 64  # of work, for each term of a quantile
+_SAMPLES = 32  # of an index, that show whether it is sorted
 _MOST_PLACES = 2**31  # in one table
 _BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16", "float32", "int64"))}
 
@@ -224,6 +225,43 @@ def _plan_tables(job: Job) -> Plan:
     return job.driven(kernel, job.work, f", one for each of {chunks} chunks of the updates" * (chunks > 1))
 
 
+def _carries(job: Job) -> bool:
+    """Whether a large table stays in float32. Its rows must outweigh the counts that it then needs."""
+    return job.reducer.name in ("sum", "mean") and job.total != job.term and job.block * job.term.itemsize > _NARROW_BYTES
+
+
+def _large_tables_suit(job: Job) -> bool:
+    """They read the updates in order, which memory delivers twice as fast as it does sorted ones."""
+    large, is_narrow = job.machine.large_bytes, job.row_bytes <= _NARROW_BYTES
+    if job.must_sort or job.is_grouped or job.has_winners or job.scatter.source != job.term or job.planes > 1:
+        return False
+    fits = job.slots * (job.row_bytes if _carries(job) else job.slot_bytes) <= large and job.row_bytes <= _WIDE_BYTES
+    return fits and job.rows >= 8 * job.slots and (is_narrow or job.rows * job.row_bytes > 2 * large)
+
+
+def _plan_large_tables(job: Job) -> Plan:
+    """Each takes half of the updates, and lies in the cache that cores share. Further threads share out its slots."""
+    (folded, _), compiled = job.in_tables(merges=True), job.target.compiled("index")
+    tasks = job.machine.tasks(2 * job.panels * job.plane_slots * job.slot_bytes)
+    checks = problem.index_tasks(job.target, job.rows)
+    schedule = Schedule(tasks, checks, job.block, job.planes, chunks=2, far=True, carries=_carries(job))
+
+    def kernel(threads: int) -> object:
+        owners = min(ceil_div(threads, 2 * job.panels), job.plane_slots)
+        return compiled.private_tables(folded, schedule._replace(owners=owners))
+
+    tables = job.driven(kernel, job.work)
+    if job.row_bytes <= _NARROW_BYTES:
+        return tables
+    in_order, place, step = _plan_sorted(job), job.folded.indices.start, ceil_div(job.rows, _SAMPLES)
+
+    def run(*arrays: Array) -> None:
+        sample = arrays[place].flat[::step]
+        (in_order if np.all(sample[1:] >= sample[:-1]) else tables).run(*arrays)
+
+    return Plan(", unless the index looks sorted", run)
+
+
 def _plan_partition(job: Job) -> Plan:
     (folded, in_result), machine = job.in_tables(merges=False), job.machine
     tasks = min(machine.tasks(job.work), machine.least_tasks)
@@ -285,6 +323,12 @@ KERNELS: tuple[Kernel[Job], ...] = (
         _plan_tables,
         accepts=_tables_accept,
         suits=_tables_suit,
+    ),
+    Kernel(
+        "two large tables",
+        _plan_large_tables,
+        accepts=lambda job: _tables_accept(job) and job.plane_slots and job.reducer.combine != "variance",
+        suits=_large_tables_suit,
     ),
     Kernel(
         "partition by destination",

@@ -1,0 +1,46 @@
+// Keeps a table of float32 sums accurate, at half the memory of float64 ones. Each time that a slot has taken PERIOD
+// more terms, its row is carried over into a row of float64, which few slots ever need.
+#pragma once
+#include "index/tiles.hpp"
+
+class Carries {
+  public:
+    static constexpr i64 PERIOD = TILE / 2;
+
+    // For a table that takes at most so many updates.
+    static i64 bytes(i64 slots, i64 width, i64 updates) {
+        return Arena::bytes(slots + 1, sizeof(Number)) + Arena::bytes(updates / PERIOD * width);
+    }
+
+    Carries() = default;
+    Carries(char* memory, i64 slots, i64 width)
+        : used_(reinterpret_cast<Number*>(memory)),
+          numbers_(used_ + 1),
+          rows_(reinterpret_cast<double*>(memory + Arena::bytes(slots + 1, sizeof(Number)))),
+          width_(width) {}
+
+    explicit operator bool() const { return used_; }
+    void clear() const { *used_ = 0; }
+
+    // For a slot whose count has just reached a multiple of PERIOD.
+    [[gnu::noinline]] void carry(float* table, i64 slot, i64 count) const {
+        if (count == PERIOD) fill(rows_ + (numbers_[slot] = (*used_)++) * width_, width_, -0.0);
+        double* const carried = rows_ + numbers_[slot] * width_;
+        for (i64 column = 0; column < width_; column++) carried[column] += std::exchange(table[slot * width_ + column], -0.0f);
+    }
+
+    // The whole sums of some slots.
+    void read(const float* table, const i64* counts, Range slots, double* totals) const {
+        convert_run(table + slots.first * width_, 1, totals, 1, slots.count * width_);
+        for (i64 slot = slots.first; slot < slots.end(); slot++, totals += width_)
+            for (i64 column = 0; counts[slot] >= PERIOD && column < width_; column++)
+                totals[column] += rows_[numbers_[slot] * width_ + column];
+    }
+
+  private:
+    using Number = std::int32_t;  // of a row of carries
+
+    Number *used_ = nullptr, *numbers_ = nullptr;
+    double* rows_ = nullptr;
+    i64 width_ = 0;
+};

@@ -1,0 +1,149 @@
+// What the two kernels that fold updates into tables share. The lookup's offsets count slots.
+#pragma once
+#include "index/carries.hpp"
+#include "index/offsets.hpp"
+#include "index/table_folds.hpp"
+
+class TableKernel : public IndexKernel {
+  protected:
+    explicit TableKernel(const Problem& problem)
+        : IndexKernel(problem),
+          terms_(problem_.source, problem_.term),
+          states_(problem_, schedule_.carries ? problem_.term : problem_.total),
+          totals_(problem_, problem_.total),
+          choose_loops_(table_folds(problem_, schedule_.carries ? problem_.term : problem_.total)),
+          has_counts_(problem.counts || schedule_.carries),
+          term_item_(size_of(problem.term)) {}
+
+    // The states of a tile of the result, and their counts if those matter.
+    struct Table {
+        Tile tile;
+        StateTile states;
+        i64* counts;
+        TableLoops loops;
+        Carries carries{};
+
+        void fold(const Updates& updates) const {
+            loops.fold(states, tile.columns.count, updates);
+            if (!counts) return;
+            const auto place_of = [=](i64 k) INLINE_LAMBDA { return updates.place(k); };
+            if (carries)
+                tally(updates.count, place_of, counts, [&](i64 k, i64 before) INLINE_LAMBDA {
+                    if (!((before + 1) & (Carries::PERIOD - 1)) && place_of(k) >= 0) [[unlikely]]
+                        carries.carry(reinterpret_cast<float*>(states.data), place_of(k), before + 1);
+                });
+            else if (const auto dense = reinterpret_cast<const i64*>(updates.places); updates.is_dense)
+                tally(updates.count, [=](i64 k) { return dense[k]; }, counts, [](i64, i64) {});
+            else tally(updates.count, place_of, counts, [](i64, i64) {});
+        }
+    };
+
+    // Folds at most half a tile of rows from where they lie, with `places` for theirs. If a range of those is `owned`,
+    // the table has just that range, and other tables take the rest.
+    void fold_rows(char* const* arrays, const Table& table, Range rows, i64* places, Found found, Range owned = {}) const {
+        alignas(CACHE_LINE) i64 terms[TILE], starts[TILE / 2 + LANES<i64>];
+        Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
+        const bool may_have_runs = table.loops.fold_runs && updates.term_pitch == term_item_;
+        const i64 runs = may_have_runs ? find_runs(places, rows.count, starts) : 0;
+        if (!runs) {
+            updates.is_dense = !owned.count && found == Found::all_valid && updates.term_pitch == term_item_;
+            updates.far = schedule_.far;
+            if (owned.count) keep_owned(updates, places, owned, starts, table.tile.columns.count * term_item_);
+            return table.fold(updates);
+        }
+        for (i64 r = 0; owned.count && r < runs; r++)
+            if (i64& place = places[starts[r]]; u64(place -= owned.first) >= u64(owned.count)) place = -1;
+        table.loops.fold_runs(table.states, updates, starts, runs);
+        for (i64 r = 0; table.counts && r < runs; r++) table.counts[places[starts[r]]] += starts[r + 1] - starts[r];
+    }
+
+    // Leaves the updates of that range, and lists their rows in `rows`. `places` has room for a whole last vector.
+    static void keep_owned(Updates& updates, i64* places, Range owned, i64* rows, i64 row_bytes) {
+        i64 kept = 0;
+        for (i64 k = 0; k < updates.count; k += LANES<i64>) {
+            const Vec<i64> place = load(places + k) - owned.first, row = iota<i64>() + k;
+            const unsigned lanes = lane_bits((place >= 0) & (place < owned.count) & (row < updates.count));
+            store(places + kept, compress(place, lanes)), store(rows + kept, compress(row, lanes));
+            kept += std::popcount(lanes);
+        }
+        updates.count = kept, updates.rows = rows;
+        for (i64 k = 0; row_bytes >= CACHE_LINE / 2 && k < kept; k++)
+            prefetch_bytes<Cache::second>(updates.terms + rows[k] * updates.term_pitch, row_bytes);
+    }
+
+    i64 table_bytes(i64 slots) const {
+        if (schedule_.in_result) return 0;
+        const i64 updates = ceil_div(problem_.lookup.rows / schedule_.planes, schedule_.chunks);
+        return states_.loops.parts * Arena::bytes(slots * schedule_.block, states_.item) +
+               has_counts_ * Arena::bytes(slots + 1) + schedule_.carries * Carries::bytes(slots, schedule_.block, updates);
+    }
+
+    Table table_in(char* memory, char* const* arrays, Tile tile) const {
+        const TableLoops loops = choose_loops_(tile.columns.count);
+        if (schedule_.in_result)
+            return {tile,
+                    {arrays[problem_.result.place] + tile.rows.first * problem_.width * states_.item, 0},
+                    nullptr,
+                    loops};
+        const i64 part_bytes = round_up(tile.size() * states_.item, CACHE_LINE);
+        i64* const counts = reinterpret_cast<i64*>(memory + states_.loops.parts * part_bytes);
+        // Dropped updates, whose place is -1, are counted just before the first slot.
+        Table table{tile, {memory, part_bytes / states_.item}, has_counts_ ? counts + 1 : nullptr, loops};
+        if (schedule_.carries)
+            table.carries = {reinterpret_cast<char*>(counts) + Arena::bytes(tile.rows.count + 1), tile.rows.count, tile.columns.count};
+        return table;
+    }
+
+    // Only the table that has a slot's first updates starts from the background, and none that has cells.
+    void open(char* const* arrays, const Table& table, bool is_first = true) const {
+        if (table.loops.clear_cells) table.loops.clear_cells(table.states.data, table.tile.size());
+        else if (!is_first) states_.loops.clear(table.states, table.tile.size());
+        else if (!(schedule_.in_result && problem_.in_place)) states_.open(arrays, table.tile, table.states);
+        if (table.counts) fill(table.counts - 1, table.tile.rows.count + 1, i64(0));
+        if (table.carries) table.carries.clear();
+    }
+
+    void close(char* const* arrays, const Table& table) const {
+        if (schedule_.in_result) return;
+        const Range all{0, table.tile.rows.count};
+        for (i64 first = 0, height = TILE / table.tile.columns.count; first < all.count; first += height) {
+            Apart scratch;
+            close_slots(arrays, table, all.from(first, height), states_of(table, all.from(first, height), scratch));
+        }
+    }
+
+    using Apart = u64[Moments<double>::PARTS * TILE];
+
+    // The states of a tile of the table's own slots, with each part in an array of its own.
+    StateTile states_of(const Table& table, Range slots, Apart& scratch) const {
+        const StateTile apart{reinterpret_cast<char*>(scratch), TILE};
+        if (table.carries)
+            table.carries.read(reinterpret_cast<float*>(table.states.data), table.counts, slots, reinterpret_cast<double*>(apart.data));
+        else if (table.loops.clear_cells)
+            table.loops.read_cells(states_.after(table.states, slots.first * states_.loops.parts).data, apart, slots.count);
+        else return states_.after(table.states, slots.first * table.tile.columns.count);
+        return apart;
+    }
+
+    void close_slots(char* const* arrays, const Table& table, Range slots, StateTile states) const {
+        totals_.close(arrays, {{table.tile.rows.first + slots.first, slots.count}, table.tile.columns}, states,
+                      table.counts ? table.counts + slots.first : nullptr);
+    }
+
+    // The updates of some rows, with `places` for theirs. `scratch` has room for a tile.
+    Updates updates_of(char* const* arrays, Tile rows, const i64* places, void* scratch) const {
+        const auto [terms, pitch] = terms_.read_rows(arrays, rows, scratch);
+        return {reinterpret_cast<const char*>(places), terms, sizeof(i64), pitch, rows.rows.count, rows.rows.first};
+    }
+
+    i64 rows_at_once(i64 width) const {
+        return terms_.is_plain(width) ? TILE / 2
+                                      : std::clamp<i64>(sizeof(i64) * TILE / term_item_ / width, 1, TILE / 2);
+    }
+
+    const Access terms_;
+    const States states_, totals_;  // as tables hold them, and as they are merged and closed
+    const ChooseLoops choose_loops_;
+    const bool has_counts_;
+    const i64 term_item_;
+};
