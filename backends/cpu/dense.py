@@ -221,12 +221,15 @@ def _multiplies_pairs(job: Job) -> bool:
 
 
 def _pair_tiles_suit(job: Job) -> bool:
-    """Packed weights always take them, so that a row has the same bits in any batch."""
-    return job.product.packed or (job.x.rows > job.compiled.FEW_ROWS and job.weights.rows > 3 and job.depth >= 16)
+    """With packed weights no choice may depend on the batch, so that a row has the same bits in any."""
+    return job.weights.rows > 3 and (job.product.packed or (job.x.rows > job.compiled.FEW_ROWS and job.depth >= 16))
 
 
 def _plan_dots(job: Job) -> Plan:
     compiled, (held, streamed) = job.compiled, sorted((job.x.rows, job.weights.rows))
+    if job.product.packed:  # one panel is a plain matrix, and the chains must suit every batch
+        job = job._replace(weights=job.weights._replace(axes=[Loop(job.weights.rows, (1, 1))]))
+        held, streamed = job.weights.rows, max(job.x.rows, _MANY_ROWS)
     # Long chains read memory fastest, but the held rows share a cache. Vectors of a whole line need the first level.
     chain_bytes = 16384 if held <= 12 else 4096
     if compiled.VECTOR_BYTES == 64 and streamed >= _MANY_ROWS:
@@ -251,6 +254,8 @@ def _has_short_rows(job: Job) -> bool:
 
 def _dots_suit(job: Job) -> bool:
     """They end in a sum across lanes, which only a long row pays for. They also serve a k of 0."""
+    if job.product.packed:
+        return job.weights.rows <= min(job.depth // 16, job.compiled.VECTOR_BYTES // job.item // 2) or job.depth == 0
     few, streamed = (job.x, job.weights) if job.x.rows <= job.weights.rows else (job.weights, job.x)
     return job.depth == 0 or (streamed.step == 1 and few.rows <= min(job.depth // 16, 24))
 
@@ -263,7 +268,7 @@ def _swapped_tiles_suit(job: Job) -> bool:
 KERNELS: tuple[Kernel[Job], ...] = (
     Kernel("register tiles of bfloat16 pairs", _plan_pair_tiles, _multiplies_pairs, _pair_tiles_suit),
     Kernel("several rows to a vector", _plan_short_rows, _has_short_rows, lambda job: job.x.rows >= 64),
-    Kernel("dot products", _plan_dots, lambda job: job.depth == 0 or not job.product.packed, _dots_suit),
+    Kernel("dot products", _plan_dots, lambda job: job.depth == 0 or not job.product.packed or job.weights.rows <= PANEL, _dots_suit),
     Kernel(
         "register tiles of the transpose",
         _plan_swapped_tiles,

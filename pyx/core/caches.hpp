@@ -18,6 +18,18 @@ ALWAYS_INLINE void prefetch(const T* array, i64 place) {
     asm volatile("");  // or GCC deletes calls to functions that only prefetch
 }
 
+// The same for one that will be written. Fetched only for reading, a line that another core has seen must be asked for
+// again by the store, and such stores go one at a time. CPUs that lack the instruction pass over it.
+template <class T>
+ALWAYS_INLINE void prefetch_to_write(T* array, i64 place) {
+    const auto address = reinterpret_cast<const char*>(uintptr_t(array) + place * sizeof(T));
+#if defined(__x86_64__)
+    asm volatile("prefetchw %a0" : : "p"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 // Asks for every line of a range that may not exist.
 template <Cache CACHE = Cache::first>
 ALWAYS_INLINE void prefetch_bytes(const void* start, i64 bytes) {

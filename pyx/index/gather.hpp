@@ -89,6 +89,19 @@ void copy_rows(const Copies& given) {
     else each_row([](i64) {});
 }
 
+// Copies rows of BYTES as it reads their index, up to the first that is out of range. Returns how many.
+template <int BYTES, class Value>
+i64 copy_by_index(const Value* index, i64 count, u64 limit, const char* table, i64 pitch, char* result) {
+    i64 k = 0;
+    const auto copy = [&](auto) INLINE_LAMBDA {
+        const i64 row = __atomic_load_n(index + k, __ATOMIC_RELAXED);
+        return u64(row) < limit && (std::memcpy(result + k++ * BYTES, table + row * pitch, BYTES), true);
+    };
+    while (k + 4 <= count && copy(0) && copy(1) && copy(2) && copy(3)) {}
+    while (k < count && copy(0)) {}
+    return k;
+}
+
 // Its schedule has `tasks`, `block`, `far` and `streams`.
 class Gather : public IndexKernel {
   public:
@@ -136,8 +149,24 @@ class Gather : public IndexKernel {
         }
     }
 
+    // Short rows of a table in cache take no longer to copy than their offsets take to list. Returns how many are done.
+    template <class Value, int BYTES = 1>
+    i64 copy_plainly(char* const* arrays, Range own) const {
+        if constexpr (BYTES <= CACHE_LINE / 2) {
+            if (problem_.width * item_ != BYTES) return copy_plainly<Value, 2 * BYTES>(arrays, own);
+            const IndexPart& part = problem_.lookup.parts[0];
+            if (const Value* const index = index_.plain<Value>(arrays))
+                return copy_by_index<BYTES>(index + own.first, own.count, part.limit, arrays[problem_.source.place],
+                                            part.slots.pitch(), arrays[problem_.result.place] + own.first * BYTES);
+        }
+        return 0;
+    }
+
     bool copy(char* const* arrays, Range own, Range columns, char* zeros) const {
         const View &table = problem_.source, &result = problem_.result;
+        const bool has_dense_rows = problem_.width == 1 || (table.step == 1 && result.step == 1);
+        if (!schedule_.far && has_dense_rows && columns.count == problem_.width && result.rows.size() == 1 && result.pitch() == columns.count)
+            own = own.from(own.first + copy_plainly<i64>(arrays, own) + copy_plainly<std::int32_t>(arrays, own), own.count);
         const char* const source = displaced(arrays[table.place], columns.first * table.step * item_);
         char* const destination = arrays[result.place] + columns.first * result.step * item_;
         Copies rows{.width = columns.count * item_,

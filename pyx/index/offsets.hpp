@@ -59,6 +59,14 @@ class Offsets {
         return found_by(*std::min_element(values, values + count));
     }
 
+    // The index where it lies, if it is one dense array of `Value` that needs only scaling. Otherwise null.
+    template <class Value>
+    const Value* plain(char* const* arrays) const {
+        const View& values = lookup_.parts[0].values;
+        const bool is_plain = parts_.size() == 1 && is_linear_ && pattern_.empty() && values.rows.size() == 1 && values.pitch() == 1;
+        return is_plain && stores<Value>(values.dtype) ? reinterpret_cast<const Value*>(values.data(arrays)) : nullptr;
+    }
+
     // Looks at the whole index.
     bool is_sound(char* const* arrays, const Team& team, i64 tasks) const {
         const auto has_slots = [](const IndexPart& part) { return part.limit > 0; };

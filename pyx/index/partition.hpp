@@ -114,7 +114,7 @@ class Partition : public TableKernel {
                     if (bucket < 0) [[unlikely]]
                         return void(places[k] = unwanted);
                     const i64 at = next[bucket]++;
-                    prefetch(places[k] = first + at * (sizeof(Place) + size), CACHE_LINE);
+                    prefetch_to_write(places[k] = first + at * (sizeof(Place) + size), CACHE_LINE);
                     if ((at & page_mask) == page_mask) [[unlikely]]
                         turn_page(bucket);
                 });

@@ -85,7 +85,7 @@ class SortedUpdates {
         for (i64 places[TILE / 2], done = 0; done < count; done += TILE / 2) {
             const i64 *const own = keys + done, some = std::min(count - done, TILE / 2);
             tally(some, digits(own, low, bits), next,
-                  [&](i64 k, i64 place) INLINE_LAMBDA { prefetch(dealt, places[k] = place); });
+                  [&](i64 k, i64 place) INLINE_LAMBDA { prefetch_to_write(dealt, places[k] = place); });
             fetching_ahead<8>(
                 some, [&](i64 k) INLINE_LAMBDA { return places[k]; },
                 [=](i64 k, i64 place) INLINE_LAMBDA { dealt[place] = own[k]; });

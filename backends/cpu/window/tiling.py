@@ -87,14 +87,14 @@ class Passes:
         reads = count * axis.outputs / max(axis.size, axis.outputs)
         if place >= self.narrow:
             plain = isinstance(axis, Sliding) and axis.base_dilation == 1
+            contiguous = self.inner[place] == 1 and (isinstance(axis, Bins) or axis.dilation == 1)
+            if contiguous and count >= 4 * self.lanes and reads <= 4:
+                return "lanes"
             if isinstance(axis, Sliding) and plain and axis.stride == 1:
                 if self._suits_lane_doubling(axis, place):
                     return "lane_doubling"
                 if self._suits_doubling(axis, place):
                     return "shifts"
-            contiguous = self.inner[place] == 1 and (isinstance(axis, Bins) or axis.dilation == 1)
-            if contiguous and count >= 4 * self.lanes and reads <= 4:
-                return "lanes"
         return "fold" if reads <= (3 if self.costly else 5) else "scan"
 
     def _has_long_rows(self, axis: Sliding, place: int) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.window import splits
 from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
@@ -194,6 +195,8 @@ def _plan_in_turn(job: Job) -> Plan:
 def plan(task: Task, target: Target) -> Plan:
     primitive, (source, *others) = task.primitive, task.operands
     if isinstance(primitive, WindowDots):
+        if source.is_dense(source.order) and 0 not in others[0].strides and not others[0].is_dense(source.order):
+            return via_dense_copy(task, 1, target, plan, source.order)  # tiles follow it, and must suit both
         return target.choose(KERNELS, Job(primitive.of, source, others[0], task.results, True, target))
     assert isinstance(primitive, Correlate)
     return target.choose(KERNELS, Job(primitive, source, task.results[0], tuple(others), False, target))
