@@ -268,7 +268,12 @@ def _swapped_tiles_suit(job: Job) -> bool:
 KERNELS: tuple[Kernel[Job], ...] = (
     Kernel("register tiles of bfloat16 pairs", _plan_pair_tiles, _multiplies_pairs, _pair_tiles_suit),
     Kernel("several rows to a vector", _plan_short_rows, _has_short_rows, lambda job: job.x.rows >= 64),
-    Kernel("dot products", _plan_dots, lambda job: job.depth == 0 or not job.product.packed or job.weights.rows <= PANEL, _dots_suit),
+    Kernel(
+        "dot products",
+        _plan_dots,
+        lambda job: job.depth == 0 or not job.product.packed or job.weights.rows <= PANEL,
+        _dots_suit,
+    ),
     Kernel(
         "register tiles of the transpose",
         _plan_swapped_tiles,

@@ -1,11 +1,13 @@
 """What the adapters ask of an operation, whichever it is."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from adjoint_kernels.dispatch.gradients import Derivative, rule_for
 from adjoint_kernels.dtypes import is_float
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
@@ -25,6 +27,11 @@ class Recording:
     """It gives what the rule needs to know, after the results."""
     results: int
     reads_result: bool
+
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether a gradient takes only tens of microseconds."""
+        return sum(math.prod(shape) for shape, _ in (*self.operation.operands, *self.operation.results)) < 2**17
 
 
 @functools.lru_cache(maxsize=1024, typed=True)

@@ -227,7 +227,9 @@ def _plan_tables(job: Job) -> Plan:
 
 def _carries(job: Job) -> bool:
     """Whether a large table stays in float32. Its rows must outweigh the counts that it then needs."""
-    return job.reducer.name in ("sum", "mean") and job.total != job.term and job.block * job.term.itemsize > _NARROW_BYTES
+    return (
+        job.reducer.name in ("sum", "mean") and job.total != job.term and job.block * job.term.itemsize > _NARROW_BYTES
+    )
 
 
 def _large_tables_suit(job: Job) -> bool:

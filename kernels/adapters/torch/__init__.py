@@ -24,6 +24,7 @@ from adjoint_kernels.ops.packing import kept_with_panels
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Spec, repeats
+from adjoint_kernels.pyx import crossing
 
 _IN_TENSOR_OPS = frozenset((*PORTABLE, Fold))
 
@@ -42,19 +43,18 @@ register_pytree_node(
 )
 
 
-def _directly(operation: Any, operands: Sequence[Array], tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def _directly(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:
     """For plain tensors on the CPU."""
-    if not views.is_recorded(tensors):
-        return views.run_on_cpu(operation, operands)
+    if not crossing.is_recorded(operands):
+        return crossing.run_on_cpu(operation, operands)
     forward = recording(operation)
     outputs: Sequence[Tensor] = autograd.run_direct(forward, *operands)
     return outputs[: forward.results]
 
 
 def _results(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:
-    tensors = [x for x in operands if type(x) is not np.ndarray]
-    if type(operation) not in _IN_TENSOR_OPS and views.are_plain_on_cpu(tensors):
-        return _directly(operation, operands, tensors)
+    if type(operation) not in _IN_TENSOR_OPS and crossing.are_plain_on_cpu(operands):
+        return _directly(operation, operands)
     operands = together(operands)
     if type(operation) in _IN_TENSOR_OPS:
         operands = list(map(library.guarded, operands)) if torch._C._is_tracing() else operands
@@ -63,9 +63,9 @@ def _results(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:
         return as_tuple(operation.run(*conform(operation, operands, KIND)))
     views.check_place(operands)
     forward = recording(operation)
-    if views.is_transforming():
+    if crossing.is_transforming():
         return tuple(library.Transformable.apply(forward, *operands))[: forward.results]
-    return library.run(forward.operation if views.is_recorded(operands) else operation, operands)[: forward.results]
+    return library.run(forward.operation if crossing.is_recorded(operands) else operation, operands)[: forward.results]
 
 
 def _folded(operation: Fold, operands: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -78,7 +78,7 @@ def _folded(operation: Fold, operands: Sequence[Tensor]) -> Sequence[Tensor]:
 
 def _check_out(tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     views.check_place(tensors)
-    if views.is_recorded(tensors):
+    if crossing.is_recorded(tensors):
         raise TypeError("out= cannot be used where autograd is recording; leave it out, or use torch.no_grad()")
     if any(map(_repeats, out)):
         raise ValueError("out is an expanded tensor, whose elements share memory")
@@ -89,7 +89,7 @@ def _check_out(tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
 def _fill(operation: Operation, operands: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     _check_out(tensors := (*operands, *out), out)
     has_memory = not any(tensor.is_meta or tensor.is_conj() or tensor.is_neg() for tensor in out)
-    if has_memory and views.are_unobserved(tensors) and not isinstance(operation, Fold):
+    if has_memory and crossing.are_unobserved(tensors) and not isinstance(operation, Fold):
         views.run_into(operation, operands, out)
         torch.autograd.graph.increment_version(out)
         return
@@ -103,7 +103,7 @@ def traced(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     if proxies := [leaf for leaf in leaves if isinstance(leaf, torch.fx.Proxy)]:
         return proxies[0].tracer.create_proxy("call_function", function, args, kwargs)
     tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-    if not tensors or views.are_unobserved(tensors) or views.is_transforming() or name_of(function) is None:
+    if not tensors or crossing.are_unobserved(tensors) or crossing.is_transforming() or name_of(function) is None:
         return NotImplemented
     if function.__name__ in autocast.NAMES and (cast := autocast.call(function, args, kwargs)) is not NotImplemented:
         return cast
@@ -152,20 +152,20 @@ class _PyTorch(Kind):
             view.flags.writeable = True
         except ValueError:
             view = view.copy()
-        tensor = views.from_numpy(view)
+        tensor = crossing.from_numpy(view)
         if like.is_cpu:
             return tensor
         upload = functools.partial(tensor.to, like.device)
-        if not views.are_unobserved([like]):
+        if not crossing.are_unobserved([like]):
             return upload()
         with torch.inference_mode(False):  # a later call may be recorded
             return kept_with_panels(values, like.device, upload)
 
     def resident(self, array: Array, name: str) -> Array:
-        if views.is_recorded([array]) or forward_ad.unpack_dual(array).tangent is not None:
+        if crossing.is_recorded([array]) or forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError(f"{name} is taken as a constant, so its gradient would be lost; pass {name}.detach()")
         views.check_place([array])
-        return views.to_numpy(array.cpu() if array.is_cuda else array)
+        return crossing.to_numpy(array.cpu() if array.is_cuda else array)
 
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         shared = _repeats(array) or any(torch._C._is_alias_of(array, other) for other in others)
@@ -173,14 +173,13 @@ class _PyTorch(Kind):
 
     def call(self, call: PublicCall, operation: Any, operands: Sequence[Array], out: Any) -> Any:
         found: Any = NotImplemented
-        if torch._C._is_any_autocast_enabled() and call[0].__name__ in autocast.NAMES:
+        if call[0].__name__ in autocast.NAMES and torch._C._is_any_autocast_enabled():
             found = autocast.call(*call)
         if found is NotImplemented:
-            tensors = [x for x in operands if type(x) is not np.ndarray]
-            if not views.are_plain_on_cpu(tensors):
+            if not crossing.are_plain_on_cpu(operands):
                 found = traced(*call)
             elif out is None and type(operation) not in _IN_TENSOR_OPS:
-                found = _directly(operation, operands, tensors)
+                found = _directly(operation, operands)
                 return found if len(found) > 1 else found[0]
         return self.apply(operation, operands, out) if found is NotImplemented else found
 

@@ -1,5 +1,6 @@
 """What autograd keeps of an operation, and how it gets the gradients."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +15,7 @@ from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, is_variadic
 from adjoint_kernels.primitives.geometry import Array, Spec
-from adjoint_kernels.pyx import runtime
-
-_ZERO = np.zeros(2)  # enough bytes for any dtype
+from adjoint_kernels.pyx import crossing
 
 
 def save(
@@ -32,7 +31,7 @@ def save(
         if type(x) is np.ndarray or place in spared:
             others[place] = x if type(x) is np.ndarray else views.spec_of(x)
         saved.append(None if place in others else x)
-    context.operation, context.others = forward.operation, others
+    context.operation, context.others, context.count = forward.operation, others, len(operands)
     context.set_materialize_grads(False)
     return saved + kept_outputs(forward, outputs)
 
@@ -43,7 +42,7 @@ def kept_outputs(forward: Recording, outputs: Sequence[Tensor]) -> list[Tensor |
 
 def _saved(context: Any) -> tuple[list[Any], list[Tensor | None]]:
     """The operands, with a `Spec` for any that was spared, and the outputs."""
-    saved, count = list(context.saved_tensors), len(context.operation.operands)
+    saved, count = list(context.saved_tensors), context.count
     for place, other in context.others.items():
         saved[place] = other
     return saved[:count], saved[count:]
@@ -68,9 +67,8 @@ def pull(
     """A gradient that nothing will differentiate or trace takes the shorter way, on arrays."""
     given = [cotangent for cotangent in cotangents if cotangent is not None]
     cotangent: Any = given[0]
-    tensors = [x for x in (*given, *operands) if isinstance(x, Tensor)]
-    if not torch.is_grad_enabled() and type(operation) is not Fold and views.are_plain_on_cpu(tensors):
-        return list(views.on_pytorch_threads(_pull_on_arrays, operation, operands, outputs, places, cotangent))
+    if not torch.is_grad_enabled() and type(operation) is not Fold and crossing.are_plain_on_cpu((*given, *operands)):
+        return list(crossing.on_pytorch_threads(_pull_on_arrays, operation, operands, outputs, places, cotangent))
     derivative = derivative_on_tensors(operation, operands, outputs, cotangent)
     if is_variadic(operation):
         pairs = zip(cotangents, operation.results, strict=True)
@@ -78,21 +76,24 @@ def pull(
     return derivative.pullback(places, cotangent)
 
 
+@functools.lru_cache(maxsize=1024)
+def _stand_in(spec: Spec) -> Array:
+    return np.broadcast_to(np.zeros((), spec.dtype), spec.shape)
+
+
 def _as_array(saved: Any) -> Array:
-    if type(saved) is Spec:
-        return runtime.broadcast_view(_ZERO.view(saved.dtype), saved.shape, (0,) * len(saved.shape))
-    return None if saved is None else views.to_numpy(saved)
+    return _stand_in(saved) if type(saved) is Spec else None if saved is None else crossing.to_numpy(saved)
 
 
 def _pull_on_arrays(
     operation: Operation, operands: Sequence[Any], outputs: Sequence[Any], places: Sequence[int], cotangent: Tensor
 ) -> list[Tensor]:
-    held, gradients = [seed := views.to_numpy(cotangent)], []
+    held, gradients = [seed := crossing.to_numpy(cotangent)], []
     rule = required_rule(operation)(operation, list(map(_as_array, operands)), list(map(_as_array, outputs)) or None)
     for array in rule.pullback(places, seed):
         if array is not seed:  # autograd must know of any memory that gradients share
             held.append(array := NUMPY.owned(array, held))
-        gradients.append(cotangent if array is seed else views.from_numpy(array))
+        gradients.append(cotangent if array is seed else crossing.from_numpy(array))
     return gradients
 
 
@@ -116,7 +117,7 @@ def tangents(context: Any, seeds: Sequence[Tensor | None]) -> tuple[Tensor | Non
 
 
 def _will_be_used(node: Any) -> bool:
-    """`autograd.grad` may want fewer gradients than the forward pass allowed for."""
+    """`autograd.grad` may want fewer gradients than the forward pass allowed for. Asking can take 30 µs."""
     try:
         return node is not None and bool(torch._C._will_engine_execute_node(node))
     except RuntimeError:  # as it answers for a leaf that was asked for
@@ -128,14 +129,14 @@ class Direct(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, forward: Recording, *operands: Array) -> tuple[Tensor, ...]:
-        outputs = views.run_on_cpu(forward.operation, operands)
+        outputs, context.is_small = crossing.run_on_cpu(forward.operation, operands), forward.is_small
         context.save_for_backward(*save(context, forward, operands, outputs, context.needs_input_grad[1:]))
         return outputs
 
     @staticmethod
     def backward(context: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         wanted = context.needs_input_grad[1:]
-        if sum(wanted) > 1:
+        if not context.is_small and sum(wanted) > 1:
             nodes = (node for node, _ in context.next_functions if node is not None)
             wanted = [is_wanted and _will_be_used(next(nodes)) for is_wanted in wanted]
         return None, *gradients(context, wanted, cotangents)

@@ -18,6 +18,7 @@ from adjoint_kernels.arrays.kinds import Placeholder
 from adjoint_kernels.op import bind
 from adjoint_kernels.primitives.composites import Operation, is_ragged
 from adjoint_kernels.primitives.geometry import Layout
+from adjoint_kernels.pyx import crossing
 
 
 def _bound(text: str, tensors: Sequence[Any], sizes: Sequence[int]) -> tuple[Operation, Sequence[Any]]:
@@ -153,5 +154,5 @@ def run(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     """All the outputs of the node for this call, which has no `out`."""
     text, tensors, sizes = to_text(function, args, kwargs)
     views.check_place(tensors)
-    outputs: Sequence[Tensor] = call_op(text, tensors, sizes, views.is_recorded(tensors))
+    outputs: Sequence[Tensor] = call_op(text, tensors, sizes, crossing.is_recorded(tensors))
     return outputs

@@ -23,6 +23,7 @@ from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged
 from adjoint_kernels.primitives.geometry import Layout
+from adjoint_kernels.pyx import crossing
 
 # A call may wait to check its indices, or upload a constant. Inductor therefore keeps these ops out of its CUDA graphs.
 TAGS = (torch.Tag.cudagraph_unsafe,)
@@ -38,13 +39,13 @@ def library_op(text: str, operands: list[Tensor]) -> list[Tensor]:
 def results(operation: Operation, operands: Sequence[Tensor]) -> list[Tensor]:
     """As a library op must give them: in new memory, and in just the layouts that a compiler was told of."""
     if is_ragged(operation):
-        return list((views.run_ragged_on_gpu if operands[0].is_cuda else views.run_on_cpu)(operation, operands))
+        return list((views.run_ragged_on_gpu if operands[0].is_cuda else crossing.run_on_cpu)(operation, operands))
     order = results_order(operation, list(map(_layout, operands)))
     if isinstance(operation, Fold | Expand):
         found = as_tuple(operation.run(*conform(operation, operands, kind_of(operands[0]))))
         return [laid_out(each, order, operands) for each in found]
     if not operands[0].is_cuda:
-        return [laid_out(each, order) for each in views.run_on_cpu(operation, operands)]
+        return [laid_out(each, order) for each in crossing.run_on_cpu(operation, operands)]
     out = [views.empty(Layout.dense(spec, order), operands[0]) for spec in operation.results]
     views.run_into(operation, operands, out)
     return out

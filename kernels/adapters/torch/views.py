@@ -1,60 +1,25 @@
-"""Tensors as NumPy or CuPy arrays and back, in the same memory."""
+"""Checks tensors, and runs operations into their memory on either device."""
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.arrays.kinds import resident_on
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.composites import Operation, as_tuple
 from adjoint_kernels.primitives.geometry import Array, Layout, Spec
-from adjoint_kernels.pyx import runtime
+from adjoint_kernels.pyx.crossing import numpy_dtype, on_pytorch_threads, to_numpy
 from adjoint_kernels.registry.protocol import BackendError
-
-_PLAIN = (Tensor, torch.nn.Parameter)
-
-
-@functools.cache
-def numpy_dtype(dtype: torch.dtype) -> DType:
-    return dtype_argument(dtype, "buifc", "the tensor's dtype")
 
 
 @functools.cache
 def torch_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name)
-
-
-def is_transforming() -> bool:
-    """Whether a tensor may carry a derivative that `requires_grad` does not show."""
-    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
-
-
-def are_unobserved(tensors: Sequence[Tensor]) -> bool:
-    """Whether they are just memory, with no tracer, mode or subclass that must see the call."""
-    for tensor in tensors:
-        if type(tensor) not in _PLAIN:
-            return False
-    watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
-    return not (watched or is_transforming() or torch.overrides.has_torch_function(tensors))
-
-
-def are_plain_on_cpu(tensors: Sequence[Tensor]) -> bool:
-    for tensor in tensors:
-        if not tensor.is_cpu or tensor.layout is not torch.strided:
-            return False
-    return are_unobserved(tensors)
-
-
-def is_recorded(tensors: Sequence[Tensor]) -> bool:
-    return torch.is_grad_enabled() and True in [tensor.requires_grad for tensor in tensors]
 
 
 def checked_dtype(tensor: Tensor) -> DType:
@@ -67,21 +32,6 @@ def checked_dtype(tensor: Tensor) -> DType:
 
 def spec_of(tensor: Tensor) -> Spec:
     return Spec(tuple(map(int, tensor.shape)), numpy_dtype(tensor.dtype))  # `int` fixes a symbolic size
-
-
-def to_numpy(tensor: Tensor) -> Array:
-    if type(tensor) is np.ndarray:
-        return tensor
-    tensor = torch._C._functorch.unwrap_if_dead(tensor)  # a finished `torch.func` transform leaves wrappers behind
-    if tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor():  # its memory does not hold its values yet
-        tensor = torch.empty_like(tensor).copy_(tensor.detach())
-    return runtime.view_of_tensor(tensor, numpy_dtype(tensor.dtype))
-
-
-def from_numpy(array: Array) -> Tensor:
-    if array.dtype.kind == "V":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
 
 
 def to_cupy(tensor: Tensor) -> Array:
@@ -116,19 +66,6 @@ def check_place(tensors: Sequence[Tensor]) -> None:
             raise TypeError(f"tensors must be on the CPU or a CUDA device, not on {tensor.device}")
         if tensor.layout is not torch.strided:
             raise TypeError(f"tensors must be dense, not {tensor.layout}; pass its .to_dense()")
-
-
-def on_pytorch_threads(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    before = runtime.borrow_threads(torch.get_num_threads())
-    try:
-        return function(*args, **kwargs)
-    finally:
-        runtime.borrow_threads(before)
-
-
-def run_on_cpu(operation: Operation, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    results = on_pytorch_threads(apply, operation, *map(to_numpy, tensors))
-    return tuple(map(from_numpy, results)) if type(results) is tuple else (from_numpy(results),)
 
 
 def run_into(operation: Operation, tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
