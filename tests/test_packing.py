@@ -13,7 +13,16 @@ from adjoint_kernels.ops import packing
 @pytest.mark.parametrize("stored", FLOATS, ids=str)
 @pytest.mark.parametrize(
     ("k", "n", "block"),
-    [(37, 70, 16384), (1100, 70, None), (9000, 70, 16384), (300, 70, 100), (3, 4, None), (8, 5, None)],
+    [
+        (37, 70, 16384),
+        (1100, 70, None),
+        (9000, 70, 16384),
+        (300, 70, 100),
+        (3, 4, None),
+        (8, 5, None),
+        (1500, 2, None),
+        (200, 7, 400),
+    ],
 )
 def test_a_row_has_the_same_bits_in_any_batch(cpu, rng, stored, k, n, block):
     dtype = np.promote_types(stored, "float32")

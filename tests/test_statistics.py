@@ -201,3 +201,12 @@ def test_errors_name_their_cause(call, error, words):
 def test_a_quantile_is_a_value():
     assert pickle.loads(pickle.dumps(K.Quantile(np.float32(0.5), "LOWER"))) == K.Quantile(0.5, "lower")
     assert [K.reduce_window([1.0, 3.0], K.Quantile(q), 2).item() for q in (0.25, 0.75)] == [1.5, 2.5]
+
+
+@pytest.mark.parametrize("reducer", ["var", "nanstd"])
+def test_a_variance_overflows_to_infinity_and_underflows_to_zero(backend, reducer):
+    pairs = np.array([[1e200, -1e200], [1e-170, 2e-170], [3, np.inf]])
+    ids = np.arange(3).repeat(2)
+    for found in K.reduce_window(pairs, reducer, 2, axis=1)[:, 0], K.segment_reduce(pairs.ravel(), ids, 3, reducer):
+        assert_same(found, np.array([np.inf, 0, np.nan]))
+        assert not np.signbit(found[1])

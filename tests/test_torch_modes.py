@@ -75,8 +75,8 @@ def test_an_input_that_a_gradient_reads_is_still_watched():
         result.sum().backward()
 
 
-def test_only_the_wanted_gradients_are_computed():
-    x, weights, bias = (torch.ones(shape, requires_grad=True) for shape in ((2, 3), (4, 3), (4,)))
+def test_only_the_wanted_gradients_of_a_large_call_are_computed():
+    x, weights, bias = (torch.ones(shape, requires_grad=True) for shape in ((2, 300), (500, 300), (500,)))
     for wanted in (x, weights, bias):
         with K.use_backend(backend := Counting()):
             torch.autograd.grad(K.fully_connected(x, weights, bias).sum(), wanted)

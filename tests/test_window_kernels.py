@@ -225,3 +225,14 @@ def test_the_gradient_of_blocks_repeats_each_cotangent(cpu, rng, reducer, shape,
     result, pullback = K.vjp(K.reduce_window, sample(rng, shape), reducer, block, block)
     want = np.kron(result / (np.prod(block) if reducer == "mean" else 1), np.ones(block))
     assert_close(pullback(result)[0], want.astype(result.dtype))
+
+
+@pytest.mark.parametrize(
+    ("reducer", "dtype"), [("sum", "float32"), ("mean", "int64"), ("max", "float64"), ("argmin", "float32")]
+)
+def test_every_length_of_window_along_a_row(cpu, rng, reducer, dtype):
+    x = rng.integers(-99, 99, (2, 700)).astype(dtype)
+    for window in (*range(1, 131), 191, 192, 193, 320, 599):
+        views = np.lib.stride_tricks.sliding_window_view(x, window, 1)
+        starts = np.arange(views.shape[1]) if reducer == "argmin" else 0
+        assert np.array_equal(K.reduce_window(x, reducer, window, axis=1), getattr(views, reducer)(2) + starts), window

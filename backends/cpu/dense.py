@@ -252,6 +252,10 @@ def _has_short_rows(job: Job) -> bool:
     return 0 < product.k <= min(lanes, product.k_slice) and product.n <= lanes and is_dense
 
 
+def _dots_accept(job: Job) -> bool:
+    return job.depth == 0 or not job.product.packed or job.weights.rows <= PANEL
+
+
 def _dots_suit(job: Job) -> bool:
     """They end in a sum across lanes, which only a long row pays for. They also serve a k of 0."""
     if job.product.packed:
@@ -271,7 +275,7 @@ KERNELS: tuple[Kernel[Job], ...] = (
     Kernel(
         "dot products",
         _plan_dots,
-        lambda job: job.depth == 0 or not job.product.packed or job.weights.rows <= PANEL,
+        _dots_accept,
         _dots_suit,
     ),
     Kernel(

@@ -17,6 +17,7 @@ from adjoint_kernels.arrays.kinds import cast, constant, dtype_of, namespace
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 __all__ = [
     "move_argmax",
@@ -58,18 +59,21 @@ def _moved_position(a: Any, reducer: str, window: Any, min_count: Any, axis: Any
     """On the reversed series, the first of equal values is the last, and each window starts at its own value."""
     a, least = _checked(a, window, min_count, axis)
     xp, dtype, axis = namespace(a), dtype_of(a), one_axis(axis, a.ndim)
-    counts = reduce_window(a, "count", window, 1, "causal", axis=axis)
-    terms = xp.flip(a, (axis,))
-    if dtypes.is_float(dtype):
-        losing = constant(np.asarray(np.inf if reducer == "argmin" else -np.inf, dtype), a)
-        terms = xp.where(terms == terms, terms, losing)
-    winners = reduce_window(terms, reducer, window, 1, [(0, window - 1)], axis=axis)
-    line = winners[tuple(slice(None if each == axis else 1) for each in range(a.ndim))]
-    starts = xp.ones_like(line).cumsum(axis) - 1
     result = dtype if dtypes.is_float(dtype) else dtypes.FLOAT64
-    found = xp.where(
-        counts < least, constant(np.asarray(np.nan, result), a), cast(xp.flip(winners - starts, (axis,)), result)
+    # These are NaN where a window has too few values.
+    extremes = reduce_window(
+        a, "nanmax", window, 1, "causal", axis=axis, dtype=None if result == dtype else result, min_count=least
     )
+    with standard_arithmetic():
+        terms = a
+        if dtypes.is_float(dtype):  # a NaN becomes the value that loses to all others
+            skipping, losing = (xp.fmin, np.inf) if reducer == "argmin" else (xp.fmax, -np.inf)
+            terms = skipping(terms, constant(np.asarray(losing, dtype), a))
+        winners = reduce_window(xp.flip(terms, (axis,)), reducer, window, 1, [(0, window - 1)], axis=axis)
+        line = winners[tuple(slice(None if each == axis else 1) for each in range(a.ndim))]
+        starts = np.arange(line.size).reshape(line.shape) if xp is np else xp.ones_like(line).cumsum(axis) - 1
+        found = xp.flip(cast(winners - starts, result), (axis,))
+        found = xp.where(extremes == extremes, found, constant(np.asarray(np.nan, result), a))
     return found.astype(a.dtype, copy=False) if type(a) is np.ndarray and result == dtype else found
 
 

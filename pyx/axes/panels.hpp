@@ -24,7 +24,8 @@ ALWAYS_INLINE Vec<T, 4> reduce_four(const Term* from, i64 stride, i64 length) {
         unrolled<4>([&](int i) INLINE_LAMBDA { running[i] = R::combine(running[i], read(from + i * stride)); });
     };
     for (; length >= 2 * L; length -= 2 * L, from += 2 * L)
-        take([](const Term* at) INLINE_LAMBDA { return R::combine(load_as<T>(Whole{}, at), load_as<T>(Whole{}, at + L)); });
+        take([](const Term* at)
+                 INLINE_LAMBDA { return R::combine(load_as<T>(Whole{}, at), load_as<T>(Whole{}, at + L)); });
     if (length >= L) take([](const Term* at) INLINE_LAMBDA { return load_as<T>(Whole{}, at); }), length -= L, from += L;
     if (length)
         take([&](const Term* at) INLINE_LAMBDA {
@@ -89,7 +90,8 @@ template <class R, class Term, class T>
     }
     if (length == 3) {
         for (i64 i = 0; i < lines; i++, line += stride)
-            results[i] = R::combine(results[i], R::combine(R::combine(convert<T>(line[0]), convert<T>(line[1])), convert<T>(line[2])));
+            results[i] = R::combine(
+                results[i], R::combine(R::combine(convert<T>(line[0]), convert<T>(line[1])), convert<T>(line[2])));
         return;
     }
     const i64 apart = lines / 4, quarter = length / 4;
@@ -114,7 +116,9 @@ ALWAYS_INLINE void reduce_columns(Panel<Term> panel, T* __restrict results) {
         Vec<T> columns[4] = {R::identity(), R::identity(), R::identity(), R::identity()};
         const auto take_line = [&](i64 i) INLINE_LAMBDA {
             const Term* const line = panel.data + i * panel.stride;
-            unrolled<4>([&](int v) INLINE_LAMBDA { columns[v] = R::combine(columns[v], load_as<T>(Whole{}, line + j + v * L)); });
+            unrolled<4>([&](int v) INLINE_LAMBDA {
+                columns[v] = R::combine(columns[v], load_as<T>(Whole{}, line + j + v * L));
+            });
         };
         // With no loop, each load keeps to one line, which the hardware can then follow.
         if (panel.lines == STREAMS) unrolled<STREAMS>(take_line);

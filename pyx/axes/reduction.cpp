@@ -135,7 +135,7 @@ class ReductionKernel final : public Kernel, Reduction {
     }
 
     ALWAYS_INLINE Panel<Term> read(const char* from, i64 lines, i64 length, i64 stride, i64 step,
-                                      Running* converted) const {
+                                   Running* converted) const {
         if (IS_HALF<Term> || !converts) return {reinterpret_cast<const Term*>(from), lines, length, stride};
         if (stride == length * step) read_as(source, from, step, converted, lines * length);
         else
@@ -185,8 +185,10 @@ Kernel* make_for(const Reduction& reduction) {
     return with_reducer<Running>(reduction.reducer, [&]<class R>(R) -> Kernel* {
         using Monoid = typename R::Monoid;
         if constexpr (std::is_same_v<Monoid, Sum<float>> && !R::LIFTS) {
-            if (!reduction.converts && reduction.source == DType::f16) return new ReductionKernel<Monoid, Total, Float16>(reduction);
-            if (!reduction.converts && reduction.source == DType::bf16) return new ReductionKernel<Monoid, Total, BFloat16>(reduction);
+            if (!reduction.converts && reduction.source == DType::f16)
+                return new ReductionKernel<Monoid, Total, Float16>(reduction);
+            if (!reduction.converts && reduction.source == DType::bf16)
+                return new ReductionKernel<Monoid, Total, BFloat16>(reduction);
         }
         if constexpr (std::is_same_v<Monoid, Sum<Running>> && !R::LIFTS)
             return new ReductionKernel<Monoid, Total>(reduction);

@@ -142,7 +142,8 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
         for (; i < count; i += BLOCK) {
             i = std::min(i, count - BLOCK);  // the last block overlaps the one before
             if constexpr (IS_HALF<From> && std::is_floating_point_v<To>)
-                store(to + i, __builtin_convertvector(widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)), Vec<To, BLOCK>));
+                store(to + i,
+                      __builtin_convertvector(widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)), Vec<To, BLOCK>));
             else if constexpr (IS_HALF<To> && std::is_floating_point_v<From>)
                 store(&to[i].bits, narrow<To>(__builtin_convertvector((load<From, BLOCK>(from + i)), Vec<float>)));
             else if constexpr (WIDENS) store(to + i, widen_lanes<To>(load<From, BLOCK>(from + i)));

@@ -95,6 +95,13 @@ struct Count : Sum<T> {
     }
 };
 
+// A sum of squared deviations that was found by subtracting from a sum of squares. Rounding may have left it below 0,
+// and overflow NaN. It is rightly NaN only if a term was not finite, and then neither is the plain `sum`.
+template <class V>
+ALWAYS_INLINE V mended(V deviations, V sum) {
+    return deviations == deviations ? larger(deviations, V{}) : std::numeric_limits<double>::infinity() + (sum - sum);
+}
+
 // The count, the first term, the mean's distance from that term, and the sum of squared deviations. They merge as
 // Chan, Golub and LeVeque describe. Measuring from a term keeps the digits that a large mean would take.
 template <class T>

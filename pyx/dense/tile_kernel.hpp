@@ -74,8 +74,7 @@ ALWAYS_INLINE void add_products(V& sum, V a, V b) {
 
 template <class T, class Weight, int ROWS, int VECTORS>
 ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
-    constexpr int L = LANES<T>, SUMS = ROWS * VECTORS,
-                  PANELS = ceil_div(VECTORS * L, PANEL);
+    constexpr int L = LANES<T>, SUMS = ROWS * VECTORS, PANELS = ceil_div(VECTORS * L, PANEL);
     const auto [data, step, panel_stride, column_stride] = tile.weights;
     const i64 columns = tile.columns - column, row_step = step;
     const i64 x_pitch = tile.x.pitch;

@@ -26,7 +26,8 @@ class Carries {
     [[gnu::noinline]] void carry(float* table, i64 slot, i64 count) const {
         if (count == PERIOD) fill(rows_ + (numbers_[slot] = (*used_)++) * width_, width_, -0.0);
         double* const carried = rows_ + numbers_[slot] * width_;
-        for (i64 column = 0; column < width_; column++) carried[column] += std::exchange(table[slot * width_ + column], -0.0f);
+        for (i64 column = 0; column < width_; column++)
+            carried[column] += std::exchange(table[slot * width_ + column], -0.0f);
     }
 
     // The whole sums of some slots.

@@ -83,7 +83,7 @@ struct Cell<RunningMoments<double, SKIPS>> {
     }
 
     void recentre() {
-        if (count == 0) return;
+        if (count == 0 || !std::isfinite(squares)) return;
         const double moved = shift + sum / count, step = moved - shift, rest = sum - count * step;
         squares -= step * (sum + rest), sum = rest, shift = moved;
     }
@@ -94,7 +94,7 @@ struct Cell<RunningMoments<double, SKIPS>> {
         each_vector<double>(length, [=](i64 i, auto access) INLINE_LAMBDA {
             const auto [counts, shifts, sums, powers] = transposed<4>(&cells[i].count, length - i).part;
             const V means = sums * reciprocal(larger(counts, splat(1.0)));
-            const Parts<V, 4> moments{counts, counts > 0 ? shifts : V{}, means, larger(V{}, powers - means * sums)};
+            const Parts<V, 4> moments{counts, counts > 0 ? shifts : V{}, means, mended(powers - means * sums, sums)};
             store_state<Moments<double>>(access, parts + i, pitch, moments);
         });
     }

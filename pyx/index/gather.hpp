@@ -97,8 +97,10 @@ i64 copy_by_index(const Value* index, i64 count, u64 limit, const char* table, i
         const i64 row = __atomic_load_n(index + k, __ATOMIC_RELAXED);
         return u64(row) < limit && (std::memcpy(result + k++ * BYTES, table + row * pitch, BYTES), true);
     };
-    while (k + 4 <= count && copy(0) && copy(1) && copy(2) && copy(3)) {}
-    while (k < count && copy(0)) {}
+    while (k + 4 <= count && copy(0) && copy(1) && copy(2) && copy(3)) {
+    }
+    while (k < count && copy(0)) {
+    }
     return k;
 }
 
@@ -165,8 +167,10 @@ class Gather : public IndexKernel {
     bool copy(char* const* arrays, Range own, Range columns, char* zeros) const {
         const View &table = problem_.source, &result = problem_.result;
         const bool has_dense_rows = problem_.width == 1 || (table.step == 1 && result.step == 1);
-        if (!schedule_.far && has_dense_rows && columns.count == problem_.width && result.rows.size() == 1 && result.pitch() == columns.count)
-            own = own.from(own.first + copy_plainly<i64>(arrays, own) + copy_plainly<std::int32_t>(arrays, own), own.count);
+        if (!schedule_.far && has_dense_rows && columns.count == problem_.width && result.rows.size() == 1 &&
+            result.pitch() == columns.count)
+            own = own.from(own.first + copy_plainly<i64>(arrays, own) + copy_plainly<std::int32_t>(arrays, own),
+                           own.count);
         const char* const source = displaced(arrays[table.place], columns.first * table.step * item_);
         char* const destination = arrays[result.place] + columns.first * result.step * item_;
         Copies rows{.width = columns.count * item_,

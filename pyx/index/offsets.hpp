@@ -63,7 +63,8 @@ class Offsets {
     template <class Value>
     const Value* plain(char* const* arrays) const {
         const View& values = lookup_.parts[0].values;
-        const bool is_plain = parts_.size() == 1 && is_linear_ && pattern_.empty() && values.rows.size() == 1 && values.pitch() == 1;
+        const bool is_plain =
+            parts_.size() == 1 && is_linear_ && pattern_.empty() && values.rows.size() == 1 && values.pitch() == 1;
         return is_plain && stores<Value>(values.dtype) ? reinterpret_cast<const Value*>(values.data(arrays)) : nullptr;
     }
 

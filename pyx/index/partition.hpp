@@ -146,6 +146,7 @@ class Partition : public TableKernel {
                                : row_bytes_ == 8  ? &Dealer::deal<8>
                                : row_bytes_ == 12 ? &Dealer::deal<12>
                                : row_bytes_ == 16 ? &Dealer::deal<16>
+                               : row_bytes_ == 32 ? &Dealer::deal<32>
                                                   : &Dealer::deal<0>;
         alignas(CACHE_LINE) i64 slots[TILE / 2], terms[TILE];
         for (i64 first = rows.first; first < rows.end(); first += height_) {

@@ -8,10 +8,10 @@ struct Updates {
     const char* places;  // each an int32: the row of the table, or negative for an update that is dropped
     const char* terms;
     i64 place_pitch, term_pitch, count;
-    i64 position;           // of the first
-    bool is_dense = false;  // the places are int64, none is negative, and the terms have no gaps
+    i64 position;               // of the first
+    bool is_dense = false;      // the places are int64, none is negative, and the terms have no gaps
     const i64* rows = nullptr;  // if any, the rows of the terms that are taken; otherwise all are
-    bool far = false;  // the table outgrows the core's own cache
+    bool far = false;           // the table outgrows the core's own cache
 
     ALWAYS_INLINE i64 place(i64 k) const {
         std::int32_t value;
@@ -92,7 +92,8 @@ class TableFold {
                 const i64 row = !DENSE && updates.rows ? updates.rows[k] : k;
                 const char* const own = updates.terms + row * (DENSE ? i64(sizeof(Term)) : updates.term_pitch);
                 if (WIDTH != 1 && updates.far) {
-                    const T* const later = reinterpret_cast<T*>(table.data) + updates.place(std::min(k + AHEAD / 2, updates.count - 1)) * width;
+                    const T* const later = reinterpret_cast<T*>(table.data) +
+                                           updates.place(std::min(k + AHEAD / 2, updates.count - 1)) * width;
                     if (WIDTH) prefetch(later, 0), prefetch(later, width - 1);
                     else prefetch_bytes(later, width * sizeof(T));
                 }
@@ -101,7 +102,8 @@ class TableFold {
                 if constexpr (WIDTH == 1 && HAS_CELLS)
                     cells(table)[place].add(load_as<T>(Exactly<1>{}, reinterpret_cast<const Term*>(own)));
                 else if constexpr (WIDTH == 1)
-                    add(Exactly<1>{}, reinterpret_cast<T*>(table.data) + place, table.pitch, own, updates.position + row);
+                    add(Exactly<1>{}, reinterpret_cast<T*>(table.data) + place, table.pitch, own,
+                        updates.position + row);
                 else
                     add_row(reinterpret_cast<T*>(table.data) + place * width, table.pitch, own, width,
                             updates.position + row, ahead);

@@ -40,7 +40,8 @@ class TableKernel : public IndexKernel {
 
     // Folds at most half a tile of rows from where they lie, with `places` for theirs. If a range of those is `owned`,
     // the table has just that range, and other tables take the rest.
-    void fold_rows(char* const* arrays, const Table& table, Range rows, i64* places, Found found, Range owned = {}) const {
+    void fold_rows(char* const* arrays, const Table& table, Range rows, i64* places, Found found,
+                   Range owned = {}) const {
         alignas(CACHE_LINE) i64 terms[TILE], starts[TILE / 2 + LANES<i64>];
         Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
         const bool may_have_runs = table.loops.fold_runs && updates.term_pitch == term_item_;
@@ -75,7 +76,8 @@ class TableKernel : public IndexKernel {
         if (schedule_.in_result) return 0;
         const i64 updates = ceil_div(problem_.lookup.rows / schedule_.planes, schedule_.chunks);
         return states_.loops.parts * Arena::bytes(slots * schedule_.block, states_.item) +
-               has_counts_ * Arena::bytes(slots + 1) + schedule_.carries * Carries::bytes(slots, schedule_.block, updates);
+               has_counts_ * Arena::bytes(slots + 1) +
+               schedule_.carries * Carries::bytes(slots, schedule_.block, updates);
     }
 
     Table table_in(char* memory, char* const* arrays, Tile tile) const {
@@ -90,7 +92,8 @@ class TableKernel : public IndexKernel {
         // Dropped updates, whose place is -1, are counted just before the first slot.
         Table table{tile, {memory, part_bytes / states_.item}, has_counts_ ? counts + 1 : nullptr, loops};
         if (schedule_.carries)
-            table.carries = {reinterpret_cast<char*>(counts) + Arena::bytes(tile.rows.count + 1), tile.rows.count, tile.columns.count};
+            table.carries = {reinterpret_cast<char*>(counts) + Arena::bytes(tile.rows.count + 1), tile.rows.count,
+                             tile.columns.count};
         return table;
     }
 
@@ -118,9 +121,11 @@ class TableKernel : public IndexKernel {
     StateTile states_of(const Table& table, Range slots, Apart& scratch) const {
         const StateTile apart{reinterpret_cast<char*>(scratch), TILE};
         if (table.carries)
-            table.carries.read(reinterpret_cast<float*>(table.states.data), table.counts, slots, reinterpret_cast<double*>(apart.data));
+            table.carries.read(reinterpret_cast<float*>(table.states.data), table.counts, slots,
+                               reinterpret_cast<double*>(apart.data));
         else if (table.loops.clear_cells)
-            table.loops.read_cells(states_.after(table.states, slots.first * states_.loops.parts).data, apart, slots.count);
+            table.loops.read_cells(states_.after(table.states, slots.first * states_.loops.parts).data, apart,
+                                   slots.count);
         else return states_.after(table.states, slots.first * table.tile.columns.count);
         return apart;
     }

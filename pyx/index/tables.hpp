@@ -87,7 +87,8 @@ class PrivateTables : public TableKernel {
                     const Table later = table_of(panel, chunk);
                     totals_.loops.merge(merged, states_of(later, slots, scratch[1]),
                                         slots.count * first.tile.columns.count);
-                    if (problem_.counts) add_counts(first.counts + slots.first, later.counts + slots.first, slots.count);
+                    if (problem_.counts)
+                        add_counts(first.counts + slots.first, later.counts + slots.first, slots.count);
                 }
                 close_slots(arrays, first, slots, merged);
             }

@@ -84,7 +84,8 @@ class Numbers : public Codec {
         through<U>(values, count, [=, has_init = has_init_](i64 start, U* to, i64 length) {
             const auto finish = [=](auto count_at) INLINE_LAMBDA {
                 each_vector<U>(length, [=](i64 i, auto access) INLINE_LAMBDA {
-                    auto state = make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
+                    auto state =
+                        make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
                     if (!R::NEEDS_COUNT && has_init) state = R::combine(init, state);
                     access.put(to + i, R::finish(state, count_at(start + i)));
                 });

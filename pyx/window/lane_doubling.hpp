@@ -1,8 +1,8 @@
 // Windows along one contiguous row, at nearly the same cost for any length, and with no term but their own.
 //
-// A few vectors side by side act as one wide one. First each of its lanes reduces the taps that lie a whole width apart,
-// by van Herk's method. Then, in registers, the spacing is halved until it is 1: a lane takes in the one that is half a
-// spacing on, and one more tap where the window's length has a bit for it.
+// A few vectors side by side act as one wide one. First each of its lanes reduces the taps that lie a whole width
+// apart, by van Herk's method. Then, in registers, the spacing is halved until it is 1: a lane takes in the one that is
+// half a spacing on, and one more tap where the window's length has a bit for it.
 #pragma once
 #include "core/reducers.hpp"
 #include "window/prefetch.hpp"

@@ -33,7 +33,8 @@ struct Passes {
     // Combines all the values in `bytes` into one.
     void (*collapse)(char* to, const char* from, i64 bytes, i64 part_pitch);
     // Every window of one row of single values. `scratch` has room for a window.
-    void (*double_in_lanes)(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch, Prefetcher& prefetcher);
+    void (*double_in_lanes)(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch,
+                            Prefetcher& prefetcher);
 };
 
 template <class Op>
@@ -224,7 +225,8 @@ class PassesFor {
         OfStates<Partial>{{1}, part_pitch}.put(at(to), across_lanes<Op>(all));
     }
 
-    static void double_in_lanes(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch, Prefetcher& prefetcher) {
+    static void double_in_lanes(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch,
+                                Prefetcher& prefetcher) {
         if constexpr (sizeof(T) >= 4)
             LaneDoubling<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T), at(scratch), prefetcher);
     }
@@ -232,7 +234,7 @@ class PassesFor {
   public:
     static Passes table() {
         static const V identity = Op::identity();
-        return {sizeof(T), Op::PARTS, Op::SELECTS, reinterpret_cast<const char*>(&identity), 0, sweep,
+        return {sizeof(T), Op::PARTS, Op::SELECTS,    reinterpret_cast<const char*>(&identity), 0, sweep,
                 combine,   collapse,  double_in_lanes};
     }
 };

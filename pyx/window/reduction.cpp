@@ -126,8 +126,8 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
         });
     if (stage_.method == Method::lane_doubling)
         return batch.each([&](i64 source, i64 result, i64) {
-            passes_.double_in_lanes(from.data + source - axis.low * width, to.data + result, axis.outputs, axis.window, scratch,
-                             passes_.part_pitch, prefetcher);
+            passes_.double_in_lanes(from.data + source - axis.low * width, to.data + result, axis.outputs, axis.window,
+                                    scratch, passes_.part_pitch, prefetcher);
         });
     if (stage_.method == Method::lanes)
         return batch.each([&](i64 source, i64 result, i64) {

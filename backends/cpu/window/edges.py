@@ -9,7 +9,6 @@ import numpy as np
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div
 from adjoint_kernels.backends.cpu.window.splits import Planner
 from adjoint_kernels.backends.cpu.window.tiled import runs
-from adjoint_kernels.backends.cpu.window.tiled.statistics import accepts_moving
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
@@ -17,16 +16,7 @@ from adjoint_kernels.pyx import runtime
 def simplified(window: WindowReduce) -> WindowReduce:
     """The same results, without an option that makes no difference to them."""
     reducer, statistic, border, axes = REDUCERS[window.reducer], window.statistic, window.border, window.axes
-    if reducer.combine == "variance" and not reducer.skips_nan and window.most_taps:
-        least = max(statistic.min_count, window.constant_count or 0) if dtypes.is_float(window.source) else None
-        if least is None or least >= window.most_taps:  # then passing over a NaN leaves too few terms, which is cheaper
-            skipping = next(name for name, each in REDUCERS.items() if each.nan_skipping_form_of == reducer.name)
-            return (
-                window._replace(reducer=skipping, statistic=statistic._replace(min_count=least or statistic.min_count))
-                if accepts_moving(window)
-                else window
-            )
-    if window.returns != "values" or reducer.combine in ("variance", "quantile", "count"):
+    if window.returns != "values" or reducer.combine in ("quantile", "count"):
         return window
     if (
         reducer.skips_nan and statistic.min_count >= max(window.most_taps, 1) and window.init is None
@@ -34,7 +24,7 @@ def simplified(window: WindowReduce) -> WindowReduce:
         window, reducer = window._replace(reducer=reducer.plain.name), reducer.plain
     if statistic.min_count and not reducer.skips_nan and statistic.min_count <= (window.constant_count or 0):
         window = window._replace(statistic=statistic._replace(min_count=0))
-    if not border or window.statistic.min_count:
+    if not border or window.statistic.min_count or reducer.combine == "variance":
         return window
     if reducer.selects and border.mode in ("edge", "reflect", "symmetric") and not window.footprint:
         return window._replace(border=None) if all(_holds_its_copies(axis, border.mode) for axis in axes) else window
