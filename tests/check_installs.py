@@ -93,7 +93,9 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
     compiled = {name for name in names if re.fullmatch(r"adjoint_kernels/pyx/[\w/]+\.cpython-[\w-]+\.so", name)}
-    shipped = (name for name in tracked("kernels", "backends", "pyx", "cuda") if not re.search("pyx$|pxd$|pp$", name))
+    shipped = (
+        name for name in tracked("kernels", "backends", "pyx", "cuda") if not re.search(r"\.(p.x|px.|.pp)$", name)
+    )
     assert names - compiled == {
         "adjoint_kernels.pth",
         *(f"adjoint_kernels/{n.removeprefix('kernels/')}" for n in shipped),
