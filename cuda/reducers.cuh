@@ -152,7 +152,8 @@ struct Moments {
         if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
         const double count = a.count + b.count, gap = (b.shift - a.shift) + (b.mean - a.mean);
         const double step = gap * (b.count / count);
-        return {count, a.shift, a.mean + step, a.squares + b.squares + gap * step * a.count};
+        // A gap is NaN only once the squares are infinite or NaN, and then they are the answer already.
+        return {count, a.shift, a.mean + step, a.squares + b.squares + (gap == gap ? gap * step * a.count : 0)};
     }
 };
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adjoint_kernels.backends.reference.reducers import UFUNCS, quantile, variance, widened
+from adjoint_kernels.backends.reference.reducers import UFUNCS, numbered, quantile, variance, widened
 from adjoint_kernels.plugin import (
     REDUCERS,
     Array,
@@ -22,16 +22,9 @@ from adjoint_kernels.plugin import (
     Rows,
     Scatter,
     SegmentSoftmax,
-    Shape,
     dtypes,
     resolve_index,
 )
-
-
-def _numbered(shape: Shape, axes: Sequence[int]) -> Array:
-    """Each element's row-major position within `axes`."""
-    plane = [n if axis in axes else 1 for axis, n in enumerate(shape)]
-    return np.broadcast_to(np.arange(math.prod(plane)).reshape(plane), shape)
 
 
 def _addresses(lookup: Lookup, indices: Sequence[Array]) -> tuple[Array, Array, Array]:
@@ -50,7 +43,7 @@ def _addresses(lookup: Lookup, indices: Sequence[Array]) -> tuple[Array, Array, 
             rest, grid[axis] = np.divmod(rest, max(lookup.table[axis], 1))
     kept = np.broadcast_to(functools.reduce(np.minimum, slots) >= 0, lookup.shape)
     address = sum(coordinate * math.prod(lookup.table[axis + 1 :]) for axis, coordinate in enumerate(grid))
-    return kept, np.broadcast_to(address, lookup.shape)[kept], _numbered(lookup.shape, spanned)[kept]
+    return kept, np.broadcast_to(address, lookup.shape)[kept], numbered(lookup.shape, spanned)[kept]
 
 
 def gather(primitive: Gather, table: Array, *indices: Array) -> Array:

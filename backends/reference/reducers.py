@@ -1,8 +1,11 @@
 """The arithmetic that the reference kernels share."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
-from adjoint_kernels.plugin import Array, Statistic, dtypes
+from adjoint_kernels.plugin import Array, Shape, Statistic, dtypes
 
 # For each `combine` of the table of reducers that does not select.
 UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
@@ -11,6 +14,12 @@ UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": 
 def widened(values: Array, dtype: dtypes.DType) -> Array:
     """A copy in the widest type of `dtype`'s kind, where rounding along the way does not matter."""
     return np.array(values, np.float64 if dtypes.is_float(dtype) else dtype)
+
+
+def numbered(shape: Shape, axes: Sequence[int]) -> Array:
+    """Each element's row-major position within `axes`."""
+    plane = [n if axis in axes else 1 for axis, n in enumerate(shape)]
+    return np.broadcast_to(np.arange(math.prod(plane)).reshape(plane), shape)
 
 
 def beats(combine: str, later: Array, earlier: Array) -> Array:
@@ -34,14 +43,12 @@ def rounded(values: Array, dtype: dtypes.DType) -> Array:
 
 def variance(terms: Array, is_term: Array, statistic: Statistic, takes_root: bool) -> Array:
     """Along the last axis, where `is_term` is set."""
-    counts = is_term.sum(-1, keepdims=True)
-    first = np.take_along_axis(terms, is_term.argmax(-1, keepdims=True), -1)
+    counts, first = is_term.sum(-1), np.take_along_axis(terms, is_term.argmax(-1, keepdims=True), -1)
     shifted = np.where(is_term, terms - first, 0)
-    squares = np.where(is_term, shifted - shifted.sum(-1, keepdims=True) / counts, 0) ** 2
-    found = np.where(
-        counts > max(statistic.ddof, 0), squares.sum(-1, keepdims=True) / (counts - statistic.ddof), np.nan
-    )
-    return (np.sqrt(found) if takes_root else found)[..., 0]
+    squares = (np.where(is_term, shifted - (shifted.sum(-1) / counts)[..., None], 0) ** 2).sum(-1)
+    squares[np.isnan(squares) & np.isfinite(terms).all(-1, where=is_term)] = np.inf  # a difference overflowed
+    found = np.where(counts > max(statistic.ddof, 0), squares / (counts - statistic.ddof), np.nan)
+    return np.sqrt(found) if takes_root else found
 
 
 def quantile(terms: Array, is_term: Array, statistic: Statistic, dtype: dtypes.DType) -> tuple[Array, Array]:
@@ -54,6 +61,4 @@ def quantile(terms: Array, is_term: Array, statistic: Statistic, dtype: dtypes.D
     between = np.where(np.isfinite(low) & np.isfinite(high), low + (high - low) * weights, low + high)
     is_missing = (counts == 0) | (is_term & (terms != terms)).any(-1, keepdims=True)
     values = rounded(np.where(is_missing, np.nan, np.where(weights > 0, between, low)), dtype)
-    return values[..., 0].astype(np.float64 if dtypes.is_float(dtype) else dtype), np.where(is_missing, -1, places[0])[
-        ..., 0
-    ]
+    return widened(values[..., 0], dtype), np.where(is_missing, -1, places[0])[..., 0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from adjoint_kernels.backends.reference import taps
-from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, rounded, widened
+from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, numbered, rounded, widened
 from adjoint_kernels.plugin import REDUCERS, Array, WindowAxis, WindowReduce, dtypes
 
 
@@ -59,8 +59,7 @@ def _fold(axes: Sequence[WindowAxis], reducer: str, x: Array) -> Array:
 def _select(window: WindowReduce, x: Array) -> tuple[Array, Array]:
     reducer = REDUCERS[window.reducer]
     skips_nan, empty = reducer.skips_nan, dtypes.identity(window.reducer, window.dtype)
-    plane = [n if place in window.indexed else 1 for place, n in enumerate(x.shape)]
-    positions = np.broadcast_to(np.arange(math.prod(plane)).reshape(plane), x.shape)
+    positions = numbered(x.shape, window.indexed)
     if skips_nan:
         positions = np.where(x == x, positions, -1)
     for place, axis in reversed(list(enumerate(window.axes))):

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import cupy
 import filter_cases
+import gpu_check
 import numpy as np
 import pytest
 import tuned_cases
@@ -29,7 +30,7 @@ def test_the_conformance_suite():
 
 def test_every_kernel_passes_cases_of_its_own():
     stand_in.machine.launched.clear()
-    assert_pass([case for family in tuned_cases.FAMILIES for case in tuned_cases.cases_of(family)])
+    assert_pass(gpu_check.own_cases())
     assert set(KERNELS) - set(stand_in.machine.launched) == set()
 
 
@@ -121,6 +122,21 @@ def test_a_variance_far_from_zero(dtype, mean, tolerance):
     np.testing.assert_allclose(K.reduce_window(cupy.asarray(x), "var", 500).get(), windows.var(1), tolerance)
     segments = K.segment_reduce(cupy.asarray(x), cupy.asarray(np.arange(3000) // 500), 6, "var")
     np.testing.assert_allclose(segments.get(), windows[::500].var(1), tolerance)
+
+
+@pytest.mark.parametrize("backend", ["cuda", "reference"])
+@pytest.mark.parametrize("reducer", ["var", "nanstd"])
+def test_a_variance_overflows_to_infinity_and_underflows_to_zero(backend, reducer):
+    """In the second row even the differences overflow."""
+    rows = np.tile([[1e200, -1e200], [1e308, -1e308], [1e-170, 2e-170], [1e308, -np.inf]], 20)
+    with K.use_backend(backend):
+        for found in (
+            K.reduce_window(rows, reducer, 40, axis=1)[:, 0],
+            K.reduce_window(rows, reducer, 5, axis=1)[:, 0],
+            K.segment_reduce(rows.ravel(), np.arange(4).repeat(40), 4, reducer),
+        ):
+            np.testing.assert_array_equal(found, [np.inf, np.inf, 0, np.nan])
+            assert not np.signbit(found[2])
 
 
 def test_a_quantile_of_large_integers_is_rounded_once():
