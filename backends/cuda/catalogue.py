@@ -75,10 +75,7 @@ def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
         for bordered in ("", ", true")[: 1 + reducer.borders]:
             yield f"fold<{reducer.name}, 1{bordered}>", fold
             if reducer.tiles:
-                yield (
-                    f"tile<{reducer.name}{bordered}>",
-                    Kernel("tile.cu", "Tile", 2 if bordered else blocks),
-                )
+                yield f"tile<{reducer.name}{bordered}>", Kernel("tile.cu", "Tile", 2 if bordered else blocks)
         if reducer.fold_pack > 1:
             yield f"fold<{reducer.name}, {reducer.fold_pack}>", fold
         if not reducer.tiles:

@@ -10,7 +10,14 @@ from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.axes import position_weights, untouched
 from adjoint_kernels.backends.cuda.catalogue import NETWORKS, STAGED_REDUCERS
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, MOST_FLOAT32_TERMS, Program, cover
-from adjoint_kernels.backends.cuda.reducers import average_of, destination, quantile_fields, terms_of, window_results
+from adjoint_kernels.backends.cuda.reducers import (
+    average_of,
+    destination,
+    operand,
+    quantile_fields,
+    terms_of,
+    window_results,
+)
 from adjoint_kernels.backends.cuda.stencils import Axis, Stencil, axes_of, trimmed
 from adjoint_kernels.plugin import Correlate, Layout, Sliding, Weights, WindowDots, WindowReduce, dtypes
 
@@ -100,7 +107,7 @@ def _correlate_once(
         program,
         f"correlate<{value}, {'Far' if box is None else 'Staged'}>",
         box,
-        companion={"values": weights, "extra": None, "dtype": layout.dtype.name},
+        companion=operand(weights, layout.dtype),
         results=destination(result, None, step.dtype),
         saturates=step.saturates,
         border_term=constant,
@@ -152,7 +159,7 @@ def window_dots(program: Program, dots: WindowDots) -> None:
     sums, dtype = (
         (program.scratch(parts * result.size, 8), dtypes.FLOAT64) if parts > 1 else (program.result(), dots.dtype)
     )
-    companion, results = {"values": Pointer(1), "extra": None, "dtype": y.dtype.name}, destination(sums, None, dtype)
+    companion, results = operand(Pointer(1), y.dtype), destination(sums, None, dtype)
     stencil.launch(program, "window_dots", None, parts * result.size, companion=companion, results=results, share=share)
     if parts > 1:
         moves.total(program, sums, parts, result.size, dtype, {"result": program.result(), "dtype": dots.dtype.name})

@@ -5,7 +5,7 @@ import math
 from adjoint_kernels.backends.cuda import dots, lookups, moves, segments
 from adjoint_kernels.backends.cuda.arguments import Pointer
 from adjoint_kernels.backends.cuda.program import Program, extents, walk
-from adjoint_kernels.backends.cuda.reducers import STORED, average_of, destination, fits_32_bits, terms_of
+from adjoint_kernels.backends.cuda.reducers import STORED, average_of, destination, fits_32_bits, operand, terms_of
 from adjoint_kernels.backends.cuda.segments import Numbering, Slots
 from adjoint_kernels.plugin import (
     REDUCERS,
@@ -50,7 +50,7 @@ def edge_reduce(program: Program, primitive: EdgeReduce) -> None:
     entries = segments.grouped(program, terms.reducer, targets, False, limit, order_at)
     entries, by_column = entries._replace(rows=rows, row_stride=x.strides[0], plane=count), [0] * len(x.shape)
     if primitive.weighted:
-        weights = {"values": Pointer(len(operands) - 1), "extra": None, "dtype": primitive.dtype.name}
+        weights = operand(Pointer(len(operands) - 1), primitive.dtype)
         by_column[: len(edges.shape)] = operands[-1].strides
         entries = entries._replace(weights=weights, weight_stride=by_column[0])
     columns = extents(x.shape, x.strides, result.strides, by_column, order=range(1, len(x.shape)))

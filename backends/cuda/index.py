@@ -10,6 +10,7 @@ from adjoint_kernels.backends.cuda.reducers import (
     average_of,
     destination,
     fits_32_bits,
+    operand,
     quantile_fields,
     terms_of,
     with_statistic,
@@ -55,8 +56,7 @@ def _start_results(program: Program, scatter: Scatter) -> tuple[Pointer | None, 
     """Give every slot what it holds if no index names it. From here on a scatter is in place."""
     result = program.task.results[0]
     values, positions = program.values_and_positions(scatter.returns)
-    if positions:
-        moves.fill(program, positions, result.size, -1, dtypes.INT64)
+    moves.clear(program, None, positions)
     if scatter.fill is not None and values:
         moves.fill(program, values, result.size, scatter.fill, scatter.dtype)
     elif scatter.fill is None and (values or scatter.include_self) and not program.task.in_place:
@@ -144,7 +144,7 @@ def _bags(program: Program, primitive: BagReduce | BagScatter, reducer: str, ret
     weights = None
     if primitive.weighted:
         dense = moves.dense(program, Pointer(len(operands) - 1), operands[-1], tuple(range(len(bags.index_shape))))
-        weights = {"values": dense, "extra": None, "dtype": operands[-1].dtype.name}
+        weights = operand(dense, operands[-1].dtype)
     if forward:
         rows, owners = segments.numbered(program, terms.reducer.key, _members(program, bags), True)
         assert owners is not None

@@ -160,8 +160,11 @@ def suits_tile(step: Pass) -> bool:
     return first.dilation == 1 and first.window <= _MOST_ROWS and _along_rows(step)
 
 
-def _cores(program: Program, step: Pass, axis: Sliding) -> Terms:
-    """For each RUN windows, the whole blocks of RUN taps that they all share: the same problem, RUN times smaller."""
+def _cores(program: Program, step: Pass, axis: Sliding) -> tuple[Fields, int]:
+    """For each RUN windows, the whole blocks of RUN taps that they all share: the same problem, RUN times smaller.
+
+    With the number of taps that a core stands for.
+    """
     (window,), (blocks_low, low) = step.windows, divmod(axis.low, RUN)
     blocks = Sliding(axis.size, cover(axis.size + low, RUN), RUN, RUN, low)
     first = step._replace(windows=(window._replace(axis=blocks, counted=None),))
@@ -171,7 +174,7 @@ def _cores(program: Program, step: Pass, axis: Sliding) -> Terms:
     second = step.over_partials(partials, blocks.outputs, Dimension(shared, 0))
     results, cores = program.partials(partials, second.outputs)
     launch_best(program, second, results)
-    return cores
+    return cores.fields, shared.window * RUN
 
 
 def _line(window: Dimension, skipped: int = 0, channels: int = 1) -> dict[str, int | Fields]:
@@ -193,13 +196,14 @@ def _line(window: Dimension, skipped: int = 0, channels: int = 1) -> dict[str, i
 def _slide(program: Program, step: Pass, results: Fields) -> None:
     (window,), axis = step.windows, step.windows[0].axis
     assert isinstance(axis, Sliding)
-    cored, runs = axis.window >= 3 * RUN, cover(axis.outputs, RUN)
+    cores, skipped = _cores(program, step, axis) if axis.window >= 3 * RUN else (None, 0)
+    runs = cover(axis.outputs, RUN)
     program.launch(
         f"slide<{step.terms.reducer.name}>",
         step.planes.size * runs * step.channels.size,
         **step.fields(results),
-        cores=_cores(program, step, axis).fields if cored else None,
-        line=_line(window, (axis.window // RUN - 1) * RUN if cored else 0),
+        cores=cores,
+        line=_line(window, skipped),
         constant=step.constant,
         channel_stride=step.channels.strides[0],
         channels=step.channels.size,
@@ -213,8 +217,7 @@ def _tile(program: Program, step: Pass, results: Fields) -> None:
     assert isinstance(axis, Sliding)
     along_rows = _along_rows(step)
     cored = len(step.windows) == 1 and axis.window > (_MOST_HALO + 1 if along_rows else _MOST_ROWS)
-    cores = _cores(program, step, axis).fields if cored else None
-    skipped = (axis.window // RUN - 1) * RUN if cored else 0
+    cores, skipped = _cores(program, step, axis) if cored else (None, 0)
 
     if along_rows:
         distance, length, line = channels * axis.dilation, axis.outputs * channels, _line(last, skipped, channels)

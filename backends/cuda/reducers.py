@@ -87,6 +87,11 @@ def _named(dtype: dtypes.DType) -> str | int:
     return -1 if dtype == _MOMENTS else dtype.name
 
 
+def operand(values: Pointer, dtype: dtypes.DType, extra: Pointer | None = None) -> Fields:
+    """An array as a kernel's `Terms`."""
+    return {"values": values, "extra": extra, "dtype": _named(dtype)}
+
+
 class Terms(NamedTuple):
     """What a pass reads, with the reducer and the rule to read it by."""
 
@@ -100,7 +105,7 @@ class Terms(NamedTuple):
 
     @property
     def fields(self) -> Fields:
-        return {"values": self.values, "extra": self.extra, "dtype": _named(self.dtype)}
+        return operand(self.values, self.dtype, self.extra)
 
     def continued(self, values: Pointer, extra: Pointer | None) -> "Terms":
         rule = {**self.rule, "skips_nan": False, "lift": "itself"}

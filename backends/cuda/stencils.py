@@ -10,7 +10,7 @@ from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, blank
 from adjoint_kernels.backends.cuda.axes import Padding, axis_fields, magnitude, untouched
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, cover, power_of_two
-from adjoint_kernels.backends.cuda.reducers import fits_32_bits
+from adjoint_kernels.backends.cuda.reducers import fits_32_bits, operand
 from adjoint_kernels.plugin import Array, Bins, Border, Layout, Loop, Sliding, WindowAxis, dtypes
 
 _PATCH_BYTES = 2**15
@@ -140,7 +140,7 @@ class Stencil:
         border, dtype, sizes = self._border, self._layout.dtype, box or [1] * len(self._axes)
         axes = [axis.fields(border, size) for axis, size in zip(self._axes, sizes, strict=True)]
         geometry = {
-            "terms": {"values": self._values, "extra": None, "dtype": dtype.name},
+            "terms": operand(self._values, dtype),
             "constant": int.from_bytes(border_value(border, dtype).tobytes(), "little", signed=True),
             "fills": border is not None,
             "gapless": border is not None or all(axis.sliding.full for axis in self._axes),
