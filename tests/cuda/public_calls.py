@@ -158,13 +158,13 @@ def capturable():
     return [(name, call, calls) for name, call, calls in EVERY if calls is QUEUED and not copies(*call)]
 
 
-def mapped(function, value, kind=np.ndarray):
-    """`value` with `function` applied to each array of that kind in it."""
+def mapped(function, value):
+    """`value` with `function` applied to each NumPy array in it."""
     if isinstance(value, dict):
-        return {name: mapped(function, each, kind) for name, each in value.items()}
+        return {name: mapped(function, each) for name, each in value.items()}
     if type(value) is tuple:
-        return tuple(mapped(function, each, kind) for each in value)
-    return function(value) if isinstance(value, kind) else value
+        return tuple(mapped(function, each) for each in value)
+    return function(value) if isinstance(value, np.ndarray) else value
 
 
 def arrays_in(value):
@@ -176,17 +176,12 @@ def arrays_in(value):
 
 def outcomes(op, args, options, differentiable):
     """The result, and then the gradients and the tangent, with the result as the cotangent."""
-    result = op(*args, **options)
+    results = arrays_in(op(*args, **options))
     if not differentiable:
-        return result if isinstance(result, tuple) else (result,)
+        return results
     again, pullback = K.vjp(op, *args, **options)
-    values = again[0] if isinstance(again, tuple) else again
-    gradients = pullback(values)
-    return (
-        *(result if isinstance(result, tuple) else (result,)),
-        *arrays_in(gradients),
-        K.jvp(op, gradients, *args, **options)[1],
-    )
+    gradients = pullback(arrays_in(again)[0])
+    return [*results, *arrays_in(gradients), K.jvp(op, gradients, *args, **options)[1]]
 
 
 def wanted(op, args, options, differentiable):

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from support import COMPLEXES, FLOATS, INTEGERS
 
+import adjoint_kernels as K
 from adjoint_kernels.dtypes import is_float
+from adjoint_kernels.op import bind
 
 FLOAT32, FLOAT64, INT64 = map(np.dtype, ("float32", "float64", "int64"))
 _DTYPES = {"b": [np.dtype(bool)], "i": INTEGERS, "f": [*FLOATS, *[FLOAT32] * 6, FLOAT64, FLOAT64], "c": COMPLEXES}
+LAST = K.Reducer(lambda a, b: b, 0, lambda a, b, cotangent: (0, cotangent))
 
 # About how many elements an operand has, and how often: within a vector, many vectors, and enough for threads.
 _ELEMENTS = {40: 600, 1500: 392, 120_000: 8}
@@ -31,6 +34,14 @@ class Call(NamedTuple):
 
 def call(op, *args, **kwargs):
     return Call(op, args, {name: value for name, value in kwargs.items() if value is not None})
+
+
+def kinds(reducer):
+    return "bifc" if reducer in ("sum", "mean") else "bif"
+
+
+def summed_shape(shape, *geometry, **options):
+    return bind(K.reduce_window, (np.empty(shape), "sum", *geometry), options)[0].operation.results[0].shape
 
 
 class Draw(random.Random):

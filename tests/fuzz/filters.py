@@ -4,12 +4,10 @@ import numpy as np
 
 import adjoint_kernels as K
 from adjoint_kernels.dtypes import is_float
-from adjoint_kernels.op import bind
 from adjoint_kernels.reducers import REDUCERS, offered_by
-from fuzz.draw import FLOAT32, FLOAT64, call
+from fuzz.draw import FLOAT32, FLOAT64, LAST, call, kinds, summed_shape
 
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
-_LAST = K.Reducer(lambda a, b: b, 0, lambda a, b, cotangent: (0, cotangent))
 
 
 def _geometry(draw):
@@ -40,9 +38,9 @@ def filter_window(draw):
     shape, sizes, geometry, options = _geometry(draw)
     window = _window(draw, sizes)
     if draw.chance(0.05) and draw.elements < 10_000:
-        return call(K.reduce_window, draw.array(shape, draw.dtype("if")), _LAST, window, *geometry, **options)
+        return call(K.reduce_window, draw.array(shape, draw.dtype("if")), LAST, window, *geometry, **options)
     name = draw.choice((*offered_by("windows"), "median", "median", "nanstd", "nanmean", "max", "sum"))
-    x, reducer = draw.array(shape, draw.dtype("bifc" if name in ("sum", "mean") else "bif"), name), name
+    x, reducer = draw.array(shape, draw.dtype(kinds(name)), name), name
     if name.endswith("median") and draw.chance(0.6):
         method = draw.one("linear", "lower", "higher", "nearest", "midpoint")
         reducer = K.Quantile(draw.one(0, 0.25, 0.5, 0.875, 1), method, name != "median")
@@ -58,7 +56,7 @@ def filter_window(draw):
 def filter_transpose(draw):
     shape, sizes, geometry, options = _geometry(draw)
     window = _window(draw, sizes)
-    outputs = bind(K.reduce_window, (np.empty(shape), "sum", window, *geometry), options)[0].operation.results[0].shape
+    outputs = summed_shape(shape, window, *geometry, **options)
     return call(K.reduce_window_transpose, draw.array(outputs, draw.dtype("bifc")), shape, window, *geometry, **options)
 
 
@@ -71,9 +69,7 @@ def correlate(draw):
     depthwise = tuple(named.get(axis, draw.one(1, n, n)) for axis, n in enumerate(shape))
     form = draw.one(sizes, sizes, depthwise if len(named) < len(shape) else sizes, None)
     weights = tuple(draw.array((n,), dtype) for n in sizes) if form is None else draw.array(form, dtype)
-    if (
-        x.dtype.kind == "c" or dtype.kind == "c" or x.itemsize == 8
-    ):  # where an infinity, or rounding, depends on the order
+    if "c" in (x.dtype.kind, dtype.kind) or x.itemsize == 8:  # where an infinity, or rounding, depends on the order
         x = draw.array(shape, x.dtype)
     draw.flavour = flavour
     return call(K.correlate, x, weights, *geometry, pad_value=_pad_value(draw, options, x.dtype), **options)

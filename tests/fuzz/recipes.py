@@ -8,25 +8,15 @@ import numpy as np
 from support import threads
 
 import adjoint_kernels as K
-from adjoint_kernels.op import bind
 from fuzz import dropins, filters, statements
-from fuzz.draw import FLOAT32, FLOAT64, INT64, call
+from fuzz.draw import FLOAT32, FLOAT64, INT64, LAST, call, kinds, summed_shape
 
 _WINDOW_REDUCERS = (
     *("sum", "max", "mean", "sum", "max", "argmax", "min", "prod", "logsumexp", "any", "all", "argmin"),
     *("nansum", "nanmean", "nanmax", "nanmin"),
 )
 _ADD = K.Reducer(np.add, 0, lambda a, b, cotangent: (cotangent, cotangent))
-_LAST = K.Reducer(lambda a, b: b, 0, lambda a, b, cotangent: (0, cotangent))
 _SUM_AND_FIRST = K.Reducer(lambda a, b: (a[0] + b[0], a[1]), (0, 0), lambda a, b, c: (c, (c[0], 0)))
-
-
-def _kinds(reducer):
-    return "bifc" if reducer in ("sum", "mean") else "bif"
-
-
-def _result_shape(op, shape, *args, **kwargs):
-    return bind(op, (np.empty(shape), *args), kwargs)[0].operation.results[0].shape
 
 
 def _wider(draw, dtype):
@@ -62,12 +52,12 @@ def _windows(draw):
 def reduce_window(draw):
     shape, geometry, options = _windows(draw)
     if draw.chance(0.06):
-        reducer = draw.one(_ADD, _LAST, _SUM_AND_FIRST)
+        reducer = draw.one(_ADD, LAST, _SUM_AND_FIRST)
         x = tuple(draw.array(shape, draw.dtype("if")) for _ in range(2))
         x, init = (x, (1, 2)) if reducer is _SUM_AND_FIRST else (x[0], 1)
         return call(K.reduce_window, x, reducer, *geometry, init=draw.maybe(init), **options)
     reducer = draw.choice(_WINDOW_REDUCERS)
-    x = draw.array(shape, draw.dtype(_kinds(reducer)), reducer)
+    x = draw.array(shape, draw.dtype(kinds(reducer)), reducer)
     if not reducer.startswith(("arg", "any", "all")):
         options["dtype"] = _wider(draw, x.dtype)
     if not reducer.startswith("arg") and not reducer.endswith("mean"):
@@ -77,7 +67,7 @@ def reduce_window(draw):
 
 def reduce_window_transpose(draw):
     shape, geometry, options = _windows(draw)
-    cotangent = draw.array(_result_shape(K.reduce_window, shape, "sum", *geometry, **options), draw.dtype("bifc"))
+    cotangent = draw.array(summed_shape(shape, *geometry, **options), draw.dtype("bifc"))
     return call(K.reduce_window_transpose, cotangent, shape, *geometry, **options)
 
 
@@ -156,7 +146,7 @@ def _along(draw):
 
 
 def _target_and_updates(draw, table, looked_up, reducer):
-    dtype = draw.dtype("fc" if reducer == "mean" else _kinds(reducer))
+    dtype = draw.dtype("fc" if reducer == "mean" else kinds(reducer))
     updates = draw.array(_narrowed(draw, looked_up), dtype if draw.chance(0.9) else np.dtype(bool), reducer)
     return draw.array(table, dtype, reducer), draw.scalar(dtype) if draw.chance(0.05) and reducer != "prod" else updates
 
@@ -206,7 +196,7 @@ def segment_sum(draw):
 def segment_reduce(draw):
     _, index, looked_up, sizes, options = _rows(draw)
     reducer = draw.one("sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin", *_SEGMENT_STATISTICS)
-    data = draw.array(looked_up, draw.dtype(_kinds(reducer)), reducer)
+    data = draw.array(looked_up, draw.dtype(kinds(reducer)), reducer)
     fill = draw.maybe(draw.scalar(INT64 if "arg" in reducer or reducer == "count" else data.dtype))
     options["min_count"] = (
         draw.maybe(draw.randint(0, 3))
@@ -229,7 +219,7 @@ def _bags(draw, size, reducer, dtype):
 
 def embedding_bag(draw):
     reducer = draw.one("sum", "sum", "mean", "max", "min")
-    size, dtype = draw.size(draw.elements**0.7), draw.dtype(_kinds(reducer))
+    size, dtype = draw.size(draw.elements**0.7), draw.dtype(kinds(reducer))
     _, width, index, offsets, options = _bags(draw, size, reducer, dtype)
     return call(K.embedding_bag, draw.array((size, width), dtype), index, offsets, **options)
 
@@ -257,7 +247,7 @@ def _edges(draw, least_axes):
 
 def aggregate(draw):
     ((shape, (size, *row)), ends, mode), reducer = _edges(draw, 0), draw.one("sum", "sum", "mean", "max", "min")
-    dtype, heads = draw.dtype(_kinds(reducer)), row[: draw.randint(0, len(row))]
+    dtype, heads = draw.dtype(kinds(reducer)), row[: draw.randint(0, len(row))]
     weights = draw.array((len(ends[0]), *heads), draw.one(dtype, dtype, FLOAT32)) if draw.chance(0.5) else None
     return call(K.aggregate, draw.array(shape, dtype), *ends, size, reducer, weights=weights, mode=mode)
 
