@@ -194,6 +194,16 @@ class Filter(Work):
 
 
 @dataclass(frozen=True)
+class Blocks(Work):
+    """The mean of each square of an image, whose sizes are multiples of `side`."""
+
+    side: int
+
+    def call(self, *operands: Array) -> partial[Any]:
+        return partial(public("reduce_window"), *operands, "mean", (self.side,) * 2, self.side)
+
+
+@dataclass(frozen=True)
 class Stencil(Work):
     """A 3 x 3 sum over channels-last images, padded by one tap, or the transpose of that sum."""
 

@@ -7,6 +7,7 @@ from asv_benchmarks.graphs import GroupedStatistic, Layer
 from asv_benchmarks.work import (
     AxisSum,
     Bag,
+    Blocks,
     Blur,
     Bordered,
     Depthwise,
@@ -37,6 +38,7 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "frame-dilation": Filter(MICROSCOPE_FRAME, "max", (3, 3)),
         "photo-dilation": Filter((3000, 4000), "max", (25, 25), dtype="uint8"),
         "frame-box-blur": Filter(MICROSCOPE_FRAME, "sum", (11, 11)),
+        "frame-binning": Blocks(MICROSCOPE_FRAME, 2),
         "mri-dilation": Filter((96, 160, 160), "max", (5, 5, 5)),
         "atrous-sum": Stencil(DEEPLAB_FEATURES, stride=3, base_dilation=2, window_dilation=2),
         "atrous-transpose": Stencil(DEEPLAB_FEATURES, stride=3, base_dilation=2, window_dilation=2, transposed=True),

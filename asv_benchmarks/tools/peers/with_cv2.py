@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from asv_benchmarks.tools.peers import Entries, Entry
-from asv_benchmarks.work import AxisSum, Blur, Bordered, Filter, Job, Work
+from asv_benchmarks.work import AxisSum, Blocks, Blur, Bordered, Filter, Job, Work
 
 
 @singledispatch
@@ -35,6 +35,12 @@ def image_filter(work: Filter, job: Job) -> Entries:
         yield Entry("OpenCV", lambda: cv2.dilate(x, square))
     else:
         yield Entry("OpenCV by slices", dilate_by_slices)
+
+
+@entries.register
+def blocks(work: Blocks, job: Job) -> Entries:
+    (x,), size = job.operands, [n // work.side for n in reversed(work.shape)]
+    yield Entry("OpenCV", lambda: cv2.resize(x, size, interpolation=cv2.INTER_AREA))
 
 
 @entries.register

@@ -15,6 +15,7 @@ from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import (
     AxisSum,
     Bag,
+    Blocks,
     Depthwise,
     Filter,
     Gather,
@@ -84,6 +85,11 @@ def image_filter(work: Filter, job: Job) -> Entries:
         pool = partial(functional.max_pool2d, kernel_size=side, stride=1, padding=side // 2)
         yield entry("PyTorch", job, pool)
         yield entry("PyTorch via channels-last", job, lambda x: through_channels_last(pool, x[None])[0])
+
+
+@entries.register
+def blocks(work: Blocks, job: Job) -> Entries:
+    yield entry("PyTorch", job, lambda x: functional.avg_pool2d(x[None], work.side)[0])
 
 
 @entries.register
