@@ -12,7 +12,10 @@ random = np.random.default_rng(0)
 
 
 def arguments(name: str, rank: int) -> tuple[object, ...]:
-    """Windows are 5 wide, or 3 for ranks and for weights in several axes. A Gaussian has a sigma of 2."""
+    """Windows are 5 wide, or 3 for ranks and for weights in several axes. A Gaussian has a sigma of 2.
+
+    The binary and the edge filters keep their defaults.
+    """
     if name.startswith("co"):
         return (random.random(5) / 5 if name.endswith("1d") else random.random((3,) * rank) / 3**rank,)
     if name.startswith(("binary", "sobel", "prewitt", "laplace")):

@@ -21,6 +21,7 @@ from adjoint_kernels.ops import packing
         (3, 4, None),
         (8, 5, None),
         (1500, 2, None),
+        (16, 1, None),
         (200, 7, 400),
     ],
 )

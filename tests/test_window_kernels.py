@@ -45,7 +45,9 @@ def random_case(rng):
     def each(choices):
         return [int(rng.choice(choices)) for _ in axes]
 
-    window = each([1, 2, 3, 3] if rng.random() < 0.4 else [2, 3, 5, 6, 9, 17, 40, 70][: 9 - rank])
+    window = each(
+        [1, 2, 3, 3] if rng.random() < 0.4 else [2, 3, 5, 6, 9, 17, 40, 70, 140][: 11 - rank if rank < 3 else 9 - rank]
+    )
     options = {"axis": axes, "strides": each([1, 1, 2] if plain else [1, 1, 2, 3, 7, 40])}
     if not plain:
         options |= {"base_dilation": each([1, 1, 2, 3]), "window_dilation": each([1, 1, 2, 3, 4])}
@@ -236,3 +238,9 @@ def test_every_length_of_window_along_a_row(cpu, rng, reducer, dtype):
         views = np.lib.stride_tricks.sliding_window_view(x, window, 1)
         starts = np.arange(views.shape[1]) if reducer == "argmin" else 0
         assert np.array_equal(K.reduce_window(x, reducer, window, axis=1), getattr(views, reducer)(2) + starts), window
+
+
+@pytest.mark.parametrize("reducer", ["sum", "argmax"])
+def test_a_long_padded_window_over_short_rows(cpu, rng, reducer):
+    x = sample(rng, (20, 3))
+    assert_matches_reference(K.reduce_window, x, reducer, (2, 140), padding=((0, 1), (0, 138)))

@@ -258,8 +258,9 @@ def _dots_accept(job: Job) -> bool:
 
 def _dots_suit(job: Job) -> bool:
     """They end in a sum across lanes, which only a long row pays for. They also serve a k of 0."""
-    if job.product.packed:
-        return job.weights.rows <= min(job.depth // 16, job.compiled.VECTOR_BYTES // job.item // 2) or job.depth == 0
+    if job.product.packed:  # no row may be short enough for another kernel to take it in a larger batch
+        lanes = job.compiled.VECTOR_BYTES // job.item
+        return job.depth == 0 or (job.depth > lanes and job.weights.rows <= min(job.depth // 16, lanes // 2))
     few, streamed = (job.x, job.weights) if job.x.rows <= job.weights.rows else (job.weights, job.x)
     return job.depth == 0 or (streamed.step == 1 and few.rows <= min(job.depth // 16, 24))
 

@@ -41,9 +41,7 @@ ALWAYS_INLINE Vec<T, 4> reduce_lanes(Vec<T> a, Vec<T> b, Vec<T> c, Vec<T> d, Com
 template <class V, class Picks>
 ALWAYS_INLINE V permute(V values, Picks picks) {
 #if defined(__clang__)
-    V picked;
-    for (int lane = 0; lane < WIDTH<V>; lane++) picked[lane] = values[picks[lane]];
-    return picked;
+    return __builtin_shufflevector(values, picks);
 #else
     return __builtin_shuffle(values, picks);
 #endif

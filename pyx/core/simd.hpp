@@ -1,5 +1,5 @@
-// Vectors of the width this module is built for, and their loads and stores. Intrinsics are kept to this file,
-// `arithmetic.hpp`, `casts.hpp` and `masks.hpp`.
+// Vectors of the width this module is built for, and their loads and stores. `arithmetic.hpp`, `casts.hpp` and
+// `masks.hpp` wrap the other intrinsics that kernels share.
 #pragma once
 #include <cstring>
 #include <type_traits>

@@ -64,8 +64,8 @@ class ProductKernel final : public Kernel {
 
     bool run(char* const* arrays, const Team& team) const override {
         const Call call{{arrays[0], product_.x}, {arrays[1], product_.weights}, arrays[2], arrays[2 + product_.biased]};
-        if (product_.parts_at_once) share_parts(call, team, grid_);
-        else share_blocks(call, team, grid_);
+        if (product_.parts_at_once) share_parts(call, team);
+        else share_blocks(call, team);
         return true;
     }
 
@@ -77,9 +77,7 @@ class ProductKernel final : public Kernel {
     };
 
     static i64 bytes_of(i64 count) { return Arena::bytes(count, sizeof(T)); }
-    i64 multiply_bytes(const Grid& grid) const {
-        return bytes_of(grid.columns) + method_.scratch_bytes(grid.rows, grid.columns);
-    }
+    i64 multiply_bytes() const { return bytes_of(grid_.columns) + method_.scratch_bytes(grid_.rows, grid_.columns); }
 
     void multiply(const Call& call, Range rows, Range columns, i64 part, T* sums, i64 pitch, Arena arena) const {
         Block<T> block{rows, columns, parts_[part], nullptr, clamps_ && parts_.count() == 1 ? &clamp_ : nullptr,
@@ -93,13 +91,13 @@ class ProductKernel final : public Kernel {
         method_.run(call.x, call.weights, block, arena);
     }
 
-    void share_blocks(const Call& call, const Team& team, const Grid& grid) const {
-        const i64 size = writes_in_place_ ? 0 : grid.rows * grid.columns;
+    void share_blocks(const Call& call, const Team& team) const {
+        const i64 size = writes_in_place_ ? 0 : grid_.rows * grid_.columns;
         const i64 totals_size = parts_.count() > 1 ? size : 0;
-        const i64 scratch_bytes = Arena::bytes(totals_size, sizeof(double)) + bytes_of(size) + multiply_bytes(grid);
-        team.run(grid.count(), scratch_bytes, [&](i64 block, char* scratch) {
+        const i64 scratch_bytes = Arena::bytes(totals_size, sizeof(double)) + bytes_of(size) + multiply_bytes();
+        team.run(grid_.count(), scratch_bytes, [&](i64 block, char* scratch) {
             Arena arena(scratch);
-            const Range rows = grid.rows_of(block), columns = grid.columns_of(block);
+            const Range rows = grid_.rows_of(block), columns = grid_.columns_of(block);
             if (writes_in_place_) {
                 T* corner = reinterpret_cast<T*>(call.result) + rows.first * product_.n + columns.first;
                 return multiply(call, rows, columns, 0, corner, product_.n, arena);
@@ -116,7 +114,7 @@ class ProductKernel final : public Kernel {
     }
 
     // In rounds, so that the memory does not grow with k.
-    void share_parts(const Call& call, const Team& team, const Grid& grid) const {
+    void share_parts(const Call& call, const Team& team) const {
         const i64 m = product_.m, n = product_.n, pitch = bytes_of(m * n) / sizeof(T);
         const i64 round = product_.parts_at_once, per_task = product_.parts_per_task;
         const Buffer<T> sums(team, round * pitch);
@@ -124,8 +122,8 @@ class ProductKernel final : public Kernel {
         for (i64 first = 0; first < parts_.count(); first += round) {
             const Range parts = Range{0, parts_.count()}.from(first, round);
             const i64 tasks_each = ceil_div(parts.count, per_task);
-            team.run(grid.count() * tasks_each, multiply_bytes(grid), [&](i64 task, char* scratch) {
-                const Range rows = grid.rows_of(task / tasks_each), columns = grid.columns_of(task / tasks_each);
+            team.run(grid_.count() * tasks_each, multiply_bytes(), [&](i64 task, char* scratch) {
+                const Range rows = grid_.rows_of(task / tasks_each), columns = grid_.columns_of(task / tasks_each);
                 const Range own = parts.from(first + task % tasks_each * per_task, per_task);
                 for (i64 part = own.first; part < own.end(); part++)
                     multiply(call, rows, columns, part, sums + (part - first) * pitch + rows.first * n + columns.first,

@@ -58,13 +58,7 @@ class ShortRows {
     static constexpr int L = LANES<T>, WORDS = sizeof(T) / sizeof(int);
 
     // Word i of the result is word picks[i] of the values.
-    ALWAYS_INLINE static Vec<T> pick(Vec<T> values, Words picks) {
-#ifdef __clang__
-        return Vec<T>(__builtin_shufflevector(Words(values), picks));
-#else
-        return Vec<T>(__builtin_shuffle(Words(values), picks));
-#endif
-    }
+    ALWAYS_INLINE static Vec<T> pick(Vec<T> values, Words picks) { return Vec<T>(permute(Words(values), picks)); }
 
     const i64 k_;
     const bool packed_;

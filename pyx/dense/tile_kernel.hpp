@@ -1,5 +1,5 @@
 // The innermost kernel: a few rows of x times each strip of a group of weights, summed in registers in the order of k.
-// Every shape of tile adds in that one order, which is why a row has the same bits in any batch.
+// Every shape of tile adds in that one order, so the tile that a row falls in does not change its bits.
 #pragma once
 #include <array>
 

@@ -179,7 +179,7 @@ class RowFold {
     }
 };
 
-// The loop for members of the dtype `source`, which is the problem's `term` unless `reads_halves`.
+// The loop for members of the dtype `source`, which is the problem's `term`, or a half type for a sum or a maximum.
 inline FoldGroups row_fold(const Problem& problem, DType source, Weights weights) {
     return with_struct(problem, problem.term, [&]<class Given>(Given) -> FoldGroups {
         using R = Folding<Given>;

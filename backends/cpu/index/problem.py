@@ -24,7 +24,7 @@ from adjoint_kernels.plugin import (
 from adjoint_kernels.pyx import runtime
 
 TILE = 1024  # values, as in pyx/index/tiles.hpp
-PIECE = TILE // 2  # the most terms that are combined in float32 one after another
+PIECE = TILE // 2  # about the most terms that are combined in float32 one after another
 INDEX_BYTES = 8  # of work, for each row that is looked up
 SPARSE = 8  # with more slots than this for each update, visiting them all costs more than the updates do
 

@@ -245,8 +245,7 @@ def _plan_large_tables(job: Job) -> Plan:
     """Each takes half of the updates, and lies in the cache that cores share. Further threads share out its slots."""
     (folded, _), compiled = job.in_tables(merges=True), job.target.compiled("index")
     tasks = job.machine.tasks(2 * job.panels * job.plane_slots * job.slot_bytes)
-    checks = problem.index_tasks(job.target, job.rows)
-    schedule = Schedule(tasks, checks, job.block, job.planes, chunks=2, far=True, carries=_carries(job))
+    schedule = Schedule(tasks, 0, job.block, job.planes, chunks=2, far=True, carries=_carries(job))
 
     def kernel(threads: int) -> object:
         owners = min(ceil_div(threads, 2 * job.panels), job.plane_slots)

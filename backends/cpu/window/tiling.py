@@ -103,7 +103,8 @@ class Passes:
 
     def _suits_lane_doubling(self, axis: Sliding, place: int) -> bool:
         """It takes more combines than transposed rows do, but no shuffling through memory, and needs only one row."""
-        if self.inner[place] > 1 or axis.dilation > 1 or self.value_bytes < 4 or abs(axis.low) > axis.outputs:
+        is_one_row = place == self.narrow and self.inner[place] == 1  # a narrow dim before it allows no margins
+        if not is_one_row or axis.dilation > 1 or self.value_bytes < 4 or abs(axis.low) > axis.outputs:
             return False
         rows = math.prod([other.outputs for other in self.axes[:place]])
         if self.costly and axis.window > 16 and rows * axis.outputs >= 4 * self.lanes * axis.window:

@@ -12,7 +12,7 @@ from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.window import splits
 from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
-from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of
+from adjoint_kernels.backends.cpu.window.tiled.tiles import UNIT, Tiles, dims_of
 from adjoint_kernels.plugin import Array, Correlate, Layout, Plan, Shape, Sliding, Task, WindowDots, dtypes
 
 MOST_PHASES = 16
@@ -61,9 +61,7 @@ class Job(NamedTuple):
         inner = dims[-1:] if dims and dims[-1].strides[_WEIGHTS] else []
         outer = [dim for dim in dims if dim.strides[_WEIGHTS] and dim not in inner]
         shared = [dim for dim in dims if not dim.strides[_WEIGHTS]]
-        units = [Dim(-1, Sliding(1, 1), (0, 0, 0, 0))] * (
-            (3 if shared and shared[-1].axis.untouched and not inner else 2) - len(shared)
-        )
+        units = [UNIT] * ((3 if shared and shared[-1].axis.untouched and not inner else 2) - len(shared))
         tiles = Tiles([*outer, *units, *shared, *inner], self.working, self.target)
         rows, taps = tiles.row_dim - 1, sum(self.taps)
         tiles.units[rows] = 4

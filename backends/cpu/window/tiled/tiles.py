@@ -33,7 +33,7 @@ class Dim(NamedTuple):
         return self.axis.dilation // math.gcd(self.axis.stride, self.axis.dilation)
 
 
-_UNIT = Dim(-1, Sliding(1, 1), (0, 0, 0, 0))
+UNIT = Dim(-1, Sliding(1, 1), (0, 0, 0, 0))
 
 
 def dims_of(axes: Sequence[Any], source: Layout, result: Layout, indexed: Shape = (), weights: Shape = ()) -> list[Dim]:
@@ -71,9 +71,9 @@ class Tiles:
         self.aligns = aligns
         self.working, self.target, self.compiled = working, target, target.compiled("window")
         self.lanes: int = self.compiled.VECTOR_BYTES // working.itemsize
-        last = dims[-1].axis if dims else _UNIT.axis
+        last = dims[-1].axis if dims else UNIT.axis
         self.has_pixels = len(dims) > 1 and last.untouched and last.size * working.itemsize <= PIXEL_BYTES
-        self.dims = [_UNIT] * (2 + self.has_pixels - len(dims)) + dims
+        self.dims = [UNIT] * (2 + self.has_pixels - len(dims)) + dims
         self.row_dim = len(self.dims) - 1 - self.has_pixels
         self.pixel = last.size if self.has_pixels else 1
         self.touched = [d for d, dim in enumerate(self.dims) if not dim.axis.untouched]
