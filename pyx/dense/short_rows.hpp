@@ -2,6 +2,7 @@
 // several rows end to end, and shuffles spread each of their values over that row's results.
 // It adds in the order that the tiles do, so a row has the same bits in either.
 #pragma once
+#include "core/lanes.hpp"
 #include "dense/block.hpp"
 
 template <class T>
