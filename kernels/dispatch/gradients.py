@@ -107,6 +107,14 @@ class Derivative(Generic[Differentiated]):
             return tuple(map(_fit, as_tuple(self.tangent(declared)), values))
 
 
+class Multilinear(Derivative[Differentiated]):
+    """For an operation that is linear in each operand on its own, so that no gradient reads its own operand."""
+
+    @classmethod
+    def ignores(cls, operation: Differentiated, places: Sequence[int]) -> Iterable[int]:
+        return places if len(places) == 1 else ()
+
+
 def value_specs(operation: Operation) -> list[Spec]:
     """The results that have a cotangent: all but positions."""
     return [spec for spec in operation.results if dtypes.is_float(spec.dtype)]

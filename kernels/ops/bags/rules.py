@@ -6,7 +6,7 @@ three partial derivatives are `BagScatter`, `BagDots` and `BagReduce`, so each o
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.indices import resolve_index
 from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, Differentiated
 from adjoint_kernels.dtypes import BOOL, INT64, DType
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.indexing.rules import add_up, divided, read, widen
-from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, OnBags, OnEdges
+from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter
 from adjoint_kernels.primitives.geometry import Along, Array, Bags, Rows
 from adjoint_kernels.primitives.graphs import EdgeReduce, Edges
 from adjoint_kernels.reducers import REDUCERS
+
+OfRows = TypeVar("OfRows", bound=BagReduce | EdgeReduce)
 
 
 def per_member(bags: Bags, rows: Array, *indices: Array) -> Array:
@@ -52,30 +54,33 @@ def _spread(bags: Bags, rows: Array, members: Sequence[Array], dtype: DType) -> 
     return apply(BagScatter(bags, source, dtype, weighted), rows, *members)
 
 
-def bilinear(operation: OnBags | OnEdges, given: Sequence[Array], tangents: Sequence[Array]) -> Array:
-    """The tangent of an operation that is linear in each operand that has one."""
-    moved = [place for place, tangent in enumerate(tangents) if tangent is not None]
-    if len(moved) > 1:
-        operation = operation._replace(dtype=dtypes.working(operation.dtype))
-    first, *others = (apply(operation, *given[:place], tangents[place], *given[place + 1 :]) for place in moved)
-    return sum(others, first)
+class Bilinear(Derivative[Differentiated]):
+    """For an operation that is linear in each operand that has a tangent."""
+
+    def tangent(self, tangents: Sequence[Array]) -> Array:
+        operation: Any = self.operation
+        given, moved = self.given, [place for place, tangent in enumerate(tangents) if tangent is not None]
+        if len(moved) > 1:
+            operation = operation._replace(dtype=dtypes.working(operation.dtype))
+        first, *others = (apply(operation, *given[:place], tangents[place], *given[place + 1 :]) for place in moved)
+        return sum(others, first)
 
 
-def unread(reduction: BagReduce | EdgeReduce, places: Sequence[int]) -> list[int]:
-    """The gradient of the table reads only the weights, and the reverse."""
-    weights = len(reduction.operands) - 1 if reduction.weighted else None
-    return [own for own, other in ((0, weights), (weights, 0)) if own is not None and other not in places]
+class Weighted(Bilinear[OfRows]):
+    """What the rules of bags and of edges share."""
 
-
-class BagDerivative(Derivative[BagReduce], of=BagReduce):
     @classmethod
-    def specialised(cls, operation: BagReduce) -> type[Derivative[Any]]:
+    def specialised(cls, operation: OfRows) -> type[Derivative[Any]]:
         return {"linear": cls, "selection": Extremes}[str(REDUCERS[operation.reducer].gradient)]
 
     @classmethod
-    def ignores(cls, operation: BagReduce, places: Sequence[int]) -> Iterable[int]:
-        return unread(operation, places)
+    def ignores(cls, operation: OfRows, places: Sequence[int]) -> Iterable[int]:
+        """The gradient of the table reads only the weights, and the reverse."""
+        weights = len(operation.operands) - 1 if operation.weighted else None
+        return [own for own, other in ((0, weights), (weights, 0)) if own is not None and other not in places]
 
+
+class BagDerivative(Weighted[BagReduce], of=BagReduce):
     def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
         reduction, (table, *members) = self.operation, self.given
         bags = reduction.bags
@@ -87,42 +92,29 @@ class BagDerivative(Derivative[BagReduce], of=BagReduce):
             for place in places
         ]
 
-    def tangent(self, tangents: Sequence[Array]) -> Array:
-        return bilinear(self.operation, self.given, tangents)
 
-
-class BagScatterDerivative(Derivative[BagScatter], of=BagScatter):
+class BagScatterDerivative(Bilinear[BagScatter], of=BagScatter):
     def gradient(self, place: int, cotangent: Array) -> Array:
         bags, (rows, *members) = self.operation.bags, self.given
         if place == 0:
             return _bag_sums(bags, cotangent, members, self.operation.source)
         return _dots(bags, cotangent, members[:-1], rows)
 
-    def tangent(self, tangents: Sequence[Array]) -> Array:
-        return bilinear(self.operation, self.given, tangents)
 
-
-class BagDotsDerivative(Derivative[BagDots], of=BagDots):
+class BagDotsDerivative(Bilinear[BagDots], of=BagDots):
     def gradient(self, place: int, cotangent: Array) -> Array:
         bags, (table, *indices, rows) = self.operation.bags, self.given
         if place == 0:
             return _spread(bags, rows, [*indices, cotangent], self.operation.sources[0])
         return _bag_sums(bags, table, [*indices, cotangent], self.operation.dtype)
 
-    def tangent(self, tangents: Sequence[Array]) -> Array:
-        return bilinear(self.operation, self.given, tangents)
 
-
-class Extremes(Derivative[BagReduce | EdgeReduce]):
+class Extremes(Weighted[BagReduce | EdgeReduce]):
     """Each value of a maximum or minimum is one element of the table, times one weight."""
 
     @classmethod
     def recording(cls, operation: BagReduce | EdgeReduce) -> BagReduce | EdgeReduce:
         return operation._replace(returns="both")
-
-    @classmethod
-    def ignores(cls, operation: BagReduce | EdgeReduce, places: Sequence[int]) -> Iterable[int]:
-        return unread(operation, places)
 
     @cached_property
     def edges(self) -> Edges:

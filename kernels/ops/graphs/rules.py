@@ -4,17 +4,16 @@ A weighted sum along edges, dotted with one row for each target, is linear in th
 targets' rows. Its partial derivatives are the sum along the reversed edges, the edges' dots, and the sum itself.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import constant, spec_of
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Multilinear
 from adjoint_kernels.dtypes import BOOL, INT64, DType
-from adjoint_kernels.ops.bags.rules import Extremes, bilinear, unread
+from adjoint_kernels.ops.bags.rules import Bilinear, Weighted
 from adjoint_kernels.ops.indexing.rules import count_terms, divided, widen
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges
@@ -33,15 +32,7 @@ def _sums(edges: Edges, x: Array, indices: Sequence[Array], weights: Sequence[Ar
     return apply(EdgeReduce(edges, "sum", spec_of(x).dtype, dtype, bool(weights)), x, *indices, *weights)
 
 
-class EdgeDerivative(Derivative[EdgeReduce], of=EdgeReduce):
-    @classmethod
-    def specialised(cls, operation: EdgeReduce) -> type[Derivative[Any]]:
-        return {"linear": cls, "selection": Extremes}[str(REDUCERS[operation.reducer].gradient)]
-
-    @classmethod
-    def ignores(cls, operation: EdgeReduce, places: Sequence[int]) -> Iterable[int]:
-        return unread(operation, places)
-
+class EdgeDerivative(Weighted[EdgeReduce], of=EdgeReduce):
     def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
         reduction, x = self.operation, self.given[0]
         edges, weights = reduction.edges, self.given[-1:] if reduction.weighted else ()
@@ -56,9 +47,6 @@ class EdgeDerivative(Derivative[EdgeReduce], of=EdgeReduce):
             for place in places
         ]
 
-    def tangent(self, tangents: Sequence[Array]) -> Array:
-        return bilinear(self.operation, self.given, tangents)
-
     def per_edge(self, rows: Array) -> Array:
         """Each target's row, divided by the number of its edges that are not dropped."""
         source, target = (end._replace(table=end.limits) for end in self.operation.edges[:2])
@@ -71,17 +59,10 @@ class EdgeDerivative(Derivative[EdgeReduce], of=EdgeReduce):
         return divided(rows, counts.reshape(target.table + (1,) * (rows.ndim - 1)))
 
 
-class EdgeDotsDerivative(Derivative[EdgeDots], of=EdgeDots):
-    @classmethod
-    def ignores(cls, operation: EdgeDots, places: Sequence[int]) -> Iterable[int]:
-        return places if len(places) == 1 else ()
-
+class EdgeDotsDerivative(Bilinear[EdgeDots], Multilinear[EdgeDots], of=EdgeDots):
     def gradient(self, place: int, cotangent: Array) -> Array:
         (edges, (first, second), _), (a, *_, b) = self.operation, self.given
         source, target = _ends(edges, self.given)
         if place == 0:
             return _sums(edges.reversed(), b, (*target, *source), [cotangent], first)
         return _sums(edges, a, (*source, *target), [cotangent], second)
-
-    def tangent(self, tangents: Sequence[Array]) -> Array:
-        return bilinear(self.operation, self.given, tangents)

@@ -1,12 +1,12 @@
 """`correlate`, the weighted window sum, and its gradient rules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, PerAxis, axes_argument, check_cast, dtype_argument, operand
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Multilinear
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.windows.complex_parts import InParts, needs_parts
@@ -91,12 +91,8 @@ def _result_dtype(wanted: Any, data: Operand, natural: DType) -> DType:
     return result
 
 
-class CorrelateDerivative(Derivative[Correlate], of=Correlate):
+class CorrelateDerivative(Multilinear[Correlate], of=Correlate):
     """It is linear in each array of weights, and in x but for a constant border."""
-
-    @classmethod
-    def ignores(cls, operation: Correlate, places: Sequence[int]) -> Iterable[int]:
-        return places if len(places) == 1 else ()
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         forward, (x, *weights) = self.operation, self.given
@@ -109,11 +105,7 @@ class CorrelateDerivative(Derivative[Correlate], of=Correlate):
         return by_linearity([linear_part(wide), *[wide] * len(wide.weights)], self.given, tangents)
 
 
-class DotsDerivative(Derivative[WindowDots], of=WindowDots):
-    @classmethod
-    def ignores(cls, operation: WindowDots, places: Sequence[int]) -> Iterable[int]:
-        return places if len(places) == 1 else ()
-
+class DotsDerivative(Multilinear[WindowDots], of=WindowDots):
     def gradient(self, place: int, cotangent: Array) -> Array:
         forward, (x, y) = self.operation.of, self.given
         if place == 0:

@@ -1,6 +1,6 @@
 """The transposes of window sums and correlations. A border's share is folded back onto the values that it copies."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative, per_operation
+from adjoint_kernels.dispatch.gradients import Multilinear, per_operation
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives import Correlate, Primitive, Scatter, WindowDots, WindowReduce
 from adjoint_kernels.primitives.borders import Border
@@ -132,13 +132,7 @@ def _slabs(forward: Any) -> list[list[range]]:
     return [box for place in range(len(axes)) for box in beside(place)]
 
 
-class TransposedDerivative(Derivative[Transposed], of=Transposed):
-    """It is linear in each operand."""
-
-    @classmethod
-    def ignores(cls, operation: Transposed, places: Sequence[int]) -> Iterable[int]:
-        return places if len(places) == 1 else ()
-
+class TransposedDerivative(Multilinear[Transposed], of=Transposed):
     def gradient(self, place: int, cotangent: Array) -> Array:
         forward, (given, *weights) = self.operation.forward, self.given
         if place == 0:
