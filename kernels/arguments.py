@@ -9,7 +9,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.conversion import MOST_AXES, to_numpy, unlabelled
-from adjoint_kernels.arrays.kinds import NUMPY, Resident, constant, kind_of
+from adjoint_kernels.arrays.kinds import NUMPY, Resident, constant, kind_of, resident_kind
 from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.lazy import import_module
 from adjoint_kernels.primitives.geometry import Array, Shape
@@ -79,9 +79,7 @@ def on_host(name: str, value: Any) -> Array:
     """The values of an array that decides what is computed, as a mask does."""
     array = operand(name, value).array
     held = kind_of(array).resident(array, name)
-    kind = kind_of(held)
-    assert isinstance(kind, Resident)
-    return np.asarray(kind.to_host(held))
+    return np.asarray(resident_kind(held).to_host(held))
 
 
 def index_operand(name: str, value: Any) -> Operand:

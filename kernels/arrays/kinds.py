@@ -209,6 +209,13 @@ def kind_of(value: object) -> Kind:
     return NUMPY if cls is np.ndarray else _kind_of_class(cls)
 
 
+def resident_kind(array: Array) -> Resident:
+    """For an array that is known to be NumPy's or CuPy's."""
+    kind = kind_of(array)
+    assert isinstance(kind, Resident)
+    return kind
+
+
 def resident_on(device: str) -> Resident:
     """The kind of array that a backend for `device` works on."""
     kind: Resident = NUMPY if device == "cpu" else import_module(_MODULES["cupy"]).KIND

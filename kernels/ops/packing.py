@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint_kernels.arguments import Operand, dtype_argument, operand
-from adjoint_kernels.arrays.kinds import NUMPY, Resident, kind_of
+from adjoint_kernels.arrays.kinds import NUMPY, Resident, kind_of, resident_kind
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives import PANEL
 from adjoint_kernels.primitives.geometry import Array, Layout, Shape, Spec
@@ -71,7 +71,7 @@ class PackedWeights:
 
     def __reduce__(self) -> tuple[Any, ...]:
         panels = self._call_parts[0]
-        data = _resident_kind(panels).to_host(panels).view(f"u{self.dtype.itemsize}")
+        data = resident_kind(panels).to_host(panels).view(f"u{self.dtype.itemsize}")
         raw = data.astype(data.dtype.newbyteorder("<"), copy=False).tobytes()
         state = {"version": PICKLE_VERSION, "shape": self.shape, "dtype": self.dtype.name, "data": raw}
         return restore, ({**state, "checksum": _checksum(*self.shape, self.dtype.name, raw)},)
@@ -89,7 +89,7 @@ def pack_weights(weights: Array, *, dtype: Any = None) -> PackedWeights:
     given = matrix_operand(weights.unpack() if isinstance(weights, PackedWeights) else weights)
     stored = given.dtype if dtype is None else dtype_argument(dtype, "f")
     matrix = kind_of(given.array).resident(given.array, "weights")
-    kind, (n, k) = _resident_kind(matrix), given.shape
+    kind, (n, k) = resident_kind(matrix), given.shape
     with standard_arithmetic(), kind.located([matrix]):
         panels, whole = _empty_panels(kind, (-(-n // PANEL), k, PANEL), stored, matrix), n // PANEL
         panels[:whole] = matrix[: whole * PANEL].reshape(whole, PANEL, k).swapaxes(1, 2)
@@ -154,12 +154,6 @@ def restore(state: Any) -> PackedWeights:
 
 def _checksum(n: int, k: int, dtype_name: str, data: bytes) -> int:
     return zlib.crc32(data, zlib.crc32(f"{n} {k} {dtype_name}".encode()))
-
-
-def _resident_kind(array: Array) -> Resident:
-    kind = kind_of(array)
-    assert isinstance(kind, Resident)
-    return kind
 
 
 def _empty_panels(kind: Resident, shape: Shape, dtype: DType, like: Array) -> Array:

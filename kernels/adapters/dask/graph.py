@@ -16,7 +16,6 @@ from adjoint_kernels.arrays.conversion import to_numpy, unlabelled
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Array, Shape
 from adjoint_kernels.pyx import runtime
-from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 Key: TypeAlias = tuple[Any, ...]
 Box: TypeAlias = tuple[range, ...]  # a part of an array
@@ -66,7 +65,7 @@ def _task(backend: str, function: Callable[..., Any], are_chunks: Sequence[bool]
     """Dask already runs a task on each core, so a kernel takes one thread."""
     limit = runtime.limit_threads(1)
     try:
-        with registry.use_backend(backend), standard_arithmetic():
+        with registry.use_backend(backend), runtime.standard_arithmetic():
             return function(
                 *(plain_chunk(x) if is_chunk else x for x, is_chunk in zip(values, are_chunks, strict=True))
             )

@@ -21,15 +21,9 @@ class _Blocks:
     """A lookup's axes: those that the indices name in the table, those that they span, and those that are carried."""
 
     def __init__(self, graph: Graph, lookup: Lookup, indices: Sequence[Array]) -> None:
-        self.graph, self.lookup, self.indices = (
-            graph,
-            lookup,
-            indices[: len(lookup.limits)],
-        )  # a chunk has no use for groups
-        first, rank = lookup.axes[0], len(lookup.shape)
-        is_rows = isinstance(lookup, Rows)
-        self.spanned = tuple(range(first, first + indices[0].ndim)) if is_rows else lookup.axes
-        self.of_index = self.spanned if is_rows else tuple(range(rank))
+        self.graph, self.lookup, self.spanned, rank = graph, lookup, lookup.spanned, len(lookup.shape)
+        self.indices = indices[: len(lookup.limits)]  # a chunk has no use for groups
+        self.of_index = self.spanned if isinstance(lookup, Rows) else range(rank)
         in_table = (axis for axis in range(len(lookup.table)) if axis not in lookup.axes)
         self.to_table = dict(zip((axis for axis in range(rank) if axis not in self.spanned), in_table, strict=True))
         self.from_table = {axis: place for place, axis in self.to_table.items()}

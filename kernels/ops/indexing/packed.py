@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint_kernels.arguments import LARGEST, Operand, choice, index_operand
+from adjoint_kernels.arguments import LARGEST, Operand, choice, index_operand, on_host
 from adjoint_kernels.arrays.indices import check_range, resolve_index
-from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace
+from adjoint_kernels.arrays.kinds import cast, namespace
 from adjoint_kernels.dtypes import INT32, INT64, DType
 from adjoint_kernels.lazy import import_module, loaded
 from adjoint_kernels.primitives import Primitive
@@ -73,9 +73,7 @@ class PackedIndex:
 
     def __reduce__(self) -> tuple[Any, ...]:
         index, _, _, drops = self._call_parts
-        kind = kind_of(held := kind_of(index).resident(index, "index"))
-        assert isinstance(kind, Resident)
-        data = kind.to_host(held).astype(f"<i{_dtype_for(len(self), self.size).itemsize}").tobytes()
+        data = on_host("index", index).astype(f"<i{_dtype_for(len(self), self.size).itemsize}").tobytes()
         state = {"version": PICKLE_VERSION, "length": len(self), "size": self.size, "drops": drops, "data": data}
         return restore, ({**state, "checksum": _checksum(len(self), self.size, drops, data)},)
 

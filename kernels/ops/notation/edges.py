@@ -30,7 +30,7 @@ class _AlongEdges(Lowering):
         return len(source.computed) == len(target.computed) == 1 and same_axes
 
     def shape_of(self, end: Access) -> Shape:
-        return (self.problem.result if end is self.output else self.problem.specs[end.name]).shape
+        return self.problem.spec_of(end).shape
 
     def axes_of(self, end: Access) -> Shape:
         """Its axes in the kernel's order."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace
+from adjoint_kernels.arrays.kinds import cast, namespace, resident_kind
 from adjoint_kernels.dispatch import apply, copy_into
 from adjoint_kernels.dtypes import FLOAT64, INT64
 from adjoint_kernels.lazy import cached_property
@@ -62,7 +62,7 @@ def _check_lookups(problem: Problem, operands: Sequence[Array]) -> None:
     statement, whole = problem.statement, {name: range(size) for name, size in problem.ranges.items()}
     tile = Tile(problem, whole, dict(zip(problem.names, operands, strict=True)))
     for access in (statement.output, *statement.reads):
-        shape = (problem.result if access is statement.output else problem.specs[access.name]).shape
+        shape = problem.spec_of(access).shape
         for axis, subscript in enumerate(access.subscripts):
             if isinstance(subscript, Access) and not subscript.computed:
                 tile.check(access, axis, shape[axis])
@@ -70,8 +70,7 @@ def _check_lookups(problem: Problem, operands: Sequence[Array]) -> None:
 
 def _fresh(values: Array, spec: Spec, operands: Sequence[Array]) -> Array:
     """`values` as a C-ordered array of `spec` with memory of its own."""
-    kind = kind_of(operands[0])
-    assert isinstance(kind, Resident)
+    kind = resident_kind(operands[0])
     if isinstance(values, kind.xp.ndarray) and (values.shape, values.dtype) == spec:
         owned = values.flags.c_contiguous and not any(kind.xp.may_share_memory(values, each) for each in operands)
         if owned and kind.writable(values):

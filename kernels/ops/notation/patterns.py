@@ -17,7 +17,7 @@ from adjoint_kernels.primitives import (
     Primitive,
 )
 from adjoint_kernels.primitives.composites import as_tuple
-from adjoint_kernels.primitives.geometry import Array, Bags, Shape
+from adjoint_kernels.primitives.geometry import Array, Bags
 
 _SMALLEST_BATCHED_PRODUCT = 2**14  # multiplications that pay for a call of their own
 
@@ -70,9 +70,9 @@ class Product(Lowering):
 class _Bagged(Lowering):
     """A `table` with one computed subscript, whose variables number the bags and the members of each."""
 
-    def __init__(self, problem: Problem, table: Access, shape: Shape, shared: Names, weights: list[Access]) -> None:
+    def __init__(self, problem: Problem, table: Access, shared: Names, weights: list[Access]) -> None:
         super().__init__(problem)
-        self.table, self.table_shape, self.weights = table, shape, weights
+        self.table, self.table_shape, self.weights = table, problem.spec_of(table).shape, weights
         self.points, self.columns = self.statement.points(table), tuple(table.sliced.values())
         self.bags = tuple(name for name in self.points if name in shared)
         self.members = tuple(name for name in self.points if name not in shared)
@@ -107,7 +107,7 @@ class BagRead(_Bagged):
             return None
         for table, *weights in (statement.factors, statement.factors[::-1]):
             if len(table.computed) == 1:
-                found = cls(problem, table, problem.specs[table.name].shape, statement.output.variables, weights)
+                found = cls(problem, table, statement.output.variables, weights)
                 if found.fits:
                     return found
         return None
@@ -143,7 +143,7 @@ class BagWrite(_Bagged):
         if statement.reducer != "sum" or statement.reduced or len(statement.output.computed) != 1:
             return None
         for rows, *weights in (statement.factors, statement.factors[::-1]):
-            found = cls(problem, statement.output, problem.result.shape, rows.variables, weights)
+            found = cls(problem, statement.output, rows.variables, weights)
             if found.fits and found.columns:
                 found.rows = rows
                 return found

@@ -81,7 +81,7 @@ class Stencil(Lowering):
             return None
         values, plain = indexed[0], [each for each in parts if not each.computed]
         sums, *weights = sorted(plain, key=lambda each: -problem.count(each.variables))
-        sizes = zip(values.subscripts, _spec(problem, values).shape, strict=True)
+        sizes = zip(values.subscripts, problem.spec_of(values).shape, strict=True)
         axes = [axis for each, size in sizes if (axis := _Axis.of(each, size, sums.variables, problem.ranges))]
         found = cls(problem, values, sums, weights, axes)
         return found if len(axes) == len(values.subscripts) and found.fits() else None
@@ -105,7 +105,7 @@ class Stencil(Lowering):
 
     def forward(self, dtype: DType) -> Correlate:
         def spec(access: Access) -> Spec:
-            shape, own = _spec(self.problem, access)
+            shape, own = self.problem.spec_of(access)
             return Spec(shape, own if self.output is self.sums else dtype)
 
         weights = tuple(Weights(tuple(map(self.places.__getitem__, w.variables)), *spec(w)) for w in self.weights)
@@ -138,7 +138,3 @@ class Stencil(Lowering):
             return [apply(Transposed(forward), sums, *weights)]
         number = [each is output for each in self.weights].index(True)
         return [self.flipped(output, weights_gradient(forward, tile.arrays[self.values.name], weights, sums, number))]
-
-
-def _spec(problem: Problem, access: Access) -> Spec:
-    return problem.result if access is problem.statement.output else problem.specs[access.name]

@@ -171,5 +171,8 @@ class Problem:
     def ranges(self) -> dict[str, int]:
         return dict(zip(self.statement.variables, self.sizes, strict=True))
 
+    def spec_of(self, access: Access) -> Spec:
+        return self.result if access is self.statement.output else self.specs[access.name]
+
     def count(self, variables: Iterable[str]) -> int:
         return math.prod(self.ranges[name] for name in variables)

@@ -8,7 +8,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.indices import resolve_index
-from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, Gather, OnBags, Scatter
 from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Mode, Rows, Shape, Sliding, Spec
 from adjoint_kernels.primitives.statistics import Method, Statistic
@@ -18,8 +18,7 @@ from adjoint_kernels.testing.cases.draw import FLOAT16, FLOATS, INTEGERS, LAYOUT
 
 MODES: tuple[Mode, ...] = ("raise", "wrap", "clip", "drop", "skip")
 APART = [layout for layout in LAYOUTS if layout != "broadcast"]  # which would spoil the groups of an index
-_INT32 = np.dtype("int32")
-_INDEX_DTYPES = [*INTEGERS, *[INT64] * 6, *[_INT32] * 2]
+_INDEX_DTYPES = [*INTEGERS, *[INT64] * 6, *[INT32] * 2]
 
 _EDGES: list[Lookup] = [
     Rows((5,), (0,), (), (INT64,), "raise"),
@@ -36,7 +35,7 @@ _EDGES: list[Lookup] = [
 ]
 _LARGE: list[Lookup] = [
     Rows((300,), (0,), (70_000,), (INT64,), "raise"),
-    Rows((90_000,), (0,), (50_000,), (_INT32,), "drop"),
+    Rows((90_000,), (0,), (50_000,), (INT32,), "drop"),
     Rows((200, 48), (0,), (1500,), (INT64,), "raise"),
     Rows((5000, 20), (0,), (60,), (INT64,), "raise"),
     Along((2, 9, 61, 63), (2, 3), (2, 9, 31, 32), INT64, "skip"),
@@ -89,7 +88,7 @@ def indices_for(draw: Draw, lookup: Lookup) -> list[Array]:
 def flat_rows(draw: Draw, table: Shape, count: int, axis: int = 0, grouped: bool | None = None) -> Rows:
     """A lookup by one flat index, which by default may be grouped or not."""
     if draw.coin() if grouped is None else grouped:
-        return Rows(table, (axis,), (count,), (draw.one((_INT32, INT64)),), draw.one(("raise", "drop")), grouped=True)
+        return Rows(table, (axis,), (count,), (draw.one((INT32, INT64)),), draw.one(("raise", "drop")), grouped=True)
     return Rows(table, (axis,), (count,), (draw.one(_INDEX_DTYPES),), draw.one(MODES[:4]))
 
 
@@ -190,7 +189,7 @@ def statistics(draw: Draw) -> Iterator[Case]:
             yield _statistic(draw, _lookup(draw, draw.one((Rows, Rows, Along)), draw.one(MODES)), reducer, source)
         yield _statistic(draw, draw.one(_EDGES), reducer, FLOAT32)
         yield _statistic(draw, flat_rows(draw, (3, 9, 2), 60, 1, True), reducer, FLOAT64, "grouped")
-        for lookup in (Rows((3,), (0,), (20_000,), (INT64,), "drop"), Rows((40, 3), (0,), (3000,), (_INT32,), "raise")):
+        for lookup in (Rows((3,), (0,), (20_000,), (INT64,), "drop"), Rows((40, 3), (0,), (3000,), (INT32,), "raise")):
             yield _statistic(draw, lookup, reducer, draw.one((FLOAT32, FLOAT64)), "large")
 
 
@@ -202,7 +201,7 @@ def grouped(draw: Draw) -> Iterator[Case]:
         yield _case(draw, _filled(draw, lookup, reducer, dtype, dtype, "values"), "grouped")
         yield _onto(draw, lookup, reducer, dtype, "values", "grouped")
         each = Bags(
-            draw.between(1, 40), draw.one((1, 8, 37)), 5, (50,), _INT32, INT64, draw.one(("raise", "drop")), True
+            draw.between(1, 40), draw.one((1, 8, 37)), 5, (50,), INT32, INT64, draw.one(("raise", "drop")), True
         )
         yield _case(draw, BagScatter(each, dtype, dtype, draw.coin()), "grouped")
         yield _case(draw, BagReduce(each, "sum", dtype, dtype, draw.coin()), "grouped")
@@ -239,7 +238,7 @@ def bags(draw: Draw) -> Iterator[Case]:
         (Bags(0, 4, 2, (5,), INT64, INT64, "drop"), ""),
         (Bags(7, 1100, 300, (90,), INT64, INT64, "drop"), "large"),
         (Bags(900, 32, 120, (120, 20), INT64, None, "raise"), "large"),
-        (Bags(50, 20, 3, (4000,), _INT32, _INT32, "raise"), "large"),
+        (Bags(50, 20, 3, (4000,), INT32, INT32, "raise"), "large"),
     ):
         yield _case(draw, BagReduce(each, "sum", FLOAT32, FLOAT32), size)
         yield _case(draw, BagReduce(each, "max", FLOAT32, FLOAT32, returns="both"), size)
@@ -261,7 +260,7 @@ def faults(draw: Draw) -> Iterator[Case]:
     for lookup in (
         Rows((9,), (0,), (70,), (INT64,), "raise"),
         Rows((9, 33), (0,), (5, 4), (INT64,), "raise"),
-        Rows((2, 4, 9), (1, 2), (20,), (_INT32, INT64), "raise"),
+        Rows((2, 4, 9), (1, 2), (20,), (INT32, INT64), "raise"),
         Rows((9, 0), (0,), (3,), (INT64,), "raise"),
         Rows((0, 3), (0,), (3,), (INT64,), "wrap"),
         Rows((0, 3), (0,), (3,), (INT64,), "clip"),
