@@ -69,9 +69,21 @@ def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[
     """Check a call of a public op without running it. Returns it with its operand arrays and its `out`."""
     calls = getattr(function, "calls", None)
     if not isinstance(calls, CallCache):
-        raise TypeError(f"op must be one of this library's ops, such as reduce_window, not {function!r}")
+        raise TypeError(_why_no_op(function))
     bound, arrays, out = calls.bind(args, kwargs)
     return bound, together(arrays), out
+
+
+def _why_no_op(function: Any) -> str:
+    name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
+    if name in ("pack_index", "pack_weights"):
+        return (
+            f"{name} only prepares an argument: it runs no backend's kernel to explain, and has no gradient; "
+            "pass the op that takes its result"
+        )
+    if module.startswith("adjoint_kernels.dropin."):
+        return f"{name} is a drop-in, which may call several ops; pass one op, such as reduce_window"
+    return f"op must be one of this library's ops, such as reduce_window, not {function!r}"
 
 
 def _run(public: Any, bound: Bound, arrays: list[Array], out: Any, args: Any, kwargs: Any) -> Any:

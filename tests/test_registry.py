@@ -14,6 +14,7 @@ import adjoint_kernels as K
 from adjoint_kernels import registry
 from adjoint_kernels.__main__ import main
 from adjoint_kernels.backends.reference import ReferenceBackend
+from adjoint_kernels.dropin import bottleneck
 from adjoint_kernels.plugin import Plan
 
 X = np.arange(6.0)
@@ -180,6 +181,15 @@ def test_explain_checks_its_arguments():
         K.explain(K.reduce_window, X, "mode", 2)
     with pytest.raises(TypeError, match="op must be one of this library's ops"):
         K.explain(np.sum, X)
+
+
+@pytest.mark.parametrize("transform", [K.explain, K.vjp])
+def test_the_public_functions_that_are_no_ops_say_why(transform):
+    for function in (K.pack_index, K.pack_weights):
+        with pytest.raises(TypeError, match=f"{function.__name__} only prepares an argument"):
+            transform(function, X)
+    with pytest.raises(TypeError, match="move_sum is a drop-in"):
+        transform(bottleneck.move_sum, X, 2)
 
 
 def test_command_describes_the_installation():
