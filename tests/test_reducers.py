@@ -126,3 +126,34 @@ def test_tiles_change_nothing(geometry, seed):
     with mock.patch.object(tiles, "MOST_INPUTS", 1):
         for got, want in zip(everything(), whole, strict=True):
             assert_same(got, want)
+
+
+@given(geometries(), seeds)
+def test_min_count_is_that_of_the_named_reducers(geometry, seed):
+    x = np.random.default_rng(seed).uniform(1, 2, geometry.shape)
+    options = {**geometry.options, "min_count": seed % 5}
+    with mock.patch.object(tiles, "MOST_INPUTS", [4, 2**15][seed % 2]):
+        (got, pull), (want, pull_named) = (K.vjp(K.reduce_window, x, each, **options) for each in (PRODUCT, "prod"))
+        np.testing.assert_allclose(got, want)
+        np.testing.assert_allclose(pull(1.0)[0], pull_named(1.0)[0])
+        np.testing.assert_allclose(*(K.jvp(K.reduce_window, (x,), x, each, **options)[1] for each in (PRODUCT, "prod")))
+
+
+@pytest.mark.parametrize("pad_mode", [None, "edge", "constant"])
+def test_min_count_with_a_footprint_and_a_border(pad_mode):
+    x, options = np.arange(1.0, 7), {"window": K.Footprint([1, 0, 1, 1]), "padding": 2, "pad_mode": pad_mode}
+    got, want = (K.reduce_window(x, each, **options, min_count=3) for each in (PRODUCT, "prod"))
+    np.testing.assert_array_equal(got, want)
+
+
+def test_the_statistics_that_a_reducer_cannot_take():
+    with pytest.raises(TypeError, match="needs a floating result, not one of int64"):
+        K.reduce_window(([1.0, 2.0], [1, 2]), AFFINE, 2, min_count=2)
+    with pytest.raises(ValueError, match="ddof is 1, but a Reducer takes none"):
+        K.reduce_window([1.0, 2.0], PRODUCT, 2, ddof=1)
+
+
+@pytest.mark.parametrize("reducer", [PRODUCT, "prod", "logsumexp"])
+def test_an_empty_array_lists_no_windows(reducer):
+    result, pullback = K.vjp(K.reduce_window, np.ones((0, 2**50)), reducer, 3, axis=1)
+    assert (result.shape, pullback(result)[0].shape) == ((0, 2**50 - 2), (0, 2**50))

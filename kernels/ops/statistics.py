@@ -73,6 +73,10 @@ def statistic_dtype(reducer: Reduction, statistic: Statistic, terms: Operand, wa
         )
     else:
         dtype = reduced_dtype(reducer, terms.dtype, wanted, terms.name)
+    check_holds_nan(dtype, min_count)
+    return dtype
+
+
+def check_holds_nan(dtype: DType, min_count: Any) -> None:
     if min_count is not None and not dtypes.is_float(dtype):
         raise TypeError(f"min_count gives NaN for too few terms, so it needs a floating result, not one of {dtype}")
-    return dtype

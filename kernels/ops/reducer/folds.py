@@ -14,9 +14,10 @@ from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.op import Call
 from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.reducer.shaped import border_steps, footprint_steps
+from adjoint_kernels.ops.reducer.shaped import Nothing, Require, border_steps, footprint_steps
 from adjoint_kernels.ops.reducer.steps import Arrays, Monoid, Step, steps
 from adjoint_kernels.ops.reducer.tiles import Tape, Tile, cut, part_of, tile_sizes
+from adjoint_kernels.primitives import WindowReduce
 from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.composites import as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec, WindowAxis, unpacked_bits
@@ -33,6 +34,7 @@ class Fold(NamedTuple):
     init: tuple[Scalar, ...] | None
     footprint: str = ""
     borders: tuple[Border, ...] = ()
+    min_count: int = 0
 
     @property
     def variadic(self) -> bool:
@@ -57,14 +59,21 @@ class Fold(NamedTuple):
     def tiles(self, like: Array) -> list[Tile]:
         """NumPy's arrays are taken a tile at a time, which stays in cache. Other kinds pay too much for each call."""
         monoid, sizes = Monoid(self._combine, self._pullback), [axis.outputs for axis in self.axes]
+        if 0 in sizes:
+            return [Tile([Nothing(tuple(sizes))])]
         mask = self.footprint and unpacked_bits(self.footprint, tuple(getattr(a, "window", 1) for a in self.axes))
 
         @functools.cache
         def steps_of(axes: tuple[WindowAxis, ...]) -> list[Step]:
-            padding, axes = border_steps(axes, self.borders)
+            found, axes = border_steps(axes, self.borders)
             if self.footprint:
-                return [*padding, *footprint_steps(axes, mask, monoid, self.identity, self.init)]
-            return [*padding, *steps(axes, monoid, self.identity, self.init)]
+                found += footprint_steps(axes, mask, monoid, self.identity, self.init)
+            else:
+                found += steps(axes, monoid, self.identity, self.init)
+            if self.min_count:
+                counting = WindowReduce(axes, "sum", dtypes.BOOL, dtypes.INT64, footprint=self.footprint)
+                found.append(Require(counting, self.min_count))
+            return found
 
         if type(like) is np.ndarray:
             sizes = tile_sizes(self.axes, int(np.count_nonzero(mask)))

@@ -1,4 +1,4 @@
-"""The steps that give a `Reducer` a border or a footprint."""
+"""The steps that give a `Reducer` a border, a footprint or a `min_count`, and the one for an empty result."""
 
 import math
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.arrays.kinds import namespace
-from adjoint_kernels.dtypes import Scalar
+from adjoint_kernels.arrays.kinds import constant, namespace, only, spec_of
+from adjoint_kernels.dtypes import INT64, Scalar
 from adjoint_kernels.ops.reducer.steps import Arrays, Monoid, Prepend, Spread, Step, Take, halving
+from adjoint_kernels.ops.windows.counts import term_counts
+from adjoint_kernels.primitives import WindowReduce
 from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.geometry import Array, Shape, WindowAxis
 
@@ -69,3 +71,39 @@ def footprint_steps(
         *([] if present.all() else [Spread(0, present, init or identity)]),
         Flatten(touched, outputs, undoes=True),
     ]
+
+
+class Require(NamedTuple):
+    """NaN in the place of each window that has fewer than `least` terms."""
+
+    window: WindowReduce
+    least: int
+
+    def has_enough(self, x: Arrays) -> Array:
+        return term_counts(self.window, x[0], INT64) >= self.least
+
+    def forward(self, x: Arrays) -> Arrays:
+        kept = self.has_enough(x)
+        return tuple(namespace(a).where(kept, a, constant(np.asarray(np.nan, spec_of(a).dtype), a)) for a in x)
+
+    def push(self, x: Arrays, tangent: Arrays) -> Arrays:
+        kept = self.has_enough(x)
+        return tuple(only(kept, array) for array in tangent)
+
+    def pull(self, x: Arrays, cotangent: Arrays) -> Arrays:
+        return self.push(x, cotangent)
+
+
+class Nothing(NamedTuple):
+    """An empty result, without a list of the windows along its other axes. Autograd can still trace it to `x`."""
+
+    shape: Shape
+
+    def forward(self, x: Arrays) -> Arrays:
+        return tuple(array[:0].reshape(self.shape) for array in x)
+
+    def push(self, x: Arrays, tangent: Arrays) -> Arrays:
+        return self.forward(tangent)
+
+    def pull(self, x: Arrays, cotangent: Arrays) -> Arrays:
+        return tuple(namespace(array).zeros_like(array) for array in x)

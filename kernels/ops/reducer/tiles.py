@@ -66,7 +66,7 @@ def cut(
     steps_of: Callable[[tuple[WindowAxis, ...]], list[Step]],
     has_border: bool,
 ) -> list[Tile]:
-    if 0 in sizes or all(size == axis.outputs for axis, size in zip(axes, sizes, strict=True)):
+    if all(size == axis.outputs for axis, size in zip(axes, sizes, strict=True)):
         return [Tile(steps_of(tuple(axes)))]
     along = []
     for axis, size in zip(axes, sizes, strict=True):

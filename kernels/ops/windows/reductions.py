@@ -8,6 +8,7 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import (
     PerAxis,
     axes_argument,
+    integer,
     is_sequence,
     operand,
     per_axis,
@@ -18,7 +19,7 @@ from adjoint_kernels.arguments import (
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import Fold, describe_fold
-from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.statistics import Quantile, check_holds_nan, statistic_arguments, statistic_dtype
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts, needs_parts
 from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.ops.windows.sliding import border_argument, sliding_axes
@@ -66,10 +67,13 @@ def reduce_window(
         return _geometry(shape, window, strides, padding, base_dilation, window_dilation, axis)
 
     if isinstance(reducer, Reducer):
-        if min_count is not None or ddof:
-            raise ValueError("a Reducer takes neither min_count nor ddof; carry a count in one of its components")
+        if ddof:
+            raise ValueError(f"ddof is {ddof}, but a Reducer takes none: only var and std do")
         fold, arrays, _ = describe_fold(x, reducer, lambda shape: geometry(shape).axes, init, dtype)
         assert isinstance(fold, Fold)
+        fold = fold._replace(min_count=0 if min_count is None else integer("min_count", min_count, 0))
+        for component in fold.dtypes:
+            check_holds_nan(component, min_count)
         values = pad_value if isinstance(pad_value, tuple) and fold.variadic else (pad_value,) * len(arrays)
         if len(values) != len(arrays):
             raise ValueError(f"pad_value has {len(values)} entries, but x has {len(arrays)} arrays")
