@@ -186,3 +186,33 @@ def test_a_lone_term_passes_no_gradient_through_a_deviation():
     src = torch.tensor([1.0, 3.0, 5.0], requires_grad=True)
     found = ts.scatter_std(src, torch.tensor([0, 0, 1]), out=torch.zeros(2))
     assert torch.autograd.grad(found.sum(), src)[0][2] == 0
+
+
+@pytest.mark.parametrize("xp", [np, torch])
+def test_an_empty_array_may_have_a_huge_axis(xp):
+    huge, pointers = 2**40, xp.asarray([0, 1, 2**40])
+    for shape, dim in [((0, huge), 0), ((huge, 0), 1), ((huge, 0), 0), ((0, huge), 1), ((huge, 3, 0), 1)]:
+        src, want = xp.ones(shape), (*shape[:dim], 0, *shape[dim + 1 :])
+        for index in (xp.zeros(shape, dtype=xp.int64), xp.zeros(1, dtype=xp.int64)):
+            for reduce in ("sum", "mul", "mean", "max"):
+                assert ts.scatter(src, index, dim, None, 0, reduce).shape == want
+            assert ts.scatter_mean(xp.ones(shape, dtype=xp.int64), index, dim, None, 0).shape == want
+            assert ts.scatter_min(src, index, dim, None, 0)[1].shape == want
+            assert ts.scatter_softmax(src, index, dim).shape == shape
+    assert ts.segment_csr(xp.ones((huge, 0)), pointers).shape == (2, 0)
+    assert ts.segment_csr(xp.ones((huge, 0)), xp.zeros((huge, 0), dtype=xp.int64)).shape == (huge, 0)
+    assert ts.gather_csr(xp.ones((2, 0)), pointers).shape == (huge, 0)
+    assert ts.gather_csr(xp.ones((2, 0)), pointers, xp.ones((huge, 0))).shape == (huge, 0)
+    assert ts.gather_coo(xp.ones((huge, 0)), xp.zeros((huge, 0), dtype=xp.int64)).shape == (huge, 0)
+
+
+@pytest.mark.parametrize("name", [name for name in vars(ts) if name.startswith(("scatter", "segment", "gather"))])
+def test_lists_and_an_out_of_another_shape_are_refused(name):
+    function, src, index = getattr(ts, name), torch.ones(2, 1), torch.tensor([0, 1])
+    options = {"dim": 0} if name.startswith("scatter") else {}
+    for arguments in ((src.tolist(), index), (src, index.tolist())):
+        with pytest.raises(TypeError, match=r"must be .*array"):
+            function(*arguments, **options)
+    if "softmax" not in name:
+        with pytest.raises(RuntimeError, match=r"out has shape \(2, 3\), but the result has shape"):
+            function(src, index, out=torch.zeros(2, 3), **options)

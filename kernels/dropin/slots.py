@@ -51,9 +51,35 @@ def cast_like(array: Array, like: Array) -> Array:
     )
 
 
+def shape_of(name: str, array: Array) -> Shape:
+    if not hasattr(array, "shape"):
+        raise TypeError(f"{name} must be an array, not a {type(array).__name__}")
+    return tuple(array.shape)
+
+
+def check_out(out: Array, shape: Shape) -> None:
+    """Arithmetic and assignment would broadcast to any other shape."""
+    if shape_of("out", out) != shape:
+        raise RuntimeError(f"out has shape {tuple(out.shape)}, but the result has shape {shape}")
+
+
+def _beside(like: Array) -> dict[str, Any]:
+    return {"device": like.device} if _is_tensor(like) else {}
+
+
 def _numbers(count: int, trailing_axes: int, like: Array) -> Array:
-    place = {"device": like.device} if _is_tensor(like) else {}
-    return functions_of(like).arange(count, **place).reshape((count,) + (1,) * trailing_axes)
+    return functions_of(like).arange(count, **_beside(like)).reshape((count,) + (1,) * trailing_axes)
+
+
+def _strides(array: Array) -> Any:
+    return array.stride() if _is_tensor(array) else getattr(array, "strides", array.shape)
+
+
+def size_for(index: Array) -> int:
+    """One more than its largest value, and at least 0. An axis that is merely expanded is not searched."""
+    if 0 in index.shape:
+        return 0
+    return max(int(index[tuple(slice(None if stride else 1) for stride in _strides(index))].max()) + 1, 0)
 
 
 def _narrowed(index: Array, shape: Shape, dim: int) -> tuple[Any, int]:
@@ -68,8 +94,10 @@ def _narrowed(index: Array, shape: Shape, dim: int) -> tuple[Any, int]:
     if index.ndim > len(shape) or any(n not in (1, wanted) for n, wanted in zip(index.shape, shape, strict=False)):
         raise RuntimeError(f"index has shape {tuple(index.shape)}, which does not broadcast to src's, {tuple(shape)}")
     index = index[(..., *[None] * (len(shape) - index.ndim))]
-    strides = index.stride() if _is_tensor(index) else getattr(index, "strides", index.shape)
-    varying = [axis for axis, n in enumerate(index.shape) if axis == dim or n == 0 or (n > 1 and strides[axis] != 0)]
+    if 0 in shape and len(shape) > 1:  # nothing moves, and an index that spans every axis is empty too
+        return (functions_of(index).broadcast_to(index, shape),) * len(shape), 0
+    strides = _strides(index)
+    varying = [axis for axis, n in enumerate(index.shape) if axis == dim or (n > 1 and strides[axis] != 0)]
     first, end = varying[0], varying[-1] + 1
     index = index[tuple(slice(None) if first <= axis < end else 0 for axis in range(len(shape)))]
     index = functions_of(index).broadcast_to(index, shape[first:end])
@@ -95,30 +123,33 @@ class Slots(NamedTuple):
         parts, axis = _narrowed(index, src.shape, dim)
         count = len(parts) if isinstance(parts, tuple) else 1
         if out is not None:
-            size = out.shape[dim]
+            size = out.shape[dim] if len(shape_of("out", out)) > dim else 0
+            check_out(out, (*src.shape[:dim], size, *src.shape[dim + 1 :]))
         elif size is None and isinstance(index, K.PackedIndex):
             size = index.size
         elif size is None:
-            own = parts[dim - axis] if count > 1 else parts
-            size = max(int(own.max()) + 1, 0) if math.prod(own.shape) else 0
+            size = size_for(index) if src.shape[dim] else 0
         sizes = tuple(size if each == dim else src.shape[each] for each in range(axis, axis + count))
         return Slots(src, dim, parts, axis, sizes, mode)
 
     @staticmethod
     def of_ranges(src: Array, indptr: Array) -> "Slots":
-        dim = one_axis(indptr.ndim - 1, src.ndim, "the last axis of indptr")
-        return Slots.of(src, Slots.owners(indptr, src.shape[dim]), dim, None, max(indptr.shape[-1] - 1, 0), "drop")
+        dim = one_axis(len(shape_of("indptr", indptr)) - 1, len(shape_of("src", src)), "the last axis of indptr")
+        owners = Slots.owners(src, indptr, src.shape[dim])
+        return Slots.of(src, owners, dim, None, max(indptr.shape[-1] - 1, 0), "drop")
 
     @staticmethod
-    def owners(indptr: Array, length: int) -> Array:
+    def owners(src: Array, indptr: Array, length: int) -> Array:
         """The range that each of `length` places lies in: -1 before the first, and their number after the last."""
+        if 0 in shape_of("src", src) or 0 in indptr.shape:  # no value has a range, however many places there are
+            return functions_of(indptr).broadcast_to(_numbers(1, 0, indptr) - 1, (*indptr.shape[:-1], length))
         marks = Slots.of(indptr, indptr.clip(None, length), -1, None, length + 1)
         return marks.counts()[..., :length].cumsum(-1) - 1
 
     @staticmethod
     def read(src: Array, index: Array, mode: str) -> Array:
         """What `index` names along its own last axis."""
-        dim = one_axis(len(index.shape) - 1, src.ndim, "the last axis of index")
+        dim = one_axis(len(shape_of("index", index)) - 1, len(shape_of("src", src)), "the last axis of index")
         parts, axis = _narrowed(index, (*src.shape[:dim], index.shape[-1], *src.shape[dim + 1 :]), dim)
         return K.gather(src, parts, axis=axis, mode=mode)
 
@@ -127,9 +158,7 @@ class Slots(NamedTuple):
 
     def counts(self) -> Array:
         """It broadcasts against the result."""
-        one = functions_of(self.src).ones(
-            (), dtype=bool, **({"device": self.src.device} if _is_tensor(self.src) else {})
-        )
+        one = functions_of(self.src).ones((), dtype=bool, **_beside(self.src))
         counts = K.segment_sum(one, self.parts, self.sizes, mode=self.mode)
         return counts[(*[None] * self.axis, ..., *[None] * (self.src.ndim - self.axis - len(self.sizes)))]
 

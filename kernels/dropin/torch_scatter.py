@@ -6,7 +6,18 @@ Write `from adjoint_kernels.dropin import torch_scatter`. They take NumPy and JA
 import math
 
 import adjoint_kernels as K
-from adjoint_kernels.dropin.slots import Slots, cast_like, floor_mean, functions_of, is_floating, is_whole, root
+from adjoint_kernels.dropin.slots import (
+    Slots,
+    cast_like,
+    check_out,
+    floor_mean,
+    functions_of,
+    is_floating,
+    is_whole,
+    root,
+    shape_of,
+    size_for,
+)
 from adjoint_kernels.primitives.geometry import Array
 
 _SEGMENT_REDUCERS = ("sum", "add", "mean", "min", "max")
@@ -15,6 +26,7 @@ _SEGMENT_REDUCERS = ("sum", "add", "mean", "min", "max")
 def _stored(values: Array, out: Array | None) -> Array:
     if out is None:
         return values
+    check_out(out, tuple(values.shape))
     out[...] = values
     return out
 
@@ -157,8 +169,8 @@ def scatter_logsumexp(
     >>> scatter_logsumexp(np.array([0.0, 3.0, 0.0]), np.array([0, 2, 0])).round(3)
     array([0.693, 0.   , 3.   ])
     """
-    _check_floating("scatter_logsumexp", src)
     slots = Slots.of(src, index, dim, out, dim_size)
+    _check_floating("scatter_logsumexp", src)
     if out is None:
         return slots.reduce("logsumexp", fill_value=0)
     return _stored(functions_of(out).logaddexp(out + 0, slots.reduce("logsumexp", fill_value=-math.inf)), out)
@@ -170,8 +182,8 @@ def scatter_softmax(src: Array, index: Array, dim: int = -1, dim_size: int | Non
     >>> scatter_softmax(np.array([1.0, 3.0, 1.0]), np.array([0, 2, 0]))
     array([0.5, 1. , 0.5])
     """
-    _check_floating("scatter_softmax", src)
     slots = Slots.of(src, index, dim, None, dim_size)
+    _check_floating("scatter_softmax", src)
     return K.segment_softmax(src, slots.parts, slots.sizes, axis=slots.axis)
 
 
@@ -183,8 +195,8 @@ def scatter_log_softmax(
     >>> scatter_log_softmax(np.array([1.0, 3.0, 1.0]), np.array([0, 2, 0])).round(3)
     array([-0.693,  0.   , -0.693])
     """
-    _check_floating("scatter_log_softmax", src)
     slots = Slots.of(src, index, dim, None, dim_size)
+    _check_floating("scatter_log_softmax", src)
     return K.segment_softmax(src, slots.parts, slots.sizes, axis=slots.axis, log=True)
 
 
@@ -197,7 +209,9 @@ def segment_coo(
     array([[4, 6],
            [5, 6]])
     """
-    return _reduce(reduce, Slots.of(src, index, len(index.shape) - 1, out, dim_size), out, _SEGMENT_REDUCERS)
+    return _reduce(
+        reduce, Slots.of(src, index, len(shape_of("index", index)) - 1, out, dim_size), out, _SEGMENT_REDUCERS
+    )
 
 
 def segment_sum_coo(src: Array, index: Array, out: Array | None = None, dim_size: int | None = None) -> Array:
@@ -226,7 +240,7 @@ def segment_min_coo(
     >>> segment_min_coo(np.array([1, 3, 2]), np.array([0, 0, 2]))
     (array([1, 0, 2]), array([0, 3, 2]))
     """
-    return scatter_min(src, index, len(index.shape) - 1, out, dim_size)
+    return scatter_min(src, index, len(shape_of("index", index)) - 1, out, dim_size)
 
 
 def segment_max_coo(
@@ -237,7 +251,7 @@ def segment_max_coo(
     >>> segment_max_coo(np.array([1, 3, 2]), np.array([0, 0, 2]))
     (array([3, 0, 2]), array([1, 3, 2]))
     """
-    return scatter_max(src, index, len(index.shape) - 1, out, dim_size)
+    return scatter_max(src, index, len(shape_of("index", index)) - 1, out, dim_size)
 
 
 def gather_coo(src: Array, index: Array, out: Array | None = None) -> Array:
@@ -302,12 +316,13 @@ def gather_csr(src: Array, indptr: Array, out: Array | None = None) -> Array:
     >>> gather_csr(np.array([4, 0, 2]), np.array([0, 2, 2, 3]))
     array([4, 4, 2])
     """
-    dim = len(indptr.shape) - 1
-    length = out.shape[dim] if out is not None else int(indptr.max()) if math.prod(indptr.shape) else 0
-    index = Slots.owners(indptr, length)
+    dim = len(shape_of("indptr", indptr)) - 1
+    length = out.shape[dim] if out is not None and len(shape_of("out", out)) > dim else max(size_for(indptr) - 1, 0)
+    index = Slots.owners(src, indptr, length)
     values = Slots.read(src, index, "drop")
-    if out is None:
-        return values
+    if out is None or 0 in values.shape:
+        return _stored(values, out)
+    check_out(out, tuple(values.shape))
     inside = ((index >= 0) & (index < indptr.shape[-1] - 1))[(..., *[None] * (src.ndim - index.ndim))]
     return _stored(functions_of(out).where(inside, values, out), out)
 
