@@ -56,3 +56,8 @@ def test_the_compiler_never_lists_the_imported_modules(monkeypatch):
     for name in ("move_std", "scatter_max", "packed"):
         torch.compile(CALLS[name], backend="eager", fullgraph=True)(torch.ones(9, 5), torch.arange(9) % 6)
     assert listed and not any(each is sys.modules for each in listed)
+
+
+def test_the_letter_case_of_a_mode_changes_nothing():
+    x = torch.arange(9.0).reshape(3, 3)
+    torch.testing.assert_close(*(ndimage.sobel(x, mode=mode, cval=5) for mode in ("CONSTANT", "constant")))

@@ -82,7 +82,7 @@ class _Pass(NamedTuple):
 
 def _in_passes(x: Array, passes: Sequence[_Pass], dtype: DType, cval: Any) -> Array:
     """They take one call, unless what lies between them matters: rounding to integers, or a border of its own."""
-    modes = {str(each.mode) for each in passes}
+    modes = {str(each.mode).lower() for each in passes}
     fuses = dtypes.kind(dtype) in "fc" and len(modes) == 1 and not (cval and "constant" in modes.pop())
     for group in [passes] if fuses else [[each] for each in passes]:
         sizes, mode = tuple(each.size for each in group), group[0].mode
