@@ -156,8 +156,8 @@ def dtype_argument(value: Any, kinds: str = "buif", name: str = "dtype") -> DTyp
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 
-def reducer_argument(value: Any, family: Family) -> Reduction:
-    return REDUCERS[choice("reducer", value, offered_by(family))]
+def reducer_argument(value: Any, family: Family, others: str = "") -> Reduction:
+    return REDUCERS[choice("reducer", value, offered_by(family), others)]
 
 
 def term_kinds(reducer: Reduction) -> str:
@@ -233,11 +233,11 @@ def axes_argument(value: Any, rank: int, name: str = "axis") -> Shape:
     return axes
 
 
-def choice(name: str, value: Any, options: Collection[str]) -> Any:
-    """One of `options`, in any letter case."""
+def choice(name: str, value: Any, options: Collection[str], others: str = "") -> Any:
+    """One of `options`, in any letter case. `others` tells of what else the caller takes."""
     if not isinstance(value, str) or value.lower() not in options:
         error = ValueError if isinstance(value, str) else TypeError
-        raise error(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+        raise error(f"{name} must be one of {', '.join(map(repr, options))}{others}, not {value!r}")
     return value.lower()
 
 

@@ -104,7 +104,7 @@ def _running_dtype(reduction: AxisReduce) -> dtypes.DType:
 def _reads_in_place(reduction: AxisReduce) -> bool:
     """Whether the inner loops take contiguous terms as they lie."""
     source, running = reduction.source, _running_dtype(reduction)
-    widens = dtypes.is_float(source) and running == dtypes.FLOAT32 and REDUCERS[reduction.reducer].adds
+    widens = dtypes.is_float(source) and running == dtypes.FLOAT32 and reduction.reducer in ("sum", "mean", "max")
     return widens or source == running or (source, running) == (dtypes.UINT64, dtypes.INT64)
 
 

@@ -143,8 +143,14 @@ class Slots(NamedTuple):
         """The range that each of `length` places lies in: -1 before the first, and their number after the last."""
         if 0 in shape_of("src", src) or 0 in indptr.shape:  # no value has a range, however many places there are
             return functions_of(indptr).broadcast_to(_numbers(1, 0, indptr) - 1, (*indptr.shape[:-1], length))
-        marks = Slots.of(indptr, indptr.clip(None, length), -1, None, length + 1)
-        return marks.counts()[..., :length].cumsum(-1) - 1
+        xp, ends = functions_of(indptr), indptr.clip(None, length)
+        # A fall becomes an index that the kernel refuses, since a traced array cannot be tested here.
+        ends = xp.concatenate([ends[..., :1], xp.where(ends[..., 1:] < ends[..., :-1], length + 1, ends[..., 1:])], -1)
+        try:
+            marks = Slots.of(indptr, ends, -1, None, length + 1).counts()
+        except IndexError:
+            raise IndexError("indptr must not be negative, nor decrease") from None
+        return marks[..., :length].cumsum(-1) - 1
 
     @staticmethod
     def read(src: Array, index: Array, mode: str) -> Array:

@@ -56,7 +56,7 @@ def statistic_arguments(reducer: Any, family: Family, min_count: Any, ddof: Any)
         named = REDUCERS["nanquantile" if reducer.skip_nan else "quantile"]
         statistic = statistic._replace(q=reducer.q, method=reducer.method)
     else:
-        named = reducer_argument(reducer, family)
+        named = reducer_argument(reducer, family, " or a Quantile")
     if statistic.ddof and named.combine != "variance":
         raise ValueError(f"ddof is {ddof}, but reducer {named.name!r} takes none: only var and std do")
     return named, statistic

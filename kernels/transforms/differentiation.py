@@ -131,7 +131,9 @@ def _signature(name: str, bound: Bound, wrt: tuple[int, ...] | None) -> _Signatu
         if not dtypes.is_float(given.dtype):
             raise TypeError(f"{given.name} has dtype {given.dtype}, but must be real floating point to have a gradient")
     if not dtypes.is_float(dtype := operation.results[0].dtype):
-        cause = "it is not real" if dtype.kind == "c" else "arg and logical reducers are not differentiable"
+        cause = (
+            "it is not real" if dtype.kind == "c" else "counts, positions and logical results are not differentiable"
+        )
         raise TypeError(f"a result of dtype {dtype} has no gradient: {cause}")
     if (rule := rule_for(operation)) is None:
         raise TypeError(f"{name} has no gradient")

@@ -184,16 +184,16 @@ template <class Running, class Total>
 Kernel* make_for(const Reduction& reduction) {
     return with_reducer<Running>(reduction.reducer, [&]<class R>(R) -> Kernel* {
         using Monoid = typename R::Monoid;
-        if constexpr (std::is_same_v<Monoid, Sum<float>> && !R::LIFTS) {
+        constexpr bool ADDS = std::is_same_v<Monoid, Sum<Running>> && !R::LIFTS;
+        using Wide = std::conditional_t<ADDS, Total, Running>;
+        if constexpr (std::is_same_v<Running, float> && (ADDS || std::is_same_v<R, Extreme<float, true>>)) {
             if (!reduction.converts && reduction.source == DType::f16)
-                return new ReductionKernel<Monoid, Total, Float16>(reduction);
+                return new ReductionKernel<Monoid, Wide, Float16>(reduction);
             if (!reduction.converts && reduction.source == DType::bf16)
-                return new ReductionKernel<Monoid, Total, BFloat16>(reduction);
+                return new ReductionKernel<Monoid, Wide, BFloat16>(reduction);
         }
-        if constexpr (std::is_same_v<Monoid, Sum<Running>> && !R::LIFTS)
-            return new ReductionKernel<Monoid, Total>(reduction);
-        else if constexpr (R::IS_EXTREME && std::is_floating_point_v<Running>)
-            return new ReductionKernel<R, Running>(reduction);
+        if constexpr (ADDS || (R::IS_EXTREME && std::is_floating_point_v<Running>))
+            return new ReductionKernel<Monoid, Wide>(reduction);
         else return nullptr;
     });
 }
