@@ -189,6 +189,7 @@ def test_a_gradient_keeps_its_digits_beside_a_large_mean(cpu, rng):
         (lambda: K.reduce_window([1, 2], "sum", 2, min_count=1), TypeError, "floating result"),
         (lambda: K.reduce_window([1.0], "sum", 1, min_count=-1), ValueError, "min_count must be at least 0"),
         (lambda: K.reduce_window([1.0], "mean", 1, ddof=1), ValueError, "ddof"),
+        (lambda: K.reduce_window([1.0], "var", 1, ddof=10**400), ValueError, "ddof must be finite"),
         (lambda: K.reduce_window([1.0], "median", 1, dtype="int32"), TypeError, "dtype"),
         (lambda: K.reduce_window([1.0], "var", 1, init=0), ValueError, "no init"),
     ],

@@ -69,6 +69,8 @@ def work(given, counts):
         signal.setitimer(signal.ITIMER_PROF, given.seconds)
         try:
             counts[check(name, seed, backends[isa], given.elements, show=given.cases == 1)] += 1
+        except MemoryError:  # in the checks' own copies, since they catch that of a call
+            counts["refused"] += 1
         except Exception as error:
             counts["faults"] += 1
             where = traceback.extract_tb(error.__traceback__)[-1]

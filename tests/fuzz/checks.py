@@ -229,11 +229,12 @@ class _Case:
         operands = [array for array in arrays_of(self.clean) if is_float(array.dtype)]
         if len(operands) != len(tangents):
             return
-        value, slope, fits = _parts(result)[0], _parts(tangent)[0], False
+        value, slope, differences = _parts(result)[0], _parts(tangent)[0], []
         for step in (1e-8, -1e-8):
             moved = {id(x): x + step * dx for x, dx in zip(operands, tangents, strict=True) if dx is not None}
-            difference = (_parts(with_arrays(self.clean, moved).run())[0] - value) / step
-            fits |= ~np.isfinite(value) | (abs(difference - slope) <= 1e-4 * _largest([value, slope]))
+            differences.append((_parts(with_arrays(self.clean, moved).run())[0] - value) / step)
+        errors = abs(np.array([*differences, sum(differences) / 2]) - slope)  # a long product curves on both sides
+        fits = ~np.isfinite(value) | (errors <= 1e-4 * _largest([value, slope])).any(0)
         assert np.all(fits), "jvp is not the slope of the result"
 
 
