@@ -29,6 +29,8 @@ class Border(NamedTuple):
         >>> Border("reflect").sources(range(-2, 5), 3)
         array([2, 1, 0, 1, 2, 1, 0])
         """
+        if (length := places.stop - places.start) > 2**56:
+            raise MemoryError(f"cannot allocate the border of an axis that is {length} long with its padding")
         at = np.arange(places.start, places.stop)
         match self.mode:
             case "constant":
