@@ -11,7 +11,7 @@ CPU_ISAS = $(shell $(BIN)/python -c "from adjoint_kernels.pyx import runtime; pr
 
 # The tests that reach every kernel and need no other array library. Add `-k ISA`, or they run the reference too.
 CORE := $(patsubst %,tests/test_%.py,axes conformance dense index_kernels index_kernels_large packing window_kernels)
-WITHOUT_PEERS := $(patsubst %,--ignore-glob="*test_%*",dask inputs interop jax stored torch) -k "not (dask or jax or torch)"
+WITHOUT_PEERS := $(patsubst %,--ignore-glob="*test_%*",accelerate dask dropin inputs jax stored torch) -k "not (dask or jax or torch)"
 
 # The checks that are left out triple the time to compile, and calls in place of inline checks shorten it further.
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \

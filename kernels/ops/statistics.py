@@ -1,8 +1,8 @@
 """`Quantile`, and the arguments that the reducers of windows and of segments share."""
 
 import dataclasses
+import math
 import numbers
-import sys
 from typing import Any, get_args
 
 from adjoint_kernels import dtypes
@@ -45,7 +45,7 @@ def _real(name: str, value: Any) -> float:
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be one real number, not {value!r}")
-    if not abs(number) <= sys.float_info.max:
+    if abs(number) > 1e300 or not math.isfinite(number):  # a vast integer cannot even be tested
         raise ValueError(f"{name} must be finite, not {value}")
     return float(number)
 
