@@ -36,6 +36,12 @@ ALWAYS_INLINE Vec<T, 4> reduce_four(const Term* from, i64 stride, i64 length) {
                            [](auto a, auto b) INLINE_LAMBDA { return R::combine(a, b); });
 }
 
+// Of lines of N values, takes value J of each from vector AT, and keeps the other lanes.
+template <int L, int N, int J, int AT>
+struct TakePlace {
+    constexpr int operator()(int lane) const { return (AT * L + lane) % N == J ? L + lane : lane; }
+};
+
 // The reductions of a vector's worth of lines of N values, which lie end to end in these vectors.
 template <class R, int N, class V>
 ALWAYS_INLINE V reduce_short(const V (&values)[N]) {
@@ -54,8 +60,7 @@ ALWAYS_INLINE V reduce_short(const V (&values)[N]) {
             constexpr int J = place;
             V mixed = values[0];
             unrolled<N - 1>([&](auto later) INLINE_LAMBDA {
-                constexpr int AT = later + 1;
-                mixed = shuffle(mixed, values[AT], [](int lane) { return (AT * L + lane) % N == J ? L + lane : lane; });
+                mixed = shuffle(mixed, values[later + 1], TakePlace<L, N, J, later + 1>{});
             });
             total = R::combine(total, shuffle(mixed, mixed, [](int lane) { return (lane * N + J) % L; }));
         });

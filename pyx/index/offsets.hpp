@@ -167,7 +167,7 @@ class Offsets {
             const i64 minus_one = mode == Mode::skip && !is_unsigned ? DROPPED : outside;
             each_vector<i64>(count, [=](i64 i, auto access) INLINE_LAMBDA {
                 const Vec<i64> x = access.get(values + i);
-                access.put(values + i, (x >= 0) & (x < size) ? x : x == -1 ? splat(minus_one) : splat(outside));
+                access.put(values + i, ((x >= 0) & (x < size)) ? x : x == -1 ? splat(minus_one) : splat(outside));
             });
         } else if (is_unsigned) {
             each([=](u64 x) { return i64(mode == Mode::clip ? std::min<u64>(x, size - 1) : x % size); });

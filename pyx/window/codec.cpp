@@ -215,8 +215,9 @@ template <class T>
 Codec* make_for(const Problem& problem) {
     constexpr bool IS_FULL = sizeof(T) >= 4 && std::is_signed_v<T>;  // the other types serve only for comparing
     return with_reducer<T>(problem.reducer, [&]<class R>(R reducer) -> Codec* {
-        if constexpr (IS_FULL && requires { Keys<T>(problem, reducer); })
-            if (problem.has_positions) return new Keys<T>(problem, reducer);
+        if constexpr (IS_FULL)
+            if constexpr (requires { Keys<T>(problem, reducer); })
+                if (problem.has_positions) return new Keys<T>(problem, reducer);
         // A product is always taken in 64 bits, and no window replaces.
         constexpr bool UNUSED = std::is_same_v<R, Replace<T>> || (std::is_same_v<R, Prod<T>> && sizeof(T) < 8);
         if constexpr ((IS_FULL || R::SELECTS) && !UNUSED)
