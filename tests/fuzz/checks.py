@@ -45,6 +45,8 @@ def _outcome(function, *args, **kwargs):
     except MemoryError:
         return MemoryError()
     except (TypeError, ValueError, IndexError, K.BackendError, RuntimeError) as error:  # SciPy's, in its drop-in
+        if str(error).startswith("array is too big"):  # NumPy's words for a size that no memory could hold
+            return MemoryError()
         last = error.__traceback__
         while last.tb_next:
             last = last.tb_next
