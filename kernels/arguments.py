@@ -242,7 +242,7 @@ def choice(name: str, value: Any, options: Collection[str], others: str = "") ->
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.integer | np.bool) or value not in (0, 1):
+    if not isinstance(value, int | np.integer | np.bool) or isinstance(value, np.timedelta64) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 

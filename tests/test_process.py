@@ -80,7 +80,7 @@ def test_a_call_on_torch_tensors_survives_when_no_thread_can_start():
     x = torch.from_numpy(np.ones((512, 512), "float32"))
     K.sum(x[:2, :2], 0), K.explain(K.sum, x, 0)
     used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGESIZE")
-    resource.setrlimit(resource.RLIMIT_AS, (used + 2**21, -1))
+    resource.setrlimit(resource.RLIMIT_AS, (used + 2**21, resource.RLIM_INFINITY))
     print(K.sum(x, 0)[0].item())
     """
     assert python(code, OMP_NUM_THREADS="2") == "512.0"
@@ -146,7 +146,7 @@ MEMORY = """
     def result(size):
         return K.reduce_window(np.broadcast_to(np.float32(1), size // 4), "sum", 1)
     def spare(size):
-        resource.setrlimit(resource.RLIMIT_AS, (before + size, -1))
+        resource.setrlimit(resource.RLIMIT_AS, (before + size, resource.RLIM_INFINITY))
     result(2**22)
     before = used(0)
 """

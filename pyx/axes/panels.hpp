@@ -42,6 +42,12 @@ struct TakePlace {
     constexpr int operator()(int lane) const { return (AT * L + lane) % N == J ? L + lane : lane; }
 };
 
+// Puts the values that were taken so in the order of their lines.
+template <int L, int N, int J>
+struct OrderPlace {
+    constexpr int operator()(int lane) const { return (lane * N + J) % L; }
+};
+
 // The reductions of a vector's worth of lines of N values, which lie end to end in these vectors.
 template <class R, int N, class V>
 ALWAYS_INLINE V reduce_short(const V (&values)[N]) {
@@ -62,7 +68,7 @@ ALWAYS_INLINE V reduce_short(const V (&values)[N]) {
             unrolled<N - 1>([&](auto later) INLINE_LAMBDA {
                 mixed = shuffle(mixed, values[later + 1], TakePlace<L, N, J, later + 1>{});
             });
-            total = R::combine(total, shuffle(mixed, mixed, [](int lane) { return (lane * N + J) % L; }));
+            total = R::combine(total, shuffle(mixed, mixed, OrderPlace<L, N, J>{}));
         });
         return total;
     }

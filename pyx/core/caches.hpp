@@ -24,7 +24,7 @@ template <class T>
 ALWAYS_INLINE void prefetch_to_write(T* array, i64 place) {
     const auto address = reinterpret_cast<const char*>(uintptr_t(array) + place * sizeof(T));
 #if defined(__x86_64__)
-    asm volatile("prefetchw %a0" : : "p"(address));
+    asm volatile("prefetchw (%0)" : : "r"(address));
 #else
     __builtin_prefetch(address, 1);
 #endif

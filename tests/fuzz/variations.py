@@ -13,7 +13,7 @@ _JUNK = (
     *("", "2", "sum", "same", "\ud800", b"sum", [], (), {}, {1}, [[]], [None], ["a"], (2.0,), [[1], [1, 2]], slice(2)),
     *([2**63, -1], [[1, 2, 3]], ((1, 2), (3,)), range(3), (1,) * 70, float, np.sum, np.float32(2), np.True_),
     *(np.array(2.0), np.array([1, 2]), np.zeros((0, 2)), np.array(["a"]), np.array([None]), np.zeros(2, "i4,i4")),
-    *(np.ma.masked_array([1, 2], [0, 1]), np.ma.masked, np.zeros(2, "M8[s]"), np.timedelta64(1), np.ones(2, "g")),
+    *(np.ma.masked_array([1, 2], [0, 1]), np.ma.masked, np.zeros(2, "M8[s]"), np.timedelta64(1, "s"), np.ones(2, "g")),
 )
 
 
