@@ -6,7 +6,7 @@ cdef enum:
 
 @cython.final
 cdef class Driver:
-    """Calls a kernel without the GIL, on at most `workers` threads. `on_fault(arrays)` raises the error for a bad index.
+    """Calls a kernel on at most `workers` threads. `on_fault(arrays)` raises the error for a bad index.
 
     `kernel` is a capsule. Or, where the best cut of the work depends on the number of threads, it is a function from
     that number to a capsule.
@@ -41,8 +41,11 @@ cdef class Driver:
         cdef Kernel* kernel = self.fixed if self.fixed else self.kernel_for(team.threads)
         own_mode = float_mode.enter()
         try:
-            with nogil:
+            if self.workers == 1:  # a few microseconds, where getting the GIL back could take milliseconds
                 sound = kernel.run(data, team)
+            else:
+                with nogil:
+                    sound = kernel.run(data, team)
         except MemoryError:
             raise MemoryError("cannot allocate a kernel's scratch memory: a window or an array is too large") from None
         finally:
