@@ -30,7 +30,7 @@ cdef extern from "index/problem.hpp":
     cdef struct Schedule:
         i64 tasks, index_tasks, block, planes, planes_at_once, chunks, owners
         int bucket_bits, page_bits
-        bint in_result, every_slot, far, remote, streams, carries
+        bint in_result, every_slot, far, remote, streams, halves, carries
 
     cdef struct Quantile:
         double q
@@ -137,7 +137,7 @@ cdef Problem to_problem(given, schedule) except *:
      problem.has_positions, problem.starts_from_background, problem.counts) = given.arithmetic
     (cut.tasks, cut.index_tasks, cut.block, cut.planes, cut.planes_at_once, cut.chunks,
      cut.bucket_bits, cut.page_bits, cut.in_result, cut.every_slot, cut.far, cut.remote, cut.streams,
-     cut.owners, cut.carries) = schedule
+     cut.owners, cut.halves, cut.carries) = schedule
     return problem
 
 

@@ -1,6 +1,8 @@
 // Scatter by partition, for narrow rows and a result that outgrows the cache. First each of the `chunks` of updates is
 // dealt into buckets of 2**`bucket_bits` slots. Then each bucket is a private table, which takes its updates in order.
 //
+// With `halves`, each half of the chunks has a table of its own. That gives the bits of two private tables.
+//
 // A tile of updates that all go to one bucket, as nearly all do if the index is nearly sorted, stays where it is.
 #pragma once
 #include "index/table_kernel.hpp"
@@ -13,44 +15,36 @@ class Partition : public TableKernel {
           buckets_(ceil_div(problem.slots, bucket_slots_)),
           page_(i64(1) << schedule_.page_bits),
           row_bytes_(problem.width * size_of(problem.term)),
-          chunk_rows_(ceil_div(problem.lookup.rows, schedule_.chunks)),
+          chunk_rows_(ceil_div(problem.lookup.rows, schedule_.chunks) + 1),
           height_(rows_at_once(problem.width)),
           most_records_(chunk_rows_ + 2 * buckets_ * page_),
           most_segments_(most_records_ / page_ + 2 * ceil_div(chunk_rows_, height_) + buckets_) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         const i64 chunks = schedule_.chunks, record_bytes = sizeof(Place) + row_bytes_;
+        const i64 tables = 1 + schedule_.halves, each = chunks / tables, bytes = table_bytes(bucket_slots_);
         const Buffer<char> records(team, chunks * most_records_ * record_bytes);
         const Buffer<Segment> segments(team, chunks * most_segments_);
         Flag fault;
         team.run(chunks, 3 * Arena::bytes(buckets_), [&](i64 chunk, char* scratch) {
             Dealer dealer(*this, records + chunk * most_records_ * record_bytes, segments + chunk * most_segments_,
                           Arena(scratch));
-            if (!deal(arrays, piece_of(problem_.lookup.rows, chunks, chunk), dealer)) fault.raise();
+            const Range half = piece_of(problem_.lookup.rows, tables, chunk / each),
+                        own = piece_of(half.count, each, chunk % each);
+            if (!deal(arrays, {half.first + own.first, own.count}, dealer)) fault.raise();
         });
         if (fault) return false;
 
-        team.run(buckets_, table_bytes(bucket_slots_), [&](i64 bucket, char* memory) {
+        team.run(buckets_, tables * bytes, [&](i64 bucket, char* memory) {
             const Range slots = Range{0, problem_.slots}.from(bucket * bucket_slots_, bucket_slots_);
-            const Table table = table_in(memory, arrays, {slots, {0, problem_.width}});
-            open(arrays, table);
-            Segment waiting{};  // its records are fetched while those before them are folded
-            i64 folded = 0;
-            const auto fold_waiting = [&] {
-                if (!waiting.records) return fold_undealt(arrays, table, waiting.rows);
-                table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes, record_bytes,
-                            waiting.rows.count, folded});
-                folded += waiting.rows.count;
+            const auto folded = [&](i64 half) {
+                const Table table = table_in(memory + half * bytes, arrays, {slots, {0, problem_.width}});
+                open(arrays, table, half == 0);
+                fold_bucket(arrays, table, segments + half * each * most_segments_ + bucket, each);
+                return table;
             };
-            for (i64 chunk = 0; chunk < chunks; chunk++)
-                for (const Segment* next = segments[chunk * most_segments_ + bucket].next; next; next = next->next) {
-                    if (next->records) prefetch_bytes<Cache::second>(next->records, next->rows.count * record_bytes);
-                    prefetch(next->next, 0);
-                    fold_waiting();
-                    waiting = *next;
-                }
-            fold_waiting();
-            close(arrays, table);
+            const Table first = folded(0), later = schedule_.halves ? folded(1) : first;
+            close(arrays, first, schedule_.halves ? &later : nullptr);
         });
         return true;
     }
@@ -160,6 +154,27 @@ class Partition : public TableKernel {
         }
         for (i64 bucket = 0; bucket < buckets_; bucket++) dealer.end_segment(bucket);
         return true;
+    }
+
+    // `heads` is the start of the bucket's list in the first of so many chunks.
+    void fold_bucket(char* const* arrays, const Table& table, const Segment* heads, i64 chunks) const {
+        const i64 record_bytes = sizeof(Place) + row_bytes_;
+        Segment waiting{};  // its records are fetched while those before them are folded
+        i64 folded = 0;
+        const auto fold_waiting = [&] {
+            if (!waiting.records) return fold_undealt(arrays, table, waiting.rows);
+            table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes, record_bytes,
+                        waiting.rows.count, folded});
+            folded += waiting.rows.count;
+        };
+        for (i64 chunk = 0; chunk < chunks; chunk++)
+            for (const Segment* next = heads[chunk * most_segments_].next; next; next = next->next) {
+                if (next->records) prefetch_bytes<Cache::second>(next->records, next->rows.count * record_bytes);
+                prefetch(next->next, 0);
+                fold_waiting();
+                waiting = *next;
+            }
+        fold_waiting();
     }
 
     bool share_a_bucket(const i64* slots, i64 count) const {

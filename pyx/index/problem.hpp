@@ -72,6 +72,7 @@ struct Schedule {
     bool far;         // rows may have to come from beyond the core's own cache
     bool remote;      // or from memory
     bool streams;     // results are written past the caches
+    bool halves;      // each half of the updates is folded one by one, and then the two are merged
     bool carries;     // tables of sums stay in float32, with `Carries`
 };
 

@@ -44,7 +44,7 @@ class TableKernel : public IndexKernel {
                    Range owned = {}) const {
         alignas(CACHE_LINE) i64 terms[TILE], starts[TILE / 2 + LANES<i64>];
         Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
-        const bool may_have_runs = table.loops.fold_runs && updates.term_pitch == term_item_;
+        const bool may_have_runs = !schedule_.halves && table.loops.fold_runs && updates.term_pitch == term_item_;
         const i64 runs = may_have_runs ? find_runs(places, rows.count, starts) : 0;
         if (!runs) {
             updates.is_dense = !owned.count && found == Found::all_valid && updates.term_pitch == term_item_;
@@ -52,8 +52,6 @@ class TableKernel : public IndexKernel {
             if (owned.count) keep_owned(updates, places, owned, starts, table.tile.columns.count * term_item_);
             return table.fold(updates);
         }
-        for (i64 r = 0; owned.count && r < runs; r++)
-            if (i64& place = places[starts[r]]; u64(place -= owned.first) >= u64(owned.count)) place = -1;
         table.loops.fold_runs(table.states, updates, starts, runs);
         for (i64 r = 0; table.counts && r < runs; r++) table.counts[places[starts[r]]] += starts[r + 1] - starts[r];
     }
@@ -106,13 +104,11 @@ class TableKernel : public IndexKernel {
         if (table.carries) table.carries.clear();
     }
 
-    void close(char* const* arrays, const Table& table) const {
+    void close(char* const* arrays, const Table& table, const Table* later = nullptr) const {
         if (schedule_.in_result) return;
         const Range all{0, table.tile.rows.count};
-        for (i64 first = 0, height = TILE / table.tile.columns.count; first < all.count; first += height) {
-            Apart scratch;
-            close_slots(arrays, table, all.from(first, height), states_of(table, all.from(first, height), scratch));
-        }
+        for (i64 first = 0, height = TILE / table.tile.columns.count; first < all.count; first += height)
+            close_slots(arrays, table, all.from(first, height), later != nullptr, [=](i64) { return *later; });
     }
 
     using Apart = u64[Moments<double>::PARTS * TILE];
@@ -130,9 +126,19 @@ class TableKernel : public IndexKernel {
         return apart;
     }
 
-    void close_slots(char* const* arrays, const Table& table, Range slots, StateTile states) const {
-        totals_.close(arrays, {{table.tile.rows.first + slots.first, slots.count}, table.tile.columns}, states,
-                      table.counts ? table.counts + slots.first : nullptr);
+    // First merges in the same slots of so many other tables, which took later updates.
+    void close_slots(char* const* arrays, const Table& table, Range slots, i64 others, auto other) const {
+        Apart scratch[2];
+        const StateTile merged = states_of(table, slots, scratch[0]);
+        i64* const counts = problem_.counts ? table.counts + slots.first : nullptr;
+        for (i64 number = 0; number < others; number++) {
+            const Table later = other(number);
+            totals_.loops.merge(merged, states_of(later, slots, scratch[1]), slots.count * table.tile.columns.count);
+            each_vector<i64>(counts ? slots.count : 0, [&](i64 i, auto access) INLINE_LAMBDA {
+                access.put(counts + i, access.get(counts + i) + access.get(later.counts + slots.first + i));
+            });
+        }
+        totals_.close(arrays, {{table.tile.rows.first + slots.first, slots.count}, table.tile.columns}, merged, counts);
     }
 
     // The updates of some rows, with `places` for theirs. `scratch` has room for a tile.

@@ -44,12 +44,6 @@ class PrivateTables : public TableKernel {
         return true;
     }
 
-    static void add_counts(i64* counts, const i64* more, i64 count) {
-        each_vector<i64>(count, [=](i64 i, auto access) INLINE_LAMBDA {
-            access.put(counts + i, access.get(counts + i) + access.get(more + i));
-        });
-    }
-
     // A panel is one owner's share of one block of one plane's columns.
     bool by_chunks(char* const* arrays, const Team& team) const {
         const i64 chunks = schedule_.chunks, owners = schedule_.owners, block = schedule_.block;
@@ -80,17 +74,9 @@ class PrivateTables : public TableKernel {
                 const i64 panel = number / tiles;
                 const Table first = table_of(panel, 0);
                 const Range slots = Range{0, first.tile.rows.count}.from(number % tiles * height, height);
-                if (slots.count <= 0) continue;
-                Apart scratch[2];
-                const StateTile merged = states_of(first, slots, scratch[0]);
-                for (i64 chunk = 1; chunk < chunks; chunk++) {
-                    const Table later = table_of(panel, chunk);
-                    totals_.loops.merge(merged, states_of(later, slots, scratch[1]),
-                                        slots.count * first.tile.columns.count);
-                    if (problem_.counts)
-                        add_counts(first.counts + slots.first, later.counts + slots.first, slots.count);
-                }
-                close_slots(arrays, first, slots, merged);
+                if (slots.count > 0)
+                    close_slots(arrays, first, slots, chunks - 1,
+                                [&](i64 later) { return table_of(panel, later + 1); });
             }
         });
         return true;

@@ -111,6 +111,7 @@ class Schedule(NamedTuple):
     remote: bool = False
     streams: bool = False
     owners: int = 1
+    halves: bool = False
     carries: bool = False
 
 

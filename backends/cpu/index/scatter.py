@@ -245,16 +245,18 @@ def _plan_large_tables(job: Job) -> Plan:
     """Each takes half of the updates, and lies in the cache that cores share. Further threads share out its slots."""
     (folded, _), compiled = job.in_tables(merges=True), job.target.compiled("index")
     tasks = job.machine.tasks(2 * job.panels * job.plane_slots * job.slot_bytes)
-    schedule = Schedule(tasks, 0, job.block, job.planes, chunks=2, far=True, carries=_carries(job))
+    schedule = Schedule(tasks, 0, job.block, job.planes, chunks=2, far=True, halves=True, carries=_carries(job))
+    is_narrow = job.row_bytes <= _NARROW_BYTES and job.panels == 1 and not folded.arithmetic.has_positions
 
     def kernel(threads: int) -> object:
+        if is_narrow and threads > 4:  # each thread would read nearly every line of the updates
+            buckets = _buckets(job)
+            return compiled.partition(folded, buckets._replace(chunks=round_up(buckets.chunks, 2), halves=True))
         owners = min(ceil_div(threads, 2 * job.panels), job.plane_slots)
         return compiled.private_tables(folded, schedule._replace(owners=owners))
 
-    tables = job.driven(kernel, job.work)
-    if job.row_bytes <= _NARROW_BYTES:
-        return tables
-    in_order, place, step = _plan_sorted(job), job.folded.indices.start, ceil_div(job.rows, _SAMPLES)
+    tables, in_order = job.driven(kernel, job.work), (_plan_partition if is_narrow else _plan_sorted)(job)
+    place, step = job.folded.indices.start, ceil_div(job.rows, _SAMPLES)
 
     def run(*arrays: Array) -> None:
         sample = arrays[place].flat[::step]
@@ -263,19 +265,21 @@ def _plan_large_tables(job: Job) -> Plan:
     return Plan(", unless the index looks sorted", run)
 
 
-def _plan_partition(job: Job) -> Plan:
-    (folded, in_result), machine = job.in_tables(merges=False), job.machine
+def _buckets(job: Job) -> Schedule:
+    machine = job.machine
     tasks = min(machine.tasks(job.work), machine.least_tasks)
     wanted = max(min(machine.table_bytes // 4 // job.slot_bytes, job.slots // tasks), 2 * job.slots // _MOST_BUCKETS, 1)
     bucket_bits = min(wanted, _MOST_PLACES // 2).bit_length() - 1
-    buckets, chunks = (
-        ceil_div(job.slots, 1 << bucket_bits),
-        min(machine.tasks(job.rows * 2 * INDEX_BYTES), machine.least_tasks),
-    )
+    buckets = ceil_div(job.slots, 1 << bucket_bits)
+    chunks = min(machine.tasks(job.rows * 2 * INDEX_BYTES), machine.least_tasks)
     page_bits = min(max(job.rows // (chunks * buckets * 2), 16), 256).bit_length() - 1
-    schedule = Schedule(buckets, chunks, job.width, 1, 1, chunks, bucket_bits, page_bits, in_result)
-    kernel = job.target.compiled("index").partition(folded, schedule)
-    return job.driven(kernel, job.work, f" into {buckets} buckets, but for tiles that are sorted already")
+    return Schedule(buckets, chunks, job.width, 1, 1, chunks, bucket_bits, page_bits)
+
+
+def _plan_partition(job: Job) -> Plan:
+    (folded, in_result), schedule = job.in_tables(merges=False), _buckets(job)
+    kernel = job.target.compiled("index").partition(folded, schedule._replace(in_result=in_result))
+    return job.driven(kernel, job.work, f" into {schedule.tasks} buckets, but for tiles that are sorted already")
 
 
 def _plan_sorted(job: Job) -> Plan:
