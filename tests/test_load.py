@@ -173,7 +173,7 @@ def test_memory_that_runs_out_in_a_threaded_kernel_is_a_memory_error():
         limit = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGESIZE")
         malloc = ctypes.CDLL(None).malloc
         malloc.restype = ctypes.c_void_p
-        resource.setrlimit(resource.RLIMIT_AS, (limit, -1))
+        resource.setrlimit(resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
         while malloc(8192):
             pass
         for failures in range(100):
@@ -181,7 +181,7 @@ def test_memory_that_runs_out_in_a_threaded_kernel_is_a_memory_error():
                 op(*args, out=out)
             except MemoryError:
                 assert out.max() == 0, "out was written"
-                resource.setrlimit(resource.RLIMIT_AS, (limit + int(2**16 * 1.3**failures), -1))
+                resource.setrlimit(resource.RLIMIT_AS, (limit + int(2**16 * 1.3**failures), resource.RLIM_INFINITY))
             else:
                 return failures > 0 and out.min() == out.max() == 1
     for call in calls:
