@@ -1,7 +1,6 @@
 """`Quantile`, and the arguments that the reducers of windows and of segments share."""
 
 import dataclasses
-import math
 import numbers
 from typing import Any, get_args
 
@@ -45,7 +44,7 @@ def _real(name: str, value: Any) -> float:
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be one real number, not {value!r}")
-    if abs(number) > 1e300 or not math.isfinite(number):  # a vast integer cannot even be tested
+    if not abs(number) < 1e300:  # `math.isfinite` would overflow for a vast integer
         raise ValueError(f"{name} must be finite, not {value}")
     return float(number)
 
