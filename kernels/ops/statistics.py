@@ -44,7 +44,7 @@ def _real(name: str, value: Any) -> float:
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be one real number, not {value!r}")
-    if not abs(number) < 1e300:  # `math.isfinite` would overflow for a vast integer
+    if not abs(number) < 1e300:  # type: ignore[operator]  # `math.isfinite` would overflow for a vast integer
         raise ValueError(f"{name} must be finite, not {value}")
     return float(number)
 
