@@ -244,3 +244,8 @@ def test_every_length_of_window_along_a_row(cpu, rng, reducer, dtype):
 def test_a_long_padded_window_over_short_rows(cpu, rng, reducer):
     x = sample(rng, (20, 3))
     assert_matches_reference(K.reduce_window, x, reducer, (2, 140), padding=((0, 1), (0, 138)))
+
+
+def test_a_vast_window_with_a_border_is_refused_before_its_taps_are_listed(cpu):
+    with pytest.raises(MemoryError):
+        K.reduce_window(np.ones((3, 4, 5)), "sum", (3, 2**40, 2**40), padding="same", pad_mode="wrap")

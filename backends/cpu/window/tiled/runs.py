@@ -89,6 +89,7 @@ def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -
         return tiles.loading() + loads * (math.prod(tiles.extents) + math.prod(tiles.tile)) / 2
 
     tiles.cut(target.machine.tile_bytes * window.source.itemsize // state_bytes, cycles)
+    tiling = tiles.tiling(window.border, window.source, window.source)  # first, since it refuses a vast tile
     steps, table, pitches = Steps(reducer.selects), 0, tiles.pitches
     if window.footprint:
         along = next(d for d in reversed(tiles.touched) if tiles.dims[d].axis.window > 1)
@@ -99,7 +100,6 @@ def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -
         for d in tiles.touched:
             table = steps.reduce(table, tiles.entries(d) * pitches[d], tiles.step(d))
     arithmetic = Job(window, [], working, target).arithmetic
-    tiling = tiles.tiling(window.border, window.source, window.source)
     kernel = tiles.compiled.runs(tiling, arithmetic, steps.in_buffers(tiles.size), window.most_taps)
     return tiles.driven(kernel, f" in {working.type.__name__} ({len(steps.steps)} sweeps)")
 
