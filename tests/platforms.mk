@@ -10,8 +10,9 @@ build-apart = $(BIN)/python setup.py --quiet build --build-base build/$1 --build
 CPU_ISAS = $(shell $(BIN)/python -c "from adjoint_kernels.pyx import runtime; print(*runtime.supported_isas())")
 
 # The tests that reach every kernel and need no other array library. Add `-k ISA`, or they run the reference too.
-CORE := $(patsubst %,tests/test_%.py,axes conformance dense index_kernels index_kernels_large packing window_kernels)
-WITHOUT_PEERS := $(patsubst %,--ignore-glob="*test_%*",accelerate dask dropin inputs jax stored torch) -k "not (dask or jax or torch)"
+CORE := tests/backends/cpu/index tests/backends/cpu/window tests/kernels/testing \
+	$(patsubst %,tests/kernels/ops/%.py,dense/test_axes dense/test_layer test_packing)
+WITHOUT_PEERS := $(addprefix --ignore=tests/kernels/,adapters arrays/test_inputs.py dropin test_stored.py) -k "not (dask or jax or torch)"
 
 # The checks that are left out triple the time to compile, and calls in place of inline checks shorten it further.
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
@@ -31,12 +32,12 @@ sanitize: .venv/installed .venv/test.group
 sanitize-quick: ISA ?= $(lastword $(CPU_ISAS))
 sanitize-quick: .venv/installed .venv/test.group
 	KERNELS_BUILD_ISAS=$(ISA) KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,sanitize)
-	KERNELS_ISA=$(ISA) $(SANITIZED_TESTS) $(CORE) tests/test_fuzz.py --isa $(ISA) -k $(ISA) $(ARGS)
+	KERNELS_ISA=$(ISA) $(SANITIZED_TESTS) $(CORE) tests/fuzz --isa $(ISA) -k $(ISA) $(ARGS)
 
 # ThreadSanitizer needs a whole program of its own, and an address space that is not shuffled.
 sanitize-threads:
 	mkdir -p build
-	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Ipyx tests/runtime_races.cpp -o build/runtime_races
+	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Ipyx tests/pyx/runtime/races.cpp -o build/runtime_races
 	TSAN_OPTIONS=halt_on_error=1 setarch --addr-no-randomize build/runtime_races
 
 CLANG ?= clang++
@@ -73,7 +74,7 @@ test-aarch64: .venv/installed $(ARM)/packages
 	CXX="$(ARM_CXX)" LDCXXSHARED="$(ARM_CXX) -shared" SETUPTOOLS_EXT_SUFFIX=.so KERNELS_BUILD_ISAS=baseline \
 		CPPFLAGS="-I$(ARM)/python/include/python3.11 -I$(ARM)/packages/numpy/_core/include" $(call build-apart,aarch64)
 	$(EMULATED) PYTHONPATH=$(ARM)/lib:$(ARM)/packages qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM)/python/bin/python \
-		-m pytest $(CORE) tests/test_page_edges.py -k baseline $(ARGS)
+		-m pytest $(CORE) tests/backends/cpu/test_page_edges.py -k baseline $(ARGS)
 
 # Installs the last commit, for the Python that $(PYTHON) names.
 test-installs: .venv/test.group
