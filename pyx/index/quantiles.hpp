@@ -1,8 +1,8 @@
 // Quantiles of segments: the rows are grouped by slot, and each group's terms are copied out and searched.
 // The schedule has `tasks` and `index_tasks`, and a block is one column.
 #pragma once
+#include "core/selection.hpp"
 #include "index/grouped.hpp"
-#include "index/selection.hpp"
 #include "index/states.hpp"
 
 class SegmentQuantile : public IndexKernel {
