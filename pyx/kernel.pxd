@@ -30,6 +30,19 @@ cdef extern from "core/kernel.hpp" nogil:
         bint run(char** arrays, const Team& team) except +
 
 
+cdef inline object fields(object plan):
+    """A planner's named record as a dict, which Cython converts to the struct that has those fields.
+
+    Records within it, and lists of them, are converted too. A missing field raises, and a spare one is ignored.
+    """
+    if not isinstance(plan, (tuple, list)):
+        return plan
+    names = getattr(plan, "_fields", None)
+    if names is not None:
+        return {name: fields((<tuple> plan)[place]) for place, name in enumerate(<tuple> names)}
+    return [fields(each) for each in plan] if plan and isinstance(plan[0], (tuple, list)) else plan
+
+
 cdef inline Kernel* unwrap(object capsule) except NULL:
     return <Kernel*> PyCapsule_GetPointer(capsule, "adjoint_kernels.Kernel")
 

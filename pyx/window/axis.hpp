@@ -29,7 +29,8 @@ enum class AxisKind { sliding, bins };
 // output 0 is number `first_bin`, and input 0 is number `low`.
 struct Axis {
     AxisKind kind;
-    i64 size, outputs, window, stride, low, base_dilation, dilation, first_bin;
+    i64 size, outputs, window, stride, low, base_dilation, dilation;
+    i64 first_bin = 0;
 
     auto operator<=>(const Axis&) const = default;
 

@@ -25,10 +25,10 @@ class Splittable : public Kernel {
 };
 
 // Every tap of a window in one pass.
-Splittable* make_direct(const Problem& problem, Walking walking);
+Splittable* make_fused(const Problem& problem, Walking walking);
 
 // A sum, or a mean of whole windows, whose last dim is untouched or has two outputs for each input.
-Splittable* make_spread(const Problem& problem, Walking walking);
+Splittable* make_unpool(const Problem& problem, Walking walking);
 
 // One dim at a time, in `order`, over tiles that stay in cache. `copies` forces a dense copy of each tile first.
 Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order,

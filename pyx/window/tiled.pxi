@@ -5,13 +5,13 @@ cdef extern from "window/tiled/tiles.hpp" namespace "window":
         none, constant, edge, reflect, symmetric, wrap
 
     cdef struct Segment:
-        i64 start, count
+        i64 start, entries
 
-    cdef cppclass TileDim:
+    cdef struct TileDim:
         i64 size, outputs, stride, low, base_dilation, source_stride, result_stride, position_stride, order_stride, tile
         vector[Segment] segments
 
-    cdef cppclass Tiling:
+    cdef struct Tiling:
         vector[TileDim] dims
         bool has_pixels, prefetches
         i64 row_pitch
@@ -29,11 +29,11 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
     cdef struct Shifted:
         i64 buffer, shift
 
-    cdef cppclass Step:
+    cdef struct Step:
         i64 buffer, length
         vector[Shifted] terms
 
-    cdef cppclass Slide:
+    cdef struct Slide:
         int dim
         vector[i64] taps, leaving, entering
         i64 segments
@@ -48,14 +48,14 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
     cdef struct Chain:
         i64 offset, length
 
-    cdef cppclass Filter:
+    cdef struct Filter:
         int operand, row_dim
         DType dtype
         vector[int] dims
         vector[Chain] chains
         vector[i64] weights
 
-    cdef cppclass Channels:
+    cdef struct Channels:
         vector[i64] strides, outer
         i64 inner, inner_stride
 
@@ -69,85 +69,33 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
     Kernel* make_window_dots(Tiling, Tiling seeds, Filter, Channels) except +
 
 
-cdef Tiling to_tiling(given) except *:
-    cdef Tiling tiling
-    cdef TileDim dim
-    (dims, tiling.has_pixels, tiling.row_pitch, tiling.prefetches, tiling.padding, tiling.constant, tiling.source,
-     tiling.working, tiling.dtype, tiling.tasks) = given
-    for each in dims:
-        (dim.size, dim.outputs, dim.stride, dim.low, dim.base_dilation, dim.source_stride, dim.result_stride,
-         dim.position_stride, dim.order_stride, dim.tile, segments) = each
-        dim.segments.clear()
-        for start, count in segments:
-            dim.segments.push_back(Segment(start, count))
-        tiling.dims.push_back(dim)
-    return tiling
-
-
-cdef Slide to_slide(given) except *:
-    cdef Slide slide
-    slide.dim, slide.taps, slide.leaving, slide.entering, slide.segments = given
-    return slide
-
-
-cdef Statistic to_statistic(given) except *:
-    cdef Statistic own
-    own.reducer, own.min_count, own.ddof, own.quantile.q, own.quantile.method, own.has_values, own.has_positions = given
-    return own
-
-
-cdef Filter to_filter(given) except *:
-    cdef Filter own
-    own.operand, own.row_dim, own.dtype, own.dims, chains, own.weights = given
-    for offset, length in chains:
-        own.chains.push_back(Chain(offset, length))
-    return own
-
-
-cdef Channels to_channels(given) except *:
-    cdef Channels channels
-    channels.strides, channels.outer, channels.inner, channels.inner_stride = given
-    return channels
-
-
-def runs(tiling, arithmetic, steps, taps):
-    cdef vector[Step] planned
-    cdef Step step
-    for each in steps:
-        step.buffer, step.length, terms = each
-        step.terms.clear()
-        for buffer, shift in terms:
-            step.terms.push_back(Shifted(buffer, shift))
-        planned.push_back(step)
-    return wrap(make_runs(to_tiling(tiling), to_problem((), arithmetic, 1), planned, taps))
+def runs(tiling, problem, steps, taps):
+    return wrap(make_runs(fields(tiling), fields(problem), fields(steps), taps))
 
 
 def moving(tiling, slide, window, statistic):
-    return wrap(make_moving(to_tiling(tiling), to_slide(slide), window, to_statistic(statistic)))
+    return wrap(make_moving(fields(tiling), fields(slide), window, fields(statistic)))
 
 
 def square_median(tiling, slide, statistic):
-    return wrap(make_square_median(to_tiling(tiling), to_slide(slide), to_statistic(statistic)))
+    return wrap(make_square_median(fields(tiling), fields(slide), fields(statistic)))
 
 
 def histograms(tiling, slide, height, statistic):
-    return wrap(make_histograms(to_tiling(tiling), to_slide(slide), height, to_statistic(statistic)))
+    return wrap(make_histograms(fields(tiling), fields(slide), height, fields(statistic)))
 
 
 def sorted_windows(tiling, slide, statistic):
-    return wrap(make_sorted_windows(to_tiling(tiling), to_slide(slide), to_statistic(statistic)))
+    return wrap(make_sorted_windows(fields(tiling), fields(slide), fields(statistic)))
 
 
 def ranked_tiles(tiling, slide, statistic):
-    return wrap(make_ranked_tiles(to_tiling(tiling), to_slide(slide), to_statistic(statistic)))
+    return wrap(make_ranked_tiles(fields(tiling), fields(slide), fields(statistic)))
 
 
-def correlation(tiling, filters, channels, bool saturates):
-    cdef vector[Filter] planned
-    for each in filters:
-        planned.push_back(to_filter(each))
-    return wrap(make_correlation(to_tiling(tiling), planned, to_channels(channels), saturates))
+def correlation(tiling, filters, channels, saturates):
+    return wrap(make_correlation(fields(tiling), fields(filters), fields(channels), saturates))
 
 
-def window_dots(tiling, seeds, only, channels):
-    return wrap(make_window_dots(to_tiling(tiling), to_tiling(seeds), to_filter(only), to_channels(channels)))
+def window_dots(tiling, seeds, filter, channels):
+    return wrap(make_window_dots(fields(tiling), fields(seeds), fields(filter), fields(channels)))

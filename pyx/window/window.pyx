@@ -6,9 +6,7 @@ from libcpp.string cimport string
 from libcpp.utility cimport move
 from libcpp.vector cimport vector
 
-from kernel cimport DType, Interpolation, Kernel, Reducer, i64, wrap
-
-from adjoint_kernels.plugin import Bins
+from kernel cimport DType, Interpolation, Kernel, Reducer, fields, i64, wrap
 
 
 cdef extern from "window/problem.hpp":
@@ -19,12 +17,12 @@ cdef extern from "window/problem.hpp" namespace "window":
     cpdef enum class Method:
         none, fold, scan, shifts, lane_doubling, lanes
 
-    cdef enum class AxisKind:
+    cpdef enum class AxisKind:
         sliding, bins
 
     cdef struct Axis:
         AxisKind kind
-        i64 size, outputs, window, stride, low, base_dilation, dilation, first_bin
+        i64 size, outputs, window, stride, low, base_dilation, dilation
 
     cdef struct Walking:
         i64 channels, row_tiles, block_lines
@@ -38,7 +36,7 @@ cdef extern from "window/problem.hpp" namespace "window":
         Method method
         i64 tile, piece, interleave, segments
 
-    cdef cppclass Problem:
+    cdef struct Problem:
         vector[Dim] dims
         Reducer reducer
         bool has_values, has_positions, has_winners
@@ -54,34 +52,11 @@ cdef extern from "window/kernels.hpp" namespace "window":
     cdef cppclass Splittable(Kernel):
         pass
 
-    Splittable* make_direct(const Problem& problem, Walking walking) except +
-    Splittable* make_spread(const Problem& problem, Walking walking) except +
+    Splittable* make_fused(const Problem& problem, Walking walking) except +
+    Splittable* make_unpool(const Problem& problem, Walking walking) except +
     Splittable* make_separable(const Problem& problem, const vector[Stage]& stages, const vector[int]& order,
                                bool copies) except +
     Splittable* make_across_planes(unique_ptr[Splittable] inner, Planes planes) except +
-
-
-cdef Axis to_axis(axis):
-    if isinstance(axis, Bins):
-        return Axis(AxisKind.bins, axis.size, axis.outputs, 1, axis.size, 0, axis.outputs, 1, 0)
-    size, outputs, window, stride, low, base_dilation, dilation = axis
-    return Axis(AxisKind.sliding, size, outputs, window, stride, low, base_dilation, dilation, 0)
-
-
-cdef Problem to_problem(dims, arithmetic, i64 tasks) except *:
-    cdef Problem problem
-    for axis, counted, source_stride, result_stride, position_stride in dims:
-        problem.dims.push_back(Dim(to_axis(axis), to_axis(counted), source_stride, result_stride, position_stride))
-    (problem.reducer, problem.has_values, problem.has_positions, problem.source, problem.dtype, problem.working,
-     problem.init, problem.empty, problem.ddof, problem.has_winners) = arithmetic
-    problem.tasks = tasks
-    return problem
-
-
-cdef Walking to_walking(given) except *:
-    cdef Walking walking
-    walking.channels, walking.row_tiles, walking.block_lines, walking.streams = given
-    return walking
 
 
 cdef object finished(Splittable* kernel, planes):
@@ -89,22 +64,19 @@ cdef object finished(Splittable* kernel, planes):
     if planes is None:
         return wrap(kernel)
     cdef unique_ptr[Splittable] inner = unique_ptr[Splittable](kernel)
-    return wrap(make_across_planes(move(inner), planes._asdict()))
+    return wrap(make_across_planes(move(inner), fields(planes)))
 
 
-def direct(dims, arithmetic, tasks, walking, planes):
-    return finished(make_direct(to_problem(dims, arithmetic, tasks), to_walking(walking)), planes)
+def fused(problem, walking, planes):
+    return finished(make_fused(fields(problem), fields(walking)), planes)
 
 
-def spread(dims, arithmetic, tasks, walking):
-    return wrap(make_spread(to_problem(dims, arithmetic, tasks), to_walking(walking)))
+def unpool(problem, walking):
+    return wrap(make_unpool(fields(problem), fields(walking)))
 
 
-def separable(dims, arithmetic, tasks, stages, order, bool copies, planes):
-    cdef vector[Stage] planned
-    for method, tile, piece, interleave, segments in stages:
-        planned.push_back(Stage(method, tile, piece, interleave, segments))
-    return finished(make_separable(to_problem(dims, arithmetic, tasks), planned, order, copies), planes)
+def separable(problem, stages, order, copies, planes):
+    return finished(make_separable(fields(problem), fields(stages), order, copies), planes)
 
 
 include "tiled.pxi"

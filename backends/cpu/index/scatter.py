@@ -18,7 +18,7 @@ from adjoint_kernels.backends.cpu.planning import (
     even_piece,
     round_up,
 )
-from adjoint_kernels.backends.cpu.window import spread
+from adjoint_kernels.backends.cpu.window.direct import unpool
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, Along, Array, Plan, Scatter, Task, dtypes
 from adjoint_kernels.pyx import runtime
@@ -306,7 +306,7 @@ def _plan_quantiles(job: Job) -> Plan:
 
 
 def _plan_winners(job: Job) -> Plan:
-    kernel, work = spread.winners_kernel(job.task, job.target)
+    kernel, work = unpool.winners_kernel(job.task, job.target)
     return Plan("", runtime.Driver(kernel, job.machine.workers(work)))
 
 
@@ -314,8 +314,8 @@ KERNELS: tuple[Kernel[Job], ...] = (
     Kernel(
         "one pass over the winners that meet at each input",
         _plan_winners,
-        accepts=lambda job: spread.accepts_winners(job.task, job.target),
-        suits=lambda job: spread.suits_winners(job.task, job.target),
+        accepts=lambda job: unpool.accepts_winners(job.task, job.target),
+        suits=lambda job: unpool.suits_winners(job.task, job.target),
     ),
     Kernel(
         "private tables of planes side by side",

@@ -2,11 +2,20 @@
 
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
-from adjoint_kernels.backends.cpu.window import direct, edges, repeats, splits, spread, tiling
+from adjoint_kernels.backends.cpu.window import edges, repeats, splits
+from adjoint_kernels.backends.cpu.window.direct import fused, unpool
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
-from adjoint_kernels.backends.cpu.window.tiled import runs
-from adjoint_kernels.backends.cpu.window.tiled.statistics import Sliders, accepts_moving
+from adjoint_kernels.backends.cpu.window.separable.passes import Passes
+from adjoint_kernels.backends.cpu.window.tiled import (
+    histograms,
+    moving,
+    ranked_tiles,
+    runs,
+    sorted_windows,
+    square_median,
+)
+from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes
 
@@ -28,12 +37,12 @@ class Choice:
         return in_lanes(self.job)
 
     @cached_property
-    def passes(self) -> tiling.Passes:
-        return tiling.Passes(self.job)
+    def passes(self) -> Passes:
+        return Passes(self.job)
 
     @cached_property
-    def sliders(self) -> Sliders:
-        return Sliders(self.window, self.task.operands[0], self.task.results[0], self.target)
+    def sliding(self) -> SlidingJob:
+        return SlidingJob(self.window, self.task.operands[0], self.task.results[0], self.target)
 
 
 def plan(task: Task, target: Target) -> Plan:
@@ -90,28 +99,32 @@ _OF_QUANTILES: tuple[Kernel[Choice], ...] = (
         "each phase of the dilation",
         lambda choice: splits.plan_phases(choice.task, choice.window, choice.target, plan),
         accepts=lambda choice: splits.dilated_axis(choice.window) is not None and 0 not in choice.task.results[0].shape,
-        suits=lambda choice: choice.sliders.changes > _MOST_CHANGES and choice.task.results[0].size > _FEWEST_OUTPUTS,
+        suits=lambda choice: choice.sliding.changes > _MOST_CHANGES and choice.task.results[0].size > _FEWEST_OUTPUTS,
     ),
-    Kernel("merging networks", lambda choice: choice.sliders.square(), lambda choice: choice.sliders.accepts_square()),
+    Kernel(
+        "merging networks",
+        lambda choice: square_median.plan(choice.sliding),
+        lambda choice: square_median.accepts(choice.sliding),
+    ),
     Kernel(
         "cumulative histograms",
-        lambda choice: choice.sliders.histograms()[1](),
-        accepts=lambda choice: choice.sliders.accepts_histograms(),
-        suits=lambda choice: choice.sliders.suits_histograms(),
+        lambda choice: histograms.plan(choice.sliding),
+        accepts=lambda choice: histograms.accepts(choice.sliding),
+        suits=lambda choice: histograms.suits(choice.sliding),
     ),
     Kernel(
         "a sorted window in each lane",
-        lambda choice: choice.sliders.sorted_windows()[1](),
-        accepts=lambda choice: choice.sliders.lane_dtype() is not None,
-        suits=lambda choice: choice.sliders.suits_sorted_windows(),
+        lambda choice: sorted_windows.plan(choice.sliding),
+        accepts=lambda choice: sorted_windows.accepts(choice.sliding),
+        suits=lambda choice: sorted_windows.suits(choice.sliding),
     ),
-    Kernel("bit sets of ranks", lambda choice: choice.sliders.ranked_tiles()[1]()),
+    Kernel("bit sets of ranks", lambda choice: ranked_tiles.plan(choice.sliding)),
 )
 _MOVING: Kernel[Choice] = Kernel(
     "van Herk scans with counts",
-    lambda choice: choice.sliders.moving(),
-    accepts=lambda choice: accepts_moving(choice.window),
-    suits=lambda choice: choice.sliders.suits_moving(),
+    lambda choice: moving.plan(choice.sliding),
+    accepts=lambda choice: moving.accepts(choice.window),
+    suits=lambda choice: moving.suits(choice.sliding),
 )
 _RUNS: Kernel[Choice] = Kernel(
     "tables of runs",
@@ -145,30 +158,30 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
         "repeats of each input",
         lambda choice: repeats.plan(choice.task, choice.window, choice.target),
         accepts=lambda choice: repeats.accepts(choice.window),
-        suits=lambda choice: not (spread.accepts(choice.job) and spread.suits(choice.job)),
+        suits=lambda choice: not (unpool.accepts(choice.job) and unpool.suits(choice.job)),
     ),
     Kernel(
         "one pass over the windows that meet at each input",
-        lambda choice: spread.plan(choice.job),
-        accepts=lambda choice: spread.accepts(choice.job),
-        suits=lambda choice: spread.suits(choice.job),
+        lambda choice: unpool.plan(choice.job),
+        accepts=lambda choice: unpool.accepts(choice.job),
+        suits=lambda choice: unpool.suits(choice.job),
     ),
     Kernel(
         "one fused pass with a plane in each lane",
-        lambda choice: direct.plan(choice.in_lanes or choice.job),
-        accepts=lambda choice: choice.in_lanes and direct.accepts(choice.in_lanes),
-        suits=lambda choice: choice.in_lanes and direct.suits(choice.in_lanes),
+        lambda choice: fused.plan(choice.in_lanes or choice.job),
+        accepts=lambda choice: choice.in_lanes and fused.accepts(choice.in_lanes),
+        suits=lambda choice: choice.in_lanes and fused.suits(choice.in_lanes),
     ),
     Kernel(
         "a pass for each axis with a plane in each lane",
-        lambda choice: tiling.Passes(choice.in_lanes or choice.job).plan(),
+        lambda choice: Passes(choice.in_lanes or choice.job).plan(),
         accepts=lambda choice: choice.in_lanes,
     ),
     Kernel(
         "one fused pass over every tap",
-        lambda choice: direct.plan(choice.job),
-        accepts=lambda choice: direct.accepts(choice.job),
-        suits=lambda choice: direct.suits(choice.job),
+        lambda choice: fused.plan(choice.job),
+        accepts=lambda choice: fused.accepts(choice.job),
+        suits=lambda choice: fused.suits(choice.job),
     ),
     _RUNS,
     Kernel("a pass for each axis", lambda choice: choice.passes.plan()),

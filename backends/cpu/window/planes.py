@@ -2,7 +2,8 @@
 
 import math
 
-from adjoint_kernels.backends.cpu.window.problem import Dim, Job, Planes
+from adjoint_kernels.backends.cpu.window.problem import Dim, Job
+from adjoint_kernels.backends.cpu.window.records import Planes
 from adjoint_kernels.plugin import Sliding
 
 SHORT_ROW = 8  # outputs; a longer row fills enough of a vector as it is
@@ -31,8 +32,8 @@ def in_lanes(job: Job) -> Job | None:
         return None
     # A group's inputs and results share the first-level cache, if they can.
     group = lanes * max(min(machine.first_cache_bytes // least_bytes, min(first.axis.size, LARGEST_GROUP) // lanes), 1)
-    spread = [d._replace(source_stride=d.source_stride * group, result_stride=d.result_stride * group) for d in within]
+    grouped = [d._replace(source_stride=d.source_stride * group, result_stride=d.result_stride * group) for d in within]
     channels = Dim(Sliding(group, group), Sliding(group, group), 1, 1, 0)
     return job._replace(
-        dims=[*spread, channels], planes=Planes(first.axis.size, first.source_stride, inputs, outputs, group)
+        dims=[*grouped, channels], planes=Planes(first.axis.size, first.source_stride, inputs, outputs, group)
     )

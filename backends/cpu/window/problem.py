@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member
+from adjoint_kernels.backends.cpu.window import records
 from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Plan, Reduction, Sliding, WindowAxis, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
@@ -32,22 +33,12 @@ class Dim(NamedTuple):
         return Loop(self.axis.size, (self.source_stride, self.position_stride))
 
 
-class Planes(NamedTuple):
-    """As in pyx/window/kernels.hpp."""
-
-    total: int
-    source_stride: int
-    inputs: int
-    outputs: int
-    group: int
-
-
 class Job(NamedTuple):
     window: WindowReduce
     dims: list[Dim]
     working: dtypes.DType
     target: Target
-    planes: Planes | None = None
+    planes: records.Planes | None = None
     """If it has any, the dims are those of one transposed group of them."""
     has_winners: bool = False
 
@@ -73,22 +64,37 @@ class Job(NamedTuple):
         moved = inputs * (window.source.itemsize + 8 * self.has_winners) + outputs * result_bytes
         return 2 * moved if self.planes else moved
 
-    @property
-    def arithmetic(self) -> tuple[Any, ...]:
-        """The fields of the C++ `Problem` that follow its dims."""
-        _, reducer, source, dtype, init, _, returns, *_, statistic = self.window
-        types = dtype_member(source), dtype_member(dtype), dtype_member(self.working)
-        values = _stored(init, dtype), _stored(dtypes.identity(reducer, dtype), dtype)
-        outputs = returns != "positions", returns != "values"
-        return REDUCER_MEMBERS[reducer], *outputs, *types, *values, statistic.ddof, self.has_winners
+    def problem(self, dims: list[Dim], tasks: int) -> records.Problem:
+        window, dtype = self.window, self.window.dtype
+        return records.Problem(
+            dims=[records.Dim(self._axis(dim.axis), self._axis(dim.counted), *dim[2:]) for dim in dims],
+            reducer=REDUCER_MEMBERS[window.reducer],
+            has_values=window.returns != "positions",
+            has_positions=window.returns != "values",
+            has_winners=self.has_winners,
+            source=dtype_member(window.source),
+            dtype=dtype_member(dtype),
+            working=dtype_member(self.working),
+            init=_stored(window.init, dtype),
+            empty=_stored(dtypes.identity(window.reducer, dtype), dtype),
+            ddof=window.statistic.ddof,
+            tasks=tasks,
+        )
 
-    def walking(self, dims: list[Dim], channels: int) -> tuple[int, int, int, bool]:
-        """The C++ `Walking` of a one-pass kernel. A line's rows should still be in cache for the next line."""
+    def _axis(self, axis: WindowAxis) -> records.Axis:
+        kinds = self.compiled.AxisKind
+        if isinstance(axis, Sliding):
+            return records.Axis(kinds.sliding, *axis)
+        size, outputs = axis.size, axis.outputs
+        return records.Axis(kinds.bins, size, outputs, window=1, stride=size, low=0, base_dilation=outputs, dilation=1)
+
+    def walking(self, dims: list[Dim], channels: int) -> records.Walking:
+        """For a one-pass kernel. A line's rows should still be in cache for the next line."""
         machine, item, (lines, columns) = self.target.machine, self.window.dtype.itemsize, dims[-2:]
         row_tiles = ceil_div(columns.axis.outputs * channels * item, machine.run_bytes)
         line_bytes = getattr(lines.axis, "stride", 1) * lines.source_stride * item
         streams = not self.planes and self.work >= machine.shared_cache_bytes
-        return channels, row_tiles, max(machine.run_bytes // max(line_bytes, 1), 8), streams
+        return records.Walking(channels, row_tiles, max(machine.run_bytes // max(line_bytes, 1), 8), streams)
 
     def driven(self, kernel: object, work: float, details: str = "") -> Plan:
         return Plan(details, runtime.Driver(kernel, self.target.machine.workers(work)))

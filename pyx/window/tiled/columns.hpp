@@ -37,7 +37,7 @@ class Columns : public Kernel {
     virtual void run_tile(const Tile& tile, const char* source, const Scratch& scratch) const = 0;
 
     // Taps are so many times further apart in a column than in the tile.
-    i64 spread() const { return slide_.segments ? L : 1; }
+    i64 entry_step() const { return slide_.segments ? L : 1; }
 
     // Calls column(in, out, pitch, outputs), where the vectors of a column lie `pitch` values apart.
     template <class Column>

@@ -25,14 +25,14 @@ class QuantileColumns : public Columns<T> {
             run_columns(tile, scratch, has_nan || tile.has_gaps());
             if (!has_nan || this->statistic_.reducer == Reducer::nanquantile) return;
             if (tile.has_gaps()) tile.fill_gaps(scratch.in, &ZERO, sizeof(T));
-            spread_nans(scratch.in, scratch.out);
+            propagate_nans(scratch.in, scratch.out);
         } else {
             run_columns(tile, scratch, false);
         }
     }
 
     // Every window that has a NaN gives one.
-    void spread_nans(const T* in, T* out) const {
+    void propagate_nans(const T* in, T* out) const {
         const std::vector<i64>& taps = this->slide_.taps;
         for (i64 i = 0, end = this->tiles_.size - taps.back(); i < end; i += LANES<T>) {
             Vec<T> result = load(out + i);

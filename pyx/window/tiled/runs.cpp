@@ -1,6 +1,6 @@
 // Reduces a footprint run by run: the planner's steps build a table for each length of run, and then combine one
 // shifted table for each run. So the cost follows the footprint's height, and nothing is ever subtracted.
-#include "window/codec.hpp"
+#include "window/separable/codec.hpp"
 #include "window/tiled/kernels.hpp"
 
 namespace window {

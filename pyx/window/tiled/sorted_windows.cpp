@@ -39,11 +39,11 @@ class SortedWindows : public QuantileColumns<T> {
     template <bool IS_RAGGED>
     void run_column(const T* in, T* out, i64 pitch, i64 outputs, V* sorted) const {
         const Slide& slide = this->slide_;
-        const i64 size = size_, spread = this->spread(), changes = i64(slide.leaving.size());
+        const i64 size = size_, entry_step = this->entry_step(), changes = i64(slide.leaving.size());
         const i64 *const leaving = slide.leaving.data(), *const entering = slide.entering.data();
         Vec<Bits<T>> counts{};
         const auto term_at = [&](i64 tap, int sign) INLINE_LAMBDA {
-            const V term = load(in + tap * spread);
+            const V term = load(in + tap * entry_step);
             if constexpr (IS_RAGGED)
                 return counts = sign > 0 ? counts - (term == term) : counts + (term == term),
                        smaller(term, splat(HIGHEST));

@@ -75,7 +75,7 @@ Tiles::Tiles(Tiling given)
       write(converter(tiling.working, tiling.dtype)) {
     for (int d = rank; d--;) {
         const TileDim& dim = tiling.dims[d];
-        for (const Segment& segment : dim.segments) extents[d] += segment.count;
+        for (const Segment& segment : dim.segments) extents[d] += segment.entries;
         pitches[d] = size, size *= extents[d], count *= ceil_div(dim.outputs, dim.tile);
         if (d == row_dim) size = tiling.row_pitch;
         if (d < row_dim) map_bytes += Arena::bytes(extents[d]), rows *= extents[d];
@@ -97,7 +97,7 @@ std::vector<i64> Tiles::tie_order() const {
     for (const TileDim& dim : tiling.dims) {
         std::vector<i64> places, longer;
         for (const Segment& segment : dim.segments)
-            for (i64 i = 0; i < segment.count; i++) places.push_back(segment.start + i * dim.stride);
+            for (i64 i = 0; i < segment.entries; i++) places.push_back(segment.start + i * dim.stride);
         std::vector<i64> sorted = places;
         std::sort(sorted.begin(), sorted.end());
         for (i64& place : places) place = std::lower_bound(sorted.begin(), sorted.end(), place) - sorted.begin();
@@ -118,10 +118,10 @@ Tile::Tile(const Tiles& tiles, i64 number, i64 task, Arena& arena) : tiles(tiles
         if (d == tiles.row_dim) runs_ = end_ = arena.take<Run>(tiles.most_runs);
         else sources_[d] = arena.take<i64>(tiles.extents[d]);
         for (i64 entry = 0; const Segment& segment : dim.segments) {
-            if (d == tiles.row_dim) add_runs(dim, entry, first + segment.start, segment.count);
-            for (i64 i = 0; d < tiles.row_dim && i < segment.count; i++)
+            if (d == tiles.row_dim) add_runs(dim, entry, first + segment.start, segment.entries);
+            for (i64 i = 0; d < tiles.row_dim && i < segment.entries; i++)
                 leaves_source_ |= (sources_[d][entry + i] = source_of(dim, first + segment.start + i * dim.stride)) < 0;
-            entry += segment.count;
+            entry += segment.entries;
         }
     }
     find_rows(&TileDim::source_stride, rows_ = arena.take<i64>(tiles.rows));

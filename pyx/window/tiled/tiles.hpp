@@ -14,9 +14,9 @@ namespace window {
 
 enum class Padding { none, constant, edge, reflect, symmetric, wrap };
 
-// `count` entries, one stride apart, from the place `start` after a tile's first tap.
+// So many entries, one stride apart, from the place `start` after a tile's first tap.
 struct Segment {
-    i64 start, count;
+    i64 start, entries;
 };
 
 struct TileDim {

@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,34 @@ from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.window import splits
 from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
-from adjoint_kernels.backends.cpu.window.tiled.tiles import UNIT, Tiles, dims_of
+from adjoint_kernels.backends.cpu.window.tiled.tiles import UNIT, Segment, TileDim, Tiles, dims_of
 from adjoint_kernels.plugin import Array, Correlate, Layout, Plan, Shape, Sliding, Task, WindowDots, dtypes
 
 MOST_PHASES = 16
 _WEIGHTS = 3  # among a dim's strides
+
+
+class Chain(NamedTuple):
+    """This and the next two are the structs of pyx/window/tiled/kernels.hpp, which explains their fields."""
+
+    offset: int
+    length: int
+
+
+class Filter(NamedTuple):
+    operand: int
+    row_dim: int
+    dtype: int
+    dims: list[int]
+    chains: list[Chain]
+    weights: list[int]
+
+
+class Channels(NamedTuple):
+    strides: list[int]
+    outer: list[int]
+    inner: int
+    inner_stride: int
 
 
 class Job(NamedTuple):
@@ -73,10 +96,10 @@ class Job(NamedTuple):
         tiles.cut(self.target.machine.tile_bytes, cycles)
         return tiles
 
-    def filters(self, tiles: Tiles) -> list[tuple[Any, ...]]:
-        """The C++ `Filter` for each array of weights, outermost first."""
+    def filters(self, tiles: Tiles) -> list[Filter]:
+        """One for each array of weights, outermost first."""
         pitches = tiles.pitches
-        found: list[tuple[Any, ...]] = []
+        found: list[Filter] = []
         own_dims = [[d for d in tiles.touched if tiles.dims[d].place in each.axes] for each in self.correlation.weights]
         for number, dims in sorted(enumerate(own_dims), key=lambda each: each[1]):
             is_last, strides = len(found) == len(own_dims) - 1, self.strides(number)
@@ -89,14 +112,13 @@ class Job(NamedTuple):
                 weights = np.add.outer(weights, np.argsort(entries) * strides[tiles.dims[d].place])
             offsets = offsets.ravel()
             firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != pitches[row_dim])
-            chains = list(zip(offsets[firsts].tolist(), np.diff(firsts, append=len(offsets)).tolist(), strict=True))
+            chains = list(map(Chain, offsets[firsts].tolist(), np.diff(firsts, append=len(offsets)).tolist()))
             dtype = dtype_member(self.weights[number].dtype)
-            found.append((number, row_dim, dtype, dims, chains, weights.ravel().tolist()))
+            found.append(Filter(number, row_dim, dtype, dims, chains, weights.ravel().tolist()))
         return found
 
 
-def _channels(tiles: Tiles) -> tuple[Any, ...]:
-    """The C++ `Channels`."""
+def _channels(tiles: Tiles) -> Channels:
     *others, last = tiles.dims
     strides: list[int] = []
     starts = np.zeros(1, np.int64)
@@ -104,7 +126,7 @@ def _channels(tiles: Tiles) -> tuple[Any, ...]:
         strides.insert(0, len(starts) if dim.strides[_WEIGHTS] else 0)
         if dim.strides[_WEIGHTS]:
             starts = np.add.outer(np.arange(dim.axis.size) * dim.strides[_WEIGHTS], starts).ravel()
-    return strides, starts.tolist(), last.axis.size if last.strides[_WEIGHTS] else 1, last.strides[_WEIGHTS]
+    return Channels(strides, starts.tolist(), last.axis.size if last.strides[_WEIGHTS] else 1, last.strides[_WEIGHTS])
 
 
 def _plan_correlation(job: Job) -> Plan:
@@ -116,19 +138,39 @@ def _plan_correlation(job: Job) -> Plan:
     )
 
 
+def _of_outputs(dim: TileDim) -> TileDim:
+    """For loading the same tiles of an array that is laid out as the result is."""
+    return TileDim(
+        size=dim.outputs,
+        outputs=dim.outputs,
+        stride=1,
+        low=0,
+        base_dilation=1,
+        source_stride=dim.result_stride,
+        result_stride=0,
+        position_stride=0,
+        order_stride=0,
+        tile=dim.tile,
+        segments=[Segment(0, dim.tile)],
+    )
+
+
 def _plan_dots(job: Job) -> Plan:
     own = job.correlation
     if job.result.size == 0:
         return Plan("", lambda x, y, result: result.fill(0))
     tiles, machine = job.tiles(), job.target.machine
-    dims, *options, tasks = tiles.tiling(own.border, own.source, tiles.working)
+    tiling = tiles.tiling(own.border, own.source, tiles.working)
     totals = 8 * job.weights[0].size  # each task has its own
-    tasks = max(min(tasks, 2 * machine.least_tasks, int(max(tiles.work / 10, machine.tile_bytes)) // totals), 1)
-    seeds = [(n, n, 1, 0, 1, stride, 0, 0, 0, tile, [(0, tile)]) for _, n, _, _, _, _, stride, _, _, tile, _ in dims]
-    has_pixels, _, _, *seed_options, _ = tiles.tiling(None, own.dtype, tiles.working)[1:]
-    seed_options = [has_pixels, tiles.tile[tiles.row_dim] * tiles.pixel, False, *seed_options]
+    tasks = max(min(tiling.tasks, 2 * machine.least_tasks, int(max(tiles.work / 10, machine.tile_bytes)) // totals), 1)
+    seeds = tiles.tiling(None, own.dtype, tiles.working)._replace(
+        dims=list(map(_of_outputs, tiling.dims)),
+        row_pitch=tiles.tile[tiles.row_dim] * tiles.pixel,
+        prefetches=False,
+        tasks=tasks,
+    )
     (only,) = job.filters(tiles)
-    kernel = tiles.compiled.window_dots((dims, *options, tasks), (seeds, *seed_options, tasks), only, _channels(tiles))
+    kernel = tiles.compiled.window_dots(tiling._replace(tasks=tasks), seeds, only, _channels(tiles))
     return tiles.driven(kernel, f" in {tiles.working.type.__name__}")
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,19 @@ MOST_PIECES = 5  # of a run; beyond that, a table of shorter runs comes first
 MOST_TERMS = 256  # of a step, for the accuracy of float32
 
 Term = tuple[int, int]  # a table, and a shift
+
+
+class Shifted(NamedTuple):
+    """This and `Step` are the structs of pyx/window/tiled/kernels.hpp."""
+
+    buffer: int
+    shift: int
+
+
+class Step(NamedTuple):
+    buffer: int
+    length: int
+    terms: list[Shifted]
 
 
 class Steps:
@@ -56,14 +70,14 @@ class Steps:
             done += part
         return pieces
 
-    def in_buffers(self, size: int) -> list[tuple[int, int, list[Term]]]:
-        """The C++ steps. A table takes the buffer of one that no later step reads."""
+    def in_buffers(self, size: int) -> list[Step]:
+        """A table takes the buffer of one that no later step reads."""
         last_read = {table: number for number, terms in enumerate(self.steps) for table, _ in terms}
         buffers, lengths, free, found = [0], [size], list[int](), []
         for number, terms in enumerate(self.steps):
             buffers.append(free.pop() if free else max(buffers) + 1)
             lengths.append(min(lengths[table] - shift for table, shift in terms))
-            found.append((buffers[-1], lengths[-1], [(buffers[table], shift) for table, shift in terms]))
+            found.append(Step(buffers[-1], lengths[-1], [Shifted(buffers[table], shift) for table, shift in terms]))
             free += [buffers[table] for table in dict(terms) if last_read[table] == number]
         return found
 
@@ -99,8 +113,8 @@ def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -
     else:
         for d in tiles.touched:
             table = steps.reduce(table, tiles.entries(d) * pitches[d], tiles.step(d))
-    arithmetic = Job(window, [], working, target).arithmetic
-    kernel = tiles.compiled.runs(tiling, arithmetic, steps.in_buffers(tiles.size), window.most_taps)
+    problem = Job(window, [], working, target).problem([], tasks=1)
+    kernel = tiles.compiled.runs(tiling, problem, steps.in_buffers(tiles.size), window.most_taps)
     return tiles.driven(kernel, f" in {working.type.__name__} ({len(steps.steps)} sweeps)")
 
 

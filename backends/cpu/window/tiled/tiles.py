@@ -33,6 +33,40 @@ class Dim(NamedTuple):
         return self.axis.dilation // math.gcd(self.axis.stride, self.axis.dilation)
 
 
+class Segment(NamedTuple):
+    """This and the next two are the structs of pyx/window/tiled/tiles.hpp, which explains their fields."""
+
+    start: int
+    entries: int
+
+
+class TileDim(NamedTuple):
+    size: int
+    outputs: int
+    stride: int
+    low: int
+    base_dilation: int
+    source_stride: int
+    result_stride: int
+    position_stride: int
+    order_stride: int
+    tile: int
+    segments: list[Segment]
+
+
+class Tiling(NamedTuple):
+    dims: list[TileDim]
+    has_pixels: bool
+    row_pitch: int
+    prefetches: bool
+    padding: int
+    constant: bytes
+    source: int
+    working: int
+    dtype: int
+    tasks: int
+
+
 UNIT = Dim(-1, Sliding(1, 1), (0, 0, 0, 0))
 
 
@@ -161,7 +195,7 @@ class Tiles:
         """The offset from a tap to its neighbour in the same phase."""
         return min(self.dims[d].gap, self.tile[d]) * self.pitches[d]
 
-    def spread(self, per_dim: Callable[[int], Array], mask: Array | None = None) -> Array:
+    def sums_by_tap(self, per_dim: Callable[[int], Array], mask: Array | None = None) -> Array:
         """For each tap, in the order of the dims, the sum of its values along each touched dim."""
         total = np.zeros((), np.int64)
         for d in self.touched:
@@ -173,28 +207,35 @@ class Tiles:
 
     def taps(self, mask: Array | None = None) -> Array:
         pitches = self.pitches
-        return self.spread(lambda d: self.entries(d) * pitches[d], mask)
+        return self.sums_by_tap(lambda d: self.entries(d) * pitches[d], mask)
 
-    def _segments(self, d: int) -> list[tuple[int, int]]:
+    def _segments(self, d: int) -> list[Segment]:
         dim, tile = self.dims[d], self.tile[d]
         by_phase = [range(phase, dim.axis.window, dim.phases) for phase in range(dim.phases)]
         if dim.gap > tile:
-            return [(tap * dim.axis.dilation, tile) for taps in by_phase for tap in taps]
-        return [(taps[0] * dim.axis.dilation, tile + (len(taps) - 1) * dim.gap) for taps in by_phase]
+            return [Segment(tap * dim.axis.dilation, tile) for taps in by_phase for tap in taps]
+        return [Segment(taps[0] * dim.axis.dilation, tile + (len(taps) - 1) * dim.gap) for taps in by_phase]
 
-    def tiling(self, border: Border | None, source: dtypes.DType, dtype: dtypes.DType) -> tuple[Any, ...]:
-        """The fields of the C++ `Tiling`."""
+    def tiling(self, border: Border | None, source: dtypes.DType, dtype: dtypes.DType) -> Tiling:
         extents, dims = self.extents, []
         runtime.empty((min(self.size, 2**56),), self.working, (1,))  # fails before anything lists the taps
         for d, (place, (size, outputs, _, stride, low, base, _), strides) in enumerate(self.dims):
             order = math.prod([n for other, n in zip(self.dims, extents, strict=True) if other.place > place])
-            dims.append((size, outputs, stride, low, base, *strides[:3], order, self.tile[d], self._segments(d)))
-        padding = self.compiled.Padding[border.mode if border else "none"]
-        constant = np.asarray(border.value if border else 0).astype(source).astype(self.working).tobytes()
-        types = dtype_member(source), dtype_member(self.working), dtype_member(dtype)
+            steps = strides[0], strides[1], strides[2], order
+            dims.append(TileDim(size, outputs, stride, low, base, *steps, self.tile[d], self._segments(d)))
         moved = math.prod([dim.axis.size for dim in self.dims]) * source.itemsize + self.outputs * dtype.itemsize
-        rows = self.has_pixels, self.pitches[self.row_dim - 1], moved > self.target.machine.core_cache_bytes
-        return dims, *rows, padding, constant, *types, self.target.machine.tasks(self.work)
+        return Tiling(
+            dims=dims,
+            has_pixels=self.has_pixels,
+            row_pitch=self.pitches[self.row_dim - 1],
+            prefetches=moved > self.target.machine.core_cache_bytes,
+            padding=self.compiled.Padding[border.mode if border else "none"],
+            constant=np.asarray(border.value if border else 0).astype(source).astype(self.working).tobytes(),
+            source=dtype_member(source),
+            working=dtype_member(self.working),
+            dtype=dtype_member(dtype),
+            tasks=self.target.machine.tasks(self.work),
+        )
 
     def driven(self, kernel: object, details: str = "") -> Plan:
         sizes = "x".join(str(tile) for tile, dim in zip(self.tile, self.dims, strict=True) if dim.place >= 0)

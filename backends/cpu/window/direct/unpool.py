@@ -8,7 +8,7 @@ from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, Job, d
 from adjoint_kernels.plugin import Along, Plan, Scatter, Sliding, Task, WindowReduce, dtypes
 
 MOST_OVERLAP = 9  # windows that meet at an input; with more, other kernels have less work
-MOST_CHANNEL_OVERLAP = 4  # the same, for a sum over channels, which the direct kernel does well
+MOST_CHANNEL_OVERLAP = 4  # the same, for a sum over channels, which the fused kernel does well
 LEAST_LANES, LEAST_ROW = 8, 48  # with fewer, winners are better scattered one by one
 
 
@@ -87,4 +87,4 @@ def _has_loops(job: Job) -> bool:
 
 def _kernel(job: Job) -> object:
     job, dims = job._replace(working=job.window.dtype), with_lines(job.dims)
-    return job.compiled.spread(dims, job.arithmetic, job.target.machine.tasks(job.work), job.walking(dims, 1))
+    return job.compiled.unpool(job.problem(dims, job.target.machine.tasks(job.work)), job.walking(dims, 1))

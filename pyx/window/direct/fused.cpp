@@ -1,6 +1,6 @@
 // The direct kernel, for small windows: one pass from the source to the results, with no intermediate.
-#include "window/direct_forms.hpp"
-#include "window/direct_tile.hpp"
+#include "window/direct/forms.hpp"
+#include "window/direct/tile.hpp"
 
 namespace window {
 namespace {
@@ -160,7 +160,7 @@ Splittable* make_for(const Problem& problem, Walking walking) {
 
 }  // namespace
 
-Splittable* make_direct(const Problem& problem, Walking walking) {
+Splittable* make_fused(const Problem& problem, Walking walking) {
     switch (problem.working) {
         case DType::u8: return make_for<std::uint8_t>(problem, walking);
         case DType::i16: return make_for<std::int16_t>(problem, walking);

@@ -1,7 +1,7 @@
 // Which of the direct kernel's loops are compiled, and which of them a problem gets.
 #pragma once
-#include "window/direct_lines.hpp"
-#include "window/direct_walk.hpp"
+#include "window/direct/lines.hpp"
+#include "window/direct/walk.hpp"
 #include "window/problem.hpp"
 
 namespace window {

@@ -1,4 +1,4 @@
-"""Decides which problems suit the direct kernel, and how it should see their dims."""
+"""Decides which problems suit the fused kernel, and how it should see their dims."""
 
 import math
 
@@ -9,7 +9,7 @@ MOST_READS = 9  # of each input; beyond this, a pass for each axis is less work
 MOST_SPACED_READS = 3  # the same, for dilated windows over channels
 MOST_TAPS = 128
 MOST_COLUMNS, MOST_STRIDED_COLUMNS = 16, 4
-LINES_AT_ONCE = 4  # with fewer, the direct kernel waits on one long chain of combines
+LINES_AT_ONCE = 4  # with fewer, the fused kernel waits on one long chain of combines
 MOST_PIXEL_CHANNELS = 256
 
 
@@ -52,7 +52,7 @@ def suits(job: Job) -> bool:
 def plan(job: Job) -> Plan:
     (dims, channels), work = _arranged(job) or ([], 0), job.work
     tasks = job.target.machine.tasks(work)
-    return job.driven(job.compiled.direct(dims, job.arithmetic, tasks, job.walking(dims, channels), job.planes), work)
+    return job.driven(job.compiled.fused(job.problem(dims, tasks), job.walking(dims, channels), job.planes), work)
 
 
 def _taps(dims: list[Dim]) -> int:

@@ -4,7 +4,7 @@
 
 #include "core/interleave.hpp"
 #include "window/nest.hpp"
-#include "window/passes.hpp"
+#include "window/separable/passes.hpp"
 
 namespace window {
 

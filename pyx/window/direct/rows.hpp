@@ -2,7 +2,7 @@
 // and their positions, stay in registers. Nothing branches on the data.
 #pragma once
 #include "core/reducers.hpp"
-#include "window/direct_plane.hpp"
+#include "window/direct/plane.hpp"
 
 namespace window {
 

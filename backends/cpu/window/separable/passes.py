@@ -4,6 +4,7 @@ import math
 
 from adjoint_kernels.backends.cpu.planning import ceil_div
 from adjoint_kernels.backends.cpu.window.problem import Job
+from adjoint_kernels.backends.cpu.window.records import Stage
 from adjoint_kernels.plugin import Bins, Layout, Plan, Sliding, WindowAxis
 from adjoint_kernels.pyx import runtime
 
@@ -74,8 +75,8 @@ class Passes:
     def plan(self) -> Plan:
         job, tasks = self.job, self.machine.tasks(self.work)
         methods = (job.compiled.Method[method] for method in self.methods)
-        stages = zip(methods, self.tile, self.piece, self.interleave, self.segments, strict=True)
-        kernel = job.compiled.separable(job.dims, job.arithmetic, tasks, stages, self.order, self.copies, job.planes)
+        stages = list(map(Stage, methods, self.tile, self.piece, self.interleave, self.segments))
+        kernel = job.compiled.separable(job.problem(job.dims, tasks), stages, self.order, self.copies, job.planes)
         return job.driven(kernel, self.work, f" in {job.working.type.__name__} ({self})")
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-#include "window/reduction.hpp"
+#include "window/separable/reduction.hpp"
 
 namespace window {
 namespace {

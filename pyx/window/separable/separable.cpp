@@ -2,9 +2,9 @@
 // reduced along one dim after another between two buffers that stay in cache, and decoded if need be.
 // Tiles are cut by shape alone, since the cuts affect rounding.
 #include "core/range.hpp"
-#include "window/codec.hpp"
 #include "window/kernels.hpp"
-#include "window/reduction.hpp"
+#include "window/separable/codec.hpp"
+#include "window/separable/reduction.hpp"
 
 namespace window {
 namespace {

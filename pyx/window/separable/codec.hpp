@@ -2,8 +2,8 @@
 #pragma once
 #include <memory>
 
-#include "window/passes.hpp"
 #include "window/problem.hpp"
+#include "window/separable/passes.hpp"
 
 namespace window {
 

@@ -1,6 +1,6 @@
-#include "window/codec.hpp"
+#include "window/separable/codec.hpp"
 
-#include "window/keys.hpp"
+#include "window/separable/keys.hpp"
 
 namespace window {
 namespace {

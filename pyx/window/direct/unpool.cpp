@@ -1,7 +1,7 @@
-// The spread kernel, for the gradients of pools: each output sums the few inputs that lie, between holes, in its
+// The unpooling kernel, for the gradients of pools: each output sums the few inputs that lie, between holes, in its
 // window. For a maximum's gradient, an input counts only for the output that its winner names.
-#include "window/linewise.hpp"
-#include "window/spread_row.hpp"
+#include "window/direct/linewise.hpp"
+#include "window/direct/unpool_row.hpp"
 
 namespace window {
 namespace {
@@ -13,7 +13,7 @@ Interval shifts_of(const Axis& axis, i64 phase) {
 }
 
 template <class T, bool WINNERS, int PHASES, int SHIFTS>
-class Spread : public Linewise {
+class Unpool : public Linewise {
     static constexpr int L = LANES<T>;
 
     // Lines that have the same outer taps.
@@ -26,7 +26,7 @@ class Spread : public Linewise {
     };
 
   public:
-    Spread(const Problem& given, Walking walking) : Linewise(given, walking), line_step_(lines_.axis.step()) {
+    Unpool(const Problem& given, Walking walking) : Linewise(given, walking), line_step_(lines_.axis.step()) {
         for (int phase = 0; phase < PHASES; phase++) shifts_[phase] = shifts_of(columns_.axis, phase);
         if (problem.reducer == Reducer::mean) divisor_ = double(lines_.counted.window * columns_.counted.window);
         scratch_bytes = Arena::bytes(MOST_LINES, sizeof(Span)) + Arena::bytes(most_outer_taps_, sizeof(Offset));
@@ -69,7 +69,7 @@ class Spread : public Linewise {
         const i64 row_step = line_step_ * dim.source_stride;
         T* results = reinterpret_cast<T*>(band.arrays.values) + outer.result +
                      (band.first_line + lines.begin) * dim.result_stride;
-        const SpreadRow<T, WINNERS, PHASES, SHIFTS, GUARDED> row{
+        const UnpoolRow<T, WINNERS, PHASES, SHIFTS, GUARDED> row{
             .source = reinterpret_cast<const T*>(band.arrays.source),
             .winners = band.arrays.winners,
             .source_size = source_size_,
@@ -114,17 +114,17 @@ template <class T, bool WINNERS>
 Splittable* make_for(const Problem& problem, Walking walking) {
     const Axis& columns = problem.dims.back().axis;
     const i64 shifts = shifts_of(columns, columns.base_dilation - 1).end - shifts_of(columns, 0).begin;
-    if (columns.untouched()) return new Spread<T, WINNERS, 1, 1>(problem, walking);
+    if (columns.untouched()) return new Unpool<T, WINNERS, 1, 1>(problem, walking);
     if constexpr (std::is_same_v<T, float>) {
-        if (shifts == 1) return new Spread<T, WINNERS, 2, 1>(problem, walking);
-        if (shifts == 2) return new Spread<T, WINNERS, 2, 2>(problem, walking);
+        if (shifts == 1) return new Unpool<T, WINNERS, 2, 1>(problem, walking);
+        if (shifts == 2) return new Unpool<T, WINNERS, 2, 2>(problem, walking);
     }
-    return new Spread<T, WINNERS, 2, 0>(problem, walking);
+    return new Unpool<T, WINNERS, 2, 0>(problem, walking);
 }
 
 }  // namespace
 
-Splittable* make_spread(const Problem& problem, Walking walking) {
+Splittable* make_unpool(const Problem& problem, Walking walking) {
     if (problem.working == DType::f32)
         return problem.has_winners ? make_for<float, true>(problem, walking) : make_for<float, false>(problem, walking);
     return problem.has_winners ? make_for<double, true>(problem, walking) : make_for<double, false>(problem, walking);

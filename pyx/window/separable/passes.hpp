@@ -1,9 +1,9 @@
 // The separable kernel's inner loops, once for each reducer. Sizes and strides here count bytes.
 #pragma once
-#include "window/lane_doubling.hpp"
 #include "window/lanes.hpp"
 #include "window/prefetch.hpp"
-#include "window/sweeps.hpp"
+#include "window/separable/lane_doubling.hpp"
+#include "window/separable/sweeps.hpp"
 
 namespace window {
 

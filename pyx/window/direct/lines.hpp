@@ -1,6 +1,6 @@
 // The direct kernel's loop for windows of any rows. It folds N lines side by side, to hide each combine's latency.
 #pragma once
-#include "window/direct_rows.hpp"
+#include "window/direct/rows.hpp"
 
 namespace window {
 

@@ -1,4 +1,4 @@
-// The spread kernel's inner loop: one row of outputs.
+// The unpooling kernel's inner loop: one row of outputs.
 #pragma once
 #include "core/caches.hpp"
 #include "window/axis.hpp"
@@ -20,7 +20,7 @@ ALWAYS_INLINE void repeat(Count count, Body body) {
 // With one phase, the row is of untouched channels. With two, it has two outputs for each input: output
 // `2 * i + phase` sums some of the inputs `i + shift`. There are SHIFTS of those, or any number for 0.
 template <class T, bool WINNERS, int PHASES, int SHIFTS, bool GUARDED>
-struct SpreadRow {
+struct UnpoolRow {
     using V = Vec<T>;
     using Mask = Vec<Bits<T>>;
     using Unsigned = std::make_unsigned_t<Bits<T>>;

@@ -3,7 +3,7 @@
 #pragma once
 #include <array>
 
-#include "window/direct_rows.hpp"
+#include "window/direct/rows.hpp"
 
 namespace window {
 

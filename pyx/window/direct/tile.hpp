@@ -1,6 +1,6 @@
 // Works out, once for all lines, where the direct kernel's vectors lie in a row and which of their lanes count.
 #pragma once
-#include "window/direct_rows.hpp"
+#include "window/direct/rows.hpp"
 #include "window/problem.hpp"
 
 namespace window {

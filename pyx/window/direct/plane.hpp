@@ -1,8 +1,8 @@
 // What the direct kernel tells its inner loops.
 #pragma once
 #include "core/caches.hpp"
+#include "window/direct/linewise.hpp"
 #include "window/lanes.hpp"
-#include "window/linewise.hpp"
 
 namespace window {
 

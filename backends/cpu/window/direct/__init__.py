@@ -1,0 +1,1 @@
+"""Plans the window kernels that take one pass, straight from the source."""

@@ -1,0 +1,60 @@
+"""The structs of pyx/window/problem.hpp and kernels.hpp, which explain their fields."""
+
+from typing import NamedTuple
+
+
+class Axis(NamedTuple):
+    kind: int
+    size: int
+    outputs: int
+    window: int
+    stride: int
+    low: int
+    base_dilation: int
+    dilation: int
+
+
+class Dim(NamedTuple):
+    axis: Axis
+    counted: Axis
+    source_stride: int
+    result_stride: int
+    position_stride: int
+
+
+class Problem(NamedTuple):
+    dims: list[Dim]
+    reducer: int
+    has_values: bool
+    has_positions: bool
+    has_winners: bool
+    source: int
+    dtype: int
+    working: int
+    init: bytes
+    empty: bytes
+    ddof: float
+    tasks: int
+
+
+class Walking(NamedTuple):
+    channels: int
+    row_tiles: int
+    block_lines: int
+    streams: bool
+
+
+class Stage(NamedTuple):
+    method: int
+    tile: int
+    piece: int
+    interleave: int
+    segments: int
+
+
+class Planes(NamedTuple):
+    total: int
+    source_stride: int
+    inputs: int
+    outputs: int
+    group: int

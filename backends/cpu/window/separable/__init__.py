@@ -1,0 +1,1 @@
+"""Plans the window kernel that takes a pass for each axis."""
