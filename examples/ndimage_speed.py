@@ -36,7 +36,7 @@ def main() -> None:
     values = [random.random(shape) * 255 * (random.random(shape) > 0.05) for shape in ((2048, 2048), (128,) * 3)]
     images = [each.astype(dtype) for each in values for dtype in ("uint8", "float32")]
     print("| Function | 2048² uint8 | 2048² float32 | 128³ uint8 | 128³ float32 |\n|---|--:|--:|--:|--:|")
-    for name in ndimage.__all__:
+    for name in sorted(set(ndimage.RUNS_HERE) - {"generate_binary_structure"}):
         print(f"| `{name}` |", *(f"{speed_up(name, image):.0f}x |" for image in images), flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Bottleneck's moving-window functions: `import adjoint_kernels.dropin.bottleneck as bn`.
+"""Bottleneck: `import adjoint_kernels.dropin.bottleneck as bn`. Any name that is not in `RUNS_HERE` goes to Bottleneck.
 
 Each window ends at its own value. NaN is passed over, and a window of fewer than `min_count` values gives NaN.
 
@@ -14,6 +14,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import array_argument, one_axis
 from adjoint_kernels.arrays.kinds import cast, constant, dtype_of, namespace
+from adjoint_kernels.dropin.originals import BOTTLENECK
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
@@ -30,6 +31,9 @@ __all__ = [
     "move_sum",
     "move_var",
 ]
+RUNS_HERE = tuple(__all__)
+__all__ += BOTTLENECK.others(RUNS_HERE)
+__getattr__ = BOTTLENECK.attribute
 
 
 def _checked(a: Any, window: Any, min_count: Any, axis: Any) -> tuple[Array, int]:

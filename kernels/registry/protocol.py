@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, cast
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.geometry import Layout
 
-API_VERSION = 2
+API_VERSION = 3
 
 
 class BackendError(RuntimeError):

@@ -6,6 +6,7 @@ from functools import partial
 import bottleneck
 import numpy as np
 import scipy.ndimage
+from support.filters import NDIMAGE_FILTERS
 
 from adjoint_kernels.arguments import array_argument
 from adjoint_kernels.dropin import bottleneck as our_bottleneck
@@ -21,7 +22,7 @@ def _beside(ours, theirs, name, x, options):
 
 def moving(draw):
     draw.flavour = "ties"  # which Bottleneck's running sums keep exact
-    shape, name = draw.shape(draw.randint(1, 3), least=1), draw.choice(our_bottleneck.__all__)
+    shape, name = draw.shape(draw.randint(1, 3), least=1), draw.choice(our_bottleneck.RUNS_HERE)
     x, axis = draw.array(shape, draw.one(FLOAT64, FLOAT64, FLOAT32, INT64)).copy(), draw.randrange(len(shape))
     if x.dtype.kind == "f":
         x[draw.arrays.random(shape) < draw.one(0, 0.1, 0.7)] = np.nan
@@ -33,7 +34,7 @@ def moving(draw):
 
 def image(draw):
     draw.flavour = "ties"
-    name, rank = draw.choice(ndimage.__all__), draw.randint(1, 3)
+    name, rank = draw.choice(NDIMAGE_FILTERS), draw.randint(1, 3)
     shape = tuple(max(n, 5) for n in draw.shape(rank, elements=min(draw.elements, 3000)))  # SciPy reflects only once
     is_rounded = name.startswith(("gaussian", "uniform"))
     x = draw.array(shape, draw.one(FLOAT64, FLOAT32, *[np.dtype("uint8"), np.dtype("int16")] * (not is_rounded)))

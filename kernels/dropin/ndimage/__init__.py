@@ -1,10 +1,16 @@
-"""The filters and morphology of `scipy.ndimage`: `from adjoint_kernels.dropin import ndimage`.
+"""`scipy.ndimage`: `from adjoint_kernels.dropin import ndimage`. Any name that is not in `RUNS_HERE` goes to SciPy.
 
 >>> median_filter([1, 9, 2, 3, 8], size=3)
 array([1, 2, 3, 3, 8])
 """
 
-from adjoint_kernels.dropin.ndimage.binary import binary_closing, binary_dilation, binary_erosion, binary_opening
+from adjoint_kernels.dropin.ndimage.binary import (
+    binary_closing,
+    binary_dilation,
+    binary_erosion,
+    binary_opening,
+    generate_binary_structure,
+)
 from adjoint_kernels.dropin.ndimage.grey import (
     black_tophat,
     grey_closing,
@@ -38,6 +44,7 @@ from adjoint_kernels.dropin.ndimage.ranks import (
     percentile_filter,
     rank_filter,
 )
+from adjoint_kernels.dropin.originals import SCIPY
 
 __all__ = [
     "binary_closing",
@@ -53,6 +60,7 @@ __all__ = [
     "gaussian_filter1d",
     "gaussian_gradient_magnitude",
     "gaussian_laplace",
+    "generate_binary_structure",
     "grey_closing",
     "grey_dilation",
     "grey_erosion",
@@ -72,3 +80,6 @@ __all__ = [
     "uniform_filter1d",
     "white_tophat",
 ]
+RUNS_HERE = tuple(__all__)
+__all__ += SCIPY.others(RUNS_HERE)
+__getattr__ = SCIPY.attribute

@@ -23,8 +23,10 @@ from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
 
 
-def _cross(rank: int) -> Array:
-    return abs(np.indices((3,) * rank) - 1).sum(0) <= 1
+def generate_binary_structure(rank: int, connectivity: int) -> Array:
+    """The neighbours that differ from the centre along at most `connectivity` axes, as a mask that is 3 wide."""
+    steps = np.indices((3,) * max(rank, 0), sparse=True)
+    return np.asarray(sum(step != 1 for step in steps) <= max(connectivity, 1))
 
 
 class _Element(NamedTuple):
@@ -47,7 +49,11 @@ class _Element(NamedTuple):
 
     def _iterated(self, x: Array, reducer: str) -> Array:
         named, iterations = filtered_axes(self.axes, x), integer("iterations", self.iterations)
-        taps = np.asarray(_cross(len(named)) if self.structure is None else on_host("structure", self.structure) != 0)
+        taps = np.asarray(
+            generate_binary_structure(len(named), 1)
+            if self.structure is None
+            else on_host("structure", self.structure) != 0
+        )
         origin = each_axis("origin", self.origin, len(named))
         if reducer == "any" and taps.ndim == len(named):
             taps, origin = np.flip(taps), mirrored(origin, taps.shape)

@@ -23,7 +23,7 @@ from adjoint_kernels.dropin.ndimage.arguments import (
     padding_of,
     shaped_window,
 )
-from adjoint_kernels.dropin.slots import root
+from adjoint_kernels.dropin.torch_scatter.slots import root
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op

@@ -10,7 +10,7 @@ import torch
 
 import adjoint_kernels as K
 from adjoint_kernels.dropin import torch_scatter as ts
-from adjoint_kernels.dropin.slots import Slots
+from adjoint_kernels.dropin.torch_scatter.slots import Slots
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int32, torch.int64]
 # The shapes of `src` and `index`, and `dim`.

@@ -13,10 +13,10 @@ from scipy._lib._array_api import xp_capabilities_table as capabilities
 import {original} as original
 from adjoint_kernels.dropin import {name} as ours
 
-for name in ours.__all__:
+for name in ours.RUNS_HERE:
     capabilities[getattr(ours, name)] = capabilities.get(getattr(original, name))
     setattr(original, name, getattr(ours, name))
-original.get_functions = lambda _: [getattr(ours, name) for name in ours.__all__]
+original.get_functions = lambda _: [getattr(ours, name) for name in ours.RUNS_HERE]
 
 
 def whatever_the_words(function):

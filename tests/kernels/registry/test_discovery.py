@@ -21,7 +21,7 @@ SCATTERS = """
     from adjoint_kernels.plugin import Plan, Scatter
 
     class Toy:
-        name, device, api_version = "toy", "cpu", 2
+        name, device, api_version = "toy", "cpu", 3
         calls = []
 
         def plan(self, task):
@@ -112,7 +112,7 @@ def test_a_plugin_is_imported_only_when_used(site):
         ("def (", "kernels_toy failed to load: SyntaxError"),
         ("raise SystemExit('no licence')", "kernels_toy failed to load: SystemExit: no licence"),
         ("", "has no attribute 'Toy'"),
-        (SCATTERS.replace('"cpu", 2', '"cpu", 1'), "kernels_toy is built for API version 1, but this library's is 2"),
+        (SCATTERS.replace('"cpu", 3', '"cpu", 1'), "kernels_toy is built for API version 1, but this library's is 3"),
         (SCATTERS.replace("api_version", "version"), "has no api_version"),
         (SCATTERS.replace('"toy"', '"game"'), "registers it as 'toy', but it calls itself 'game'"),
         (SCATTERS.replace('"cpu"', '"tpu"'), "device must be 'cpu' or 'cuda', not 'tpu'"),

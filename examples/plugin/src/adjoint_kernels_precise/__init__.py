@@ -31,7 +31,7 @@ _FORMATS = {
 
 
 class Precise:
-    name, device, api_version = "precise", "cpu", 2
+    name, device, api_version = "precise", "cpu", 3
 
     def plan(self, task: Task) -> Plan | None:
         match primitive := task.primitive:

@@ -5,11 +5,12 @@ import pytest
 import scipy.ndimage
 import torch
 from support import assert_close, assert_same
+from support.filters import NDIMAGE_FILTERS
 
 from adjoint_kernels.dropin import ndimage
 
 
-@pytest.mark.parametrize("name", ndimage.__all__)
+@pytest.mark.parametrize("name", NDIMAGE_FILTERS)
 def test_the_drop_in_takes_tensors_and_keeps_their_gradients(rng, name):
     x = np.round(rng.standard_normal((9, 8)), 1)
     needs = (

@@ -82,6 +82,12 @@ def size_for(index: Array) -> int:
     return max(int(index[tuple(slice(None if stride else 1) for stride in _strides(index))].max()) + 1, 0)
 
 
+def with_rank(index: Array, rank: int, dim: int) -> Array:
+    """A flat index lies along `dim`, and any index gains trailing axes."""
+    index = index[(None,) * dim] if index.ndim == 1 else index
+    return index[(..., *[None] * (rank - index.ndim))]
+
+
 def _narrowed(index: Array, shape: Shape, dim: int) -> tuple[Any, int]:
     """The index of the segment ops that means what `index` does in an array of `shape`, and its first axis.
 
@@ -90,10 +96,9 @@ def _narrowed(index: Array, shape: Shape, dim: int) -> tuple[Any, int]:
     """
     if isinstance(index, K.PackedIndex):
         return index, dim
-    index = index[(None,) * dim] if index.ndim == 1 else index
+    given, index = index, with_rank(index, len(shape), dim)
     if index.ndim > len(shape) or any(n not in (1, wanted) for n, wanted in zip(index.shape, shape, strict=False)):
-        raise RuntimeError(f"index has shape {tuple(index.shape)}, which does not broadcast to src's, {tuple(shape)}")
-    index = index[(..., *[None] * (len(shape) - index.ndim))]
+        raise RuntimeError(f"index has shape {tuple(given.shape)}, which does not broadcast to src's, {tuple(shape)}")
     if 0 in shape and len(shape) > 1:  # nothing moves, and an index that spans every axis is empty too
         return (functions_of(index).broadcast_to(index, shape),) * len(shape), 0
     strides = _strides(index)
