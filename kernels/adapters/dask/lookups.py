@@ -1,12 +1,17 @@
-"""Gathers and scatters. An index may name any chunk of the table, so each block of indices meets each of them."""
+"""Gathers and scatters. An index may name any chunk of the table, so each block of indices meets each of them.
+
+The exception is a scatter by labels that are at hand and sorted, where each chunk of the table has its own updates.
+"""
 
 import functools
+import itertools
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, boxes, cuts, extent
+from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, boxes, cuts, extent
 from adjoint_kernels.adapters.dask.partials import Moments, Partial
 from adjoint_kernels.arrays.indices import check_range, index_name, resolve_index
 from adjoint_kernels.dispatch import apply
@@ -110,14 +115,35 @@ def _selected(local: Scatter, indices: Sequence[Array], updates: Array) -> tuple
     return as_tuple(apply(local, *indices, updates))
 
 
+def _sorted_labels(lookup: Lookup, indices: Sequence[Array]) -> Array | None:
+    """The one flat index, if its graph holds its values, as that of a NumPy array does, and they never decrease."""
+    if not isinstance(lookup, Rows) or len(indices) > 1 or len(lookup.index_shape) != 1 or 0 in lookup.index_shape:
+        return None
+    chunks = [indices[0].dask[key] for key in indices[0].__dask_keys__()]
+    if any(type(chunk) is not np.ndarray for chunk in chunks):
+        return None
+    labels = np.concatenate(chunks)
+    if lookup.mode == "wrap":
+        labels = resolve_index(labels, lookup.limits[0], "wrap")
+    return labels if np.all(labels[1:] >= labels[:-1]) else None
+
+
+def _rows_of(slots: range, size: int, labels: Array, chunks: Cuts) -> Cuts:
+    """Where the sorted labels of some slots lie. Those that are out of range go with the slots at that end."""
+    start = bisect_left(labels, slots.start) if slots.start > 0 else 0
+    stop = bisect_left(labels, slots.stop) if slots.stop < size else len(labels)
+    first, last = (bisect_right(chunks, row, key=lambda chunk: chunk.start) for row in (start, stop - 1))
+    edges = [start, *(chunk.start for chunk in chunks[first:last]), stop]
+    return list(itertools.starmap(range, itertools.pairwise(edges)))
+
+
 def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
     graph, lookup, updates = Graph(operation, operands), operation.lookup, operands[-1]
     target = operands[0] if operation.fill is None else None
     blocks = _Blocks(graph, lookup, operands[target is not None : -1])
     values = blocks.value_cuts(target, updates)
     spanned, combine = tuple(lookup.shape[axis] for axis in blocks.spanned), REDUCERS[operation.reducer].combine
-    if combine == "quantile":  # which needs all the terms of a slot at once
-        values = [cuts(n) if axis in blocks.spanned else values[axis] for axis, n in enumerate(lookup.shape)]
+    labels, along = _sorted_labels(lookup, blocks.indices), lookup.axes[0]
     state = Moments if combine == "variance" else Partial
 
     def partial(box: Box, part: Box) -> Key:
@@ -129,6 +155,10 @@ def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
 
     def block(box: Box) -> Key:
         parts = [[box[blocks.to_table[a]]] if a in blocks.to_table else each for a, each in enumerate(values)]
+        if labels is not None:
+            parts[along] = _rows_of(box[along], lookup.table[along], labels, values[along])
+        if combine == "quantile":  # which needs all the terms of a slot at once
+            parts = [[range(each[0].start, each[-1].stop)] for each in parts]
         total = graph.tree(state.then, [partial(box, part) for part in boxes(parts)])
         if combine == "quantile":
             return total
@@ -138,4 +168,8 @@ def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
         return graph.arrays(blocks.table_cuts(target.chunks, values), block)
     carried = {axis: tuple(map(len, values[place])) for axis, place in blocks.from_table.items()}
     wanted = tuple(carried.get(axis, "auto" if all(lookup.table) else -1) for axis in range(len(lookup.table)))
-    return graph.arrays(blocks.table_cuts(normalize_chunks(wanted, lookup.table, dtype=operation.dtype), values), block)
+    tables = blocks.table_cuts(normalize_chunks(wanted, lookup.table, dtype=operation.dtype), values)
+    if labels is not None:  # a chunk of the result starts wherever one of the updates does
+        edges = [int(labels[rows.start]) for rows in values[along][1:]]
+        tables[along] = between([*edges, *(slots.start for slots in tables[along])], lookup.table[along])
+    return graph.arrays(tables, block)
