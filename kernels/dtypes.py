@@ -42,6 +42,11 @@ def for_mean(dtype: DType) -> DType:
     return dtype if kind(dtype) in "fc" else FLOAT64
 
 
+def for_index(most: int) -> DType:
+    """The narrower of the two dtypes that kernels read quickly, for an index with values up to `most`."""
+    return INT32 if most < 2**31 else INT64
+
+
 def working(dtype: DType) -> DType:
     """The dtype to compute in: float32 for the half types, which round only once, at the end."""
     return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype

@@ -130,12 +130,13 @@ class Extremes(Weighted[BagReduce | EdgeReduce]):
         """The lookup of each winner in the table, and its index."""
         source, target, _ = self.edges
         rows = self.given[1].reshape(source.index_shape)
-        if source.mode in ("wrap", "clip") or source.index_dtypes[0].kind == "u":
+        if source.mode in ("wrap", "clip"):
             rows = resolve_index(rows, source.table[0], source.mode)
+        # There is one for each value of the result, so they are kept narrow. An edge that is dropped never wins.
+        dtype = dtypes.for_index(source.table[0])
         # Where there is no winner its position is -1, which wraps to this row that is dropped.
-        rows = namespace(rows).concatenate([rows, constant(np.full(1, -1, spec_of(rows).dtype), rows)])
-        shape, dtype = spec_of(rows)
-        winners = read(Rows(shape, (0,), target.table, (INT64,), "wrap"), rows, self.outputs[1])
+        rows = namespace(rows).concatenate([cast(rows, dtype), constant(np.full(1, -1, dtype), rows)])
+        winners = read(Rows(spec_of(rows).shape, (0,), target.table, (INT64,), "wrap"), rows, self.outputs[1])
         return Along(source.table, (0,), target.table, dtype, "drop"), winners
 
     @cached_property

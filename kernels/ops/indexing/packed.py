@@ -10,7 +10,7 @@ import numpy as np
 from adjoint_kernels.arguments import LARGEST, Operand, choice, index_operand, on_host
 from adjoint_kernels.arrays.indices import check_range, resolve_index
 from adjoint_kernels.arrays.kinds import cast, namespace
-from adjoint_kernels.dtypes import INT32, INT64, DType
+from adjoint_kernels.dtypes import INT64, DType, for_index
 from adjoint_kernels.lazy import import_module, loaded
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.geometry import Array, Mode, Spec
@@ -120,7 +120,7 @@ def sorted_stably(slots: Array, size: int) -> tuple[Array, Array]:
 
 
 def _dtype_for(length: int, size: int) -> DType:
-    return INT32 if max(length, size) < 2**31 else INT64
+    return for_index(max(length, size))
 
 
 def packed_operands(name: str, packed: PackedIndex) -> tuple[Operand, ...]:

@@ -191,3 +191,13 @@ def test_statements_run_as_these_kernels(backend, rng, statement, packs):
 def test_a_statements_bad_edge_is_pointed_at():
     with pytest.raises(IndexError, match=r"at e=1, S\(e\) is 4, outside the valid range \[0, 2\) of axis 0 of X"):
         K.define("O(T(e), f) +=! X(S(e), f)", "X", "S", "T")(np.ones((2, 2)), [0, 4], [0, 0], shape=(1, 2))
+
+
+def test_the_gradients_of_a_weighted_maximum_take_a_few_times_the_inputs_memory(cpu, rng):
+    x, (source, target) = sample(rng, (4000, 64)), rng.integers(0, 4000, (2, 16000))
+    _, pullback = K.vjp(K.aggregate, x, source, target, 4000, "max", weights=sample(rng, 16000))
+    tracemalloc.start()
+    pullback(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3.5 * x.nbytes
