@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.conversion import MOST_AXES, to_numpy, unlabelled
-from adjoint_kernels.arrays.kinds import NUMPY, Resident, constant, kind_of, resident_kind
+from adjoint_kernels.arrays.conversion import MOST_AXES, of_any_dtype, to_numpy, unlabelled
+from adjoint_kernels.arrays.kinds import NUMPY, Resident, constant, dtype_of, kind_of, resident_kind
 from adjoint_kernels.dtypes import DType, Scalar
 from adjoint_kernels.lazy import import_module
 from adjoint_kernels.primitives.geometry import Array, Shape
@@ -20,6 +20,8 @@ PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 LARGEST = 2**63 - 1
 _LISTS = (list, tuple, range)
+_LITERALS = (int, float, complex, np.generic, *_LISTS)
+_KEY_KINDS = "OSUTMm"  # objects, strings and dates, which may name groups
 _KIND_NAMES = {"b": "bool", "u": "integer", "i": "integer", "f": "floating", "c": "complex"}
 _DTYPE_REMEDIES = {
     **dict.fromkeys("gG", " (64 bits at most)"),
@@ -58,7 +60,7 @@ class Operand(NamedTuple):
 def operand(name: str, value: Any, kinds: str = "buif", weak: DType | None = None) -> Operand:
     """An array whose dtype is of one of `kinds`. Python's numbers take the dtype `weak` if they cast to it."""
     value = unlabelled(value)
-    kind, literal = kind_of(value), isinstance(value, (int, float, complex, np.generic, *_LISTS))
+    kind, literal = kind_of(value), isinstance(value, _LITERALS)
     if kind is NUMPY and type(value) is not np.ndarray:
         value = _to_numpy(name, value, weak)
     shape, dtype = kind.spec(value)
@@ -84,10 +86,18 @@ def on_host(name: str, value: Any) -> Array:
 
 def index_operand(name: str, value: Any) -> Operand:
     """An array of integers. An empty list is one."""
-    if not isinstance(value, _LISTS):
-        return operand(name, value, "ui")._replace(role="index")
-    values = to_numpy(name, value)
-    return operand(name, values if values.size else values.astype(np.int64), "ui")._replace(role="index", literal=True)
+    values, literal = unlabelled(value), isinstance(value, _LITERALS)
+    if kind_of(values) is NUMPY:
+        values = of_any_dtype(name, values)
+    if isinstance(value, _LISTS) and not values.size:
+        values = values.astype(np.int64)
+    if (dtype := dtype_of(values)).kind in _KEY_KINDS:
+        raise TypeError(
+            f"{name} has dtype {getattr(value, 'dtype', dtype)}, but must be integer, of at most 64 bits; for strings, "
+            "categories or other keys, pass their codes: np.unique(keys, return_inverse=True)[1] in NumPy, "
+            'keys.factorize()[0] in pandas, or keys.rank("dense") - 1 in Polars'
+        )
+    return operand(name, values, "ui")._replace(role="index", literal=literal)
 
 
 def _to_numpy(name: str, value: Any, weak: DType | None) -> Array:

@@ -54,6 +54,16 @@ def check_class(name: str, value: Any) -> None:
 
 
 def to_numpy(name: str, value: Any) -> Array:
+    """As `of_any_dtype`, but it also raises for what NumPy could only turn into objects."""
+    array = of_any_dtype(name, value)
+    if array.dtype == object and not isinstance(value, np.ndarray):
+        if hasattr(value, "shape"):
+            _refuse(name, value)
+        raise TypeError(f"{name} must be an array of numbers of at most 64 bits, not {reprlib.repr(value)}")
+    return array
+
+
+def of_any_dtype(name: str, value: Any) -> Array:
     """Raises for a class that means more than its values, at any depth of nested lists."""
     if isinstance(value, _NESTS):
         value = value if _is_plain_nest(value) else _converted_nest(name, value, MOST_AXES)
@@ -66,10 +76,6 @@ def to_numpy(name: str, value: Any) -> Array:
     except RuntimeError:
         _refuse(name, value)
     check_class(name, array)  # an object may turn into such an array, as a variable in a netCDF file does
-    if array.dtype == object and not isinstance(value, np.ndarray):
-        if hasattr(value, "shape"):
-            _refuse(name, value)
-        raise TypeError(f"{name} must be an array of numbers of at most 64 bits, not {reprlib.repr(value)}")
     return np.asarray(array)
 
 
@@ -104,6 +110,8 @@ def _refuse(name: str, value: Any) -> NoReturn:
                 f"pass a plain array, such as its .{remedy}"
             )
     subject = f"{name} has the class {cls.__name__} of {library}"
+    if hasattr(cls, "__dask_graph__"):
+        raise TypeError(f"{subject}, a lazy array that no op takes; make it with dask.array, whose arrays stay lazy")
     if means_more(cls):
         raise TypeError(f"{subject}, which may mean more than its values; if it does not, pass np.asarray of it")
     held = getattr(value, "dtypes", getattr(value, "dtype", "object"))

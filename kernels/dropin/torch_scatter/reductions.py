@@ -1,6 +1,5 @@
 """What each of torch_scatter's reducers gives, and how it meets `out`."""
 
-
 import adjoint_kernels as K
 from adjoint_kernels.dropin.torch_scatter.slots import (
     Slots,

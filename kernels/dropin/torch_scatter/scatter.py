@@ -1,6 +1,5 @@
 """Reductions by an index in any order."""
 
-
 from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, extreme, reduced
 from adjoint_kernels.dropin.torch_scatter.slots import (
     Slots,

@@ -1,6 +1,5 @@
 """Reductions by an index along its last axis."""
 
-
 from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, reduced, stored
 from adjoint_kernels.dropin.torch_scatter.scatter import scatter_max, scatter_min
 from adjoint_kernels.dropin.torch_scatter.slots import (

@@ -1,6 +1,5 @@
 """Reductions of ranges."""
 
-
 from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, extreme, reduced, stored
 from adjoint_kernels.dropin.torch_scatter.slots import (
     Slots,

@@ -1,6 +1,5 @@
 """The softmax within slots."""
 
-
 import adjoint_kernels as K
 from adjoint_kernels.dropin.torch_scatter.reductions import check_floating
 from adjoint_kernels.dropin.torch_scatter.slots import (

@@ -1,6 +1,5 @@
 """Standard deviations of slots."""
 
-
 from adjoint_kernels.dropin.torch_scatter.slots import (
     Slots,
     cast_like,
