@@ -75,7 +75,7 @@ def extension(name: str, source: Path, flags: list[str], folder: Path) -> Extens
     return Extension(
         f"{PACKAGE}.pyx.{name}",
         translated.sources + files(folder, "*.cpp"),
-        depends=files(Path("pyx/core"), "*.hpp") + files(folder, "*.hpp") + files(folder, "*.pxi"),
+        depends=files(Path("pyx/core"), "*.[ch]pp") + files(folder, "*.hpp") + files(folder, "*.pxi"),
         include_dirs=["pyx", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*FLAGS, *SILENCED, *flags, *USER_FLAGS],

@@ -57,10 +57,12 @@ INLINE double between(double low, double high, double weight) {
     return high - low == infinity() ? low * (1 - weight) + high * weight : low + (high - low) * weight;
 }
 
-// In fixed point where the result is an integer, since a double would lose the low bits of large ones.
+// In fixed point, since a double would lose the low bits of large integers.
 OUTLINE void write_between(void* to, int dtype, i64 offset, bool is_uint64, i64 low, u64 gap, double weight) {
-    if (dtype >= FLOAT16) return write_any(to, dtype, offset, (is_uint64 ? double(u64(low)) : low) + gap * weight);
-    const u64 fraction = weight * 0x1p64, whole = low + __umul64hi(gap, fraction), rest = gap * fraction;
+    const u64 upper = weight * 0x1p64, lower = (weight * 0x1p64 - upper) * 0x1p64;
+    const u64 rest = gap * upper + __umul64hi(gap, lower), whole = low + __umul64hi(gap, upper) + (rest < gap * upper);
+    if (dtype >= FLOAT16)
+        return write_any(to, dtype, offset, (is_uint64 ? double(whole) : double(i64(whole))) + rest * 0x1p-64);
     const u64 nearest = whole + (rest > TOP_BIT<u64> - whole % 2);
     write_any(to, dtype, offset, is_uint64 ? i64(lesser(nearest, highest(dtype))) : saturated(nearest, dtype));
 }

@@ -40,7 +40,16 @@ from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, Segme
 from adjoint_kernels.primitives.loops import Loop, merged_loops
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Reduction
-from adjoint_kernels.registry.protocol import API_VERSION, Backend, BackendError, Plan, Plugin, Task, check_interface
+from adjoint_kernels.registry.protocol import (
+    API_VERSION,
+    Backend,
+    BackendError,
+    Plan,
+    Plugin,
+    Task,
+    check_interface,
+    plan_each_quantile,
+)
 
 __all__ = [
     "API_VERSION",
@@ -91,5 +100,6 @@ __all__ = [
     "check_interface",
     "dtypes",
     "merged_loops",
+    "plan_each_quantile",
     "resolve_index",
 ]

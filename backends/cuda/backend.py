@@ -26,6 +26,7 @@ from adjoint_kernels.plugin import (
     WindowDots,
     WindowReduce,
     check_indices,
+    plan_each_quantile,
 )
 
 # Each adds its launches to the program.
@@ -50,6 +51,9 @@ class CudaBackend:
     name, device = "cuda", "cuda"
 
     def plan(self, task: Task) -> Plan:
+        return plan_each_quantile(task, self._plan)
+
+    def _plan(self, task: Task) -> Plan:
         @functools.cache
         def prepared(misaligned: Shape) -> tuple[str, device.Queue, device.Queue]:
             """Layouts say nothing of addresses, so arrays that cannot take vector loads get another program."""

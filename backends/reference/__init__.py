@@ -25,6 +25,7 @@ from adjoint_kernels.plugin import (
     WindowDots,
     WindowReduce,
     check_indices,
+    plan_each_quantile,
 )
 
 # Each returns the values, or for max, min and replace the values and the positions.
@@ -49,6 +50,9 @@ class ReferenceBackend:
     name, device = "reference", "cpu"
 
     def plan(self, task: Task) -> Plan:
+        return plan_each_quantile(task, self._plan)
+
+    def _plan(self, task: Task) -> Plan:
         primitive, count = task.primitive, len(task.operands)
 
         def run(*arrays: Array) -> None:

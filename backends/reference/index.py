@@ -98,7 +98,8 @@ def scatter(primitive: Scatter, *operands: Array) -> tuple[Array, Array]:
     reducer, terms = REDUCERS[primitive.reducer], operands[-1][kept]
     if reducer.combine == "count":
         reducer, terms = REDUCERS["sum"], terms == terms
-    terms = widened(terms, dtype)
+    if reducer.combine != "quantile" or dtypes.is_float(terms.dtype):
+        terms = widened(terms, dtype)
     if reducer.skips_nan:
         np.put(start, addresses, reducer.empty)
         addresses, terms, positions = (each[terms == terms] for each in (addresses, terms, positions))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -51,14 +52,31 @@ def variance(terms: Array, is_term: Array, statistic: Statistic, takes_root: boo
     return np.sqrt(found) if takes_root else found
 
 
+def _between_floats(low: Array, high: Array, weights: Array) -> Array:
+    between = np.where(np.isfinite(high - low), low + (high - low) * weights, low * (1 - weights) + high * weights)
+    return np.where(weights > 0, between, low)
+
+
+def _between(low: Array, high: Array, weights: Array, dtype: dtypes.DType) -> Array:
+    """Of integers, in exact fractions."""
+    values, is_between = low.astype(np.uint8 if low.dtype == bool else low.dtype).astype(object), weights > 0
+    ends = zip(*(each[is_between].tolist() for each in (low, high, weights)), strict=True)
+    fractions = [a + (b - a) * Fraction(weight) for a, b, weight in ends]
+    if dtypes.is_float(dtype):
+        values[is_between] = fractions
+        return values.astype(np.float64)
+    values[is_between] = list(map(round, fractions))
+    return (values if dtype == dtypes.BOOL else values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)).astype(dtype)
+
+
 def quantile(terms: Array, is_term: Array, statistic: Statistic, dtype: dtypes.DType) -> tuple[Array, Array]:
     """Along the last axis, where `is_term` is set. With the place there of the lower term that it reads, or -1."""
     order = np.lexsort((terms, ~is_term))
     counts = is_term.sum(-1, keepdims=True)
     ranks, weights = statistic.ranks(counts)
     places = [np.take_along_axis(order, rank, -1) for rank in (ranks, ranks + (weights > 0))]
-    low, high = (np.take_along_axis(terms, place, -1).astype(np.longdouble) for place in places)
-    between = np.where(np.isfinite(low) & np.isfinite(high), low + (high - low) * weights, low + high)
+    low, high = (np.take_along_axis(terms, place, -1) for place in places)
     is_missing = (counts == 0) | (is_term & (terms != terms)).any(-1, keepdims=True)
-    values = rounded(np.where(is_missing, np.nan, np.where(weights > 0, between, low)), dtype)
+    between = _between_floats(low, high, weights) if terms.dtype.kind == "f" else _between(low, high, weights, dtype)
+    values = np.where(is_missing, np.asarray(dtypes.identity("quantile", dtype), between.dtype), between)
     return widened(values[..., 0], dtype), np.where(is_missing, -1, places[0])[..., 0]

@@ -10,7 +10,7 @@ from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowDots, WindowReduce
-from adjoint_kernels.primitives.composites import Operation
+from adjoint_kernels.primitives.composites import Operation, each_quantile
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
 from adjoint_kernels.primitives.graphs import SegmentSoftmax
 
@@ -31,6 +31,7 @@ def at_once(
     whole, axis = _widened(operation, mapped, size)
     if whole is None:
         return None
+    axis += bool(each_quantile(operation))  # the axis of q stays first
     triples = zip(operands, operation.operands, mapped, strict=True)
     return whole, [with_rank(x, spec, 1) if is_mapped else x for x, spec, is_mapped in triples], axis
 

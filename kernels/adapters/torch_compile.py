@@ -33,7 +33,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Reducer):
         return {"reducer": [_plain(field) for field in value]}
     if isinstance(value, Quantile):
-        return {"quantile": [value.q, value.method, value.skip_nan]}
+        return {"quantile": [_plain(value.q), value.method, value.skip_nan]}
     if isinstance(value, PackedIndex):
         return {"packed_index": [_plain(part) for part in value._call_parts]}
     if isinstance(value, list | range):

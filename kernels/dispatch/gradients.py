@@ -1,15 +1,16 @@
 """The base class of gradient rules, which serve `vjp` and `jvp` as well as PyTorch and JAX."""
 
 import functools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, common_kind, kind_of, spec_of
+from adjoint_kernels.arrays.kinds import cast, common_kind, kind_of, namespace, spec_of
 from adjoint_kernels.dispatch import apply, conform, conformed
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import AxisReduce
-from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
+from adjoint_kernels.primitives.composites import Operation, as_tuple, each_quantile, packed
 from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
@@ -115,6 +116,23 @@ class Multilinear(Derivative[Differentiated]):
         return places if len(places) == 1 else ()
 
 
+class OfEachQuantile(Derivative[Any]):
+    """For an operation of several q, by the rules of its parts."""
+
+    @cached_property
+    def parts(self) -> list[Derivative[Any]]:
+        return [Derivative.rules[type(one)].specialised(one)(one, self.given) for one in each_quantile(self.operation)]
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        wide = dtypes.working(self.operation.results[0].dtype)
+        gradients = (cast(part.gradient(place, cotangent[number, ...]), wide) for number, part in enumerate(self.parts))
+        return functools.reduce(operator.add, gradients)
+
+    def tangent(self, tangents: Sequence[Array | None]) -> Array:
+        pushed = [part.tangent(tangents) for part in self.parts]
+        return namespace(pushed[0]).stack(pushed)
+
+
 def value_specs(operation: Operation) -> list[Spec]:
     """The results that have a cotangent: all but positions."""
     return [spec for spec in operation.results if dtypes.is_float(spec.dtype)]
@@ -131,5 +149,7 @@ def _fit(array: Array, spec: Spec) -> Array:
 
 
 def rule_for(operation: Operation) -> type[Derivative[Any]] | None:
+    if each_quantile(operation):
+        return OfEachQuantile
     rule = Derivative.rules.get(type(operation))
     return rule and rule.specialised(operation)

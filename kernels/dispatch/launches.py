@@ -52,6 +52,8 @@ def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool
 def result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence[int] | None:
     """Results keep the memory order of the operand that they correspond to, axis for axis."""
     match primitive:
+        case WindowReduce() if primitive.statistic.q_axis:
+            return 0, *[axis + 1 for axis in operands[0].order]
         case WindowReduce() | Correlate() | Scatter(fill=None) | Scatter(lookup=Along()):
             return operands[0].order
         case Gather(lookup=Along()):

@@ -5,7 +5,16 @@ import numbers
 from typing import Any, get_args
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, choice, dtype_argument, flag, integer, reduced_dtype, reducer_argument
+from adjoint_kernels.arguments import (
+    Operand,
+    choice,
+    dtype_argument,
+    flag,
+    integer,
+    is_sequence,
+    reduced_dtype,
+    reducer_argument,
+)
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.statistics import Method, Statistic
 from adjoint_kernels.reducers import REDUCERS, Family, Reduction
@@ -15,29 +24,41 @@ from adjoint_kernels.reducers import REDUCERS, Family, Reduction
 class Quantile:
     """A reducer for windows and segments: `np.quantile` at `q`, or with `skip_nan` `np.nanquantile`.
 
-    `method` is linear, lower, higher, nearest or midpoint.
+    `method` is linear, lower, higher, nearest or midpoint. A sequence of q gives the result a new first axis.
 
     >>> reduce_window([1.0, 5.0, 2.0, 4.0], Quantile(0.75), 3)
     array([3.5, 4.5])
+    >>> reduce_window([1.0, 5.0, 2.0, 4.0], Quantile([0, 0.75]), 3)
+    array([[1. , 2. ],
+           [3.5, 4.5]])
     """
 
-    q: float
+    q: Any
+    """Given a sequence, it holds a tuple."""
     method: Method = "linear"
     skip_nan: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 <= (q := _real("q", self.q)) <= 1:
-            raise ValueError(f"q must be between 0 and 1, not {self.q}")
+        q = tuple([_share(each) for each in self.q]) if is_sequence(self.q) else _share(self.q)
+        if q == ():
+            raise ValueError("q is empty, but must be a number between 0 and 1, or a sequence of them")
         object.__setattr__(self, "q", q)
         object.__setattr__(self, "method", choice("method", self.method, get_args(Method)))
         object.__setattr__(self, "skip_nan", flag("skip_nan", self.skip_nan))
 
     @property
-    def _call_parts(self) -> tuple[float, Method, bool]:
+    def _call_parts(self) -> tuple[float | tuple[float, ...], Method, bool]:
         return self.q, self.method, self.skip_nan
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Quantile, self._call_parts
+
+
+def _share(value: Any) -> float:
+    q = _real("q", value)
+    if not 0 <= q <= 1:
+        raise ValueError(f"q must be between 0 and 1, not {value}")
+    return q
 
 
 def _real(name: str, value: Any) -> float:

@@ -86,7 +86,7 @@ class WindowReduce(NamedTuple):
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        return _results(tuple(axis.outputs for axis in self.axes), self.dtype, self.returns)
+        return _results((*self.statistic.q_axis, *[axis.outputs for axis in self.axes]), self.dtype, self.returns)
 
     def on_pairs(self) -> "WindowReduce":
         pair = Sliding(2, 2)
@@ -142,7 +142,7 @@ class Scatter(NamedTuple):
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        return _results(self.lookup.table, self.dtype, self.returns)
+        return _results((*self.statistic.q_axis, *self.lookup.table), self.dtype, self.returns)
 
     def on_pairs(self) -> "Scatter":
         return self._replace(lookup=self.lookup.on_pairs(), source=real(self.source), dtype=real(self.dtype))

@@ -67,6 +67,16 @@ def is_ragged(operation: Operation) -> bool:
     return getattr(operation, "ragged", False)
 
 
+def each_quantile(operation: Any) -> list[Any]:
+    """For an operation of several q, the same for each of them. For any other, nothing."""
+    if isinstance(operation, Wrapper):
+        return [operation._replace(inner=each) for each in each_quantile(operation.inner)]
+    statistic = getattr(operation, "statistic", None)
+    if statistic is None or not statistic.q_axis:
+        return []
+    return [operation._replace(statistic=statistic._replace(q=q)) for q in statistic.qs]
+
+
 def packed(operation: Operation, results: Sequence[Array]) -> Any:
     return tuple(results) if len(results) > 1 or is_variadic(operation) else results[0]
 

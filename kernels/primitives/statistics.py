@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.primitives.geometry import Array, Shape
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
@@ -16,24 +16,35 @@ class Statistic(NamedTuple):
     A quantile is `np.quantile(terms, q, method=method)`, but a term of weight 0 is not read. If the method reads one
     term, the quantile can give its position: equal terms rank in the order in which they are taken, and a quantile
     that is NaN has none. Made into an integer, a mean or a quantile rounds to nearest even and saturates.
+    A mean may be taken in float64 first, but a quantile of integers is exact.
+    A tuple `q` gives the result a new first axis, which is outermost in memory. There are then no positions.
     """
 
     min_count: int = 0
     ddof: float = 0
-    q: float = 0.5
+    q: float | tuple[float, ...] = 0.5
     method: Method = "linear"
 
     @property
     def reads_one_term(self) -> bool:
         return self.method not in ("linear", "midpoint")
 
+    @property
+    def q_axis(self) -> Shape:
+        """What goes before the shape of the results: nothing for a single q."""
+        return (len(self.q),) if isinstance(self.q, tuple) else ()
+
+    @property
+    def qs(self) -> tuple[float, ...]:
+        return self.q if isinstance(self.q, tuple) else (self.q,)
+
     def ranks(self, counts: Array) -> tuple[Array, Array]:
-        """For so many terms: the rank of the lower one that a quantile reads, and the weight of the next.
+        """For so many terms: the rank of the lower one that a single q reads, and the weight of the next.
 
         >>> Statistic(q=0.75).ranks(np.array([1, 4]))
         (array([0, 2]), array([0.  , 0.25]))
         """
-        exact = np.maximum(counts - 1, 0) * np.float64(self.q)
+        exact = np.maximum(counts - 1, 0) * np.float64(self.qs[0])
         rounded = {"higher": np.ceil, "nearest": np.rint}.get(self.method, np.floor)(exact)
         weight = {"linear": exact - rounded, "midpoint": (exact > rounded) / 2}.get(self.method, 0 * exact)
         return rounded.astype(np.int64), weight

@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 from adjoint_kernels.primitives import Primitive
-from adjoint_kernels.primitives.geometry import Layout
+from adjoint_kernels.primitives.composites import each_quantile
+from adjoint_kernels.primitives.geometry import Array, Layout
 
 API_VERSION = 3
 
@@ -41,6 +42,21 @@ class Plan(NamedTuple):
 
     algorithm: str
     run: Callable[..., object]
+
+
+def plan_each_quantile(task: Task, plan: Callable[[Task], Plan]) -> Plan:
+    """`plan(task)`, for a planner that takes one q at a time: a task of several becomes a task for each."""
+    if not (primitives := each_quantile(task.primitive)):
+        return plan(task)
+    shape, dtype, strides = task.results[0]
+    results = (Layout(shape[1:], dtype, strides[1:]),)
+    parts = [plan(task._replace(primitive=each, results=results)) for each in primitives]
+
+    def run(*arrays: Array) -> None:
+        for number, part in enumerate(parts):
+            part.run(*arrays[:-1], arrays[-1][number, ...])
+
+    return Plan(f"{parts[0].algorithm}, for each q", run)
 
 
 class Backend(Hashable, Protocol):

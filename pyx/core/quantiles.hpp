@@ -37,6 +37,37 @@ ALWAYS_INLINE V interpolate(V low, V high, V weight) {
     return weight == 0 ? low : gap - gap == 0 ? from_nearer : low * rest + high * weight;  // for an infinite gap
 }
 
+// The same for 64-bit integers, whose low bits a double would lose: in fixed point, with 64 bits of fraction.
+template <class T>
+class Between {
+    using u128 = unsigned __int128;
+    static constexpr double ONE = 0x1p64;
+
+  public:
+    Between(T low, T high, double weight) : whole_(low) {
+        if (weight == 0) return;
+        const u64 gap = u64(high) - u64(low), upper = u64(weight * ONE), lower = u64((weight * ONE - upper) * ONE);
+        const u128 step = u128(gap) * upper + (u128(gap) * lower >> 64);
+        whole_ = T(u64(low) + u64(step >> 64));
+        fraction_ = u64(step);
+    }
+
+    // With ties to even.
+    T nearest() const { return whole_ + (fraction_ > (u64(1) << 63) - (whole_ & 1)); }
+    double real() const { return double(whole_) + double(fraction_) / ONE; }
+
+  private:
+    T whole_;
+    u64 fraction_ = 0;
+};
+
+// For single terms of any type that quantiles are found in.
+template <class T>
+ALWAYS_INLINE double real_between(T low, T high, double weight) {
+    if constexpr (std::is_integral_v<T>) return Between<T>(low, high, weight).real();
+    else return interpolate<double>(low, high, weight);
+}
+
 // Order-preserving unsigned keys for numbers that are not NaN. -0.0 and 0.0 have the same.
 template <class T>
 ALWAYS_INLINE auto sort_key(T value) {

@@ -121,7 +121,7 @@ class DotKernel : public IndexKernel {
                                    stage + stages_ * PIECE * block_bytes_),
                            count, columns.count, dots);
                 }
-                if (some.count > 1) convert_line<u64, u64>(dots, 1, by_pair + h, some.count, count);
+                if (some.count > 1) converter(DType::u64, DType::u64)(dots, 1, by_pair + h, some.count, count);
             }
             result_.write_listed(arrays, pairs.rows, count, some, some.count > 1 ? by_pair : dots, some.count);
         }

@@ -1,3 +1,4 @@
+# distutils: sources = pyx/core/converter.cpp
 """Gathers, scatters, bags and graphs. Each function makes a kernel from the planner's `Problem` and `Schedule`."""
 
 from libc.stdint cimport uint64_t

@@ -92,7 +92,7 @@ ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) con
             for (i64 r = done; r < done + rows; r++, row += view.pitch(), values += width) {
                 T* const choices[2] = {&unwanted, row};
                 if (width == 1) *choices[marks[r] != 0] = *values;
-                else if (marks[r]) convert_line<T, T>(values, 1, row, view.step, width);
+                else if (marks[r]) convert_run<T, T>(values, 1, row, view.step, width);
             }
         }
     });

@@ -188,7 +188,7 @@ class SegmentQuantile : public IndexKernel {
             }
             const auto [low, high, ties] = Selection<T>::of(kept, all.kept, reading.rank - all.below, scratch);
             if (kernel_.reads_one_) results.terms[place] = low;
-            else results.between[place] = interpolate<double>(low, high, reading.weight);
+            else results.between[place] = real_between(low, high, reading.weight);
             if (problem_.has_positions) results.rows[place] = row_of(members, column, low, ties);
         }
 

@@ -4,6 +4,7 @@
 
 #include "core/access.hpp"
 #include "core/caches.hpp"
+#include "core/converter.hpp"
 #include "index/problem.hpp"
 
 // The most elements in a tile: few enough that several tiles share the first-level cache.
@@ -40,11 +41,6 @@ inline bool are_consecutive(const i64* values, i64 count) {
     });
     return !any_lane(jumps);
 }
-
-using Convert = void (*)(const void* from, i64 from_stride, void* to, i64 to_stride, i64 count);
-
-// One side must be a working type: float64, int64, or float32 with a half type on the other.
-inline Convert converter(DType from, DType to);
 
 // A view, with its values as the type `as`.
 class Access {
@@ -112,28 +108,6 @@ class Access {
     const Convert in_, out_;
 };
 
-template <class To, class From>
-void convert_line(const void* from, i64 from_stride, void* to, i64 to_stride, i64 count) {
-    if constexpr (std::is_same_v<To, From>) {
-        if (from_stride == 1 && to_stride == 1) return void(std::memcpy(to, from, count * sizeof(To)));
-    }
-    if (from_stride == 0 && to_stride == 1) {
-        using Bits = std::conditional_t<std::is_class_v<To>,
-                                        std::conditional_t<sizeof(To) == 1, std::uint8_t, std::uint16_t>, To>;
-        const Bits value = std::bit_cast<Bits>(convert<To>(*static_cast<const From*>(from)));
-        fill(static_cast<Bits*>(to), count, value);
-        return;
-    }
-    convert_run(static_cast<const From*>(from), from_stride, static_cast<To*>(to), to_stride, count);
-}
-
-template <class T>
-constexpr bool IS_FLOAT = IS_HALF<T> || std::is_floating_point_v<T>;
-
-inline bool same_bits(DType a, DType b) {
-    return a == b || (!is_float(a) && !is_float(b) && size_of(a) == 8 && size_of(b) == 8);
-}
-
 struct Strides {
     i64 pitch, step;
 };
@@ -148,22 +122,6 @@ ALWAYS_INLINE void cover(i64 rows, i64 width, Strides a, Strides b, Line line) {
         std::swap(rows, width), std::swap(a.pitch, a.step), std::swap(b.pitch, b.step);
     }
     for (i64 row = 0; row < rows; row++) line(row * a.pitch, a.step, row * b.pitch, b.step, width);
-}
-
-inline Convert converter(DType from, DType to) {
-    if (same_bits(from, to)) return with_size(size_of(from), []<class T>(T) -> Convert { return convert_line<T, T>; });
-    return with_type(from, [&]<class From>(From) {
-        return with_type(to == DType::u64 ? DType::i64 : to, []<class To>(To) -> Convert {
-            constexpr bool widens =
-                std::is_same_v<To, double> || std::is_same_v<To, i64> || (std::is_same_v<To, float> && IS_HALF<From>);
-            constexpr bool narrows =
-                IS_FLOAT<To>
-                    ? std::is_same_v<From, double> || (std::is_same_v<From, float> && IS_HALF<To>)
-                    : std::is_same_v<From, i64> || (std::is_same_v<From, double> && std::is_same_v<To, std::int32_t>);
-            if constexpr (!std::is_same_v<To, From> && (widens || narrows)) return convert_line<To, From>;
-            else return nullptr;
-        });
-    });
 }
 
 [[gnu::noinline]] inline Access::Access(const View& view, DType as)

@@ -1,3 +1,4 @@
+# distutils: sources = pyx/core/converter.cpp
 """Window kernels, from the planner's description of a problem."""
 
 from libcpp cimport bool

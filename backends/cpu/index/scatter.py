@@ -20,7 +20,7 @@ from adjoint_kernels.backends.cpu.planning import (
 )
 from adjoint_kernels.backends.cpu.window.direct import unpool
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.plugin import REDUCERS, Along, Array, Plan, Scatter, Task, dtypes
+from adjoint_kernels.plugin import REDUCERS, Along, Array, Plan, Scatter, Task, dtypes, plan_each_quantile
 from adjoint_kernels.pyx import runtime
 
 _NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied to a bucket
@@ -128,7 +128,7 @@ class Job:
             in_place=self.task.in_place,
             plane_rows=max(folded.plane_rows, 1),
             lanes=folded.lane_count,
-            statistic=(statistic.ddof, statistic.q, runtime.Interpolation[statistic.method]),
+            statistic=(statistic.ddof, statistic.qs[0], runtime.Interpolation[statistic.method]),
         ).grouped_as(scatter.lookup, self.task, folded.indices.start)
 
     def arithmetic(self, term: dtypes.DType, total: dtypes.DType, has_positions: bool) -> Arithmetic:
@@ -164,6 +164,8 @@ class Job:
 def plan(task: Task, target: Target) -> Plan:
     scatter = task.primitive
     assert isinstance(scatter, Scatter)
+    if scatter.statistic.q_axis:
+        return plan_each_quantile(task, lambda one: plan(one, target))
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, scatter.fill is None, scatter.lookup.limits, scatter.lookup.mode)
     index, updates = task.operands[-2:]

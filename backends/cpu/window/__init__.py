@@ -17,7 +17,7 @@ from adjoint_kernels.backends.cpu.window.tiled import (
 )
 from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes
+from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes, plan_each_quantile
 
 _MOST_CHANGES, _FEWEST_OUTPUTS = 16, 2**14  # beyond these, a call for each phase of a dilation pays
 
@@ -48,6 +48,8 @@ class Choice:
 def plan(task: Task, target: Target) -> Plan:
     window = task.primitive
     assert isinstance(window, WindowReduce)
+    if window.statistic.q_axis:
+        return plan_each_quantile(task, lambda one: plan(one, target))
     window = edges.simplified(window)
     if 0 in task.operands[0].shape and not window.border:  # then no window has a tap, however vast the other axes are
         empty = tuple(axis if axis.untouched else Sliding(0, axis.outputs) for axis in window.axes)

@@ -13,6 +13,7 @@ from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.statistics import AtLeast
+from adjoint_kernels.ops.integer_means import IntegerMean
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowReduce
@@ -53,7 +54,7 @@ class _Dask(Kind):
             plain_chunk(da.utils.meta_from_array(array))
         if isinstance(operation, Expand):
             return da.expand_dims(operands[0].map_blocks(plain_chunk, dtype=operation.dtype), operation.axes)
-        if isinstance(operation, (*PORTABLE, AtLeast)):
+        if isinstance(operation, (*PORTABLE, AtLeast, IntegerMean)):
             return operation.run(*operands)
         if type(operation) not in _RULES:
             raise TypeError(

@@ -75,7 +75,7 @@ def _task(backend: str, function: Callable[..., Any], are_chunks: Sequence[bool]
 
 def _piece(box: Box, chunk: Array) -> Array:
     """A copy, so that a halo does not keep its whole chunk in memory."""
-    return chunk[_slices(box)].copy(order="K")
+    return chunk[(..., *_slices(box))].copy(order="K")
 
 
 def _result(place: int, box: Box | None, results: Sequence[Array]) -> Array:
@@ -152,7 +152,7 @@ class Graph:
     ) -> list[Array]:
         """The operation's results. `block(box)` is the task that gives a tuple with that part of each.
 
-        A chunk is cut from the block `batch_of` its own box.
+        A chunk is cut from the block `batch_of` its own box. A first axis that `axes` lacks, that of q, stays whole.
         """
         names = [f"{self.label}-{place}-{self.token}" for place in range(len(self.operation.results))]
         block, blocks = functools.cache(block), {}
@@ -162,9 +162,13 @@ class Graph:
         work, chunks, results = f"{self.label}-{self.token}", tuple(tuple(map(len, parts)) for parts in axes), []
         shared = HighLevelGraph.from_collections(work, self.tasks, self.operands)
         for place, (name, spec) in enumerate(zip(names, self.operation.results, strict=True)):
+            whole = spec.shape[: len(spec.shape) - len(axes)]
             layer = {
-                (name, *number): (functools.partial(_result, place, box), key) for number, (key, box) in blocks.items()
+                (name, *[0] * len(whole), *number): (functools.partial(_result, place, box), key)
+                for number, (key, box) in blocks.items()
             }
             graph = HighLevelGraph({**shared.layers, name: layer}, {**shared.dependencies, name: {work}})
-            results.append(da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), spec.dtype)))
+            results.append(
+                da.Array(graph, name, (*zip(whole), *chunks), meta=np.empty((0,) * len(spec.shape), spec.dtype))
+            )
         return results

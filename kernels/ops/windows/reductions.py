@@ -17,6 +17,7 @@ from adjoint_kernels.arguments import (
     term_kinds,
 )
 from adjoint_kernels.op import Call, op
+from adjoint_kernels.ops.integer_means import exactly
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import Fold, describe_fold
 from adjoint_kernels.ops.statistics import Quantile, check_holds_nan, statistic_arguments, statistic_dtype
@@ -102,7 +103,7 @@ def reduce_window(
     if isinstance(start, complex):
         return Call(ComplexSum(reduction, start), (data,), out)
     reduction = _on_one_term(reduction._replace(init=start))
-    return Call(InParts(reduction) if needs_parts(reduction) else reduction, (data,), out)
+    return Call(InParts(reduction) if needs_parts(reduction) else exactly(reduction, reduction.most_taps), (data,), out)
 
 
 def _on_one_term(window: WindowReduce) -> WindowReduce:
@@ -110,9 +111,10 @@ def _on_one_term(window: WindowReduce) -> WindowReduce:
     reducer = REDUCERS[window.reducer]
     if reducer.combine != "quantile" or reducer.skips_nan or (count := window.constant_count) is None:
         return window
-    if window.statistic.reads_one_term or window.statistic.ranks(np.int64(min(count, 2**62)))[1]:
+    statistic, terms = window.statistic, np.int64(min(count, 2**62))
+    if statistic.reads_one_term or any(statistic._replace(q=q).ranks(terms)[1] for q in statistic.qs):
         return window
-    return window._replace(statistic=window.statistic._replace(method="lower"))
+    return window._replace(statistic=statistic._replace(method="lower"))
 
 
 @op

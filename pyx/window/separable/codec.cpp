@@ -1,5 +1,6 @@
 #include "window/separable/codec.hpp"
 
+#include "core/converter.hpp"
 #include "window/separable/keys.hpp"
 
 namespace window {
@@ -7,36 +8,20 @@ namespace {
 
 constexpr i64 CHUNK = 256;  // values converted at a time, on the stack
 
-// As read_as and write_as, without the conversions that the planner never asks for, which would slow the build.
-template <class T>
-[[gnu::noinline]] void read_terms(DType dtype, const char* from, i64 stride, T* to, i64 count) {
-    with_type(dtype, [&]<class From>(From) {
-        constexpr bool FROM_FLOAT = IS_HALF<From> || std::is_floating_point_v<From>;
-        if constexpr (!std::is_integral_v<T> || (!FROM_FLOAT && sizeof(From) <= sizeof(T)))
-            convert_run(reinterpret_cast<const From*>(from), stride, to, 1, count);
-    });
-}
-
-template <class T>
-[[gnu::noinline]] void write_results(DType dtype, const T* from, char* to, i64 count) {
-    with_type(dtype, [&]<class To>(To) {
-        constexpr bool TO_FLOAT = IS_HALF<To> || std::is_floating_point_v<To>;
-        if constexpr (std::is_same_v<T, std::int32_t> || std::is_floating_point_v<T> ||
-                      (TO_FLOAT == std::is_floating_point_v<T> && sizeof(To) <= sizeof(T)))
-            convert_run(from, 1, reinterpret_cast<To*>(to), 1, count);
-    });
-}
-
 // Terms become the states of the reducer R, in its working type.
 template <class R>
 class Numbers : public Codec {
     using T = typename R::Lane;
+    // The mean of integers is finished in float64.
+    using Finished = std::conditional_t<R::NEEDS_COUNT && std::is_integral_v<T>, double, T>;
 
   public:
     explicit Numbers(const Problem& problem)
         : Codec(PassesFor<typename R::Monoid>::table()),
           source_(problem.source),
           dtype_(problem.dtype),
+          read_(converter(source_, dtype_ == DType::boolean ? dtype_ : dtype_for<T>())),
+          write_(converter(dtype_for<Finished>(), dtype_)),
           ddof_(problem.ddof) {
         // A wider working type has another lowest value, so the dtype's own must take part.
         const bool widened = R::SELECTS && !is_float(dtype_) && !stores<T>(dtype_);
@@ -49,9 +34,9 @@ class Numbers : public Codec {
 
     void encode(const char* from, i64 stride, char* to, i64 count, i64) const override {
         T* const states = reinterpret_cast<T*>(to);
-        if (dtype_ == DType::boolean) return read_terms(source_, from, stride, reinterpret_cast<Bool*>(to), count);
+        if (dtype_ == DType::boolean) return read_(from, stride, to, 1, count);
         const bool as_is = holds(source_) && stride == 1;
-        if (!as_is) read_terms(source_, from, stride, states, count);
+        if (!as_is) read_(from, stride, states, 1, count);
         if (!as_is && !R::LIFTS) return;
         const T* const terms = as_is ? reinterpret_cast<const T*>(from) : states;
         each_vector<T>(count, [&, pitch = part_pitch()](i64 i, auto access) INLINE_LAMBDA {
@@ -70,9 +55,8 @@ class Numbers : public Codec {
 
     void decode(const char* from, double divisor, const char* divisors, char* values, i64*, i64 count) const override {
         const T *const states = reinterpret_cast<const T*>(from), *const counts = reinterpret_cast<const T*>(divisors);
-        if (!has_init_ && !R::FINISHES) return write_results(dtype_, states, values, count);
-        // The mean of integers is finished in float64. Scratch has room for a whole last vector.
-        using U = std::conditional_t<R::NEEDS_COUNT && std::is_integral_v<T>, double, T>;
+        if (!has_init_ && !R::FINISHES) return write_(states, 1, values, 1, count);
+        using U = Finished;  // scratch has room for a whole last vector of them
         const auto get = [](const T* at)
                              INLINE_LAMBDA { return __builtin_convertvector((load<T, LANES<U>>(at)), Vec<U>); };
         const auto init = [value = splat(U(init_))] {  // not a term, so a NaN there is never skipped
@@ -111,11 +95,12 @@ class Numbers : public Codec {
         for (i64 start = 0, length; start < count; start += length) {
             length = as_is ? count : std::min(CHUNK, count - start);
             make(start, as_is ? reinterpret_cast<U*>(values) + start : chunk, length);
-            if (!as_is) write_results(dtype_, chunk, values + start * size_of(dtype_), length);
+            if (!as_is) write_(chunk, 1, values + start * size_of(dtype_), 1, length);
         }
     }
 
     const DType source_, dtype_;
+    const Convert read_, write_;
     const double ddof_;
     bool has_init_;
     T init_{};
@@ -150,7 +135,11 @@ class Keys : public Codec {
 
   public:
     template <bool MAX, bool SKIPS_NAN>
-    Keys(const Problem& problem, Extreme<T, MAX, SKIPS_NAN>) : Codec(PassesFor<Op>::table()), dtype_(problem.dtype) {
+    Keys(const Problem& problem, Extreme<T, MAX, SKIPS_NAN>)
+        : Codec(PassesFor<Op>::table()),
+          dtype_(problem.dtype),
+          read_(converter(dtype_, dtype_for<T>())),
+          write_(converter(dtype_for<T>(), dtype_)) {
         ranking_.flip = (MAX ? 0 : -1) ^ (dtype_ == DType::u64 ? LOWEST : 0);
         ranking_.of_nan = SKIPS_NAN ? LOWEST : HIGHEST;
         floor_ = ranking_.rank(splat(problem.read<T>(problem.init.empty() ? problem.empty : problem.init)))[0];
@@ -170,7 +159,7 @@ class Keys : public Codec {
         T chunk[CHUNK];
         for (i64 start = 0, phase = 0; start < count;) {
             const i64 length = std::min({count - start, period_ - phase, as_is ? count : CHUNK});
-            if (!as_is) read_terms(dtype_, from + start * stride * size_of(dtype_), stride, chunk, length);
+            if (!as_is) read_(from + start * stride * size_of(dtype_), stride, chunk, 1, length);
             const T* const values = as_is ? reinterpret_cast<const T*>(from) + start : chunk;
             const Word* const fields = fields_.data() + phase;
             Key* const keys = reinterpret_cast<Key*>(to) + start;  // scratch has room for whole last vectors
@@ -198,12 +187,13 @@ class Keys : public Codec {
                 access.put(to + i, ranking.value(rank));
                 put_positions(positions + start + i, ((-field & Op::FIELD) - 1) | ((rank == floor) & ties), access);
             });
-            if (values && !as_is) write_results(dtype_, chunk, values + start * size_of(dtype_), length);
+            if (values && !as_is) write_(chunk, 1, values + start * size_of(dtype_), 1, length);
         }
     }
 
   private:
     const DType dtype_;
+    const Convert read_, write_;
     Ranking ranking_;
     Word floor_;  // the rank of `init`, or of an empty window's value
     bool floor_wins_ties_;

@@ -1,30 +1,15 @@
-// The conversions between arrays and tiles.
-#include <stdexcept>
-
+// Stores floats as integers by truncating them.
 #include "window/tiled/tiles.hpp"
 
 namespace window {
 namespace {
 
-template <class T, class... Others>
-constexpr bool IS_AMONG = (std::is_same_v<T, Others> || ...);
-
 template <class From, class To>
-constexpr bool IS_WIDENING = (IS_AMONG<To, float, double>) || (std::is_same_v<To, i64> && !IS_HALF<From>) ||
-                             (std::is_same_v<From, Bool> && std::is_same_v<To, std::uint8_t>) ||
-                             (std::is_same_v<From, std::int8_t> && std::is_same_v<To, std::int16_t>);
-
-template <class From, class To>
-void convert_values(const char* from, i64 from_stride, char* to, i64 to_stride, i64 count) {
-    convert_run(reinterpret_cast<const From*>(from), from_stride, reinterpret_cast<To*>(to), to_stride, count);
-}
-
-template <class From, class To>
-void truncate_values(const char* from, i64, char* to, i64 stride, i64 count) {
+void truncate_values(const void* from, i64, void* to, i64 stride, i64 count) {
     using Whole = std::conditional_t<sizeof(From) == 4, std::int32_t, i64>;
     constexpr int L = LANES<From>;
-    const From* const values = reinterpret_cast<const From*>(from);
-    To* const results = reinterpret_cast<To*>(to);
+    const From* const values = static_cast<const From*>(from);
+    To* const results = static_cast<To*>(to);
     const bool in_vectors = stride == 1 && count >= L;
     for (i64 i = 0; in_vectors && i < count; i += L) {
         const i64 at = std::min(i, count - L);
@@ -40,18 +25,6 @@ Convert truncator(DType from, DType to) {
     return with_size(size_of(to), [&]<class To>(To) -> Convert {
         return from == DType::f32 ? truncate_values<float, To> : truncate_values<double, To>;
     });
-}
-
-Convert converter(DType from, DType to) {
-    if (from == to) return nullptr;
-    const Convert found = with_type(from, [&]<class From>(From) {
-        return with_type(to, []<class To>(To) -> Convert {
-            if constexpr (IS_WIDENING<From, To> || IS_WIDENING<To, From>) return convert_values<From, To>;
-            else return nullptr;
-        });
-    });
-    if (!found) throw std::invalid_argument("tiles are never converted between those dtypes");
-    return found;
 }
 
 }  // namespace window

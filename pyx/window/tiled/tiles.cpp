@@ -71,8 +71,8 @@ Tiles::Tiles(Tiling given)
       item(size_of(tiling.working)),
       extents(rank),
       pitches(rank),
-      read(converter(tiling.source, tiling.working)),
-      write(converter(tiling.working, tiling.dtype)) {
+      read(tiling.source == tiling.working ? nullptr : converter(tiling.source, tiling.working)),
+      write(tiling.working == tiling.dtype ? nullptr : converter(tiling.working, tiling.dtype)) {
     for (int d = rank; d--;) {
         const TileDim& dim = tiling.dims[d];
         for (const Segment& segment : dim.segments) extents[d] += segment.entries;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/access.hpp"
+#include "core/converter.hpp"
 #include "core/range.hpp"
 #include "window/prefetch.hpp"
 #include "window/problem.hpp"
@@ -38,9 +39,6 @@ struct Tiling {
     i64 tasks;
 };
 
-// Copies values from one dtype to another. Strides count elements.
-using Convert = void (*)(const char* from, i64 from_stride, char* to, i64 to_stride, i64 count);
-Convert converter(DType from, DType to);
 // From floats to integers that wrap, where `converter` rounds and saturates. The floats must fit in as many bits.
 Convert truncator(DType from, DType to);
 

@@ -97,7 +97,7 @@ class SlidingJob:
             reducer=REDUCER_MEMBERS[window.reducer],
             min_count=statistic.min_count,
             ddof=statistic.ddof,
-            quantile=Quantile(statistic.q, runtime.Interpolation[statistic.method]),
+            quantile=Quantile(statistic.qs[0], runtime.Interpolation[statistic.method]),
             has_values=window.returns != "positions",
             has_positions=window.returns != "values",
         )
