@@ -8,7 +8,9 @@ import math
 from typing import Literal, NamedTuple, TypeAlias
 
 Family: TypeAlias = Literal["windows", "scatters", "segments", "bags", "axes"]
-Combine: TypeAlias = Literal["sum", "prod", "logsumexp", "max", "min", "replace", "count", "variance", "quantile"]
+Combine: TypeAlias = Literal[
+    "sum", "prod", "logsumexp", "max", "min", "replace", "first", "last", "count", "variance", "quantile"
+]
 
 
 class Reduction(NamedTuple):
@@ -24,7 +26,13 @@ class Reduction(NamedTuple):
     """Its dtype, given that of the terms."""
     gradient: Literal["linear", "product", "softmax", "selection", "variance", "quantile"] | None
     state: tuple[str, ...] = ("value",)
-    """The parts that a kernel keeps for each result."""
+    """The parts that a kernel keeps for each result. There are none if it needs all the terms at once."""
+    cost: int = 1
+    """About how many vector instructions it takes to combine two states."""
+    order: int = 0
+    """For a statistic of moments, the highest power of the deviations that it sums."""
+    arrays: int = 1
+    """How many it reduces. A term is a value of each."""
     divides: bool = False
     """Whether it finishes by dividing by the number of terms."""
     takes_root: bool = False
@@ -35,6 +43,8 @@ class Reduction(NamedTuple):
     """The name that a primitive carries for it, if that is another's."""
     takes_complex: bool = False
     takes_init: bool = True
+    is_tuned: bool = False
+    """Whether it is common enough for kernels to have loops of their own for it, such as those that read half types."""
 
     @property
     def skips_nan(self) -> bool:
@@ -43,11 +53,54 @@ class Reduction(NamedTuple):
     @property
     def selects(self) -> bool:
         """Whether its result is one of its terms, which a kernel can give the position of."""
-        return self.combine in ("max", "min", "replace")
+        return self.compares or not self.commutes
+
+    @property
+    def compares(self) -> bool:
+        """Whether it selects the largest or the smallest term."""
+        return self.combine in ("max", "min")
+
+    @property
+    def prefers_largest(self) -> bool:
+        return self.combine == "max"
+
+    @property
+    def commutes(self) -> bool:
+        """Whether its value is the same for terms in any order, but for rounding."""
+        return self.combine not in ("replace", "first", "last")
+
+    @property
+    def replaces(self) -> bool:
+        """Whether it only moves the last term's bits. Its states can be merged only if they hold positions."""
+        return self.combine == "replace"
 
     @property
     def adds(self) -> bool:
         return self.combine == "sum"
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether its state holds a plain sum, which float32 keeps accurate for a modest number of terms."""
+        return self.combine in ("sum", "logsumexp")
+
+    @property
+    def counts(self) -> bool:
+        """Whether its result is the number of terms that are not NaN."""
+        return self.combine == "count"
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.state)
+
+    @property
+    def is_moment(self) -> bool:
+        """Whether it takes a `ddof` and counts its own terms. It works in float64, on differences between terms."""
+        return self.order > 0
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether combining two states takes much longer than loading them."""
+        return self.cost > 4 * len(self.state)
 
     @property
     def plain(self) -> "Reduction":
@@ -56,17 +109,36 @@ class Reduction(NamedTuple):
 
 
 _ALL: tuple[Family, ...] = ("windows", "scatters", "segments", "bags", "axes")
-_SUM = Reduction("sum", _ALL, "sum", 0, "widened", "linear", takes_complex=True)
+_SUM = Reduction("sum", _ALL, "sum", 0, "widened", "linear", takes_complex=True, is_tuned=True)
 _MEAN = _SUM._replace(name="mean", empty=math.nan, result="floating", divides=True, takes_init=False)
-_MAX = Reduction("max", ("windows", "scatters", "segments", "bags"), "max", -math.inf, "same", "selection")
-_MIN = _MAX._replace(name="min", combine="min", empty=math.inf)
-_STATISTICS: tuple[Family, ...] = ("windows", "segments")
-_VAR = Reduction("var", _STATISTICS, "variance", math.nan, "floating", "variance", takes_init=False)._replace(
-    state=("count", "shift", "mean", "squares")
+_MAX = Reduction(
+    "max", ("windows", "scatters", "segments", "bags"), "max", -math.inf, "same", "selection", is_tuned=True
 )
-_STD = _VAR._replace(name="std", takes_root=True)
-_QUANTILE = Reduction("quantile", (), "quantile", math.nan, "floating", "quantile", takes_init=False)
+_MIN = _MAX._replace(name="min", combine="min", empty=math.inf, is_tuned=False)
+_STATISTICS: tuple[Family, ...] = ("windows", "segments")
+_QUANTILE = Reduction("quantile", (), "quantile", math.nan, "floating", "quantile", state=(), takes_init=False)
 _MEDIAN = _QUANTILE._replace(name="median", families=_STATISTICS, runs_as="quantile")
+_FIRST = Reduction("first", (), "first", math.nan, "same", "selection", ("value", "position"), takes_init=False)
+_LAST = _FIRST._replace(name="last", combine="last")
+
+
+def _moment(name: str, order: int) -> Reduction:
+    state = ("count", "shift", "mean", *(f"power {power}" for power in range(2, order + 1)))
+    record = Reduction(name, _STATISTICS, "variance", math.nan, "floating", "variance", state, takes_init=False)
+    return record._replace(order=order, cost=5 * order**2)
+
+
+def _comoment(name: str, *products: str) -> Reduction:
+    state = ("count", "x shift", "y shift", "x mean", "y mean", *products)
+    return _moment(name, 2)._replace(families=(), state=state, arrays=2, cost=5 * len(state))
+
+
+_MOMENTS = (
+    _moment("var", 2),
+    _moment("std", 2)._replace(takes_root=True),
+    _comoment("cov", "xy"),
+    _comoment("corr", "xy", "xx", "yy"),
+)
 
 
 def _skipping_nan(plain: Reduction) -> Reduction:
@@ -76,6 +148,7 @@ def _skipping_nan(plain: Reduction) -> Reduction:
         nan_skipping_form_of=plain.name,
         runs_as=plain.runs_as and f"nan{plain.runs_as}",
         takes_complex=False,
+        is_tuned=False,
     )
 
 
@@ -91,7 +164,7 @@ REDUCERS = {
         _MAX,
         _MIN,
         Reduction("replace", ("scatters",), "replace", 0, "same", "selection"),
-        Reduction("logsumexp", _STATISTICS, "logsumexp", -math.inf, "floating", "softmax", ("max", "sum")),
+        Reduction("logsumexp", _STATISTICS, "logsumexp", -math.inf, "floating", "softmax", ("max", "sum"), 20),
         Reduction("any", _STATISTICS, "max", False, "bool", None, runs_as="max"),
         Reduction("all", _STATISTICS, "min", True, "bool", None, runs_as="min"),
         Reduction("count", _STATISTICS, "count", 0, "counts", None, nan_skipping_form_of="count", takes_init=False),
@@ -99,9 +172,10 @@ REDUCERS = {
         _skipping_nan(_MEAN)._replace(state=("sum", "count")),
         _skipping_nan(_MAX)._replace(empty=math.nan),
         _skipping_nan(_MIN)._replace(empty=math.nan),
+        *(form for end in (_FIRST, _LAST) for form in (end, _skipping_nan(end)._replace(state=("value",)))),
         *(
             form
-            for plain in (_ARGMAX, _ARGMIN, _VAR, _STD, _MEDIAN, _QUANTILE)
+            for plain in (_ARGMAX, _ARGMIN, *_MOMENTS, _MEDIAN, _QUANTILE)
             for form in (plain, _skipping_nan(plain))
         ),
     )

@@ -63,6 +63,21 @@ ALWAYS_INLINE V square_root(V value) {
     }
 }
 
+// 1 / sqrt(value) within a few units of the last place, for a value that is positive and finite.
+template <class V>
+ALWAYS_INLINE V reciprocal_root(V value) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<V, Vec<double, 8>>) {
+        V inverse = _mm512_maskz_rsqrt14_pd(0xff, value);
+        for (int step = 0; step < 2; step++)
+            inverse =
+                multiply_add(multiply_add(-value * inverse, inverse, splat<double, 8>(1)), inverse * 0.5, inverse);
+        return inverse;
+    }
+#endif
+    return 1 / square_root(value);
+}
+
 // total / count, for counts that are whole numbers. Refining a reciprocal rounds just as dividing does, and is several
 // times as fast on vectors of a whole cache line. A loop with one count finds its reciprocal once.
 template <class V>

@@ -21,6 +21,14 @@ enum class Reducer {
     std,
     nanvar,
     nanstd,
+    cov,
+    corr,
+    nancov,
+    nancorr,
+    first,
+    last,
+    nanfirst,
+    nanlast,
     quantile,
     nanquantile
 };

@@ -1,11 +1,13 @@
-// The state of one slot in a table of one column. Its parts lie side by side, so an update touches one cache line.
+// The state of one slot in a table of one column. Its parts lie side by side, so an update touches few cache lines.
 #pragma once
-#include "core/lanes.hpp"
+#include <bit>
+
 #include "index/folding.hpp"
 
 // The parts of at most a vector of records, each of which has N values.
 template <int N, class T>
 ALWAYS_INLINE Parts<Vec<T>, N> transposed(const T* records, i64 count) {
+    static_assert(std::has_single_bit(unsigned(N)), "each round halves the distance between a part's values");
     Parts<Vec<T>, N> vectors;
     unrolled<N>([&](int v) INLINE_LAMBDA {
         vectors.part[v] = count >= LANES<T> ? load(records + v * LANES<T>)
@@ -23,6 +25,7 @@ ALWAYS_INLINE Parts<Vec<T>, N> transposed(const T* records, i64 count) {
     return vectors;
 }
 
+// It holds the running form of the state, if the reducer has one. Both forms start as `identity`.
 template <class R>
 struct Cell {
     using T = typename R::Lane;
@@ -30,72 +33,40 @@ struct Cell {
     State<R, T> state = R::template identity<T>();
 
     ALWAYS_INLINE void add(T term) {
-        if constexpr (std::is_same_v<R, NanMean<T>>) {  // both parts in one step
-            const Vec<T, 16 / sizeof(T)> terms = splat<T, 16 / sizeof(T)>(term);
-            const auto pair = terms == terms ? shuffle(terms, all<decltype(+terms)>(T(1)),
-                                                       [](int i) { return i % 2 * int(16 / sizeof(T)); })
-                                             : 0;
-            store(state.part, load<T, 2>(state.part) + first_lanes<2>(pair));
-        } else state = absorb<R>(state, term, 0);
+        if constexpr (HAS_RUNNING<R>) R::Running::absorb_in_place(state, term);
+        else if constexpr (requires { R::absorb_in_place(state, term); }) R::absorb_in_place(state, term);
+        else state = absorb<R>(state, term, 0);
     }
 
     ALWAYS_INLINE void add_run(const auto* terms, i64 length) {
-        state = R::combine(state, state_of_run<R>(terms, length));
+        if constexpr (HAS_RUNNING<R>) R::Running::absorb_run(state, terms, length);
+        else state = R::combine(state, state_of_run<R>(terms, length));
+    }
+
+    void recentre()
+        requires HAS_RUNNING<R>
+    {
+        state = R::Running::centred(state);
     }
 
     // Writes each part of the states to an array of its own.
     static void read(const Cell* cells, T* parts, i64 pitch, i64 count) {
-        const T* const values = reinterpret_cast<const T*>(cells);
+        static_assert(sizeof(Cell) == R::PARTS * sizeof(T));
         each_vector<T>(count, [=](i64 i, auto access) INLINE_LAMBDA {
-            store_state<R>(access, parts + i, pitch, transposed<R::PARTS>(values + i * R::PARTS, count - i));
+            const State<R> held = in_lanes(cells + i, count - i);
+            if constexpr (HAS_RUNNING<R>) store_state<R>(access, parts + i, pitch, R::Running::state(held));
+            else store_state<R>(access, parts + i, pitch, held);
         });
     }
-};
 
-// A variance sums the powers of its terms' distances from a shift, which takes no division. The shift is the first
-// term, and that may be an outlier, so it must be moved to the mean now and then.
-template <bool SKIPS>
-struct Cell<RunningMoments<double, SKIPS>> {
-    double count = 0, shift = std::numeric_limits<double>::quiet_NaN(), sum = 0, squares = 0;
-
-    ALWAYS_INLINE void add(double value) {
-        using V = Vec<double, 4>;
-        const V term = splat<double, 4>(value), held = splat<double, 4>(shift), first = held == held ? held : term;
-        const V gap = term - first, units{1, 0, 1, 1},
-                own = __builtin_shufflevector(load<double, 4>(&count), first, 0, 5, 2, 3);
-        const V more = multiply_add(__builtin_shufflevector(units, gap, 0, 1, 6, 7),
-                                    __builtin_shufflevector(units, gap, 0, 1, 2, 7), own);
-        store(&count, SKIPS ? (term == term ? more : own) : more);
-    }
-
-    ALWAYS_INLINE void add_run(const double* terms, i64 length) {
-        using V = Vec<double>;
-        for (i64 i = 0; i < length && shift != shift; i++) shift = terms[i];
-        V counts{}, sums{}, powers{};
-        for (i64 i = 0; i < length; i += LANES<double>) {
-            const V term = load_first(terms + i, std::min<i64>(length - i, LANES<double>));
-            auto is_term = iota<i64>() < length - i;
-            if (SKIPS) is_term &= term == term;
-            const V gap = is_term ? term - shift : V{};
-            counts += is_term ? splat(1.0) : V{}, sums += gap, powers = multiply_add(gap, gap, powers);
+  private:
+    ALWAYS_INLINE static State<R> in_lanes(const Cell* cells, i64 count) {
+        if constexpr (std::has_single_bit(unsigned(R::PARTS))) return transposed<R::PARTS>(cells->state.part, count);
+        else {
+            T parts[R::PARTS][LANES<T>]{};
+            for (i64 lane = 0; lane < std::min<i64>(count, LANES<T>); lane++)
+                for (int p = 0; p < R::PARTS; p++) parts[p][lane] = cells[lane].state.part[p];
+            return load_state<R>(Whole{}, parts[0], LANES<T>);
         }
-        store(&count, load<double, 4>(&count) + reduce_lanes<double>(counts, V{}, sums, powers));
-    }
-
-    void recentre() {
-        if (count == 0 || !std::isfinite(squares)) return;
-        const double moved = shift + sum / count, step = moved - shift, rest = sum - count * step;
-        squares -= step * (sum + rest), sum = rest, shift = moved;
-    }
-
-    // As `Moments`.
-    static void read(const Cell* cells, double* parts, i64 pitch, i64 length) {
-        using V = Vec<double>;
-        each_vector<double>(length, [=](i64 i, auto access) INLINE_LAMBDA {
-            const auto [counts, shifts, sums, powers] = transposed<4>(&cells[i].count, length - i).part;
-            const V means = sums * reciprocal(larger(counts, splat(1.0)));
-            const Parts<V, 4> moments{counts, counts > 0 ? shifts : V{}, means, mended(powers - means * sums, sums)};
-            store_state<Moments<double>>(access, parts + i, pitch, moments);
-        });
     }
 };

@@ -12,7 +12,8 @@ auto with_struct(const Problem& problem, DType type, Visit visit) {
             constexpr bool REPLACES = std::is_same_v<R, Replace<T>>;
             // Narrow types only ever move bits, uint64 only compares, and float32 cannot count far enough.
             if constexpr (sizeof(T) < 4 ? !REPLACES : std::is_same_v<T, u64> && !R::SELECTS) return {};
-            else if constexpr (std::is_same_v<R, Count<float>>) return {};
+            else if constexpr (std::is_same_v<R, Count<float>> || R::ARRAYS > 1 || !(R::COMMUTES || REPLACES))
+                return {};
             else if constexpr (R::SELECTS && sizeof(T) >= 4)
                 return problem.has_positions ? visit(WithPosition<R>{}) : visit(R{});
             else return problem.has_positions ? Result{} : visit(R{});

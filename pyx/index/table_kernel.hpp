@@ -111,7 +111,7 @@ class TableKernel : public IndexKernel {
             close_slots(arrays, table, all.from(first, height), later != nullptr, [=](i64) { return *later; });
     }
 
-    using Apart = u64[Moments<double>::PARTS * TILE];
+    using Apart = u64[MOST_PARTS * TILE];
 
     // The states of a tile of the table's own slots, with each part in an array of its own.
     StateTile states_of(const Table& table, Range slots, Apart& scratch) const {

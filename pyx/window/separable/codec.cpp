@@ -208,8 +208,8 @@ Codec* make_for(const Problem& problem) {
         if constexpr (IS_FULL)
             if constexpr (requires { Keys<T>(problem, reducer); })
                 if (problem.has_positions) return new Keys<T>(problem, reducer);
-        // A product is always taken in 64 bits, and no window replaces.
-        constexpr bool UNUSED = std::is_same_v<R, Replace<T>> || (std::is_same_v<R, Prod<T>> && sizeof(T) < 8);
+        // A product is always taken in 64 bits, and the passes combine in any order.
+        constexpr bool UNUSED = !R::COMMUTES || R::ARRAYS > 1 || (std::is_same_v<R, Prod<T>> && sizeof(T) < 8);
         if constexpr ((IS_FULL || R::SELECTS) && !UNUSED)
             if (!problem.has_positions) return new Numbers<R>(problem);
         return nullptr;
