@@ -2,6 +2,7 @@
 
 import math
 import operator
+import reprlib
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
@@ -91,9 +92,11 @@ def index_operand(name: str, value: Any) -> Operand:
         values = of_any_dtype(name, values)
     if isinstance(value, _LISTS) and not values.size:
         values = values.astype(np.int64)
-    if (dtype := dtype_of(values)).kind in _KEY_KINDS:
+    dtype = dtype_of(values)
+    if dtype.kind in _KEY_KINDS:
+        given = f"one of dtype {value.dtype}" if hasattr(value, "dtype") else reprlib.repr(value)
         raise TypeError(
-            f"{name} has dtype {getattr(value, 'dtype', dtype)}, but must be integer, of at most 64 bits; for strings, "
+            f"{name} must be an array of numbers, integers of at most 64 bits, not {given}; for strings, "
             "categories or other keys, pass their codes: np.unique(keys, return_inverse=True)[1] in NumPy, "
             'keys.factorize()[0] in pandas, or keys.rank("dense") - 1 in Polars'
         )

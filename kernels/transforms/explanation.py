@@ -10,6 +10,9 @@ from adjoint_kernels.op import bind
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.geometry import Array, Layout, Spec
 
+# A plan names the kernel for the number of threads that there are as it is made, so a kept one would not do.
+_prepare_afresh = prepare.__wrapped__
+
 
 class Explanation(NamedTuple):
     """`backend` is the one that would do the work: the built-in one, where a plugin declines it."""
@@ -39,9 +42,9 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         if kind is resident and (excerpt := excerpt_to_copy(operation, arrays[0], out, resident)):
             operation, out = excerpt.primitive, None
             layouts = tuple(map(Layout.dense, operation.operands))
-        launch = prepare(operation, layouts, backend, out is not None, in_place)
+        launch = _prepare_afresh(operation, layouts, backend, out is not None, in_place)
         return Explanation(op.__name__, launch.backend.name, launch.plan.algorithm)
-    launches = [prepare(p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
+    launches = [_prepare_afresh(p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
     backends = " and ".join(dict.fromkeys(launch.backend.name for launch in launches)) or backend.name
     return Explanation(op.__name__, backends, "; ".join([operation.algorithm, *(x.plan.algorithm for x in launches)]))
 

@@ -5,19 +5,19 @@
 // For results that are empty.
 class Check : public IndexKernel {
   public:
-    explicit Check(const Problem& problem) : IndexKernel(problem) {}
+    Check(const Problem& problem, const Schedule& schedule) : IndexKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        return BagStarts(problem_, arrays, team).sound && is_sound(arrays, team);
+        return BagStarts(problem_, schedule_, arrays, team).sound && is_sound(arrays, team);
     }
 };
 
 class BagReduction : public GroupKernel {
   public:
-    BagReduction(const Problem& problem, bool stages) : GroupKernel(problem, stages) {}
+    BagReduction(const Problem& problem, const Schedule& schedule) : GroupKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        const BagStarts starts(problem_, arrays, team);
+        const BagStarts starts(problem_, schedule_, arrays, team);
         if (!starts.sound || (problem_.guarded && !is_sound(arrays, team))) return false;
         return reduce(arrays, team, Bags(*this, arrays, starts));
     }

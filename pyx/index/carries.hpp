@@ -5,7 +5,7 @@
 
 class Carries {
   public:
-    static constexpr i64 PERIOD = TILE / 2;
+    static constexpr i64 PERIOD = PIECE;
 
     // For a table that takes at most so many updates.
     static i64 bytes(i64 slots, i64 width, i64 updates) {
@@ -24,8 +24,9 @@ class Carries {
 
     // For a slot whose count has just reached a multiple of PERIOD.
     [[gnu::noinline]] void carry(float* table, i64 slot, i64 count) const {
-        if (count == PERIOD) fill(rows_ + (numbers_[slot] = (*used_)++) * width_, width_, -0.0);
+        if (count == PERIOD) numbers_[slot] = (*used_)++;
         double* const carried = rows_ + numbers_[slot] * width_;
+        if (count == PERIOD) fill(carried, width_, -0.0);
         for (i64 column = 0; column < width_; column++)
             carried[column] += std::exchange(table[slot * width_ + column], -0.0f);
     }
@@ -33,9 +34,10 @@ class Carries {
     // The whole sums of some slots.
     void read(const float* table, const i64* counts, Range slots, double* totals) const {
         convert_run(table + slots.first * width_, 1, totals, 1, slots.count * width_);
-        for (i64 slot = slots.first; slot < slots.end(); slot++, totals += width_)
-            for (i64 column = 0; counts[slot] >= PERIOD && column < width_; column++)
-                totals[column] += rows_[numbers_[slot] * width_ + column];
+        for (i64 slot = slots.first; slot < slots.end(); slot++)
+            if (counts[slot] >= PERIOD)
+                for (i64 column = 0; column < width_; column++)
+                    totals[(slot - slots.first) * width_ + column] += rows_[numbers_[slot] * width_ + column];
     }
 
   private:

@@ -4,10 +4,10 @@
 
 class EdgeReduction : public GroupKernel {
   public:
-    EdgeReduction(const Problem& problem, bool stages) : GroupKernel(problem, stages), sources_(problem_.sources) {}
+    EdgeReduction(const Problem& problem, const Schedule& schedule) : GroupKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        const GroupedRows grouped(problem_, index_, problem_.lookup.rows, arrays, team);
+        const GroupedRows grouped(problem_, schedule_, index_, problem_.lookup.rows, arrays, team);
         if (!grouped.sound) return false;
         const bool reads_all = grouped.groups().starts[problem_.slots] == problem_.lookup.rows;
         if ((problem_.guarded || !reads_all) && !sources_.is_sound(arrays, team, schedule_.index_tasks)) return false;
@@ -21,7 +21,8 @@ class EdgeReduction : public GroupKernel {
             : Grouping(grouped.groups()), kernel(kernel), arrays(arrays), grouped(grouped) {}
 
         Found describe(Range members, Members& into) const override {
-            if ((into.first_row = grouped.first_of_run(members)) >= 0)
+            into.first_row = grouped.first_of_run(members);
+            if (into.first_row >= 0)
                 return kernel.sources_.list(arrays, {into.first_row, members.count}, 0, NOWHERE, into.offsets);
             if (!grouped.list(members, into.rows)) return Found::fault;
             return kernel.sources_.pick(arrays, into.rows, members.count, NOWHERE, into.offsets);
@@ -32,5 +33,5 @@ class EdgeReduction : public GroupKernel {
         const GroupedRows& grouped;
     };
 
-    const Offsets sources_;
+    const Offsets sources_{problem_.sources};
 };

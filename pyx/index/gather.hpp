@@ -34,7 +34,8 @@ enum class Stores { cached, streamed, streamed_lines };
 template <Stores STORES>
 struct LongRow {
     static constexpr int BATCH = 1;
-    static constexpr i64 PREFETCHED = 1024;  // beyond this, the hardware has seen the stream
+    static constexpr i64 PREFETCHED = 1024;            // bytes, beyond which the hardware has seen the stream
+    static constexpr i64 MANY_LINES = 4 * CACHE_LINE;  // longer rows are asked for later, or they would fill the queue
 
     ALWAYS_INLINE static void copy(const char* from, char* to, const Copies& rows) {
         if (STORES == Stores::streamed) return stream_bytes(to, from, rows.width);
@@ -50,7 +51,7 @@ struct LongRow {
         line(rows.width - CACHE_LINE);
     }
     ALWAYS_INLINE static void fetch(const i64* offset, const Copies& rows) {
-        const i64 bytes = std::min(rows.width, PREFETCHED), row = offset[rows.width <= 256 ? AHEAD : AHEAD / 4];
+        const i64 bytes = std::min(rows.width, PREFETCHED), row = offset[rows.width <= MANY_LINES ? AHEAD : AHEAD / 4];
         each_line(bytes, [&](i64 at) INLINE_LAMBDA { prefetch<Cache::second>(rows.table, row + at); });
         prefetch<Cache::second>(rows.table, row + bytes - 1);
     }
@@ -60,14 +61,15 @@ struct LongRow {
 template <class T>
 struct StridedRow {
     static constexpr int BATCH = 1;
+    static constexpr i64 PREFETCHED = 16;  // columns
 
     ALWAYS_INLINE static void copy(const char* from, char* to, const Copies& rows) {
         const i64 step = uintptr_t(from) - uintptr_t(rows.table) == u64(rows.nowhere) ? 0 : rows.table_step;
-        for (i64 left = rows.width / sizeof(T); left; left--, from += step, to += rows.result_step)
-            std::memcpy(to, from, sizeof(T));
+        for (i64 column = 0; column < rows.width / i64(sizeof(T)); column++)
+            std::memcpy(to + column * rows.result_step, displaced(from, column * step), sizeof(T));
     }
     ALWAYS_INLINE static void fetch(const i64* offset, const Copies& rows) {
-        for (i64 column = 0; column < std::min<i64>(rows.width / sizeof(T), 16); column++)
+        for (i64 column = 0; column < std::min<i64>(rows.width / sizeof(T), PREFETCHED); column++)
             prefetch<Cache::second>(rows.table, offset[AHEAD / 4] + column * rows.table_step);
     }
 };
@@ -78,7 +80,9 @@ void copy_rows(const Copies& given) {
     const auto each_row = [&](auto fetch) INLINE_LAMBDA {
         char* to = rows.result;
         const auto copy = [&](i64 k) INLINE_LAMBDA {
-            fetch(k), Row::copy(displaced(rows.table, rows.offsets[k]), to, rows), to += rows.result_pitch;
+            fetch(k);
+            Row::copy(displaced(rows.table, rows.offsets[k]), to, rows);
+            to += rows.result_pitch;
         };
         i64 k = 0;
         for (; k + Row::BATCH <= rows.count; k += Row::BATCH)
@@ -92,38 +96,38 @@ void copy_rows(const Copies& given) {
 // Copies rows of BYTES as it reads their index, up to the first that is out of range. Returns how many.
 template <int BYTES, class Value>
 i64 copy_by_index(const Value* index, i64 count, u64 limit, const char* table, i64 pitch, char* result) {
-    i64 k = 0;
-    const auto copy = [&](auto) INLINE_LAMBDA {
+    const auto copies = [=](i64 k) INLINE_LAMBDA {
         const i64 row = __atomic_load_n(index + k, __ATOMIC_RELAXED);
-        return u64(row) < limit && (std::memcpy(result + k++ * BYTES, table + row * pitch, BYTES), true);
+        if (u64(row) >= limit) return false;
+        std::memcpy(result + k * BYTES, table + row * pitch, BYTES);
+        return true;
     };
-    while (k + 4 <= count && copy(0) && copy(1) && copy(2) && copy(3)) {
-    }
-    while (k < count && copy(0)) {
-    }
+    i64 k = 0;
+    while (k + 4 <= count && copies(k) && copies(k + 1) && copies(k + 2) && copies(k + 3)) k += 4;
+    while (k < count && copies(k)) k++;
     return k;
 }
 
 // Its schedule has `tasks`, `block`, `far` and `streams`.
 class Gather : public IndexKernel {
   public:
-    explicit Gather(const Problem& problem) : IndexKernel(problem), item_(size_of(problem.result.dtype)) {}
+    Gather(const Problem& problem, const Schedule& schedule) : IndexKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         if (problem_.guarded && !is_sound(arrays, team)) return false;
         Flag fault;
         const bool may_drop = problem_.lookup.mode == Mode::drop || problem_.lookup.mode == Mode::skip;
-        run_blocks(team, schedule_.tasks, may_drop * schedule_.block * item_,
-                   [&](i64 task, Range columns, char* zeros) {
-                       if (!copy(arrays, piece_of(problem_.lookup.rows, schedule_.tasks, task), columns, zeros))
-                           fault.raise();
-                       if (schedule_.streams) end_streams();
-                   });
+        const i64 zero_bytes = may_drop ? schedule_.block * item_ : 0;
+        run_blocks(team, schedule_.tasks, zero_bytes, [&](i64 task, Range columns, char* zeros) {
+            if (!copy(arrays, piece_of(problem_.lookup.rows, schedule_.tasks, task), columns, zeros)) fault.raise();
+            if (schedule_.streams) end_streams();
+        });
         return !fault;
     }
 
   private:
     using Copier = void (*)(const Copies&);
+    static constexpr i64 LEAST_STREAMED = 8 * CACHE_LINE;  // of a row whose ends share their lines with other rows
 
     template <int BYTES = 1>
     static Copier dense_copier(i64 bytes) {
@@ -138,16 +142,19 @@ class Gather : public IndexKernel {
             return with_size(item_, []<class T>(T) -> Copier { return copy_rows<StridedRow<T>>; });
         const bool whole_lines = (problem_.width * item_ | bytes) % CACHE_LINE == 0 && starts_a_line(result);
         if (schedule_.streams && whole_lines) return copy_rows<LongRow<Stores::streamed_lines>>;
-        return schedule_.streams && bytes >= 8 * CACHE_LINE ? copy_rows<LongRow<Stores::streamed>>
-                                                            : dense_copier(bytes);
+        if (schedule_.streams && bytes >= LEAST_STREAMED) return copy_rows<LongRow<Stores::streamed>>;
+        return dense_copier(bytes);
     }
 
     // For a result whose columns are dense. They all use the same offsets.
     void copy_by_columns(Copies rows) const {
         const Copier copy_column = dense_copier(item_);
-        for (i64 left = std::exchange(rows.width, item_); left; left -= item_) {
+        const i64 columns = rows.width / item_;
+        rows.width = item_;
+        for (i64 column = 0; column < columns; column++) {
             copy_column(rows);
-            rows.table = displaced(rows.table, rows.table_step), rows.result += rows.result_step;
+            rows.table = displaced(rows.table, rows.table_step);
+            rows.result += rows.result_step;
         }
     }
 
@@ -167,10 +174,12 @@ class Gather : public IndexKernel {
     bool copy(char* const* arrays, Range own, Range columns, char* zeros) const {
         const View &table = problem_.source, &result = problem_.result;
         const bool has_dense_rows = problem_.width == 1 || (table.step == 1 && result.step == 1);
-        if (!schedule_.far && has_dense_rows && columns.count == problem_.width && result.rows.size() == 1 &&
-            result.pitch() == columns.count)
-            own = own.from(own.first + copy_plainly<i64>(arrays, own) + copy_plainly<std::int32_t>(arrays, own),
-                           own.count);
+        const bool is_dense =
+            columns.count == problem_.width && result.rows.size() == 1 && result.pitch() == columns.count;
+        if (!schedule_.far && has_dense_rows && is_dense) {
+            const i64 done = copy_plainly<i64>(arrays, own) + copy_plainly<std::int32_t>(arrays, own);
+            own = {own.first + done, own.count - done};
+        }
         const char* const source = displaced(arrays[table.place], columns.first * table.step * item_);
         char* const destination = arrays[result.place] + columns.first * result.step * item_;
         Copies rows{.width = columns.count * item_,
@@ -182,15 +191,16 @@ class Gather : public IndexKernel {
                     .far = schedule_.far};
         const Copier copy_run = copier(rows.width, destination);
         const bool by_columns = problem_.width > 1 && result.pitch() == 1;
-        alignas(CACHE_LINE) i64 offsets[TILE];
-        for (i64 first = own.first; first < own.end(); first += TILE / 2) {
-            const Range listed = own.from(first, TILE / 2 + AHEAD * rows.far), tile = own.from(first, TILE / 2);
+        alignas(CACHE_LINE) i64 offsets[PIECE + 2 * AHEAD];
+        for (const Range tile : PartsOf{own, PIECE}) {
+            const Range listed = own.from(tile.first, rows.far ? PIECE + AHEAD : PIECE);
             const Found found = index_.list(arrays, listed, 0, rows.nowhere, offsets);
             if (found == Found::fault) return false;
             if (found == Found::drops) std::memset(zeros, 0, rows.width);
             if (rows.far) fill(offsets + listed.count, AHEAD, i64(0));
-            for (i64 row = first; row < tile.end(); row += rows.count) {
-                rows.offsets = offsets + (row - first), rows.count = result.run(row, tile.end() - row);
+            for (i64 row = tile.first; row < tile.end(); row += rows.count) {
+                rows.offsets = offsets + (row - tile.first);
+                rows.count = result.run(row, tile.end() - row);
                 rows.result = destination + result.offset(row) * item_;
                 if (!by_columns || found == Found::drops) copy_run(rows);
                 else copy_by_columns(rows);
@@ -199,5 +209,5 @@ class Gather : public IndexKernel {
         return true;
     }
 
-    const i64 item_;
+    const i64 item_ = size_of(problem_.result.dtype);
 };

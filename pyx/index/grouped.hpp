@@ -4,8 +4,6 @@
 
 #include "index/sorting.hpp"
 
-constexpr i64 PIECE = TILE / 2;  // the most members that are taken together
-
 // Group g has the members from starts[g] up to starts[g + 1]. One of more than PIECE is long. It is cut into pieces,
 // which any task may take, so that it does not leave threads idle.
 struct Groups {
@@ -58,9 +56,7 @@ struct Groups {
 
     // Calls visit(number, members) for each piece of a long group.
     void each_piece(i64 group, auto visit) const {
-        const Range members = members_of(group);
-        for (i64 first = members.first; first < members.end(); first += PIECE)
-            visit(piece_number(group, first), members.from(first, PIECE));
+        for (const Range piece : PartsOf{members_of(group), PIECE}) visit(piece_number(group, piece.first), piece);
     }
 
   private:
@@ -80,15 +76,16 @@ struct Groups {
 // Where each bag starts in the index, and then the index's length. A copy, so what was checked is what is used.
 class BagStarts {
   public:
-    BagStarts(const Problem& problem, char* const* arrays, const Team& team)
-        : BagStarts(problem.offsets, problem.bags, problem.lookup.rows, problem.schedule.index_tasks, arrays, team) {}
+    BagStarts(const Problem& problem, const Schedule& schedule, char* const* arrays, const Team& team)
+        : BagStarts(problem.offsets, problem.bags, problem.lookup.rows, schedule.index_tasks, arrays, team) {}
 
     // With no `offsets`, the bags are equally long.
     BagStarts(const View& offsets, i64 bags, i64 rows, i64 most_tasks, char* const* arrays, const Team& team)
         : starts_(team, bags + 1) {
-        const i64 tasks = std::min(most_tasks, bags / (16 * TILE) + 1);
+        const i64 tasks = std::min(most_tasks, bags / LEAST_TASK + 1);
         const Convert convert = converter(offsets.dtype, DType::i64);
         i64* const starts = starts_;
+        const i64 length = bags ? rows / bags : 0;
         starts[bags] = bags ? rows : 0;
         Flag unsorted;
         team.run(tasks, 0, [&](i64 task, char*) {
@@ -98,8 +95,7 @@ class BagStarts {
                 convert(offsets.data(arrays) + first * offsets.pitch() * size_of(offsets.dtype), offsets.pitch(),
                         starts + first, 1, count);
             else
-                for (i64 bag = first, length = starts[bags] / bags; bag < first + count; bag++)
-                    starts[bag] = bag * length;
+                for (i64 bag = first; bag < first + count; bag++) starts[bag] = bag * length;
             if (!ascends(starts + first, count)) unsorted.raise();
         });
         sound = !unsorted && starts[0] == 0;
@@ -111,6 +107,8 @@ class BagStarts {
     bool sound;
 
   private:
+    static constexpr i64 LEAST_TASK = 16 * TILE;  // bags, which take as long as waking a thread
+
     const Buffer<i64> starts_;
 };
 
@@ -121,10 +119,10 @@ class BagStarts {
 // slots: there is a group for each row, which is empty unless that row is its slot's first.
 class GroupedRows {
   public:
-    [[gnu::noinline]] GroupedRows(const Problem& problem, const Offsets& index, i64 rows, char* const* arrays,
-                                  const Team& team)
-        : problem_(problem), arrays_(arrays) {
-        groups_.skips_empty = !problem.schedule.every_slot;
+    [[gnu::noinline]] GroupedRows(const Problem& problem, const Schedule& schedule, const Offsets& index, i64 rows,
+                                  char* const* arrays, const Team& team)
+        : problem_(problem), arrays_(arrays), tasks_(schedule.index_tasks) {
+        groups_.skips_empty = !schedule.every_slot;
         if (problem.order.given() && rows) take_groups(rows, team);
         else sort(index, rows, team);
     }
@@ -133,7 +131,10 @@ class GroupedRows {
 
     // Writes the rows of some members. Returns false if a grouped index names a row that does not exist.
     [[gnu::noinline]] bool list(Range members, i64* rows) const {
-        if (sorted_) return sorted_->copy_rows(members, rows), true;
+        if (sorted_) {
+            sorted_->copy_rows(members, rows);
+            return true;
+        }
         const View& order = problem_.order;
         const i64 length = problem_.plane_rows, all_kept = groups_.starts[groups_.count];
         Vec<i64> signs{};
@@ -166,7 +167,8 @@ class GroupedRows {
         Vec<std::int32_t> jumps{};
         each_vector<std::int32_t>(count, [&](i64 k, auto access) INLINE_LAMBDA {
             const auto places = iota<std::int32_t>() + std::int32_t(k);
-            prefetch(rows, k + TILE), jumps |= (access.get(rows + k) - places != first) & (places < count);
+            prefetch(rows, k + TILE);
+            jumps |= (access.get(rows + k) - places != first) & (places < count);
         });
         return any_lane(jumps) ? -1 : first;
     }
@@ -175,26 +177,28 @@ class GroupedRows {
 
   private:
     void sort(const Offsets& index, i64 rows, const Team& team) {
-        const i64 tasks = problem_.schedule.index_tasks;
-        const SortedUpdates& sorted = sorted_.emplace(index, rows, problem_.slots, tasks, arrays_, team);
-        if (!(sound = sorted.sound)) return;
-        const i64 count = groups_.count = groups_.skips_empty ? sorted.count() : problem_.slots;
+        const SortedUpdates& sorted = sorted_.emplace(index, rows, problem_.slots, tasks_, arrays_, team);
+        sound = sorted.sound;
+        if (!sound) return;
+        const bool by_run = groups_.skips_empty;
+        const i64 count = by_run ? sorted.count() : problem_.slots;
         i64* const starts = starts_.emplace(team, count + 1);
         starts[count] = sorted.count();
-        team.run(tasks, 0, [&](i64 task, char*) {
-            if (groups_.skips_empty) sorted.find_runs(piece_of(count, tasks, task), starts);
-            else sorted.find_slots(piece_of(count, tasks, task), starts);
+        team.run(tasks_, 0, [&](i64 task, char*) {
+            if (by_run) sorted.find_runs(piece_of(count, tasks_, task), starts);
+            else sorted.find_slots(piece_of(count, tasks_, task), starts);
         });
-        groups_.starts = starts, groups_.by_run = groups_.skips_empty ? &sorted : nullptr;
+        groups_ = {count, starts, by_run, by_run ? &sorted : nullptr};
     }
 
     void take_groups(i64 rows, const Team& team) {
         const i64 planes = rows / problem_.plane_rows, slots = problem_.slots / planes;
-        const BagStarts& given = given_.emplace(problem_.starts, slots + 1, problem_.plane_rows,
-                                                problem_.schedule.index_tasks, arrays_, team);
-        if (!(sound = given.sound)) return;
+        const BagStarts& given = given_.emplace(problem_.starts, slots + 1, problem_.plane_rows, tasks_, arrays_, team);
+        sound = given.sound;
+        if (!sound) return;
         convert_ = converter(problem_.order.dtype, DType::i64);
-        groups_.count = problem_.slots, groups_.starts = given, kept_ = given[slots];
+        groups_ = {problem_.slots, given, groups_.skips_empty};
+        kept_ = given[slots];
         if (planes == 1) return;
         i64* const starts = starts_.emplace(team, problem_.slots + 1);
         for (i64 plane = 0; plane < planes; plane++)
@@ -204,6 +208,7 @@ class GroupedRows {
 
     const Problem& problem_;
     char* const* const arrays_;
+    const i64 tasks_;
     std::optional<SortedUpdates> sorted_;
     std::optional<BagStarts> given_;
     std::optional<Buffer<i64>> starts_;

@@ -18,19 +18,12 @@ struct Grouping : Groups {
     virtual Found describe(Range members, Members& into) const = 0;  // at most TILE of them
 };
 
-// Its schedule has `tasks`, `block`, `in_result`, `far`, `remote` and `streams`.
+// Its schedule has `tasks`, `block`, `in_result`, `far`, `remote`, `streams`, `stages` and `scales`.
 class GroupKernel : public IndexKernel {
   protected:
-    [[gnu::cold]] GroupKernel(const Problem& problem, bool stages)
-        : IndexKernel(problem),
-          source_(problem_.source, problem_.term),
-          weights_(problem_.weights, problem_.term),
-          states_(problem_, problem_.term),
-          totals_(problem_, problem_.total),
-          stages_(stages),
-          scales_(problem.weights.given() && !fuses_weights()),
-          fold_(row_fold(problem_, stages ? problem.term : problem.source.dtype, fused_weights())),
-          height_(schedule_.in_result ? PIECE : std::clamp<i64>(4 * TILE / schedule_.block, 1, PIECE)) {}
+    [[gnu::cold]] GroupKernel(const Problem& problem, const Schedule& schedule) : IndexKernel(problem, schedule) {
+        require(schedule.block <= TILE, "a block of columns must fit in a tile");
+    }
 
     // Returns false at a bad index.
     bool reduce(char* const* arrays, const Team& team, const Grouping& grouping) const {
@@ -41,36 +34,31 @@ class GroupKernel : public IndexKernel {
         const i64 tile_bytes = states_.loops.parts * Arena::bytes(schedule_.in_result ? 0 : height_ * schedule_.block);
         const i64 most_heads = has_heads() ? (schedule_.block - 1) / problem_.head_width + 2 : problem_.weights.given();
         const i64 weight_bytes = Arena::bytes((PIECE + AHEAD) * most_heads + LANES<float>, states_.item);
+        const i64 stage_bytes = schedule_.stages ? Arena::bytes(PIECE * schedule_.block) : 0;
         Flag fault, has_long_groups;
-        run_blocks(team, schedule_.tasks, tile_bytes + weight_bytes + stages_ * Arena::bytes(PIECE * schedule_.block),
-                   [&](i64 task, Range columns, char* scratch) {
-                       char* const weights = scratch + tile_bytes;
-                       Worker worker(*this, call, columns, scratch, weights, weights + weight_bytes);
+        run_blocks(team, schedule_.tasks, tile_bytes + weight_bytes + stage_bytes,
+                   [&](i64 task, Range columns, char* tile) {
+                       Worker worker(*this, call, columns, tile, tile + tile_bytes, tile + tile_bytes + weight_bytes);
                        if (!worker.reduce(task, has_long_groups)) fault.raise();
                        if (schedule_.streams) end_streams();
                    });
-        if (fault) return false;
-        if (has_long_groups)
-            run_blocks(team, schedule_.tasks, 2 * totals_.loops.parts * Arena::bytes(schedule_.block),
-                       [&](i64 task, Range columns, char* scratch) {
-                           grouping.each_long_group(grouping.share(schedule_.tasks, task),
-                                                    [&](i64 group) { merge_pieces(call, group, columns, scratch); });
-                       });
+        if (fault || !has_long_groups) return !fault;
+        const i64 merge_bytes = 2 * totals_.loops.parts * Arena::bytes(schedule_.block);
+        run_blocks(team, schedule_.tasks, merge_bytes, [&](i64 task, Range columns, char* scratch) {
+            grouping.each_long_group(grouping.share(schedule_.tasks, task),
+                                     [&](i64 group) { merge_pieces(call, group, columns, scratch); });
+        });
         return true;
     }
 
-    const Access source_, weights_;
+    const Access source_{problem_.source, problem_.term}, weights_{problem_.weights, problem_.term};
 
   private:
     bool has_heads() const { return problem_.weights.given() && problem_.head_width < problem_.width; }
 
-    bool fuses_weights() const {
-        const bool adds = problem_.reducer == Reducer::sum || problem_.reducer == Reducer::mean;
-        return problem_.weights.given() && adds && (is_float(problem_.term) || !has_heads());
-    }
-
     Weights fused_weights() const {
-        return !fuses_weights() ? Weights::none : has_heads() ? Weights::by_head : Weights::by_row;
+        if (!problem_.weights.given() || schedule_.scales) return Weights::none;
+        return has_heads() ? Weights::by_head : Weights::by_row;
     }
 
     Range heads_of(Range columns) const {
@@ -125,18 +113,23 @@ class GroupKernel : public IndexKernel {
         bool reduce(i64 task, Flag& has_long_groups) {
             const Groups::Share share = call_.grouping.share(kernel_.schedule_.tasks, task);
             last_member_ = share.end.member;
-            call_.grouping.walk(
-                share, kernel_.height_, [&](Range groups) { fold_groups(groups); },
-                [&](i64 piece, Range members) { has_long_groups.raise(), fold_piece(piece, members); });
+            const auto on_piece = [&](i64 piece, Range members) {
+                has_long_groups.raise();
+                fold_piece(piece, members);
+            };
+            call_.grouping.walk(share, kernel_.height_, [&](Range groups) { fold_groups(groups); }, on_piece);
             return !fault_;
         }
 
       private:
         void fold_piece(i64 piece, Range members) {
             const StateTile states = kernel_.states_of_piece(call_, piece, columns_);
-            starts_[0] = rows_[0] = 0, starts_[1] = members.count;
+            rows_[0] = 0;
+            starts_[0] = 0;
+            starts_[1] = members.count;
             GroupBatch batch = batch_of(members.first, 1);
-            batch.after = states.data, batch.part_pitch = states.pitch;
+            batch.after.data = states.data;
+            batch.part_pitch = states.pitch;
             kernel_.fold_(batch);
             __atomic_store_n(call_.piece_counts + piece, starts_[1], __ATOMIC_RELAXED);  // the same for every block
         }
@@ -144,14 +137,17 @@ class GroupKernel : public IndexKernel {
         void fold_groups(Range groups) {
             const Grouping& grouping = call_.grouping;
             const i64 *const starts = grouping.starts + groups.first, first = starts[0];
-            i64 count = 0;
+            i64 count = grouping.skips_empty ? 0 : groups.count;
             if (grouping.skips_empty) {
-                for (i64 g = 0; g < groups.count; count += starts[g] < starts[g + 1], g++)
-                    starts_[count] = starts[g] - first, rows_[count] = grouping.row_of(groups.first + g);
+                for (i64 g = 0; g < groups.count; g++) {  // the next one overwrites one that is empty
+                    starts_[count] = starts[g] - first;
+                    rows_[count] = grouping.row_of(groups.first + g);
+                    count += starts[g] < starts[g + 1];
+                }
             } else {
-                each_vector<i64>(count = groups.count, [&](i64 g, auto access) INLINE_LAMBDA {
-                    access.put(starts_ + g, access.get(starts + g) - first),
-                        access.put(rows_ + g, iota<i64>() + (groups.first + g));
+                each_vector<i64>(count, [&](i64 g, auto access) INLINE_LAMBDA {
+                    access.put(starts_ + g, access.get(starts + g) - first);
+                    access.put(rows_ + g, iota<i64>() + (groups.first + g));
                 });
             }
             starts_[count] = starts[groups.count] - first;
@@ -164,16 +160,19 @@ class GroupKernel : public IndexKernel {
             const View &background = problem_.background, &result = problem_.result;
             const i64 item = size_of(result.dtype);
             u64 empty;
-            batch.divides = problem_.reducer == Reducer::mean, batch.narrows = item < kernel_.states_.item;
-            batch.after = call_.arrays[result.place] + columns_.first * item, batch.after_pitch = result.pitch();
-            if (background.given())
-                batch.before = call_.arrays[background.place] + columns_.first * item,
-                batch.before_pitch = background.pitch();
-            else
-                converter(background.dtype, problem_.term)(&background.constant, 1, &empty, 1, 1), batch.empty = &empty;
-            batch.streams = kernel_.schedule_.streams && starts_a_line(batch.after);
-            for (i64 g = 0; call_.grouping.skips_empty && g < batch.groups; g++)
-                prefetch<Cache::second>(static_cast<char*>(batch.after), rows_[g] * batch.after_pitch * item);
+            batch.divides = problem_.reducer == Reducer::mean;
+            batch.narrows = item < kernel_.states_.item;
+            batch.after = {call_.arrays[result.place] + columns_.first * item, result.pitch()};
+            if (background.given()) {
+                batch.before = {call_.arrays[background.place] + columns_.first * item, background.pitch()};
+            } else {
+                converter(background.dtype, problem_.term)(&background.constant, 1, &empty, 1, 1);
+                batch.empty = &empty;
+            }
+            batch.streams = kernel_.schedule_.streams && starts_a_line(batch.after.data);
+            if (call_.grouping.skips_empty)
+                for (i64 g = 0; g < batch.groups; g++)
+                    prefetch<Cache::second>(batch.after.data, rows_[g] * batch.after.pitch * item);
             kernel_.fold_(batch);
         }
 
@@ -187,12 +186,14 @@ class GroupKernel : public IndexKernel {
                     visit(Tile{{rows_[g], run}, columns_}, states.after(tile, g * batch.width), g);
             };
             i64 numbers[PIECE], counts[PIECE];
-            for (i64 g = 0; g < batch.groups; g++) numbers[g] = g, counts[g] = starts_[g + 1] - starts_[g];
-            batch.rows = numbers, batch.after = tile.data, batch.part_pitch = tile.pitch;
-            batch.before_pitch = batch.after_pitch = batch.width;
+            count_up(numbers, {0, batch.groups});
+            for (i64 g = 0; g < batch.groups; g++) counts[g] = starts_[g + 1] - starts_[g];
+            batch.rows = numbers;
+            batch.after = {tile.data, batch.width};
+            batch.part_pitch = tile.pitch;
             if (problem_.starts_from_background) {
                 each_run([&](Tile rows, StateTile own, i64) { states.open(call_.arrays, rows, own); });
-                batch.before = tile.data;
+                batch.before = batch.after;
             }
             kernel_.fold_(batch);
             each_run([&](Tile rows, StateTile own, i64 g) { states.close(call_.arrays, rows, own, counts + g); });
@@ -212,10 +213,11 @@ class GroupKernel : public IndexKernel {
                 count_up(positions_, {members.first_row, listed.count});
             if (found != Found::all_valid) remove_dropped(groups);
             const View& source = problem_.source;
-            const char* rows =
+            const char* const rows =
                 displaced(source.data(call_.arrays), columns_.first * source.step * kernel_.source_.item);
-            if (kernel_.stages_) copy_to_stage(std::exchange(rows, stage_), starts_[groups]);
-            return {.source = rows,
+            const Schedule& schedule = kernel_.schedule_;
+            if (schedule.stages) copy_to_stage(rows, starts_[groups]);
+            return {.source = schedule.stages ? stage_ : rows,
                     .offsets = offsets_,
                     .weights = weights,
                     .positions = positions_,
@@ -226,8 +228,8 @@ class GroupKernel : public IndexKernel {
                     .heads = heads_.count,
                     .head_width = problem_.head_width,
                     .head_start = head_start(),
-                    .far = kernel_.schedule_.far && !kernel_.stages_,
-                    .remote = kernel_.schedule_.remote && !kernel_.stages_};
+                    .far = schedule.far && !schedule.stages,
+                    .remote = schedule.remote && !schedule.stages};
         }
 
         // They are read where they lie, unless they must be changed or read beyond.
@@ -236,7 +238,7 @@ class GroupKernel : public IndexKernel {
             const Tile tile{{members.first_row, count}, heads_};
             if (members.first_row < 0)
                 weights.copy_listed(call_.arrays, members.rows, count, heads_, weights_, heads_.count);
-            else if (found == Found::drops || kernel_.scales_ || kernel_.has_heads())
+            else if (found == Found::drops || kernel_.schedule_.scales || kernel_.has_heads())
                 weights.copy(call_.arrays, tile, weights_);
             else return weights.read(call_.arrays, tile, weights_);
             return weights_;
@@ -247,13 +249,16 @@ class GroupKernel : public IndexKernel {
         void remove_dropped(i64 groups) {
             with_size(kernel_.states_.item, [&]<class Weight>(Weight) {
                 Weight* const weights = reinterpret_cast<Weight*>(weights_);
-                for (i64 g = 0, k = 0, kept = 0; g < groups; starts_[++g] = kept)
-                    for (; k < starts_[g + 1]; kept += offsets_[k++] != NOWHERE) {
+                const i64 heads = problem_.weights.given() ? heads_.count : 0;
+                for (i64 g = 0, k = 0, kept = 0; g < groups; g++) {
+                    for (; k < starts_[g + 1]; k++) {  // the next one overwrites one that is dropped
                         offsets_[kept] = offsets_[k];
-                        for (i64 h = 0; problem_.weights.given() && h < heads_.count; h++)
-                            weights[kept * heads_.count + h] = weights[k * heads_.count + h];
+                        for (i64 h = 0; h < heads; h++) weights[kept * heads + h] = weights[k * heads + h];
                         if (problem_.has_positions) positions_[kept] = positions_[k];
+                        kept += offsets_[k] != NOWHERE;
                     }
+                    starts_[g + 1] = kept;
+                }
             });
         }
 
@@ -264,9 +269,10 @@ class GroupKernel : public IndexKernel {
             for (i64 k = 0; k < count; k++) {
                 prefetch_bytes(displaced(source, offsets_[k + AHEAD / 2]),
                                step == 1 ? width * kernel_.source_.item : 1);
-                convert(source + std::exchange(offsets_[k], k * row_bytes), step, stage_ + k * row_bytes, 1, width);
+                convert(source + offsets_[k], step, stage_ + k * row_bytes, 1, width);
+                offsets_[k] = k * row_bytes;
             }
-            if (!kernel_.scales_) return;
+            if (!kernel_.schedule_.scales) return;
             if (problem_.term == DType::f32) scale<float>(count);
             else if (problem_.term == DType::f64) scale<double>(count);
             else scale<i64>(count);
@@ -275,14 +281,18 @@ class GroupKernel : public IndexKernel {
         // Multiplies each staged row by its weights.
         template <class T>
         void scale(i64 count) {
-            T* row = reinterpret_cast<T*>(stage_);
-            for (i64 k = 0, width = columns_.count; k < count; k++, row += width) {
-                const T* weight = reinterpret_cast<const T*>(weights_) + k * heads_.count;
-                for (i64 start = -head_start(); start < width; start += problem_.head_width, weight++) {
-                    T* const head = row + std::max<i64>(start, 0);
-                    each_vector<T>(row + std::min(start + problem_.head_width, width) - head,
-                                   [=](i64 c, auto access)
-                                       INLINE_LAMBDA { access.put(head + c, access.get(head + c) * *weight); });
+            const i64 width = columns_.count;
+            for (i64 k = 0; k < count; k++) {
+                T* const row = reinterpret_cast<T*>(stage_) + k * width;
+                for (i64 head = 0; head < heads_.count; head++) {
+                    const T weight = reinterpret_cast<const T*>(weights_)[k * heads_.count + head];
+                    const i64 start = head * problem_.head_width - head_start();
+                    T *const first = row + std::max<i64>(start, 0), *const end =
+                                                                        row +
+                                                                        std::min(start + problem_.head_width, width);
+                    each_vector<T>(end - first, [=](i64 c, auto access) INLINE_LAMBDA {
+                        access.put(first + c, access.get(first + c) * weight);
+                    });
                 }
                 if (std::is_floating_point_v<T> || size_of(problem_.result.dtype) == 8) continue;
                 i64 wrapped[TILE];  // a product of narrow integers wraps before it is compared
@@ -302,8 +312,11 @@ class GroupKernel : public IndexKernel {
             positions_[PIECE + AHEAD], rows_[PIECE], starts_[PIECE + 1];
     };
 
-    const States states_, totals_;
-    const bool stages_, scales_;  // rows are copied before they are folded; and then multiplied by their weights
-    const FoldGroups fold_;
-    const i64 height_;  // the most groups in a batch
+    static constexpr i64 MOST_STATES = 4 * TILE;  // of a batch, which then stay in the first-level cache
+
+    const States states_{problem_, problem_.term}, totals_{problem_, problem_.total};
+    const FoldGroups fold_ =
+        row_fold(problem_, schedule_.stages ? problem_.term : problem_.source.dtype, fused_weights());
+    // The most groups in a batch.
+    const i64 height_ = schedule_.in_result ? PIECE : std::min(MOST_STATES / schedule_.block, PIECE);
 };

@@ -24,45 +24,50 @@ i64 Access::move_transposed(char* corner, i64 rows, i64 width, char* dense) cons
     char* const turned = reinterpret_cast<char*>(stored);
     const i64 height = sizeof(u64) * TILE / item / width;
     i64 done = 0;
-    for (i64 count; (count = std::min(height, rows - done)) >= VECTOR_BYTES / item; done += count) {
+    while (std::min(height, rows - done) >= VECTOR_BYTES / item) {
+        const i64 count = std::min(height, rows - done);
         char *const own = corner + done * item, *const values = dense + done * width * working_item_;
-        if (READS) turn(own, view.step, width, count, turned, width), in_(turned, 1, values, 1, count * width);
-        else out_(values, 1, turned, 1, count * width), turn(turned, width, count, width, own, view.step);
+        if constexpr (READS) {
+            turn(own, view.step, width, count, turned, width);
+            in_(turned, 1, values, 1, count * width);
+        } else {
+            out_(values, 1, turned, 1, count * width);
+            turn(turned, width, count, width, own, view.step);
+        }
+        done += count;
     }
     return done;
 }
 
 template <bool READS>
 ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) const {
-    const i64 width = tile.columns.count;
+    constexpr i64 LEAST_TURNED = 4;  // columns, and bytes of a value
+    const i64 width = tile.columns.count, pitch = view.pitch();
+    const bool is_transposed = pitch == 1 && view.step != 1 && std::min(width, item) >= LEAST_TURNED;
     for (i64 done = 0, rows; done < tile.rows.count; done += rows) {
         rows = view.run(tile.rows.first + done, tile.rows.count - done);
         char* const corner = const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first));
-        if (view.step == 1 && rows > 1 &&
-            std::abs(view.pitch()) > 2 * tile.columns.count)  // no stream for the hardware to follow
-            for (i64 row = 0; row < rows; row++)
-                prefetch_bytes(corner + row * view.pitch() * item, tile.columns.count * item);
-        if (view.pitch() == 1 && view.step * item >= 4096)  // too many streams for it
-            for (i64 column = 0; column < tile.columns.count; column++)
+        char* const values = dense + done * width * working_item_;
+        if (view.step == 1 && rows > 1 && std::abs(pitch) > 2 * width)  // no stream for the hardware to follow
+            for (i64 row = 0; row < rows; row++) prefetch_bytes(corner + row * pitch * item, width * item);
+        if (pitch == 1 && view.step * item >= PAGE)  // too many streams for it
+            for (i64 column = 0; column < width; column++)
                 for (i64 at = 0; at < rows * item; at += CACHE_LINE)
                     prefetch(corner, (column * view.step + rows) * item + at + CACHE_LINE);
-        const bool is_transposed = view.pitch() == 1 && view.step != 1 && width >= 4 && item >= 4;
-        const i64 moved =
-            is_transposed ? move_transposed<READS>(corner, rows, width, dense + done * width * working_item_) : 0;
+        const i64 moved = is_transposed ? move_transposed<READS>(corner, rows, width, values) : 0;
         if (moved == rows) continue;
-        cover(rows - moved, width, {view.pitch(), view.step}, {width, 1},
-              [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
-                  char *const line = corner + (moved + here) * item, *const values =
-                                                                         dense + ((done + moved) * width + there) *
-                                                                                     working_item_;
-                  READS ? in_(line, stride, values, spacing, length) : out_(values, spacing, line, stride, length);
-              });
+        const auto move_line = [&](i64 here, i64 stride, i64 there, i64 spacing, i64 length) {
+            char *const line = corner + (moved + here) * item, *const own =
+                                                                   values + (moved * width + there) * working_item_;
+            READS ? in_(line, stride, own, spacing, length) : out_(own, spacing, line, stride, length);
+        };
+        cover(rows - moved, width, {pitch, view.step}, {width, 1}, move_line);
     }
 }
 
 [[gnu::noinline]] inline void Access::copy_from(char* const* arrays, Tile tile, const Access& other) const {
-    for (i64 row = tile.rows.first, end = row + tile.rows.count, rows; row < end; row += rows) {
-        rows = other.view.run(row, view.run(row, end - row));
+    for (i64 row = tile.rows.first, rows; row < tile.rows.end(); row += rows) {
+        rows = other.view.run(row, view.run(row, tile.rows.end() - row));
         char* const to = const_cast<char*>(at(arrays, row, tile.columns.first));
         const char* const from = other.at(arrays, row, tile.columns.first);
         cover(rows, tile.columns.count, {view.pitch(), view.step}, {other.view.pitch(), other.view.step},
@@ -84,15 +89,16 @@ ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) con
                                                    const i64* marks) const {
     with_size(item, [&]<class T>(T) {
         const i64 width = tile.columns.count;
-        const T* values = static_cast<const T*>(from);
+        const T* const values = static_cast<const T*>(from);
         T unwanted;  // choosing an address needs no branch
         for (i64 done = 0, rows; done < tile.rows.count; done += rows) {
             rows = view.run(tile.rows.first + done, tile.rows.count - done);
-            T* row = reinterpret_cast<T*>(const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first)));
-            for (i64 r = done; r < done + rows; r++, row += view.pitch(), values += width) {
-                T* const choices[2] = {&unwanted, row};
-                if (width == 1) *choices[marks[r] != 0] = *values;
-                else if (marks[r]) convert_run<T, T>(values, 1, row, view.step, width);
+            T* const first =
+                reinterpret_cast<T*>(const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first)));
+            for (i64 r = done; r < done + rows; r++) {
+                T* const choices[2] = {&unwanted, first + (r - done) * view.pitch()};
+                if (width == 1) *choices[marks[r] != 0] = values[r];
+                else if (marks[r]) convert_run<T, T>(values + r * width, 1, choices[1], view.step, width);
             }
         }
     });
@@ -104,28 +110,30 @@ template <bool READS>
     if (!count) return;
     if (pitch == columns.count && are_consecutive(rows, count)) {
         READS ? copy(arrays, {{rows[0], count}, columns}, dense) : write(arrays, {{rows[0], count}, columns}, dense);
-        if (const i64 bytes = count * pitch * item;
-            view.pitch() == pitch && bytes <= 4096)  // the next rows are wanted next
+        const i64 bytes = count * pitch * item;
+        if (view.pitch() == pitch && bytes <= PAGE)  // the next rows are wanted next
             prefetch_bytes<Cache::second>(displaced(at(arrays, rows[0], columns.first), bytes), bytes);
         return;
     }
     i64 nested[TILE];
     const bool is_even = view.rows.size() == 1;
-    for (i64 k = 0; !is_even && k < count; k++) nested[k] = view.offset(rows[k]);
-    const auto each_row = [places = is_even ? rows : nested, unit = (is_even ? view.pitch() : 1) * item, count, dense,
-                           first = const_cast<char*>(at(arrays, 0, columns.first)),
-                           spacing = pitch * working_item_](auto move_row) INLINE_LAMBDA {
+    if (!is_even)
+        for (i64 k = 0; k < count; k++) nested[k] = view.offset(rows[k]);
+    const i64* const places = is_even ? rows : nested;
+    const i64 unit = (is_even ? view.pitch() : 1) * item, spacing = pitch * working_item_;
+    char* const first = const_cast<char*>(at(arrays, 0, columns.first));
+    const auto each_row = [=](auto move_row) INLINE_LAMBDA {
         for (i64 k = 0; k < count; k++) move_row(first + places[k] * unit, dense + k * spacing);
     };
-    const auto moves_bytes = [&]<int BYTES>() INLINE_LAMBDA {
-        if (columns.count * item != BYTES) return false;
-        each_row([](char* row, char* own) { std::memcpy(READS ? own : row, READS ? row : own, BYTES); });
-        return true;
-    };
-    const auto moves_any_of = [&]<int... BYTES>(std::integer_sequence<int, BYTES...>)
-                                  INLINE_LAMBDA { return (moves_bytes.template operator()<BYTES>() || ...); };
     if (view.step == 1 || columns.count == 1) {
-        if (same_type_ && moves_any_of(std::integer_sequence<int, 4, 8, 16, 32, 64>{})) return;
+        const i64 bytes = columns.count * item;
+        constexpr int LEAST = 4, SIZES = 5;  // rows of 4, 8 and so on up to 64 bytes take one move each
+        if (same_type_ && std::has_single_bit(u64(bytes)) && bytes >= LEAST && bytes < LEAST << SIZES)
+            return unrolled<SIZES>([&](auto power) INLINE_LAMBDA {
+                constexpr int BYTES = LEAST << power;
+                if (bytes == BYTES)
+                    each_row([](char* row, char* own) { std::memcpy(READS ? own : row, READS ? row : own, BYTES); });
+            });
         if (READS && columns.count == 1 && pitch == 1) {  // converted all together
             u64 stored[TILE];
             with_size(item, [&]<class Stored>(Stored) {

@@ -16,19 +16,8 @@ class Offsets {
             parts_.emplace_back(part.values, DType::i64);
             is_linear_ &= part.slots.rows.size() == 1;
         }
-        // The origins of a tile are a pattern plus one number, as far as the first axis that the pattern lacks.
         const std::vector<Axis>& axes = lookup.origins.rows;
-        if (axes.size() == 1 && axes[0].stride == 0) return;
-        pattern_ = {0};
-        const Axis* axis = axes.data();
-        const auto repeat = [&](i64 size) {
-            const i64 period = pattern_.size();
-            pattern_.resize(size);
-            for (i64 i = period; i < size; i++) pattern_[i] = pattern_[i - period] + axis->stride;
-        };
-        for (; axis != &axes.back() && axis->extent * period_ <= TILE / 2; axis++) repeat(period_ *= axis->extent);
-        span_ = period_ * axis->extent;
-        repeat(std::min(span_, TILE + period_));
+        if (axes.size() > 1 || axes[0].stride != 0) find_pattern(axes);
     }
 
     // Writes the offsets of at most TILE rows, each plus `shift`, and `nowhere` for a row that is dropped.
@@ -49,8 +38,9 @@ class Offsets {
         i64 values[TILE];
         with_type(part.values.dtype, [&]<class Value>(Value) {
             const Value* const index = reinterpret_cast<const Value*>(part.values.data(arrays));
+            const i64 pitch = part.values.pitch();
             if constexpr (std::is_integral_v<Value>)
-                for (i64 k = 0, pitch = part.values.pitch(); k < count; k++) values[k] = index[rows[k] * pitch];
+                for (i64 k = 0; k < count; k++) values[k] = index[rows[k] * pitch];
         });
         if (add_scaled(values, count, part.limit, [=](auto x) { return x * stride; }, nullptr, 0, offsets))
             return Found::all_valid;
@@ -76,14 +66,25 @@ class Offsets {
         Flag fault;
         team.run(tasks, 0, [&](i64 task, char*) {
             i64 offsets[TILE];
-            const Range own = piece_of(lookup_.rows, tasks, task);
-            for (i64 first = own.first; first < own.end(); first += TILE)
-                if (list(arrays, own.from(first, TILE), 0, 0, offsets) == Found::fault) return fault.raise();
+            for (const Range tile : PartsOf{piece_of(lookup_.rows, tasks, task), TILE})
+                if (list(arrays, tile, 0, 0, offsets) == Found::fault) return fault.raise();
         });
         return !fault;
     }
 
   private:
+    // The origins of a tile are a pattern plus one number, as far as the first axis that the pattern lacks.
+    void find_pattern(const std::vector<Axis>& axes) {
+        pattern_ = {0};
+        for (const Axis& axis : axes) {
+            span_ = period_ * axis.extent;
+            for (i64 i = period_; i < std::min(span_, TILE + period_); i++)
+                pattern_.push_back(pattern_[i - period_] + axis.stride);
+            if (&axis == &axes.back() || span_ > PIECE) return;
+            period_ = span_;
+        }
+    }
+
     // Calls visit(run, pattern, origin) for runs of rows whose origins are `origin + pattern[i]`, or `origin` if null.
     template <class Visit>
     ALWAYS_INLINE void each_origin(Range rows, Visit visit) const {
@@ -130,7 +131,8 @@ class Offsets {
     [[gnu::noinline]] Found list_by_mode(char* const* arrays, Range rows, i64 shift, i64 nowhere, i64* offsets) const {
         alignas(CACHE_LINE) i64 values[TILE], lowest[TILE];
         each_origin(rows, [&](Range run, const i64* pattern, i64 origin) {
-            each_vector<i64>(run.count, [&, to = offsets + (run.first - rows.first)](i64 i, auto access) INLINE_LAMBDA {
+            i64* const to = offsets + (run.first - rows.first);
+            each_vector<i64>(run.count, [&](i64 i, auto access) INLINE_LAMBDA {
                 access.put(to + i, (pattern ? access.get(pattern + i) : Vec<i64>{}) + (shift + origin));
             });
         });
@@ -139,11 +141,14 @@ class Offsets {
             parts_[part].copy(arrays, {rows, {0, 1}}, values);
             apply_mode(lookup_.parts[part], values, rows.count);
             const View& slots = lookup_.parts[part].slots;
-            for (i64 i = 0; !is_linear_ && i < rows.count; i++) offsets[i] += slots.offset(std::max<i64>(values[i], 0));
-            each_vector<i64>(rows.count, [&, stride = is_linear_ * slots.pitch()](i64 i, auto access) INLINE_LAMBDA {
-                const Vec<i64> value = access.get(values + i),
-                               low = part ? smaller(value, access.get(lowest + i)) : value;
-                access.put(lowest + i, low), worst = smaller(worst, low);
+            const i64 stride = is_linear_ ? slots.pitch() : 0;
+            if (!is_linear_)
+                for (i64 i = 0; i < rows.count; i++) offsets[i] += slots.offset(std::max<i64>(values[i], 0));
+            each_vector<i64>(rows.count, [&](i64 i, auto access) INLINE_LAMBDA {
+                const Vec<i64> value = access.get(values + i);
+                const Vec<i64> low = part ? smaller(value, access.get(lowest + i)) : value;
+                access.put(lowest + i, low);
+                worst = smaller(worst, low);
                 access.put(offsets + i, low < 0 ? splat(nowhere) : access.get(offsets + i) + value * stride);
             });
         }
@@ -179,12 +184,13 @@ class Offsets {
             Vec<i64> signs{};  // most need no division
             each_vector<i64>(count, [&](i64 i, auto access) INLINE_LAMBDA {
                 const Vec<i64> x = access.get(values + i), wrapped = x < 0 ? x + size : x;
-                access.put(values + i, wrapped), signs |= wrapped | (size - 1 - wrapped);
+                access.put(values + i, wrapped);
+                signs |= wrapped | (size - 1 - wrapped);
             });
             if (any_lane(signs & INT64_MIN))
                 each([=](i64 x) {
                     if (u64(x) >= u64(size)) x %= size;
-                    return x + (x >> 63 & size);
+                    return x < 0 ? x + size : x;
                 });
         }
     }
@@ -201,8 +207,8 @@ class Offsets {
 // What every index kernel starts from.
 class IndexKernel : public Kernel {
   protected:
-    explicit IndexKernel(const Problem& given)
-        : problem_(given), schedule_(problem_.schedule), index_(problem_.lookup) {}
+    IndexKernel(const Problem& problem, const Schedule& schedule)
+        : problem_(problem), schedule_(schedule), index_(problem_.lookup) {}
 
     bool is_sound(char* const* arrays, const Team& team) const {
         return index_.is_sound(arrays, team, schedule_.index_tasks);
@@ -219,6 +225,6 @@ class IndexKernel : public Kernel {
     }
 
     const Problem problem_;
-    const Schedule& schedule_;
+    const Schedule schedule_;
     const Offsets index_;
 };

@@ -9,28 +9,21 @@
 
 class Partition : public TableKernel {
   public:
-    explicit Partition(const Problem& problem)
-        : TableKernel(problem),
-          bucket_slots_(i64(1) << schedule_.bucket_bits),
-          buckets_(ceil_div(problem.slots, bucket_slots_)),
-          page_(i64(1) << schedule_.page_bits),
-          row_bytes_(problem.width * size_of(problem.term)),
-          chunk_rows_(ceil_div(problem.lookup.rows, schedule_.chunks) + 1),
-          height_(rows_at_once(problem.width)),
-          most_records_(chunk_rows_ + 2 * buckets_ * page_),
-          most_segments_(most_records_ / page_ + 2 * ceil_div(chunk_rows_, height_) + buckets_) {}
+    Partition(const Problem& problem, const Schedule& schedule) : TableKernel(problem, schedule) {
+        require(problem.width <= PIECE, "a partition copies rows of at most half a tile");
+    }
 
     bool run(char* const* arrays, const Team& team) const override {
-        const i64 chunks = schedule_.chunks, record_bytes = sizeof(Place) + row_bytes_;
+        const i64 chunks = schedule_.chunks;
         const i64 tables = 1 + schedule_.halves, each = chunks / tables, bytes = table_bytes(bucket_slots_);
-        const Buffer<char> records(team, chunks * most_records_ * record_bytes);
+        const Buffer<char> records(team, chunks * most_records_ * record_bytes_);
         const Buffer<Segment> segments(team, chunks * most_segments_);
         Flag fault;
         team.run(chunks, 3 * Arena::bytes(buckets_), [&](i64 chunk, char* scratch) {
-            Dealer dealer(*this, records + chunk * most_records_ * record_bytes, segments + chunk * most_segments_,
+            Dealer dealer(*this, records + chunk * most_records_ * record_bytes_, segments + chunk * most_segments_,
                           Arena(scratch));
-            const Range half = piece_of(problem_.lookup.rows, tables, chunk / each),
-                        own = piece_of(half.count, each, chunk % each);
+            const Range half = piece_of(problem_.lookup.rows, tables, chunk / each);
+            const Range own = piece_of(half.count, each, chunk % each);
             if (!deal(arrays, {half.first + own.first, own.count}, dealer)) fault.raise();
         });
         if (fault) return false;
@@ -50,7 +43,9 @@ class Partition : public TableKernel {
     }
 
   private:
-    using Place = std::int32_t;  // within a bucket. A record is one of these, then a row of terms.
+    using Place = std::int32_t;        // within a bucket. A record is one of these, then a row of terms.
+    static constexpr i64 STAGGER = 9;  // records, or the buckets would all write to the same few sets of the cache
+    static constexpr i64 MOVE = 16;    // bytes of a row that are copied at once
 
     // Consecutive updates of one bucket: so many records, or with no `records`, those rows of the operands.
     struct Segment {
@@ -70,26 +65,29 @@ class Partition : public TableKernel {
               spare_segment(segments + kernel.buckets_),
               spare_page(kernel.buckets_ * kernel.page_) {
             for (i64 bucket = 0; bucket < kernel.buckets_; bucket++) {
-                // Staggered, or the buckets would all write to the same few sets of the cache.
-                starts[bucket] = ends[bucket] = bucket * kernel.page_ + bucket * 9 % kernel.page_;
-                *(tails[bucket] = segments + bucket) = {};
+                starts[bucket] = bucket * kernel.page_ + bucket * STAGGER % kernel.page_;
+                ends[bucket] = starts[bucket];
+                segments[bucket] = {};
+                tails[bucket] = segments + bucket;
             }
         }
 
         void append(i64 bucket, const char* first, Range rows) {
             *spare_segment = {first, rows, nullptr};
-            tails[bucket] = tails[bucket]->next = spare_segment++;
+            tails[bucket]->next = spare_segment;
+            tails[bucket] = spare_segment++;
         }
 
         void end_segment(i64 bucket) {
             const i64 start = std::exchange(starts[bucket], ends[bucket]);
-            if (start < ends[bucket])
-                append(bucket, records + start * (sizeof(Place) + kernel.row_bytes_), {0, ends[bucket] - start});
+            if (start < ends[bucket]) append(bucket, records + start * kernel.record_bytes_, {0, ends[bucket] - start});
         }
 
         [[gnu::noinline]] void turn_page(i64 bucket) {
             end_segment(bucket);
-            starts[bucket] = ends[bucket] = std::exchange(spare_page, spare_page + kernel.page_);
+            starts[bucket] = spare_page;
+            ends[bucket] = spare_page;
+            spare_page += kernel.page_;
         }
 
         // BYTES is the size of a row of terms, or 0 for any.
@@ -100,31 +98,32 @@ class Partition : public TableKernel {
             const i64 bits = kernel.schedule_.bucket_bits, place_mask = kernel.bucket_slots_ - 1;
             i64* const next = ends;
             char* const first = records;
-            char* places[TILE / 2];  // found first, so that no store waits for its address
-            alignas(CACHE_LINE) char unwanted[sizeof(Place) + TILE * sizeof(double) / 2];
-            fetching_ahead<8>(
-                updates.count, [=](i64 k) INLINE_LAMBDA { return slots[k] >> bits; },
-                [&](i64 k, i64 bucket) INLINE_LAMBDA {
-                    if (bucket < 0) [[unlikely]]
-                        return void(places[k] = unwanted);
-                    const i64 at = next[bucket]++;
-                    prefetch_to_write(places[k] = first + at * (sizeof(Place) + size), CACHE_LINE);
-                    if ((at & page_mask) == page_mask) [[unlikely]]
-                        turn_page(bucket);
-                });
-            fetching_ahead<8>(
-                updates.count, [&](i64 k) INLINE_LAMBDA { return places[k]; },
-                [=](i64 k, char* record) INLINE_LAMBDA {
-                    const Place place = Place(slots[k] & place_mask);
-                    const char* const terms = updates.terms + k * updates.term_pitch;
-                    prefetch(terms, 4096);
-                    std::memcpy(record, &place, sizeof place);
-                    if (BYTES || size < 16) std::memcpy(record + sizeof place, terms, size);
-                    else
-                        for (i64 byte = 0; byte < size; byte += 16)
-                            std::memcpy(record + sizeof place + std::min(byte, size - 16),
-                                        terms + std::min(byte, size - 16), 16);
-                });
+            char* places[PIECE];  // found first, so that no store waits for its address
+            alignas(CACHE_LINE) char unwanted[sizeof(Place) + PIECE * sizeof(double)];
+            const auto find_place = [&](i64 k, i64 bucket) INLINE_LAMBDA {
+                if (bucket < 0) [[unlikely]] {
+                    places[k] = unwanted;
+                    return;
+                }
+                const i64 at = next[bucket]++;
+                places[k] = first + at * (sizeof(Place) + size);
+                prefetch_to_write(places[k], CACHE_LINE);
+                if ((at & page_mask) == page_mask) [[unlikely]]
+                    turn_page(bucket);
+            };
+            const auto write_record = [=](i64 k, char* record) INLINE_LAMBDA {
+                const Place place = Place(slots[k] & place_mask);
+                const char* const terms = updates.terms + k * updates.term_pitch;
+                prefetch(terms, PAGE);
+                std::memcpy(record, &place, sizeof place);
+                if (BYTES || size < MOVE) return void(std::memcpy(record + sizeof place, terms, size));
+                for (i64 byte = 0; byte < size; byte += MOVE) {
+                    const i64 at = std::min(byte, size - MOVE);
+                    std::memcpy(record + sizeof place + at, terms + at, MOVE);
+                }
+            };
+            fetching_ahead(updates.count, [=](i64 k) INLINE_LAMBDA { return slots[k] >> bits; }, find_place);
+            fetching_ahead(updates.count, [&](i64 k) INLINE_LAMBDA { return places[k]; }, write_record);
         }
 
         const Partition& kernel;
@@ -142,9 +141,8 @@ class Partition : public TableKernel {
                                : row_bytes_ == 16 ? &Dealer::deal<16>
                                : row_bytes_ == 32 ? &Dealer::deal<32>
                                                   : &Dealer::deal<0>;
-        alignas(CACHE_LINE) i64 slots[TILE / 2], terms[TILE];
-        for (i64 first = rows.first; first < rows.end(); first += height_) {
-            const Range tile = rows.from(first, height_);
+        alignas(CACHE_LINE) i64 slots[PIECE], terms[TILE];
+        for (const Range tile : PartsOf{rows, height_}) {
             const Found found = index_.list(arrays, tile, 0, -1, slots);
             if (found == Found::fault) return false;
             if (found == Found::all_valid && share_a_bucket(slots, tile.count)) {
@@ -158,18 +156,17 @@ class Partition : public TableKernel {
 
     // `heads` is the start of the bucket's list in the first of so many chunks.
     void fold_bucket(char* const* arrays, const Table& table, const Segment* heads, i64 chunks) const {
-        const i64 record_bytes = sizeof(Place) + row_bytes_;
         Segment waiting{};  // its records are fetched while those before them are folded
         i64 folded = 0;
         const auto fold_waiting = [&] {
             if (!waiting.records) return fold_undealt(arrays, table, waiting.rows);
-            table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes, record_bytes,
+            table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes_, record_bytes_,
                         waiting.rows.count, folded});
             folded += waiting.rows.count;
         };
         for (i64 chunk = 0; chunk < chunks; chunk++)
             for (const Segment* next = heads[chunk * most_segments_].next; next; next = next->next) {
-                if (next->records) prefetch_bytes<Cache::second>(next->records, next->rows.count * record_bytes);
+                if (next->records) prefetch_bytes<Cache::second>(next->records, next->rows.count * record_bytes_);
                 prefetch(next->next, 0);
                 fold_waiting();
                 waiting = *next;
@@ -187,17 +184,24 @@ class Partition : public TableKernel {
 
     void fold_undealt(char* const* arrays, const Table& table, Range rows) const {
         if (!rows.count) return;
-        alignas(CACHE_LINE) i64 places[TILE / 2];
+        alignas(CACHE_LINE) i64 places[PIECE];
         index_.list(arrays, rows, -table.tile.rows.first, -1, places);
         // This is the index's second reading, and another thread may have changed it since the first.
         Vec<i64> strays{};
         each_vector<i64>(rows.count, [&, slots = table.tile.rows.count](i64 i, auto access) INLINE_LAMBDA {
             const Vec<i64> place = access.get(places + i);
             const Vec<i64> is_stray = (place < 0) | (place >= slots);
-            access.put(places + i, place | is_stray), strays |= is_stray;
+            access.put(places + i, place | is_stray);
+            strays |= is_stray;
         });
         fold_rows(arrays, table, rows, places, any_lane(strays) ? Found::drops : Found::all_valid);
     }
 
-    const i64 bucket_slots_, buckets_, page_, row_bytes_, chunk_rows_, height_, most_records_, most_segments_;
+    const i64 bucket_slots_ = i64(1) << schedule_.bucket_bits, buckets_ = ceil_div(problem_.slots, bucket_slots_);
+    const i64 row_bytes_ = problem_.width * term_item_, record_bytes_ = sizeof(Place) + row_bytes_;
+    const i64 page_ = i64(1) << schedule_.page_bits, height_ = rows_at_once(problem_.width);
+    // Of one chunk. A bucket may leave part of its first page and of its last unused, and a tile may end two segments.
+    const i64 chunk_rows_ = ceil_div(problem_.lookup.rows, schedule_.chunks) + 1;
+    const i64 most_records_ = chunk_rows_ + 2 * buckets_ * page_;
+    const i64 most_segments_ = most_records_ / page_ + 2 * ceil_div(chunk_rows_, height_) + buckets_;
 };

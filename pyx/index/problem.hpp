@@ -3,11 +3,16 @@
 // Every array is a matrix of `width` columns. Each row of what is looked up has an index, which names a row of the
 // table: its slot. An axis along which the index changes is part of the rows, so `width` is often 1.
 #pragma once
-#include <atomic>
+#include <stdexcept>
 #include <vector>
 
+#include "core/indices.hpp"
 #include "core/quantiles.hpp"
-#include "core/range.hpp"
+
+constexpr i64 TILE = 1024;       // the most values in a tile: few enough that several share the first-level cache
+constexpr i64 PIECE = TILE / 2;  // the most rows that are taken together
+constexpr i64 AHEAD = 32;        // how many rows ahead of its use a row is asked for
+constexpr i64 PAGE = 4096;       // bytes, which the hardware's prefetching does not cross
 
 struct Axis {
     i64 extent, stride;
@@ -74,6 +79,8 @@ struct Schedule {
     bool streams;     // results are written past the caches
     bool halves;      // each half of the updates is folded one by one, and then the two are merged
     bool carries;     // tables of sums stay in float32, with `Carries`
+    bool stages;      // rows are copied before they are read
+    bool scales;      // and then multiplied by their weights
 };
 
 struct Problem {
@@ -97,42 +104,9 @@ struct Problem {
     bool counts;                  // each slot's number of updates matters
     bool guarded;                 // nothing may be written if an index is bad
     bool in_place;
-    Schedule schedule;
 };
 
-// Set by any thread, and read once they have all finished or as a hint to stop.
-class Flag {
-  public:
-    void raise() { raised_.store(true, std::memory_order_relaxed); }
-    explicit operator bool() const { return raised_.load(std::memory_order_relaxed); }
-
-  private:
-    std::atomic<bool> raised_ = false;
-};
-
-// Calls use(k, fetch(k)) for each k below `count`, with each fetch made N steps early. It is for loops whose stores go
-// where a load says. A CPU that may not let loads pass stores of unknown address, as is usual in the cloud, would
-// otherwise take the steps one at a time.
-template <int N, class Fetch, class Use>
-ALWAYS_INLINE void fetching_ahead(i64 count, Fetch fetch, Use use) {
-    i64 k = 0;
-    if (N > 1 && count >= 2 * N) {
-        decltype(fetch(k)) early[N];
-        unrolled<N>([&](int i) INLINE_LAMBDA { early[i] = fetch(i); });
-        for (; k + N <= count; k += N) {
-            const i64 next = std::min(k + N, count - N);
-            unrolled<N>([&](int i) INLINE_LAMBDA {
-                use(k + i, early[i]);
-                early[i] = fetch(next + i);
-                asm volatile("" : "+r"(early[i]));  // or the compiler would put it off
-            });
-        }
-    }
-    for (; k < count; k++) use(k, fetch(k));
-}
-
-// Counts things into bins: calls visit(k, counts[bin_of(k)]++) for each k below `count`.
-template <class BinOf, class Visit>
-ALWAYS_INLINE void tally(i64 count, BinOf bin_of, i64* counts, Visit visit) {
-    fetching_ahead<8>(count, bin_of, [=](i64 k, i64 bin) INLINE_LAMBDA { visit(k, counts[bin]++); });
+// For a limit that a kernel's buffers assume, and that the planner must keep.
+inline void require(bool holds, const char* limit) {
+    if (!holds) throw std::invalid_argument(limit);
 }

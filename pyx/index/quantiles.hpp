@@ -7,16 +7,10 @@
 
 class SegmentQuantile : public IndexKernel {
   public:
-    explicit SegmentQuantile(const Problem& problem)
-        : IndexKernel(problem),
-          reads_one_(!problem.quantile.interpolates()),
-          terms_(problem_.source, problem_.term),
-          background_(problem_.background, reads_one_ ? problem.term : DType::f64),
-          result_(problem_.result, reads_one_ ? problem.term : DType::f64),
-          winners_(problem_.winners, DType::i64) {}
+    SegmentQuantile(const Problem& problem, const Schedule& schedule) : IndexKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        const GroupedRows grouped(problem_, index_, problem_.lookup.rows, arrays, team);
+        const GroupedRows grouped(problem_, schedule_, index_, problem_.lookup.rows, arrays, team);
         if (!grouped.sound) return false;
         switch (problem_.term) {
             case DType::f32: return Call<float>(*this, arrays, grouped).run(team);
@@ -32,16 +26,12 @@ class SegmentQuantile : public IndexKernel {
     class Call {
       public:
         Call(const SegmentQuantile& kernel, char* const* arrays, const GroupedRows& grouped)
-            : kernel_(kernel),
-              problem_(kernel.problem_),
-              arrays_(arrays),
-              grouped_(grouped),
-              groups_(grouped.groups()) {}
+            : kernel_(kernel), arrays_(arrays), grouped_(grouped) {}
 
         // Short groups are finished at once. A long one takes three steps, so that many tasks can share it: a sample
         // brackets the quantile, each piece keeps its terms within the bracket, and only those are searched.
         bool run(const Team& team) {
-            const i64 tasks = problem_.schedule.tasks, members = groups_.starts[groups_.count];
+            const i64 tasks = kernel_.schedule_.tasks, members = groups_.starts[groups_.count];
             const i64 pieces = groups_.most_pieces();
             const Buffer<Piece> all_pieces(team, pieces * problem_.width);
             Flag has_long_groups;
@@ -52,8 +42,10 @@ class SegmentQuantile : public IndexKernel {
             };
             each_share([&](Groups::Share share, i64 column, Piece* own) {
                 groups_.walk(share, PIECE, [&](Range groups) { finish_short(groups, column); }, [](i64, Range) {});
-                groups_.each_long_group(share,
-                                        [&](i64 group) { has_long_groups.raise(), bracket(group, column, own); });
+                groups_.each_long_group(share, [&](i64 group) {
+                    has_long_groups.raise();
+                    bracket(group, column, own);
+                });
             });
             if (!has_long_groups) return !fault_;
             const Buffer<T> kept(team, members * problem_.width);
@@ -94,7 +86,10 @@ class SegmentQuantile : public IndexKernel {
         };
 
         void fetch(Range members, i64 column, i64* rows, T* terms) {
-            if (!grouped_.list(members, rows)) fault_.raise(), fill(rows, members.count, i64(0));
+            if (!grouped_.list(members, rows)) {
+                fault_.raise();
+                fill(rows, members.count, i64(0));
+            }
             kernel_.terms_.copy_listed(arrays_, rows, members.count, {column, 1}, terms, 1);
         }
 
@@ -129,10 +124,10 @@ class SegmentQuantile : public IndexKernel {
 
         // A rank in a sample strays from its due by about half the root of the sample's size at most.
         void bracket(i64 group, i64 column, Piece* pieces) {
-            constexpr i64 SAMPLE = PIECE, MARGIN = 40;
+            constexpr i64 SAMPLE = PIECE, MARGIN = 40, LEAST_SAMPLED = 8 * SAMPLE;
             const Range members = groups_.members_of(group);
             Piece bounds, sample;
-            if (members.count >= 8 * SAMPLE) {
+            if (members.count >= LEAST_SAMPLED) {
                 i64 rows[SAMPLE];
                 T terms[SAMPLE], scratch[SAMPLE];
                 for (i64 k = 0, step = members.count / SAMPLE; k < SAMPLE; k++)
@@ -160,9 +155,14 @@ class SegmentQuantile : public IndexKernel {
                 groups_.each_piece(group, [&](i64 number, Range some) {
                     Piece& piece = pieces[number];
                     T* const own = kept + (some.first - members.first);
-                    if (starts_again) sift(piece = {}, some, column, own);
+                    if (starts_again) {
+                        piece = {};
+                        sift(piece, some, column, own);
+                    }
                     std::memmove(kept + all.kept, own, piece.kept * sizeof(T));
-                    all.below += piece.below, all.kept += piece.kept, all.numbers += piece.numbers;
+                    all.below += piece.below;
+                    all.kept += piece.kept;
+                    all.numbers += piece.numbers;
                 });
                 return all;
             };
@@ -196,11 +196,12 @@ class SegmentQuantile : public IndexKernel {
         i64 row_of(Range members, i64 column, T value, i64 earlier) {
             i64 rows[PIECE];
             T terms[PIECE];
-            for (i64 first = members.first; first < members.end(); first += PIECE) {
-                const Range some = members.from(first, PIECE);
+            for (const Range some : PartsOf{members, PIECE}) {
                 fetch(some, column, rows, terms);
-                for (i64 k = 0; k < some.count; k++)
-                    if (terms[k] == value && earlier-- == 0) return rows[k];
+                for (i64 k = 0; k < some.count; k++) {
+                    earlier -= terms[k] == value;
+                    if (earlier < 0) return rows[k];
+                }
             }
             return -1;
         }
@@ -213,13 +214,15 @@ class SegmentQuantile : public IndexKernel {
         }
 
         const SegmentQuantile& kernel_;
-        const Problem& problem_;
         char* const* const arrays_;
         const GroupedRows& grouped_;
-        const Groups& groups_;
+        const Problem& problem_ = kernel_.problem_;
+        const Groups& groups_ = grouped_.groups();
         Flag fault_;
     };
 
-    const bool reads_one_;
-    const Access terms_, background_, result_, winners_;
+    const bool reads_one_ = !problem_.quantile.interpolates();
+    const DType found_ = reads_one_ ? problem_.term : DType::f64;
+    const Access terms_{problem_.source, problem_.term}, winners_{problem_.winners, DType::i64};
+    const Access background_{problem_.background, found_}, result_{problem_.result, found_};
 };

@@ -15,9 +15,11 @@ struct GroupBatch {
     i64 heads, head_width, head_start;  // a member's weights, each for so many columns; the first is used this far
 
     // Pitches count values. A group starts from its row of `before`, if there are any.
-    const void* before;
-    void* after;
-    i64 before_pitch, after_pitch, part_pitch;
+    struct {
+        char* data;
+        i64 pitch;
+    } before, after;
+    i64 part_pitch;
     const void* empty;  // if any, the value of a group that has neither members nor a start
     bool far;           // the members may have to come from beyond the core's own cache
     bool remote;        // or from memory
@@ -34,8 +36,9 @@ struct HeadLanes {
     HeadLanes() = default;
     HeadLanes(i64 column, i64 head_width)
         : first(column / head_width), is_one(column % head_width + LANES<T> <= head_width) {
-        for (i64 lane = 0, head = 0, within = column % head_width; !is_one && lane < LANES<T>; lane++, within++) {
-            if (within == head_width) head++, within = 0;
+        if (is_one) return;
+        for (i64 lane = 0, next = head_width - column % head_width, head = 0; lane < LANES<T>; lane++) {
+            if (lane == next + head * head_width) head++;
             picks[lane] = head;
         }
     }
@@ -68,20 +71,23 @@ class RowFold {
     static constexpr bool COMMON =
         std::is_floating_point_v<T> ? R::IS_EXTREME || ADDS : ADDS && WEIGHTS == Weights::none;
     static constexpr int MOST = !COMMON ? 2 : R::PARTS > 1 ? 4 : 8;
+    // A tile of less than a vector has one of these in the place of its number of vectors.
+    static constexpr int ONE_VALUE = 0, PART_OF_ONE = -1, HALF_OF_ONE = -2;
+    static constexpr i64 FEW_GROUPS = 16, FEW_MEMBERS = 8;  // whose rows stay in cache from one tile to the next
+    static constexpr i64 LONG_CHAIN = 16;  // members, from which two chains of additions repay their merging
 
   public:
     static void fold(const GroupBatch& batch) {
         const Range all{0, batch.groups};
-        if (batch.width == 1) return tile<0>(batch, all, 0, 1);
+        if (batch.width == 1) return tile<ONE_VALUE>(batch, all, 0, 1);
         if constexpr (COMMON && R::PARTS == 1 && std::is_same_v<Source, T> && WEIGHTS != Weights::by_head && N >= 8)
-            if (batch.width == N / 2) return tile<-2>(batch, all, 0, N / 2);
-        if (batch.width < N) return tile<-1>(batch, all, 0, batch.width);
+            if (batch.width == N / 2) return tile<HALF_OF_ONE>(batch, all, 0, N / 2);
+        if (batch.width < N) return tile<PART_OF_ONE>(batch, all, 0, batch.width);
         if (batch.width <= MOST * N) return tile_for(batch.width)(batch, all, 0, batch.width);
-        // A few short groups at a time, so that their rows are still in cache for the next columns.
         for (Range some{0, 0}; some.end() < batch.groups;) {
             some = {some.end(), 1};
-            while (some.end() < batch.groups && some.count < 16 &&
-                   batch.starts[some.end() + 1] - batch.starts[some.first] <= 8)
+            while (some.end() < batch.groups && some.count < FEW_GROUPS &&
+                   batch.starts[some.end() + 1] - batch.starts[some.first] <= FEW_MEMBERS)
                 some.count++;
             for (i64 column = 0, width; column < batch.width; column += width) {
                 const i64 left = batch.width - column;  // never leave less than a vector
@@ -95,19 +101,19 @@ class RowFold {
     static auto tile_for(i64 width) {
         if (width > 4 * N) return tile<MOST>;
         if (width > 2 * N) return tile<std::min(MOST, 4)>;
-        return width > N || !COMMON ? tile<2> : tile < COMMON ? 1 : 2 > ;
+        return width > N ? tile<2> : tile<(COMMON ? 1 : 2)>;
     }
 
-    // VECTORS is 0 for one value, -1 for part of a vector, and -2 for just half. Half of them line up with each end of
-    // the tile, so by overlapping they cover any width from half of theirs up.
+    // Half of the vectors line up with each end of the tile, so by overlapping they cover any width from half of theirs
+    // up.
     template <int VECTORS>
     [[gnu::noinline]] static void tile(const GroupBatch& given, Range groups, i64 column, i64 width) {
         constexpr int V = std::max(VECTORS, 1);
         const GroupBatch batch = given;  // a copy that no store can change
         const auto access = [=] {
-            if constexpr (VECTORS == 0) return Exactly<1>{};
-            else if constexpr (VECTORS == -2) return Exactly<N / 2>{};
-            else if constexpr (VECTORS < 0) return Partial{width};
+            if constexpr (VECTORS == ONE_VALUE) return Exactly<1>{};
+            else if constexpr (VECTORS == HALF_OF_ONE) return Exactly<N / 2>{};
+            else if constexpr (VECTORS == PART_OF_ONE) return Partial{width};
             else return Whole{};
         }();
         using Value = decltype(access.get(static_cast<const T*>(nullptr)));
@@ -120,13 +126,13 @@ class RowFold {
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 if (v * N * sizeof(Source) % CACHE_LINE == 0) prefetch<CACHE>(row, place(v));
             });
-            if (VECTORS) prefetch<CACHE>(row, width - 1);
+            if (VECTORS != ONE_VALUE) prefetch<CACHE>(row, width - 1);
         };
         const bool is_distant = V == 1 ? batch.far : batch.remote;
         const Value fill = batch.empty ? all<Value>(*static_cast<const T*>(batch.empty)) : Value{};
         const auto weight_of = [&] {
             const T* const weights = static_cast<const T*>(batch.weights);
-            if constexpr (WEIGHTS == Weights::by_head && VECTORS != 0) {
+            if constexpr (WEIGHTS == Weights::by_head && VECTORS != ONE_VALUE) {
                 std::array<HeadLanes<T>, V> lanes;
                 for (int v = 0; v < V; v++) lanes[v] = {batch.head_start + column + place(v), batch.head_width};
                 return [=](i64 k, int v) INLINE_LAMBDA { return lanes[v].spread(weights + k * batch.heads); };
@@ -136,8 +142,8 @@ class RowFold {
             const i64 end = batch.starts[group + 1], row = batch.rows[group];
             State<R, Value> states[V];
             unrolled<V>([&](int v) INLINE_LAMBDA {
-                const T* const before = static_cast<const T*>(batch.before);
-                states[v] = before ? load_state<R>(access, before + row * batch.before_pitch + column + place(v),
+                const T* const before = reinterpret_cast<const T*>(batch.before.data);
+                states[v] = before ? load_state<R>(access, before + row * batch.before.pitch + column + place(v),
                                                    batch.part_pitch)
                                    : R::template identity<Value>();
                 if constexpr (R::PARTS == 1)
@@ -153,10 +159,10 @@ class RowFold {
                 });
             };
             if constexpr (V == 1 && COMMON && R::PARTS == 1)
-                if (end - k >= 16) {  // in two chains, since each step of one waits for the last
+                if (end - k >= LONG_CHAIN) {  // in two chains, since each step of one waits for the last
                     State<R, Value> others[V]{R::template identity<Value>()};
                     for (; k + 4 <= end; k += 4)
-                        take(states, k), take(others, k + 1), take(states, k + 2), take(others, k + 3);
+                        unrolled<4>([&](auto i) INLINE_LAMBDA { take(i % 2 ? others : states, k + i); });
                     states[0] = R::combine(states[0], others[0]);
                 }
             for (; k < end; k++) take(states, k);
@@ -165,11 +171,12 @@ class RowFold {
                     unrolled<V>([&](int v) INLINE_LAMBDA { states[v] /= T(count); });
             if constexpr (IS_HALF<Source>)
                 if (batch.narrows) {
-                    Source* const halves = static_cast<Source*>(batch.after) + row * batch.after_pitch + column;
+                    Source* const halves =
+                        reinterpret_cast<Source*>(batch.after.data) + row * batch.after.pitch + column;
                     unrolled<V>([&](int v) INLINE_LAMBDA { store_as(access, halves + place(v), states[v]); });
                     continue;
                 }
-            T* const after = static_cast<T*>(batch.after) + row * batch.after_pitch + column;
+            T* const after = reinterpret_cast<T*>(batch.after.data) + row * batch.after.pitch + column;
             unrolled<V>([&](int v) INLINE_LAMBDA {
                 if constexpr (VECTORS > 0 && R::PARTS == 1)
                     if (batch.streams) return stream(after + place(v), states[v]);

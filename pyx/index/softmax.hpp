@@ -69,16 +69,11 @@ struct SoftmaxPasses {
 
 class SegmentSoftmax : public IndexKernel {
   public:
-    SegmentSoftmax(const Problem& problem, bool log)
-        : IndexKernel(problem),
-          log_(log),
-          terms_(problem_.source, problem_.term),
-          cotangent_(problem_.weights, problem_.term),
-          dropped_(problem_.background, problem_.term),
-          result_(problem_.result, problem_.term) {}
+    SegmentSoftmax(const Problem& problem, const Schedule& schedule, bool log)
+        : IndexKernel(problem, schedule), log_(log) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        const GroupedRows grouped(problem_, index_, problem_.lookup.rows, arrays, team);
+        const GroupedRows grouped(problem_, schedule_, index_, problem_.lookup.rows, arrays, team);
         if (!grouped.sound) return false;
         return problem_.term == DType::f32 ? Call<float>(*this, arrays, grouped).run(team)
                                            : Call<double>(*this, arrays, grouped).run(team);
@@ -91,18 +86,11 @@ class SegmentSoftmax : public IndexKernel {
 
       public:
         Call(const SegmentSoftmax& kernel, char* const* arrays, const GroupedRows& grouped)
-            : kernel_(kernel),
-              problem_(kernel.problem_),
-              arrays_(arrays),
-              grouped_(grouped),
-              groups_(grouped.groups()),
-              is_backward_(problem_.weights.given()),
-              passes_(is_backward_ ? (kernel.log_ ? pass<true, true> : pass<false, true>)
-                                   : (kernel.log_ ? pass<true, false> : pass<false, false>)) {}
+            : kernel_(kernel), arrays_(arrays), grouped_(grouped) {}
 
         // The pieces of a long group are measured first, and finished once their totals have been merged.
         bool run(const Team& team) {
-            const i64 tasks = problem_.schedule.tasks, vectors = ceil_div(problem_.width, N);
+            const i64 tasks = kernel_.schedule_.tasks, vectors = ceil_div(problem_.width, N);
             const Buffer<Totals> totals(team, groups_.most_pieces() * vectors);
             const auto each_share = [&](auto work) {
                 kernel_.run_blocks(team, tasks, sizeof(Tiles), [&](i64 task, Range columns, char* scratch) {
@@ -112,7 +100,8 @@ class SegmentSoftmax : public IndexKernel {
             const auto take_piece = [&](Step step, Range columns, Tiles& tiles) {
                 return [&, step, columns](i64 piece, Range members) {
                     const i64 starts[] = {members.first, members.end()};
-                    has_long_groups_.raise(), take(step, starts, 1, columns, tiles, totals + piece * vectors);
+                    has_long_groups_.raise();
+                    take(step, starts, 1, columns, tiles, totals + piece * vectors);
                 };
             };
             each_share([&](i64 task, Range columns, Tiles& tiles) {
@@ -121,9 +110,8 @@ class SegmentSoftmax : public IndexKernel {
                 };
                 groups_.walk(groups_.share(tasks, task), PIECE, take_groups, take_piece(Step::measure, columns, tiles));
                 const i64 kept = groups_.starts[groups_.count];
-                const Range own = piece_of(problem_.lookup.rows - kept, tasks, task);
-                for (i64 first = own.first; first < own.end(); first += PIECE) {
-                    const i64 starts[] = {kept + first, kept + own.from(first, PIECE).end()};
+                for (const Range dropped : PartsOf{piece_of(problem_.lookup.rows - kept, tasks, task), PIECE}) {
+                    const i64 starts[] = {kept + dropped.first, kept + dropped.end()};
                     take(Step::drop, starts, 1, columns, tiles, nullptr);
                 }
             });
@@ -167,15 +155,15 @@ class SegmentSoftmax : public IndexKernel {
             const i64 count = starts[groups] - starts[0];
             i64 rows[PIECE];
             if (!grouped_.list({starts[0], count}, rows)) return fault_.raise();
-            for (i64 first = block.first; count && first < block.end(); first += N) {
-                const Range columns = block.from(first, N);
+            if (!count) return;
+            for (const Range columns : PartsOf{block, N}) {
                 const i64 pitch = std::bit_ceil(u64(columns.count));
                 if (step == Step::drop) kernel_.dropped_.copy(arrays_, {{0, count}, {0, pitch}}, tiles.result);
                 else {
                     kernel_.terms_.copy_listed(arrays_, rows, count, columns, tiles.terms, pitch);
                     if (is_backward_)
                         kernel_.cotangent_.copy_listed(arrays_, rows, count, columns, tiles.cotangent, pitch);
-                    passes_(step, starts, groups, pitch, tiles, totals ? totals + first / N : nullptr);
+                    passes_(step, starts, groups, pitch, tiles, totals ? totals + columns.first / N : nullptr);
                 }
                 if (step != Step::measure)
                     kernel_.result_.write_listed(arrays_, rows, count, columns, tiles.result, pitch);
@@ -199,15 +187,18 @@ class SegmentSoftmax : public IndexKernel {
         }
 
         const SegmentSoftmax& kernel_;
-        const Problem& problem_;
         char* const* const arrays_;
         const GroupedRows& grouped_;
-        const Groups& groups_;
-        const bool is_backward_;
-        decltype(&pass<false, false>) const passes_;
+        const Problem& problem_ = kernel_.problem_;
+        const Groups& groups_ = grouped_.groups();
+        const bool is_backward_ = problem_.weights.given();
+        decltype(&pass<false, false>) const passes_ = is_backward_
+                                                          ? (kernel_.log_ ? pass<true, true> : pass<false, true>)
+                                                          : (kernel_.log_ ? pass<true, false> : pass<false, false>);
         Flag fault_, has_long_groups_;
     };
 
     const bool log_;
-    const Access terms_, cotangent_, dropped_, result_;
+    const Access terms_{problem_.source, problem_.term}, cotangent_{problem_.weights, problem_.term};
+    const Access dropped_{problem_.background, problem_.term}, result_{problem_.result, problem_.term};
 };

@@ -6,20 +6,15 @@
 
 class SortedScatter : public GroupKernel {
   public:
-    SortedScatter(const Problem& problem, bool stages)
-        : GroupKernel(problem, stages),
-          result_(problem_.result, problem_.result.dtype),
-          background_(problem_.background, problem_.result.dtype),
-          winners_(problem_.winners, DType::i64),
-          no_winner_(View{.constant = u64(-1)}, DType::i64) {}
+    SortedScatter(const Problem& problem, const Schedule& schedule) : GroupKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         const i64 tasks = schedule_.index_tasks;
         const bool ragged = problem_.offsets.given(), ownerless = ragged && problem_.bags == 0;
-        const BagStarts bag_starts(problem_, arrays, team);
+        const BagStarts bag_starts(problem_, schedule_, arrays, team);
         if (!bag_starts.sound || (ownerless && !is_sound(arrays, team))) return false;
         const i64 rows = ownerless ? 0 : problem_.lookup.rows;
-        const GroupedRows grouped(problem_, index_, rows, arrays, team);
+        const GroupedRows grouped(problem_, schedule_, index_, rows, arrays, team);
         if (!grouped.sound) return false;
 
         const Buffer<i64> owners(team, ragged ? rows : 0);
@@ -64,5 +59,7 @@ class SortedScatter : public GroupKernel {
         });
     }
 
-    const Access result_, background_, winners_, no_winner_;
+    const Access result_{problem_.result, problem_.result.dtype},
+        background_{problem_.background, problem_.result.dtype};
+    const Access winners_{problem_.winners, DType::i64}, no_winner_{View{.constant = u64(-1)}, DType::i64};
 };

@@ -1,6 +1,7 @@
 // Groups a scatter's updates by slot, at a cost that does not depend on the number of slots.
 #pragma once
 #include <bit>
+#include <numeric>
 
 #include "index/offsets.hpp"
 
@@ -10,22 +11,22 @@ class SortedUpdates {
     SortedUpdates(const Offsets& index, i64 rows, i64 slots, i64 pieces, char* const* arrays, const Team& team)
         : shift_(std::bit_width(u64(rows))), memory_(team, 2 * rows), keys_(memory_), count_(rows) {
         const int bits = std::bit_width(u64(slots));
-        if (shift_ + bits > 63) throw std::bad_alloc();
+        if (shift_ + bits > std::numeric_limits<i64>::digits) throw std::bad_alloc();
         Flag fault, unsorted;
         team.run(pieces, 0, [&](i64 piece, char*) {
             const Range own = piece_of(rows, pieces, piece);
-            for (i64 first = own.first; first < own.end(); first += TILE) {
-                const Range tile = own.from(first, TILE);
-                if (index.list(arrays, tile, 0, slots, keys_ + first) == Found::fault) return fault.raise();
-                each_vector<i64>(tile.count,
-                                 [keys = keys_ + first, first, shift = shift_](i64 k, auto access) INLINE_LAMBDA {
-                                     access.put(keys + k, access.get(keys + k) << shift | (iota<i64>() + (first + k)));
-                                 });
-                const bool follows = first > own.first;
-                if (!unsorted && !ascends(keys_ + first - follows, tile.count + follows)) unsorted.raise();
+            for (const Range tile : PartsOf{own, TILE}) {
+                i64* const keys = keys_ + tile.first;
+                if (index.list(arrays, tile, 0, slots, keys) == Found::fault) return fault.raise();
+                each_vector<i64>(tile.count, [=, shift = shift_](i64 k, auto access) INLINE_LAMBDA {
+                    access.put(keys + k, access.get(keys + k) << shift | (iota<i64>() + (tile.first + k)));
+                });
+                const bool follows = tile.first > own.first;
+                if (!unsorted && !ascends(keys - follows, tile.count + follows)) unsorted.raise();
             }
         });
-        if (!(sound = !fault)) return;
+        sound = !fault;
+        if (!sound) return;
         for (i64 piece = 1; piece < std::min(pieces, rows); piece++)
             if (!ascends(keys_ + cut(rows, pieces, piece) - 1, 2)) unsorted.raise();
         if (unsorted) keys_ = sort(team, keys_, keys_ + rows, rows, bits, pieces);
@@ -37,29 +38,35 @@ class SortedUpdates {
     i64 slot(i64 k) const { return keys_[k] >> shift_; }
 
     void copy_rows(Range updates, i64* rows) const {
+        const i64 *const keys = keys_ + updates.first, mask = (i64(1) << shift_) - 1;
         each_vector<i64>(updates.count,
-                         [=, keys = keys_ + updates.first, mask = (i64(1) << shift_) - 1](i64 k, auto access)
-                             INLINE_LAMBDA { access.put(rows + k, access.get(keys + k) & mask); });
+                         [=](i64 k, auto access) INLINE_LAMBDA { access.put(rows + k, access.get(keys + k) & mask); });
     }
 
     // For each of these slots, its first update, or a later slot's if it has none.
     void find_slots(Range slots, i64* starts) const {
         const i64 begin = first_of(slots.first), end = first_of(slots.end()), *const keys = keys_, shift = shift_;
-        if (end - begin > 32 * slots.count) {  // searching is then the shorter way
+        if (end - begin > SEARCH_STEPS * slots.count) {
             for (i64 slot = slots.first; slot < slots.end(); slot++) starts[slot] = first_of(slot);
             return;
         }
         fill(starts + slots.first, slots.count, end);
-        for (i64 k = end; k-- > begin;) starts[keys[k] >> shift] = k;
-        for (i64 slot = slots.end(), next = end; slot-- > slots.first;)
-            next = starts[slot] = std::min(starts[slot], next);
+        for (i64 k = end - 1; k >= begin; k--) starts[keys[k] >> shift] = k;
+        i64 next = end;
+        for (i64 slot = slots.end() - 1; slot >= slots.first; slot--) {
+            next = std::min(starts[slot], next);
+            starts[slot] = next;
+        }
     }
 
     // For each of these updates, the first from there on that is the first of its slot.
     void find_runs(Range updates, i64* starts) const {
         if (!updates.count) return;
-        for (i64 k = updates.end(), next = first_of(slot(k - 1) + 1); k-- > updates.first;)
-            starts[k] = next = k && slot(k) == slot(k - 1) ? next : k;
+        i64 next = first_of(slot(updates.end() - 1) + 1);
+        for (i64 k = updates.end() - 1; k >= updates.first; k--) {
+            next = k && slot(k) == slot(k - 1) ? next : k;
+            starts[k] = next;
+        }
     }
 
     // The first update of `slot` or of a later one.
@@ -68,8 +75,11 @@ class SortedUpdates {
     bool sound;
 
   private:
-    static constexpr int MOST_BITS = 11, MOST_TOP_BITS = 9;  // of a digit
-    static constexpr i64 BUCKET = 8 << 10;                   // keys
+    static constexpr int LEAST_BITS = 4, MOST_BITS = 11, MOST_TOP_BITS = 9;  // of a digit
+    static constexpr i64 BUCKET = 8 << 10;  // keys, which a core's cache holds twice over
+    static constexpr i64 POPULAR =
+        16;  // a bucket with 1 in so many of the keys, and so many times its due, is shared out
+    static constexpr i64 SEARCH_STEPS = 32;  // keys that can be passed over in the time of one binary search
 
     // Reads `bits` bits of keys, from bit `low` up.
     static auto digits(const i64* keys, i64 low, int bits) {
@@ -82,12 +92,15 @@ class SortedUpdates {
     }
 
     [[gnu::noinline]] static void deal_keys(const i64* keys, i64 count, int low, int bits, i64* next, i64* dealt) {
-        for (i64 places[TILE / 2], done = 0; done < count; done += TILE / 2) {
-            const i64 *const own = keys + done, some = std::min(count - done, TILE / 2);
-            tally(some, digits(own, low, bits), next,
-                  [&](i64 k, i64 place) INLINE_LAMBDA { prefetch_to_write(dealt, places[k] = place); });
-            fetching_ahead<8>(
-                some, [&](i64 k) INLINE_LAMBDA { return places[k]; },
+        i64 places[PIECE];
+        for (const Range some : PartsOf{{0, count}, PIECE}) {
+            const i64* const own = keys + some.first;
+            tally(some.count, digits(own, low, bits), next, [&](i64 k, i64 place) INLINE_LAMBDA {
+                places[k] = place;
+                prefetch_to_write(dealt, place);
+            });
+            fetching_ahead(
+                some.count, [&](i64 k) INLINE_LAMBDA { return places[k]; },
                 [=](i64 k, i64 place) INLINE_LAMBDA { dealt[place] = own[k]; });
         }
     }
@@ -95,12 +108,13 @@ class SortedUpdates {
     // A stable radix sort on the lowest `bits` of the slots, the lowest digit first. Returns `keys` or `spare`.
     i64* sort_in_cache(i64* keys, i64* spare, i64 count, int bits) const {
         i64 counts[1 << MOST_BITS];
-        const int passes = ceil_div(bits, std::clamp<int>(std::bit_width(u64(count)) + 1, 4, MOST_BITS));
-        for (int pass = 0; pass < passes && count > 1; pass++, std::swap(keys, spare)) {
+        const int passes = ceil_div(bits, std::clamp<int>(std::bit_width(u64(count)) + 1, LEAST_BITS, MOST_BITS));
+        for (int pass = 0; pass < passes && count > 1; pass++) {
             const int low = cut(bits, passes, pass), digit = cut(bits, passes, pass + 1) - low;
             count_digits(keys, count, shift_ + low, digit, counts);
-            for (i64 value = 0, total = 0; value < 1 << digit; value++) total += std::exchange(counts[value], total);
+            std::exclusive_scan(counts, counts + (1 << digit), counts, i64(0));
             deal_keys(keys, count, shift_ + low, digit, counts, spare);
+            std::swap(keys, spare);
         }
         return keys;
     }
@@ -112,8 +126,8 @@ class SortedUpdates {
         if (top < 2 && count < 2 * BUCKET) return sort_in_cache(keys, spare, count, bits);
         if (bits <= MOST_TOP_BITS + MOST_BITS) top = std::max(top, bits - MOST_BITS);  // which leaves one pass
         const int rest = bits - top;
-        const i64 buckets = i64(1) << top,
-                  pitch = buckets + 512;  // a page apart, or prefetchers steal each other's counts
+        const i64 buckets = i64(1) << top;
+        const i64 pitch = buckets + PAGE / sizeof(i64);  // or prefetchers steal each other's counts
         const Buffer<i64> counts(team, pieces * pitch);
         const auto each_piece = [&](i64 length, auto step) {
             team.run(pieces, 0,
@@ -133,19 +147,21 @@ class SortedUpdates {
             const i64 first = bucket ? ends[bucket - 1] : 0;
             return Range{first, ends[bucket] - first};
         };
-        const i64 most =
-            std::max(count / 16, 16 * BUCKET);  // a larger bucket has a popular slot, and is shared out again
+        const i64 most = std::max(count / POPULAR, POPULAR * BUCKET);
         team.run(buckets, 0, [&](i64 bucket, char*) {
             const auto [first, length] = range_of(bucket);
-            if (length <= most && sort_in_cache(spare + first, keys + first, length, rest) != keys + first)
-                std::copy_n(spare + first, length, keys + first);
+            if (length > most) return;
+            const i64* const sorted = sort_in_cache(spare + first, keys + first, length, rest);
+            if (sorted != keys + first) std::copy_n(sorted, length, keys + first);
         });
         for (i64 bucket = 0; bucket < buckets; bucket++) {
-            const auto [first, length] = range_of(bucket);
-            if (length > most && sort(team, spare + first, keys + first, length, rest, pieces) != keys + first)
-                each_piece(length, [&, at = first](Range own, i64*) {
-                    std::copy_n(spare + at + own.first, own.count, keys + at + own.first);
-                });
+            const Range large = range_of(bucket);
+            if (large.count <= most) continue;
+            i64* const wanted = keys + large.first;
+            const i64* const sorted = sort(team, spare + large.first, wanted, large.count, rest, pieces);
+            if (sorted != wanted)
+                each_piece(large.count,
+                           [&](Range own, i64*) { std::copy_n(sorted + own.first, own.count, wanted + own.first); });
         }
         return keys;
     }

@@ -60,10 +60,14 @@ class TableFold {
     ALWAYS_INLINE static void add_row(T* row, i64 pitch, const char* terms, i64 width, i64 position, i64 ahead = 0) {
         const auto add_columns = [&](auto access, i64 count) INLINE_LAMBDA {
             add(access, row, pitch, terms, position);
-            row += count, terms += count * sizeof(Term);
+            row += count;
+            terms += count * sizeof(Term);
         };
         if constexpr (N == LANES<T>) {
-            for (; width >= N; width -= N) prefetch(terms, ahead), add_columns(Whole{}, N);
+            for (; width >= N; width -= N) {
+                prefetch(terms, ahead);
+                add_columns(Whole{}, N);
+            }
             if (width == 0) return;
             if constexpr (R::PARTS > 1) add_columns(Partial{width}, 0);
         } else if (width & N) add_columns(Exactly<N>{}, N);
@@ -81,9 +85,9 @@ class TableFold {
     template <int WIDTH, bool DENSE>
     ALWAYS_INLINE static void fold_as(StateTile table, i64 any_width, const Updates& given) {
         const Updates updates = given;  // a copy that no store can change
-        const i64 width = WIDTH ? WIDTH : any_width, ahead = updates.rows ? 0 : 2048;
+        const i64 width = WIDTH ? WIDTH : any_width, ahead = updates.rows ? 0 : PAGE / 2;
         if (WIDTH && !updates.rows) prefetch_next(updates);
-        constexpr int EARLY = WIDTH == 0 ? 1 : R::PARTS > 1 || WIDTH > 1 ? 4 : 8;
+        constexpr int EARLY = WIDTH == 0 ? 1 : R::PARTS > 1 || WIDTH > 1 ? 4 : 8;  // as many as there are registers for
         fetching_ahead<EARLY>(
             updates.count,
             [&](i64 k)
@@ -94,8 +98,12 @@ class TableFold {
                 if (WIDTH != 1 && updates.far) {
                     const T* const later = reinterpret_cast<T*>(table.data) +
                                            updates.place(std::min(k + AHEAD / 2, updates.count - 1)) * width;
-                    if (WIDTH) prefetch(later, 0), prefetch(later, width - 1);
-                    else prefetch_bytes(later, width * sizeof(T));
+                    if constexpr (WIDTH == 0) {
+                        prefetch_bytes(later, width * sizeof(T));
+                    } else {
+                        prefetch(later, 0);
+                        prefetch(later, width - 1);
+                    }
                 }
                 if (!DENSE && place < 0) [[unlikely]]
                     return;
@@ -161,7 +169,8 @@ inline ChooseLoops table_folds(const Problem& problem, DType held) {
 
 // Lists where the runs of equal places begin, and then `count`. Returns their number, or 0 if they are mostly short.
 inline i64 find_runs(const i64* places, i64 count, i64* starts) {
-    constexpr i64 SPAN = 64, SHORTEST = 6;
+    constexpr i64 SPAN = 64;     // places, which have a bit each in a word
+    constexpr i64 SHORTEST = 6;  // the mean length from which runs are faster than single updates
     i64 runs = 1;
     starts[0] = 0;
     for (i64 first = 1; first < count; first += SPAN) {

@@ -6,14 +6,9 @@
 
 class TableKernel : public IndexKernel {
   protected:
-    explicit TableKernel(const Problem& problem)
-        : IndexKernel(problem),
-          terms_(problem_.source, problem_.term),
-          states_(problem_, schedule_.carries ? problem_.term : problem_.total),
-          totals_(problem_, problem_.total),
-          choose_loops_(table_folds(problem_, schedule_.carries ? problem_.term : problem_.total)),
-          has_counts_(problem.counts || schedule_.carries),
-          term_item_(size_of(problem.term)) {}
+    TableKernel(const Problem& problem, const Schedule& schedule) : IndexKernel(problem, schedule) {
+        require(schedule.block <= TILE, "a block of columns must fit in a tile");
+    }
 
     // The states of a tile of the result, and their counts if those matter.
     struct Table {
@@ -27,22 +22,22 @@ class TableKernel : public IndexKernel {
             loops.fold(states, tile.columns.count, updates);
             if (!counts) return;
             const auto place_of = [=](i64 k) INLINE_LAMBDA { return updates.place(k); };
+            const i64* const dense = reinterpret_cast<const i64*>(updates.places);
             if (carries)
                 tally(updates.count, place_of, counts, [&](i64 k, i64 before) INLINE_LAMBDA {
-                    if (!((before + 1) & (Carries::PERIOD - 1)) && place_of(k) >= 0) [[unlikely]]
+                    if (u64(before + 1) % Carries::PERIOD == 0 && place_of(k) >= 0) [[unlikely]]
                         carries.carry(reinterpret_cast<float*>(states.data), place_of(k), before + 1);
                 });
-            else if (const auto dense = reinterpret_cast<const i64*>(updates.places); updates.is_dense)
-                tally(updates.count, [=](i64 k) { return dense[k]; }, counts, [](i64, i64) {});
+            else if (updates.is_dense) tally(updates.count, [=](i64 k) { return dense[k]; }, counts, [](i64, i64) {});
             else tally(updates.count, place_of, counts, [](i64, i64) {});
         }
     };
 
-    // Folds at most half a tile of rows from where they lie, with `places` for theirs. If a range of those is `owned`,
+    // Folds at most a piece of rows from where they lie, with `places` for theirs. If a range of those is `owned`,
     // the table has just that range, and other tables take the rest.
     void fold_rows(char* const* arrays, const Table& table, Range rows, i64* places, Found found,
                    Range owned = {}) const {
-        alignas(CACHE_LINE) i64 terms[TILE], starts[TILE / 2 + LANES<i64>];
+        alignas(CACHE_LINE) i64 terms[TILE], starts[PIECE + LANES<i64>];
         Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
         const bool may_have_runs = !schedule_.halves && table.loops.fold_runs && updates.term_pitch == term_item_;
         const i64 runs = may_have_runs ? find_runs(places, rows.count, starts) : 0;
@@ -53,7 +48,8 @@ class TableKernel : public IndexKernel {
             return table.fold(updates);
         }
         table.loops.fold_runs(table.states, updates, starts, runs);
-        for (i64 r = 0; table.counts && r < runs; r++) table.counts[places[starts[r]]] += starts[r + 1] - starts[r];
+        if (table.counts)
+            for (i64 r = 0; r < runs; r++) table.counts[places[starts[r]]] += starts[r + 1] - starts[r];
     }
 
     // Leaves the updates of that range, and lists their rows in `rows`. `places` has room for a whole last vector.
@@ -62,11 +58,14 @@ class TableKernel : public IndexKernel {
         for (i64 k = 0; k < updates.count; k += LANES<i64>) {
             const Vec<i64> place = load(places + k) - owned.first, row = iota<i64>() + k;
             const unsigned lanes = lane_bits((place >= 0) & (place < owned.count) & (row < updates.count));
-            store(places + kept, compress(place, lanes)), store(rows + kept, compress(row, lanes));
+            store(places + kept, compress(place, lanes));
+            store(rows + kept, compress(row, lanes));
             kept += std::popcount(lanes);
         }
-        updates.count = kept, updates.rows = rows;
-        for (i64 k = 0; row_bytes >= CACHE_LINE / 2 && k < kept; k++)
+        updates.count = kept;
+        updates.rows = rows;
+        if (row_bytes < CACHE_LINE / 2) return;  // most lines are then read, and the hardware follows
+        for (i64 k = 0; k < kept; k++)
             prefetch_bytes<Cache::second>(updates.terms + rows[k] * updates.term_pitch, row_bytes);
     }
 
@@ -106,9 +105,8 @@ class TableKernel : public IndexKernel {
 
     void close(char* const* arrays, const Table& table, const Table* later = nullptr) const {
         if (schedule_.in_result) return;
-        const Range all{0, table.tile.rows.count};
-        for (i64 first = 0, height = TILE / table.tile.columns.count; first < all.count; first += height)
-            close_slots(arrays, table, all.from(first, height), later != nullptr, [=](i64) { return *later; });
+        for (const Range slots : PartsOf{{0, table.tile.rows.count}, TILE / table.tile.columns.count})
+            close_slots(arrays, table, slots, later != nullptr, [=](i64) { return *later; });
     }
 
     using Apart = u64[MOST_PARTS * TILE];
@@ -148,13 +146,13 @@ class TableKernel : public IndexKernel {
     }
 
     i64 rows_at_once(i64 width) const {
-        return terms_.is_plain(width) ? TILE / 2
-                                      : std::clamp<i64>(sizeof(i64) * TILE / term_item_ / width, 1, TILE / 2);
+        return terms_.is_plain(width) ? PIECE : std::clamp<i64>(sizeof(i64) * TILE / term_item_ / width, 1, PIECE);
     }
 
-    const Access terms_;
-    const States states_, totals_;  // as tables hold them, and as they are merged and closed
-    const ChooseLoops choose_loops_;
-    const bool has_counts_;
-    const i64 term_item_;
+    const Access terms_{problem_.source, problem_.term};
+    const DType held_ = schedule_.carries ? problem_.term : problem_.total;
+    const States states_{problem_, held_}, totals_{problem_, problem_.total};  // as tables hold them, and as they merge
+    const ChooseLoops choose_loops_ = table_folds(problem_, held_);
+    const bool has_counts_ = problem_.counts || schedule_.carries;
+    const i64 term_item_ = size_of(problem_.term);
 };

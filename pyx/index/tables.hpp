@@ -8,10 +8,7 @@
 // changes no result.
 class PrivateTables : public TableKernel {
   public:
-    explicit PrivateTables(const Problem& problem)
-        : TableKernel(problem),
-          rows_(problem.lookup.rows / schedule_.planes),
-          slots_(problem.slots / schedule_.planes) {}
+    PrivateTables(const Problem& problem, const Schedule& schedule) : TableKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         if (schedule_.chunks > 1) return by_chunks(arrays, team);
@@ -19,9 +16,7 @@ class PrivateTables : public TableKernel {
         Flag fault;
         const i64 at_once = schedule_.planes_at_once;
         run_blocks(team, schedule_.tasks, table_bytes(at_once * slots_), [&](i64 task, Range columns, char* memory) {
-            const Range own = piece_of(schedule_.planes, schedule_.tasks, task);
-            for (i64 first = own.first; first < own.end(); first += at_once) {
-                const i64 planes = own.from(first, at_once).count;
+            for (const auto [first, planes] : PartsOf{piece_of(schedule_.planes, schedule_.tasks, task), at_once}) {
                 const Table table = table_in(memory, arrays, {{first * slots_, planes * slots_}, columns});
                 open(arrays, table);
                 if (!fold(arrays, table, {first * rows_, planes * rows_})) return fault.raise();
@@ -33,10 +28,8 @@ class PrivateTables : public TableKernel {
 
   private:
     bool fold(char* const* arrays, const Table& table, Range rows, Range owned = {}) const {
-        alignas(CACHE_LINE) i64 places[TILE / 2]{};
-        const Range columns = table.tile.columns;
-        for (i64 first = rows.first, height = rows_at_once(columns.count); first < rows.end(); first += height) {
-            const Range tile = rows.from(first, height);
+        alignas(CACHE_LINE) i64 places[PIECE]{};
+        for (const Range tile : PartsOf{rows, rows_at_once(table.tile.columns.count)}) {
             const Found found = index_.list(arrays, tile, owned.first - table.tile.rows.first, -1, places);
             if (found == Found::fault) return false;
             fold_rows(arrays, table, tile, places, found, owned);
@@ -82,5 +75,6 @@ class PrivateTables : public TableKernel {
         return true;
     }
 
-    const i64 rows_, slots_;  // of each plane
+    const i64 rows_ = problem_.lookup.rows / schedule_.planes,
+              slots_ = problem_.slots / schedule_.planes;  // of a plane
 };

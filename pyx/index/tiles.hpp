@@ -7,40 +7,11 @@
 #include "core/converter.hpp"
 #include "index/problem.hpp"
 
-// The most elements in a tile: few enough that several tiles share the first-level cache.
-constexpr i64 TILE = 1024;
-
-// How many rows ahead of its use a row is asked for.
-constexpr i64 AHEAD = 32;
-
 struct Tile {
     Range rows, columns;
 
     i64 size() const { return rows.count * columns.count; }
 };
-
-// Whether no value is less than the one before.
-inline bool ascends(const i64* values, i64 count) {
-    Vec<i64> falls{};
-    each_vector<i64>(count - 1, [&](i64 i, auto access)
-                                    INLINE_LAMBDA { falls |= access.get(values + i + 1) < access.get(values + i); });
-    return !any_lane(falls);
-}
-
-inline void count_up(i64* values, Range range) {
-    each_vector<i64>(range.count, [=](i64 i, auto access)
-                                      INLINE_LAMBDA { access.put(values + i, iota<i64>() + (range.first + i)); });
-}
-
-// Whether each value is one more than the one before.
-inline bool are_consecutive(const i64* values, i64 count) {
-    if (values[count - 1] - values[0] != count - 1) return false;
-    Vec<i64> jumps{};
-    each_vector<i64>(count - 1, [&](i64 i, auto access) INLINE_LAMBDA {
-        jumps |= (access.get(values + i + 1) - access.get(values + i) != 1) & (iota<i64>() < count - 1 - i);
-    });
-    return !any_lane(jumps);
-}
 
 // A view, with its values as the type `as`.
 class Access {
@@ -116,10 +87,14 @@ struct Strides {
 // line(offset in a, stride in a, offset in b, stride in b, length).
 template <class Line>
 ALWAYS_INLINE void cover(i64 rows, i64 width, Strides a, Strides b, Line line) {
+    constexpr i64 LONG = 16;  // values, from which a line repays its call
     if (width > 1 && a.pitch == width * a.step && b.pitch == width * b.step) {
-        width *= std::exchange(rows, 1);
-    } else if (rows > 1 && (width < std::min<i64>(rows, 16) || (rows >= 16 && std::abs(a.pitch) < std::abs(a.step)))) {
-        std::swap(rows, width), std::swap(a.pitch, a.step), std::swap(b.pitch, b.step);
+        width *= rows;
+        rows = 1;
+    } else if (rows > 1 && (width < std::min(rows, LONG) || (rows >= LONG && std::abs(a.pitch) < std::abs(a.step)))) {
+        std::swap(rows, width);
+        a = {a.step, a.pitch};
+        b = {b.step, b.pitch};
     }
     for (i64 row = 0; row < rows; row++) line(row * a.pitch, a.step, row * b.pitch, b.step, width);
 }

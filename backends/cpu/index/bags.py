@@ -5,15 +5,9 @@ from typing import NamedTuple
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.groups import Grouped, plan_dots, plan_sorted
-from adjoint_kernels.backends.cpu.index.problem import (
-    Arithmetic,
-    Lookup,
-    Problem,
-    View,
-    flat_view,
-)
+from adjoint_kernels.backends.cpu.index.problem import Axis, Lookup, Problem, View, flat_view
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, dtype_member
-from adjoint_kernels.plugin import REDUCERS, BagDots, BagReduce, BagScatter, Loop, OnBags, Plan, Task
+from adjoint_kernels.plugin import REDUCERS, BagDots, BagReduce, BagScatter, Loop, OnBags, Plan, Reduction, Task
 
 
 class Job(NamedTuple):
@@ -23,38 +17,39 @@ class Job(NamedTuple):
 
     def matrix(self, place: int) -> View:
         (rows, _), dtype, (pitch, step) = (*self.task.operands, *self.task.results)[place]
-        return View(place, dtype_member(dtype), ((rows, pitch),), step)
+        return View(place, dtype_member(dtype), [Axis(rows, pitch)], step)
 
     @property
-    def offsets(self) -> View | None:
+    def offsets(self) -> View:
         bags = self.primitive.bags
         place = len(bags.indices)
-        return None if bags.offsets_dtype is None else flat_view(place, self.task.operands[place])
+        return View() if bags.offsets_dtype is None else flat_view(place, self.task.operands[place])
 
     def lookup(self, slot_stride: int) -> Lookup:
         bags = self.primitive.bags
         return problem.flat_lookup(self.task, 1, bags.size, bags.mode, slot_stride)
 
-    def folded(self, reducer_name: str, returns: str, slot_stride: int) -> tuple[Problem, Grouped]:
+    def folded(self, reducer: Reduction, returns: str, slot_stride: int) -> tuple[Problem, Grouped]:
         task, primitive, _ = self
         assert not isinstance(primitive, BagDots)
         bags, count, has_positions = primitive.bags, len(task.operands), returns != "values"
-        grouped = Grouped.of(REDUCERS[reducer_name], primitive.source, primitive.dtype, has_positions * bags.members)
+        grouped = Grouped.of(reducer, primitive.source, primitive.dtype, has_positions * bags.members)
         zeros = problem.filled(0, primitive.dtype)
-        return Problem(
+        folded = Problem(
             self.lookup(slot_stride),
             bags.size,
             bags.width,
             source=self.matrix(0),
             result=zeros if returns == "positions" else self.matrix(count),
             guarded=task.protected,
-            arithmetic=grouped.from_zeros(has_positions),
-            winners=self.matrix(count + len(task.results) - 1) if has_positions else None,
+            winners=self.matrix(count + len(task.results) - 1) if has_positions else View(),
             background=zeros,
-            weights=flat_view(count - 1, task.operands[-1]) if primitive.weighted else None,
+            weights=flat_view(count - 1, task.operands[-1]) if primitive.weighted else View(),
             offsets=self.offsets,
             bags=bags.bags,
-        ), grouped
+            head_width=bags.width,
+        )
+        return grouped.from_zeros(folded), grouped
 
 
 def plan(task: Task, target: Target) -> Plan:
@@ -73,16 +68,16 @@ def _plan_reduction(job: Job) -> Plan:
     task, reduction, target = job
     assert isinstance(reduction, BagReduce)
     folded, grouped = job.folded(
-        reduction.reducer, reduction.returns, task.operands[0].strides[0] * reduction.source.itemsize
+        REDUCERS[reduction.reducer], reduction.returns, task.operands[0].strides[0] * reduction.source.itemsize
     )
     schedule = grouped.schedule(folded, folded.bags, folded.slots, target)
-    kernel = target.compiled("index").bag_reduction(folded, schedule, grouped.stages(folded))
+    kernel = target.compiled("index").bag_reduction(folded, schedule)
     return problem.driven(kernel, task, target, grouped.work(folded, folded.bags))
 
 
 def _plan_transpose(job: Job) -> Plan:
     task, (bags, *_), target = job
-    folded, grouped = job.folded("sum", "values", 1)
+    folded, grouped = job.folded(problem.SUM, "values", 1)
     if bags.offsets_dtype is None:  # a bag's row, broadcast to each of its members
         members = [Loop(bags.bags, task.operands[0].strides), Loop(bags.index_shape[1], (0,))]
         folded = folded._replace(source=job.matrix(0)._replace(rows=problem.row_axes(members, 0)), bags=0)
@@ -104,13 +99,14 @@ def _plan_dots(job: Job) -> Plan:
         source=job.matrix(0),
         result=flat_view(last + 1, task.results[0]),
         guarded=task.protected,
-        arithmetic=Arithmetic(term=dtype_member(dtype)),
+        term=dtype_member(dtype),
+        head_width=bags.width,
         background=job.matrix(last),
         offsets=job.offsets,
         bags=bags.bags,
     )
-    schedule, stages, work = plan_dots(folded, bags.size, (table.dtype, task.operands[last].dtype), dtype, target)
-    return problem.driven(target.compiled("index").bag_dots(folded, schedule, stages), task, target, work)
+    schedule, work = plan_dots(folded, bags.size, (table.dtype, task.operands[last].dtype), dtype, target)
+    return problem.driven(target.compiled("index").bag_dots(folded, schedule), task, target, work)
 
 
 KERNELS: tuple[Kernel[Job], ...] = (

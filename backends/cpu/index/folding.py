@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.index import problem
-from adjoint_kernels.backends.cpu.index.problem import MODES, ONE_ROW, View, row_axes
+from adjoint_kernels.backends.cpu.index.problem import MODES, Axis, IndexPart, View, row_axes
 from adjoint_kernels.backends.cpu.planning import dtype_member
 from adjoint_kernels.plugin import Layout, Lookup, Loop, Shape, dtypes, merged_loops
 
 _RESULT = -1  # among the kernel's arrays
+_FEW_POSITIONS, _FEW_SLOTS = 8, 16  # a plane with fewer is too brief to take alone, so planes become the columns
 
 
 class Roles(NamedTuple):
@@ -90,13 +91,13 @@ class Folded:
         for part in reversed(self.slot_order if len(limits) > 1 else [0]):
             strides[part], stride = stride, stride * limits[part]
         parts = [
-            (self.view(place), limits[part], ((limits[part], strides[part]),))
+            IndexPart(self.view(place), limits[part], View(rows=[Axis(limits[part], strides[part])]))
             for part, place in enumerate(self.indices)
         ]
         if self.plane_count == lanes == 1:
-            return problem.Lookup(rows, parts, ONE_ROW, MODES[lookup.mode])
+            return problem.Lookup(rows, parts, MODES[lookup.mode])
         origins = [Loop(self.plane_count, (stride,)), Loop(_size(self.positions), (0,)), Loop(lanes, (1,))]
-        return problem.Lookup(rows, parts, row_axes(origins, 0), MODES[lookup.mode])
+        return problem.Lookup(rows, parts, MODES[lookup.mode], View(rows=row_axes(origins, 0)))
 
 
 def fold(roles: Roles) -> Folded:
@@ -125,7 +126,7 @@ def fold(roles: Roles) -> Folded:
     may_be_columns = others and roles.shares_index(others[-1])
     if may_be_columns and others[-1].strides[updates] == others[-1].strides[_RESULT] == 1:
         return Folded(roles, others[:-1], positions, named, [], others[-1])
-    is_tiny = _size(positions) < 8 and _size(named) <= 16
+    is_tiny = _size(positions) < _FEW_POSITIONS and _size(named) <= _FEW_SLOTS
     finest = {
         place: min([abs(strides[place]) for size, strides in own if size > 1 and strides[place]], default=0)
         for place, own in ((updates, positions), (_RESULT, named))

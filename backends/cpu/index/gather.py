@@ -4,13 +4,27 @@ import math
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.index import problem
-from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, MODES, Lookup, Problem, Schedule, View, row_axes
+from adjoint_kernels.backends.cpu.index.problem import (
+    INDEX_BYTES,
+    LINE_BYTES,
+    MODES,
+    IndexPart,
+    Lookup,
+    Problem,
+    Schedule,
+    View,
+    row_axes,
+)
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member, even_piece
 from adjoint_kernels.plugin import Along, Gather, Loop, Plan, Task, merged_loops
 
 _TABLE, _RESULT = 0, -1  # among the kernel's arrays
 _STRIDED_BLOCK = 16  # columns that each lie on a cache line of their own, and are fetched together
-_LONG_INDEX = 16
+_PAGE_BYTES = 4096  # columns so far apart are beyond the hardware's prefetching
+_LONG_INDEX = 16  # rows, whose offsets are then worth sharing among planes
+_CACHE_SHARE = 8  # the planes that are read together take at most 1 in so many bytes of a core's cache
+_BLOCKS_PER_TASK = 4  # a block of columns may be as wide as a task's values over this
+_ROW_BYTES = 32  # of work for a long row in cache, besides a quarter of the bytes that it moves
 _LONG_PLANE_BYTES = 512  # the hardware cannot follow a few reads of each of such planes
 
 
@@ -38,7 +52,7 @@ def _plan_rows(job: Job) -> Plan:
     loops = merged_loops(sorted(map(Loop, result.shape, strides), key=lambda loop: -loop.strides[_RESULT]))
     columns = loops.pop() if loops and not any(loops[-1].strides[1:_RESULT]) else Loop(1, (0,))
     # Otherwise, planes that share a long index and stay in cache together are the columns, and share its offsets.
-    planes_at_once = machine.core_cache_bytes // 8 // max(math.prod(lookup.limits) * item, 1)
+    planes_at_once = machine.core_cache_bytes // _CACHE_SHARE // max(math.prod(lookup.limits) * item, 1)
     has_long_index = columns.size == 1 and len(loops) > 1 and loops[-1].size >= _LONG_INDEX
     by_planes = has_long_index and planes_at_once > 1 and not any(loops[-2].strides[1:_RESULT])
     if by_planes:
@@ -47,20 +61,22 @@ def _plan_rows(job: Job) -> Plan:
     slots = [Loop(table.shape[axis], (table.strides[axis],)) for axis in lookup.axes]
     by_part = [slots] if isinstance(lookup, Along) else [[axis] for axis in slots]
     parts = [
-        (View(place, dtype_member(index.dtype), row_axes(loops, place)), limit, row_axes(own, 0, item))
+        IndexPart(
+            View(place, dtype_member(index.dtype), row_axes(loops, place)), limit, View(rows=row_axes(own, 0, item))
+        )
         for place, (index, limit, own) in enumerate(zip(indices, lookup.limits, by_part, strict=True), 1)
     ]
     rows, width, step = math.prod([size for size, _ in loops]), columns.size, columns.strides[_TABLE]
     source = View(_TABLE, dtype_member(dtype), step=step)
     destination = View(len(task.operands), source.dtype, row_axes(loops, _RESULT), columns.strides[_RESULT])
-    folded = Lookup(rows, parts, row_axes(loops, _TABLE, item), MODES[lookup.mode])
+    folded = Lookup(rows, parts, MODES[lookup.mode], View(rows=row_axes(loops, _TABLE, item)))
 
     work = rows * (2 * width * item + INDEX_BYTES)
     wanted = machine.tasks(work)
-    widest = _STRIDED_BLOCK if abs(step) * item >= 4096 else max(machine.run_bytes // item, width * rows // wanted // 4)
-    if by_planes:
-        widest = min(planes_at_once, _STRIDED_BLOCK)
-    block = min(even_piece(width, widest, 64 if widest > 64 else 1), width)
+    widest = max(machine.run_bytes // item, width * rows // wanted // _BLOCKS_PER_TASK)
+    if by_planes or abs(step) * item >= _PAGE_BYTES:
+        widest = min(planes_at_once, _STRIDED_BLOCK) if by_planes else _STRIDED_BLOCK
+    block = min(even_piece(width, widest, LINE_BYTES if widest > LINE_BYTES else 1), width)
     # One plane of a table that is small or soon left behind stays in cache with no help.
     reach = math.prod(lookup.limits) * item * math.prod([size for size, own in (*loops[-1:], columns) if own[_TABLE]])
     if isinstance(lookup, Along) and table.size > 2 * rows and reach >= _LONG_PLANE_BYTES:
@@ -73,7 +89,7 @@ def _plan_rows(job: Job) -> Plan:
         streams=(rows * width + min(rows * width, table.size)) * item > machine.shared_cache_bytes,
     )
     kernel = target.compiled("index").gather(Problem(folded, 0, width, source, destination, task.protected), schedule)
-    in_cache = rows * (min(2 * width * item, 32 + width * item / 2) + INDEX_BYTES)  # where long rows move fast
+    in_cache = rows * (min(2 * width * item, _ROW_BYTES + width * item / 2) + INDEX_BYTES)
     return problem.driven(kernel, task, target, work if schedule.far else in_cache)
 
 

@@ -7,7 +7,7 @@ from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.folding import Roles, fold
 from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, STAGED_BLOCK, Grouped, plan_dots, sort_tasks
-from adjoint_kernels.backends.cpu.index.problem import Arithmetic, Problem, Schedule, View, flat_lookup, loops_of
+from adjoint_kernels.backends.cpu.index.problem import Axis, Problem, Schedule, View, flat_lookup, loops_of
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
 from adjoint_kernels.plugin import (
     REDUCERS,
@@ -25,6 +25,8 @@ from adjoint_kernels.plugin import (
     merged_loops,
 )
 
+_SOFTMAX_PASSES = 4  # over each term: its copy to a tile, and three there
+
 
 class Job(NamedTuple):
     task: Task
@@ -33,7 +35,7 @@ class Job(NamedTuple):
     def matrix(self, place: int) -> View:
         """All its axes but the first are the columns."""
         array = (*self.task.operands, *self.task.results)[place]
-        return View(place, dtype_member(array.dtype), ((array.shape[0], array.strides[0]),), _step(array) or 0)
+        return View(place, dtype_member(array.dtype), [Axis(array.shape[0], array.strides[0])], _step(array) or 0)
 
     def along(self, edges: Edges, target_stride: int = 1) -> Problem:
         """Its lookup is of the targets."""
@@ -94,14 +96,14 @@ def _plan_reduction(job: Job) -> Plan:
     grouped = Grouped.of(REDUCERS[reduction.reducer], reduction.source, reduction.dtype, has_positions * edges.shape[0])
     folded = job.along(edges)._replace(
         result=job.matrix(count),
-        arithmetic=grouped.from_zeros(has_positions),
-        winners=job.matrix(count + 1) if has_positions else None,
+        winners=job.matrix(count + 1) if has_positions else View(),
         background=problem.filled(0, reduction.dtype),
-        weights=job.matrix(count - 1) if reduction.weighted else None,
+        weights=job.matrix(count - 1) if reduction.weighted else View(),
     )
+    folded = grouped.from_zeros(folded)
     schedule = grouped.schedule(folded, folded.slots, edges.source.table[0], target)
     schedule = schedule._replace(index_tasks=sort_tasks(target, edges.shape[0], folded.slots))
-    kernel = target.compiled("index").edge_reduction(folded, schedule, grouped.stages(folded))
+    kernel = target.compiled("index").edge_reduction(folded, schedule)
     return problem.driven(kernel, task, target, grouped.work(folded, folded.slots), problem.how_grouped(folded))
 
 
@@ -109,22 +111,20 @@ def _plan_dots(job: Job) -> Plan:
     task, target = job
     dots, last = task.primitive, len(task.operands) - 1
     assert isinstance(dots, EdgeDots)
-    b, term = (
-        task.operands[last],
-        dtypes.promote(*(problem.term_dtype("sum", each, dots.dtype, False) for each in dots.sources)),
-    )
+    b = task.operands[last]
+    term = dtypes.promote(*(problem.term_dtype(problem.SUM, each, dots.dtype) for each in dots.sources))
     folded = job.along(dots.edges, b.strides[0] * b.dtype.itemsize)._replace(
-        result=job.matrix(last + 1), arithmetic=Arithmetic(term=dtype_member(term)), background=job.matrix(last)
+        result=job.matrix(last + 1), term=dtype_member(term), background=job.matrix(last)
     )
-    schedule, stages, work = plan_dots(folded, dots.edges.source.table[0], dots.sources, term, target)
-    return problem.driven(target.compiled("index").edge_dots(folded, schedule, stages), task, target, work)
+    schedule, work = plan_dots(folded, dots.edges.source.table[0], dots.sources, term, target)
+    return problem.driven(target.compiled("index").edge_dots(folded, schedule), task, target, work)
 
 
 def _plan_softmax(job: Job) -> Plan:
     task, target = job
     softmax, count = task.primitive, len(task.operands)
     assert isinstance(softmax, SegmentSoftmax)
-    lookup, term = softmax.lookup, problem.term_dtype("sum", softmax.source, softmax.dtype, False)
+    lookup, term = softmax.lookup, problem.term_dtype(problem.SUM, softmax.source, softmax.dtype)
     slots = Layout.dense(Spec(lookup.table, term))  # which only numbers them
     axes = fold(Roles(lookup, (*task.operands, *task.results, slots), 1, (0, *[count - 1] * softmax.backward, count)))
     axes = axes.with_columns()
@@ -134,12 +134,12 @@ def _plan_softmax(job: Job) -> Plan:
         axes.columns.size,
         source=axes.view(0),
         result=axes.view(count),
-        arithmetic=Arithmetic(term=dtype_member(term)),
+        term=dtype_member(term),
         background=problem.filled(-math.inf if softmax.log and not softmax.backward else 0, term),
-        weights=axes.view(count - 1) if softmax.backward else None,
+        weights=axes.view(count - 1) if softmax.backward else View(),
     ).grouped_as(lookup, task, 1)
     rows, width = folded.lookup.rows, folded.width
-    work = rows * (4 * width * term.itemsize + ROW_BYTES) + folded.slots * ROW_BYTES
+    work = rows * (_SOFTMAX_PASSES * width * term.itemsize + ROW_BYTES) + folded.slots * ROW_BYTES
     tasks = ceil_div(target.machine.tasks(work), ceil_div(width, STAGED_BLOCK))
     is_sparse = folded.slots > problem.SPARSE * rows
     schedule = Schedule(tasks, sort_tasks(target, rows, 0), min(width, STAGED_BLOCK), every_slot=not is_sparse)

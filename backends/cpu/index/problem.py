@@ -23,70 +23,99 @@ from adjoint_kernels.plugin import (
 )
 from adjoint_kernels.pyx import runtime
 
-TILE = 1024  # values, as in pyx/index/tiles.hpp
+TILE = 1024  # values, as in pyx/index/problem.hpp
 PIECE = TILE // 2  # about the most terms that are combined in float32 one after another
 INDEX_BYTES = 8  # of work, for each row that is looked up
 SPARSE = 8  # with more slots than this for each update, visiting them all costs more than the updates do
 
-RowAxes: TypeAlias = Sequence[tuple[int, int]]  # the extent and the stride of each, innermost first
-ONE_ROW: RowAxes = ((1, 0),)
+LINE_BYTES = 64
+BLOCK_UNIT = 16  # columns, which fill whole vectors of every width
+MOST_POSITIONS = 2**31  # that float32 states can hold beside their values, and that one table can have
 MODES = {"raise": runtime.Mode["refuse"], **runtime.Mode.__members__}
+SUM = REDUCERS["sum"]  # the arithmetic of dot products and transposes
+_INT64 = dtype_member(dtypes.INT64)
+
+
+class Axis(NamedTuple):
+    extent: int
+    stride: int
+
+
+RowAxes: TypeAlias = Sequence[Axis]  # innermost first
+ONE_ROW: RowAxes = (Axis(1, 0),)
 
 
 class View(NamedTuple):
     """One of a kernel's arrays as a matrix, or with no `place`, a matrix full of the bits of `constant`."""
 
-    place: int
-    dtype: int
+    place: int = -1
+    dtype: int = _INT64
     rows: RowAxes = ONE_ROW
     step: int = 0
     constant: int = 0
+
+    @property
+    def given(self) -> bool:
+        return self.place >= 0
+
+    @property
+    def pitch(self) -> int:
+        return self.rows[0].stride
 
     def is_plain(self, width: int) -> bool:
         """Whether its rows are dense and evenly spaced."""
         return len(self.rows) == 1 and (self.step == 1 or width == 1)
 
 
+class IndexPart(NamedTuple):
+    values: View
+    limit: int
+    slots: View = View()
+
+
 class Lookup(NamedTuple):
-    rows: int
-    parts: Sequence[tuple[View, int, RowAxes]]
-    """Each array of the index, with its limit and the axes that its values run through."""
-    origins: RowAxes
-    mode: int
+    rows: int = 0
+    parts: Sequence[IndexPart] = ()
+    mode: int = MODES["raise"]
+    origins: View = View()
 
 
-class Arithmetic(NamedTuple):
-    reducer: int = REDUCER_MEMBERS["sum"]
-    term: int = dtype_member(dtypes.INT64)
-    total: int = dtype_member(dtypes.INT64)
-    has_positions: bool = False
-    starts_from_background: bool = False
-    counts: bool = False
+class Quantile(NamedTuple):
+    q: float = 0
+    method: int = 0
 
 
 class Problem(NamedTuple):
     lookup: Lookup
     slots: int = 0
     width: int = 1
-    source: View | None = None
-    result: View | None = None
+    source: View = View()
+    result: View = View()
     guarded: bool = False
-    arithmetic: Arithmetic = Arithmetic()
-    winners: View | None = None
-    background: View | None = None
+    winners: View = View()
+    background: View = View()
     in_place: bool = False
     plane_rows: int = sys.maxsize
     lanes: int = 1
-    weights: View | None = None
-    offsets: View | None = None
+    weights: View = View()
+    offsets: View = View()
     bags: int = 0
-    order: View | None = None
-    starts: View | None = None
-    sources: Lookup | None = None
-    head_width: int = 0
-    """0 is the whole width."""
-    statistic: tuple[float, float, int] = (0, 0, 0)
-    """`ddof`, then a quantile's `q` and method."""
+    order: View = View()
+    starts: View = View()
+    sources: Lookup = Lookup()
+    head_width: int = 1
+    reducer: int = REDUCER_MEMBERS[SUM.name]
+    ddof: float = 0
+    quantile: Quantile = Quantile()
+    term: int = _INT64
+    total: int = _INT64
+    has_positions: bool = False
+    starts_from_background: bool = False
+    counts: bool = False
+
+    @property
+    def has_heads(self) -> bool:
+        return self.weights.given and self.head_width < self.width
 
     def grouped_as(self, lookup: object, task: Task, place: int) -> "Problem":
         """With the order and the starts that follow the index at `place`, if the lookup has them."""
@@ -113,14 +142,16 @@ class Schedule(NamedTuple):
     owners: int = 1
     halves: bool = False
     carries: bool = False
+    stages: bool = False
+    scales: bool = False
 
 
 def row_axes(loops: Sequence[Loop], array: int, unit: int = 1) -> RowAxes:
     """The walk of one of the loops' arrays."""
     if len(loops) == 1:
-        return ((loops[0].size or 1, loops[0].strides[array] * unit),)
+        return (Axis(loops[0].size or 1, loops[0].strides[array] * unit),)
     own = [Loop(size, (strides[array] * unit,)) for size, strides in loops if size]
-    return [(size, strides[0]) for size, strides in reversed(merged_loops(own) if len(own) > 1 else own)] or ONE_ROW
+    return [Axis(size, strides[0]) for size, strides in reversed(merged_loops(own) if len(own) > 1 else own)] or ONE_ROW
 
 
 def loops_of(layout: Layout) -> list[Loop]:
@@ -135,7 +166,8 @@ def flat_view(place: int, layout: Layout) -> View:
 def flat_lookup(task: Task, place: int, limit: int, mode: Mode, slot_stride: int = 1) -> Lookup:
     """Of the one index that is the operand at `place`."""
     index = task.operands[place]
-    return Lookup(index.size, [(flat_view(place, index), limit, ((limit, slot_stride),))], ONE_ROW, MODES[mode])
+    part = IndexPart(flat_view(place, index), limit, View(rows=[Axis(limit, slot_stride)]))
+    return Lookup(index.size, [part], MODES[mode])
 
 
 @functools.lru_cache(maxsize=256)
@@ -144,16 +176,16 @@ def filled(value: dtypes.Scalar, dtype: dtypes.DType, stored_as: dtypes.DType | 
     return View(-1, dtype_member(dtype if stored_as is None else stored_as), constant=bits)
 
 
-@functools.cache
-def term_dtype(reducer: str, source: dtypes.DType, dtype: dtypes.DType, numbers_many_rows: bool) -> dtypes.DType:
+def term_dtype(
+    reducer: Reduction, source: dtypes.DType, dtype: dtypes.DType, many_positions: bool = False
+) -> dtypes.DType:
     """The narrowest type that the kernels compute in, and that holds the terms, the results and any position."""
-    record = REDUCERS[reducer]
-    if record.combine in ("count", "variance"):
+    if reducer.counts or reducer.is_moment:
         return dtypes.FLOAT64
     if not dtypes.is_float(dtype):
-        compares = record.selects or record.combine == "quantile"
+        compares = reducer.selects or not reducer.has_state
         return dtypes.UINT64 if dtype == dtypes.UINT64 and compares else dtypes.INT64
-    narrow = dtypes.is_float(source) and max(source.itemsize, dtype.itemsize) <= 4 and not numbers_many_rows
+    narrow = dtypes.is_float(source) and max(source.itemsize, dtype.itemsize) <= 4 and not many_positions
     return dtypes.FLOAT32 if narrow else dtypes.FLOAT64
 
 
@@ -174,7 +206,7 @@ def driven(kernel: object, task: Task, target: Target, work: float, details: str
 
 def how_grouped(problem: Problem) -> str:
     """What `explain` says after the name of a kernel that sorts."""
-    return ", which the packed index has done" if problem.order else ", unless the index is sorted already"
+    return ", which the packed index has done" if problem.order.given else ", unless the index is sorted already"
 
 
 def index_tasks(target: Target, rows: int) -> int:
@@ -184,8 +216,8 @@ def index_tasks(target: Target, rows: int) -> int:
 def plan_check(task: Task, target: Target, first: int, limits: Iterable[int], mode: Mode, **bags: Any) -> Plan:
     """For a result that is empty. The index is the operands from `first` on."""
     assert isinstance(task.primitive, Indirect)
-    parts = [(flat_view(place, task.operands[place]), limit, ONE_ROW) for place, limit in enumerate(limits, first)]
+    parts = [IndexPart(flat_view(place, task.operands[place]), limit) for place, limit in enumerate(limits, first)]
     rows = task.operands[first].size
-    problem, tasks = Problem(Lookup(rows, parts, ONE_ROW, MODES[mode]), **bags), index_tasks(target, rows)
+    problem, tasks = Problem(Lookup(rows, parts, MODES[mode]), **bags), index_tasks(target, rows)
     kernel = target.compiled("index").check(problem, Schedule(tasks, tasks, 1))
     return driven(kernel, task, target, INDEX_BYTES * rows, "nothing to compute but a check of the index")

@@ -8,7 +8,19 @@ from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.folding import Folded, Roles, fold
 from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, Grouped, plan_sorted, sort_tasks
-from adjoint_kernels.backends.cpu.index.problem import INDEX_BYTES, PIECE, SPARSE, TILE, Arithmetic, Problem, Schedule
+from adjoint_kernels.backends.cpu.index.problem import (
+    BLOCK_UNIT,
+    INDEX_BYTES,
+    LINE_BYTES,
+    MOST_POSITIONS,
+    PIECE,
+    SPARSE,
+    TILE,
+    Problem,
+    Quantile,
+    Schedule,
+    View,
+)
 from adjoint_kernels.backends.cpu.planning import (
     REDUCER_MEMBERS,
     Kernel,
@@ -25,11 +37,28 @@ from adjoint_kernels.pyx import runtime
 
 _NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied to a bucket
 _WIDE_BYTES = 256  # from here on, sorting costs little beside the rows themselves
-_LINE_BYTES = 64
-_MOST_BUCKETS = 1024  # each has a line of the cache that is being written
+_CONVERTED_SPARSE = 16 * SPARSE  # for narrow updates that must be converted, which cost that much more to sort
+_NARROW_BRIEF = 4  # so many times the work is still brief for narrow rows, which cost the most to cut up
 _SELECTION_BYTES = 64  # of work, for each term of a quantile
+
+# Private tables. Clearing and merging one is worth it for so many times as much work in updates:
+_UPDATES_PER_TABLE, _UPDATES_PER_TWO_TABLES = 12, 3  # in a brief scatter, and for its first two tables
+_UPDATES_PER_LONG_TABLE = 0.5  # in a long one, which would otherwise be partitioned at more than twice the cost
+_SPILL = 8  # a brief scatter's table may be so many times what a core's cache holds, and lie in the shared cache
+_SIDE_BY_SIDE = 8  # planes, which fill a vector of float64
+_LEAST_FILL = 0.75  # of those vectors, below which the transposition does not pay
+_LEAST_TURNED_ROWS = 16  # fewer are transposed a value at a time
+
+# Two halves.
+_MOST_OWNING_THREADS = 4  # with more, each would read nearly every line of narrow updates for the few that it owns
+_UPDATES_PER_SLOT = 8  # with fewer, clearing and merging two large tables costs more than a partition
 _SAMPLES = 32  # of an index, that show whether it is sorted
-_MOST_PLACES = 2**31  # in one table
+
+# Partitions.
+_MOST_BUCKETS = 1024  # each has a line of the cache that is being written
+_CACHE_SHARE = 4  # a bucket's table takes 1 in so many bytes of a core's cache, through which its records stream too
+_LEAST_PAGE, _MOST_PAGE = 16, 256  # records: turning a page is slow, and a large one is left mostly empty
+
 _BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16", "float32", "int64"))}
 
 
@@ -40,16 +69,19 @@ class Job:
         self.folded = folded or fold(
             Roles(scatter.lookup, task.operands + task.results, scatter.fill is None, [self.updates])
         )
-        self.is_grouped, self.has_state = getattr(scatter.lookup, "grouped", False), self.reducer.combine != "quantile"
+        self.is_grouped, self.has_state = getattr(scatter.lookup, "grouped", False), self.reducer.has_state
         self.planes, self.width = self.folded.plane_count, self.folded.columns.size
         self.plane_rows, self.plane_slots = self.folded.plane_rows, self.folded.plane_slots
         self.rows, self.slots = self.planes * self.plane_rows, self.planes * self.plane_slots
         self.has_winners = scatter.returns != "values"
-        self.term = problem.term_dtype(scatter.reducer, scatter.source, scatter.dtype, self.rows >= 2**31)
+        self.term = problem.term_dtype(self.reducer, scatter.source, scatter.dtype, self.rows >= MOST_POSITIONS)
         self.total = problem.total_dtype(self.reducer, self.term) if self.most_terms() > PIECE else self.term
         self.row_bytes = self.width * self.term.itemsize
+        self.is_narrow = self.row_bytes <= _NARROW_BYTES
         self.work = self.rows * (self.row_bytes + 2 * INDEX_BYTES) + self.slots * self.width * self.total.itemsize
-        self.block = min(_LINE_BYTES // self.term.itemsize if folded else even_piece(self.width, TILE, 16), self.width)
+        self.block = min(
+            LINE_BYTES // self.term.itemsize if folded else even_piece(self.width, TILE, BLOCK_UNIT), self.width
+        )
         self.panels = self.planes * ceil_div(self.width, self.block)
 
     @cached_property
@@ -67,36 +99,36 @@ class Job:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether there are too few updates to be worth visiting every slot. Converted ones cost more to sort."""
+        """Whether there are too few updates to be worth visiting every slot."""
         is_plain = problem.same_bits(self.scatter.dtype, self.term) and not (self.reducer.divides or self.has_winners)
-        return self.slots > SPARSE * (1 if is_plain or self.row_bytes > _NARROW_BYTES else 16) * self.rows
+        return self.slots > (_CONVERTED_SPARSE if self.is_narrow and not is_plain else SPARSE) * self.rows
 
     @property
     def is_brief(self) -> bool:
         """Whether one thread takes about a millisecond at most. Cutting it for many would cost more than it saves."""
-        return self.work < self.machine.large_bytes * (4 if self.row_bytes <= _NARROW_BYTES else 1)
+        return self.work < self.machine.large_bytes * (_NARROW_BRIEF if self.is_narrow else 1)
 
     @property
     def must_sort(self) -> bool:
         """So that the cost in place does not depend on the target's size, and unused slots are not converted."""
         rounds = dtypes.is_float(self.term) and not self.reducer.selects
         may_be_in_place = self.task.in_place or (rounds and self.scatter.fill is None)
-        converts = self.scatter.dtype != self.total and self.reducer.combine != "replace"
+        converts = self.scatter.dtype != self.total and not self.reducer.replaces
         return (may_be_in_place or converts) and self.is_sparse and self.slots * self.width > TILE
 
     @property
     def starts_from_background(self) -> bool:
         scatter = self.scatter
-        if self.reducer.combine == "replace" or (scatter.fill is None and scatter.include_self):
+        if self.reducer.replaces or (scatter.fill is None and scatter.include_self):
             return True
         is_identity = scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype)
-        return is_identity and not self.has_winners and self.reducer.combine != "count"
+        return is_identity and not self.has_winners and not self.reducer.counts
 
     @property
     def counts(self) -> bool:
         """Whether each slot's number of updates matters. It does not if a state with no terms finishes as the fill."""
         reducer, fill = self.reducer, self.scatter.fill
-        if reducer.skips_nan or reducer.combine == "variance":
+        if reducer.skips_nan or reducer.is_moment:
             return not (fill == reducer.empty or (fill != fill and math.isnan(reducer.empty)))
         return reducer.divides or not self.starts_from_background
 
@@ -104,15 +136,12 @@ class Job:
     def slot_bytes(self) -> int:
         """Of a table's states for one block of columns, with any count."""
         parts = len(self.reducer.state) + self.has_winners
-        return self.block * self.total.itemsize * parts + 8 * self.counts
+        return self.block * self.total.itemsize * parts + dtypes.INT64.itemsize * self.counts
 
-    def problem(self, folded: Folded, arithmetic: Arithmetic, stored_as: dtypes.DType | None = None) -> Problem:
-        scatter, updates, statistic = self.scatter, self.updates, self.scatter.statistic
-        background = (
-            folded.view(0, stored_as)
-            if scatter.fill is None
-            else problem.filled(scatter.fill, scatter.dtype, stored_as)
-        )
+    def problem(
+        self, folded: Folded, term: dtypes.DType, total: dtypes.DType, stored_as: dtypes.DType | None = None
+    ) -> Problem:
+        scatter, updates, statistic, fill = self.scatter, self.updates, self.scatter.statistic, self.scatter.fill
         return Problem(
             folded.lookup(),
             folded.plane_count * folded.plane_slots,
@@ -122,40 +151,34 @@ class Job:
             if scatter.returns == "positions"
             else folded.view(updates + 1, stored_as),
             guarded=self.task.protected,
-            arithmetic=arithmetic,
-            winners=folded.view(len(folded.arrays) - 1) if self.has_winners else None,
-            background=background,
+            winners=folded.view(len(folded.arrays) - 1) if self.has_winners else View(),
+            background=folded.view(0, stored_as) if fill is None else problem.filled(fill, scatter.dtype, stored_as),
             in_place=self.task.in_place,
             plane_rows=max(folded.plane_rows, 1),
             lanes=folded.lane_count,
-            statistic=(statistic.ddof, statistic.qs[0], runtime.Interpolation[statistic.method]),
+            reducer=REDUCER_MEMBERS[scatter.reducer],
+            ddof=statistic.ddof,
+            quantile=Quantile(statistic.qs[0], runtime.Interpolation[statistic.method]),
+            term=dtype_member(term),
+            total=dtype_member(total),
+            has_positions=self.has_winners,
+            starts_from_background=self.starts_from_background,
+            counts=self.counts,
         ).grouped_as(scatter.lookup, self.task, folded.indices.start)
-
-    def arithmetic(self, term: dtypes.DType, total: dtypes.DType, has_positions: bool) -> Arithmetic:
-        reducer, starts = REDUCER_MEMBERS[self.scatter.reducer], self.starts_from_background
-        return Arithmetic(reducer, dtype_member(term), dtype_member(total), has_positions, starts, self.counts)
 
     def in_tables(self, merges: bool) -> tuple[Problem, bool]:
         """The problem for the kernels that fold into tables, and whether those are the result itself."""
-        dtype, term, total, stored_as = self.scatter.dtype, self.term, self.total, None
+        replaces = self.reducer.replaces
         # Only by positions can the tables of a replacement be merged. Otherwise it just moves bits.
-        has_positions = self.has_winners or (merges and self.reducer.combine == "replace")
-        if self.reducer.combine == "replace" and not has_positions:
-            dtype = term = total = stored_as = _BY_SIZE[dtype.itemsize]
-        folded = self.problem(self.folded, self.arithmetic(term, total, has_positions), stored_as)
-        result, is_simple = folded.result, not (merges or has_positions or folded.arithmetic.counts)
-        assert result
-        lies_dense = result.is_plain(self.width) and (self.slots == 1 or result.rows[0][1] == self.width)
-        in_result = (
-            is_simple
-            and self.block == self.width
-            and len(self.reducer.state) == 1
-            and lies_dense
-            and problem.same_bits(dtype, total)
-        )
-        if self.task.in_place and not in_result:  # only the slots that have updates may be written
-            folded = folded._replace(arithmetic=folded.arithmetic._replace(counts=True))
-        return folded, in_result
+        has_positions = self.has_winners or (merges and replaces)
+        bits = _BY_SIZE[self.scatter.dtype.itemsize] if replaces and not has_positions else None
+        folded = self.problem(self.folded, *((self.term, self.total) if bits is None else (bits, bits, bits)))
+        is_simple = len(self.reducer.state) == 1 and not (merges or has_positions or folded.counts)
+        lies_dense = folded.result.is_plain(self.width) and (self.slots == 1 or folded.result.pitch == self.width)
+        holds_states = bits is not None or problem.same_bits(self.scatter.dtype, self.total)
+        in_result = is_simple and lies_dense and holds_states and self.block == self.width
+        counts = folded.counts or (self.task.in_place and not in_result)  # only slots that have updates may be written
+        return folded._replace(has_positions=has_positions, counts=counts), in_result
 
     def driven(self, kernel: object, work: float, details: str = "") -> Plan:
         return problem.driven(kernel, self.task, self.target, work, details)
@@ -183,19 +206,19 @@ def _chunks(job: Job) -> int:
         return 1
     updates_bytes = job.plane_rows * (job.block * job.term.itemsize + 2 * INDEX_BYTES)
     tables = updates_bytes / (job.plane_slots * job.slot_bytes)  # that are as much work
-    # Longer work would otherwise be partitioned, which costs more than twice that.
-    affordable = int(max(tables / 12, min(tables / 3, 2)) if job.is_brief else 2 * tables)
+    brief = max(tables / _UPDATES_PER_TABLE, min(tables / _UPDATES_PER_TWO_TABLES, 2))
+    affordable = int(brief if job.is_brief else tables / _UPDATES_PER_LONG_TABLE)
     return 1 << max(min(ceil_div(2 * wanted - 1, job.panels), affordable), 1).bit_length() - 1
 
 
 def _tables_accept(job: Job) -> bool:
-    return job.has_state and job.rows > 0 and job.plane_slots < _MOST_PLACES
+    return job.has_state and job.rows > 0 and job.plane_slots < MOST_POSITIONS
 
 
 def _tables_suit(job: Job) -> bool:
     machine = job.machine
-    may_spill = job.is_brief and job.row_bytes <= _NARROW_BYTES and not job.counts  # into the cache that cores share
-    if job.must_sort or job.plane_slots * job.slot_bytes > machine.table_bytes * (8 if may_spill else 1):
+    may_spill = job.is_brief and job.is_narrow and not job.counts
+    if job.must_sort or job.plane_slots * job.slot_bytes > machine.table_bytes * (_SPILL if may_spill else 1):
         return False
     if job.block * job.term.itemsize >= _WIDE_BYTES:
         return job.work < 2 * machine.thread_bytes and job.total == job.term
@@ -206,11 +229,13 @@ def _side_by_side_suits(job: Job) -> bool:
     """One update of a whole vector repays the transposition of the updates and of the result."""
     turned = job.side_by_side
     assert turned
-    is_quick = min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) >= 4
-    is_dense = turned.folded.view(job.updates).rows[0][1] == 1
-    width, least = turned.width, 6 if job.reducer.combine == "variance" else 8
-    fills_vectors = width >= max(least, 0.75 * round_up(width, 8))
-    has_updates = turned.plane_rows >= max(turned.plane_slots / 2, 16)
+    is_quick = min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) >= dtypes.FLOAT32.itemsize
+    is_dense = turned.folded.view(job.updates).pitch == 1
+    is_wide = (
+        turned.width >= _SIDE_BY_SIDE or job.reducer.is_moment
+    )  # whose arithmetic repays a vector that is not full
+    fills_vectors = is_wide and turned.width >= _LEAST_FILL * round_up(turned.width, _SIDE_BY_SIDE)
+    has_updates = turned.plane_rows >= max(turned.plane_slots / 2, _LEAST_TURNED_ROWS)
     return is_quick and is_dense and fills_vectors and has_updates and _tables_suit(turned)
 
 
@@ -230,52 +255,64 @@ def _plan_tables(job: Job) -> Plan:
 def _carries(job: Job) -> bool:
     """Whether a large table stays in float32. Its rows must outweigh the counts that it then needs."""
     return (
-        job.reducer.name in ("sum", "mean") and job.total != job.term and job.block * job.term.itemsize > _NARROW_BYTES
+        job.reducer.adds
+        and not job.reducer.skips_nan
+        and job.total != job.term
+        and job.block * job.term.itemsize > _NARROW_BYTES
     )
 
 
-def _large_tables_suit(job: Job) -> bool:
+def _halves_suit(job: Job) -> bool:
     """They read the updates in order, which memory delivers twice as fast as it does sorted ones."""
-    large, is_narrow = job.machine.large_bytes, job.row_bytes <= _NARROW_BYTES
+    large = job.machine.large_bytes
     if job.must_sort or job.is_grouped or job.has_winners or job.scatter.source != job.term or job.planes > 1:
         return False
     fits = job.slots * (job.row_bytes if _carries(job) else job.slot_bytes) <= large and job.row_bytes <= _WIDE_BYTES
-    return fits and job.rows >= 8 * job.slots and (is_narrow or job.rows * job.row_bytes > 2 * large)
+    is_long = job.is_narrow or job.rows * job.row_bytes > 2 * large
+    return fits and is_long and job.rows >= _UPDATES_PER_SLOT * job.slots
 
 
-def _plan_large_tables(job: Job) -> Plan:
-    """Each takes half of the updates, and lies in the cache that cores share. Further threads share out its slots."""
+def _plan_halves(job: Job) -> Plan:
+    """Each half has a table in the cache that cores share. Further threads share out its slots, or partition it.
+
+    All those ways give the same bits, so the choice may follow the number of threads.
+    """
     (folded, _), compiled = job.in_tables(merges=True), job.target.compiled("index")
     tasks = job.machine.tasks(2 * job.panels * job.plane_slots * job.slot_bytes)
     schedule = Schedule(tasks, 0, job.block, job.planes, chunks=2, far=True, halves=True, carries=_carries(job))
-    is_narrow = job.row_bytes <= _NARROW_BYTES and job.panels == 1 and not folded.arithmetic.has_positions
+    may_partition = job.is_narrow and job.panels == 1 and not folded.has_positions
+
+    def partitions(threads: int) -> bool:
+        return may_partition and min(threads, job.machine.workers(job.work)) > _MOST_OWNING_THREADS
 
     def kernel(threads: int) -> object:
-        if is_narrow and threads > 4:  # each thread would read nearly every line of the updates
+        if partitions(threads):
             buckets = _buckets(job)
             return compiled.partition(folded, buckets._replace(chunks=round_up(buckets.chunks, 2), halves=True))
         owners = min(ceil_div(threads, 2 * job.panels), job.plane_slots)
         return compiled.private_tables(folded, schedule._replace(owners=owners))
 
-    tables, in_order = job.driven(kernel, job.work), (_plan_partition if is_narrow else _plan_sorted)(job)
+    halves, in_order = job.driven(kernel, job.work), (_plan_partition if may_partition else _plan_sorted)(job)
     place, step = job.folded.indices.start, ceil_div(job.rows, _SAMPLES)
 
     def run(*arrays: Array) -> None:
         sample = arrays[place].flat[::step]
-        (in_order if np.all(sample[1:] >= sample[:-1]) else tables).run(*arrays)
+        (in_order if np.all(sample[1:] >= sample[:-1]) else halves).run(*arrays)
 
-    return Plan(", unless the index looks sorted", run)
+    method = "each with a partition by destination" if partitions(runtime.threads()) else "in two large tables"
+    return Plan(f", {method}, unless the index looks sorted", run)
 
 
 def _buckets(job: Job) -> Schedule:
     machine = job.machine
     tasks = min(machine.tasks(job.work), machine.least_tasks)
-    wanted = max(min(machine.table_bytes // 4 // job.slot_bytes, job.slots // tasks), 2 * job.slots // _MOST_BUCKETS, 1)
-    bucket_bits = min(wanted, _MOST_PLACES // 2).bit_length() - 1
+    in_cache = machine.table_bytes // _CACHE_SHARE // job.slot_bytes
+    wanted = max(min(in_cache, job.slots // tasks), 2 * job.slots // _MOST_BUCKETS, 1)
+    bucket_bits = min(wanted, MOST_POSITIONS // 2).bit_length() - 1
     buckets = ceil_div(job.slots, 1 << bucket_bits)
     chunks = min(machine.tasks(job.rows * 2 * INDEX_BYTES), machine.least_tasks)
-    page_bits = min(max(job.rows // (chunks * buckets * 2), 16), 256).bit_length() - 1
-    return Schedule(buckets, chunks, job.width, 1, 1, chunks, bucket_bits, page_bits)
+    page_bits = min(max(job.rows // (chunks * buckets * 2), _LEAST_PAGE), _MOST_PAGE).bit_length() - 1
+    return Schedule(buckets, chunks, job.width, chunks=chunks, bucket_bits=bucket_bits, page_bits=page_bits)
 
 
 def _plan_partition(job: Job) -> Plan:
@@ -286,10 +323,9 @@ def _plan_partition(job: Job) -> Plan:
 
 def _plan_sorted(job: Job) -> Plan:
     scatter, total = job.scatter, problem.total_dtype(job.reducer, job.term)
-    arithmetic = job.arithmetic(job.term, total, job.has_winners)
+    folded = job.problem(job.folded.with_columns(), job.term, total)  # planes that share an index then share its sort
     if scatter.fill == 0 and job.reducer.adds:  # registers start from zeros anyway
-        arithmetic = arithmetic._replace(starts_from_background=False)
-    folded = job.problem(job.folded.with_columns(), arithmetic)  # planes that share an index then share its sort
+        folded = folded._replace(starts_from_background=False)
     grouped = Grouped(job.reducer, scatter.source, job.term, scatter.dtype)
     kernel, work = plan_sorted(folded, grouped, folded.lookup.rows, job.is_sparse, job.target)
     return job.driven(kernel, work, problem.how_grouped(folded))
@@ -297,8 +333,8 @@ def _plan_sorted(job: Job) -> Plan:
 
 def _plan_quantiles(job: Job) -> Plan:
     source, machine = job.scatter.source, job.machine
-    term = problem.term_dtype("quantile", source, source, False)
-    folded = job.problem(job.folded.with_columns(), job.arithmetic(term, term, job.has_winners))
+    term = problem.term_dtype(job.reducer, source, source)
+    folded = job.problem(job.folded.with_columns(), term, term)
     rows, width = folded.lookup.rows, folded.width
     work = (rows + folded.slots) * width * _SELECTION_BYTES + rows * ROW_BYTES
     schedule = Schedule(ceil_div(machine.tasks(work), width), sort_tasks(job.target, rows, folded.slots), 1)
@@ -332,16 +368,16 @@ KERNELS: tuple[Kernel[Job], ...] = (
         suits=_tables_suit,
     ),
     Kernel(
-        "two large tables",
-        _plan_large_tables,
-        accepts=lambda job: _tables_accept(job) and job.plane_slots and job.reducer.combine != "variance",
-        suits=_large_tables_suit,
+        "two halves of the updates",
+        _plan_halves,
+        accepts=lambda job: _tables_accept(job) and job.plane_slots and not job.reducer.is_moment,
+        suits=_halves_suit,
     ),
     Kernel(
         "partition by destination",
         _plan_partition,
         accepts=lambda job: job.has_state and job.rows and job.width <= PIECE and not job.has_winners,
-        suits=lambda job: job.row_bytes <= _NARROW_BYTES and not (job.must_sort or job.is_grouped),
+        suits=lambda job: job.is_narrow and not (job.must_sort or job.is_grouped),
     ),
     Kernel("sort by destination", _plan_sorted, accepts=lambda job: job.has_state),
     Kernel("select within each segment after a sort by destination", _plan_quantiles, lambda job: not job.has_state),

@@ -289,6 +289,21 @@ def test_large_tables_stay_accurate_however_their_slots_are_shared_out(cpu, rng,
     index, updates = ids(rng, kind, 60_000, 7), np.full((60_000, *row), 0.1, "float32")
     updates[::50] = sample(rng, updates[::50].shape)
     wanted = np.stack([updates[index == slot].sum(0, "float64") for slot in range(7)])
-    with K.use_backend(CpuBackend(cpu, TINY_MACHINE, "two large tables")):
+    with K.use_backend(CpuBackend(cpu, TINY_MACHINE, "two halves of the updates")):
         assert np.allclose(K.segment_sum(updates, index, 7, mode="drop"), wanted, rtol=2e-5)
         assert_same_bits_at_any_thread_count(lambda: K.segment_sum(updates, index, 7, mode="drop"))
+
+
+def test_explain_names_the_kernel_that_runs_at_each_thread_count(cpu, rng, monkeypatch):
+    index, updates, made = rng.integers(0, 100, 60_000), sample(rng, 60_000), []
+    backend = CpuBackend(cpu, TINY_MACHINE, "two halves of the updates")
+    compiled = backend.target.compiled("index")
+    for words, name in (("two large tables", "private_tables"), ("partition by destination", "partition")):
+        make = getattr(compiled, name)
+        monkeypatch.setattr(compiled, name, lambda *plan, words=words, make=make: made.append(words) or make(*plan))
+    for count in (1, 8, 2, 4, 5, 32):  # the kernel for each count is made as it first runs
+        with K.use_backend(backend), threads(count):
+            algorithm = K.explain(K.segment_sum, updates, index, 100).algorithm
+            K.segment_sum(updates, index, 100)
+        assert [words for words in set(made) if words in algorithm] == [made[-1]]
+        assert ("partition" in algorithm) == (count > 4)
