@@ -1,14 +1,18 @@
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 DType: type[IntEnum]
 Interpolation: type[IntEnum]
 Mode: type[IntEnum]
 Reducer: type[IntEnum]
 
+def per_operation(function: _Function, makes_plans: bool = False) -> _Function: ...
+def forget() -> None: ...
 def log_tasks(log: list[list[float]] | None) -> None: ...
 def supported_isas() -> tuple[str, ...]: ...
 def cache_bytes(level: int) -> int: ...
@@ -30,6 +34,10 @@ class standard_arithmetic:
 
 class Driver:
     def __init__(
-        self, kernel: object, workers: int, on_fault: Callable[[tuple[Any, ...]], None] | None = None
+        self,
+        kernel: object,
+        workers: int,
+        on_fault: Callable[[tuple[Any, ...]], None] | None = None,
+        table_bytes: int = 0,
     ) -> None: ...
     def __call__(self, *arrays: Any) -> None: ...

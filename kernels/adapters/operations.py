@@ -1,11 +1,10 @@
 """What the adapters ask of an operation, whichever it is."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
-from adjoint_kernels.dispatch.gradients import Derivative, rule_for
+from adjoint_kernels.dispatch.gradients import Derivative, per_operation, rule_for
 from adjoint_kernels.dtypes import is_float
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.dense.axes import Expand
@@ -34,7 +33,7 @@ class Recording:
         return sum(math.prod(shape) for shape, _ in (*self.operation.operands, *self.operation.results)) < 2**17
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
+@per_operation
 def recording(operation: Operation) -> Recording:
     rule, results = rule_for(operation), operation.results
     if rule is None or not is_float(results[0].dtype):
@@ -42,14 +41,14 @@ def recording(operation: Operation) -> Recording:
     return Recording(rule.recording(operation), len(results), rule.reads_result(operation))
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
+@per_operation
 def unread(operation: Operation, wanted: tuple[bool, ...]) -> frozenset[int]:
     """The places of the operands whose values play no part in the wanted gradients."""
     rule, places = rule_for(operation), [place for place, is_wanted in enumerate(wanted) if is_wanted]
     return frozenset(rule.ignores(operation, places) if rule else ())
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
+@per_operation
 def required_rule(operation: Operation) -> type[Derivative[Any]]:
     if any(spec.dtype.kind == "c" for spec in operation.results):
         raise TypeError("a complex result has no gradient here: take the real and imaginary parts one at a time")

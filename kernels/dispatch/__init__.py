@@ -1,6 +1,5 @@
 """Run an operation: bring its operands to the backend, provide the results, and honour `out`."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,12 +9,12 @@ import numpy as np
 from adjoint_kernels import registry
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, resident_on
 from adjoint_kernels.dispatch.excerpts import LookedUp, Windowed, excerpt_for
-from adjoint_kernels.dispatch.launches import Launch, backend_for, prepare
+from adjoint_kernels.dispatch.launches import Launch, backend_for, prepare, prepare_once
 from adjoint_kernels.primitives import AxisReduce, Primitive, Scatter
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Layout, Spec, repeats
 from adjoint_kernels.pyx.calls import CallCache
-from adjoint_kernels.pyx.runtime import standard_arithmetic
+from adjoint_kernels.pyx.runtime import per_operation, standard_arithmetic
 from adjoint_kernels.registry.protocol import Backend
 
 
@@ -32,7 +31,7 @@ class _Warm(NamedTuple):
     literals: tuple[int, ...] = ()
 
 
-@functools.lru_cache(maxsize=512, typed=True)
+@per_operation
 def _warm_calls(primitive: Primitive) -> CallCache:
     """Gradient rules come back to the same primitives, which then take the short way that public ops take."""
 
@@ -51,11 +50,11 @@ def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Arra
     if None in layouts or backend.device != "cpu":
         return None
     if out is None:
-        return prepare(operation, layouts, backend)
+        return prepare_once(operation, layouts, backend)
     if any(array is arrays[0] for array in out):
         in_place = is_in_place(operation, arrays[0], out, NUMPY) and not repeats(out[0].shape, out[0].strides)
-        return prepare(operation, layouts, backend, True, True) if in_place else None
-    launch = prepare(operation, layouts, backend, True)
+        return prepare_once(operation, layouts, backend, True, True) if in_place else None
+    launch = prepare_once(operation, layouts, backend, True)
     return launch if _has_layouts(out, launch.results, NUMPY) else None
 
 

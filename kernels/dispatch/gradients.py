@@ -12,12 +12,10 @@ from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, each_quantile, packed
 from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.pyx.runtime import per_operation as per_operation
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 Differentiated = TypeVar("Differentiated", bound=Operation)
-
-# For what a rule derives from its operation alone, which takes longer than a small kernel does.
-per_operation = functools.lru_cache(maxsize=512, typed=True)
 
 
 class Derivative(Generic[Differentiated]):

@@ -1,13 +1,14 @@
 """From a primitive and its operands' layouts to a backend's plan."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.arrays.kinds import Resident, kind_of
 from adjoint_kernels.primitives import Correlate, Gather, Indirect, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Along, Array, Layout, Spec
+from adjoint_kernels.pyx.runtime import per_operation
 from adjoint_kernels.registry.protocol import Backend, BackendError, Plan, Task
 
 
@@ -24,8 +25,7 @@ def backend_for(kind: Resident) -> Backend:
     return registry.requested() or registry.named(kind.device)
 
 
-@functools.lru_cache(maxsize=2048, typed=True)  # named tuples of two classes can be equal
-def prepare(
+def _launch(
     primitive: Primitive,
     operands: tuple[Layout, ...],
     backend: Backend,
@@ -41,6 +41,11 @@ def prepare(
         if plan is not None:
             return Launch(candidate, plan, operands, results)
     raise BackendError(f"backend {backend.name!r} has no kernel for {primitive}")
+
+
+prepare: Callable[..., Launch] = per_operation(_launch, makes_plans=True)
+# For a call that keeps its launch itself. Only one whose arguments cannot be remembered comes back for it.
+prepare_once = functools.lru_cache(maxsize=512, typed=True)(_launch)
 
 
 def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool, in_place: bool) -> Task:

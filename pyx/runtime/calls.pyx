@@ -20,12 +20,11 @@ from libc.string cimport memcmp, memcpy
 import numpy as np
 
 from adjoint_kernels.arrays.kinds import NUMPY, kind_of
-from adjoint_kernels.pyx.runtime import broadcast_view, empty
+from adjoint_kernels.pyx.runtime import broadcast_view, empty, keep
 
 cnp.import_array()
 
 cdef enum:
-    MOST_CALLS = 512
     MOST_WORDS = 256
     MOST_ARRAYS = 16
     MOST_NAMED = 16
@@ -156,13 +155,13 @@ cdef int spell(Key* key, backend, tuple args, dict kwargs) except -1:
     return True
 
 
-cdef inline long digest(Key* key) noexcept:
-    """Thirty bits, which make a Python integer that is quick to hash."""
+cdef inline int64_t digest(Key* key) noexcept:
+    """Sixty bits: enough that calls do not collide, and two digits of a Python integer."""
     cdef uint64_t mixed = 0
     cdef int place
     for place in range(key.word_count):
         mixed = (mixed ^ mixed >> 32 ^ <uint64_t> key.words[place]) * 0x9E3779B97F4A7C15ULL
-    return mixed >> 34
+    return mixed >> 4
 
 
 cdef inline (char*, char*) extent(cnp.ndarray array) noexcept:
@@ -297,6 +296,4 @@ cdef class CallCache:
             [array.copy() if place in literals else places.index(id(array)) for place, array in enumerate(operands)]
         )
         entry.out = None if out is None else tuple([places.index(id(array)) for array in out])
-        if len(self.entries) >= MOST_CALLS:
-            self.entries.pop(next(iter(self.entries)), None)
-        self.entries[slot] = entry
+        keep(self.entries, slot, entry, entry.kernel is not None)

@@ -9,18 +9,26 @@ cdef class Driver:
     """Calls a kernel on at most `workers` threads. `on_fault(arrays)` raises the error for a bad index.
 
     `kernel` is a capsule. Or, where the best cut of the work depends on the number of threads, it is a function from
-    that number to a capsule.
+    that number to a capsule. `table_bytes` is about the size of any lists that it holds, of taps or of tiles.
     """
 
     cdef object kernel, on_fault
     cdef dict by_threads
     cdef Kernel* fixed
     cdef readonly int workers
+    cdef Py_ssize_t table_bytes
 
-    def __cinit__(self, kernel, int workers, on_fault=None):
+    def __cinit__(self, kernel, int workers, on_fault=None, Py_ssize_t table_bytes=0):
+        global kept_bytes
+        kept_bytes += table_bytes
+        self.table_bytes = table_bytes
         self.kernel, self.workers, self.on_fault, self.by_threads = kernel, workers, on_fault, {}
         if not callable(kernel):
             self.fixed = unwrap(kernel)
+
+    def __dealloc__(self):
+        global kept_bytes
+        kept_bytes -= self.table_bytes
 
     cdef Kernel* kernel_for(self, int count) except NULL:
         if (capsule := self.by_threads.get(count)) is None:

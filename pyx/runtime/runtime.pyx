@@ -13,6 +13,7 @@ include "arithmetic.pxi"
 include "threads.pxi"
 include "memory.pxi"
 include "task_log.pxi"
+include "keeping.pxi"
 include "driver.pxi"
 
 cdef extern from "<pthread.h>" nogil:

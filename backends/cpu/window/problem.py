@@ -96,8 +96,8 @@ class Job(NamedTuple):
         streams = not self.planes and self.work >= machine.shared_cache_bytes
         return records.Walking(channels, row_tiles, max(machine.run_bytes // max(line_bytes, 1), 8), streams)
 
-    def driven(self, kernel: object, work: float, details: str = "") -> Plan:
-        return Plan(details, runtime.Driver(kernel, self.target.machine.workers(work)))
+    def driven(self, kernel: object, work: float, details: str = "", table_bytes: int = 0) -> Plan:
+        return Plan(details, runtime.Driver(kernel, self.target.machine.workers(work), table_bytes=table_bytes))
 
 
 def job_for(window: WindowReduce, source: Layout, result: Layout, target: Target) -> Job:

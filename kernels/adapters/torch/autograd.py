@@ -1,6 +1,5 @@
 """What autograd keeps of an operation, and how it gets the gradients."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from torch import Tensor
 from adjoint_kernels.adapters.operations import Recording, required_rule, unread
 from adjoint_kernels.adapters.torch import views
 from adjoint_kernels.arrays.kinds import NUMPY, together
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, is_variadic
 from adjoint_kernels.primitives.geometry import Array, Spec
@@ -76,7 +75,7 @@ def pull(
     return derivative.pullback(places, cotangent)
 
 
-@functools.lru_cache(maxsize=1024)
+@per_operation
 def _stand_in(spec: Spec) -> Array:
     return np.broadcast_to(np.zeros((), spec.dtype), spec.shape)
 

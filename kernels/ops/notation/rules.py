@@ -1,12 +1,11 @@
 """The gradient rule of defined ops. A statement's derivatives are statements, so they are lowered like any other."""
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.ops.indexing.rules import ScatterDerivative
 from adjoint_kernels.ops.notation.evaluation import Evaluation
@@ -74,12 +73,12 @@ def _seed_name(problem: Problem) -> str:
     return max(problem.names, key=len) + "'"
 
 
-@functools.lru_cache(maxsize=256)
+@per_operation
 def _with_positions(operation: Evaluation) -> Evaluation:
     return replace(operation, positions=True)
 
 
-@functools.lru_cache(maxsize=256)
+@per_operation
 def _gradients(problem: Problem, name: str) -> list[Evaluation]:
     """For each factor that reads the operand `name`, the sum in which it trades places with the output."""
     linear, seed = _as_sum(problem), _seed_name(problem)
@@ -93,7 +92,7 @@ def _gradients(problem: Problem, name: str) -> list[Evaluation]:
     return [Evaluation(_problem(part, linear.specs | {seed: problem.result}, linear.ranges, result)) for part in parts]
 
 
-@functools.lru_cache(maxsize=256)
+@per_operation
 def _tangents(problem: Problem, moved: tuple[str, ...]) -> list[tuple[str, Evaluation]]:
     """For each factor that reads one of `moved`, that operand's name and the sum with its tangent in its place."""
     linear, seed = _as_sum(problem), _seed_name(problem)

@@ -8,6 +8,8 @@ from support import LAYOUTS, assert_same, python, sample
 
 import adjoint_kernels as K
 from adjoint_kernels.op import bind
+from adjoint_kernels.plugin import Plan
+from adjoint_kernels.pyx import runtime
 
 
 def test_a_warm_call_still_checks_types():
@@ -201,3 +203,41 @@ def test_a_large_out_in_another_order(cpu, rng, dtype, shape):
     x, out = rng.integers(0, 200, shape).astype(dtype), np.empty(shape, dtype, "F")
     assert np.array_equal(K.reduce_window(x, "max", 1, axis=0, out=out), x)
     assert np.array_equal(K.sum(out, (), dtype=dtype), x)
+
+
+class Idle:
+    """It counts the plans that it makes, which do nothing."""
+
+    name, device, plans = "idle", "cpu", 0
+
+    def plan(self, task):
+        self.plans += 1
+        return Plan("nothing", lambda *arrays: None)
+
+
+def plans_in_second_round(call, lengths):
+    x = np.ones(lengths + 8)
+    runtime.forget()
+    with K.use_backend(backend := Idle()):
+        for _ in range(2):
+            backend.plans = 0
+            for length in range(lengths):
+                call(x[: length + 8])
+    return backend.plans
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: K.reduce_window(x, "nanmean", 5),
+        lambda x: K.reduce_window(x, "max", 5, dtype="float32"),
+        lambda x: K.vjp(K.reduce_window, x, "sum", 5)[1](x[4:]),
+    ],
+    ids=["direct", "cast first", "gradient"],
+)
+def test_thousands_of_lengths_are_each_planned_once(call):
+    assert plans_in_second_round(call, 3000) == 0
+
+
+def test_a_loop_over_too_many_lengths_still_finds_most_plans():
+    assert 0 < plans_in_second_round(K.sum, 18_000) < 4000

@@ -36,8 +36,10 @@ def test_eight_threads_make_generated_calls():
 
 
 def test_eight_threads_overflow_the_caches():
+    ones = np.ones(18_000)
+
     def work(first):
-        return all(K.sum(np.ones(size)) == size for size in range(first, 3000, 4))
+        return all(K.sum(ones[:size]) == size for size in range(first, 18_000, 4))
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(work, range(8)))
@@ -95,9 +97,10 @@ def test_many_short_calls_on_more_threads_than_cores():
 @with_plain_malloc
 @pytest.mark.parametrize("count", [10_000, pytest.param(1_000_000, marks=pytest.mark.heavy)])
 def test_calls_with_changing_shapes_do_not_leak(count):
-    """The caches are full before counting starts. After that, a leak of one small object in four calls would show."""
+    """What is kept on purpose is dropped before each count. A leak of one small object in four calls would show."""
     code = f"""
     import contextlib, ctypes, gc, itertools, sys
+    from adjoint_kernels.pyx import runtime
     class Heap(ctypes.Structure):
         _fields_ = [("before", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t), ("between", ctypes.c_size_t * 2),
                     ("used", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
@@ -121,6 +124,7 @@ def test_calls_with_changing_shapes_do_not_leak(count):
             for op in ops + ops:
                 with contextlib.suppress(IndexError, TypeError):
                     op(ones[: rows * columns].reshape(rows, columns), zeros[:rows])
+        runtime.forget()
         gc.collect()
         heap = mallinfo()
         return np.array([sys.getallocatedblocks(), heap.used + heap.mapped])

@@ -10,6 +10,7 @@ from adjoint_kernels.pyx import runtime
 
 HALO_SHARE = 4  # a tile is this many times as long as the inputs that it shares with its neighbour
 LONG_OVERLAP = 256  # of windows; beyond it, a shorter tile saves more than its halo costs
+_LISTED_BYTES, _PATTERN_BYTES = 100, 20_000
 
 # The members of the C++ `Method`.
 _METHODS = {
@@ -77,7 +78,13 @@ class Passes:
         methods = (job.compiled.Method[method] for method in self.methods)
         stages = list(map(Stage, methods, self.tile, self.piece, self.interleave, self.segments))
         kernel = job.compiled.separable(job.problem(job.dims, tasks), stages, self.order, self.copies, job.planes)
-        return job.driven(kernel, self.work, f" in {job.working.type.__name__} ({self})")
+        return job.driven(kernel, self.work, f" in {job.working.type.__name__} ({self})", self._table_bytes())
+
+    def _table_bytes(self) -> int:
+        """It lists each dim's tiles, the sweeps of a tile, and for positions a pattern of them."""
+        entries = sum(map(ceil_div, (axis.outputs for axis in self.axes), self.tile))
+        entries += sum(self.tile[p] // self.segments[p] for p in self.order if self.methods[p] in ("fold", "scan"))
+        return entries * _LISTED_BYTES + (self.job.window.returns != "values") * _PATTERN_BYTES
 
     def __str__(self) -> str:
         passes = (_METHODS[self.methods[p]] + " of transposed rows" * (self.interleave[p] > 1) for p in self.order)

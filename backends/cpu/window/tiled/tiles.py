@@ -13,6 +13,8 @@ from adjoint_kernels.pyx import runtime
 ROW_BYTES = 512  # starting a row of a tile takes as long as loading this much
 PIXEL_BYTES = 192
 BYTES_PER_CYCLE = 5  # to count arithmetic as work
+_TAP_BYTES = 8  # in a kernel's list of them
+_POSITIONS = 2  # among a dim's strides
 
 
 class Dim(NamedTuple):
@@ -239,6 +241,7 @@ class Tiles:
 
     def driven(self, kernel: object, details: str = "") -> Plan:
         sizes = "x".join(str(tile) for tile, dim in zip(self.tile, self.dims, strict=True) if dim.place >= 0)
-        return Plan(
-            f"{details}, on tiles of {sizes or 1}", runtime.Driver(kernel, self.target.machine.workers(self.work))
-        )
+        taps = min(math.prod([dim.axis.window for dim in self.dims]), self.size)
+        ties = self.size * any(dim.strides[_POSITIONS] for dim in self.dims)  # their order is listed too
+        workers, table_bytes = self.target.machine.workers(self.work), _TAP_BYTES * (taps + ties)
+        return Plan(f"{details}, on tiles of {sizes or 1}", runtime.Driver(kernel, workers, table_bytes=table_bytes))

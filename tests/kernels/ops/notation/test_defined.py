@@ -12,7 +12,8 @@ from support.index_loops import scattered
 
 import adjoint_kernels as K
 from adjoint_kernels.dtypes import for_sum
-from adjoint_kernels.ops.notation import evaluation, patterns, rules
+from adjoint_kernels.ops.notation import evaluation, patterns
+from adjoint_kernels.pyx import runtime
 
 RANGES = {"b": 2, "n": 3, "r": 4, "k": 5}
 # A statement, its operands' shapes, the output's shape, and how its `+=!` form is lowered. I and J hold 0 to 2.
@@ -90,8 +91,7 @@ def chunk(request, monkeypatch):
     monkeypatch.setattr(evaluation, "CHUNK", request.param)
     monkeypatch.setattr(patterns, "_SMALLEST_BATCHED_PRODUCT", 1)
     yield
-    for cached in (rules._gradients, rules._tangents, rules._with_positions):
-        cached.cache_clear()
+    runtime.forget()
 
 
 def test_values_match_loops(backend, rng):
