@@ -25,7 +25,7 @@ def backend_for(kind: Resident) -> Backend:
     return registry.requested() or registry.named(kind.device)
 
 
-def _launch(
+def prepare_afresh(
     primitive: Primitive,
     operands: tuple[Layout, ...],
     backend: Backend,
@@ -43,9 +43,9 @@ def _launch(
     raise BackendError(f"backend {backend.name!r} has no kernel for {primitive}")
 
 
-prepare: Callable[..., Launch] = per_operation(_launch, makes_plans=True)
+prepare: Callable[..., Launch] = per_operation(prepare_afresh, makes_plans=True)
 # For a call that keeps its launch itself. Only one whose arguments cannot be remembered comes back for it.
-prepare_once = functools.lru_cache(maxsize=512, typed=True)(_launch)
+prepare_once = functools.lru_cache(maxsize=512, typed=True)(prepare_afresh)
 
 
 def task_for(primitive: Primitive, operands: tuple[Layout, ...], protected: bool, in_place: bool) -> Task:

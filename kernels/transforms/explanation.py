@@ -5,13 +5,10 @@ from typing import Any, NamedTuple
 
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident
 from adjoint_kernels.dispatch import excerpt_to_copy, is_in_place
-from adjoint_kernels.dispatch.launches import backend_for, prepare
+from adjoint_kernels.dispatch.launches import backend_for, prepare_afresh
 from adjoint_kernels.op import bind
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.geometry import Array, Layout, Spec
-
-# A plan names the kernel for the number of threads that there are as it is made, so a kept one would not do.
-_prepare_afresh = prepare.__wrapped__
 
 
 class Explanation(NamedTuple):
@@ -34,7 +31,7 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     bound, arrays, out = bind(op, args, kwargs)
     operation, kind = bound.operation, bound.kind
     resident = kind if isinstance(kind, Resident) else NUMPY
-    backend = backend_for(resident)
+    backend = backend_for(resident)  # a kept plan may name the kernel for another number of threads, so none is used
     if isinstance(operation, Primitive):
         layouts = tuple(_layout_seen(x, spec, kind) for x, spec in zip(arrays, operation.operands, strict=True))
         readable = kind is resident and bool(resident.layout(arrays[0]))
@@ -42,9 +39,9 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         if kind is resident and (excerpt := excerpt_to_copy(operation, arrays[0], out, resident)):
             operation, out = excerpt.primitive, None
             layouts = tuple(map(Layout.dense, operation.operands))
-        launch = _prepare_afresh(operation, layouts, backend, out is not None, in_place)
+        launch = prepare_afresh(operation, layouts, backend, out is not None, in_place)
         return Explanation(op.__name__, launch.backend.name, launch.plan.algorithm)
-    launches = [_prepare_afresh(p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
+    launches = [prepare_afresh(p, tuple(map(Layout.dense, p.operands)), backend) for p in operation.primitives]
     backends = " and ".join(dict.fromkeys(launch.backend.name for launch in launches)) or backend.name
     return Explanation(op.__name__, backends, "; ".join([operation.algorithm, *(x.plan.algorithm for x in launches)]))
 
