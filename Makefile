@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
 .PHONY: build fuzz gpu-check test test-cuda test-heavy test-plugin test-wide demo demo-interop docs lint clean
-.PHONY: cpu-threads dashboard bench-compare bench-peers bench-tasks bench-check
+.PHONY: cpu-threads dashboard bench-compare bench-peers bench-dropins bench-tasks bench-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -101,7 +101,7 @@ docs: build .venv/test.group .venv/docs.group
 		$(addprefix adjoint_kernels.,dropin.bottleneck dropin.ndimage dropin.torch_scatter dropin.nn plugin)
 	@echo "Open build/api/index.html"
 
-# docs/benchmarks.md describes these five. Options go in ARGS, as in `make bench-peers ARGS=--help`.
+# docs/benchmarks.md describes these six. Options go in ARGS, as in `make bench-peers ARGS=--help`.
 TOOLS := asv_benchmarks/tools
 $(TOOLS)/node_modules: $(TOOLS)/package-lock.json
 	npm ci --prefix $(TOOLS) --ignore-scripts --no-audit --no-fund
@@ -114,6 +114,9 @@ bench-compare: .venv/installed .venv/asv.group
 
 bench-peers: build .venv/peers.group
 	$(BIN)/python -m asv_benchmarks.tools.race $(ARGS)
+
+bench-dropins: build .venv/peers.group
+	$(BIN)/python -m asv_benchmarks.tools.sweep $(ARGS)
 
 bench-tasks: build .venv/asv.group
 	$(BIN)/python -m asv_benchmarks.tools.tasks $(ARGS)
