@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels import registry
+from adjoint_kernels.arrays.indices import check_indices
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, resident_on
 from adjoint_kernels.dispatch.excerpts import LookedUp, Windowed, excerpt_for
 from adjoint_kernels.dispatch.launches import Launch, backend_for, prepare, prepare_once
-from adjoint_kernels.primitives import AxisReduce, Primitive, Scatter
+from adjoint_kernels.dispatch.parts import parts_of
+from adjoint_kernels.primitives import AxisReduce, Indirect, Primitive, Scatter
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Layout, Spec, repeats
 from adjoint_kernels.pyx.calls import CallCache
@@ -148,9 +150,16 @@ def _run(
             layout = kind.layout(arrays[place])
         layouts.append(layout)
     launch = prepare(primitive, tuple(layouts), backend, out is not None, in_place)
-    if out is not None and (in_place or (_has_layouts(out, launch.results, kind) and _are_apart(out, arrays, kind))):
-        launch.plan.run(*arrays, *map(kind.xp.asarray, out))
-        return out
+    if out is not None and (in_place or _are_apart(out, arrays, kind)):
+        if in_place or _has_layouts(out, launch.results, kind):
+            launch.plan.run(*arrays, *map(kind.xp.asarray, out))
+            return out
+        if kind is NUMPY and (parts := list(parts_of(primitive, arrays, launch.results[0].order))):
+            if isinstance(primitive, Indirect):
+                check_indices(primitive, arrays)  # before anything is written
+            for (part, own), box in parts:
+                _store(_run(part, own, None, kind, backend), tuple(np.asarray(array)[box] for array in out))
+            return out
     results = [kind.empty(layout, arrays[0]) for layout in launch.results]
     launch.plan.run(*arrays, *results)
     return _store(results, out)

@@ -143,6 +143,10 @@ class Sliding(NamedTuple):
             return Sliding(0, len(outputs), self.window), range(0)
         return self._replace(size=len(reads), outputs=len(outputs), low=reads.start * self.base_dilation - first), reads
 
+    def only(self, outputs: range) -> "Sliding":
+        """The windows of these outputs, on the same inputs."""
+        return self._replace(outputs=len(outputs), low=self.low - outputs.start * self.stride)
+
     def transposed(self) -> "Sliding":
         """The axis on which each input reads the outputs that read it."""
         low = self.span - 1 - self.low

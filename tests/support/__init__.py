@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import ml_dtypes
@@ -131,6 +132,14 @@ def assert_gradients(rng, op, arguments, differentiable, **options):
     for gradient, tangent in zip(gradients, tangents, strict=True):
         assert (gradient.shape, gradient.dtype, gradient.flags.writeable) == (tangent.shape, tangent.dtype, True)
     np.testing.assert_allclose(sum(map(np.vdot, gradients, tangents)), np.vdot(cotangent, pushed), 1e-9, 1e-9)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def python(code, timeout=120, prelude="import numpy as np, kernels as K\n", **environment):

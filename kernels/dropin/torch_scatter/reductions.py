@@ -3,6 +3,7 @@
 import adjoint_kernels as K
 from adjoint_kernels.dropin.torch_scatter.slots import (
     Slots,
+    can_fill,
     cast_like,
     check_out,
     floor_mean,
@@ -13,10 +14,11 @@ from adjoint_kernels.dropin.torch_scatter.slots import (
 from adjoint_kernels.primitives.geometry import Array
 
 SEGMENT_REDUCERS = ("sum", "add", "mean", "min", "max")
+_FOLDS = {"add": "sum", "mean": "sum", "mul": "prod"}
 
 
 def stored(values: Array, out: Array | None) -> Array:
-    if out is None:
+    if out is None or values is out:
         return values
     check_out(out, tuple(values.shape))
     out[...] = values
@@ -53,6 +55,12 @@ def extreme(reducer: str, slots: Slots, out: Array | None) -> tuple[Array, Array
 def reduced(reduce: str, slots: Slots, out: Array | None, offered: tuple[str, ...]) -> Array:
     if reduce not in offered:
         raise ValueError(f"reduce must be one of {', '.join(map(repr, offered))}, not {reduce!r}")
+    holds_sums = reduce != "mean" or (is_floating(slots.src) and slots.src.itemsize > 2)  # a half type may overflow
+    if holds_sums and can_fill(out, slots.src):
+        totals = slots.fold_into(out, _FOLDS.get(reduce, reduce))
+        if reduce == "mean":
+            totals /= slots.counts().clip(1)
+        return totals
     if reduce in ("min", "max"):
         return slots.reduce(reduce, fill_value=0) if out is None else extreme(reduce, slots, out)[0]
     return {"sum": _sum, "add": _sum, "mul": _mul, "mean": _mean}[reduce](slots, out)

@@ -4,6 +4,7 @@ from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, re
 from adjoint_kernels.dropin.torch_scatter.scatter import scatter_max, scatter_min
 from adjoint_kernels.dropin.torch_scatter.slots import (
     Slots,
+    can_fill,
     shape_of,
 )
 from adjoint_kernels.primitives.geometry import Array
@@ -69,7 +70,7 @@ def gather_coo(src: Array, index: Array, out: Array | None = None) -> Array:
     >>> gather_coo(np.array([4, 0, 2]), np.array([0, 0, 2]))
     array([4, 4, 2])
     """
-    return stored(Slots.read(src, index, "raise"), out)
+    return stored(Slots.read(src, index, "raise", out if can_fill(out, src) else None), out)
 
 
 segment_add_coo = segment_sum_coo

@@ -3,8 +3,10 @@
 from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, extreme, reduced, stored
 from adjoint_kernels.dropin.torch_scatter.slots import (
     Slots,
+    can_fill,
     check_out,
     functions_of,
+    is_floating,
     shape_of,
     size_for,
 )
@@ -17,7 +19,11 @@ def segment_csr(src: Array, indptr: Array, out: Array | None = None, reduce: str
     >>> segment_csr(np.array([1, 3, 2]), np.array([0, 2, 2, 3]), reduce="max")
     array([3, 0, 2])
     """
-    return stored(reduced(reduce, Slots.of_ranges(src, indptr), None, SEGMENT_REDUCERS), out)
+    slots = Slots.of_ranges(src, indptr)
+    if can_fill(out, src) and is_floating(src) and reduce in SEGMENT_REDUCERS:
+        check_out(out, (*src.shape[: slots.dim], slots.sizes[slots.dim - slots.axis], *src.shape[slots.dim + 1 :]))
+        return slots.reduce("sum" if reduce == "add" else reduce, fill_value=0, out=out)
+    return stored(reduced(reduce, slots, None, SEGMENT_REDUCERS), out)
 
 
 def segment_sum_csr(src: Array, indptr: Array, out: Array | None = None) -> Array:

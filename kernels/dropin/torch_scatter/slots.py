@@ -63,6 +63,16 @@ def check_out(out: Array, shape: Shape) -> None:
         raise RuntimeError(f"out has shape {tuple(out.shape)}, but the result has shape {shape}")
 
 
+def can_fill(out: Array | None, src: Array) -> bool:
+    """Whether an op can write straight to `out`. With a gradient to record, it must be assigned to instead."""
+    if type(src) is np.ndarray:
+        return isinstance(out, np.ndarray) and out.dtype == src.dtype
+    if not (_is_tensor(src) and _is_tensor(out)) or loaded.torch.compiler.is_compiling():
+        return False
+    is_recorded = loaded.torch.is_grad_enabled() and (src.requires_grad or out.requires_grad)  # type: ignore[union-attr]
+    return out.dtype == src.dtype and not is_recorded  # type: ignore[union-attr]
+
+
 def _beside(like: Array) -> dict[str, Any]:
     return {"device": like.device} if _is_tensor(like) else {}
 
@@ -158,14 +168,21 @@ class Slots(NamedTuple):
         return marks[..., :length].cumsum(-1) - 1
 
     @staticmethod
-    def read(src: Array, index: Array, mode: str) -> Array:
+    def read(src: Array, index: Array, mode: str, out: Array | None = None) -> Array:
         """What `index` names along its own last axis."""
         dim = one_axis(len(shape_of("index", index)) - 1, len(shape_of("src", src)), "the last axis of index")
-        parts, axis = _narrowed(index, (*src.shape[:dim], index.shape[-1], *src.shape[dim + 1 :]), dim)
-        return K.gather(src, parts, axis=axis, mode=mode)
+        shape = (*src.shape[:dim], index.shape[-1], *src.shape[dim + 1 :])
+        parts, axis = _narrowed(index, shape, dim)
+        if out is not None:
+            check_out(out, shape)
+        return K.gather(src, parts, axis=axis, mode=mode, out=out)
 
     def reduce(self, reducer: str, **options: Any) -> Array:
         return K.segment_reduce(self.src, self.parts, self.sizes, reducer, axis=self.axis, mode=self.mode, **options)
+
+    def fold_into(self, out: Array, reducer: str) -> Array:
+        """In place, at a cost that does not depend on the size of `out`."""
+        return K.scatter_reduce(out, self.parts, self.src, reducer, axis=self.axis, mode=self.mode, out=out)
 
     def counts(self) -> Array:
         """It broadcasts against the result."""

@@ -1,7 +1,6 @@
 """Input as users hold it: other libraries' classes, constants, literals, and arrays that a kernel cannot read."""
 
 import collections
-import tracemalloc
 
 import astropy.units
 import dask
@@ -17,7 +16,7 @@ import torch
 import xarray as xr
 from astropy.utils.masked import Masked
 from jax.experimental.sparse import BCOO
-from support import LAYOUTS, assert_same
+from support import LAYOUTS, assert_same, peak_bytes
 from support.interop_cases import EVERY, assert_equal
 
 import adjoint_kernels as K
@@ -150,14 +149,6 @@ def test_integers_that_jax_narrows_do_not_wrap():
     ):
         with pytest.raises(ValueError, match="does not fit in int32"):
             call()
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 ROWS = np.array([7, 39_999, 7, -1, 20_000])
