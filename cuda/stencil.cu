@@ -2,6 +2,16 @@
 #include "quantiles.cuh"
 #include "stencils.cuh"
 
+// A term with its tap's height, which a maximum's companion holds as 64 bits. float32 heights add in float32.
+template <class Value>
+INLINE Value raised(const Stencil& task, Value x, i64 tap) {
+    if (!task.companion.values) return x;
+    const Value height = static_cast<const Value*>(task.companion.values)[tap];
+    if constexpr (same<Value, i64>)
+        return task.saturates ? saturated(u64(x) + height, task.results.dtype) : u64(x) + height;
+    else return task.companion.dtype == FLOAT32 ? float(x) + float(height) : x + height;
+}
+
 template <class R, class Reader>
 INLINE void reduce_taps(const Stencil& task) {
     using Value = typename R::Value;
@@ -11,13 +21,41 @@ INLINE void reduce_taps(const Stencil& task) {
         auto state = R::none(rule);
         Int<R> count = 0;
         window.each([&](Value x, auto tap, auto) {
-            state = R::combine(rule, state, R::term(rule, x, tap));
+            if constexpr (is_general<R>) state = R::combine(rule, state, R::term(rule, raised(task, x, tap), tap));
+            else state = R::combine(rule, state, R::term(rule, x, tap));
             count += !is_general<R> || !rule.skips_nan || x == x;
         });
         if (count < task.results.min_count) return store_missing(task.results, output);
         store<R, 1>(task.results, rule, output, {state}, count);
         if (R::has_extra) store_position(task, output);
     });
+}
+
+// A sum that keeps the promises of a precise correlation. Where the weights add up to 0 or 1, terms that lie close
+// together are summed as distances from the one under the largest weight.
+template <class Window>
+INLINE double precise_sum(const Stencil& task, const Window& window) {
+    const auto each = [&](auto visit) {
+        window.each([&](double x, auto, auto offset) {
+            const double weight = static_cast<const double*>(task.companion.values)[offset];
+            if (weight != 0 || !task.skips_zeros) visit(x, weight);
+        });
+    };
+    double sum = 0, total = 0, magnitude = 0, heaviest = 0, centre = 0, low = infinity(), high = -infinity();
+    each([&](double x, double weight) {
+        sum = multiply_add(x, weight, sum);
+        total += weight;
+        magnitude += fabs(weight);
+        if (fabs(weight) > heaviest) centre = x;
+        heaviest = larger(heaviest, fabs(weight));
+        low = lesser(low, x);
+        high = larger(high, x);
+    });
+    const double whole = total > 0.5;
+    if (!task.precise || !(fabs(total - whole) <= 0x1p-45 * magnitude && high - low < fabs(centre))) return sum;
+    double distances = 0;
+    each([&](double x, double weight) { distances = multiply_add(x - centre, weight, distances); });
+    return whole * centre + distances;
 }
 
 // The weights are Values already, unless those are integers.
@@ -27,11 +65,17 @@ INLINE void correlate(const Stencil& task) {
     const auto read = [](const void* from, int dtype, i64 offset) { return read_as<Value>(from, dtype, offset); };
     Reader::template windows<Value>(task, read, [&](i64 output, const auto& window) {
         Value sum = 0;
-        window.each([&](Value x, auto, auto offset) {
-            const Terms& weights = task.companion;
-            if constexpr (same<Value, i64>) sum = multiply_add(x, read(weights.values, weights.dtype, offset), sum);
-            else sum = multiply_add(x, static_cast<const Value*>(weights.values)[offset], sum);
-        });
+        bool is_plain = true;
+        if constexpr (same<Value, double>) {
+            is_plain = !task.precise && !task.skips_zeros;
+            if (!is_plain) sum = precise_sum(task, window);
+        }
+        if (is_plain)
+            window.each([&](Value x, auto, auto offset) {
+                const Terms& weights = task.companion;
+                if constexpr (same<Value, i64>) sum = multiply_add(x, read(weights.values, weights.dtype, offset), sum);
+                else sum = multiply_add(x, static_cast<const Value*>(weights.values)[offset], sum);
+            });
         if constexpr (same<Value, i64>) {
             if (task.saturates) sum = saturated(sum, results.dtype);
         } else if (results.dtype < FLOAT16 && !task.saturates) {

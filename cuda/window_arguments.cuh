@@ -107,13 +107,13 @@ struct Sweep {
 
 struct Stencil {
     Terms terms;
-    Terms companion;  // a correlation's weights, or the cotangent of its result
+    Terms companion;  // a correlation's weights, the cotangent of its result, or a footprint's heights
     Rule rule;
     Quantile quantile;
     Results results;
     const u8* footprint;      // a bit for each tap
     const void* border_term;  // if null, that term's bytes are in `constant`
-    i64 constant, fills, saturates;
+    i64 constant, fills, saturates, precise, skips_zeros;
     i64 gapless;  // every tap is a term
     i64 outputs, box, patch, rank;
     i64 share;  // the threads of an output, or the outputs of a thread

@@ -9,6 +9,7 @@ from adjoint_kernels.primitives import (
     BagReduce,
     BagScatter,
     Correlate,
+    Flood,
     Gather,
     Indirect,
     Matmul,
@@ -37,6 +38,7 @@ from adjoint_kernels.primitives.geometry import (
     WindowAxis,
 )
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, SegmentSoftmax
+from adjoint_kernels.primitives.heights import Heights
 from adjoint_kernels.primitives.loops import Loop, merged_loops
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Reduction
@@ -70,7 +72,9 @@ __all__ = [
     "EdgeDots",
     "EdgeReduce",
     "Edges",
+    "Flood",
     "Gather",
+    "Heights",
     "Indirect",
     "Layout",
     "Lookup",

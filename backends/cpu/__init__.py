@@ -8,6 +8,7 @@ from adjoint_kernels.backends.cpu import axes, dense, window
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.backends.cpu.window import flood
 from adjoint_kernels.backends.cpu.window.tiled import correlation
 from adjoint_kernels.plugin import (
     AxisReduce,
@@ -18,6 +19,7 @@ from adjoint_kernels.plugin import (
     Correlate,
     EdgeDots,
     EdgeReduce,
+    Flood,
     Gather,
     Matmul,
     Plan,
@@ -39,6 +41,7 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     Correlate: correlation.plan,
     EdgeDots: graphs.plan,
     EdgeReduce: graphs.plan,
+    Flood: flood.plan,
     Gather: gather.plan,
     Matmul: dense.plan,
     Scatter: scatter.plan,

@@ -50,8 +50,8 @@ _PLANNERS: dict[type, Callable[[Program, Any], None]] = {
 class CudaBackend:
     name, device = "cuda", "cuda"
 
-    def plan(self, task: Task) -> Plan:
-        return plan_each_quantile(task, self._plan)
+    def plan(self, task: Task) -> Plan | None:
+        return plan_each_quantile(task, self._plan) if type(task.primitive) in _PLANNERS else None
 
     def _plan(self, task: Task) -> Plan:
         @functools.cache

@@ -13,13 +13,14 @@ from adjoint_kernels.backends.cuda.program import BUSY_THREADS, MOST_FLOAT32_TER
 from adjoint_kernels.backends.cuda.reducers import (
     average_of,
     destination,
+    number,
     operand,
     quantile_fields,
     terms_of,
     window_results,
 )
 from adjoint_kernels.backends.cuda.stencils import Axis, Stencil, axes_of, trimmed
-from adjoint_kernels.plugin import Correlate, Layout, Sliding, Weights, WindowDots, WindowReduce, dtypes
+from adjoint_kernels.plugin import Correlate, Heights, Layout, Sliding, Weights, WindowDots, WindowReduce, dtypes
 
 _LEAST_SHARE = 32  # of the outputs, for a thread of `window_dots`
 
@@ -38,7 +39,31 @@ def _footprint(program: Program, window: WindowReduce) -> Pointer | None:
     return moves.inscribe(program, bytes.fromhex(window.footprint)) if window.footprint else None
 
 
+def _reduce_with_heights(program: Program, window: WindowReduce, heights: Heights) -> None:
+    is_floating = dtypes.is_float(heights.dtype)
+    stencil, results = _stencil_of(program, window)
+    by_tap = np.zeros(window.mask.shape, np.float64 if is_floating else heights.dtype)
+    by_tap[window.mask] = heights.values
+    dtype = heights.dtype if is_floating else window.dtype
+    terms = terms_of(Pointer(0), window.reducer, window.source, dtype, window.returns != "values", False)
+    if results["has_init"]:
+        results = {**results, "init": number(window.init, dtype)}  # type: ignore[arg-type]
+    box = stencil.box(8)
+    stencil.launch(
+        program,
+        f"reduce_taps<{terms.reducer.name}, {'Far' if box is None else 'Staged'}>",
+        box,
+        rule=terms.rule,
+        results=results,
+        footprint=_footprint(program, window),
+        companion=operand(moves.inscribe(program, by_tap.tobytes()), heights.dtype),
+        saturates=window.dtype != heights.dtype,
+    )
+
+
 def reduce(program: Program, window: WindowReduce) -> None:
+    if window.heights:
+        return _reduce_with_heights(program, window, window.heights)
     stencil, results = _stencil_of(program, window)
     typing = (Pointer(0), window.reducer, window.source, window.dtype, window.returns != "values")
     terms, box = terms_of(*typing, stencil.taps <= MOST_FLOAT32_TERMS), stencil.box(4)
@@ -73,6 +98,8 @@ def _working(correlation: Correlate) -> dtypes.DType:
     """The narrowest dtype that holds the values of x and keeps the result's accuracy."""
     if correlation.dtype.kind in "iu":
         return dtypes.FLOAT64 if any(dtypes.is_float(spec.dtype) for spec in correlation.operands) else dtypes.INT64
+    if correlation.precise or correlation.skips_zeros:
+        return dtypes.FLOAT64
     ends = correlation.source, correlation.dtype
     fits = all(dtype.itemsize <= (4 if dtypes.is_float(dtype) else 2) for dtype in ends)
     return dtypes.FLOAT32 if fits else dtypes.FLOAT64
@@ -110,6 +137,8 @@ def _correlate_once(
         companion=operand(weights, layout.dtype),
         results=destination(result, None, step.dtype),
         saturates=step.saturates,
+        precise=step.precise,
+        skips_zeros=step.skips_zeros,
         border_term=constant,
     )
 
@@ -119,11 +148,11 @@ def correlate(program: Program, correlation: Correlate) -> None:
     axes, border, working = correlation.axes, correlation.border, _working(correlation)
     arrays = sorted(enumerate(correlation.weights, 1), key=lambda each: all(axes[a].untouched for a in each[1].axes))
     x, constant, order = (Pointer(0), program.task.operands[0]), None, program.task.operands[0].order
-    for number, (place, weights) in enumerate(arrays):
-        later = {axis for _, each in arrays[number + 1 :] for axis in each.axes}
+    for turn, (place, weights) in enumerate(arrays):
+        later = {axis for _, each in arrays[turn + 1 :] for axis in each.axes}
         now = tuple(untouched(axis.size) if at in later else axis for at, axis in enumerate(axes))
         step = correlation._replace(axes=now, weights=(weights,))
-        if number == len(arrays) - 1:
+        if turn == len(arrays) - 1:
             return _correlate_once(program, step, x, place, program.result(), constant)
         step = step._replace(dtype=working, saturates=False)
         layout = Layout.dense(step.results[0], order)

@@ -13,6 +13,8 @@ from adjoint_kernels.plugin import (
     Bins,
     Border,
     Correlate,
+    Flood,
+    Heights,
     Shape,
     Weights,
     WindowDots,
@@ -88,6 +90,21 @@ def _selected(window: WindowReduce, terms: Array, is_term: Array) -> tuple[Array
     return values, winners
 
 
+def _raised(window: WindowReduce, heights: Heights, terms: Array, is_term: Array) -> tuple[Array, Array]:
+    terms = terms.astype(heights.dtype)
+    terms[:, window.mask.ravel()] += heights.values
+    is_term = is_term & (terms == terms) if REDUCERS[window.reducer].skips_nan else is_term
+    values, winners = _selected(window._replace(dtype=heights.dtype), terms, is_term)
+    return (values if window.dtype == heights.dtype else _saturated(values, window.dtype)), winners
+
+
+def _saturated(values: Array, dtype: dtypes.DType) -> Array:
+    """Of int64 or of floats."""
+    if dtypes.is_float(values.dtype):
+        return rounded(values.astype(np.float64), dtype)
+    return np.clip(values, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1))
+
+
 def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
     reducer, statistic, taps = REDUCERS[window.reducer], window.statistic, Taps(window.axes, window.border, x)
     terms, is_term = taps.terms.astype(np.float64) if dtypes.is_float(x.dtype) else taps.terms, taps.is_term
@@ -96,7 +113,9 @@ def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
     if reducer.skips_nan:
         is_term &= terms == terms
     counts, winners = is_term.sum(1), np.full(len(terms), -1)
-    if reducer.selects:
+    if window.heights:
+        values, winners = _raised(window, window.heights, terms, is_term)
+    elif reducer.selects:
         values, winners = _selected(window, terms, is_term)
     elif reducer.combine == "quantile":
         values, winners = quantile(terms, is_term, statistic, window.dtype)
@@ -118,15 +137,39 @@ def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
 def correlate(correlation: Correlate, x: Array, *weights: Array) -> Array:
     dtype, taps = correlation.dtype, Taps(correlation.axes, correlation.border, x)
     is_whole = dtype.kind in "iu" and not any(dtypes.is_float(array.dtype) for array in (x, *weights))
-    products = taps.terms.astype(np.int64 if is_whole else np.float64)
+    terms = taps.terms.astype(np.int64 if is_whole else np.float64)
+    factors, is_term = np.ones_like(terms), taps.is_term
     for array, described in zip(weights, correlation.weights, strict=True):
-        products = products * array.astype(products.dtype).ravel()[taps.places_in(described)]
-    sums = products.sum(1, where=taps.is_term).reshape(taps.shape)
+        factors = factors * array.astype(terms.dtype).ravel()[taps.places_in(described)]
+    if correlation.skips_zeros:
+        is_term = is_term & (factors != 0)
+    sums = (terms * factors).sum(1, where=is_term)
+    if correlation.precise and not is_whole:
+        sums = _without_offsets(sums, terms, factors, is_term)
+    sums = sums.reshape(taps.shape)
     if dtypes.is_float(dtype):
         return sums
-    if not correlation.saturates:
-        return sums.astype(np.int64).astype(dtype)
-    return np.clip(sums, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)) if is_whole else rounded(sums, dtype)
+    return _saturated(sums, dtype) if correlation.saturates else sums.astype(np.int64).astype(dtype)
+
+
+def _without_offsets(sums: Array, terms: Array, factors: Array, is_term: Array) -> Array:
+    """Where the weights add up to 0 or 1, terms that lie close together are summed as distances from their middle."""
+    total, magnitude = factors.sum(1, where=is_term), abs(factors).sum(1, where=is_term)
+    whole = (total > 0.5).astype(np.float64)
+    low, high = terms.min(1, where=is_term, initial=np.inf), terms.max(1, where=is_term, initial=-np.inf)
+    middle = low + (high - low) / 2
+    centred = whole * middle + ((terms - middle[:, None]) * factors).sum(1, where=is_term)
+    return np.where((abs(total - whole) <= 2.0**-45 * magnitude) & (high - low < abs(middle)), centred, sums)
+
+
+def flooded(flood: Flood, seeds: Array, allowed: Array) -> Array:
+    border = Border("constant", flood.outside)
+    for _ in range(flood.steps):
+        reached = Taps(flood.axes, border, seeds).terms[:, flood.mask.ravel()].any(1).reshape(seeds.shape)
+        if not (reached & allowed & ~seeds).any():
+            break
+        seeds = seeds | (reached & allowed)
+    return seeds
 
 
 def window_dots(dots: WindowDots, x: Array, y: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 from adjoint_kernels.adapters.operations import with_rank
 from adjoint_kernels.ops.dense.batched import BatchedProduct
+from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.ops.windows.transposes import Transposed
@@ -46,12 +47,16 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(window=_widened(window, mapped, size)[0]), 0
         case QuantileTerms(inner=window):
             return QuantileTerms(_widened(window, mapped, size)[0]), 0
+        case Correlate() if (operation.precise or operation.skips_zeros) and any(mapped[1:]):
+            pass  # such weights cannot differ along an axis
         case Correlate(axes=axes, weights=weights) if len(weights) == 1 or not any(mapped[1:]):
             batched = [
                 each._replace(axes=(0,) * is_mapped + _later(each.axes), shape=(size,) * is_mapped + each.shape)
                 for each, is_mapped in zip(weights, mapped[1:], strict=True)
             ]
             return operation._replace(axes=(Sliding(size, size), *axes), weights=tuple(batched)), 0
+        case KeptWeights(inner=correlation) if not any(mapped[1:]):
+            return operation._replace(inner=_widened(correlation, mapped, size)[0]), 0
         case WindowDots(of=correlation):
             return WindowDots(_widened(correlation, (True, True), size)[0]), 0
         case Transposed(forward=forward) if whole := _widened(forward, mapped, size)[0]:

@@ -21,8 +21,9 @@ from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
+from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
-from adjoint_kernels.primitives import BagReduce, Scatter, WindowReduce
+from adjoint_kernels.primitives import BagReduce, Correlate, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
 from adjoint_kernels.primitives.graphs import EdgeReduce
@@ -62,6 +63,14 @@ def _in_held_dtypes(operation: Any) -> Any:
         _narrowed(np.asarray(value, wide))
     source = dtype if operation.source == wide else operation.source
     return operation._replace(source=source, dtype=dtype, **{field: value})
+
+
+def _keeping_weights(operation: Any, weights: Sequence[Array]) -> Any:
+    """With x64 off, constant weights would be rounded, and would no longer cancel or add up to 1."""
+    if not isinstance(operation, Correlate) or _held(dtypes.FLOAT64) == dtypes.FLOAT64:
+        return operation
+    are_wide = all(type(each) is np.ndarray and each.dtype == dtypes.FLOAT64 for each in weights)
+    return KeptWeights(operation, tuple(each.tobytes() for each in weights)) if are_wide else operation
 
 
 def _positions(operation: Any) -> int:
@@ -239,13 +248,16 @@ class _Jax(Kind):
         array = np.asarray(values)
         return jnp.asarray(_narrowed(array.astype(NUMPY.spec(array).dtype, copy=False)))
 
+    def detached(self, array: Array) -> Array:
+        return jax.lax.stop_gradient(array)
+
     def resident(self, array: Array, name: str) -> Array:
         if isinstance(array, jax.core.Tracer):
             raise TypeError(f"{name} is taken as a constant, so it cannot be traced by jit, grad or vmap")
         return np.asarray(array)
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
-        operands, operation = together(operands), _in_held_dtypes(operation)
+        operands, operation = together(operands), _keeping_weights(_in_held_dtypes(operation), operands[1:])
         if isinstance(operation, PORTABLE):
             return operation.run(*conform(operation, operands, self))
         if isinstance(operation, Fold):

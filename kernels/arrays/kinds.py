@@ -59,6 +59,13 @@ class Kind:
     def only(self, mask: Array, array: Array) -> Array:
         return self.xp.where(mask, array, self.xp.zeros_like(array))
 
+    def detached(self, array: Array) -> Array:
+        """Its values, through which no gradient passes."""
+        return array
+
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        return True
+
     def resident(self, array: Array, name: str) -> Array:
         """The values of the argument `name` now, as an array of a `Resident` kind. Raises if a gradient is lost."""
         return np.asarray(array)

@@ -17,8 +17,10 @@ from adjoint_kernels.dtypes import INT64, DType, Scalar, real
 from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.correlation import Correlate as Correlate
 from adjoint_kernels.primitives.correlation import WindowDots as WindowDots
+from adjoint_kernels.primitives.floods import Flood as Flood
 from adjoint_kernels.primitives.geometry import Array, Bags, Lookup, Shape, Sliding, Spec, WindowAxis, unpacked_bits
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, SegmentSoftmax
+from adjoint_kernels.primitives.heights import Heights as Heights
 from adjoint_kernels.primitives.statistics import Statistic
 
 # A max or a min can also say, as int64, which term won: -1 where none did.
@@ -55,6 +57,9 @@ class WindowReduce(NamedTuple):
     """If only some of a window's places are taps, the bits of `mask`."""
     border: Border | None = None
     statistic: Statistic = Statistic()
+    heights: Heights | None = None
+    """Only for the maxima and minima of a `footprint`. Each term is cast to their dtype (float32, float64, int64 or
+    uint64), and has its tap's height added. The winner is rounded to `dtype`, and an integer saturates."""
 
     @property
     def mask(self) -> Array:
@@ -271,4 +276,4 @@ class AxisReduce(NamedTuple):
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
 OnEdges: TypeAlias = EdgeReduce | EdgeDots
 Indirect: TypeAlias = Gather | Scatter | OnBags | OnEdges | SegmentSoftmax
-Primitive: TypeAlias = WindowReduce | Correlate | WindowDots | Indirect | Matmul | AxisReduce
+Primitive: TypeAlias = WindowReduce | Correlate | WindowDots | Flood | Indirect | Matmul | AxisReduce

@@ -23,6 +23,10 @@ class Border(NamedTuple):
     def copies(self) -> bool:
         return self.mode != "constant"
 
+    def period(self, size: int) -> int:
+        """The distance at which the values repeat along an axis of that size, or 0 if they do not."""
+        return {"wrap": size, "symmetric": 2 * size, "reflect": max(2 * size - 2, 1)}.get(self.mode, 0)
+
     def sources(self, places: range, size: int) -> Integers:
         """The input that each of these places along an axis holds, or -1 for the constant.
 
@@ -39,6 +43,5 @@ class Border(NamedTuple):
                 return np.clip(at, 0, size - 1)
             case "wrap":
                 return at % size
-        repeats_edge = self.mode == "symmetric"
-        period = max(2 * (size - 1 + repeats_edge), 1)
+        period, repeats_edge = self.period(size), self.mode == "symmetric"
         return np.minimum(at % period, period - repeats_edge - at % period)

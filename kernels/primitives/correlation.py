@@ -42,6 +42,12 @@ class Correlate(NamedTuple):
     dtype: DType
     border: Border | None = None
     saturates: bool = False
+    precise: bool = False
+    """Sums are taken in float64, and the arrays of weights are applied in their order. Weights that add up to 0 or 1,
+    but for rounding, give equal terms exactly 0 or that term. If none is negative, they keep the result within the
+    terms' range. Antisymmetric weights lose no digits to an offset that the terms share."""
+    skips_zeros: bool = False
+    """A term whose weight is 0 is not read. With this or `precise`, no weights differ along an untouched axis."""
 
     @property
     def operands(self) -> tuple[Spec, ...]:

@@ -45,6 +45,12 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
         Quantile quantile
         bool has_values, has_positions
 
+    cdef struct Relief:
+        Reducer reducer
+        vector[i64] taps
+        string heights, init
+        bool is_unsigned, has_values, has_positions
+
     cdef struct Chain:
         i64 offset, length
 
@@ -59,18 +65,26 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
         vector[i64] strides, outer
         i64 inner, inner_stride
 
+    cdef struct Summing:
+        bool saturates, precise, skips_zeros, mends_means
+
+    Kernel* make_raised_extremes(Tiling, Relief) except +
     Kernel* make_runs(Tiling, const Problem&, vector[Step], i64 taps) except +
     Kernel* make_moving(Tiling, Slide, i64 window, Statistic) except +
     Kernel* make_square_median(Tiling, Slide, Statistic) except +
     Kernel* make_histograms(Tiling, Slide, i64 height, Statistic) except +
     Kernel* make_sorted_windows(Tiling, Slide, Statistic) except +
     Kernel* make_ranked_tiles(Tiling, Slide, Statistic) except +
-    Kernel* make_correlation(Tiling, vector[Filter], Channels, bool saturates) except +
+    Kernel* make_correlation(Tiling, vector[Filter], Channels, Summing) except +
     Kernel* make_window_dots(Tiling, Tiling seeds, Filter, Channels) except +
 
 
 def runs(tiling, problem, steps, taps):
     return wrap(make_runs(fields(tiling), fields(problem), fields(steps), taps))
+
+
+def raised_extremes(tiling, relief):
+    return wrap(make_raised_extremes(fields(tiling), fields(relief)))
 
 
 def moving(tiling, slide, window, statistic):
@@ -93,8 +107,8 @@ def ranked_tiles(tiling, slide, statistic):
     return wrap(make_ranked_tiles(fields(tiling), fields(slide), fields(statistic)))
 
 
-def correlation(tiling, filters, channels, saturates):
-    return wrap(make_correlation(fields(tiling), fields(filters), fields(channels), saturates))
+def correlation(tiling, filters, channels, summing):
+    return wrap(make_correlation(fields(tiling), fields(filters), fields(channels), fields(summing)))
 
 
 def window_dots(tiling, seeds, filter, channels):

@@ -80,4 +80,5 @@ def separable(problem, stages, order, copies, planes):
     return finished(make_separable(fields(problem), fields(stages), order, copies), planes)
 
 
+include "flood.pxi"
 include "tiled.pxi"

@@ -132,6 +132,8 @@ PLAIN = [
         )
     ),
     (ndimage.gaussian_gradient_magnitude, (_picture, 1.0), {}),
+    (ndimage.binary_dilation, (_picture > 1, None, -1, _picture > -1), {}),
+    (ndimage.black_tophat, (_bytes,), {"structure": np.eye(3) * 200.5}),
     (ndimage.binary_opening, (_picture > -1,), {}),
     (ndimage.binary_dilation, (_picture > 1,), {"iterations": 0, "mask": _picture > 0}),
     *(

@@ -8,6 +8,7 @@ from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
 from adjoint_kernels.backends.cpu.window.separable.passes import Passes
 from adjoint_kernels.backends.cpu.window.tiled import (
+    heights,
     histograms,
     moving,
     ranked_tiles,
@@ -50,6 +51,8 @@ def plan(task: Task, target: Target) -> Plan:
     assert isinstance(window, WindowReduce)
     if window.statistic.q_axis:
         return plan_each_quantile(task, lambda one: plan(one, target))
+    if window.heights:
+        return target.choose((_MIN_COUNT, _HEIGHTS), Choice(task, window, target))
     window = edges.simplified(window)
     if 0 in task.operands[0].shape and not window.border:  # then no window has a tap, however vast the other axes are
         empty = tuple(axis if axis.untouched else Sliding(0, axis.outputs) for axis in window.axes)
@@ -134,12 +137,17 @@ _RUNS: Kernel[Choice] = Kernel(
     accepts=lambda choice: runs.accepts(choice.window),
     suits=_runs_suit,
 )
+_HEIGHTS: Kernel[Choice] = Kernel(
+    "every tap with its height",
+    lambda choice: heights.plan(choice.window, choice.task.operands[0], choice.task.results[0], choice.target),
+)
+_MIN_COUNT: Kernel[Choice] = Kernel(
+    "the windows, then those with too few terms",
+    lambda choice: edges.plan_min_count(choice.task, choice.window, choice.target, plan),
+    accepts=lambda choice: choice.window.statistic.min_count,
+)
 _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
-    Kernel(
-        "the windows, then those with too few terms",
-        lambda choice: edges.plan_min_count(choice.task, choice.window, choice.target, plan),
-        accepts=lambda choice: choice.window.statistic.min_count,
-    ),
+    _MIN_COUNT,
     Kernel(
         "one axis, then the others",
         lambda choice: splits.plan_in_turn(choice.task, choice.window, choice.target, plan),
@@ -188,4 +196,4 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
     _RUNS,
     Kernel("a pass for each axis", lambda choice: choice.passes.plan()),
 )
-KERNELS = (*_OF_QUANTILES, _MOVING, *_WITH_OPTIONS[:-1], *_PLAIN)
+KERNELS = (*_OF_QUANTILES, _HEIGHTS, _MOVING, *_WITH_OPTIONS[:-1], *_PLAIN)

@@ -76,7 +76,7 @@ def plan_border(task: Task, window: WindowReduce, target: Target, plan: Planner)
     edges = []
     for box in _slabs(window, list(map(_interior, window.axes))):
         pairs: Any = zip(window.axes, box, strict=True)
-        axes = tuple(_part(axis, part) for axis, part in pairs)
+        axes = tuple(axis.only(range(part.start, part.stop)) for axis, part in pairs)
         result = task.results[0]._replace(shape=tuple(axis.outputs for axis in axes))
         edges.append((box, runs.plan(window._replace(axes=axes), task.operands[0], result, target).run))
 
@@ -86,10 +86,6 @@ def plan_border(task: Task, window: WindowReduce, target: Target, plan: Planner)
             run_edge(x, *[result[box] for result in results])
 
     return Plan(f": {algorithm}", run)
-
-
-def _part(axis: Sliding, outputs: slice) -> Sliding:
-    return axis._replace(outputs=outputs.stop - outputs.start, low=axis.low - outputs.start * axis.stride)
 
 
 def plan_min_count(task: Task, window: WindowReduce, target: Target, plan: Planner) -> Plan:

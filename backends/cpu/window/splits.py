@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adjoint_kernels.backends.cpu.planning import Target
-from adjoint_kernels.plugin import REDUCERS, Array, Correlate, Layout, Plan, Sliding, Task, WindowReduce, dtypes
+from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
 Planner = Callable[[Task, Target], Plan]
@@ -31,13 +31,13 @@ def plan_phases(task: Task, window: WindowReduce, target: Target, plan: Planner)
     step, parts = axis.dilation, []
 
     def spaced(layout: Layout, size: int) -> Layout:
-        strides = _replaced(layout.strides, place, layout.strides[place] * step)
-        return Layout(_replaced(layout.shape, place, size), layout.dtype, strides)
+        strides = replaced(layout.strides, place, layout.strides[place] * step)
+        return Layout(replaced(layout.shape, place, size), layout.dtype, strides)
 
     @functools.cache
     def plan_for(own: Sliding) -> Plan:
         arrays = (spaced(task.operands[0], own.size),), (spaced(task.results[0], own.outputs),)
-        return plan(Task(window._replace(axes=_replaced(window.axes, place, own)), *arrays), target)
+        return plan(Task(window._replace(axes=replaced(window.axes, place, own)), *arrays), target)
 
     for first in range(min(step, axis.outputs)):
         start, phase = divmod(first - axis.low, step)
@@ -67,36 +67,26 @@ def dwarfs_its_arrays(axes: Any, target: Target) -> bool:
     return bool(math.prod([axis.window for axis in axes]) > max(values, target.machine.tile_bytes))
 
 
-def plan_in_turn(task: Task, whole: WindowReduce | Correlate, target: Target, plan: Planner) -> Plan:
-    """The axis of the first weights, or the first that is touched; and then the others."""
+def plan_in_turn(task: Task, whole: WindowReduce, target: Target, plan: Planner) -> Plan:
+    """The first axis that is touched, and then the others."""
     axes: Any = whole.axes
-    first: Any
-    rest: Any
-    if isinstance(whole, Correlate):
-        (place,), taken = whole.weights[0].axes, 2
-        has_fractions = any(dtypes.is_float(spec.dtype) for spec in (*whole.operands, *whole.results))
-        between = dtypes.FLOAT64 if has_fractions else dtypes.INT64
-        first, rest = (
-            whole._replace(weights=whole.weights[:1], saturates=False),
-            whole._replace(weights=whole.weights[1:]),
-        )
-    else:
-        place, taken, first, rest = whole.touched[0], 1, whole._replace(init=None), whole
-        is_wider = dtypes.is_float(whole.dtype) and not REDUCERS[whole.reducer].selects
-        between = dtypes.FLOAT64 if is_wider else whole.dtype
-    alone = _replaced(tuple(Sliding(axis.size, axis.size) for axis in axes), place, axes[place])
-    others = _replaced(axes, place, Sliding(axes[place].outputs, axes[place].outputs))
+    place, first, rest = whole.touched[0], whole._replace(init=None), whole
+    is_wider = dtypes.is_float(whole.dtype) and not REDUCERS[whole.reducer].selects
+    between = dtypes.FLOAT64 if is_wider else whole.dtype
+    alone = replaced(tuple(Sliding(axis.size, axis.size) for axis in axes), place, axes[place])
+    others = replaced(axes, place, Sliding(axes[place].outputs, axes[place].outputs))
     first, rest = first._replace(axes=alone, dtype=between), rest._replace(axes=others, source=between)
     middle = Layout.dense(first.results[0], task.results[0].order)
-    start = plan(Task(first, task.operands[:taken], (middle,)), target)
-    end = plan(Task(rest, (middle, *task.operands[taken:]), task.results), target)
+    start = plan(Task(first, task.operands, (middle,)), target)
+    end = plan(Task(rest, (middle,), task.results), target)
 
-    def run(*arrays: Array) -> None:
-        start.run(*arrays[:taken], partial := runtime.empty(*middle))
-        end.run(partial, *arrays[taken:])
+    def run(x: Array, result: Array) -> None:
+        partial = runtime.empty(*middle)
+        start.run(x, partial)
+        end.run(partial, result)
 
     return Plan(f": {start.algorithm}", run)
 
 
-def _replaced(values: tuple[Any, ...], place: int, value: Any) -> tuple[Any, ...]:
+def replaced(values: tuple[Any, ...], place: int, value: Any) -> tuple[Any, ...]:
     return (*values[:place], value, *values[place + 1 :])

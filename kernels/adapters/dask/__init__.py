@@ -15,6 +15,7 @@ from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.statistics import AtLeast
 from adjoint_kernels.ops.integer_means import IntegerMean
 from adjoint_kernels.ops.reducer.folds import Fold
+from adjoint_kernels.ops.windows.floods import Flooding
 from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import packed
@@ -23,6 +24,7 @@ from adjoint_kernels.primitives.geometry import Array, Spec
 _RULES: dict[type, Callable[..., list[Array]]] = {
     AxisReduce: dense.reduce_axes,
     Correlate: windows.reduce_windows,
+    Flooding: windows.flood,
     Fold: windows.reduce_windows,
     Gather: lookups.gather,
     Matmul: dense.multiply,

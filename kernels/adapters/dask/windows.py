@@ -9,9 +9,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, extent
+from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, cuts, extent
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.ops.reducer.folds import Fold
+from adjoint_kernels.ops.windows.floods import Flooding
 from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import Correlate, WindowReduce
 from adjoint_kernels.primitives.borders import Border
@@ -21,8 +22,8 @@ from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxi
 
 
 def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequence[Array]) -> list[Array]:
-    shape, cuts = operands[0].shape, list(map(_output_cuts, operation.axes, operands[0].chunks))
-    batches = list(map(_batches, operation.axes, cuts))
+    shape, parts = operands[0].shape, list(map(_output_cuts, operation.axes, operands[0].chunks))
+    batches = list(map(_batches, operation.axes, parts))
     count = len(operation.dtypes) if isinstance(operation, Fold) else 1
     borders = operation.borders if isinstance(operation, Fold) else tuple(filter(None, [operation.border]))
     sources = None
@@ -46,7 +47,7 @@ def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequenc
         places = reads if sources is None else [line[p.start : p.stop] for line, p in zip(sources, reads, strict=True)]
         return graph.add("block", _reduce, [local, places, shape], *regions)
 
-    return graph.arrays(cuts, block, lambda box: tuple(map(operator.getitem, batches, box)))
+    return graph.arrays(parts, block, lambda box: tuple(map(operator.getitem, batches, box)))
 
 
 def transpose_windows(operation: Transposed, operands: Sequence[Array]) -> list[Array]:
@@ -54,6 +55,25 @@ def transpose_windows(operation: Transposed, operands: Sequence[Array]) -> list[
     box = [axis.reach for axis in _sliding(operation.forward)]
     values = operation.folded(reduce_windows(operation.within(box), operands)[0], box)
     return [values.astype(operation.results[0].dtype)]
+
+
+def flood(operation: Flooding, operands: Sequence[Array]) -> list[Array]:
+    """A chunk is flooded with all that can reach it in so many steps. Chunks that need the same inputs share a task."""
+    whole, graph = operation.inner, Graph(operation, operands)
+
+    def reaching(box: Box) -> Box:
+        halos = [(axis.window - 1) * whole.steps for axis in whole.axes]
+        triples = zip(box, halos, whole.axes, strict=True)
+        return tuple(range(max(part.start - halo, 0), min(part.stop + halo, axis.size)) for part, halo, axis in triples)
+
+    def block(box: Box) -> Key:
+        axes = tuple(axis._replace(size=n, outputs=n) for axis, n in zip(whole.axes, extent(box), strict=True))
+        local = Flooding(whole._replace(axes=axes))
+        return graph.add("block", _reduce, [local, (), ()], *(graph.region(x, box) for x in operands))
+
+    return graph.arrays(
+        [cuts(axis.size, chunks) for axis, chunks in zip(whole.axes, operands[0].chunks, strict=True)], block, reaching
+    )
 
 
 def _sliding(operation: Any) -> Sequence[Sliding]:
@@ -89,14 +109,14 @@ def _weights_read(weights: Weights, axes: Sequence[WindowAxis], box: Box) -> Box
     return tuple(box[place] if axes[place].untouched and n > 1 else range(n) for place, n in pairs)
 
 
-def _batches(axis: WindowAxis, cuts: Cuts) -> dict[range, range]:
+def _batches(axis: WindowAxis, parts: Cuts) -> dict[range, range]:
     """The outputs that each part is computed with. Parts much shorter than a window would each read it all."""
     least = axis.span // axis.stride // 4 if isinstance(axis, Sliding) else 0
     batches: dict[range, range] = {}
     waiting: Cuts = []
-    for part in cuts:
+    for part in parts:
         waiting.append(part)
-        if part.stop - waiting[0].start >= least or part is cuts[-1]:
+        if part.stop - waiting[0].start >= least or part is parts[-1]:
             batches |= dict.fromkeys(waiting, range(waiting[0].start, part.stop))
             waiting = []
     return batches

@@ -167,6 +167,12 @@ class _PyTorch(Kind):
         views.check_place([array])
         return crossing.to_numpy(array.cpu() if array.is_cuda else array)
 
+    def detached(self, array: Array) -> Array:
+        return array.detach()
+
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        return not crossing.are_plain_on_cpu([a, b]) or NUMPY.may_overlap(*(crossing.to_numpy(x) for x in (a, b)))
+
     def owned(self, array: Array, others: Iterable[Array]) -> Array:
         shared = _repeats(array) or any(torch._C._is_alias_of(array, other) for other in others)
         return array.clone() if shared else array

@@ -24,13 +24,27 @@ from adjoint_kernels.ops.indexing.packing import group_index
 from adjoint_kernels.ops.packing import PackedWeights
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
+from adjoint_kernels.ops.windows.correlation import correlate_as_filter
+from adjoint_kernels.ops.windows.floods import flood
 from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.primitives.geometry import unpacked_bits
+from adjoint_kernels.primitives.heights import Heights
 
 VERSION = 1
 
 _define = functools.lru_cache(maxsize=256)(adjoint_kernels.define)
-_footprint = functools.lru_cache(maxsize=256)(lambda bits, shape: Footprint(unpacked_bits(bits, shape)))
+# The ops that are not public, by the names that nodes have for them. `pack_index` gives a packed index's arrays.
+_INNER_OPS = {"pack_index": group_index, "correlate_as_filter": correlate_as_filter, "flood": flood}
+
+
+@functools.lru_cache(maxsize=256)
+def _footprint(shape: tuple[int, ...], bits: str, digits: str = "", dtype: str = "") -> Footprint:
+    mask = unpacked_bits(bits, shape)
+    if not digits:
+        return Footprint(mask)
+    heights = np.zeros(shape, dtype_argument(dtype))
+    heights[mask] = Heights(digits, heights.dtype).values
+    return Footprint(mask, heights)
 
 
 def name_of(function: Any) -> Any:
@@ -42,8 +56,7 @@ def name_of(function: Any) -> Any:
 
 
 def _op_named(name: str) -> Any:
-    """A node of `pack_index` gives the arrays that a packed index holds."""
-    return group_index if name == "pack_index" else getattr(adjoint_kernels, name, None)
+    return _INNER_OPS.get(name) or getattr(adjoint_kernels, name, None)
 
 
 def to_text(
@@ -74,7 +87,8 @@ def to_text(
             case Reducer(combine, identity, pullback):  # its functions live only in this process
                 return {"reducer": [number_of(combine), encoded(identity), number_of(pullback)]}
             case Footprint():
-                return {"footprint": [list(value.shape), value.bits]}
+                heights = [value.tap_heights.digits, value.tap_heights.dtype.name] if value.tap_heights else []
+                return {"footprint": [list(value.shape), value.bits, *heights]}
             case Quantile():
                 return {"quantile": list(value._call_parts)}
             case PackedWeights():
@@ -120,8 +134,8 @@ def from_text(text: str, tensors: Sequence[Any], sizes: Sequence[int]) -> tuple[
                 return dtype_argument(dtype, "buifc").type(decoded(number))
             case {"complex": parts}:
                 return complex(*parts)
-            case {"footprint": [shape, bits]}:
-                return _footprint(bits, tuple(shape))
+            case {"footprint": [shape, *parts]}:
+                return _footprint(tuple(shape), *parts)
             case {"quantile": parts}:
                 return Quantile(*parts)
             case {"packed": parts}:

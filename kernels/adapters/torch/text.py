@@ -19,6 +19,7 @@ from adjoint_kernels.ops.indexing.statistics import AtLeast
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts
+from adjoint_kernels.ops.windows.floods import Flooding
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.ops.windows.transposes import Transposed
@@ -28,6 +29,7 @@ from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
 from adjoint_kernels.primitives.graphs import Edges
+from adjoint_kernels.primitives.heights import Heights
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
@@ -38,7 +40,7 @@ VERSION = 2  # version 1 is an operation alone, with no number
 _RECORDS = {
     f"{group}.{cls.__name__}": cls
     for group, classes in {
-        "geometry": (Along, Bags, Bins, Border, Rows, Sliding, Spec, Weights),
+        "geometry": (Along, Bags, Bins, Border, Heights, Rows, Sliding, Spec, Weights),
         "primitives": get_args(Primitive),
         "statistics": (Statistic,),
         "ops.axes": (Expand,),
@@ -51,7 +53,7 @@ _RECORDS = {
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
         "ops.segments": (AtLeast, FilledPositions),
         "ops.sparse_bags": (SparseBagScatter,),
-        "ops.windows": (ComplexSum, InParts, QuantileTerms, Transposed, WindowSlopes),
+        "ops.windows": (ComplexSum, Flooding, InParts, QuantileTerms, Transposed, WindowSlopes),
     }.items()
     for cls in classes
 }

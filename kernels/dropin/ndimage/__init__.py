@@ -11,6 +11,12 @@ from adjoint_kernels.dropin.ndimage.binary import (
     binary_opening,
     generate_binary_structure,
 )
+from adjoint_kernels.dropin.ndimage.gaussian import (
+    gaussian_filter,
+    gaussian_filter1d,
+    gaussian_gradient_magnitude,
+    gaussian_laplace,
+)
 from adjoint_kernels.dropin.ndimage.grey import (
     black_tophat,
     grey_closing,
@@ -25,10 +31,6 @@ from adjoint_kernels.dropin.ndimage.linear import (
     convolve1d,
     correlate,
     correlate1d,
-    gaussian_filter,
-    gaussian_filter1d,
-    gaussian_gradient_magnitude,
-    gaussian_laplace,
     laplace,
     prewitt,
     sobel,

@@ -1,15 +1,15 @@
 """SciPy's arguments in this library's terms. The exception types are SciPy's too."""
 
+import functools
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import array_argument, axes_argument, dtype_argument
-from adjoint_kernels.arrays.kinds import cast, dtype_of, kind_of, spec_of
+from adjoint_kernels.arguments import array_argument, axes_argument
+from adjoint_kernels.arrays.kinds import cast, dtype_of
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.geometry import Array, Shape
 
@@ -31,10 +31,6 @@ def image(input: Any, takes_complex: bool = False) -> Array:
 
 def is_several(value: Any) -> bool:
     return not isinstance(value, str) and bool(np.iterable(value))
-
-
-def is_array(output: Any) -> bool:
-    return hasattr(output, "shape") and not isinstance(output, type | np.dtype)
 
 
 def each_axis(name: str, value: Any, count: int) -> list[Any]:
@@ -73,6 +69,20 @@ def in_axis_order(values: Sequence[Any], axes: Shape, rank: int) -> Sequence[Any
     return values if len(axes) == rank else [value for _, value in sorted(zip(axes, values, strict=True))]
 
 
+@functools.cache
+def limits_of(dtype: DType) -> tuple[int, int]:
+    """Of bool or an integer type."""
+    return (0, 1) if dtype == dtypes.BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def within_range(cval: Any, dtype: DType) -> Any:
+    """The nearest to it that an integer type can hold, so that a value below black does not wrap to white."""
+    if dtype.kind not in "biu" or isinstance(cval, complex):
+        return cval
+    least, most = limits_of(dtype)
+    return min(max(cval, least), most)
+
+
 def bordered(x: Array, mode: Any, cval: Any) -> tuple[Array, dict[str, Any]]:
     """The `pad_mode` and `pad_value`, and `x` in a dtype that holds the latter."""
     if is_several(mode):
@@ -84,43 +94,6 @@ def bordered(x: Array, mode: Any, cval: Any) -> tuple[Array, dict[str, Any]]:
     dtype, value = dtype_of(x), complex(cval)
     if value.imag and dtype.kind != "c":
         raise ValueError(f"cval is the complex number {cval}, but input is real")
-    if dtype.kind in "biu":
-        least, most = (0, 1) if dtype == dtypes.BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        x = x if value.real.is_integer() and least <= value.real <= most else cast(x, dtypes.FLOAT64)
-    return x, {"pad_mode": pad_mode, "pad_value": value if value.imag else value.real}
-
-
-def converted(x: Array, dtype: DType) -> Array:
-    """As C converts: floats are truncated, and integers wrap."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return cast(x, dtype)
-
-
-class Output:
-    """Where a result goes: SciPy's `output` is an array, a dtype, or None for the input's dtype."""
-
-    def __init__(self, output: Any, x: Array, is_complex: bool = False) -> None:
-        self.x, self.array, self.dtype = x, None, dtype_of(x)
-        is_complex |= self.dtype.kind == "c"
-        if is_array(output):
-            self.array, (shape, self.dtype) = output, spec_of(output)
-            if shape != tuple(x.shape):
-                raise RuntimeError(f"output has shape {shape}, but input has shape {tuple(x.shape)}")
-        elif output is not None:
-            try:
-                self.dtype = dtype_argument(output, "buifc", "output")
-            except TypeError as error:
-                raise RuntimeError(str(error)) from None
-        if is_complex and self.dtype.kind != "c":
-            if self.array is not None or isinstance(output, str):
-                raise RuntimeError(f"output has dtype {self.dtype}, but the result is complex")
-            if output is not None:
-                warnings.warn(f"output is {self.dtype}, but the result is complex, so it is promoted", stacklevel=3)
-            self.dtype = dtypes.promote(self.dtype, np.dtype("complex64"))
-
-    def filled(self, result: Array) -> Array:
-        found = converted(result, self.dtype)
-        if self.array is None:
-            return kind_of(found).owned(found, [self.x])
-        self.array[...] = found
-        return self.array
+    if dtype.kind in "biu" and not (value.real.is_integer() and within_range(cval.real, dtype) == cval.real):
+        x = cast(x, dtypes.FLOAT64)
+    return x, {"pad_mode": pad_mode, "pad_value": cval if type(cval) is int else value if value.imag else value.real}

@@ -1,5 +1,6 @@
 """Morphology of masks."""
 
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -9,24 +10,73 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import array_argument, integer, on_host
 from adjoint_kernels.arrays.kinds import cast, namespace, together
 from adjoint_kernels.dropin.ndimage.arguments import (
-    Output,
     each_axis,
     filtered_axes,
     image,
-    is_array,
     mirrored,
     shaped_window,
 )
+from adjoint_kernels.dropin.ndimage.output import Output, is_array
 from adjoint_kernels.dropin.tracing import traceable
+from adjoint_kernels.ops.windows.floods import flood
 from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
+
+_STEPS_PER_TEST = 16  # whether anything still changes
+_ENDLESS = 2**62
 
 
 def generate_binary_structure(rank: int, connectivity: int) -> Array:
     """The neighbours that differ from the centre along at most `connectivity` axes, as a mask that is 3 wide."""
     steps = np.indices((3,) * max(rank, 0), sparse=True)
     return np.asarray(sum(step != 1 for step in steps) <= max(connectivity, 1))
+
+
+@functools.cache
+def _cross(rank: int) -> Array:
+    return generate_binary_structure(rank, 1)
+
+
+class _Step(NamedTuple):
+    """One erosion, if its reducer is "all", or one dilation, if that is "any"."""
+
+    reducer: str
+    taps: Array
+    window: dict[str, Any]
+    outside: bool
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether each element is among its own taps, so that no step undoes a change."""
+        return bool(self.taps[tuple(low for low, _ in self.window["padding"])])
+
+    def repeated(self, x: Array, iterations: int, mask: Array | None = None) -> Array:
+        """A flood costs at most what a pass for each tap would, however many steps it takes."""
+        if 0 < iterations <= (self.taps.size + 1) // 2 or not self.is_monotone:
+            return self._in_passes(x, mask, iterations)
+        options = {"window": Footprint(self.taps), "steps": iterations if iterations > 0 else _ENDLESS, **self.window}
+        allowed = True if mask is None else mask
+        if self.reducer == "any":
+            return flood(x, allowed, outside=self.outside, **options)
+        return ~flood(~x, allowed, outside=not self.outside, **options)  # an erosion floods the background
+
+    def _in_passes(self, x: Array, mask: Array | None, iterations: int) -> Array:
+        footprint = self.taps.any() and Footprint(self.taps)
+        for done in range(1, iterations + 1) if iterations > 0 else itertools.count():
+            if footprint:
+                found = reduce_window(
+                    x, self.reducer, footprint, **self.window, pad_mode="constant", pad_value=self.outside
+                )
+            else:
+                found = namespace(x).full_like(x, self.reducer == "all")
+            x, before = found if mask is None else x ^ ((x ^ found) & mask), x
+            may_stop = iterations < 1 or (
+                done % _STEPS_PER_TEST == 0 and type(x) is np.ndarray
+            )  # a traced array has no values
+            if may_stop and not (x ^ before).any():
+                break
+        return x
 
 
 class _Element(NamedTuple):
@@ -38,43 +88,34 @@ class _Element(NamedTuple):
     axes: Any
 
     def applied(self, input: Any, output: Any, *reducers: str) -> Array:
-        """An erosion for each "all", and a dilation for each "any"."""
-        x = image(input)
+        x, iterations = image(input), integer("iterations", self.iterations)
         result = Output(output if is_array(output) else bool, x)
         if result.dtype.kind == "c":
             raise TypeError(f"output has dtype {result.dtype}, but must be real")
-        for reducer in reducers:
-            x = self._iterated(x, reducer)
-        return result.filled(x)
+        steps = [self._step(x, reducer) for reducer in reducers]
+        masks = [] if self.mask is None else [array_argument("mask", self.mask)]
+        if masks and tuple(masks[0].shape) != tuple(x.shape):
+            raise RuntimeError(f"mask has shape {tuple(masks[0].shape)}, but input has shape {tuple(x.shape)}")
 
-    def _iterated(self, x: Array, reducer: str) -> Array:
-        named, iterations = filtered_axes(self.axes, x), integer("iterations", self.iterations)
-        taps = np.asarray(
-            generate_binary_structure(len(named), 1)
-            if self.structure is None
-            else on_host("structure", self.structure) != 0
-        )
+        def run(*arrays: Array) -> Array:
+            x, *masks = (cast(array, dtypes.BOOL) for array in together(arrays))
+            for step in steps:
+                x = step.repeated(x, iterations, *masks)
+            return x
+
+        passes, window = len(steps) * (iterations if iterations > 0 else _ENDLESS), steps[0].window
+        halos = {axis: passes * max(padding) for axis, padding in zip(window["axis"], window["padding"], strict=True)}
+        return result.filtered(run, halos, *masks)
+
+    def _step(self, x: Array, reducer: str) -> _Step:
+        named = filtered_axes(self.axes, x)
+        is_cross = self.structure is None
+        taps = _cross(len(named)) if is_cross else np.asarray(on_host("structure", self.structure) != 0)
         origin = each_axis("origin", self.origin, len(named))
         if reducer == "any" and taps.ndim == len(named):
             taps, origin = np.flip(taps), mirrored(origin, taps.shape)
         window = shaped_window("structure", taps.shape, origin, named, x.ndim)
-        x, footprint, mask = cast(x, dtypes.BOOL), taps.any() and Footprint(taps), None
-        if self.mask is not None:
-            x, mask = together([x, cast(array_argument("mask", self.mask), dtypes.BOOL)])
-            if mask.shape != x.shape:
-                raise RuntimeError(f"mask has shape {tuple(mask.shape)}, but input has shape {tuple(x.shape)}")
-        for done in range(iterations) if iterations > 0 else itertools.count():
-            if footprint:
-                found = reduce_window(
-                    x, reducer, footprint, **window, pad_mode="constant", pad_value=bool(self.border_value)
-                )
-            else:
-                found = namespace(x).full_like(x, reducer == "all")
-            x, before = found if mask is None else x ^ ((x ^ found) & mask), x
-            may_stop = iterations < 1 or (done % 16 == 15 and type(x) is np.ndarray)  # a traced array has no values
-            if may_stop and not (x ^ before).any():
-                break
-        return x
+        return _Step(reducer, np.asarray(taps), window, bool(self.border_value))
 
 
 @traceable

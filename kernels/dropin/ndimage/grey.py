@@ -1,55 +1,86 @@
 """Morphology of grey values."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
+import functools
+from collections.abc import Callable
+from typing import Any
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import on_host
-from adjoint_kernels.arrays.kinds import cast, dtype_of
-from adjoint_kernels.dropin.ndimage.arguments import Output, each_axis, filtered_axes, image, mirrored
-from adjoint_kernels.dropin.ndimage.ranks import extreme
+from adjoint_kernels.arrays.kinds import dtype_of
+from adjoint_kernels.dropin.ndimage.arguments import (
+    image,
+    limits_of,
+    within_range,
+)
+from adjoint_kernels.dropin.ndimage.output import Output, converted
+from adjoint_kernels.dropin.ndimage.windows import Window
 from adjoint_kernels.dropin.tracing import traceable
+from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.geometry import Array
 
+_Operator = Callable[[Window, Array, DType], Array]  # for a result of that dtype
+_MOST_PASSES = 2
 
-class _Element(NamedTuple):
-    size: Any
-    footprint: Any
-    structure: Any
-    mode: Any
-    cval: Any
-    origin: Any
-    axes: Any
 
-    def _reduced(self, x: Array, reducer: str, output: Any) -> Array:
-        if self.size is None and self.footprint is None and self.structure is None:
+def _itself(window: Window, x: Array, dtype: DType) -> Array:
+    return x
+
+
+def _erosion(window: Window, x: Array, dtype: DType) -> Array:
+    return window.extreme(x, "min", dtype)
+
+
+def _dilation(window: Window, x: Array, dtype: DType) -> Array:
+    return window.mirrored().extreme(x, "max", dtype)
+
+
+def _in_turn(first: _Operator, second: _Operator, window: Window, x: Array, dtype: DType) -> Array:
+    """Heights may take the first result out of the image's range, and the second brings it back."""
+    between = window.roomy(dtype_of(x))
+    if dtypes.is_float(dtype) and not window.is_flat:
+        between = dtypes.promote(between, dtype)
+    return second(window, converted(first(window, x, between), between), dtype)
+
+
+_opening = functools.partial(_in_turn, _erosion, _dilation)
+_closing = functools.partial(_in_turn, _dilation, _erosion)
+
+
+class _Morphology:
+    def __init__(
+        self,
+        input: Any,
+        size: Any,
+        footprint: Any,
+        structure: Any,
+        output: Any,
+        mode: Any,
+        cval: Any,
+        origin: Any,
+        axes: Any,
+    ) -> None:
+        if size is None and footprint is None and structure is None:
             raise ValueError("one of size, footprint and structure must be given")
-        return extreme(x, reducer, *self[:3], output, *self[3:])
+        x = image(input)
+        self.window, self.result = Window.of(x, size, footprint, structure, mode, cval, origin, axes), Output(output, x)
 
-    def eroded(self, x: Array, output: Any = None) -> Array:
-        return self._reduced(x, "min", output)
-
-    def dilated(self, x: Array, output: Any = None) -> Array:
-        x, given = image(x), {"footprint": self.footprint, "structure": self.structure}
-        count = len(filtered_axes(self.axes, x))
-        flipped = {name: np.flip(on_host(name, array)) for name, array in given.items() if array is not None}
-        sizes = (
-            next(iter(flipped.values())).shape
-            if flipped
-            else each_axis("size", 1 if self.size is None else self.size, count)
+    def of(self, operator: _Operator) -> Array:
+        return self.result.filtered(
+            lambda x: operator(self.window, x, self.result.dtype), self.window.halos(_MOST_PASSES)
         )
-        origin = mirrored(each_axis("origin", self.origin, count), sizes) if len(sizes) == count else self.origin
-        return self._replace(origin=origin, **flipped)._reduced(x, "max", output)
 
+    def difference(self, larger: _Operator, smaller: _Operator) -> Array:
+        """With heights, an integer result saturates."""
 
-def _difference(larger: Array, smaller: Array, output: Any) -> Array:
-    is_binary = dtype_of(larger) == dtype_of(smaller) == dtypes.BOOL
-    result = Output(output, larger)
-    if is_binary:
-        return result.filled(larger ^ smaller)
-    wide = dtypes.promote(dtype_of(larger), result.dtype)
-    return result.filled(cast(larger, wide) - cast(smaller, wide))
+        def subtracted(window: Window, x: Array, dtype: DType) -> Array:
+            own = dtype_of(x)
+            if own == dtypes.BOOL and window.is_flat:
+                return converted(larger(window, x, own), own) ^ converted(smaller(window, x, own), own)
+            saturates = not (window.is_flat or dtypes.is_float(own) or dtypes.is_float(dtype))
+            wide = window.roomy(own) if saturates else dtypes.promote(own, dtype)
+            found = converted(larger(window, x, wide), wide) - converted(smaller(window, x, wide), wide)
+            return found.clip(*(within_range(limit, wide) for limit in limits_of(dtype))) if saturates else found
+
+        return self.of(subtracted)
 
 
 @traceable
@@ -66,8 +97,8 @@ def grey_erosion(
     axes: Any = None,
 ) -> Array:
     """The minimum of each window, less any `structure`."""
-    element = _Element(size, footprint, structure, mode, cval, origin, axes)
-    return element.eroded(input, output)
+    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
+    return morphology.of(_erosion)
 
 
 @traceable
@@ -84,8 +115,8 @@ def grey_dilation(
     axes: Any = None,
 ) -> Array:
     """The maximum of each mirrored window, plus any `structure`."""
-    element = _Element(size, footprint, structure, mode, cval, origin, axes)
-    return element.dilated(input, output)
+    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
+    return morphology.of(_dilation)
 
 
 @traceable
@@ -102,8 +133,8 @@ def grey_opening(
     axes: Any = None,
 ) -> Array:
     """An erosion and then a dilation, which removes small bright details."""
-    element = _Element(size, footprint, structure, mode, cval, origin, axes)
-    return element.dilated(element.eroded(input), output)
+    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
+    return morphology.of(_opening)
 
 
 @traceable
@@ -120,8 +151,8 @@ def grey_closing(
     axes: Any = None,
 ) -> Array:
     """A dilation and then an erosion, which fills small dark details."""
-    element = _Element(size, footprint, structure, mode, cval, origin, axes)
-    return element.eroded(element.dilated(input), output)
+    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
+    return morphology.of(_closing)
 
 
 @traceable
@@ -138,8 +169,8 @@ def morphological_gradient(
     axes: Any = None,
 ) -> Array:
     """The dilation less the erosion."""
-    element = _Element(size, footprint, structure, mode, cval, origin, axes)
-    return _difference(element.dilated(input), element.eroded(input), output)
+    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
+    return morphology.difference(_dilation, _erosion)
 
 
 @traceable
@@ -156,8 +187,8 @@ def white_tophat(
     axes: Any = None,
 ) -> Array:
     """What an opening removes."""
-    element = _Element(size, footprint, structure, mode, cval, origin, axes)
-    return _difference(x := image(input), element.dilated(element.eroded(x)), output)
+    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
+    return morphology.difference(_itself, _opening)
 
 
 @traceable
@@ -174,5 +205,5 @@ def black_tophat(
     axes: Any = None,
 ) -> Array:
     """What a closing fills."""
-    element = _Element(size, footprint, structure, mode, cval, origin, axes)
-    return _difference(element.eroded(element.dilated(x := image(input))), x, output)
+    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
+    return morphology.difference(_closing, _itself)

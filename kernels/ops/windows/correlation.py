@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, PerAxis, axes_argument, check_cast, dtype_argument, operand
 from adjoint_kernels.dispatch import apply
@@ -13,6 +15,7 @@ from adjoint_kernels.ops.windows.complex_parts import InParts, needs_parts
 from adjoint_kernels.ops.windows.sliding import border_argument, sliding_axes
 from adjoint_kernels.ops.windows.transposes import by_linearity, linear_part, transpose_of, weights_gradient
 from adjoint_kernels.primitives import Correlate, WindowDots
+from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Array, Shape
 
@@ -56,6 +59,17 @@ def correlate(
     return Call(InParts(correlation) if needs_parts(correlation) else correlation, (data, *arrays), out)
 
 
+@op
+def correlate_as_filter(
+    x: Array, weights: Any, *, precise: bool, skips_zeros: bool, dtype: Any = None, **options: Any
+) -> Call:
+    """`correlate` for the drop-ins, with those options of `Correlate`. An integer result is truncated, and wraps."""
+    operation, operands, out = correlate.__wrapped__(x, weights, dtype=dtype, **options)  # type: ignore[attr-defined]
+    correlation = getattr(operation, "inner", operation)
+    correlation = correlation._replace(saturates=False, precise=precise, skips_zeros=skips_zeros)
+    return Call(InParts(correlation) if needs_parts(correlation) else correlation, operands, out)
+
+
 def _weights_argument(weights: Any, shape: Shape, named: Shape) -> tuple[list[Operand], list[Shape]]:
     """Each array of weights, and the axes of x that its own lie along."""
     if isinstance(weights, tuple) and not all(isinstance(entry, int | float | complex) for entry in weights):
@@ -91,18 +105,39 @@ def _result_dtype(wanted: Any, data: Operand, natural: DType) -> DType:
     return result
 
 
+def _plain(correlation: Correlate) -> Correlate:
+    """A weight of 0 has a derivative too, and a tangent for the weights has no reason to cancel."""
+    return correlation._replace(precise=False, skips_zeros=False)
+
+
 class CorrelateDerivative(Multilinear[Correlate], of=Correlate):
     """It is linear in each array of weights, and in x but for a constant border."""
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        forward, (x, *weights) = self.operation, self.given
+        forward, (x, *weights) = _plain(self.operation), self.given
         if place == 0:
             return apply(transpose_of(forward, forward.dtype, forward.source), cotangent, *weights)
         return weights_gradient(forward, x, weights, cotangent, place - 1)
 
     def tangent(self, tangents: Sequence[Array | None]) -> Array:
-        wide = self.operation._replace(dtype=dtypes.working(self.operation.dtype))
+        wide = _plain(self.operation)._replace(dtype=dtypes.working(self.operation.dtype))
         return by_linearity([linear_part(wide), *[wide] * len(wide.weights)], self.given, tangents)
+
+
+class KeptWeights(Wrapper[Correlate]):
+    """For a framework that would round float64 weights to float32. `argument` has their bytes, and the operands that
+    stand for them serve only the gradient."""
+
+    algorithm = "with the weights that it holds"
+
+    def run(self, x: Array, *rounded: Array) -> Array:
+        pairs = zip(self.argument, self.inner.weights, strict=True)
+        return apply(self.inner, x, *(np.frombuffer(data).reshape(each.shape) for data, each in pairs))
+
+
+class KeptWeightsDerivative(CorrelateDerivative, of=KeptWeights):
+    def __init__(self, operation: Any, operands: Sequence[Array], outputs: Sequence[Array] | None = None) -> None:
+        super().__init__(operation.inner, operands, outputs)
 
 
 class DotsDerivative(Multilinear[WindowDots], of=WindowDots):

@@ -23,6 +23,7 @@ from adjoint_kernels.ops.reducer.folds import Fold, describe_fold
 from adjoint_kernels.ops.statistics import Quantile, check_holds_nan, statistic_arguments, statistic_dtype
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts, needs_parts
 from adjoint_kernels.ops.windows.footprint import Footprint
+from adjoint_kernels.ops.windows.heights import check_takes_heights, has_heights, heights_argument
 from adjoint_kernels.ops.windows.sliding import border_argument, sliding_axes
 from adjoint_kernels.ops.windows.transposes import transpose_of
 from adjoint_kernels.primitives import WindowReduce
@@ -67,6 +68,7 @@ def reduce_window(
     def geometry(shape: Shape) -> _Geometry:
         return _geometry(shape, window, strides, padding, base_dilation, window_dilation, axis)
 
+    check_takes_heights(window, reducer)
     if isinstance(reducer, Reducer):
         if ddof:
             raise ValueError(f"ddof is {ddof}, but a Reducer takes none: only var and std do")
@@ -89,10 +91,14 @@ def reduce_window(
     axes, named, footprint = geometry(data.shape)
     if init is not None and not named_reducer.takes_init:
         raise ValueError(f"reducer {named_reducer.name!r} takes no init")
-    result = statistic_dtype(named_reducer, statistic, data, dtype, min_count)
-    converts_first = named_reducer.result == "same" or result.kind == "c"
+    if has_heights(window):
+        heights, result = heights_argument(window, named, data, dtype)
+        check_holds_nan(result, min_count)
+    else:
+        heights, result = None, statistic_dtype(named_reducer, statistic, data, dtype, min_count)
+    converts_first = (named_reducer.result == "same" and not heights) or result.kind == "c"
     source = result if converts_first else data.dtype
-    running = named_reducer if dtypes.is_float(source) else named_reducer.plain
+    running = named_reducer if dtypes.is_float(result if heights else source) else named_reducer.plain
     border = border_argument(pad_mode, pad_value, data.dtype, axes, base_dilation)
     reduction = WindowReduce(
         axes, running.runs_as or running.name, source, result, footprint=footprint, border=border, statistic=statistic
@@ -102,7 +108,7 @@ def reduce_window(
     start = None if init is None else scalar("init", init, result)
     if isinstance(start, complex):
         return Call(ComplexSum(reduction, start), (data,), out)
-    reduction = _on_one_term(reduction._replace(init=start))
+    reduction = _on_one_term(reduction._replace(init=start, heights=heights if footprint else None))
     return Call(InParts(reduction) if needs_parts(reduction) else exactly(reduction, reduction.most_taps), (data,), out)
 
 
@@ -138,6 +144,7 @@ def reduce_window_transpose(
     >>> reduce_window_transpose([1.0, 10.0], 5, 3, 2)
     array([ 1.,  1., 11., 10., 10.])
     """
+    check_takes_heights(window, "sum")
     data, shape = operand("cotangent", cotangent, "buifc"), shape_argument("input_shape", input_shape)
     axes, _, footprint = _geometry(shape, window, strides, padding, base_dilation, window_dilation, axis)
     if data.shape != (wanted := tuple(each.outputs for each in axes)):
@@ -171,6 +178,7 @@ def _geometry(
             f"name the axes with axis=, or give one size for each, such as {sizes}"
         )
     axes = sliding_axes(shape, named, sizes, strides, padding, base_dilation, window_dilation)
-    if not isinstance(window, Footprint) or window.mask.all() or any(each.outputs == 0 for each in axes):
+    is_box = not isinstance(window, Footprint) or (window.mask.all() and not has_heights(window))
+    if is_box or any(each.outputs == 0 for each in axes):
         return _Geometry(axes, named, "")
     return _Geometry(axes, named, packed_bits(window.mask.transpose(np.argsort(named))))

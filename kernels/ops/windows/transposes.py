@@ -97,7 +97,7 @@ class Transposed(NamedTuple):
     def within(self, box: Sequence[range]) -> Any:
         """The operation that gives the transpose's values at these places, which may lie in the border."""
         back, pairs = self.back, zip(self.back.axes, box, strict=True)
-        return back._replace(axes=tuple(a._replace(outputs=len(part), low=a.low - part.start) for a, part in pairs))
+        return back._replace(axes=tuple(axis.only(part) for axis, part in pairs))
 
     def folded(self, values: Array, box: Sequence[range], total: Array | None = None) -> Array:
         """Each value of the box added onto its source: in `total` itself, if that is given."""

@@ -23,6 +23,9 @@ _SOURCES = (
     graphs.edges,
     graphs.softmaxes,
     graphs.faults,
+    filters.heights,
+    filters.precise_correlations,
+    filters.floods,
 )
 
 

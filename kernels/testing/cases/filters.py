@@ -9,7 +9,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType
 from adjoint_kernels.ops.windows.sliding import sliding
-from adjoint_kernels.primitives import Correlate, WindowDots, WindowReduce
+from adjoint_kernels.primitives import Correlate, Flood, Heights, WindowDots, WindowReduce
 from adjoint_kernels.primitives.borders import Border, PadMode
 from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Sliding, Spec, packed_bits
@@ -140,3 +140,52 @@ def _small(draw: Draw, spec: Spec) -> Any:
     return np.asarray(draw.arrays.integers(0, 4, spec.shape) / (2 if dtypes.is_float(spec.dtype) else 1)).astype(
         spec.dtype
     )
+
+
+def heights(draw: Draw) -> Iterator[Case]:
+    for source, of_heights in itertools.product(REALS, (INTEGERS[0], INTEGERS[1], FLOAT32, FLOAT64)):
+        border, natural = _border(draw), dtypes.for_sum(dtypes.promote(source, of_heights))
+        axes = _axes(draw, bool(border))
+        mask = draw.arrays.random([axis.window for axis in axes]) < 0.8
+        mask.flat[0] = True
+        values = (draw.arrays.integers(0, 9, mask.sum()) / 2).astype(of_heights).astype(dtypes.working(natural))
+        saturates = not dtypes.is_float(source) and natural != dtypes.UINT64 and draw.coin()
+        dtype = draw.one(INTEGERS[:4]) if saturates else natural
+        reducer = draw.one(("max", "min", "nanmax", "nanmin")[: 4 if dtypes.is_float(dtype) else 2])
+        window = WindowReduce(axes, reducer, source, dtype, footprint=packed_bits(mask), border=border)
+        window = window._replace(heights=Heights.of(values), init=draw.one((None, None, None, 1)))
+        if not saturates and draw.coin():
+            window = window._replace(returns="both", indexed=window.touched)
+        flavour = draw.flavour(source, reducer)
+        yield draw.case(window, [draw.values(window.operands[0], flavour, reducer)], "heights", flavour)
+
+
+def precise_correlations(draw: Draw) -> Iterator[Case]:
+    """Means, first and second differences, and weights with zeros among them."""
+    for source, form in itertools.product((*FLOATS, INTEGERS[1], *FLOATS[-2:] * 3), ("mean", "odd", "even", "zeros")):
+        border = _border(draw)
+        axes = _axes(draw, bool(border))
+        touched = tuple(place for place, axis in enumerate(axes) if not axis.untouched)
+        groups = [(place,) for place in draw.arrays.permutation(touched).tolist()]
+        groups = groups if groups and form != "zeros" and draw.coin() else [touched]
+        described = tuple(Weights(own, tuple(axes[place].window for place in own), FLOAT64) for own in groups)
+        weights = [_of_form(draw.arrays.random(each.shape), form) for each in described]
+        dtype = source if dtypes.is_float(source) else FLOAT32
+        correlation = Correlate(axes, described, source, dtype, border, precise=True, skips_zeros=form == "zeros")
+        flavour = draw.one(("plain", "nan")) if dtypes.is_float(source) else "plain"
+        yield draw.case(correlation, [draw.values(correlation.operands[0], flavour), *weights], "precise", flavour)
+
+
+def _of_form(weights: Any, form: str) -> Any:
+    forms = {"mean": weights / weights.sum(), "odd": weights - np.flip(weights), "even": weights - weights.mean()}
+    return np.asarray(forms.get(form, weights * (weights < 0.5)))
+
+
+def floods(draw: Draw) -> Iterator[Case]:
+    for steps in (1, 2, 3, 7, 2**62) * 4:
+        sides = [(size, draw.between(1, 4)) for size in draw.shape(draw.between(1, 3))]
+        axes = tuple(Sliding(size, size, side, low=draw.between(0, side - 1)) for size, side in sides)
+        mask = draw.arrays.random([axis.window for axis in axes]) < 0.6
+        mask.flat[-1] = True
+        flood = Flood(axes, "" if mask.all() else packed_bits(mask), draw.between(0, 3) == 0, steps)
+        yield draw.case(flood, [draw.arrays.random(flood.operands[0].shape) < share for share in (0.05, 0.8)])

@@ -1,23 +1,26 @@
 // Weighted windows. Each array of weights takes one pass over a tile, in blocks of outputs that stay in registers.
 // Taps that lie a row apart form a chain, along which each vector that is loaded serves several rows of outputs.
+#include "window/tiled/differences.hpp"
 #include "window/tiled/gaps.hpp"
 #include "window/tiled/kernels.hpp"
+#include "window/tiled/saturation.hpp"
 
 namespace window {
 namespace {
 
-// One pass over one plane. Strides count values.
+// One pass over one plane.
 template <class T>
-struct Plane {
-    const T* from;
-    T* to;
-    i64 rows, columns, from_row, to_row;
-    const Chain *chains, *end;
+struct Plane : Rectangle<T> {
+    std::span<const Chain> chains;
     const T* weights;
     i64 channels, phase;  // if they differ along the columns: with this period, from this place in it
     i64 pace;             // values to prefetch for each output
     T nothing;            // the sum of gaps alone, if they are skipped
 };
+
+// A row of weights that differ along the columns repeats for this many vectors, so that a block can start at any
+// channel.
+constexpr int WIDEST_BLOCK = 4;
 
 template <class T, bool VARIES, bool SKIPS_GAPS = false>
 class Products {
@@ -26,7 +29,7 @@ class Products {
 
     template <int R, int N, class Access>
     ALWAYS_INLINE static void block(const Plane<T>& plane, i64 row, i64 column, i64 phase, Access access) {
-        const i64 pitch = plane.from_row, tap_pitch = VARIES ? plane.channels + 4 * L : 1;
+        const i64 pitch = plane.from_row, tap_pitch = VARIES ? plane.channels + WIDEST_BLOCK * L : 1;
         const T* const corner = plane.from + row * pitch + column;
         const T* weight = plane.weights + (VARIES ? phase : 0);
         V sums[R][N] = {};
@@ -39,19 +42,21 @@ class Products {
             }
             weight += tap_pitch;
         };
-        for (const Chain* chain = plane.chains; chain < plane.end; chain++) {
-            const T* from = corner + chain->offset;
+        for (const Chain& chain : plane.chains) {
+            const T* const top = corner + chain.offset;
             V terms[R][N];
-            UNROLLED for (int r = 0; r < R; r++, from += pitch) UNROLLED
-                for (int v = 0; v < N; v++) terms[r][v] = load(from + v * L);
+            UNROLLED for (int r = 0; r < R; r++) UNROLLED
+                for (int v = 0; v < N; v++) terms[r][v] = load(top + r * pitch + v * L);
             add(terms);
-            for (i64 left = chain->length; --left; from += pitch) {
+            const T* from = top + R * pitch;
+            for (i64 tap = 1; tap < chain.length; tap++) {
                 UNROLLED for (int v = 0; v < N; v++) {
                     UNROLLED for (int r = 1; r < R; r++)
                         terms[r - 1][v] = terms[r][v];
                     terms[R - 1][v] = load(from + v * L);
                 }
                 add(terms);
+                from += pitch;
             }
         }
         UNROLLED for (int r = 0; r < R; r++) UNROLLED
@@ -62,8 +67,12 @@ class Products {
     ALWAYS_INLINE static void band(const Plane<T>& plane, i64 row, Prefetcher::Cursor& ahead) {
         i64 column = 0, phase = plane.phase;
         const auto advance = [&](i64 step) INLINE_LAMBDA {
-            column += step, ahead.fetch(int(plane.pace * R * step * sizeof(T)));
-            if (VARIES && (phase += step) >= plane.channels) phase = unsigned(phase) % unsigned(plane.channels);
+            column += step;
+            ahead.fetch(int(plane.pace * R * step * sizeof(T)));
+            if constexpr (VARIES) {
+                phase += step;
+                if (phase >= plane.channels) phase = unsigned(phase) % unsigned(plane.channels);
+            }
         };
         for (; column + N * L <= plane.columns; advance(N * L)) block<R, N>(plane, row, column, phase, Whole{});
         for (; column + L <= plane.columns; advance(L)) block<R, 1>(plane, row, column, phase, Whole{});
@@ -77,30 +86,63 @@ class Products {
         if constexpr (SKIPS_GAPS)
             for (i64 row = 0; row < plane.rows; row++) band<1, 1>(plane, row, ahead);
         else if (plane.rows < ROWS)
-            for (i64 row = 0; row < plane.rows; row++) band<1, 4>(plane, row, ahead);
+            for (i64 row = 0; row < plane.rows; row++) band<1, WIDEST_BLOCK>(plane, row, ahead);
         else
             for (i64 row = 0; row < plane.rows; row += ROWS)
                 band<ROWS, VECTORS>(plane, std::min(row, plane.rows - ROWS), ahead);
     }
 };
 
+// A filter, with the weights that one call brought for it.
+template <class T>
+struct Pass {
+    const Filter& filter;
+    const T* weights;
+    std::vector<Chain> chains;
+    Differences differences;
+
+    std::vector<i64> taps(i64 pitch) const {
+        std::vector<i64> offsets;
+        for (const Chain& chain : chains)
+            for (i64 tap = 0; tap < chain.length; tap++) offsets.push_back(chain.offset + tap * pitch);
+        return offsets;
+    }
+};
+
+// The chains of the taps whose weights are not 0. Those weights move to the front.
+template <class T>
+std::vector<Chain> without_zeros(std::span<const i64> taps, i64 pitch, T* weights) {
+    std::vector<Chain> chains;
+    T* kept = weights;
+    for (size_t tap = 0; tap < taps.size(); tap++) {
+        if (weights[tap] == 0) continue;
+        *kept++ = weights[tap];
+        if (!chains.empty() && chains.back().offset + chains.back().length * pitch == taps[tap]) chains.back().length++;
+        else chains.push_back({taps[tap], 1});
+    }
+    return chains;
+}
+
 template <class T>
 class Correlation : public Kernel {
+    static constexpr bool IS_WIDEST = std::is_same_v<T, double>;
+    static constexpr i64 FASTEST_PACE = 8;  // more prefetches than this would stall the arithmetic
+
   public:
-    Correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, bool saturates)
+    Correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, Summing summing)
         : tiles_(std::move(tiling)),
           filters_(std::move(filters)),
           channels_(std::move(channels)),
-          tap_pitch_(channels_.inner > 1 ? channels_.inner + 4 * LANES<T> : 1),
-          clamps_(saturates && std::is_integral_v<T>),
-          write_(saturates || is_float(tiles_.tiling.dtype) || std::is_integral_v<T>
+          summing_(summing),
+          tap_pitch_(channels_.inner > 1 ? channels_.inner + WIDEST_BLOCK * LANES<T> : 1),
+          clamps_(summing.saturates && std::is_integral_v<T>),
+          write_(summing.saturates || is_float(tiles_.tiling.dtype) || std::is_integral_v<T>
                      ? tiles_.write
                      : truncator(tiles_.tiling.working, tiles_.tiling.dtype)) {
-        const std::vector<TileDim>& dims = tiles_.tiling.dims;
         writes_as_is_ = !tiles_.write && !clamps_ && tiles_.has_dense_rows(tiles_.row_dim);
         for (const Filter& filter : filters_) taps_ += i64(filter.weights.size());
-        for (const TileDim& dim : dims) pace_ *= i64(dim.segments.size());
-        pace_ = std::min<i64>(pace_ + 1, 8);
+        for (const TileDim& dim : tiles_.tiling.dims) pace_ *= i64(dim.segments.size());
+        pace_ = std::min(pace_ + 1, FASTEST_PACE);
     }
 
     bool run(char* const* arrays, const Team& team) const override {
@@ -109,17 +151,18 @@ class Correlation : public Kernel {
         read_weights(arrays + 1, weights);
         char* const result = arrays[1 + filters_.size()];
         const bool skips_gaps = std::is_floating_point_v<T> && !are_finite<T>(weights, count);
+        const std::vector<Pass<T>> passes = passes_for(weights, skips_gaps);
         tiles_.each(team, arrays[0], result, 2 * tiles_.buffer_bytes(sizeof(T)), [&](const Tile& tile, Arena& arena) {
             T *const terms = tiles_.take_buffer<T>(arena), *const spare = tiles_.take_buffer<T>(arena);
             const T gap = skips_gaps ? GAP<T> : 0;
             tile.load(arrays[0], terms, &gap);
-            run_tile(tile, weights, skips_gaps, result, terms, spare);
+            run_tile(tile, passes, skips_gaps, result, terms, spare);
         });
         return true;
     }
 
   private:
-    // By filter, outer channel and tap. Inner channels repeat, so that a block can start at any of them.
+    // By filter, outer channel and tap.
     void read_weights(char* const* arrays, T* to) const {
         for (const Filter& filter : filters_)
             with_type(filter.dtype, [&]<class From>(From) {
@@ -127,10 +170,27 @@ class Correlation : public Kernel {
                 for (i64 channel : channels_.outer)
                     for (i64 tap : filter.weights) {
                         for (i64 c = 0; c < channels_.inner; c++)
-                            *to++ = convert<T>(from[channel + tap + c * channels_.inner_stride]);
-                        for (i64 c = channels_.inner; c < tap_pitch_; c++, to++) *to = to[-channels_.inner];
+                            to[c] = convert<T>(from[channel + tap + c * channels_.inner_stride]);
+                        for (i64 c = channels_.inner; c < tap_pitch_; c++) to[c] = to[c - channels_.inner];
+                        to += tap_pitch_;
                     }
             });
+    }
+
+    std::vector<Pass<T>> passes_for(T* weights, bool skips_gaps) const {
+        std::vector<Pass<T>> passes;
+        passes.reserve(filters_.size());
+        for (const Filter& filter : filters_) {
+            Pass<T> pass{filter, weights, filter.chains, {}};
+            const i64 pitch = tiles_.pitches[filter.row_dim];
+            if (summing_.skips_zeros) pass.chains = without_zeros(pass.taps(pitch), pitch, weights);
+            if constexpr (IS_WIDEST)
+                if (summing_.precise && !skips_gaps)
+                    pass.differences = {pass.taps(pitch), weights, summing_.mends_means};
+            passes.push_back(std::move(pass));
+            weights += filter.weights.size();
+        }
+        return passes;
     }
 
     auto products(bool skips_gaps) const {
@@ -139,54 +199,51 @@ class Correlation : public Kernel {
         return channels_.inner > 1 ? Products<T, true>::run : Products<T, false>::run;
     }
 
-    void run_tile(const Tile& tile, const T* weights, bool skips_gaps, char* result, T* from, T* to) const {
+    void run_plane(const Plane<T>& plane, const Differences& differences, bool skips_gaps, Prefetcher& ahead) const {
+        if constexpr (IS_WIDEST)
+            if (differences.is_antisymmetric()) return differences.subtract_first(plane);
+        products(skips_gaps)(plane, ahead);
+        if constexpr (IS_WIDEST) differences.mend(plane);
+    }
+
+    void run_tile(const Tile& tile, std::span<const Pass<T>> passes, bool skips_gaps, char* result, T* from,
+                  T* to) const {
         i64 counts[MOST_DIMS];
         std::copy_n(tile.outputs, tiles_.rank, counts);
         for (const Filter& filter : filters_)
             for (int d : filter.dims) counts[d] = tiles_.extents[d];
-        for (const Filter& filter : filters_) {
-            for (int d : filter.dims) counts[d] = tile.outputs[d];
-            const int dim = filter.row_dim;
-            const bool is_result = writes_as_is_ && &filter == &filters_.back();
-            const i64 pitch = tiles_.pitches[dim], taps = i64(filter.weights.size());
-            Plane<T> plane{nullptr,
-                           nullptr,
-                           counts[dim],
-                           tile.span_after(dim, counts),
-                           pitch,
-                           is_result ? tiles_.tiling.dims[dim].result_stride : pitch,
-                           filter.chains.data(),
-                           filter.chains.data() + filter.chains.size(),
-                           nullptr,
-                           channels_.inner,
-                           tile.origin[tiles_.rank - 1],
-                           pace_,
-                           &filter == &filters_.back() ? 0 : GAP<T>};
+        for (const Pass<T>& pass : passes) {
+            for (int d : pass.filter.dims) counts[d] = tile.outputs[d];
+            const int dim = pass.filter.row_dim;
+            const bool is_last = &pass == &passes.back(), is_result = writes_as_is_ && is_last;
+            const i64 channel_pitch = i64(pass.filter.weights.size()) * tap_pitch_;
+            Plane<T> plane;
+            plane.rows = counts[dim];
+            plane.columns = tile.span_after(dim, counts);
+            plane.from_row = tiles_.pitches[dim];
+            plane.to_row = is_result ? tiles_.tiling.dims[dim].result_stride : plane.from_row;
+            plane.chains = pass.chains;
+            plane.channels = channels_.inner;
+            plane.phase = tile.origin[tiles_.rank - 1];
+            plane.pace = pace_;
+            plane.nothing = is_last ? 0 : GAP<T>;
             tile.each_step(dim, counts, channels_.strides.data(), [&](i64 entry, i64 at, i64 channel) {
-                plane.from = from + entry, plane.to = is_result ? reinterpret_cast<T*>(result) + at : to + entry;
-                plane.weights = weights + channel * taps * tap_pitch_;
-                products(skips_gaps)(plane, tile.prefetcher);
+                plane.from = from + entry;
+                plane.to = is_result ? reinterpret_cast<T*>(result) + at : to + entry;
+                plane.weights = pass.weights + channel * channel_pitch;
+                run_plane(plane, pass.differences, skips_gaps, tile.prefetcher);
             });
-            weights += taps, std::swap(from, to);
+            std::swap(from, to);
         }
-        if (clamps_) clamp(from);
+        if constexpr (std::is_integral_v<T>)
+            if (clamps_) saturate_to(tiles_.tiling.dtype, from, tiles_.size);
         if (!writes_as_is_) tile.store(from, sizeof(T), write_, result, size_of(tiles_.tiling.dtype));
-    }
-
-    void clamp(T* sums) const {
-        with_type(tiles_.tiling.dtype, [&]<class To>(To) {
-            if constexpr (std::is_integral_v<T> && std::is_integral_v<To>) {
-                const T lowest = std::numeric_limits<To>::min(),
-                        highest = std::min<u64>(std::numeric_limits<To>::max(), INT64_MAX);
-                for (i64 i = 0; i < tiles_.size; i += LANES<T>)
-                    store(sums + i, smaller(larger(load(sums + i), splat(lowest)), splat(highest)));
-            }
-        });
     }
 
     const Tiles tiles_;
     const std::vector<Filter> filters_;
     const Channels channels_;
+    const Summing summing_;
     const i64 tap_pitch_;
     const bool clamps_;
     const Convert write_;
@@ -196,9 +253,9 @@ class Correlation : public Kernel {
 
 }  // namespace
 
-Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, bool saturates) {
+Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, Summing summing) {
     const auto make = [&]<class T>(T) -> Kernel* {
-        return new Correlation<T>(std::move(tiling), std::move(filters), std::move(channels), saturates);
+        return new Correlation<T>(std::move(tiling), std::move(filters), std::move(channels), summing);
     };
     switch (tiling.working) {
         case DType::i64: return make(i64{});

@@ -44,6 +44,17 @@ Kernel* make_histograms(Tiling tiling, Slide slide, i64 height, Statistic statis
 Kernel* make_sorted_windows(Tiling tiling, Slide slide, Statistic statistic);
 Kernel* make_ranked_tiles(Tiling tiling, Slide slide, Statistic statistic);
 
+// A footprint with heights. Its taps are in the order that settles ties.
+struct Relief {
+    Reducer reducer;
+    std::vector<i64> taps;
+    std::string heights, init;  // in the working dtype: one for each tap, and one or none
+    bool is_unsigned;           // the working dtype, int64, stands for uint64
+    bool has_values, has_positions;
+};
+
+Kernel* make_raised_extremes(Tiling tiling, Relief relief);
+
 // `length` taps, a row apart.
 struct Chain {
     i64 offset, length;
@@ -65,7 +76,13 @@ struct Channels {
     i64 inner, inner_stride;   // the channels along the last dim
 };
 
-Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, bool saturates);
+// The options of a `Correlate`. Weights that are `precise` or skip zeros have no channels.
+struct Summing {
+    bool saturates, precise, skips_zeros;
+    bool mends_means;  // a precise mean has no digits to spare, so it must be kept within its terms' range
+};
+
+Kernel* make_correlation(Tiling tiling, std::vector<Filter> filters, Channels channels, Summing summing);
 
 // `seeds` cuts the other operand into the same tiles of outputs.
 Kernel* make_window_dots(Tiling tiling, Tiling seeds, Filter filter, Channels channels);

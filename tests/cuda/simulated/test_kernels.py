@@ -17,6 +17,8 @@ from adjoint_kernels.backends.cuda import blas, passes, segments, stencils
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
+WITHOUT_KERNELS = {"Flood"}
+
 
 def assert_pass(cases):
     report = Report("cuda", tuple(check_case(registry.named("cuda"), case) for case in cases))
@@ -25,7 +27,7 @@ def assert_pass(cases):
 
 def test_the_conformance_suite():
     report = check_backend("cuda")
-    assert report and not report.not_supplied
+    assert report and {type(outcome.case.primitive).__name__ for outcome in report.not_supplied} == WITHOUT_KERNELS
 
 
 def test_every_kernel_passes_cases_of_its_own():

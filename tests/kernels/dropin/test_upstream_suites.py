@@ -28,7 +28,6 @@ pytest.raises, pytest.warns = whatever_the_words(pytest.raises), whatever_the_wo
 
 DIFFERENT = (
     "test_gaussian_filter_float16",  # SciPy refuses float16
-    "test_gauss03",  # wants a sum of float32 results within 3e-8
     "test_white_tophat03",  # these two rest on bytes of 255 in an array of bool
     "test_black_tophat03",
 )
