@@ -3,13 +3,12 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import array_argument, axes_argument
-from adjoint_kernels.arrays.kinds import cast, dtype_of
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.geometry import Array, Shape
 
@@ -25,8 +24,10 @@ _PAD_MODES = {
 }
 
 
-def image(input: Any, takes_complex: bool = False) -> Array:
-    return array_argument("input", input, "buifc" if takes_complex else "buif")
+def image(input: Any, takes_complex: bool = False, name: str = "input") -> Array:
+    if type(input) is np.ndarray and input.dtype.char in "?bBhHiIlLqQefd":
+        return input
+    return array_argument(name, input, "buifc" if takes_complex else "buif")
 
 
 def is_several(value: Any) -> bool:
@@ -40,8 +41,8 @@ def each_axis(name: str, value: Any, count: int) -> list[Any]:
     return values
 
 
-def filtered_axes(axes: Any, x: Array) -> Shape:
-    return axes_argument(list(axes) if is_several(axes) else axes, x.ndim, "axes")
+def filtered_axes(axes: Any, rank: int) -> Shape:
+    return axes_argument(list(axes) if is_several(axes) else axes, rank, "axes")
 
 
 def padding_of(size: int, origin: Any) -> tuple[int, int]:
@@ -83,17 +84,25 @@ def within_range(cval: Any, dtype: DType) -> Any:
     return min(max(cval, least), most)
 
 
-def bordered(x: Array, mode: Any, cval: Any) -> tuple[Array, dict[str, Any]]:
-    """The `pad_mode` and `pad_value`, and `x` in a dtype that holds the latter."""
+class Filling(NamedTuple):
+    """How an op fills the border of an image of dtype `source`."""
+
+    options: dict[str, Any]
+    source: DType
+    dtype: DType
+    """What the image must first become, so as to hold the constant."""
+
+
+def filling(source: DType, mode: Any, cval: Any) -> Filling:
     if is_several(mode):
         raise RuntimeError("mode must be one name here: only separable filters take one for each axis")
     if (pad_mode := _PAD_MODES.get(mode.lower() if isinstance(mode, str) else mode)) is None:
         raise RuntimeError(f"mode must be one of {', '.join(map(repr, _PAD_MODES))}, not {mode!r}")
     if pad_mode != "constant":
-        return x, {"pad_mode": pad_mode}
-    dtype, value = dtype_of(x), complex(cval)
-    if value.imag and dtype.kind != "c":
+        return Filling({"pad_mode": pad_mode}, source, source)
+    value = complex(cval)
+    if value.imag and source.kind != "c":
         raise ValueError(f"cval is the complex number {cval}, but input is real")
-    if dtype.kind in "biu" and not (value.real.is_integer() and within_range(cval.real, dtype) == cval.real):
-        x = cast(x, dtypes.FLOAT64)
-    return x, {"pad_mode": pad_mode, "pad_value": cval if type(cval) is int else value if value.imag else value.real}
+    number = cval if type(cval) is int else value if value.imag else value.real
+    fits = source.kind not in "biu" or (value.real.is_integer() and within_range(number, source) == number)
+    return Filling({"pad_mode": pad_mode, "pad_value": number}, source, source if fits else dtypes.FLOAT64)

@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import array_argument, integer, on_host
-from adjoint_kernels.arrays.kinds import cast, namespace, together
+from adjoint_kernels.arguments import integer, on_host
+from adjoint_kernels.arrays.kinds import namespace, together
 from adjoint_kernels.dropin.ndimage.arguments import (
     each_axis,
     filtered_axes,
@@ -16,7 +17,9 @@ from adjoint_kernels.dropin.ndimage.arguments import (
     mirrored,
     shaped_window,
 )
+from adjoint_kernels.dropin.ndimage.filters import Filter, Image, Step, converted
 from adjoint_kernels.dropin.ndimage.output import Output, is_array
+from adjoint_kernels.dropin.ndimage.passes import halos_of
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.ops.windows.floods import flood
 from adjoint_kernels.ops.windows.footprint import Footprint
@@ -24,6 +27,7 @@ from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
 
 _STEPS_PER_TEST = 16  # whether anything still changes
+_MOST_PASSES = 3  # of whole passes, where a flood would do
 _ENDLESS = 2**62
 
 
@@ -33,89 +37,79 @@ def generate_binary_structure(rank: int, connectivity: int) -> Array:
     return np.asarray(sum(step != 1 for step in steps) <= max(connectivity, 1))
 
 
-@functools.cache
-def _cross(rank: int) -> Array:
-    return generate_binary_structure(rank, 1)
-
-
-class _Step(NamedTuple):
-    """One erosion, if its reducer is "all", or one dilation, if that is "any"."""
+class _Element(NamedTuple):
+    """Of an erosion, if its reducer is "all", or of a dilation, if that is "any"."""
 
     reducer: str
     taps: Array
     window: dict[str, Any]
     outside: bool
 
-    @property
-    def is_monotone(self) -> bool:
-        """Whether each element is among its own taps, so that no step undoes a change."""
-        return bool(self.taps[tuple(low for low, _ in self.window["padding"])])
+    @staticmethod
+    def of(rank: int, reducer: str, structure: Any, border_value: Any, origin: Any, axes: Any) -> "_Element":
+        named = filtered_axes(axes, rank)
+        taps = generate_binary_structure(len(named), 1) if structure is None else on_host("structure", structure) != 0
+        origins = each_axis("origin", origin, len(named))
+        if reducer == "any" and taps.ndim == len(named):
+            taps, origins = np.flip(taps), mirrored(origins, taps.shape)
+        window = shaped_window("structure", taps.shape, origins, named, rank)
+        return _Element(reducer, np.asarray(taps), window, bool(border_value))
 
-    def repeated(self, x: Array, iterations: int, mask: Array | None = None) -> Array:
-        """A flood costs at most what a pass for each tap would, however many steps it takes."""
-        if 0 < iterations <= (self.taps.size + 1) // 2 or not self.is_monotone:
-            return self._in_passes(x, mask, iterations)
-        options = {"window": Footprint(self.taps), "steps": iterations if iterations > 0 else _ENDLESS, **self.window}
-        allowed = True if mask is None else mask
+    def repeated(self, iterations: int) -> Step:
+        """It takes the image, and any mask. A flood's cost grows with the taps, so many of those allow more passes."""
+        is_monotone = self.taps[tuple(low for low, _ in self.window["padding"])]  # no step undoes a change
+        if not is_monotone or 0 < iterations <= max(self.taps.sum() // 2, _MOST_PASSES):
+            return self._in_passes(iterations)
+        steps, outside = iterations if iterations > 0 else _ENDLESS, self.outside == (self.reducer == "any")
+        flooded: Step = functools.partial(
+            flood, window=Footprint(self.taps), outside=outside, steps=steps, **self.window
+        )
         if self.reducer == "any":
-            return flood(x, allowed, outside=self.outside, **options)
-        return ~flood(~x, allowed, outside=not self.outside, **options)  # an erosion floods the background
+            return lambda x, mask=True: flooded(x, mask)
+        return lambda x, mask=True: ~flooded(~x, mask)  # an erosion floods the background
 
-    def _in_passes(self, x: Array, mask: Array | None, iterations: int) -> Array:
-        footprint = self.taps.any() and Footprint(self.taps)
-        for done in range(1, iterations + 1) if iterations > 0 else itertools.count():
-            if footprint:
-                found = reduce_window(
-                    x, self.reducer, footprint, **self.window, pad_mode="constant", pad_value=self.outside
-                )
-            else:
-                found = namespace(x).full_like(x, self.reducer == "all")
-            x, before = found if mask is None else x ^ ((x ^ found) & mask), x
-            may_stop = iterations < 1 or (
-                done % _STEPS_PER_TEST == 0 and type(x) is np.ndarray
-            )  # a traced array has no values
-            if may_stop and not (x ^ before).any():
-                break
-        return x
+    def _in_passes(self, iterations: int) -> Step:
+        once: Step = lambda x: namespace(x).full_like(x, self.reducer == "all")  # noqa: E731
+        if self.taps.any():
+            border: dict[str, Any] = {"pad_mode": "constant", "pad_value": self.outside}
+            once = functools.partial(
+                reduce_window, reducer=self.reducer, window=Footprint(self.taps), **self.window, **border
+            )
 
-
-class _Element(NamedTuple):
-    structure: Any
-    iterations: Any
-    mask: Any
-    border_value: Any
-    origin: Any
-    axes: Any
-
-    def applied(self, input: Any, output: Any, *reducers: str) -> Array:
-        x, iterations = image(input), integer("iterations", self.iterations)
-        result = Output(output if is_array(output) else bool, x)
-        if result.dtype.kind == "c":
-            raise TypeError(f"output has dtype {result.dtype}, but must be real")
-        steps = [self._step(x, reducer) for reducer in reducers]
-        masks = [] if self.mask is None else [array_argument("mask", self.mask)]
-        if masks and tuple(masks[0].shape) != tuple(x.shape):
-            raise RuntimeError(f"mask has shape {tuple(masks[0].shape)}, but input has shape {tuple(x.shape)}")
-
-        def run(*arrays: Array) -> Array:
-            x, *masks = (cast(array, dtypes.BOOL) for array in together(arrays))
-            for step in steps:
-                x = step.repeated(x, iterations, *masks)
+        def run(x: Array, mask: Array | None = None) -> Array:
+            for done in range(1, iterations + 1) if iterations > 0 else itertools.count():
+                x, before = once(x) if mask is None else x ^ ((x ^ once(x)) & mask), x
+                is_known = type(x) is np.ndarray  # a traced array has no values
+                if (iterations < 1 or (is_known and done % _STEPS_PER_TEST == 0)) and not (x ^ before).any():
+                    break
             return x
 
-        passes, window = len(steps) * (iterations if iterations > 0 else _ENDLESS), steps[0].window
-        halos = {axis: passes * max(padding) for axis, padding in zip(window["axis"], window["padding"], strict=True)}
-        return result.filtered(run, halos, *masks)
+        return run
 
-    def _step(self, x: Array, reducer: str) -> _Step:
-        named = filtered_axes(self.axes, x)
-        is_cross = self.structure is None
-        taps = _cross(len(named)) if is_cross else np.asarray(on_host("structure", self.structure) != 0)
-        origin = each_axis("origin", self.origin, len(named))
-        if reducer == "any" and taps.ndim == len(named):
-            taps, origin = np.flip(taps), mirrored(origin, taps.shape)
-        window = shaped_window("structure", taps.shape, origin, named, x.ndim)
-        return _Step(reducer, np.asarray(taps), window, bool(self.border_value))
+
+def _morphology(image: Image, reducers: Sequence[str], structure: Any, iterations: Any, *options: Any) -> Filter:
+    iterations = integer("iterations", iterations)
+    elements = [_Element.of(image.rank, reducer, structure, *options) for reducer in reducers]
+    steps = [element.repeated(iterations) for element in elements]
+
+    def run(*arrays: Array) -> Array:
+        x, *mask = [converted(array, dtypes.BOOL) for array in together(arrays)]
+        for step in steps:
+            x = step(x, *mask)
+        return x
+
+    passes = len(steps) * (iterations if iterations > 0 else _ENDLESS)
+    return Filter(run, {axis: passes * halo for axis, halo in halos_of(elements[0].window).items()})
+
+
+def _applied(reducers: Sequence[str], input: Any, output: Any, mask: Any, *options: Any) -> Array:
+    x, masks = image(input), [] if mask is None else [image(mask, name="mask")]
+    result = Output(output if is_array(output) else dtypes.BOOL, x)
+    if result.dtype.kind == "c":
+        raise TypeError(f"output has dtype {result.dtype}, but must be real")
+    if masks and tuple(masks[0].shape) != tuple(x.shape):
+        raise RuntimeError(f"mask has shape {tuple(masks[0].shape)}, but input has shape {tuple(x.shape)}")
+    return result.filtered(_morphology, reducers, *options, others=masks)
 
 
 @traceable
@@ -132,7 +126,7 @@ def binary_erosion(
     axes: Any = None,
 ) -> Array:
     """Where the whole structure lies within the input. With `iterations` below 1, it repeats until nothing changes."""
-    return _Element(structure, iterations, mask, border_value, origin, axes).applied(input, output, "all")
+    return _applied(("all",), input, output, mask, structure, iterations, border_value, origin, axes)
 
 
 @traceable
@@ -149,7 +143,7 @@ def binary_dilation(
     axes: Any = None,
 ) -> Array:
     """The structure, placed at every set value. With `iterations` below 1, it repeats until nothing changes."""
-    return _Element(structure, iterations, mask, border_value, origin, axes).applied(input, output, "any")
+    return _applied(("any",), input, output, mask, structure, iterations, border_value, origin, axes)
 
 
 @traceable
@@ -166,7 +160,7 @@ def binary_opening(
     axes: Any = None,
 ) -> Array:
     """An erosion and then a dilation, which removes small objects."""
-    return _Element(structure, iterations, mask, border_value, origin, axes).applied(input, output, "all", "any")
+    return _applied(("all", "any"), input, output, mask, structure, iterations, border_value, origin, axes)
 
 
 @traceable
@@ -183,4 +177,4 @@ def binary_closing(
     axes: Any = None,
 ) -> Array:
     """A dilation and then an erosion, which fills small holes."""
-    return _Element(structure, iterations, mask, border_value, origin, axes).applied(input, output, "any", "all")
+    return _applied(("any", "all"), input, output, mask, structure, iterations, border_value, origin, axes)

@@ -1,31 +1,27 @@
 """Gaussian blurs and their derivatives."""
 
-import functools
 import numbers
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import one_axis
-from adjoint_kernels.arrays.kinds import cast, dtype_of, kind_of
 from adjoint_kernels.dropin.ndimage.arguments import (
     each_axis,
     filtered_axes,
     image,
 )
+from adjoint_kernels.dropin.ndimage.filters import Filter, Image, converted
 from adjoint_kernels.dropin.ndimage.output import Output
-from adjoint_kernels.dropin.ndimage.passes import Pass, filtered, halos_of, in_passes, total
+from adjoint_kernels.dropin.ndimage.passes import Pass, in_passes, summed
 from adjoint_kernels.dropin.torch_scatter.slots import root
 from adjoint_kernels.dropin.tracing import traceable
-from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.geometry import Array, Shape
 
 _HIGHEST_ORDER = 150  # Hermite polynomials soon overflow beyond it
 _WIDEST_RADIUS = 2**21  # whose weights take a few hundred megabytes to work out and to plan for
-_WIDEST_KEPT = 2**12
 _LEAST_SIGMA = 1e-15  # below it, SciPy leaves an axis alone
 
 
@@ -37,11 +33,9 @@ def _pass(axis: int, sigma: Any, order: Any, mode: Any, truncate: Any, radius: A
         )
     if not 0 <= order <= _HIGHEST_ORDER:
         raise ValueError(f"order must be from 0 to {_HIGHEST_ORDER}, not {order}")
-    sample = _bell if int(radius) <= _WIDEST_KEPT else _bell.__wrapped__
-    return Pass(axis, sample(float(sigma), operator.index(order), int(radius)), mode, differentiates=order > 0)
+    return Pass(axis, _bell(float(sigma), operator.index(order), int(radius)), mode, differentiates=order > 0)
 
 
-@functools.lru_cache(maxsize=64)
 def _bell(sigma: float, order: int, radius: int) -> Array:
     """A Gaussian's derivative of that order, as the weights of a correlation."""
     steps = np.arange(-radius, radius + 1) * (1 / sigma)
@@ -52,10 +46,43 @@ def _bell(sigma: float, order: int, radius: int) -> Array:
     )
 
 
-def _passes(axes: Shape, sigma: Any, order: Any, mode: Any, truncate: Any = 4.0, radius: Any = None) -> list[Pass]:
+def _blur_along(
+    image: Image, sigma: Any, axis: Any, order: Any, mode: Any, cval: Any, truncate: Any, radius: Any
+) -> Filter:
+    return in_passes(image, [_pass(one_axis(axis, image.rank), sigma, order, mode, truncate, radius)], cval)
+
+
+def _blur(
+    image: Image, sigma: Any, order: Any, mode: Any, cval: Any, axes: Any, truncate: Any = 4.0, radius: Any = None
+) -> Filter:
+    named = filtered_axes(axes, image.rank)
     names, values = ("sigma", "order", "mode", "radius"), (sigma, order, mode, radius)
-    settings = zip(axes, *map(each_axis, names, values, [len(axes)] * 4), strict=True)
-    return [_pass(axis, s, n, m, truncate, r) for axis, s, n, m, r in settings if s > _LEAST_SIGMA]
+    settings = zip(named, *map(each_axis, names, values, [len(named)] * 4), strict=True)
+    return in_passes(
+        image, [_pass(axis, s, n, m, truncate, r) for axis, s, n, m, r in settings if s > _LEAST_SIGMA], cval
+    )
+
+
+def _derivatives(
+    image: Image, named: Shape, sigma: Any, order: int, mode: Any, cval: Any, options: Any
+) -> list[Filter]:
+    """A blur's derivative of that order, along each of the named axes."""
+    return [
+        _blur(image, sigma, [order * (other == axis) for other in range(image.rank)], own, cval, None, **dict(options))
+        for axis, own in zip(named, each_axis("mode", mode, len(named)), strict=True)
+    ]
+
+
+def _laplacian(image: Image, sigma: Any, mode: Any, cval: Any, axes: Any, options: Any) -> Filter:
+    named, every = filtered_axes(axes, image.rank), range(image.rank)
+    sigmas = dict(zip(named if len(named) < image.rank else every, each_axis("sigma", sigma, len(named)), strict=True))
+    return summed(_derivatives(image, named, [sigmas.get(axis, 0) for axis in every], 2, mode, cval, options))
+
+
+def _gradient_magnitude(image: Image, sigma: Any, mode: Any, cval: Any, axes: Any, options: Any) -> Filter:
+    slopes = _derivatives(image, filtered_axes(axes, image.rank), sigma, 1, mode, cval, options)
+    squares, floating = summed(slopes, lambda slope: slope * slope), dtypes.promote(image.dtype, dtypes.FLOAT32)
+    return squares._replace(run=lambda x: root(converted(squares.run(x), floating))) if slopes else squares
 
 
 @traceable
@@ -72,8 +99,9 @@ def gaussian_filter1d(
     radius: int | None = None,
 ) -> Array:
     """A Gaussian blur along one axis, or its derivative of that `order`."""
-    x = image(input, takes_complex=True)
-    return filtered(Output(output, x), [_pass(one_axis(axis, x.ndim), sigma, order, mode, truncate, radius)], cval)
+    return Output(output, image(input, takes_complex=True)).filtered(
+        _blur_along, sigma, axis, order, mode, cval, truncate, radius
+    )
 
 
 @traceable
@@ -90,26 +118,9 @@ def gaussian_filter(
     axes: Any = None,
 ) -> Array:
     """A Gaussian blur, or its derivative of that `order` along each axis."""
-    x = image(input, takes_complex=True)
-    result = Output(output, x)
-    return filtered(result, _passes(filtered_axes(axes, x), sigma, order, mode, truncate, radius), cval)
-
-
-class _Derivatives:
-    """A blur's derivative of one order, along each of some axes in turn."""
-
-    def __init__(self, rank: int, named: Shape, sigma: Any, order: int, mode: Any, options: dict[str, Any]) -> None:
-        every, modes = tuple(range(rank)), each_axis("mode", mode, len(named))
-        self.filters = [
-            _passes(every, sigma, [order * (other == axis) for other in every], own, **options)
-            for axis, own in zip(named, modes, strict=True)
-        ]
-        self.halos = halos_of(each for passes in self.filters for each in passes)
-
-    def of(self, x: Array, dtype: DType, cval: Any) -> Iterator[Array]:
-        for passes in self.filters:
-            found = in_passes(x, passes, dtype, cval)
-            yield kind_of(found).owned(found, [x])
+    return Output(output, image(input, takes_complex=True)).filtered(
+        _blur, sigma, order, mode, cval, axes, truncate, radius
+    )
 
 
 @traceable
@@ -124,11 +135,9 @@ def gaussian_laplace(
     **kwargs: Any,
 ) -> Array:
     """The sum of a Gaussian blur's second derivatives along the axes."""
-    x = image(input, takes_complex=True)
-    named, result, every = filtered_axes(axes, x), Output(output, x), tuple(range(x.ndim))
-    sigmas = dict(zip(named if len(named) < x.ndim else every, each_axis("sigma", sigma, len(named)), strict=True))
-    curves = _Derivatives(x.ndim, named, [sigmas.get(axis, 0) for axis in every], 2, mode, kwargs)
-    return result.filtered(lambda x: total(curves.of(x, result.dtype, cval), x), curves.halos)
+    return Output(output, image(input, takes_complex=True)).filtered(
+        _laplacian, sigma, mode, cval, axes, tuple(kwargs.items())
+    )
 
 
 @traceable
@@ -143,12 +152,6 @@ def gaussian_gradient_magnitude(
     **kwargs: Any,
 ) -> Array:
     """The length of a Gaussian blur's gradient."""
-    x = image(input, takes_complex=True)
-    named, result = filtered_axes(axes, x), Output(output, x)
-    slopes = _Derivatives(x.ndim, named, sigma, 1, mode, kwargs)
-
-    def length(x: Array) -> Array:
-        squares = total((slope * slope for slope in slopes.of(x, result.dtype, cval)), x)
-        return root(cast(squares, dtypes.promote(dtype_of(squares), dtypes.FLOAT32))) if named else x
-
-    return result.filtered(length, slopes.halos)
+    return Output(output, image(input, takes_complex=True)).filtered(
+        _gradient_magnitude, sigma, mode, cval, axes, tuple(kwargs.items())
+    )

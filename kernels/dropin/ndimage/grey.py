@@ -1,86 +1,86 @@
 """Morphology of grey values."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import dtype_of
 from adjoint_kernels.dropin.ndimage.arguments import (
     image,
     limits_of,
     within_range,
 )
-from adjoint_kernels.dropin.ndimage.output import Output, converted
-from adjoint_kernels.dropin.ndimage.windows import Window
+from adjoint_kernels.dropin.ndimage.filters import Filter, Image, Step, converted, in_turn
+from adjoint_kernels.dropin.ndimage.output import Output
+from adjoint_kernels.dropin.ndimage.windows import Window, warn_of_both
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.geometry import Array
 
-_Operator = Callable[[Window, Array, DType], Array]  # for a result of that dtype
+_Operator = Callable[[Window, DType, DType], Step]  # from an image of one dtype to a result of the other
 _MOST_PASSES = 2
 
 
-def _itself(window: Window, x: Array, dtype: DType) -> Array:
-    return x
+def _itself(window: Window, source: DType, dtype: DType) -> Step:
+    return functools.partial(converted, dtype=dtype)
 
 
-def _erosion(window: Window, x: Array, dtype: DType) -> Array:
-    return window.extreme(x, "min", dtype)
+def _erosion(window: Window, source: DType, dtype: DType) -> Step:
+    return window.extreme("min", source, dtype)
 
 
-def _dilation(window: Window, x: Array, dtype: DType) -> Array:
-    return window.mirrored().extreme(x, "max", dtype)
+def _dilation(window: Window, source: DType, dtype: DType) -> Step:
+    return window.mirrored().extreme("max", source, dtype)
 
 
-def _in_turn(first: _Operator, second: _Operator, window: Window, x: Array, dtype: DType) -> Array:
+def _both(first: _Operator, second: _Operator, window: Window, source: DType, dtype: DType) -> Step:
     """Heights may take the first result out of the image's range, and the second brings it back."""
-    between = window.roomy(dtype_of(x))
-    if dtypes.is_float(dtype) and not window.is_flat:
-        between = dtypes.promote(between, dtype)
-    return second(window, converted(first(window, x, between), between), dtype)
+    between = dtypes.promote(source, dtype) if dtypes.is_float(dtype) and not window.is_flat else window.roomy(source)
+    return in_turn([first(window, source, between), second(window, between, dtype)])
 
 
-_opening = functools.partial(_in_turn, _erosion, _dilation)
-_closing = functools.partial(_in_turn, _dilation, _erosion)
+def _difference(larger: _Operator, smaller: _Operator, window: Window, source: DType, dtype: DType) -> Step:
+    """With heights, an integer result saturates."""
+    saturates = not (window.is_flat or dtypes.is_float(source) or dtypes.is_float(dtype))
+    wide = (
+        window.roomy(source)
+        if saturates
+        else source
+        if source == dtypes.BOOL and window.is_flat
+        else dtypes.promote(source, dtype)
+    )
+    high, low = larger(window, source, wide), smaller(window, source, wide)
+    if saturates:
+        least, most = (within_range(limit, wide) for limit in limits_of(dtype))
+        return lambda x: (high(x) - low(x)).clip(least, most)
+    subtract = operator.xor if wide == dtypes.BOOL else operator.sub
+    return lambda x: subtract(high(x), low(x))
 
 
-class _Morphology:
-    def __init__(
-        self,
-        input: Any,
-        size: Any,
-        footprint: Any,
-        structure: Any,
-        output: Any,
-        mode: Any,
-        cval: Any,
-        origin: Any,
-        axes: Any,
-    ) -> None:
-        if size is None and footprint is None and structure is None:
-            raise ValueError("one of size, footprint and structure must be given")
-        x = image(input)
-        self.window, self.result = Window.of(x, size, footprint, structure, mode, cval, origin, axes), Output(output, x)
+_opening = functools.partial(_both, _erosion, _dilation)
+_closing = functools.partial(_both, _dilation, _erosion)
+_OPERATORS: dict[str, _Operator] = {
+    "erosion": _erosion,
+    "dilation": _dilation,
+    "opening": _opening,
+    "closing": _closing,
+    "gradient": functools.partial(_difference, _dilation, _erosion),
+    "white tophat": functools.partial(_difference, _itself, _opening),
+    "black tophat": functools.partial(_difference, _closing, _itself),
+}
 
-    def of(self, operator: _Operator) -> Array:
-        return self.result.filtered(
-            lambda x: operator(self.window, x, self.result.dtype), self.window.halos(_MOST_PASSES)
-        )
 
-    def difference(self, larger: _Operator, smaller: _Operator) -> Array:
-        """With heights, an integer result saturates."""
+def _morphology(image: Image, name: str, *options: Any) -> Filter:
+    window = Window.of(image.rank, *options)
+    return Filter(_OPERATORS[name](window, image.source, image.dtype), window.halos(_MOST_PASSES))
 
-        def subtracted(window: Window, x: Array, dtype: DType) -> Array:
-            own = dtype_of(x)
-            if own == dtypes.BOOL and window.is_flat:
-                return converted(larger(window, x, own), own) ^ converted(smaller(window, x, own), own)
-            saturates = not (window.is_flat or dtypes.is_float(own) or dtypes.is_float(dtype))
-            wide = window.roomy(own) if saturates else dtypes.promote(own, dtype)
-            found = converted(larger(window, x, wide), wide) - converted(smaller(window, x, wide), wide)
-            return found.clip(*(within_range(limit, wide) for limit in limits_of(dtype))) if saturates else found
 
-        return self.of(subtracted)
+def _applied(name: str, input: Any, size: Any, footprint: Any, structure: Any, output: Any, *options: Any) -> Array:
+    if size is None and footprint is None and structure is None:
+        raise ValueError("one of size, footprint and structure must be given")
+    warn_of_both(size, footprint)
+    return Output(output, image(input)).filtered(_morphology, name, size, footprint, structure, *options)
 
 
 @traceable
@@ -97,8 +97,7 @@ def grey_erosion(
     axes: Any = None,
 ) -> Array:
     """The minimum of each window, less any `structure`."""
-    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
-    return morphology.of(_erosion)
+    return _applied("erosion", input, size, footprint, structure, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -115,8 +114,7 @@ def grey_dilation(
     axes: Any = None,
 ) -> Array:
     """The maximum of each mirrored window, plus any `structure`."""
-    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
-    return morphology.of(_dilation)
+    return _applied("dilation", input, size, footprint, structure, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -133,8 +131,7 @@ def grey_opening(
     axes: Any = None,
 ) -> Array:
     """An erosion and then a dilation, which removes small bright details."""
-    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
-    return morphology.of(_opening)
+    return _applied("opening", input, size, footprint, structure, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -151,8 +148,7 @@ def grey_closing(
     axes: Any = None,
 ) -> Array:
     """A dilation and then an erosion, which fills small dark details."""
-    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
-    return morphology.of(_closing)
+    return _applied("closing", input, size, footprint, structure, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -169,8 +165,7 @@ def morphological_gradient(
     axes: Any = None,
 ) -> Array:
     """The dilation less the erosion."""
-    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
-    return morphology.difference(_dilation, _erosion)
+    return _applied("gradient", input, size, footprint, structure, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -187,8 +182,7 @@ def white_tophat(
     axes: Any = None,
 ) -> Array:
     """What an opening removes."""
-    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
-    return morphology.difference(_itself, _opening)
+    return _applied("white tophat", input, size, footprint, structure, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -205,5 +199,4 @@ def black_tophat(
     axes: Any = None,
 ) -> Array:
     """What a closing fills."""
-    morphology = _Morphology(input, size, footprint, structure, output, mode, cval, origin, axes)
-    return morphology.difference(_closing, _itself)
+    return _applied("black tophat", input, size, footprint, structure, output, mode, cval, origin, axes)

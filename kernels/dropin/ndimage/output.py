@@ -2,15 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import dtype_argument
-from adjoint_kernels.arrays.kinds import Resident, cast, dtype_of, kind_of, namespace, spec_of
-from adjoint_kernels.dtypes import DType
+from adjoint_kernels.arrays.kinds import Resident, dtype_of, kind_of, namespace, spec_of
+from adjoint_kernels.dropin.ndimage.filters import Filter, Image, converted, filter_for
 from adjoint_kernels.primitives.geometry import Array
 
 # A slab's elements: enough to repay its calls, and few beside the array's.
@@ -21,24 +21,19 @@ def is_array(output: Any) -> bool:
     return hasattr(output, "shape") and not isinstance(output, type | np.dtype)
 
 
-def converted(x: Array, dtype: DType) -> Array:
-    """As C converts: floats are truncated, and integers wrap."""
-    if dtype_of(x) == dtype:
-        return x
-    with np.errstate(invalid="ignore", over="ignore"):
-        return cast(x, dtype)
-
-
 class Output:
     """For a result of the shape of `x`."""
 
     def __init__(self, output: Any, x: Array, is_complex: bool = False) -> None:
-        self.x, self.array, self.dtype = x, None, dtype_of(x)
+        self.x, self.array = x, None
+        self.source = self.dtype = x.dtype if type(x) is np.ndarray and x.dtype.isnative else dtype_of(x)
         is_complex |= self.dtype.kind == "c"
-        if is_array(output):
+        if output is not None and is_array(output):
             self.array, (shape, self.dtype) = output, spec_of(output)
             if shape != tuple(x.shape):
                 raise RuntimeError(f"output has shape {shape}, but input has shape {tuple(x.shape)}")
+        elif output is dtypes.BOOL:
+            self.dtype = output
         elif output is not None:
             try:
                 self.dtype = dtype_argument(output, "buifc", "output")
@@ -65,14 +60,17 @@ class Output:
             self.array[...] = found
         return self.array
 
-    def filtered(self, run: Callable[..., Array], halos: Mapping[int, int], *others: Array) -> Array:
-        """The result of `run(x, *others)`, each value of which reads no further along an axis than its halo.
+    def filtered(self, build: Callable[..., Filter], *options: Any, others: Sequence[Array] = ()) -> Array:
+        """The result of the filter `build(image, *options)`, which is run on `x` and any `others`.
 
-        An array is filled slab by slab, so that nothing else of its size is ever made.
+        An array is filled by the op itself or slab by slab, so that nothing else of its size is ever made.
         """
+        run, halos, takes_out, _ = filter_for(build, Image(self.x.ndim, self.source, self.dtype), options)
         arrays = self.x, *others
-        if not all(map(self._is_apart, arrays)) or math.prod(self.x.shape) <= _LEAST_SLAB:
+        if self.array is None or math.prod(self.x.shape) <= _LEAST_SLAB or not all(map(self._is_apart, arrays)):
             return self.filled(run(*arrays))
+        if takes_out and self.direct is not None:
+            return run(self.x, out=self.direct)
         axis, thickness = self._slabs(halos)
         length, before = self.x.shape[axis], (slice(None),) * axis
         for start in range(0, length, thickness):
@@ -80,7 +78,7 @@ class Output:
             parts, first = _with_halos(start, stop, length, halos.get(axis, 0))
             found = run(*(_joined([array[(*before, part)] for part in parts], axis) for array in arrays))
             own = found[(*before, slice(first, first + stop - start))]
-            self.array[(*before, slice(start, stop))] = converted(own, self.dtype)  # type: ignore[index]
+            self.array[(*before, slice(start, stop))] = converted(own, self.dtype)
         return self.array
 
     def _is_apart(self, x: Array) -> bool:

@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import Resident, cast, dtype_of, kind_of, namespace, together
-from adjoint_kernels.dropin.ndimage.arguments import bordered, padding_of
-from adjoint_kernels.dropin.ndimage.output import Output, converted
-from adjoint_kernels.dtypes import FLOAT64, DType
+from adjoint_kernels.arrays.kinds import Resident, cast, kind_of, namespace, together
+from adjoint_kernels.dropin.ndimage.arguments import Filling, filling, padding_of
+from adjoint_kernels.dropin.ndimage.filters import Filter, Image, Step, converted, in_turn
+from adjoint_kernels.dtypes import BOOL, FLOAT64, DType
 from adjoint_kernels.ops.windows.correlation import correlate_as_filter
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
 
 _NUDGE = 2**-44  # so that a sum which should be whole is not truncated to the integer below
 _EXACT_IN_FLOAT32 = 2**24
-_MOST_WEIGHTS = 25  # of a uniform filter; beyond, a moving mean is faster
+# Of a uniform filter; beyond, a moving mean is faster. One of float64 takes longer, since it must be bounded too.
+_MOST_WEIGHTS, _MOST_WEIGHTS_OF_FLOAT64 = 25, 75
 
 
 class Pass(NamedTuple):
@@ -38,104 +39,104 @@ class Pass(NamedTuple):
         return padding_of(self.size, self.origin)
 
 
-def halos_of(passes: Iterable[Pass]) -> dict[int, int]:
-    return {each.axis: max(each.padding) for each in passes}
-
-
-def filtered(result: Output, passes: Sequence[Pass], cval: Any) -> Array:
-    """The result of the passes, in its place."""
-    run = functools.partial(in_passes, passes=passes, dtype=result.dtype, cval=cval)
-    if result.array is None:
-        return result.filled(run(result.x))
-    is_one_call = dtypes.is_float(result.dtype) and dtypes.is_float(dtype_of(result.x)) and _fuse(passes, cval)
-    if is_one_call and not _are_wide_means(passes) and result.direct is not None:
-        return result.filled(run(result.x, out=result.direct))
-    return result.filtered(run, halos_of(passes))
-
-
-def in_passes(x: Array, passes: Sequence[Pass], dtype: DType, cval: Any, out: Array | None = None) -> Array:
+def in_passes(image: Image, passes: Sequence[Pass], cval: Any) -> Filter:
     """They take one call, unless what lies between them matters: rounding to integers, or a border of its own."""
-    if dtypes.kind(dtype) in "fc" and _fuse(passes, cval):
+    modes, (_, source, dtype) = {str(each.mode).lower() for each in passes}, image
+    groups = [[each] for each in passes]
+    if dtypes.kind(dtype) in "fc" and len(modes) == 1 and not (cval and "constant" in modes.pop()):
         groups = [sorted(passes, key=lambda each: not each.differentiates)]  # so that no offset is ever rounded
-    else:
-        groups = [[each] for each in passes]
-    for group in groups:
-        window = {"padding": [each.padding for each in group], "axis": [each.axis for each in group]}
-        is_uniform = isinstance(group[0].weights, int)
-        if _are_wide_means(group) or (is_uniform and (dtype == dtypes.BOOL or dtype.char in "lLqQ")):
-            x = _means(x, tuple(each.size for each in group), dtype, group[0].mode, cval, window)
-        else:
-            weights = tuple(_equal_weights(each.size) if is_uniform else each.weights for each in group)
-            x = weighted(x, weights if weights[1:] else weights[0], dtype, group[0].mode, cval, window, out=out)
-    return converted(x, dtype)
+    filters = [_at_once(group, dtype if number else source, dtype, cval) for number, group in enumerate(groups)]
+    run = in_turn([each.run for each in filters] or [functools.partial(converted, dtype=dtype)])
+    takes_out = len(filters) == 1 and filters[0].takes_out
+    weights = sum(each.size for each in passes if not isinstance(each.weights, int))
+    return Filter(run, {each.axis: max(each.padding) for each in passes}, takes_out, weights)
 
 
-def _fuse(passes: Sequence[Pass], cval: Any) -> bool:
-    modes = {str(each.mode).lower() for each in passes}
-    return len(modes) == 1 and not (len(passes) > 1 and cval and "constant" in modes.pop())
+def _at_once(passes: Sequence[Pass], source: DType, dtype: DType, cval: Any) -> Filter:
+    axes, sizes = tuple(each.axis for each in passes), tuple(each.size for each in passes)
+    window = {"padding": [each.padding for each in passes], "axis": axes}
+    border, weights = filling(source, passes[0].mode, cval), tuple(each.weights for each in passes)
+    if isinstance(weights[0], int):
+        most = _MOST_WEIGHTS_OF_FLOAT64 if dtype == FLOAT64 else _MOST_WEIGHTS
+        if max(sizes) > most or not (dtypes.kind(dtype) in "fc" or _can_nudge(dtype)) or dtype == BOOL:
+            return Filter(_means(sizes, dtype, border, window), halos_of(window))
+        weights = tuple(np.full(size, 1 / size) for size in sizes)
+    return weighted(weights if weights[1:] else weights[0], dtype, border, window)
 
 
-def _are_wide_means(passes: Sequence[Pass]) -> bool:
-    return any(isinstance(each.weights, int) and each.weights > _MOST_WEIGHTS for each in passes)
+def halos_of(window: dict[str, Any]) -> dict[int, int]:
+    return dict(zip(window["axis"], map(max, window["padding"]), strict=True))
 
 
-@functools.cache
-def _equal_weights(size: int) -> Array:
-    return np.full(size, 1 / size)
+def _can_nudge(dtype: DType) -> bool:
+    """A larger integer could be nudged past its neighbours."""
+    return dtypes.kind(dtype) in "biu" and dtype.itemsize <= 4
 
 
-def _means(x: Array, sizes: tuple[int, ...], dtype: DType, mode: Any, cval: Any, window: dict[str, Any]) -> Array:
-    x, border = bordered(x, mode, cval)
-    xp, wide = namespace(x), dtypes.promote(dtype_of(x), FLOAT64)
-    means = reduce_window(x, "mean", sizes, dtype=wide, **window, **border)
-    if dtype_of(x) == FLOAT64:  # it has no digits to spare, so rounding may have left the range of the terms
-        terms, rounded = kind_of(x).detached(x), kind_of(x).detached(means)
-        low, high = (reduce_window(terms, bound, sizes, **window, **border) for bound in ("min", "max"))
-        if xp is np:
-            np.clip(means, low, high, out=means)
-        else:
-            bounded = xp.clip(rounded, low, high)
-            means = xp.where(bounded == rounded, means, bounded + xp.nan_to_num(means - rounded))
-    return converted(xp.trunc(means) if dtype == dtypes.BOOL else means, dtype)
+def _means(sizes: tuple[int, ...], dtype: DType, border: Filling, window: dict[str, Any]) -> Step:
+    reduce: Step = functools.partial(reduce_window, window=sizes, **window, **border.options)
+    wide = dtypes.promote(border.dtype, FLOAT64)
+
+    def run(x: Array) -> Array:
+        x = converted(x, border.dtype)
+        means = reduce(x, "mean", dtype=wide)
+        if border.dtype == dtype == FLOAT64:  # it has no digits to spare, so rounding may have left the terms' range
+            terms = kind_of(x).detached(x)
+            means = _bounded(means, reduce(terms, "min"), reduce(terms, "max"))
+        return converted(namespace(x).trunc(means) if dtype == BOOL else means, dtype)
+
+    return run
 
 
-def weighted(
-    x: Array,
-    weights: Any,
-    dtype: DType,
-    mode: Any,
-    cval: Any,
-    window: dict[str, Any],
-    skips_zeros: bool = False,
-    out: Array | None = None,
-) -> Array:
-    """Only a floating result may have several arrays of weights, or an `out`."""
-    x, border = bordered(x, mode, cval)
-    source, is_rounded = dtype_of(x), dtypes.kind(dtype) in "biu"
-    has_room = is_rounded and dtype.itemsize <= 4  # a larger integer could be nudged past its neighbours
-    if is_rounded:
-        weights = _for_truncating(cast(weights, FLOAT64), source, has_room)
-    options = {"precise": not has_room, "skips_zeros": skips_zeros, **window, **border}
-    if dtypes.is_float(dtype) or (dtype.kind in "iu" and not dtypes.is_float(source)):
-        return _correlated(x, weights, dtype=dtype, out=out, **options)
-    sums = _correlated(x, weights, **options)
-    return converted(namespace(x).trunc(sums) if is_rounded else sums, dtype)
+def _bounded(means: Array, low: Array, high: Array) -> Array:
+    """With the gradient of the means."""
+    if type(means) is np.ndarray:
+        return np.minimum(np.maximum(means, low, out=means), high, out=means)
+    xp, rounded = namespace(means), kind_of(means).detached(means)
+    bounded = xp.clip(rounded, low, high)
+    return xp.where(bounded == rounded, means, bounded + xp.nan_to_num(means - rounded))
 
 
-def _for_truncating(weights: Array, source: DType, has_room: bool) -> Array:
+def weighted(weights: Any, dtype: DType, border: Filling, window: dict[str, Any], skips_zeros: bool = False) -> Filter:
+    """Only a floating result may have several arrays of weights."""
+    is_truncated = dtypes.kind(dtype) in "biu"
+    if is_truncated:
+        weights = _for_truncating(cast(weights, FLOAT64), border.dtype, dtype)
+    gives_dtype = dtypes.is_float(dtype) or (dtype.kind in "iu" and not dtypes.is_float(border.dtype))
+    options = {"precise": not _can_nudge(dtype), "skips_zeros": skips_zeros, **window, **border.options}
+    correlate: Step = functools.partial(correlate_as_filter, dtype=dtype if gives_dtype else None, **options)
+
+    def run(x: Array, **out: Array) -> Array:
+        sums = correlate(converted(x, border.dtype), weights if type(x) is np.ndarray else _beside(x, weights), **out)
+        return sums if gives_dtype else converted(namespace(sums).trunc(sums) if is_truncated else sums, dtype)
+
+    return Filter(run, halos_of(window), takes_out=gives_dtype and border.dtype == border.source)
+
+
+def _for_truncating(weights: Array, source: DType, dtype: DType) -> Array:
     has_fractions, is_known = (weights % 1 != 0).any(), type(weights) is np.ndarray and source.kind in "biu"
     if is_known and not has_fractions and abs(weights).sum() * 256.0**source.itemsize <= _EXACT_IN_FLOAT32:
         return weights.astype(dtypes.FLOAT32)  # which is twice as fast
-    return weights + weights * _NUDGE * has_fractions if has_room else weights
+    return weights + weights * _NUDGE * has_fractions if _can_nudge(dtype) else weights
 
 
-def _correlated(x: Array, weights: Any, **options: Any) -> Array:
-    """Weights that were worked out on the host go to the device of a CuPy array. Other kinds take them as they are."""
-    if type(x) is not np.ndarray and isinstance(kind_of(x), Resident):
-        weights = tuple(together((x, *weights))[1:]) if isinstance(weights, tuple) else together((x, weights))[1]
-    return correlate_as_filter(x, weights, **options)
+def _beside(x: Array, weights: Any) -> Any:
+    """Weights that were worked out on the host, on the device of a CuPy array. Other kinds take them as they are."""
+    if isinstance(weights, tuple):
+        return tuple([_beside(x, each) for each in weights])
+    return together((x, weights))[1] if isinstance(kind_of(x), Resident) else weights
 
 
-def total(parts: Iterable[Array], otherwise: Array) -> Array:
-    first = next(rest := iter(parts), otherwise)
-    return functools.reduce(operator.iadd if type(first) is np.ndarray else operator.add, rest, first)
+def summed(filters: Sequence[Filter], term: Step = lambda part: part) -> Filter:
+    """The sum of a term of each one's result. With no filter, it is the image."""
+
+    def run(x: Array) -> Array:
+        parts: Iterable[Array] = (term(each.run(x)) for each in filters)
+        first = next(iter(parts), x)
+        if type(first) is np.ndarray and filters:
+            return functools.reduce(operator.iadd, parts, kind_of(first).owned(first, [x]))
+        return functools.reduce(operator.add, parts, first)
+
+    axes = {axis for each in filters for axis in each.halos}
+    halos = {axis: max(each.halos.get(axis, 0) for each in filters) for axis in axes}
+    return Filter(run, halos, weights=sum(each.weights for each in filters))

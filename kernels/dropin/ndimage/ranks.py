@@ -2,48 +2,54 @@
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from adjoint_kernels.arguments import one_axis
 from adjoint_kernels.dropin.ndimage.arguments import (
     image,
     padding_of,
-    shaped_window,
 )
+from adjoint_kernels.dropin.ndimage.filters import Filter, Image
 from adjoint_kernels.dropin.ndimage.output import Output
-from adjoint_kernels.dropin.ndimage.windows import Window
+from adjoint_kernels.dropin.ndimage.windows import Window, warn_of_both
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.primitives.geometry import Array
 
 
-def _extreme(
-    input: Any, reducer: str, size: Any, footprint: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any
+def _picked(
+    build: Callable[..., Filter], input: Any, which: Any, size: Any, footprint: Any, output: Any, *options: Any
 ) -> Array:
-    x = image(input)
-    window, result = Window.of(x, size, footprint, None, mode, cval, origin, axes), Output(output, x)
-    return result.filtered(lambda x: window.extreme(x, reducer, result.dtype), window.halos())
+    warn_of_both(size, footprint)
+    return Output(output, image(input)).filtered(build, which, size, footprint, None, *options)
 
 
-def _along(input: Any, reducer: str, size: Any, axis: Any, output: Any, mode: Any, cval: Any, origin: Any) -> Array:
-    x = image(input)
-    along = one_axis(axis, x.ndim)
+def _extreme(image: Image, reducer: str, *options: Any) -> Filter:
+    window = Window.of(image.rank, *options)
+    return Filter(window.extreme(reducer, image.source, image.dtype), window.halos())
+
+
+def _extreme_along(image: Image, reducer: str, size: Any, axis: Any, mode: Any, cval: Any, origin: Any) -> Filter:
+    along = one_axis(axis, image.rank)
     if operator.index(size) < 1:
         raise RuntimeError(f"size must be at least 1, not {size}")
     padding_of(size, origin)
-    return _extreme(x, reducer, [size], None, output, [mode], cval, [origin], along)
+    return _extreme(image, reducer, [size], None, None, [mode], cval, [origin], along)
 
 
-def _ranked(
-    input: Any, rank_of: Any, size: Any, footprint: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any
-) -> Array:
-    x = image(input)
-    window = Window.of(x, size, footprint, None, mode, cval, origin, axes)
-    shaped_window("footprint", window.sizes, window.origins, window.axes, x.ndim)  # which finds fault with them
-    rank = rank_of(window.terms)
-    if not -window.terms <= rank < window.terms:
-        raise RuntimeError(f"rank {rank} is out of range for a window of {window.terms} values")
-    result = Output(output, x)
-    return result.filtered(lambda x: window.ranked(x, rank % window.terms, result.dtype), window.halos())
+def _ranked(image: Image, rank: Any, *options: Any) -> Filter:
+    window = Window.of(image.rank, *options)
+    _, terms = window.place, window.terms  # a fault in its shape comes first
+    if not -terms <= operator.index(rank) < terms:
+        raise RuntimeError(f"rank {rank} is out of range for a window of {terms} values")
+    return Filter(window.ranked(operator.index(rank) % terms, image.source, image.dtype), window.halos())
+
+
+def _at_percentile(image: Image, percentile: Any, *options: Any) -> Filter:
+    if not -100 <= percentile <= 100:
+        raise RuntimeError(f"percentile must be between -100 and 100, not {percentile}")
+    share, terms = percentile + 100 * (percentile < 0), Window.of(image.rank, *options).terms
+    return _ranked(image, min(math.floor(terms * share / 100), terms - 1), *options)
 
 
 @traceable
@@ -51,7 +57,7 @@ def maximum_filter1d(
     input: Array, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Array:
     """The maximum of each window along one axis."""
-    return _along(input, "max", size, axis, output, mode, cval, origin)
+    return Output(output, image(input)).filtered(_extreme_along, "max", size, axis, mode, cval, origin)
 
 
 @traceable
@@ -67,7 +73,7 @@ def maximum_filter(
     axes: Any = None,
 ) -> Array:
     """The maximum of each window."""
-    return _extreme(input, "max", size, footprint, output, mode, cval, origin, axes)
+    return _picked(_extreme, input, "max", size, footprint, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -75,7 +81,7 @@ def minimum_filter1d(
     input: Array, size: int, axis: int = -1, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Array:
     """The minimum of each window along one axis."""
-    return _along(input, "min", size, axis, output, mode, cval, origin)
+    return Output(output, image(input)).filtered(_extreme_along, "min", size, axis, mode, cval, origin)
 
 
 @traceable
@@ -91,7 +97,7 @@ def minimum_filter(
     axes: Any = None,
 ) -> Array:
     """The minimum of each window."""
-    return _extreme(input, "min", size, footprint, output, mode, cval, origin, axes)
+    return _picked(_extreme, input, "min", size, footprint, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -108,7 +114,7 @@ def rank_filter(
     axes: Any = None,
 ) -> Array:
     """The value of that rank in each window. A negative rank counts from the largest."""
-    return _ranked(input, lambda _: operator.index(rank), size, footprint, output, mode, cval, origin, axes)
+    return _picked(_ranked, input, rank, size, footprint, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -124,7 +130,7 @@ def median_filter(
     axes: Any = None,
 ) -> Array:
     """The median of each window: for an even number of values, the upper of the middle two."""
-    return _ranked(input, lambda count: count // 2, size, footprint, output, mode, cval, origin, axes)
+    return _picked(_at_percentile, input, 50, size, footprint, output, mode, cval, origin, axes)
 
 
 @traceable
@@ -141,17 +147,4 @@ def percentile_filter(
     axes: Any = None,
 ) -> Array:
     """The value at that percentile of each window. A negative one counts from 100."""
-    if not -100 <= percentile <= 100:
-        raise RuntimeError(f"percentile must be between -100 and 100, not {percentile}")
-    share = percentile + 100 * (percentile < 0)
-    return _ranked(
-        input,
-        lambda count: min(math.floor(count * share / 100), count - 1),
-        size,
-        footprint,
-        output,
-        mode,
-        cval,
-        origin,
-        axes,
-    )
+    return _picked(_at_percentile, input, percentile, size, footprint, output, mode, cval, origin, axes)

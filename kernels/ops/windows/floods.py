@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from adjoint_kernels.arguments import operand
-from adjoint_kernels.arrays.kinds import resident_kind
+from adjoint_kernels.arrays.kinds import NUMPY, resident_kind
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.launches import backend_for
 from adjoint_kernels.dtypes import BOOL
@@ -23,7 +25,9 @@ def flood(
     """`Flood`, for the drop-ins. `axis` ascends, and `padding` keeps each axis as long as it is."""
     operands = operand("seeds", seeds, "b"), operand("allowed", allowed, "b")
     axes = sliding_axes(operands[0].shape, axis, window.shape, 1, padding, 1, 1)
-    return Call(Flooding(Flood(axes, "" if window.mask.all() else window.bits, outside, steps)), operands)
+    primitive = Flood(axes, "" if window.mask.all() else window.bits, outside, steps)
+    is_on_cpu = type(seeds) is type(operands[1].array) is np.ndarray and backend_for(NUMPY).device == "cpu"
+    return Call(primitive if is_on_cpu else Flooding(primitive), operands)
 
 
 class Flooding(Wrapper[Flood]):

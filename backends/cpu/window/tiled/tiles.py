@@ -12,6 +12,7 @@ from adjoint_kernels.pyx import runtime
 
 ROW_BYTES = 512  # starting a row of a tile takes as long as loading this much
 PIXEL_BYTES = 192
+SHORT_ROW, LONG_ROW = 4, 16  # values: rows of the first length are slower than strided ones of the second
 BYTES_PER_CYCLE = 5  # to count arithmetic as work
 _TAP_BYTES = 8  # in a kernel's list of them
 _POSITIONS = 2  # among a dim's strides
@@ -86,6 +87,11 @@ def dims_of(axes: Sequence[Any], source: Layout, result: Layout, indexed: Shape 
             size = dims.pop().axis.size * axis.size
             dim = dim._replace(axis=Sliding(size, size))
         dims.append(dim)
+    # Rows run along the last dim, which takes a vector and the start of a row however short it is.
+    long = [number for number, dim in enumerate(dims) if dim.axis.outputs >= LONG_ROW]
+    later = dims[long[-1] + 1 :] if long else []
+    if math.prod([dim.axis.size for dim in later]) <= SHORT_ROW and not all(dim.axis.untouched for dim in later):
+        return later + dims[: -len(later)]
     return dims
 
 
