@@ -187,7 +187,7 @@ def reduced_dtype(reducer: Reduction, source: DType, wanted: Any = None, name: s
         if (result := dtype_argument(wanted)) != usual:
             raise TypeError(f"reducer {reducer.name!r} always gives {usual}, so dtype cannot be {result}")
         return usual
-    kinds = {"same": "buif", "widened": "uif", "floating": "f"}[reducer.result]
+    kinds = {"same": "buif", "widened": "uif", "floating": "f", "ranks": "f"}[reducer.result]
     result = dtype_argument(wanted, kinds + "c" * reducer.takes_complex)
     if reducer.selects or dtypes.kind(source) in "fc":  # integers are summed into any width, as in np.sum
         check_cast(name, source, result)

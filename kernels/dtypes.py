@@ -69,6 +69,8 @@ def for_result(reducer: str, dtype: DType) -> DType:
     rule = REDUCERS[reducer].result
     if rule in ("widened", "floating"):
         return for_sum(dtype) if rule == "widened" else for_mean(dtype)
+    if rule == "ranks":
+        return working(for_mean(dtype))
     return {"same": dtype, "positions": INT64, "counts": INT64, "bool": BOOL}[rule]
 
 

@@ -7,9 +7,9 @@ import functools
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
-Family: TypeAlias = Literal["windows", "scatters", "segments", "bags", "axes"]
+Family: TypeAlias = Literal["windows", "series", "scatters", "segments", "bags", "axes"]
 Combine: TypeAlias = Literal[
-    "sum", "prod", "logsumexp", "max", "min", "replace", "first", "last", "count", "variance", "quantile"
+    "sum", "prod", "logsumexp", "max", "min", "replace", "first", "last", "count", "variance", "quantile", "rank"
 ]
 
 
@@ -22,7 +22,7 @@ class Reduction(NamedTuple):
     combine: Combine
     empty: float
     """The result for no terms. For integers, an infinity stands for the dtype's lowest or highest value."""
-    result: Literal["same", "widened", "floating", "positions", "counts", "bool"]
+    result: Literal["same", "widened", "floating", "ranks", "positions", "counts", "bool"]
     """Its dtype, given that of the terms."""
     gradient: Literal["linear", "product", "softmax", "selection", "variance", "quantile"] | None
     state: tuple[str, ...] = ("value",)
@@ -87,6 +87,11 @@ class Reduction(NamedTuple):
     def counts(self) -> bool:
         """Whether its result is the number of terms that are not NaN."""
         return self.combine == "count"
+
+    @property
+    def ranks(self) -> bool:
+        """Whether its result is the rank of the last term."""
+        return self.combine == "rank"
 
     @property
     def has_state(self) -> bool:
@@ -168,6 +173,9 @@ REDUCERS = {
         Reduction("any", _STATISTICS, "max", False, "bool", None, runs_as="max"),
         Reduction("all", _STATISTICS, "min", True, "bool", None, runs_as="min"),
         Reduction("count", _STATISTICS, "count", 0, "counts", None, nan_skipping_form_of="count", takes_init=False),
+        Reduction(
+            "rank", ("series",), "rank", math.nan, "ranks", None, (), nan_skipping_form_of="rank", takes_init=False
+        ),
         _skipping_nan(_SUM),
         _skipping_nan(_MEAN)._replace(state=("sum", "count")),
         _skipping_nan(_MAX)._replace(empty=math.nan),
@@ -184,4 +192,6 @@ REDUCERS = {
 
 @functools.cache
 def offered_by(family: Family) -> tuple[str, ...]:
-    return tuple(name for name, reducer in REDUCERS.items() if family in reducer.families)
+    """A series is a window along one axis, so it is offered all that windows are."""
+    families = {family, "windows"} if family == "series" else {family}
+    return tuple(name for name, reducer in REDUCERS.items() if families.intersection(reducer.families))

@@ -7,6 +7,7 @@ from typing import Any
 from adjoint_kernels.backends.cuda import blas, device, filters, graphs, index, product, window
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program
 from adjoint_kernels.plugin import (
+    REDUCERS,
     Array,
     AxisReduce,
     BagDots,
@@ -51,7 +52,8 @@ class CudaBackend:
     name, device = "cuda", "cuda"
 
     def plan(self, task: Task) -> Plan | None:
-        return plan_each_quantile(task, self._plan) if type(task.primitive) in _PLANNERS else None
+        is_rank = isinstance(task.primitive, WindowReduce) and REDUCERS[task.primitive.reducer].ranks
+        return plan_each_quantile(task, self._plan) if type(task.primitive) in _PLANNERS and not is_rank else None
 
     def _plan(self, task: Task) -> Plan:
         @functools.cache

@@ -80,3 +80,10 @@ def quantile(terms: Array, is_term: Array, statistic: Statistic, dtype: dtypes.D
     between = _between_floats(low, high, weights) if terms.dtype.kind == "f" else _between(low, high, weights, dtype)
     values = np.where(is_missing, np.asarray(dtypes.identity("quantile", dtype), between.dtype), between)
     return widened(values[..., 0], dtype), np.where(is_missing, -1, places[0])[..., 0]
+
+
+def last_rank(terms: Array, is_term: Array) -> Array:
+    """Along the last axis, where `is_term` is set. NaN counts for the choice of the last term, and not in its rank."""
+    last = np.take_along_axis(terms[..., ::-1], is_term[..., ::-1].argmax(-1, keepdims=True), -1)
+    less, equal = (is_term & (terms < last)).sum(-1), (is_term & (terms == last)).sum(-1)
+    return np.where(equal > 0, less + (equal + 1) / 2, np.nan)

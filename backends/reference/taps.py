@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, quantile, rounded, variance, widened
+from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, last_rank, quantile, rounded, variance, widened
 from adjoint_kernels.plugin import (
     REDUCERS,
     Array,
@@ -110,13 +110,16 @@ def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
     terms, is_term = taps.terms.astype(np.float64) if dtypes.is_float(x.dtype) else taps.terms, taps.is_term
     if window.footprint:
         is_term &= window.mask.ravel()
+    is_real = is_term
     if reducer.skips_nan:
-        is_term &= terms == terms
+        is_term = is_term & (terms == terms)
     counts, winners = is_term.sum(1), np.full(len(terms), -1)
     if window.heights:
         values, winners = _raised(window, window.heights, terms, is_term)
     elif reducer.selects:
         values, winners = _selected(window, terms, is_term)
+    elif reducer.ranks:
+        values = last_rank(terms, is_real)
     elif reducer.combine == "quantile":
         values, winners = quantile(terms, is_term, statistic, window.dtype)
     elif reducer.combine == "variance":

@@ -39,6 +39,8 @@ class WindowReduce(NamedTuple):
 
     `reducer` is sum, prod, mean, logsumexp, max, min, count, var, std or quantile. For floats it may be the nan form
     of one, which passes over NaN (in `init` too, but for nansum). A window with no term gives `dtypes.identity`.
+    It may also be rank, if only one axis has a window above 1: that of the last term among those that are not NaN,
+    from 1, where equal terms share the mean of their ranks.
     A mean divides by the product, over the axes, of the tap counts of `counted`, by default `axes`.
     For the maxima and minima `dtype` is `source`, or bool, which reads each term as `term != 0`.
     Positions are row-major within the `indexed` axes of `x`; all other axes are untouched. `init` has position -1.

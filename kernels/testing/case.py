@@ -74,6 +74,7 @@ class Case:
         if (
             not is_float(dtype)
             or REDUCERS[_reducer(primitive)].selects
+            or REDUCERS[_reducer(primitive)].ranks
             or getattr(primitive, "returns", "values") != "values"
         ):
             results = self.known or _reference(primitive, self.operands)

@@ -13,6 +13,7 @@ from adjoint_kernels.op import Bound, bind
 from adjoint_kernels.primitives.composites import is_ragged, is_variadic, packed
 from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.pyx.runtime import standard_arithmetic
+from adjoint_kernels.reducers import REDUCERS
 
 
 class _Signature(NamedTuple):
@@ -135,6 +136,8 @@ def _signature(name: str, bound: Bound, wrt: tuple[int, ...] | None) -> _Signatu
             "it is not real" if dtype.kind == "c" else "counts, positions and logical results are not differentiable"
         )
         raise TypeError(f"a result of dtype {dtype} has no gradient: {cause}")
+    if (reducer := REDUCERS.get(str(getattr(operation, "reducer", "")))) and not reducer.gradient:
+        raise TypeError(f"reducer {reducer.name!r} has no gradient")
     if (rule := rule_for(operation)) is None:
         raise TypeError(f"{name} has no gradient")
     places = [place for place, given in wanted.items() if given.role == "data"]

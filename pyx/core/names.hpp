@@ -30,7 +30,8 @@ enum class Reducer {
     nanfirst,
     nanlast,
     quantile,
-    nanquantile
+    nanquantile,
+    rank
 };
 
 // The methods of a quantile.

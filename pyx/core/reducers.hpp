@@ -54,6 +54,7 @@ auto with_reducer(Reducer reducer, Visit visit) {
             case Reducer::nancov: return on_doubles(Comoment<Covariance, true>{});
             case Reducer::corr: return on_doubles(Comoment<Pearson, false>{});
             case Reducer::nancorr: return on_doubles(Comoment<Pearson, true>{});
+            case Reducer::rank:
             case Reducer::quantile:
             case Reducer::nanquantile: break;  // no state of a fixed size holds one
         }

@@ -10,7 +10,7 @@ cdef extern from "core/names.hpp":
     cpdef enum class Reducer:
         sum, mean, prod, logsumexp, max, min, replace, nansum, nanmean, nanmax, nanmin
         count, var, std, nanvar, nanstd, cov, corr, nancov, nancorr, first, last, nanfirst, nanlast
-        quantile, nanquantile
+        quantile, nanquantile, rank
 
     cpdef enum class Interpolation:
         linear, lower, higher, nearest, midpoint

@@ -8,7 +8,8 @@ cdef extern from "window/tiled/tiles.hpp" namespace "window":
         i64 start, entries
 
     cdef struct TileDim:
-        i64 size, outputs, stride, low, base_dilation, source_stride, result_stride, position_stride, order_stride, tile
+        i64 size, outputs, stride, low, base_dilation, source_stride, result_stride, position_stride, order_stride
+        i64 tile, strands
         vector[Segment] segments
 
     cdef struct Tiling:
@@ -42,7 +43,8 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
         Reducer reducer
         i64 min_count
         double ddof
-        Quantile quantile
+        vector[Quantile] quantiles
+        i64 layer_stride
         bool has_values, has_positions
 
     cdef struct Relief:
@@ -76,6 +78,8 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
     Kernel* make_sorted_windows(Tiling, Slide, Statistic) except +
     Kernel* make_ranked_tiles(Tiling, Slide, Statistic) except +
     Kernel* make_correlation(Tiling, vector[Filter], Channels, Summing) except +
+    Kernel* make_compared_ranks(Tiling, Slide, Statistic) except +
+    Kernel* make_rank_tree(Tiling, Slide, Statistic) except +
     Kernel* make_window_dots(Tiling, Tiling seeds, Filter, Channels) except +
 
 
@@ -109,6 +113,14 @@ def ranked_tiles(tiling, slide, statistic):
 
 def correlation(tiling, filters, channels, summing):
     return wrap(make_correlation(fields(tiling), fields(filters), fields(channels), fields(summing)))
+
+
+def compared_ranks(tiling, slide, statistic):
+    return wrap(make_compared_ranks(fields(tiling), fields(slide), fields(statistic)))
+
+
+def rank_tree(tiling, slide, statistic):
+    return wrap(make_rank_tree(fields(tiling), fields(slide), fields(statistic)))
 
 
 def window_dots(tiling, seeds, filter, channels):

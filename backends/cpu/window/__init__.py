@@ -1,5 +1,7 @@
 """Plans window reductions: one pass for small windows, and a pass for each axis for the rest."""
 
+from typing import Any
+
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
 from adjoint_kernels.backends.cpu.window import edges, repeats, splits
@@ -12,15 +14,14 @@ from adjoint_kernels.backends.cpu.window.tiled import (
     histograms,
     moving,
     ranked_tiles,
+    ranks,
     runs,
     sorted_windows,
     square_median,
 )
 from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes, plan_each_quantile
-
-_MOST_CHANGES, _FEWEST_OUTPUTS = 16, 2**14  # beyond these, a call for each phase of a dilation pays
+from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes
 
 
 class Choice:
@@ -49,19 +50,21 @@ class Choice:
 def plan(task: Task, target: Target) -> Plan:
     window = task.primitive
     assert isinstance(window, WindowReduce)
-    if window.statistic.q_axis:
-        return plan_each_quantile(task, lambda one: plan(one, target))
     if window.heights:
         return target.choose((_MIN_COUNT, _HEIGHTS), Choice(task, window, target))
     window = edges.simplified(window)
+    reducer = REDUCERS[window.reducer]
     if 0 in task.operands[0].shape and not window.border:  # then no window has a tap, however vast the other axes are
         empty = tuple(axis if axis.untouched else Sliding(0, axis.outputs) for axis in window.axes)
-        counted = window.counted or (window.axes if window.reducer == "mean" and not window.footprint else None)
+        counted = window.counted or (
+            window.axes if reducer.divides and not reducer.skips_nan and not window.footprint else None
+        )
         window = window._replace(axes=empty, counted=counted, footprint="")
-    is_quantile = REDUCERS[window.reducer].combine == "quantile"
+    choice = Choice(task, window, target)
+    if not reducer.has_state:
+        return target.choose(ranks.KERNELS if reducer.ranks else _OF_QUANTILES, choice.sliding)
     is_plain = not (window.footprint or window.border or window.statistic.min_count)
-    kernels = _OF_QUANTILES if is_quantile else (_MOVING, *(_PLAIN if is_plain else _WITH_OPTIONS))
-    return target.choose(kernels, Choice(task, window, target))
+    return target.choose((_MOVING, *(_PLAIN if is_plain else _WITH_OPTIONS)), choice)
 
 
 def _reduces_whole_axes(choice: Choice) -> bool:
@@ -99,32 +102,7 @@ def _is_box(choice: Choice) -> bool:
     return not (choice.window.footprint or choice.window.statistic.min_count)
 
 
-_OF_QUANTILES: tuple[Kernel[Choice], ...] = (
-    Kernel(
-        "each phase of the dilation",
-        lambda choice: splits.plan_phases(choice.task, choice.window, choice.target, plan),
-        accepts=lambda choice: splits.dilated_axis(choice.window) is not None and 0 not in choice.task.results[0].shape,
-        suits=lambda choice: choice.sliding.changes > _MOST_CHANGES and choice.task.results[0].size > _FEWEST_OUTPUTS,
-    ),
-    Kernel(
-        "merging networks",
-        lambda choice: square_median.plan(choice.sliding),
-        lambda choice: square_median.accepts(choice.sliding),
-    ),
-    Kernel(
-        "cumulative histograms",
-        lambda choice: histograms.plan(choice.sliding),
-        accepts=lambda choice: histograms.accepts(choice.sliding),
-        suits=lambda choice: histograms.suits(choice.sliding),
-    ),
-    Kernel(
-        "a sorted window in each lane",
-        lambda choice: sorted_windows.plan(choice.sliding),
-        accepts=lambda choice: sorted_windows.accepts(choice.sliding),
-        suits=lambda choice: sorted_windows.suits(choice.sliding),
-    ),
-    Kernel("bit sets of ranks", lambda choice: ranked_tiles.plan(choice.sliding)),
-)
+_OF_QUANTILES = (square_median.KERNEL, histograms.KERNEL, sorted_windows.KERNEL, ranked_tiles.KERNEL)
 _MOVING: Kernel[Choice] = Kernel(
     "van Herk scans with counts",
     lambda choice: moving.plan(choice.sliding),
@@ -196,4 +174,4 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
     _RUNS,
     Kernel("a pass for each axis", lambda choice: choice.passes.plan()),
 )
-KERNELS = (*_OF_QUANTILES, _HEIGHTS, _MOVING, *_WITH_OPTIONS[:-1], *_PLAIN)
+KERNELS: tuple[Kernel[Any], ...] = (*_OF_QUANTILES, *ranks.KERNELS, _HEIGHTS, _MOVING, *_WITH_OPTIONS[:-1], *_PLAIN)

@@ -16,7 +16,7 @@ from adjoint_kernels.pyx import runtime
 def simplified(window: WindowReduce) -> WindowReduce:
     """The same results, without an option that makes no difference to them."""
     reducer, statistic, border, axes = REDUCERS[window.reducer], window.statistic, window.border, window.axes
-    if window.returns != "values" or reducer.combine in ("quantile", "count"):
+    if window.returns != "values" or reducer.counts or not reducer.has_state:
         return window
     if (
         reducer.skips_nan and statistic.min_count >= max(window.most_taps, 1) and window.init is None

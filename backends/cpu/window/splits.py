@@ -1,6 +1,5 @@
 """Windows that are far cheaper as several simpler ones."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,46 +9,6 @@ from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Task,
 from adjoint_kernels.pyx import runtime
 
 Planner = Callable[[Task, Target], Plan]
-
-MOST_PHASES = 1024
-
-
-def dilated_axis(window: WindowReduce) -> int | None:
-    """The one with the longest window, among those whose neighbouring outputs share no tap."""
-    axes: Any = window.axes
-    places = [p for p in window.touched if isinstance(axes[p], Sliding) and 1 < axes[p].dilation <= MOST_PHASES]
-    places = [p for p in places if axes[p].stride == axes[p].base_dilation == 1 and axes[p].size >= axes[p].dilation]
-    is_plain = window.returns == "values" and not window.border
-    return max(places, key=lambda place: axes[place].window) if places and is_plain else None
-
-
-def plan_phases(task: Task, window: WindowReduce, target: Target, plan: Planner) -> Plan:
-    """Outputs that are a dilation apart share all their taps but one, as neighbours do without it."""
-    place = dilated_axis(window)
-    assert place is not None
-    axis: Any = window.axes[place]
-    step, parts = axis.dilation, []
-
-    def spaced(layout: Layout, size: int) -> Layout:
-        strides = replaced(layout.strides, place, layout.strides[place] * step)
-        return Layout(replaced(layout.shape, place, size), layout.dtype, strides)
-
-    @functools.cache
-    def plan_for(own: Sliding) -> Plan:
-        arrays = (spaced(task.operands[0], own.size),), (spaced(task.results[0], own.outputs),)
-        return plan(Task(window._replace(axes=replaced(window.axes, place, own)), *arrays), target)
-
-    for first in range(min(step, axis.outputs)):
-        start, phase = divmod(first - axis.low, step)
-        sizes = len(range(phase, axis.size, step)), len(range(first, axis.outputs, step))
-        inputs, outputs = ((*[slice(None)] * place, slice(each, None, step)) for each in (phase, first))
-        parts.append((plan_for(Sliding(*sizes, axis.window, low=-start)), inputs, outputs))
-
-    def run(x: Array, result: Array) -> None:
-        for part, inputs, outputs in parts:
-            part.run(x[inputs], result[outputs])
-
-    return Plan(f": {parts[0][0].algorithm}", run)
 
 
 def is_separable(window: WindowReduce) -> bool:

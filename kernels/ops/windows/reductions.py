@@ -53,8 +53,8 @@ def reduce_window(
     """Reduce every window of `x`, with the geometry of `jax.lax.reduce_window`.
 
     `reducer` is one of sum, prod, max, min, mean, var, std, median, logsumexp, count, any, all, argmax and argmin; the
-    nan form of one, such as nanmean; a `Quantile`; or a `Reducer`. `window`, `strides` and the dilations are one
-    integer, or one for each of `axis` (by default, every axis), and `window` may be a `Footprint`.
+    nan form of one, such as nanmean; along one axis, rank; a `Quantile`; or a `Reducer`. `window`, `strides` and the
+    dilations are one integer, or one for each of `axis` (by default, every axis), and `window` may be a `Footprint`.
     `padding` is "valid", "same", "same_lower", "causal", an integer, or per axis an integer or a `(low, high)` pair.
     It contributes nothing, unless `pad_mode` fills it as that mode of `np.pad` would. `init` is combined once into
     each window, first. A window of fewer than `min_count` terms gives NaN, and `ddof` is that of `np.var`.
@@ -86,9 +86,11 @@ def reduce_window(
         return Call(fold._replace(footprint=footprint, borders=tuple(filter(None, borders))), arrays, out)
     if callable(reducer):
         raise TypeError(f"reducer is {reducer!r}, but must be a name, such as 'sum', or Reducer(combine, identity)")
-    named_reducer, statistic = statistic_arguments(reducer, "windows", min_count, ddof)
+    named_reducer, statistic = statistic_arguments(reducer, "series", min_count, ddof)
     data = operand("x", x, term_kinds(named_reducer))
     axes, named, footprint = geometry(data.shape)
+    if named_reducer.ranks:
+        _check_one_axis(window, named)
     if init is not None and not named_reducer.takes_init:
         raise ValueError(f"reducer {named_reducer.name!r} takes no init")
     if has_heights(window):
@@ -110,6 +112,14 @@ def reduce_window(
         return Call(ComplexSum(reduction, start), (data,), out)
     reduction = _on_one_term(reduction._replace(init=start, heights=heights if footprint else None))
     return Call(InParts(reduction) if needs_parts(reduction) else exactly(reduction, reduction.most_taps), (data,), out)
+
+
+def _check_one_axis(window: Any, named: Shape) -> None:
+    sizes = window.shape if isinstance(window, Footprint) else per_axis("window", window, len(named))
+    if sum(size > 1 for size in sizes) > 1:
+        raise ValueError(
+            f"reducer 'rank' needs a window along one axis, but this one is {sizes} along the axes {named}"
+        )
 
 
 def _on_one_term(window: WindowReduce) -> WindowReduce:

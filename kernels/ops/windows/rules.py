@@ -35,7 +35,7 @@ class WindowDerivative(Derivative[WindowReduce], of=WindowReduce):
 
 
 class _Constant(Derivative[WindowReduce]):
-    """A count that a rule has asked for as floats."""
+    """A rank, or a count that a rule has asked for as floats."""
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         return namespace(cotangent).zeros_like(self.operands[0])

@@ -26,6 +26,8 @@ _SOURCES = (
     filters.heights,
     filters.precise_correlations,
     filters.floods,
+    filters.ranks,
+    filters.several_quantiles,
 )
 
 

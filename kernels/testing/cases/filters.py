@@ -30,6 +30,8 @@ _TYPICAL: list[tuple[Sliding, ...]] = [
     (slide(2), slide(3), slide(9, 3, 2, 1), slide(39, 3, 2, 1)),
     (slide(2), slide(7, 3, 2, 1), slide(6, 3, 2, 1), slide(19)),
     (slide(5, 3, 1, 1), slide(4, 3, 1, 1), slide(300)),
+    (slide(2), slide(200, 7, 1, 9, dilation=3)),
+    (slide(30, 3, 1, 2, dilation=2), slide(31, 3, 1, 2, dilation=2)),
 ]
 
 
@@ -55,7 +57,10 @@ def _border(draw: Draw) -> Border | None:
 
 def _window(draw: Draw, reducer: str, source: DType, dtype: DType, returns: Any, statistic: Statistic) -> Case:
     border = _border(draw)
-    window = WindowReduce(axes := _axes(draw, bool(border)), reducer, source, dtype, returns=returns, border=border)
+    axes = _axes(draw, bool(border))
+    while REDUCERS[reducer].ranks and sum(axis.window > 1 for axis in axes) > 1:
+        axes = _axes(draw, bool(border))
+    window = WindowReduce(axes, reducer, source, dtype, returns=returns, border=border)
     mask = draw.arrays.random([axis.window for axis in axes]) < 0.7
     if draw.between(0, 2) == 0 and mask.any() and not mask.all():
         window = window._replace(footprint=packed_bits(mask))
@@ -99,6 +104,18 @@ def windows(draw: Draw) -> Iterator[Case]:
             yield _window(
                 draw, reducer, source, dtype, draw.one(("values", "values", "both")) if finds else "values", statistic
             )
+
+
+def ranks(draw: Draw) -> Iterator[Case]:
+    for source in (*REALS, *REALS, *FLOATS[-2:] * 10):
+        yield _window(draw, "rank", source, dtypes.for_result("rank", source), "values", Statistic())
+
+
+def several_quantiles(draw: Draw) -> Iterator[Case]:
+    for source, method in zip((*REALS, *FLOATS[-2:] * 6), itertools.cycle(get_args(Method))):
+        reducer = draw.one(("quantile", "nanquantile")) if dtypes.is_float(source) else "quantile"
+        statistic = Statistic(q=draw.one(((0.5,), (0.25, 0.75), (1, 0.5, 0, 0.5))), method=method)
+        yield _window(draw, reducer, source, draw.one((source, FLOAT64)), "values", statistic)
 
 
 def _weights(draw: Draw, axes: tuple[Sliding, ...], dtype: DType, is_single: bool) -> tuple[Weights, ...]:

@@ -9,15 +9,22 @@ template <class T>
 class Columns : public Kernel {
   public:
     bool run(char* const* arrays, const Team& team) const final {
-        const i64 bytes = 2 * (tiles_.buffer_bytes(sizeof(T)) + Arena::bytes(block_size(), sizeof(T)));
-        tiles_.each(
-            team, arrays[0], arrays[1], bytes + Arena::bytes(state_bytes_, 1), [&](const Tile& tile, Arena& arena) {
-                T *const in = tiles_.take_buffer<T>(arena), *const out = tiles_.take_buffer<T>(arena);
-                T *const block_in = arena.take<T>(block_size()), *const block_out = arena.take<T>(block_size());
-                T* const results = scatters_to_result_ ? reinterpret_cast<T*>(arrays[1]) : nullptr;
-                run_tile(tile, arrays[0], {in, out, block_in, block_out, arena.take<char>(state_bytes_), results});
-                if (!results) tile.store(out, arrays[1]);
-            });
+        const i64 more = (layers_ - 1) * layer_size(), out_size = more + tiles_.size + Tiles::SPARE_VECTORS * L;
+        const i64 bytes = tiles_.buffer_bytes(sizeof(T)) + Arena::bytes(out_size, sizeof(T)) +
+                          Arena::bytes(block_size(), sizeof(T)) + Arena::bytes(more + block_size(), sizeof(T)) +
+                          Arena::bytes(state_bytes_, 1);
+        tiles_.each(team, arrays[0], arrays[1], bytes, [&](const Tile& tile, Arena& arena) {
+            const Scratch scratch{.in = tiles_.take_buffer<T>(arena),
+                                  .out = arena.take<T>(out_size),
+                                  .block_in = arena.take<T>(block_size()),
+                                  .block_out = arena.take<T>(more + block_size()),
+                                  .state = arena.take<char>(state_bytes_),
+                                  .results = scatters_to_result_ ? reinterpret_cast<T*>(arrays[1]) : nullptr};
+            run_tile(tile, arrays[0], scratch);
+            const i64 layer_bytes = statistic_.layer_stride * size_of(tiles_.tiling.dtype);
+            for (i64 layer = 0; !scratch.results && layer < layers_; layer++)
+                tile.store(scratch.out + layer * layer_size(), arrays[1] + layer * layer_bytes);
+        });
         return true;
     }
 
@@ -39,6 +46,9 @@ class Columns : public Kernel {
     // Taps are so many times further apart in a column than in the tile.
     i64 entry_step() const { return slide_.segments ? L : 1; }
 
+    // With several results for each window, each has a layer of `out`, so many values after the one before.
+    i64 layer_size() const { return layer_size_; }
+
     // Calls column(in, out, pitch, outputs), where the vectors of a column lie `pitch` values apart.
     template <class Column>
     void each_column(const Tile& tile, const Scratch& scratch, Column column) const {
@@ -58,13 +68,17 @@ class Columns : public Kernel {
         char* results[L];
         int count = 0;
         const auto flush = [&] {
-            for (; count < L; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
+            std::fill(sources + count, sources + L, sources[count - 1]);
+            std::fill(results + count, results + L, results[count - 1]);
             Interleaver<sizeof(T)>::gather(sources, (length + halo()) * bytes,
                                            reinterpret_cast<char*>(scratch.block_in), VECTOR_BYTES);
             for (i64 c = 0; c < pitch; c++)
                 column(scratch.block_in + c * L, scratch.block_out + c * L, pitch * L, length);
-            Interleaver<sizeof(T)>::scatter(results, length * bytes, reinterpret_cast<char*>(scratch.block_out),
-                                            VECTOR_BYTES);
+            for (i64 layer = 0; layer < layers_; layer++) {
+                const char* const block = reinterpret_cast<char*>(scratch.block_out + layer * layer_size());
+                Interleaver<sizeof(T)>::scatter(results, length * bytes, block, VECTOR_BYTES);
+                for (char*& row : results) row += layer_size() * sizeof(T);
+            }
             count = 0;
         };
         tile.each_step(dim, tile.outputs, nullptr, [&](i64 entry, i64 result, i64) {
@@ -73,25 +87,17 @@ class Columns : public Kernel {
                 const i64 at = std::min(first, outputs - length) * pitch;
                 sources[count] = reinterpret_cast<const char*>(scratch.in + entry + at);
                 results[count] = reinterpret_cast<char*>(row + at);
-                if (++count == L) flush();
+                count++;
+                if (count == L) flush();
             }
         });
         if (count) flush();
     }
 
-    bool has_nan(const T* values) const {
-        decltype(Vec<T>{} != Vec<T>{}) found{};
-        each_vector<T>(tiles_.size, [&](i64 i, auto access) INLINE_LAMBDA {
-            const Vec<T> some = access.get(values + i);
-            found |= some != some;
-        });
-        return any_lane(found);
-    }
-
     const Tiles tiles_;
     const Slide slide_;
     const Statistic statistic_;
-    i64 state_bytes_ = 0;
+    i64 state_bytes_ = 0, layers_ = 1;
     bool scatters_to_result_ = false;
 
   private:
@@ -102,6 +108,8 @@ class Columns : public Kernel {
         return (ceil_div(tiles_.tiling.dims[slide_.dim].tile, slide_.segments) + halo()) * tiles_.pitches[slide_.dim] *
                L;
     }
+
+    const i64 layer_size_ = round_up(std::max(tiles_.size, block_size()), L) + Tiles::SPARE_VECTORS * L;
 };
 
 }  // namespace window

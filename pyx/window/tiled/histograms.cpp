@@ -27,7 +27,7 @@ class Histograms : public Kernel {
           height_(height),
           width_(i64(slide.taps.size()) / height),
           step_(width_ > 1 ? slide.taps[1] : 1),
-          rank_(Count(statistic.quantile.of(height * width_).rank)) {}
+          rank_(Count(statistic.quantiles[0].of(height * width_).rank)) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         const i64 pitch = tiles_.pitches[dim_],

@@ -22,7 +22,7 @@ Kernel* make_runs(Tiling tiling, const Problem& problem, std::vector<Step> steps
 // A window that moves along one dim of the tile, losing some taps and gaining others.
 struct Slide {
     int dim;
-    std::vector<i64> taps, leaving, entering;
+    std::vector<i64> taps, leaving, entering;  // the taps are in the window's own order
     i64 segments;  // if not 0, rows along the dim are cut into so many, and those are transposed into lanes
 };
 
@@ -30,14 +30,16 @@ struct Statistic {
     Reducer reducer;
     i64 min_count;
     double ddof;
-    Quantile quantile;
+    std::vector<Quantile> quantiles;
+    i64 layer_stride;  // from the results of one of those to the next's
     bool has_values, has_positions;
 };
 
 // A reducer that counts its terms, over `window` neighbours along the dim.
 Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic);
 
-// Quantiles. The first is for the median of a square of 3, 5 or 7 taps a side, whose rows lie next to each other.
+// Quantiles. The first two take one q. This is for the median of a square of 3, 5 or 7 taps a side, whose rows lie next
+// to each other.
 Kernel* make_square_median(Tiling tiling, Slide slide, Statistic statistic);
 // For a rectangle of bytes, whose rows lie next to each other.
 Kernel* make_histograms(Tiling tiling, Slide slide, i64 height, Statistic statistic);
@@ -54,6 +56,10 @@ struct Relief {
 };
 
 Kernel* make_raised_extremes(Tiling tiling, Relief relief);
+
+// The rank of each window's last term, for windows along that dim alone.
+Kernel* make_compared_ranks(Tiling tiling, Slide slide, Statistic statistic);
+Kernel* make_rank_tree(Tiling tiling, Slide slide, Statistic statistic);
 
 // `length` taps, a row apart.
 struct Chain {

@@ -20,12 +20,13 @@ class QuantileColumns : public Columns<T> {
         constexpr T ZERO = 0;
         tile.load(source, scratch.in, &ZERO);
         if constexpr (IS_FLOAT) {
-            const bool has_nan = this->has_nan(scratch.in);
+            const bool has_nan = this->tiles_.has_nan(scratch.in);
             if (tile.has_gaps()) tile.fill_gaps(scratch.in, &NONE, sizeof(T));
             run_columns(tile, scratch, has_nan || tile.has_gaps());
             if (!has_nan || this->statistic_.reducer == Reducer::nanquantile) return;
             if (tile.has_gaps()) tile.fill_gaps(scratch.in, &ZERO, sizeof(T));
-            propagate_nans(scratch.in, scratch.out);
+            for (i64 layer = 0; layer < this->layers_; layer++)
+                propagate_nans(scratch.in, scratch.out + layer * this->layer_size());
         } else {
             run_columns(tile, scratch, false);
         }
@@ -34,7 +35,7 @@ class QuantileColumns : public Columns<T> {
     // Every window that has a NaN gives one.
     void propagate_nans(const T* in, T* out) const {
         const std::vector<i64>& taps = this->slide_.taps;
-        for (i64 i = 0, end = this->tiles_.size - taps.back(); i < end; i += LANES<T>) {
+        for (i64 i = 0, end = this->tiles_.size - *std::max_element(taps.begin(), taps.end()); i < end; i += LANES<T>) {
             Vec<T> result = load(out + i);
             for (i64 tap : taps) result = with_nans_of(result, load(in + i + tap), Vec<T>{});
             store(out + i, result);

@@ -71,12 +71,12 @@ Tiles::Tiles(Tiling given)
       item(size_of(tiling.working)),
       extents(rank),
       pitches(rank),
-      read(tiling.source == tiling.working ? nullptr : converter(tiling.source, tiling.working)),
-      write(tiling.working == tiling.dtype ? nullptr : converter(tiling.working, tiling.dtype)) {
+      read(conversion(tiling.source, tiling.working)),
+      write(conversion(tiling.working, tiling.dtype)) {
     for (int d = rank; d--;) {
         const TileDim& dim = tiling.dims[d];
         for (const Segment& segment : dim.segments) extents[d] += segment.entries;
-        pitches[d] = size, size *= extents[d], count *= ceil_div(dim.outputs, dim.tile);
+        pitches[d] = size, size *= extents[d], count *= dim.tiles();
         if (d == row_dim) size = tiling.row_pitch;
         if (d < row_dim) map_bytes += Arena::bytes(extents[d]), rows *= extents[d];
     }
@@ -87,8 +87,9 @@ Tiles::Tiles(Tiling given)
 void Tiles::find_origin(i64 number, i64* origin) const {
     for (int d = rank; d--;) {
         const TileDim& dim = tiling.dims[d];
-        const i64 along = dim.tile < dim.outputs ? ceil_div(dim.outputs, dim.tile) : 1;
-        origin[d] = along > 1 ? std::exchange(number, number / along) % along * dim.tile : 0;
+        const i64 along = dim.tile < dim.outputs ? dim.tiles() : 1;
+        origin[d] = along > 1 ? dim.first_output(number % along) : 0;
+        if (along > 1) number /= along;
     }
 }
 
@@ -112,9 +113,10 @@ Tile::Tile(const Tiles& tiles, i64 number, i64 task, Arena& arena) : tiles(tiles
     tiles.find_origin(number, origin);
     for (int d = tiles.rank; d--;) {
         const TileDim& dim = tiles.tiling.dims[d];
-        outputs[d] = std::min(dim.tile, dim.outputs - origin[d]), result += origin[d] * dim.result_stride;
+        outputs[d] = std::min(dim.tile, ceil_div(dim.outputs - origin[d], dim.strands));
+        result += origin[d] * (dim.result_stride / dim.strands);
         if (d > tiles.row_dim) continue;
-        const i64 first = origin[d] * dim.stride - dim.low;
+        const i64 first = dim.first_place(origin[d]);
         if (d == tiles.row_dim) runs_ = end_ = arena.take<Run>(tiles.most_runs);
         else sources_[d] = arena.take<i64>(tiles.extents[d]);
         for (i64 entry = 0; const Segment& segment : dim.segments) {
@@ -150,7 +152,7 @@ void Tile::prefetch(const char* source, const char* results) const {
     tiles.find_origin(number + 1, later);
     for (int d = 0; d < tiles.rank; d++) {
         const TileDim& dim = tiles.tiling.dims[d];
-        const i64 first = later[d] * dim.stride - dim.low, begin = std::clamp<i64>(first, 0, dim.size);
+        const i64 first = dim.first_place(later[d]), begin = std::clamp<i64>(first, 0, dim.size);
         const i64 span = tiles.extents[d] * dim.stride / i64(dim.segments.size());
         mine.add({outputs[d], dim.result_stride, 0});
         next.add({std::clamp(first + span, begin, dim.size) - begin, dim.source_stride, 0});

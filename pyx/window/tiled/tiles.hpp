@@ -25,7 +25,18 @@ struct TileDim {
     i64 source_stride, result_stride, position_stride;
     i64 order_stride;  // in the row-major order of a tile's entries that settles ties
     i64 tile;          // outputs
+    // If above 1, a tile takes outputs that lie this far apart, and the stride and the result's stride are between
+    // those.
+    i64 strands;
     std::vector<Segment> segments;
+
+    // The last tiles may not reach every strand.
+    i64 tiles() const {
+        const i64 together = tile * strands;
+        return outputs / together * strands + std::min(outputs % together, strands);
+    }
+    i64 first_output(i64 number) const { return number / strands * strands * tile + number % strands; }
+    i64 first_place(i64 output) const { return output * (stride / strands) - low; }
 };
 
 struct Tiling {
@@ -42,8 +53,13 @@ struct Tiling {
 // From floats to integers that wrap, where `converter` rounds and saturates. The floats must fit in as many bits.
 Convert truncator(DType from, DType to);
 
+// Null where there is nothing to convert.
+inline Convert conversion(DType from, DType to) { return from == to ? nullptr : converter(from, to); }
+
 class Tiles {
   public:
+    static constexpr int SPARE_VECTORS = 4;  // that kernels may touch past the end of a buffer
+
     explicit Tiles(Tiling tiling);
 
     // The first output of a tile, along each dim.
@@ -59,11 +75,21 @@ class Tiles {
     // Each entry's number in the order that settles ties.
     std::vector<i64> tie_order() const;
 
-    // The scratch that a buffer of the tile's shape takes. Kernels may touch a few vectors past its end.
-    i64 buffer_bytes(i64 item) const { return Arena::bytes(size * item + 4 * VECTOR_BYTES, 1); }
+    // The scratch that a buffer of the tile's shape takes.
+    i64 buffer_bytes(i64 item) const { return Arena::bytes(size * item + SPARE_VECTORS * VECTOR_BYTES, 1); }
     template <class T>
     T* take_buffer(Arena& arena, i64 item = sizeof(T)) const {
-        return reinterpret_cast<T*>(arena.take<char>(size * item + 4 * VECTOR_BYTES));
+        return reinterpret_cast<T*>(arena.take<char>(size * item + SPARE_VECTORS * VECTOR_BYTES));
+    }
+
+    template <class T>
+    bool has_nan(const T* buffer) const {
+        Vec<Bits<T>> found{};
+        each_vector<T>(size, [&](i64 i, auto access) INLINE_LAMBDA {
+            const Vec<T> some = access.get(buffer + i);
+            found |= some != some;
+        });
+        return any_lane(found);
     }
 
     // Calls body(tile, arena) for every tile. The arena has `bytes` of scratch.

@@ -27,7 +27,8 @@ def assert_pass(cases):
 
 def test_the_conformance_suite():
     report = check_backend("cuda")
-    assert report and {type(outcome.case.primitive).__name__ for outcome in report.not_supplied} == WITHOUT_KERNELS
+    declined = [outcome.case.primitive for outcome in report.not_supplied]
+    assert report and {type(p).__name__ for p in declined if getattr(p, "reducer", "") != "rank"} == WITHOUT_KERNELS
 
 
 def test_every_kernel_passes_cases_of_its_own():

@@ -7,9 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div
-from adjoint_kernels.backends.cpu.window.tiled.tiles import Tiles, dims_of, trimmed
+from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of, trimmed
 from adjoint_kernels.plugin import REDUCERS, Layout, Plan, Sliding, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
+
+# A dilated dim is taken in strands if its window is so long, and each strand has so many taps in all its windows.
+_SHORTEST_STRANDED, _LEAST_STRAND_TAPS = 3, 512
+_LEAST_FILL = 2 / 3  # of a vector by the later dims. With less, rows are transposed into the lanes.
+_COLUMN_CYCLES = 40  # to start on a block of transposed rows
 
 
 class Quantile(NamedTuple):
@@ -23,7 +28,8 @@ class Statistic(NamedTuple):
     reducer: int
     min_count: int
     ddof: float
-    quantile: Quantile
+    quantiles: list[Quantile]
+    layer_stride: int
     has_values: bool
     has_positions: bool
 
@@ -47,25 +53,35 @@ class Route(NamedTuple):
 class SlidingJob:
     def __init__(self, window: WindowReduce, source: Layout, result: Layout, target: Target) -> None:
         self.window, self.reducer, self.target = window, REDUCERS[window.reducer], target
-        self.compiled = target.compiled("window")
+        self.source, self.result, self.compiled = source, result, target.compiled("window")
+        self.layers = len(window.statistic.qs)
+        if window.statistic.q_axis:
+            result = Layout(result.shape[1:], result.dtype, result.strides[1:])
         axes: Any = window.axes
         axes = [Sliding(axis.size, axis.size) if axis.untouched else axis for axis in axes]
         axes = axes if window.border or window.footprint else list(map(trimmed, axes))
-        self.dims = dims_of(axes, source, result, window.indexed if window.returns != "values" else ())
-        self.touched = [dim.axis for dim in self.dims if not dim.axis.untouched]
-        self.taps = window.most_taps if window.footprint else math.prod([axis.window for axis in self.touched])
+        self.taps = window.most_taps if window.footprint else math.prod([axis.window for axis in axes])
+        self.dims = self._in_strands(
+            dims_of(axes, source, result, window.indexed if window.returns != "values" else ())
+        )
+        self.touched = [dim for dim in self.dims if not dim.axis.untouched]
 
-    @property
-    def changes(self) -> int:
-        """About how many taps a window gains with each step."""
-        first = self.touched[0] if self.touched else Sliding(1, 1)
-        return ceil_div(self.taps * min(first.stride * first.dilation, first.window), first.window)
+    def _in_strands(self, dims: list[Dim]) -> list[Dim]:
+        """Kernels slide along the first dim that is touched, or along the one with the longest window."""
+        touched = [dim for dim in dims if not dim.axis.untouched]
+        slid = touched and (touched[0], max(touched, key=lambda dim: dim.axis.window))
+
+        def gains(dim: Dim) -> bool:
+            shares = dim.axis.window >= _SHORTEST_STRANDED and 1 < dim.gap < dim.axis.outputs
+            return shares and dim in slid and self.result.size * self.taps >= _LEAST_STRAND_TAPS * dim.gap
+
+        return [dim.in_strands() if gains(dim) else dim for dim in dims]
 
     def in_columns(self, working: dtypes.DType, start: float, step: float) -> Route:
         """For a kernel with a window in each lane, that takes so many cycles to start, and then for each output."""
         tiles = Tiles(self.dims, working, self.target)
         dim, lanes = (tiles.touched or [tiles.row_dim])[0], tiles.lanes
-        transposes = len(tiles.touched) <= 1 and 3 * math.prod(tiles.tile[dim + 1 :]) < 2 * lanes
+        transposes = len(tiles.touched) <= 1 and math.prod(tiles.tile[dim + 1 :]) < _LEAST_FILL * lanes
         if transposes:
             tiles.units[dim - 1], tiles.aligns = lanes, False
 
@@ -74,22 +90,28 @@ class SlidingJob:
             inner, halo = math.prod(extents[dim + 1 :]), extents[dim] - outputs
             if not transposes:
                 return lines * ceil_div(inner, lanes) * (start + outputs * step), 0
-            fixed, each = start + halo * lanes / 2 + 40, step + lanes
+            fixed, each = start + halo * lanes / 2 + _COLUMN_CYCLES, step + lanes
             counts = {1, min(lanes // math.gcd(lines, lanes), outputs), min(max(lanes // lines, 1), outputs)}
             return min((ceil_div(lines * n, lanes) * inner * (fixed + ceil_div(outputs, n) * each), n) for n in counts)
 
-        tiles.cut(self.target.machine.tile_bytes, lambda: 2 * tiles.loading() + in_segments()[0])
+        tiles.cut(
+            self.target.machine.tile_bytes // self.layers,
+            lambda: (1 + self.layers) * tiles.loading() + in_segments()[0],
+        )
         return Route(tiles, dim, in_segments()[1])
 
     def plan(self, route: Route, make: Callable[..., object], *options: object) -> Plan:
         window, (tiles, dim, segments) = self.window, route
         tiling = tiles.tiling(window.border, window.source, window.dtype)
-        taps = np.sort(tiles.taps(window.mask if window.footprint else None))
+        taps = tiles.taps(window.mask if window.footprint else None)
         later = taps + tiles.pitches[dim]
         leaving, entering = (np.setdiff1d(a, b, assume_unique=True) for a, b in ((taps, later), (later, taps)))
         slide = Slide(dim, taps.tolist(), leaving.tolist(), entering.tolist(), segments)
         kernel = make(tiling, slide, *options, self._statistic())
-        return tiles.driven(kernel, f" in {tiles.working.type.__name__}" + " of transposed rows" * bool(segments))
+        details, strands = f" in {tiles.working.type.__name__}", tiles.dims[dim].strands
+        return tiles.driven(
+            kernel, details + " of transposed rows" * bool(segments) + f", in {strands} strands" * (strands > 1)
+        )
 
     def _statistic(self) -> Statistic:
         window, statistic = self.window, self.window.statistic
@@ -97,7 +119,8 @@ class SlidingJob:
             reducer=REDUCER_MEMBERS[window.reducer],
             min_count=statistic.min_count,
             ddof=statistic.ddof,
-            quantile=Quantile(statistic.qs[0], runtime.Interpolation[statistic.method]),
+            quantiles=[Quantile(q, runtime.Interpolation[statistic.method]) for q in statistic.qs],
+            layer_stride=self.result.strides[0] if statistic.q_axis else 0,
             has_values=window.returns != "positions",
             has_positions=window.returns != "values",
         )

@@ -1,12 +1,18 @@
 """Plans quantiles of few terms, with a sorted window in each lane."""
 
+import functools
+import math
+
 import numpy as np
 
+from adjoint_kernels.backends.cpu.planning import Kernel
 from adjoint_kernels.backends.cpu.window.tiled import ranked_tiles
 from adjoint_kernels.backends.cpu.window.tiled.sliding import Route, SlidingJob
 from adjoint_kernels.plugin import Plan, dtypes
 
-MOST_TAPS = 1024
+MOST_TAPS = 1024  # beyond it, the sorted lists outgrow the first-level cache
+# In cycles: for each term of a sweep, by whether it is a float; to start a sweep; to read a quantile off the lists.
+_TERM, _SWEEP_START, _READ = {True: 3, False: 2}, 4, 20
 
 _COMPARED = {np.dtype(a): np.dtype(b) for a, b in zip("?BbhH", "BBhhH", strict=True)}
 
@@ -31,15 +37,20 @@ def accepts(job: SlidingJob) -> bool:
     return lane_dtype(job) is not None
 
 
+@functools.lru_cache(maxsize=1)
 def route(job: SlidingJob) -> Route:
     working = np.dtype(lane_dtype(job))
-    cycles = 3 if dtypes.is_float(working) else 2
-    return job.in_columns(working, job.taps**2, job.changes * (job.taps * cycles + 4) + 20)
+    changes = math.ceil(job.taps * job.touched[0].renewed) if job.touched else 1
+    sweep = job.taps * _TERM[dtypes.is_float(working)] + _SWEEP_START
+    return job.in_columns(working, job.taps**2, changes * sweep + job.layers * _READ)
 
 
-def suits(job: SlidingJob) -> bool:
+def _suits(job: SlidingJob) -> bool:
     return route(job).tiles.work <= ranked_tiles.route(job).tiles.work
 
 
-def plan(job: SlidingJob) -> Plan:
+def _plan(job: SlidingJob) -> Plan:
     return job.plan(route(job), job.compiled.sorted_windows)
+
+
+KERNEL = Kernel("a sorted window in each lane", _plan, accepts, _suits)

@@ -2,24 +2,29 @@
 
 import numpy as np
 
+from adjoint_kernels.backends.cpu.planning import Kernel
 from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.backends.cpu.window.tiled.sorted_windows import lane_dtype
 from adjoint_kernels.plugin import Plan
 
-SIDES = (3, 5, 7)
+SIDES = (3, 5, 7)  # that it has networks for
+_MEDIAN = 0.5
 
 
-def accepts(job: SlidingJob) -> bool:
+def _accepts(job: SlidingJob) -> bool:
     window, statistic = job.window, job.window.statistic
     if lane_dtype(job) is None or window.footprint or window.constant_count is None or job.reducer.skips_nan:
         return False
-    sides = [axis.window for axis in job.touched]
+    sides = [dim.axis.window for dim in job.touched]
     if sides not in ([side, side] for side in SIDES) or statistic.min_count > job.taps:
         return False
     rows, columns = job.touched
-    return statistic.q == 0.5 and rows.stride == rows.dilation == columns.stride == 1
+    return statistic.q == _MEDIAN and rows.is_adjacent and columns.phases == 1
 
 
-def plan(job: SlidingJob) -> Plan:
-    side = job.touched[0].window
-    return job.plan(job.in_columns(np.dtype(lane_dtype(job)), side**3, side**3 / 2), job.compiled.square_median)
+def _plan(job: SlidingJob) -> Plan:
+    comparisons = job.touched[0].axis.window ** 3  # about, for two windows
+    return job.plan(job.in_columns(np.dtype(lane_dtype(job)), comparisons, comparisons / 2), job.compiled.square_median)
+
+
+KERNEL = Kernel("merging networks", _plan, _accepts)

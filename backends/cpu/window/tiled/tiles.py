@@ -24,6 +24,10 @@ class Dim(NamedTuple):
     place: int
     axis: Sliding
     strides: Shape
+    strands: int = 1
+    """If above 1, `axis` has only the first of so many sets of outputs, which alternate."""
+    all_outputs: int = 0
+    """Of all those sets."""
 
     @property
     def phases(self) -> int:
@@ -34,6 +38,22 @@ class Dim(NamedTuple):
     def gap(self) -> int:
         """The strides from one tap of a phase to the next."""
         return self.axis.dilation // math.gcd(self.axis.stride, self.axis.dilation)
+
+    @property
+    def is_adjacent(self) -> bool:
+        """Whether neighbouring taps have neighbouring entries."""
+        return self.phases == self.gap == 1
+
+    @property
+    def renewed(self) -> float:
+        """The share of its taps that a window does not have in common with its neighbour."""
+        return self.phases / self.axis.window if self.gap == 1 else 1
+
+    def in_strands(self) -> "Dim":
+        """Outputs that are a gap apart share most of their taps, as neighbours do without dilation."""
+        axis, strands, (source, result, *others) = self.axis, self.gap, self.strides
+        first = axis._replace(outputs=ceil_div(axis.outputs, strands), stride=axis.stride * strands)
+        return Dim(self.place, first, (source, result * strands, *others), strands, axis.outputs)
 
 
 class Segment(NamedTuple):
@@ -55,6 +75,7 @@ class TileDim(NamedTuple):
     order_stride: int
     tile: int
     segments: list[Segment]
+    strands: int = 1
 
 
 class Tiling(NamedTuple):
@@ -146,7 +167,9 @@ class Tiles:
 
     @property
     def count(self) -> int:
-        return math.prod([ceil_div(dim.axis.outputs, tile) for dim, tile in zip(self.dims, self.tile, strict=True)])
+        return math.prod(
+            [dim.strands * ceil_div(dim.axis.outputs, tile) for dim, tile in zip(self.dims, self.tile, strict=True)]
+        )
 
     def loading(self) -> float:
         """The cycles that it takes to load a tile."""
@@ -157,7 +180,8 @@ class Tiles:
     def cut(self, most_bytes: int, cycles: Callable[[], float]) -> None:
         """Halve whichever dim adds the least to the work, while tiles are too large or too few and that is little."""
         machine, item = self.target.machine, self.working.itemsize
-        count, work = 1, cycles() * BYTES_PER_CYCLE
+        count = self.count
+        work = count * cycles() * BYTES_PER_CYCLE
         while True:
             size = math.prod(self.extents) * item
             is_few = count < min(machine.tasks(work), 2 * machine.least_tasks)
@@ -227,10 +251,11 @@ class Tiles:
     def tiling(self, border: Border | None, source: dtypes.DType, dtype: dtypes.DType) -> Tiling:
         extents, dims = self.extents, []
         runtime.empty((min(self.size, 2**56),), self.working, (1,))  # fails before anything lists the taps
-        for d, (place, (size, outputs, _, stride, low, base, _), strides) in enumerate(self.dims):
+        for d, (place, (size, outputs, _, stride, low, base, _), strides, strands, all_outputs) in enumerate(self.dims):
             order = math.prod([n for other, n in zip(self.dims, extents, strict=True) if other.place > place])
             steps = strides[0], strides[1], strides[2], order
-            dims.append(TileDim(size, outputs, stride, low, base, *steps, self.tile[d], self._segments(d)))
+            tile = self.tile[d], self._segments(d), strands
+            dims.append(TileDim(size, all_outputs or outputs, stride, low, base, *steps, *tile))
         moved = math.prod([dim.axis.size for dim in self.dims]) * source.itemsize + self.outputs * dtype.itemsize
         return Tiling(
             dims=dims,
