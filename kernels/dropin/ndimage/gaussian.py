@@ -76,12 +76,17 @@ def _derivatives(
 def _laplacian(image: Image, sigma: Any, mode: Any, cval: Any, axes: Any, options: Any) -> Filter:
     named, every = filtered_axes(axes, image.rank), range(image.rank)
     sigmas = dict(zip(named if len(named) < image.rank else every, each_axis("sigma", sigma, len(named)), strict=True))
-    return summed(_derivatives(image, named, [sigmas.get(axis, 0) for axis in every], 2, mode, cval, options))
+    return summed(
+        _derivatives(image, named, [sigmas.get(axis, 0) for axis in every], 2, mode, cval, options), image.dtype
+    )
 
 
 def _gradient_magnitude(image: Image, sigma: Any, mode: Any, cval: Any, axes: Any, options: Any) -> Filter:
     slopes = _derivatives(image, filtered_axes(axes, image.rank), sigma, 1, mode, cval, options)
-    squares, floating = summed(slopes, lambda slope: slope * slope), dtypes.promote(image.dtype, dtypes.FLOAT32)
+    squares, floating = (
+        summed(slopes, image.dtype, lambda slope: slope * slope),
+        dtypes.promote(image.dtype, dtypes.FLOAT32),
+    )
     return squares._replace(run=lambda x: root(converted(squares.run(x), floating))) if slopes else squares
 
 

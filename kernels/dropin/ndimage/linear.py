@@ -81,7 +81,9 @@ def _edges(image: Image, centre: int, axis: Any, mode: Any, cval: Any) -> Filter
 def _laplacian(image: Image, mode: Any, cval: Any, axes: Any) -> Filter:
     named = filtered_axes(axes, image.rank)
     modes = each_axis("mode", mode, len(named))
-    return summed([in_passes(image, [Pass(axis, _CURVE, own)], cval) for axis, own in zip(named, modes, strict=True)])
+    return summed(
+        [in_passes(image, [Pass(axis, _CURVE, own)], cval) for axis, own in zip(named, modes, strict=True)], image.dtype
+    )
 
 
 @traceable

@@ -53,11 +53,11 @@ class Output:
         return self.array if is_plain else None
 
     def filled(self, result: Array) -> Array:
-        found = converted(result, self.dtype)
         if self.array is None:
+            found = converted(result, self.dtype)
             return kind_of(found).owned(found, [self.x])
-        if found is not self.array:
-            self.array[...] = found
+        if result is not self.array:
+            self._write(..., result)
         return self.array
 
     def filtered(self, build: Callable[..., Filter], *options: Any, others: Sequence[Array] = ()) -> Array:
@@ -78,8 +78,13 @@ class Output:
             parts, first = _with_halos(start, stop, length, halos.get(axis, 0))
             found = run(*(_joined([array[(*before, part)] for part in parts], axis) for array in arrays))
             own = found[(*before, slice(first, first + stop - start))]
-            self.array[(*before, slice(start, stop))] = converted(own, self.dtype)
+            self._write((*before, slice(start, stop)), own)
         return self.array
+
+    def _write(self, part: Any, values: Array) -> None:
+        """NumPy converts as it assigns."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            self.array[part] = values if isinstance(self.array, np.ndarray) else converted(values, self.dtype)  # type: ignore[index]
 
     def _is_apart(self, x: Array) -> bool:
         kind = kind_of(x)

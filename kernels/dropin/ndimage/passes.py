@@ -1,8 +1,10 @@
 """A linear filter as passes along the axes. An integer result is truncated and wrapped after each, as SciPy's is."""
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ _NUDGE = 2**-44  # so that a sum which should be whole is not truncated to the i
 _EXACT_IN_FLOAT32 = 2**24
 # Of a uniform filter; beyond, a moving mean is faster. One of float64 takes longer, since it must be bounded too.
 _MOST_WEIGHTS, _MOST_WEIGHTS_OF_FLOAT64 = 25, 75
+_FEW_PRODUCTS, _MOST_FOLDED = 2**19, 2**12  # so many take no longer than the calls of a moving mean
 
 
 class Pass(NamedTuple):
@@ -46,22 +49,43 @@ def in_passes(image: Image, passes: Sequence[Pass], cval: Any) -> Filter:
     if dtypes.kind(dtype) in "fc" and len(modes) == 1 and not (cval and "constant" in modes.pop()):
         groups = [sorted(passes, key=lambda each: not each.differentiates)]  # so that no offset is ever rounded
     filters = [_at_once(group, dtype if number else source, dtype, cval) for number, group in enumerate(groups)]
-    run = in_turn([each.run for each in filters] or [functools.partial(converted, dtype=dtype)])
+    run = in_turn([each.run for each in filters])
     takes_out = len(filters) == 1 and filters[0].takes_out
     weights = sum(each.size for each in passes if not isinstance(each.weights, int))
     return Filter(run, {each.axis: max(each.padding) for each in passes}, takes_out, weights)
 
 
 def _at_once(passes: Sequence[Pass], source: DType, dtype: DType, cval: Any) -> Filter:
-    axes, sizes = tuple(each.axis for each in passes), tuple(each.size for each in passes)
-    window = {"padding": [each.padding for each in passes], "axis": axes}
-    border, weights = filling(source, passes[0].mode, cval), tuple(each.weights for each in passes)
-    if isinstance(weights[0], int):
-        most = _MOST_WEIGHTS_OF_FLOAT64 if dtype == FLOAT64 else _MOST_WEIGHTS
-        if max(sizes) > most or not (dtypes.kind(dtype) in "fc" or _can_nudge(dtype)) or dtype == BOOL:
-            return Filter(_means(sizes, dtype, border, window), halos_of(window))
-        weights = tuple(np.full(size, 1 / size) for size in sizes)
-    return weighted(weights if weights[1:] else weights[0], dtype, border, window)
+    if not isinstance(passes[0].weights, int):
+        weights = tuple(each.weights for each in passes)
+        return weighted(
+            weights if weights[1:] else weights[0], dtype, filling(source, passes[0].mode, cval), _window(passes)
+        )
+    most = _MOST_WEIGHTS_OF_FLOAT64 if dtype == FLOAT64 else _MOST_WEIGHTS
+    takes_weights = dtypes.kind(dtype) in "fc" or (_can_nudge(dtype) and dtype != BOOL)
+
+    @functools.cache
+    def split(*are_cheap: bool) -> Filter:
+        """Weights along the axes where they are cheap, and a moving mean along the others."""
+        cheap = [each._replace(weights=np.full(each.size, 1 / each.size)) for each in compress(passes, are_cheap)]
+        dear = list(compress(passes, map(operator.not_, are_cheap)))
+        if not dear:
+            return _at_once(cheap, source, dtype, cval)
+        first = [_at_once(cheap, source, dtype, cval).run] if cheap else []
+        means = _means(dear, dtype, filling(dtype if cheap else source, passes[0].mode, cval))
+        return Filter(in_turn([*first, means]), halos_of(_window(passes)))
+
+    def is_cheap(each: Pass, x: Array) -> bool:
+        taps = min(each.size, 2 * x.shape[each.axis] + 1)  # `correlate` folds a window onto a short axis
+        return each.size <= _MOST_FOLDED and (taps <= most or taps * math.prod(x.shape) <= _FEW_PRODUCTS)
+
+    if not takes_weights or all(each.size <= most for each in passes):
+        return split(*[takes_weights] * len(passes))
+    return Filter(lambda x: split(*[bool(is_cheap(each, x)) for each in passes]).run(x), halos_of(_window(passes)))
+
+
+def _window(passes: Sequence[Pass]) -> dict[str, Any]:
+    return {"padding": [each.padding for each in passes], "axis": tuple(each.axis for each in passes)}
 
 
 def halos_of(window: dict[str, Any]) -> dict[int, int]:
@@ -73,8 +97,9 @@ def _can_nudge(dtype: DType) -> bool:
     return dtypes.kind(dtype) in "biu" and dtype.itemsize <= 4
 
 
-def _means(sizes: tuple[int, ...], dtype: DType, border: Filling, window: dict[str, Any]) -> Step:
-    reduce: Step = functools.partial(reduce_window, window=sizes, **window, **border.options)
+def _means(passes: Sequence[Pass], dtype: DType, border: Filling) -> Step:
+    sizes = tuple(each.size for each in passes)
+    reduce: Step = functools.partial(reduce_window, window=sizes, **_window(passes), **border.options)
     wide = dtypes.promote(border.dtype, FLOAT64)
 
     def run(x: Array) -> Array:
@@ -127,11 +152,11 @@ def _beside(x: Array, weights: Any) -> Any:
     return together((x, weights))[1] if isinstance(kind_of(x), Resident) else weights
 
 
-def summed(filters: Sequence[Filter], term: Step = lambda part: part) -> Filter:
+def summed(filters: Sequence[Filter], dtype: DType, term: Step = lambda part: part) -> Filter:
     """The sum of a term of each one's result. With no filter, it is the image."""
 
     def run(x: Array) -> Array:
-        parts: Iterable[Array] = (term(each.run(x)) for each in filters)
+        parts: Iterable[Array] = (term(converted(each.run(x), dtype)) for each in filters)
         first = next(iter(parts), x)
         if type(first) is np.ndarray and filters:
             return functools.reduce(operator.iadd, parts, kind_of(first).owned(first, [x]))

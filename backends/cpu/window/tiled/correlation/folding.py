@@ -10,6 +10,7 @@ from adjoint_kernels.backends.cpu.window.tiled.correlation.job import Job
 from adjoint_kernels.plugin import Array, Border, Layout, Plan, Sliding, dtypes
 
 FOLD_PRODUCTS = 2**16  # so many take as long as adding up the weights does
+TAP_PRODUCTS = 256  # and so many as making room for a tap in a tile
 
 
 class _Fold(NamedTuple):
@@ -67,7 +68,7 @@ def accepts(job: Job) -> bool:
 def suits(job: Job) -> bool:
     place, fold = _best(job)  # type: ignore[misc]
     spared = 1 - fold.axis.window / job.correlation.axes[place].window
-    return spared * job.taps[_number(job, place)] * job.result.size > FOLD_PRODUCTS
+    return spared * job.taps[_number(job, place)] * (job.result.size + TAP_PRODUCTS) > FOLD_PRODUCTS
 
 
 def plan(job: Job, plan_job: Callable[[Job], Plan]) -> Plan:
