@@ -82,6 +82,7 @@ include tests/platforms.mk
 demo: build .venv/demo.group
 	$(BIN)/python examples/pool_photograph.py
 	$(BIN)/python examples/filter_photograph.py
+	$(BIN)/python examples/align_photographs.py
 	$(BIN)/python examples/rolling_co2.py
 	$(BIN)/python examples/train_digits.py
 	$(BIN)/python examples/train_embeddings.py

@@ -4,6 +4,7 @@ asv keeps results under these names: a workload that changes needs a new one.
 """
 
 from asv_benchmarks.graphs import GroupedStatistic, Layer
+from asv_benchmarks.resampling import Deform, Distances, Resize, Warp
 from asv_benchmarks.work import (
     AxisSum,
     Bag,
@@ -60,6 +61,15 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "mri-gaussian": Blur((96, 160, 160), 9),
         "mobilenet-depthwise": Depthwise((8, 144, 56, 56), 3),
         "convnext-depthwise-gradient": Depthwise((8, 192, 28, 28), 7, gradient=True),
+    },
+    "resampling": {
+        "photo-resize": Resize((1080, 1920, 3), 1, colours=True, dtype="uint8"),
+        "mri-cubic-resize": Resize((64, 96, 96), 3),
+        "frame-warp": Warp(MICROSCOPE_FRAME, 1),
+        "mri-deformation": Deform((64, 128, 128), 1),
+        "mri-deformation-gradient": Deform((32, 96, 96), 1, gradient=True),
+        "frame-distances": Distances(MICROSCOPE_FRAME, 5000),
+        "mri-distances": Distances((64, 128, 128), 2000),
     },
     "pool": {
         "resnet-indices": Pool(RESNET_STEM, "max", 3, 2, 1, indices=True),

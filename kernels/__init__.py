@@ -21,6 +21,8 @@ from adjoint_kernels.ops.indexing.segments import segment_reduce, segment_sum
 from adjoint_kernels.ops.notation import define
 from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.resampling.distances import distance_transform
+from adjoint_kernels.ops.resampling.interpolation import resize, sample, sample_transpose, warp
 from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows import rules as _window_rules  # noqa: F401
 from adjoint_kernels.ops.windows.correlation import correlate
@@ -58,6 +60,7 @@ __all__ = [
     "avg_pool",
     "correlate",
     "define",
+    "distance_transform",
     "edge_dot",
     "embedding_bag",
     "embedding_bag_backward",
@@ -77,6 +80,9 @@ __all__ = [
     "pack_weights",
     "reduce_window",
     "reduce_window_transpose",
+    "resize",
+    "sample",
+    "sample_transpose",
     "scatter_add",
     "scatter_along_axis",
     "scatter_reduce",
@@ -87,4 +93,5 @@ __all__ = [
     "sum",
     "use_backend",
     "vjp",
+    "warp",
 ]

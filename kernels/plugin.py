@@ -40,6 +40,17 @@ from adjoint_kernels.primitives.geometry import (
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, SegmentSoftmax
 from adjoint_kernels.primitives.heights import Heights
 from adjoint_kernels.primitives.loops import Loop, merged_loops
+from adjoint_kernels.primitives.resampling import (
+    POLE,
+    Deposit,
+    Distances,
+    Resize,
+    Sample,
+    SampleSlopes,
+    Sampling,
+    Spline,
+    Stretch,
+)
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Reduction
 from adjoint_kernels.registry.protocol import (
@@ -56,6 +67,7 @@ from adjoint_kernels.registry.protocol import (
 __all__ = [
     "API_VERSION",
     "PANEL",
+    "POLE",
     "REDUCERS",
     "Along",
     "Array",
@@ -69,6 +81,8 @@ __all__ = [
     "Bins",
     "Border",
     "Correlate",
+    "Deposit",
+    "Distances",
     "EdgeDots",
     "EdgeReduce",
     "Edges",
@@ -87,14 +101,20 @@ __all__ = [
     "Plugin",
     "Primitive",
     "Reduction",
+    "Resize",
     "Rows",
+    "Sample",
+    "SampleSlopes",
+    "Sampling",
     "Scatter",
     "SegmentSoftmax",
     "Shape",
     "Sliding",
     "Spans",
     "Spec",
+    "Spline",
     "Statistic",
+    "Stretch",
     "Task",
     "Weights",
     "WindowAxis",

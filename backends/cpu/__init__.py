@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
-from adjoint_kernels.backends.cpu import axes, dense, window
+from adjoint_kernels.backends.cpu import axes, dense, resample, window
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
@@ -17,12 +17,17 @@ from adjoint_kernels.plugin import (
     BagReduce,
     BagScatter,
     Correlate,
+    Deposit,
+    Distances,
     EdgeDots,
     EdgeReduce,
     Flood,
     Gather,
     Matmul,
     Plan,
+    Resize,
+    Sample,
+    SampleSlopes,
     Scatter,
     SegmentSoftmax,
     Task,
@@ -48,12 +53,13 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     SegmentSoftmax: graphs.plan,
     WindowDots: correlation.plan,
     WindowReduce: window.plan,
+    **dict.fromkeys((Deposit, Distances, Resize, Sample, SampleSlopes), resample.plan),
 }
 
 # Every kernel that there is, by family.
 KERNELS = {
     family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
-    for family in (window, correlation, gather, scatter, bags, graphs, dense, axes)
+    for family in (window, correlation, gather, scatter, bags, graphs, dense, axes, resample)
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference import dense, index, taps, window
+from adjoint_kernels.backends.reference import dense, index, resampling, taps, window
 from adjoint_kernels.plugin import (
     Array,
     AxisReduce,
@@ -13,6 +13,8 @@ from adjoint_kernels.plugin import (
     BagReduce,
     BagScatter,
     Correlate,
+    Deposit,
+    Distances,
     EdgeDots,
     EdgeReduce,
     Flood,
@@ -20,6 +22,9 @@ from adjoint_kernels.plugin import (
     Indirect,
     Matmul,
     Plan,
+    Resize,
+    Sample,
+    SampleSlopes,
     Scatter,
     SegmentSoftmax,
     Task,
@@ -45,6 +50,11 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     SegmentSoftmax: index.segment_softmax,
     Matmul: dense.matmul,
     AxisReduce: dense.axis_reduce,
+    Sample: resampling.sample,
+    Deposit: resampling.deposit,
+    SampleSlopes: resampling.sample_slopes,
+    Resize: resampling.resize,
+    Distances: resampling.distances,
 }
 
 

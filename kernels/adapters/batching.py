@@ -14,6 +14,7 @@ from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Sc
 from adjoint_kernels.primitives.composites import Operation, each_quantile
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
 from adjoint_kernels.primitives.graphs import SegmentSoftmax
+from adjoint_kernels.primitives.resampling import Deposit, Distances, Resize, Sample
 
 
 def in_front(
@@ -75,6 +76,11 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
                 return operation._replace(lookup=_on_tables(lookup, size)), 0
         case SegmentSoftmax(lookup=lookup) if not any(mapped[1:]):
             return operation._replace(lookup=_on_tables(lookup, size)), 0
+        case Sample(sampling=sampling) | Deposit(sampling=sampling) if not mapped[1]:
+            sampling = sampling._replace(table=(size, *sampling.table), axes=_later(sampling.axes))
+            return operation._replace(sampling=sampling), 0
+        case Resize(shape=shape, axes=axes) | Distances(shape=shape, axes=axes):
+            return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
     return None, 0
 
 

@@ -13,6 +13,7 @@ from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts
 from adjoint_kernels.primitives.composites import Operation
 from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.primitives.resampling import Distances
 
 # Their `run` keeps to what gradient rules may use, so it takes arrays of any kind.
 PORTABLE = (ComplexSum, Expand, FilledPositions, FlatGather, InParts)
@@ -52,6 +53,8 @@ def unread(operation: Operation, wanted: tuple[bool, ...]) -> frozenset[int]:
 def required_rule(operation: Operation) -> type[Derivative[Any]]:
     if any(spec.dtype.kind == "c" for spec in operation.results):
         raise TypeError("a complex result has no gradient here: take the real and imaginary parts one at a time")
+    if isinstance(operation, Distances):
+        raise TypeError("distance_transform has no gradient: give it a mask of bool, such as x != 0")
     if (rule := rule_for(operation)) is None:
         raise TypeError("embedding_bag_backward has no gradient, since the length of its result depends on the data")
     return rule

@@ -1,6 +1,7 @@
 """From a primitive and its operands' layouts to a backend's plan."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from adjoint_kernels import dtypes, registry
 from adjoint_kernels.arrays.kinds import Resident, kind_of
 from adjoint_kernels.primitives import Correlate, Gather, Indirect, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Along, Array, Layout, Spec
+from adjoint_kernels.primitives.resampling import Deposit, Distances, Resize, Sample
 from adjoint_kernels.pyx.runtime import per_operation
 from adjoint_kernels.registry.protocol import Backend, BackendError, Plan, Task
 
@@ -40,7 +42,10 @@ def prepare_afresh(
         plan = _plan_on_pairs(candidate, task) if results[0].dtype.kind == "c" else candidate.plan(task)
         if plan is not None:
             return Launch(candidate, plan, operands, results)
-    raise BackendError(f"backend {backend.name!r} has no kernel for {primitive}")
+    raise BackendError(
+        f"backend {backend.name!r} has no kernel for {type(primitive).__name__}, which this call needs; "
+        "run it on the 'cpu' backend, with arrays in host memory"
+    )
 
 
 prepare: Callable[..., Launch] = per_operation(prepare_afresh, makes_plans=True)
@@ -63,7 +68,20 @@ def result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence
             return operands[0].order
         case Gather(lookup=Along()):
             return operands[1].order
+        case Resize() | Distances():
+            return operands[0].order
+        case Sample(sampling=sampling):
+            return _with_channels_last(operands[0], sampling.batch_axes, len(sampling.shape))
+        case Deposit(sampling=sampling):
+            batches = {place: axis for axis, place in sampling.batch_axes.items()}
+            return _with_channels_last(operands[0], batches, len(sampling.table))
     return None
+
+
+def _with_channels_last(operand: Layout, batches: dict[int, int], rank: int) -> Sequence[int]:
+    """C order, but the batch axes that are innermost in the operand stay so. `batches` has their new places."""
+    channels = [batches[axis] for axis in itertools.takewhile(batches.__contains__, reversed(operand.order))]
+    return [*(axis for axis in range(rank) if axis not in channels), *reversed(channels)]
 
 
 def _plan_on_pairs(backend: Backend, task: Task) -> Plan | None:

@@ -21,6 +21,7 @@ from adjoint_kernels.primitives.floods import Flood as Flood
 from adjoint_kernels.primitives.geometry import Array, Bags, Lookup, Shape, Sliding, Spec, WindowAxis, unpacked_bits
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, SegmentSoftmax
 from adjoint_kernels.primitives.heights import Heights as Heights
+from adjoint_kernels.primitives.resampling import Resampling
 from adjoint_kernels.primitives.statistics import Statistic
 
 # A max or a min can also say, as int64, which term won: -1 where none did.
@@ -278,4 +279,4 @@ class AxisReduce(NamedTuple):
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
 OnEdges: TypeAlias = EdgeReduce | EdgeDots
 Indirect: TypeAlias = Gather | Scatter | OnBags | OnEdges | SegmentSoftmax
-Primitive: TypeAlias = WindowReduce | Correlate | WindowDots | Flood | Indirect | Matmul | AxisReduce
+Primitive: TypeAlias = WindowReduce | Correlate | WindowDots | Flood | Indirect | Matmul | AxisReduce | Resampling

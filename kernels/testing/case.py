@@ -8,7 +8,7 @@ import numpy as np
 from adjoint_kernels.arrays.indices import check_indices
 from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.dispatch.launches import task_for
-from adjoint_kernels.dtypes import FLOAT32, FLOAT64, is_float
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType, is_float
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import (
     BagDots,
@@ -23,6 +23,7 @@ from adjoint_kernels.primitives import (
 )
 from adjoint_kernels.primitives.geometry import Array, Layout
 from adjoint_kernels.primitives.graphs import EdgeDots, SegmentSoftmax
+from adjoint_kernels.primitives.resampling import Deposit, Distances, Resampling, Resize, SampleSlopes
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.memory import Placement
 
@@ -71,6 +72,8 @@ class Case:
         primitive, dtype = self.primitive, self.primitive.dtype
         if self.error is not None:
             return []
+        if isinstance(primitive, Resampling):
+            return [_resampled(primitive, self.operands)]
         if (
             not is_float(dtype)
             or REDUCERS[_reducer(primitive)].selects
@@ -82,13 +85,38 @@ class Case:
         wide = _in_float64(primitive)
         operands = tuple(x.astype(spec.dtype) for x, spec in zip(self.operands, wide.operands, strict=True))
         exact = np.asarray((self.known or _reference(wide, operands))[0], FLOAT64)
-        rounded = exact.astype(dtype)
-        rounding = np.spacing(abs(rounded)).astype(FLOAT64) / (2 if dtype.itemsize == 2 else 1)
-        scale = abs(exact) if self.known else _scale(wide, operands, exact)
-        # A product that underflows is rounded as coarsely as the smallest normal number is.
-        scale = np.where(scale > 0, np.maximum(scale, np.finfo(FLOAT64 if dtype == FLOAT64 else FLOAT32).tiny), 0)
-        allowed = rounding + (1e-11 if dtype == FLOAT64 else 1e-4) * scale
-        return [Wanted(rounded, exact, np.where(np.isfinite(allowed), allowed, 0))]
+        return [_near(exact, abs(exact) if self.known else _scale(wide, operands, exact), dtype)]
+
+
+def _near(exact: Array, scale: Array, dtype: DType) -> Wanted:
+    rounded = exact.astype(dtype)
+    rounding = np.spacing(abs(rounded)).astype(FLOAT64) / (2 if dtype.itemsize == 2 else 1)
+    # A product that underflows is rounded as coarsely as the smallest normal number is.
+    scale = np.where(scale > 0, np.maximum(scale, np.finfo(FLOAT64 if dtype == FLOAT64 else FLOAT32).tiny), 0)
+    allowed = rounding + (1e-11 if dtype == FLOAT64 else 1e-4) * scale
+    return Wanted(rounded, exact, np.where(np.isfinite(allowed), allowed, 0))
+
+
+def _resampled(primitive: Resampling, operands: tuple[Array, ...]) -> Wanted:
+    """Where weights have both signs, error is measured against the largest values instead of an element's terms."""
+    (rounded,), dtype, wide = _reference(primitive, operands), primitive.dtype, primitive._replace(dtype=FLOAT64)
+    if isinstance(primitive, Distances):
+        return _near(exact := _reference(wide, operands)[0], exact / 100, dtype)
+    spline = primitive.spline if isinstance(primitive, Resize) else primitive.sampling.spline
+    adds = isinstance(primitive, Deposit) or getattr(primitive, "transposed", False)
+    if spline.order == 0 and not spline.prefilter and not (adds and is_float(dtype)):
+        return Wanted(rounded)
+    (exact,), terms = _reference(wide, operands), abs(operands[0].astype(FLOAT64))
+    has_slopes = isinstance(primitive, SampleSlopes) or (
+        not isinstance(primitive, Resize) and primitive.sampling.slopes
+    )
+    if spline.prefilter or has_slopes:
+        scale = np.nanmax(abs(exact), initial=0) + terms.max(initial=abs(spline.border.value))
+    else:
+        scale = _reference(wide, (terms, *operands[1:]))[0]
+    if is_float(dtype):
+        return _near(exact, scale, dtype)
+    return Wanted(rounded, exact, 0.5 + (1e-5 if dtype.itemsize == 1 else 1e-11) * scale)
 
 
 def _reducer(primitive: Primitive) -> str:

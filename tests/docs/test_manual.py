@@ -96,7 +96,7 @@ def run_onnx(operator, x, **attributes):
     return onnx.reference.ReferenceEvaluator(node).run(None, {"x": x.numpy()})[0]
 
 
-@pytest.mark.parametrize(("theirs", "ours"), translations("docs/pooling.md"))
+@pytest.mark.parametrize(("theirs", "ours"), translations("docs/pooling.md") + translations("docs/resampling.md"))
 def test_calls_from_pytorch_and_onnx(rng, theirs, ours):
     x = torch.from_numpy(rng.standard_normal((2, 3, 8, 10), "float32"))
     values, indices = torch.nn.functional.max_pool2d(x, 2, return_indices=True)

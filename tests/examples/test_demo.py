@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from examples import filter_photograph, pool_photograph, rolling_co2, train_digits, train_embeddings
+from examples import align_photographs, filter_photograph, pool_photograph, rolling_co2, train_digits, train_embeddings
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +36,12 @@ def test_the_filters_and_statistics_are_drawn(example, tmp_path):
     example.main(tmp_path / "picture.png")
     with Image.open(tmp_path / "picture.png") as picture:
         assert len(picture.getcolors(2**24)) > 100
+
+
+def test_the_photographs_are_aligned(tmp_path, capsys):
+    align_photographs.main(tmp_path / "picture.png")
+    before, after = map(float, re.findall(r"0\.\d+", capsys.readouterr().out)[:2])
+    assert after < 0.03 < 0.1 < before
 
 
 def test_both_digit_networks_take_the_same_steps(rng):

@@ -128,7 +128,16 @@ BAGS = {
     "defined": case(K.define("O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"), TABLE, INDEX.reshape(2, 3), real(3)),
     "defined max": case(K.define("O(I(n)) max=! X(n, r)", "I", "X"), INDEX, real(6, 2), shape=4),
 }
-DIFFERENTIABLE = WINDOWS | LOOKUPS | DENSE | BAGS
+RESAMPLING = {
+    "sample": case(K.sample, IMAGE, 2 + real(2, 3), axis=(2, 3), pad_value=1.0),
+    "sample nearest": case(K.sample, TABLE, 2 + real(1, 4), axis=0, order=0, pad_mode="wrap"),
+    "sample_transpose": case(
+        K.sample_transpose, real(4, 2), 1 + real(1, 4), (3, 2), axis=0, order=3, pad_mode="reflect"
+    ),
+    "warp": case(K.warp, TABLE, real(2, 3), (2, 4), order=3, pad_mode="edge"),
+    "resize": case(K.resize, IMAGE, (3, 7), axis=(2, 3), order=3, pad_mode="constant", pad_value=1.0),
+}
+DIFFERENTIABLE = WINDOWS | LOOKUPS | DENSE | BAGS | RESAMPLING
 # These have no gradient.
 OTHERS = {
     "argmax": case(K.reduce_window, TABLE, "argmax", (2, 2), padding=2),
@@ -144,7 +153,7 @@ OTHERS = {
     "scalar updates": case(K.scatter_add, places(9, 5), INDEX, 2),
     "empty": case(K.reduce_window, np.zeros((0, 3)), "max", 2, axis=1),
 }
-EVERY = DIFFERENTIABLE | OTHERS
+EVERY = DIFFERENTIABLE | OTHERS | {"distances": case(K.distance_transform, places(4, 5, 6), (2, 0.5))}
 
 
 def assert_equal(got, want, tolerance=1e-12):

@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from asv_benchmarks.resampling import Distances, Resize, Warp
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import AxisSum, Blocks, Blur, Bordered, Filter, Job, Work
 
@@ -57,6 +58,29 @@ def blur(work: Blur, job: Job) -> Entries:
     (x,), bell = job.operands, work.bell
     if x.ndim == 2:
         yield Entry("OpenCV", lambda: cv2.sepFilter2D(x, -1, bell, bell, borderType=cv2.BORDER_REPLICATE))
+
+
+@entries.register
+def resize(work: Resize, job: Job) -> Entries:
+    if len(work.sides) == 2 and work.order == 1:
+        yield Entry("OpenCV", lambda: cv2.resize(job.operands[0], work.new_sides[::-1]))
+
+
+@entries.register
+def warp(work: Warp, job: Job) -> Entries:
+    x, matrix = job.operands
+    if len(work.sides) == 2 and work.order == 1:
+        swapped, flags = matrix[::-1, [1, 0, 2]].copy(), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        yield Entry(
+            "OpenCV", lambda: cv2.warpAffine(x, swapped, work.sides[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        )
+
+
+@entries.register
+def distances(work: Distances, job: Job) -> Entries:
+    (mask,) = job.operands
+    if mask.ndim == 2:
+        yield Entry("OpenCV", lambda: cv2.distanceTransform(mask.view("uint8"), cv2.DIST_L2, cv2.DIST_MASK_PRECISE))
 
 
 @entries.register

@@ -6,6 +6,7 @@ from functools import reduce, singledispatch
 import numpy as np
 from scipy import ndimage, sparse
 
+from asv_benchmarks.resampling import Deform, Distances, Resize
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import Array, Blur, Bordered, Filter, Job, Moving, SegmentSum, Work
 
@@ -53,6 +54,25 @@ def blur(work: Blur, job: Job) -> Entries:
     yield Entry(
         "SciPy", lambda: reduce(lambda y, axis: ndimage.correlate1d(y, bell, axis, mode="nearest"), range(x.ndim), x)
     )
+
+
+@entries.register
+def resize(work: Resize, job: Job) -> Entries:
+    (x,), factors = job.operands, np.divide(work.new_sides, work.sides)
+    if not work.colours:
+        yield Entry("SciPy", lambda: ndimage.zoom(x, factors, order=work.order, mode="nearest", grid_mode=True))
+
+
+@entries.register
+def deform(work: Deform, job: Job) -> Entries:
+    if not work.gradient:
+        yield Entry("SciPy", lambda: ndimage.map_coordinates(*job.operands, order=work.order, mode="nearest"))
+
+
+@entries.register
+def distances(work: Distances, job: Job) -> Entries:
+    if len(work.shape) > 2:
+        yield Entry("SciPy", lambda: ndimage.distance_transform_edt(*job.operands))
 
 
 class SparseScatter:

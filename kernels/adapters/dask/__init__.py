@@ -6,7 +6,7 @@ from typing import Any
 
 import dask.array as da
 
-from adjoint_kernels.adapters.dask import dense, lookups, windows
+from adjoint_kernels.adapters.dask import dense, lookups, resampling, windows
 from adjoint_kernels.adapters.dask.graph import plain_chunk
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.arrays.conversion import to_numpy
@@ -20,6 +20,7 @@ from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import packed
 from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.primitives.resampling import Resampling, Resize
 
 _RULES: dict[type, Callable[..., list[Array]]] = {
     AxisReduce: dense.reduce_axes,
@@ -28,6 +29,7 @@ _RULES: dict[type, Callable[..., list[Array]]] = {
     Fold: windows.reduce_windows,
     Gather: lookups.gather,
     Matmul: dense.multiply,
+    Resize: resampling.resize,
     Scatter: lookups.scatter,
     Transposed: windows.transpose_windows,
     WindowReduce: windows.reduce_windows,
@@ -58,6 +60,11 @@ class _Dask(Kind):
             return da.expand_dims(operands[0].map_blocks(plain_chunk, dtype=operation.dtype), operation.axes)
         if isinstance(operation, (*PORTABLE, AtLeast, IntegerMean)):
             return operation.run(*operands)
+        if type(operation) not in _RULES and isinstance(operation, Resampling):
+            raise TypeError(
+                "sampling at points, warps and distance transforms do not take Dask arrays, since a result may read "
+                "any chunk; compute the array first, or use map_blocks along its other axes"
+            )
         if type(operation) not in _RULES:
             raise TypeError(
                 "embedding bags and defined ops do not take Dask arrays, nor do the graph ops and pack_index; "

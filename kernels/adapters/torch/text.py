@@ -30,6 +30,7 @@ from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
 from adjoint_kernels.primitives.graphs import Edges
 from adjoint_kernels.primitives.heights import Heights
+from adjoint_kernels.primitives.resampling import Sampling, Spline, Stretch
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
@@ -49,6 +50,7 @@ _RECORDS = {
         "ops.bag_rules": (BagDots,),
         "ops.indexing": (FlatGather, Grouping),
         "graphs": (Edges,),
+        "resampling": (Sampling, Spline, Stretch),
         "ops.notation.evaluation": (Evaluation,),
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
         "ops.segments": (AtLeast, FilledPositions),

@@ -88,19 +88,29 @@ def border_argument(
     pad_mode: Any, pad_value: Any, dtype: DType, axes: Sequence[Any], base_dilation: Any
 ) -> Border | None:
     """For terms of `dtype`. None where no window reaches the padding."""
-    mode = None if pad_mode is None else choice("pad_mode", pad_mode, get_args(PadMode))
-    value = _pad_value(pad_value, dtype)
-    if value != 0 and mode != "constant":
-        raise ValueError(f"pad_value is {pad_value}, which needs pad_mode='constant', not {pad_mode!r}")
-    if mode is None:
+    if pad_mode is None:
+        _constant(pad_mode, pad_value, dtype)
         return None
+    border = filled_border(pad_mode, pad_value, dtype)
     if any(step != 1 for step in (base_dilation if is_sequence(base_dilation) else (base_dilation,))):
         raise ValueError(f"pad_mode cannot fill the holes of base_dilation={base_dilation!r}; leave one of them out")
     if any(axis.outputs == 0 for axis in axes) or all(axis.untouched or axis.full for axis in axes):
         return None
-    if mode != "constant" and (empty := [place for place, axis in enumerate(axes) if axis.size == 0]):
-        raise ValueError(f"pad_mode {mode!r} has nothing to copy, since axis {empty[0]} is empty")
-    return Border(mode, value or 0)  # a plain 0 suits the parts of complex terms too
+    if border.copies and (empty := [place for place, axis in enumerate(axes) if axis.size == 0]):
+        raise ValueError(f"pad_mode {border.mode!r} has nothing to copy, since axis {empty[0]} is empty")
+    return border
+
+
+def filled_border(pad_mode: Any, pad_value: Any, dtype: DType) -> Border:
+    mode = choice("pad_mode", pad_mode, get_args(PadMode))
+    return Border(mode, _constant(mode, pad_value, dtype))
+
+
+def _constant(mode: str | None, pad_value: Any, dtype: DType) -> dtypes.Scalar:
+    value = _pad_value(pad_value, dtype)
+    if value != 0 and mode != "constant":
+        raise ValueError(f"pad_value is {pad_value}, which needs pad_mode='constant', not {mode!r}")
+    return value or 0  # a plain 0 suits the parts of complex terms too
 
 
 def _pad_value(value: Any, dtype: DType) -> dtypes.Scalar:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, window
+from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, resampling, window
 from adjoint_kernels.testing.cases.draw import Draw
 
 _SOURCES = (
@@ -28,6 +28,9 @@ _SOURCES = (
     filters.floods,
     filters.ranks,
     filters.several_quantiles,
+    resampling.at_points,
+    resampling.resizes,
+    resampling.distances,
 )
 
 

@@ -16,6 +16,7 @@ PRIMITIVES = {
     "graphs": "EdgeReduce EdgeDots SegmentSoftmax",
     "dense": "Matmul",
     "axes": "AxisReduce",
+    "resample": "Sample SampleSlopes Deposit Resize Distances",
 }
 MOST_CASES = 150
 

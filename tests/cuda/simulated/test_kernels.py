@@ -17,7 +17,7 @@ from adjoint_kernels.backends.cuda import blas, passes, segments, stencils
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
-WITHOUT_KERNELS = {"Flood"}
+WITHOUT_KERNELS = {"Flood", "Sample", "SampleSlopes", "Deposit", "Resize", "Distances"}
 
 
 def assert_pass(cases):
@@ -29,6 +29,11 @@ def test_the_conformance_suite():
     report = check_backend("cuda")
     declined = [outcome.case.primitive for outcome in report.not_supplied]
     assert report and {type(p).__name__ for p in declined if getattr(p, "reducer", "") != "rank"} == WITHOUT_KERNELS
+
+
+def test_an_op_without_a_kernel_says_where_to_run_it():
+    with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for Resize.* 'cpu' backend"):
+        K.resize(cupy.asarray(np.ones(3)), 5)
 
 
 def test_every_kernel_passes_cases_of_its_own():

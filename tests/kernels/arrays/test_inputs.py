@@ -106,7 +106,7 @@ def test_a_lazy_labelled_array_stays_lazy():
 @pytest.mark.parametrize("name", [name for name, case in EVERY.items() if len(case.arrays) > 1])
 def test_a_numpy_array_among_others_is_a_constant(name, convert):
     case = EVERY[name]
-    if convert is da.from_array and name.startswith(("bag", "defined")):
+    if convert is da.from_array and name.startswith(("bag", "defined", "sample", "warp")):
         return
     with jax.enable_x64():
         for place, array in enumerate(case.arrays):

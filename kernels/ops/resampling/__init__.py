@@ -1,0 +1,1 @@
+"""Values between the elements of an array, and distances within a mask."""

@@ -1,0 +1,283 @@
+// A block of points, located in a table: where each of their taps lies, and what weight it has.
+#pragma once
+#include "resample/rows.hpp"
+#include "resample/taps.hpp"
+#include "resample/vectors.hpp"
+
+namespace resample {
+
+// A plan, with what follows from it. A point reads the table in `corners`: one for each way to choose a tap on every
+// outer axis. Those are all the axes; or all but the last, if a corner takes that one's taps as a run.
+struct Stencil : Sampling {
+    struct Corner {
+        i64 shift;
+        int taps[MOST_AXES];
+    };
+
+    int rank, outer;
+    i64 run, count, item;
+    bool wraps;
+    std::vector<Corner> corners{{}};
+
+    explicit Stencil(const Sampling& plan)
+        : Sampling(plan),
+          rank(axes.size()),
+          outer(rank - has_runs),
+          run(has_runs ? spline.taps : 1),
+          count(points.grid.count()),
+          item(size_of(table_dtype)),
+          wraps(spline.extension == Extension::wrap && spline.taps > 1) {
+        for (int axis = 0; axis < outer; axis++) {
+            std::vector<Corner> longer;
+            for (Corner corner : corners)
+                for (int tap = 0; tap < std::min(spline.taps, axes[axis].size); tap++) {
+                    longer.push_back(corner);
+                    longer.back().shift += wraps ? 0 : tap * axes[axis].stride;
+                    longer.back().taps[axis] = tap;
+                }
+            corners = longer;
+        }
+    }
+
+    i64 corner_count() const { return corners.size(); }
+
+    // Calls body(points) for each block of one span.
+    template <class Body>
+    void each_block(i64 span, Body body) const {
+        const Range blocks = piece_of(ceil_div(count, block), spans, span), all{0, count};
+        for (i64 number = blocks.first; number < blocks.end(); number++) body(all.from(number * block, block));
+    }
+
+    // Calls body(plane, channels) for each chunk of each of these planes.
+    template <class Body>
+    void each_chunk(Range some_planes, Body body) const {
+        for (i64 plane = some_planes.first; plane < some_planes.end(); plane++)
+            for (i64 first = 0; first < channels; first += chunk) body(plane, Range{0, channels}.from(first, chunk));
+    }
+
+    // Calls move(at, bytes, stride, count) for runs of the values, where `at` is their place in a dense block.
+    template <class Move>
+    void each_run_of_values(Range some_points, i64 plane, Range some_channels, Move move) const {
+        const i64 width = some_channels.count, stride = values.channel_stride, step = values.points.step();
+        const i64 start = values.planes.offset(plane) + some_channels.first * stride, size = size_of(values.dtype);
+        values.points.each_run(some_points, [&](Range run, i64 offset) {
+            if (width == 1 || step == width * stride)
+                return move(run.first * width, (start + offset) * size, width == 1 ? step : stride, run.count * width);
+            for (i64 i = 0; i < run.count; i++)
+                move((run.first + i) * width, (start + offset + i * step) * size, stride, width);
+        });
+    }
+
+    template <class T>
+    void read_values(const char* from, Range some_points, i64 plane, Range some_channels, T* to) const {
+        each_run_of_values(some_points, plane, some_channels, [&](i64 at, i64 bytes, i64 stride, i64 length) {
+            Rows<T>::read(values.dtype, from + bytes, stride, to + at, length);
+        });
+    }
+
+    // Calls body(run, index) for each part of a row of a matrix's grid, with the index of its first point.
+    template <class Body>
+    void each_row(Range some_points, Body body) const {
+        const std::vector<i64>& sizes = points.grid.sizes;
+        const int last = sizes.size() - 1;
+        i64 index[MOST_AXES], rest = some_points.first;
+        for (int axis = last; axis > 0; axis--) {
+            index[axis] = rest % sizes[axis];
+            rest /= sizes[axis];
+        }
+        index[0] = rest;
+        for (i64 at = 0; at < some_points.count;) {
+            const i64 length = std::min(some_points.count - at, sizes[last] - index[last]);
+            body(Range{at, length}, index);
+            at += length;
+            index[last] += length;
+            for (int axis = last; axis > 0 && index[axis] == sizes[axis]; axis--) {
+                index[axis] = 0;
+                index[axis - 1]++;
+            }
+        }
+    }
+};
+
+// The weights of a block's points, from one set of taps for each axis.
+template <class T>
+class Weights {
+  public:
+    const T* corners;   // [corner * block + point]
+    const T* run;       // [tap * block + point]
+    const T* constant;  // null if it is 0 throughout
+
+    static i64 bytes(const Stencil& plan) {
+        return Arena::bytes(plan.corner_count() * plan.block, sizeof(T)) + Arena::bytes(plan.block, sizeof(T));
+    }
+
+    Weights() = default;
+    Weights(const Stencil& plan, Arena& arena)
+        : products_(arena.take<T>(plan.corner_count() * plan.block)), constant_(arena.take<T>(plan.block)) {}
+
+    void combine(const Stencil& plan, const Taps<T>* const* taps, i64 count) {
+        run = taps[plan.rank - 1]->weights;
+        corners = plan.outer == 1 ? taps[0]->weights : products(plan, taps, count);
+        constant = constant_weights(plan, taps, count);
+    }
+
+  private:
+    const T* products(const Stencil& plan, const Taps<T>* const* taps, i64 count) {
+        T* to = products_;
+        for (const Stencil::Corner& corner : plan.corners) {
+            const auto along = [&](int axis) { return taps[axis]->weights + corner.taps[axis] * plan.block; };
+            if (plan.outer == 0) fill(to, count, T(1));
+            for (int axis = 1; axis < plan.outer; axis++) {
+                const T *a = axis == 1 ? along(0) : to, *b = along(axis);
+                for (i64 at = 0; at < count; at += LANES<T>) store(to + at, load(a + at) * load(b + at));
+            }
+            to += plan.block;
+        }
+        return products_;
+    }
+
+    // A tap reads the constant if it is outside along any axis.
+    const T* constant_weights(const Stencil& plan, const Taps<T>* const* taps, i64 count) {
+        if (std::none_of(taps, taps + plan.rank, [](auto along) { return along->outside.values; })) return nullptr;
+        fill(constant_, count, T(0));
+        T all = 1;
+        for (int axis = 0; axis < plan.rank; axis++) {
+            const T *outside = taps[axis]->outside.values, total = taps[axis]->total;
+            for (i64 at = 0; at < count; at += LANES<T>) {
+                const Vec<T> before = load(constant_ + at);
+                store(constant_ + at, before * total + (outside ? (all - before) * load(outside + at) : Vec<T>{}));
+            }
+            all *= total;
+        }
+        return constant_;
+    }
+
+    T *products_, *constant_;
+};
+
+template <class T>
+class Block {
+  public:
+    using Offset = Bits<T>;
+
+    const Stencil& plan;
+    Range points{};
+    i64 padded = 0;  // their number, in whole vectors. The spare lanes repeat the last point.
+    Taps<T> taps[MOST_AXES];
+    Rare<T> lost;
+
+    static i64 bytes(const Stencil& plan) {
+        return plan.rank * Taps<T>::bytes(plan.block) + Arena::bytes(plan.block, sizeof(T)) +
+               Arena::bytes(plan.block + LANES<double>) + Arena::bytes(offset_count(plan), sizeof(Offset));
+    }
+
+    Block(const Stencil& plan, const char* given, Arena& arena)
+        : plan(plan),
+          lost{arena.take<T>(plan.block), plan.block},
+          given_(given),
+          positions_(arena.take<double>(plan.block + LANES<double>)),
+          offsets_(arena.take<Offset>(offset_count(plan))) {
+        for (int axis = 0; axis < plan.rank; axis++) {
+            taps[axis] = Taps<T>::in(arena, plan.block);
+            if (plan.points.is_matrix)
+                Rows<double>::read(plan.points.dtype, row_of(axis), plan.points.column_stride, matrix_[axis],
+                                   plan.points.grid.sizes.size() + 1);
+        }
+    }
+
+    void move_to(Range some_points) {
+        points = some_points;
+        padded = round_up(points.count, LANES<T>);
+        lost.clear();
+    }
+
+    // With `slopes`, it also finds the derivatives of the weights.
+    void locate_along(int axis, Taps<T>* slopes = nullptr) {
+        const SampledAxis& along = plan.axes[axis];
+        const auto locate_at = [&](const auto* positions) {
+            locate(plan.spline, along.basis, along.size, positions, padded, taps[axis], lost);
+            if (slopes) locate(plan.spline, along.slope, along.size, positions, padded, *slopes, lost);
+        };
+        if (plan.points.is_matrix) locate_at(transformed(axis));
+        else if (plan.points.in_double) locate_at(listed<double>(axis));
+        else locate_at(listed<T>(axis));
+    }
+
+    // Once all axes are located.
+    void find_offsets() {
+        for (i64 number = 0; number < (plan.wraps ? plan.corner_count() : 1); number++)
+            for (int axis = 0; axis < plan.rank; axis++) {
+                const T *cells = taps[axis].cells, size = plan.axes[axis].size;
+                const T tap = plan.wraps ? plan.corners[number].taps[axis] : 0;
+                const i64 stride = plan.axes[axis].stride, count = padded;
+                Offset* const to = offsets_ + number * plan.block;
+                for (i64 at = 0; at < count; at += LANES<T>) {
+                    Vec<T> places = load(cells + at);
+                    if (tap) places = places + tap >= size ? places + (tap - size) : places + tap;
+                    const Vec<Offset> offsets = times_stride<T>(places, stride);
+                    store(to + at, axis ? load(to + at) + offsets : offsets);
+                }
+            }
+    }
+
+    // In bytes, to which the corner's shift must be added.
+    const Offset* offsets(i64 corner) const { return offsets_ + (plan.wraps ? corner * plan.block : 0); }
+
+    // With `slopes`, those stand in for the taps of that axis.
+    void weigh(Weights<T>& weights, int axis = 0, const Taps<T>* slopes = nullptr) const {
+        const Taps<T>* chosen[MOST_AXES] = {taps, taps + 1, taps + 2};
+        if (slopes) chosen[axis] = slopes;
+        weights.combine(plan, chosen, padded);
+    }
+
+  private:
+    static i64 offset_count(const Stencil& plan) { return (plan.wraps ? plan.corner_count() : 1) * plan.block; }
+
+    const char* row_of(int axis) const {
+        return given_ + plan.axes[axis].coordinate * plan.points.coordinate_stride * size_of(plan.points.dtype);
+    }
+
+    template <class Position>
+    const Position* listed(int axis) {
+        const Walk& grid = plan.points.grid;
+        const DType dtype = plan.points.dtype;
+        if (stores<Position>(dtype) && grid.sizes.size() == 1 && grid.step() == 1 && points.count == padded)
+            return reinterpret_cast<const Position*>(row_of(axis)) + points.first;
+        Position* const to = reinterpret_cast<Position*>(positions_);
+        grid.each_run(points, [&](Range run, i64 offset) {
+            Rows<Position>::read(dtype, row_of(axis) + offset * size_of(dtype), grid.step(), to + run.first, run.count);
+        });
+        return with_spare_lanes(to);
+    }
+
+    // The terms are added in SciPy's order, so that a position which is almost a tie goes the same way.
+    const double* transformed(int axis) {
+        const double* const row = matrix_[axis];
+        const int last = plan.points.grid.sizes.size() - 1;
+        double* const to = positions_;
+        plan.each_row(points, [&](Range run, const i64* index) {
+            double start = row[last + 1];
+            for (int column = 0; column < last; column++) start += double(index[column]) * row[column];
+            const double step = row[last];
+            Vec<double> steps = iota<double>() + double(index[last]);
+            for (i64 at = run.first; at < run.end(); at += LANES<double>) {
+                store(to + at, start + steps * step);
+                steps += LANES<double>;
+            }
+        });
+        return with_spare_lanes(to);
+    }
+
+    template <class Position>
+    const Position* with_spare_lanes(Position* positions) const {
+        std::fill(positions + points.count, positions + padded, positions[points.count - 1]);
+        return positions;
+    }
+
+    const char* given_;
+    double* positions_;
+    Offset* offsets_;
+    double matrix_[MOST_AXES][MOST_AXES + 1];
+};
+
+}  // namespace resample
