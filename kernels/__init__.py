@@ -1,97 +1,34 @@
 """Fast moving statistics, image filters, pooling, scatters, graph and dense layers, each with exact gradients."""
 
-from adjoint_kernels.ops.bags import rules as _bag_rules  # noqa: F401  (importing a rule registers it)
-from adjoint_kernels.ops.bags.embedding import embedding_bag, embedding_bag_backward
-from adjoint_kernels.ops.dense.axes import expand_dims, mean, sum
-from adjoint_kernels.ops.dense.layer import fully_connected
-from adjoint_kernels.ops.graphs import rules as _graph_rules  # noqa: F401
-from adjoint_kernels.ops.graphs.messages import aggregate, edge_dot
-from adjoint_kernels.ops.graphs.softmax import segment_softmax
-from adjoint_kernels.ops.indexing import rules as _index_rules  # noqa: F401
-from adjoint_kernels.ops.indexing.packed import PackedIndex
-from adjoint_kernels.ops.indexing.packing import pack_index
-from adjoint_kernels.ops.indexing.scatters import (
-    gather,
-    gather_along_axis,
-    scatter_add,
-    scatter_along_axis,
-    scatter_reduce,
-)
-from adjoint_kernels.ops.indexing.segments import segment_reduce, segment_sum
-from adjoint_kernels.ops.notation import define
-from adjoint_kernels.ops.packing import PackedWeights, pack_weights
-from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.resampling.distances import distance_transform
-from adjoint_kernels.ops.resampling.interpolation import resize, sample, sample_transpose, warp
-from adjoint_kernels.ops.statistics import Quantile
-from adjoint_kernels.ops.windows import rules as _window_rules  # noqa: F401
-from adjoint_kernels.ops.windows.correlation import correlate
-from adjoint_kernels.ops.windows.footprint import Footprint
-from adjoint_kernels.ops.windows.pooling import (
-    adaptive_avg_pool,
-    adaptive_max_pool,
-    adaptive_max_pool_with_indices,
-    avg_pool,
-    max_pool,
-    max_pool_backward,
-    max_pool_with_indices,
-    max_unpool,
-)
-from adjoint_kernels.ops.windows.reductions import reduce_window, reduce_window_transpose
-from adjoint_kernels.registry import available_backends, use_backend
-from adjoint_kernels.registry.protocol import BackendError
-from adjoint_kernels.threads import get_num_threads, set_num_threads
-from adjoint_kernels.transforms.differentiation import jvp, vjp
-from adjoint_kernels.transforms.explanation import explain
+import importlib.util
+from typing import TYPE_CHECKING
+
+from adjoint_kernels.lazy import import_module as _import_module
+from adjoint_kernels.patching import load_ipython_extension as load_ipython_extension
+from adjoint_kernels.patching import patch as patch
+from adjoint_kernels.patching import unload_ipython_extension as unload_ipython_extension
+from adjoint_kernels.patching.imports import when_imported as _when_imported
 from adjoint_kernels.version import __version__ as __version__
 
-__all__ = [
-    "BackendError",
-    "Footprint",
-    "PackedIndex",
-    "PackedWeights",
-    "Quantile",
-    "Reducer",
-    "adaptive_avg_pool",
-    "adaptive_max_pool",
-    "adaptive_max_pool_with_indices",
-    "aggregate",
-    "available_backends",
-    "avg_pool",
-    "correlate",
-    "define",
-    "distance_transform",
-    "edge_dot",
-    "embedding_bag",
-    "embedding_bag_backward",
-    "expand_dims",
-    "explain",
-    "fully_connected",
-    "gather",
-    "gather_along_axis",
-    "get_num_threads",
-    "jvp",
-    "max_pool",
-    "max_pool_backward",
-    "max_pool_with_indices",
-    "max_unpool",
-    "mean",
-    "pack_index",
-    "pack_weights",
-    "reduce_window",
-    "reduce_window_transpose",
-    "resize",
-    "sample",
-    "sample_transpose",
-    "scatter_add",
-    "scatter_along_axis",
-    "scatter_reduce",
-    "segment_reduce",
-    "segment_softmax",
-    "segment_sum",
-    "set_num_threads",
-    "sum",
-    "use_backend",
-    "vjp",
-    "warp",
-]
+if TYPE_CHECKING:
+    from adjoint_kernels.public import *  # noqa: F403
+    from adjoint_kernels.public import __all__ as __all__
+else:
+
+    def __getattr__(name):
+        """The ops are imported on first use, so that a patched program starts as fast as it did, and before NumPy."""
+        if not name.startswith("_") and name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
+            return importlib.import_module(f"{__name__}.{name}")
+        if name == "__all__" or not name.startswith("_"):
+            public = _import_module(f"{__name__}.public")
+            globals().update({each: getattr(public, each) for each in ("__all__", *public.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*__getattr__("__all__"), *globals()})
+
+
+# It must know of our threads before it is asked to limit them, which may be before the first call here.
+_when_imported("threadpoolctl", lambda: _import_module(f"{__name__}.thread_limits"))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, common_kind, kind_of, namespace, spec_of
 from adjoint_kernels.dispatch import apply, conform, conformed
-from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.lazy import cached_property, import_module
 from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, each_quantile, packed
 from adjoint_kernels.primitives.geometry import Array, Spec
@@ -149,5 +149,7 @@ def _fit(array: Array, spec: Spec) -> Array:
 def rule_for(operation: Operation) -> type[Derivative[Any]] | None:
     if each_quantile(operation):
         return OfEachQuantile
+    if type(operation) not in Derivative.rules:
+        import_module("adjoint_kernels.public")  # which registers them all
     rule = Derivative.rules.get(type(operation))
     return rule and rule.specialised(operation)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from adjoint_kernels.arrays.conversion import unlabelled
 from adjoint_kernels.arrays.kinds import NUMPY, kind_of
 from adjoint_kernels.lazy import import_module
+from adjoint_kernels.patching.seams import original_of
 
 
 class Original(NamedTuple):
@@ -32,7 +33,7 @@ class Original(NamedTuple):
                         f"this call of {name} does not run in adjoint-kernels, and {self.package} takes only NumPy "
                         f"arrays, not {kind.name} ones; convert the array yourself"
                     )
-        return self._function(name)(*args, **kwargs)
+        return original_of(self._function(name))(*args, **kwargs)
 
     def attribute(self, name: str) -> Any:
         """The drop-in's `__getattr__`."""

@@ -21,7 +21,7 @@ def test_generated_calls(cpu):
 
 
 def test_every_public_function_that_takes_arguments_is_driven():
-    within_others = {"vjp", "jvp", "explain", "use_backend", "get_num_threads", "set_num_threads"}
+    within_others = {"vjp", "jvp", "explain", "use_backend", "get_num_threads", "set_num_threads", "patch"}
     assert {name for name in K.__all__ if name.islower()} - set(RECIPES) - within_others == {"available_backends"}
 
 
