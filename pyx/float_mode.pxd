@@ -3,3 +3,5 @@ cdef extern from "runtime/float_mode.hpp" namespace "float_mode" nogil:
 
     Mode enter() noexcept
     void leave(Mode own) noexcept
+    void note_overflow() noexcept
+    bint take_overflow() noexcept

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
 from adjoint_kernels.backends.cpu import axes, dense, resample, window
+from adjoint_kernels.backends.cpu import vast_means
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
@@ -73,7 +74,7 @@ class CpuBackend:
 
     def plan(self, task: Task) -> Plan:
         thread_count.configure()
-        algorithm, run = _PLANNERS[type(task.primitive)](task, self.target)
+        algorithm, run = vast_means.mended(task, lambda own: _PLANNERS[type(own.primitive)](own, self.target))
         return Plan(f"{algorithm} [{self.isa}]", run)
 
 

@@ -66,7 +66,7 @@ def reduce(program: Program, window: WindowReduce) -> None:
         return _reduce_with_heights(program, window, window.heights)
     stencil, results = _stencil_of(program, window)
     typing = (Pointer(0), window.reducer, window.source, window.dtype, window.returns != "values")
-    terms, box = terms_of(*typing, stencil.taps <= MOST_FLOAT32_TERMS), stencil.box(4)
+    terms, box = terms_of(*typing, stencil.taps <= MOST_FLOAT32_TERMS and not window.precise), stencil.box(4)
     name = terms.reducer.name.replace("Half", "float")  # a patch holds them widened
     if box is None or name not in STAGED_REDUCERS:
         terms, box = terms_of(*typing, False), stencil.box(8)

@@ -98,6 +98,8 @@ def _dimensions(window: WindowReduce, layout: Layout, positions: bool) -> list[D
 
 
 def _is_tunable(window: WindowReduce, layout: Layout, dimensions: Sequence[Dimension]) -> bool:
+    if window.precise:
+        return False
     periods = [4 * (each.size + each.axis.size) for each in dimensions if each.padding]
     if periods and dtypes.working(window.source) != window.source:  # the half types have no kernels for borders
         return False

@@ -63,6 +63,8 @@ class WindowReduce(NamedTuple):
     heights: Heights | None = None
     """Only for the maxima and minima of a `footprint`. Each term is cast to their dtype (float32, float64, int64 or
     uint64), and has its tap's height added. The winner is rounded to `dtype`, and an integer saturates."""
+    precise: bool = False
+    """Floats are summed in float64, whatever `dtype` is."""
 
     @property
     def mask(self) -> Array:

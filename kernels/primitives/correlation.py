@@ -43,7 +43,7 @@ class Correlate(NamedTuple):
     border: Border | None = None
     saturates: bool = False
     precise: bool = False
-    """Sums are taken in float64, and the arrays of weights are applied in their order. Weights that add up to 0 or 1,
+    """Sums are taken in float64, as if the arrays of weights were applied in order. Weights that add up to 0 or 1,
     but for rounding, give equal terms exactly 0 or that term. If none is negative, they keep the result within the
     terms' range. Antisymmetric weights lose no digits to an offset that the terms share."""
     skips_zeros: bool = False

@@ -57,7 +57,25 @@ cdef class Driver:
         except MemoryError:
             raise MemoryError("cannot allocate a kernel's scratch memory: a window or an array is too large") from None
         finally:
+            float_mode.note_overflow()
             float_mode.leave(own_mode)
         if not sound:
             self.on_fault(arrays)
             raise IndexError("an index was out of range, and was changed by another thread during the call")
+
+
+@cython.final
+cdef class OverflowWatch:
+    """Calls `run(*arrays)`, and then `on_overflow(*arrays)` if a kernel's arithmetic overflowed in any lane."""
+
+    cdef object run, on_overflow
+
+    def __cinit__(self, run, on_overflow):
+        self.run = run
+        self.on_overflow = on_overflow
+
+    def __call__(self, *arrays):
+        float_mode.take_overflow()
+        self.run(*arrays)
+        if float_mode.take_overflow():
+            self.on_overflow(*arrays)

@@ -1,7 +1,9 @@
 // The floating-point mode that all of the library's arithmetic is done in: round to nearest, keep denormals, and trap
 // nothing. Frameworks change a thread's mode, and a new thread inherits the mode of the one that started it.
 #pragma once
+#include <cfenv>
 #include <cstdint>
+#include <utility>
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
@@ -37,6 +39,21 @@ inline Mode enter() {
 
 inline void leave(Mode own) {
     if (own != STANDARD) set(own);
+}
+
+// The CPU's own flag would not do, since NumPy clears that, and so does setting the mode.
+inline thread_local bool has_overflowed = false;
+
+inline void note_overflow() {
+    if (!std::fetestexcept(FE_OVERFLOW)) return;
+    std::feclearexcept(FE_OVERFLOW);
+    has_overflowed = true;
+}
+
+// Whether this thread's arithmetic, or that of the tasks which it launched, has overflowed since it last asked.
+inline bool take_overflow() {
+    note_overflow();
+    return std::exchange(has_overflowed, false);
 }
 
 }  // namespace float_mode

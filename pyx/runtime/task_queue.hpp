@@ -2,6 +2,8 @@
 // others. So from call to call it meets the same data, which may still be in its cache, and nobody waits for a
 // straggler.
 #pragma once
+#include <atomic>
+
 #include "core/range.hpp"
 #include "runtime/float_mode.hpp"
 
@@ -12,6 +14,8 @@ class TaskQueue {
         for (int s = 0; s < count_; s++) shares_[s] = {cut(tasks, count_, s), cut(tasks, count_, s + 1)};
     }
 
+    ~TaskQueue() { float_mode::has_overflowed |= has_overflowed_; }
+
     // Runs tasks until none is left.
     void drain(int worker) {
         const float_mode::Mode own_mode = float_mode::enter();
@@ -20,6 +24,7 @@ class TaskQueue {
             for (i64 task; (task = __atomic_fetch_add(&share.next, 1, __ATOMIC_RELAXED)) < share.end;)
                 body_(context_, task, worker);
         }
+        if (float_mode::take_overflow()) has_overflowed_ = true;
         float_mode::leave(own_mode);
     }
 
@@ -34,4 +39,5 @@ class TaskQueue {
     const int count_;
     const Team::Body body_;
     void* const context_;
+    std::atomic<bool> has_overflowed_ = false;
 };

@@ -61,6 +61,7 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
         DType dtype
         vector[int] dims
         vector[Chain] chains
+        i64 chain_step
         vector[i64] weights
 
     cdef struct Channels:

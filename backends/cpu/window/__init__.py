@@ -70,7 +70,7 @@ def plan(task: Task, target: Target) -> Plan:
 def _reduces_whole_axes(choice: Choice) -> bool:
     """As a global pool does."""
     window, reducer = choice.window, REDUCERS[choice.window.reducer]
-    if window.init is not None or window.counted or window.returns != "values" or reducer.skips_nan:
+    if window.init is not None or window.counted or window.precise or window.returns != "values" or reducer.skips_nan:
         return False
     if not (reducer.adds or reducer.selects) or (reducer.result != "widened" and not dtypes.is_float(window.dtype)):
         return False

@@ -165,7 +165,7 @@ def working_dtype(window: WindowReduce) -> dtypes.DType:
         of_integers = reducer.adds and dtypes.kind(window.source) in "bui" and window.init is None
         if of_integers and largest << 8 * window.source.itemsize < 2**31:
             return dtypes.INT32
-        if dtype == dtypes.FLOAT32 and sum(counts) <= FLOAT32_ADDITIONS and largest <= 2**24:
+        if dtype == dtypes.FLOAT32 and not window.precise and sum(counts) <= FLOAT32_ADDITIONS and largest <= 2**24:
             return dtype
     if reducer.combine == "count" and window.source != dtypes.FLOAT64 and window.most_taps <= 2**24:
         return dtypes.FLOAT32

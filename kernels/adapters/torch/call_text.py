@@ -27,6 +27,7 @@ from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows.correlation import correlate_as_filter
 from adjoint_kernels.ops.windows.floods import flood
 from adjoint_kernels.ops.windows.footprint import Footprint
+from adjoint_kernels.ops.windows.reductions import mean_as_filter
 from adjoint_kernels.primitives.geometry import unpacked_bits
 from adjoint_kernels.primitives.heights import Heights
 
@@ -34,7 +35,7 @@ VERSION = 1
 
 _define = functools.lru_cache(maxsize=256)(adjoint_kernels.define)
 # The ops that are not public, by the names that nodes have for them. `pack_index` gives a packed index's arrays.
-_INNER_OPS = {"pack_index": group_index, "correlate_as_filter": correlate_as_filter, "flood": flood}
+_INNER_OPS = {"pack_index": group_index} | {each.__name__: each for each in (correlate_as_filter, flood, mean_as_filter)}
 
 
 @functools.lru_cache(maxsize=256)

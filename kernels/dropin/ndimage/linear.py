@@ -18,12 +18,14 @@ from adjoint_kernels.dropin.ndimage.arguments import (
     mirrored,
     shaped_window,
 )
+from adjoint_kernels.dropin.ndimage.binary import generate_binary_structure
 from adjoint_kernels.dropin.ndimage.filters import Filter, Image
 from adjoint_kernels.dropin.ndimage.output import Output
 from adjoint_kernels.dropin.ndimage.passes import Pass, in_passes, summed, weighted
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.primitives.geometry import Array
 
+_MOST_CROSS_AXES = 3  # of a Laplacian in one pass, whose tile has a halo along each
 _SLOPE, _CURVE = np.array([-1.0, 0.0, 1.0]), np.array([1.0, -2.0, 1.0])
 
 
@@ -81,6 +83,10 @@ def _edges(image: Image, centre: int, axis: Any, mode: Any, cval: Any) -> Filter
 def _laplacian(image: Image, mode: Any, cval: Any, axes: Any) -> Filter:
     named = filtered_axes(axes, image.rank)
     modes = each_axis("mode", mode, len(named))
+    if dtypes.is_float(image.dtype) and 0 < len(named) <= _MOST_CROSS_AXES and len(set(modes)) == 1:
+        cross = generate_binary_structure(len(named), 1).astype(float)
+        cross[(1,) * len(named)] = -2 * len(named)
+        return _over(image, cross, False, modes[0], cval, 0, named)
     return summed(
         [in_passes(image, [Pass(axis, _CURVE, own)], cval) for axis, own in zip(named, modes, strict=True)], image.dtype
     )

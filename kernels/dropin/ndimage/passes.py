@@ -15,13 +15,14 @@ from adjoint_kernels.dropin.ndimage.arguments import Filling, filling, padding_o
 from adjoint_kernels.dropin.ndimage.filters import Filter, Image, Step, converted, in_turn
 from adjoint_kernels.dtypes import BOOL, FLOAT64, DType
 from adjoint_kernels.ops.windows.correlation import correlate_as_filter
-from adjoint_kernels.ops.windows.reductions import reduce_window
+from adjoint_kernels.ops.windows.reductions import mean_as_filter, reduce_window
 from adjoint_kernels.primitives.geometry import Array
 
 _NUDGE = 2**-44  # so that a sum which should be whole is not truncated to the integer below
 _EXACT_IN_FLOAT32 = 2**24
 # Of a uniform filter; beyond, a moving mean is faster. One of float64 takes longer, since it must be bounded too.
 _MOST_WEIGHTS, _MOST_WEIGHTS_OF_FLOAT64 = 25, 75
+_MOST_FUSED_MEANS = 2  # along more axes, a tile of wide windows is mostly halo
 _FEW_PRODUCTS, _MOST_FOLDED = 2**19, 2**12  # so many take no longer than the calls of a moving mean
 
 
@@ -72,7 +73,7 @@ def _at_once(passes: Sequence[Pass], source: DType, dtype: DType, cval: Any) -> 
         if not dear:
             return _at_once(cheap, source, dtype, cval)
         first = [_at_once(cheap, source, dtype, cval).run] if cheap else []
-        means = _means(dear, dtype, filling(dtype if cheap else source, passes[0].mode, cval))
+        means = _means(dear, dtype if cheap else source, dtype, cval)
         return Filter(in_turn([*first, means]), halos_of(_window(passes)))
 
     def is_cheap(each: Pass, x: Array) -> bool:
@@ -97,17 +98,19 @@ def _can_nudge(dtype: DType) -> bool:
     return dtypes.kind(dtype) in "biu" and dtype.itemsize <= 4
 
 
-def _means(passes: Sequence[Pass], dtype: DType, border: Filling) -> Step:
-    sizes = tuple(each.size for each in passes)
-    reduce: Step = functools.partial(reduce_window, window=sizes, **_window(passes), **border.options)
-    wide = dtypes.promote(border.dtype, FLOAT64)
+def _means(passes: Sequence[Pass], source: DType, dtype: DType, cval: Any) -> Step:
+    if len(passes) > _MOST_FUSED_MEANS:
+        return in_turn([_means(passes[:1], source, dtype, cval), _means(passes[1:], dtype, dtype, cval)])
+    border = filling(source, passes[0].mode, cval)
+    options = {"window": tuple(each.size for each in passes), **_window(passes), **border.options}
+    wanted = dtype if dtypes.is_float(dtype) else dtypes.promote(border.dtype, FLOAT64)
 
     def run(x: Array) -> Array:
         x = converted(x, border.dtype)
-        means = reduce(x, "mean", dtype=wide)
+        means = mean_as_filter(x, dtype=wanted, **options)
         if border.dtype == dtype == FLOAT64:  # it has no digits to spare, so rounding may have left the terms' range
             terms = kind_of(x).detached(x)
-            means = _bounded(means, reduce(terms, "min"), reduce(terms, "max"))
+            means = _bounded(means, *(reduce_window(terms, bound, **options) for bound in ("min", "max")))
         return converted(namespace(x).trunc(means) if dtype == BOOL else means, dtype)
 
     return run

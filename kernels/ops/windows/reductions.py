@@ -122,6 +122,13 @@ def _check_one_axis(window: Any, named: Shape) -> None:
         )
 
 
+@op
+def mean_as_filter(x: Array, window: PerAxis, **options: Any) -> Call:
+    """`reduce_window`'s mean of real numbers, summed in float64, for the drop-ins."""
+    operation, operands, out = reduce_window.__wrapped__(x, "mean", window, **options)  # type: ignore[attr-defined]
+    return Call(operation._replace(precise=True) if isinstance(operation, WindowReduce) else operation, operands, out)
+
+
 def _on_one_term(window: WindowReduce) -> WindowReduce:
     """A quantile that always falls on a term, as the median of an odd number does, only has to find it."""
     reducer = REDUCERS[window.reducer]

@@ -1,5 +1,6 @@
 // Weighted windows. Each array of weights takes one pass over a tile, in blocks of outputs that stay in registers.
-// Taps that lie a row apart form a chain, along which each vector that is loaded serves several rows of outputs.
+// Taps that lie a row apart form a chain, along which each vector that is loaded serves several rows of outputs. In a
+// pass along the rows, taps that lie a vector apart do the same for neighbouring vectors.
 #include "window/tiled/differences.hpp"
 #include "window/tiled/gaps.hpp"
 #include "window/tiled/kernels.hpp"
@@ -12,6 +13,7 @@ namespace {
 template <class T>
 struct Plane : Rectangle<T> {
     std::span<const Chain> chains;
+    bool chains_along_row;
     const T* weights;
     i64 channels, phase;  // if they differ along the columns: with this period, from this place in it
     i64 pace;             // values to prefetch for each output
@@ -27,10 +29,14 @@ class Products {
     using V = Vec<T>;
     static constexpr int L = LANES<T>, ROWS = REGISTERS == 32 ? 4 : 3, VECTORS = REGISTERS == 32 ? 3 : 2;
 
-    template <int R, int N, class Access>
+    static constexpr int ROW_VECTORS = 8;  // as many sums as keep the multipliers busy
+
+    // R steps along the chains, of N vectors each. A step is a row, or with ALONG_ROW a vector.
+    template <int R, int N, bool ALONG_ROW = false, class Access>
     ALWAYS_INLINE static void block(const Plane<T>& plane, i64 row, i64 column, i64 phase, Access access) {
-        const i64 pitch = plane.from_row, tap_pitch = VARIES ? plane.channels + WIDEST_BLOCK * L : 1;
-        const T* const corner = plane.from + row * pitch + column;
+        const i64 pitch = ALONG_ROW ? L : plane.from_row, to_pitch = ALONG_ROW ? L : plane.to_row;
+        const i64 tap_pitch = VARIES ? plane.channels + WIDEST_BLOCK * L : 1;
+        const T* const corner = plane.from + row * plane.from_row + column;
         const T* weight = plane.weights + (VARIES ? phase : 0);
         V sums[R][N] = {};
         if constexpr (SKIPS_GAPS) sums[0][0] = splat(plane.nothing);
@@ -59,11 +65,12 @@ class Products {
                 from += pitch;
             }
         }
+        const i64 first = row * plane.to_row + column;
         UNROLLED for (int r = 0; r < R; r++) UNROLLED
-            for (int v = 0; v < N; v++) access.put(plane.to + (row + r) * plane.to_row + column + v * L, sums[r][v]);
+            for (int v = 0; v < N; v++) plane.put(access, first + r * to_pitch + v * L, sums[r][v]);
     }
 
-    template <int R, int N>
+    template <int R, int N, bool ALONG_ROW = false>
     ALWAYS_INLINE static void band(const Plane<T>& plane, i64 row, Prefetcher::Cursor& ahead) {
         i64 column = 0, phase = plane.phase;
         const auto advance = [&](i64 step) INLINE_LAMBDA {
@@ -74,16 +81,20 @@ class Products {
                 if (phase >= plane.channels) phase = unsigned(phase) % unsigned(plane.channels);
             }
         };
-        for (; column + N * L <= plane.columns; advance(N * L)) block<R, N>(plane, row, column, phase, Whole{});
-        for (; column + L <= plane.columns; advance(L)) block<R, 1>(plane, row, column, phase, Whole{});
-        if (column < plane.columns) block<R, 1>(plane, row, column, phase, Partial{plane.columns - column});
+        for (; column + N * L <= plane.columns; advance(N * L))
+            if constexpr (ALONG_ROW) block<N, 1, true>(plane, row, column, phase, Whole{});
+            else block<R, N>(plane, row, column, phase, Whole{});
+        for (; column + L <= plane.columns; advance(L)) block<R, 1, ALONG_ROW>(plane, row, column, phase, Whole{});
+        if (column < plane.columns) block<R, 1, ALONG_ROW>(plane, row, column, phase, Partial{plane.columns - column});
     }
 
   public:
     [[gnu::noinline]] static void run(const Plane<T>& given, Prefetcher& prefetcher) {
         Prefetcher::Cursor ahead(prefetcher);
         const Plane<T> plane = given;  // a copy, which no store can be thought to change
-        if constexpr (SKIPS_GAPS)
+        if (!VARIES && plane.chains_along_row)
+            for (i64 row = 0; row < plane.rows; row++) band<1, SKIPS_GAPS ? 1 : ROW_VECTORS, !VARIES>(plane, row, ahead);
+        else if constexpr (SKIPS_GAPS)
             for (i64 row = 0; row < plane.rows; row++) band<1, 1>(plane, row, ahead);
         else if (plane.rows < ROWS)
             for (i64 row = 0; row < plane.rows; row++) band<1, WIDEST_BLOCK>(plane, row, ahead);
@@ -97,31 +108,38 @@ class Products {
 template <class T>
 struct Pass {
     const Filter& filter;
-    const T* weights;
+    T* weights;
     std::vector<Chain> chains;
     Differences differences;
 
-    std::vector<i64> taps(i64 pitch) const {
-        std::vector<i64> offsets;
+    // Calls body(offset, weight) for each tap.
+    template <class Body>
+    void each_tap(Body body) const {
+        const T* weight = weights;
         for (const Chain& chain : chains)
-            for (i64 tap = 0; tap < chain.length; tap++) offsets.push_back(chain.offset + tap * pitch);
-        return offsets;
+            for (i64 tap = 0; tap < chain.length; tap++) body(chain.offset + tap * filter.chain_step, *weight++);
+    }
+
+    // The weights that stay move to the front.
+    void drop_zeros() {
+        std::vector<Chain> kept;
+        T* next = weights;
+        each_tap([&](i64 offset, T weight) {
+            if (weight == 0) return;
+            *next++ = weight;
+            const bool continues = !kept.empty() && kept.back().offset + kept.back().length * filter.chain_step == offset;
+            if (continues) kept.back().length++;
+            else kept.push_back({offset, 1});
+        });
+        chains = std::move(kept);
+    }
+
+    void find_differences(bool mends_means) {
+        std::vector<Tap> taps;
+        each_tap([&](i64 offset, T weight) { taps.push_back({offset, double(weight)}); });
+        differences = Differences(std::move(taps), mends_means);
     }
 };
-
-// The chains of the taps whose weights are not 0. Those weights move to the front.
-template <class T>
-std::vector<Chain> without_zeros(std::span<const i64> taps, i64 pitch, T* weights) {
-    std::vector<Chain> chains;
-    T* kept = weights;
-    for (size_t tap = 0; tap < taps.size(); tap++) {
-        if (weights[tap] == 0) continue;
-        *kept++ = weights[tap];
-        if (!chains.empty() && chains.back().offset + chains.back().length * pitch == taps[tap]) chains.back().length++;
-        else chains.push_back({taps[tap], 1});
-    }
-    return chains;
-}
 
 template <class T>
 class Correlation : public Kernel {
@@ -139,7 +157,9 @@ class Correlation : public Kernel {
           write_(summing.saturates || is_float(tiles_.tiling.dtype) || std::is_integral_v<T>
                      ? tiles_.write
                      : truncator(tiles_.tiling.working, tiles_.tiling.dtype)) {
-        writes_as_is_ = !tiles_.write && !clamps_ && tiles_.has_dense_rows(tiles_.row_dim);
+        const bool has_dense_rows = tiles_.has_dense_rows(tiles_.row_dim);
+        writes_as_is_ = !tiles_.write && !clamps_ && has_dense_rows;
+        narrows_ = IS_WIDEST && tiles_.tiling.dtype == DType::f32 && has_dense_rows;
         for (const Filter& filter : filters_) taps_ += i64(filter.weights.size());
         for (const TileDim& dim : tiles_.tiling.dims) pace_ *= i64(dim.segments.size());
         pace_ = std::min(pace_ + 1, FASTEST_PACE);
@@ -182,11 +202,8 @@ class Correlation : public Kernel {
         passes.reserve(filters_.size());
         for (const Filter& filter : filters_) {
             Pass<T> pass{filter, weights, filter.chains, {}};
-            const i64 pitch = tiles_.pitches[filter.row_dim];
-            if (summing_.skips_zeros) pass.chains = without_zeros(pass.taps(pitch), pitch, weights);
-            if constexpr (IS_WIDEST)
-                if (summing_.precise && !skips_gaps)
-                    pass.differences = {pass.taps(pitch), weights, summing_.mends_means};
+            if (summing_.skips_zeros) pass.drop_zeros();
+            if (summing_.precise && !skips_gaps) pass.find_differences(summing_.mends_means);
             passes.push_back(std::move(pass));
             weights += filter.weights.size();
         }
@@ -201,9 +218,10 @@ class Correlation : public Kernel {
 
     void run_plane(const Plane<T>& plane, const Differences& differences, bool skips_gaps, Prefetcher& ahead) const {
         if constexpr (IS_WIDEST)
-            if (differences.is_antisymmetric()) return differences.subtract_first(plane);
+            if (differences.is_antisymmetric()) return differences.subtract_first(plane, ahead, plane.pace);
         products(skips_gaps)(plane, ahead);
-        if constexpr (IS_WIDEST) differences.mend(plane);
+        if constexpr (IS_WIDEST)
+            if (differences.mends()) differences.mend(plane);
     }
 
     void run_tile(const Tile& tile, std::span<const Pass<T>> passes, bool skips_gaps, char* result, T* from,
@@ -212,10 +230,11 @@ class Correlation : public Kernel {
         std::copy_n(tile.outputs, tiles_.rank, counts);
         for (const Filter& filter : filters_)
             for (int d : filter.dims) counts[d] = tiles_.extents[d];
+        const bool narrows = narrows_ && !passes.back().differences.mends(), writes_result = writes_as_is_ || narrows;
         for (const Pass<T>& pass : passes) {
             for (int d : pass.filter.dims) counts[d] = tile.outputs[d];
             const int dim = pass.filter.row_dim;
-            const bool is_last = &pass == &passes.back(), is_result = writes_as_is_ && is_last;
+            const bool is_last = &pass == &passes.back(), is_result = writes_result && is_last;
             const i64 channel_pitch = i64(pass.filter.weights.size()) * tap_pitch_;
             Plane<T> plane;
             plane.rows = counts[dim];
@@ -223,13 +242,15 @@ class Correlation : public Kernel {
             plane.from_row = tiles_.pitches[dim];
             plane.to_row = is_result ? tiles_.tiling.dims[dim].result_stride : plane.from_row;
             plane.chains = pass.chains;
+            plane.chains_along_row = pass.filter.chain_step != plane.from_row;
             plane.channels = channels_.inner;
             plane.phase = tile.origin[tiles_.rank - 1];
             plane.pace = pace_;
             plane.nothing = is_last ? 0 : GAP<T>;
             tile.each_step(dim, counts, channels_.strides.data(), [&](i64 entry, i64 at, i64 channel) {
                 plane.from = from + entry;
-                plane.to = is_result ? reinterpret_cast<T*>(result) + at : to + entry;
+                plane.to = is_result && !narrows ? reinterpret_cast<T*>(result) + at : to + entry;
+                plane.narrow_to = is_result && narrows ? reinterpret_cast<float*>(result) + at : nullptr;
                 plane.weights = pass.weights + channel * channel_pitch;
                 run_plane(plane, pass.differences, skips_gaps, tile.prefetcher);
             });
@@ -237,7 +258,7 @@ class Correlation : public Kernel {
         }
         if constexpr (std::is_integral_v<T>)
             if (clamps_) saturate_to(tiles_.tiling.dtype, from, tiles_.size);
-        if (!writes_as_is_) tile.store(from, sizeof(T), write_, result, size_of(tiles_.tiling.dtype));
+        if (!writes_result) tile.store(from, sizeof(T), write_, result, size_of(tiles_.tiling.dtype));
     }
 
     const Tiles tiles_;
@@ -248,7 +269,7 @@ class Correlation : public Kernel {
     const bool clamps_;
     const Convert write_;
     i64 taps_ = 0, pace_ = 1;
-    bool writes_as_is_;
+    bool writes_as_is_, narrows_;
 };
 
 }  // namespace

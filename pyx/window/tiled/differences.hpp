@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/access.hpp"
+#include "window/prefetch.hpp"
 
 namespace window {
 
@@ -13,7 +14,20 @@ template <class T>
 struct Rectangle {
     const T* from;
     T* to;
+    float* narrow_to;  // if not null, float64 sums are rounded and go here instead
     i64 rows, columns, from_row, to_row;
+
+    template <class Access>
+    ALWAYS_INLINE void put(Access access, i64 offset, Vec<T> sums) const {
+        if constexpr (std::is_same_v<T, double>)
+            if (narrow_to) return access.put(narrow_to + offset, __builtin_convertvector(sums, Vec<float, LANES<T>>));
+        access.put(to + offset, sums);
+    }
+};
+
+struct Tap {
+    i64 offset;
+    double weight;
 };
 
 class Differences {
@@ -34,34 +48,37 @@ class Differences {
     Differences() = default;
 
     // `mends_means` may be false if the results are later rounded to fewer digits.
-    Differences(std::span<const i64> taps, const double* weights, bool mends_means) {
-        const size_t count = taps.size();
-        const auto are_opposite = [](double a, double b) { return a == -b; };
-        const double* const end = weights + count;
-        const auto [total, magnitude] = totals_of({weights, count});
+    Differences(std::vector<Tap> taps, bool mends_means) {
+        const auto [total, magnitude] = totals_of(taps);
         if (!(magnitude > 0 && magnitude < INFINITE)) return;
-        is_antisymmetric_ = std::equal(weights, end, std::reverse_iterator(end), are_opposite);
+        std::sort(taps.begin(), taps.end(), [](Tap a, Tap b) { return a.offset < b.offset; });
+        const auto are_opposite = [](Tap a, Tap b) { return a.weight == -b.weight; };
+        is_antisymmetric_ = std::equal(taps.begin(), taps.end(), taps.rbegin(), are_opposite);
         if (is_antisymmetric_) {
-            for (size_t tap = 0; 2 * tap < count; tap++)
-                pairs_.push_back({taps[tap], taps[count - 1 - tap], weights[tap]});
+            for (size_t tap = 0; 2 * tap < taps.size(); tap++)
+                pairs_.push_back({taps[tap].offset, taps.rbegin()[tap].offset, taps[tap].weight});
             return;
         }
         total_ = mends_means && total > 0.5 ? 1 : 0;
         if (std::abs(total - total_) > ROUNDING * magnitude) return;
-        const auto is_lighter = [](double a, double b) { return std::abs(a) < std::abs(b); };
-        centre_ = taps[std::max_element(weights, end, is_lighter) - weights];
+        const auto is_lighter = [](Tap a, Tap b) { return std::abs(a.weight) < std::abs(b.weight); };
+        centre_ = std::max_element(taps.begin(), taps.end(), is_lighter)->offset;
         nearness_ = NEARLY_FLAT * magnitude;
-        for (size_t tap = 0; tap < count; tap++) pairs_.push_back({taps[tap], centre_, weights[tap]});
+        for (const Tap tap : taps) pairs_.push_back({tap.offset, centre_, tap.weight});
     }
 
     // As a first derivative's weights are. `subtract_first` then does the whole pass.
     bool is_antisymmetric() const { return is_antisymmetric_; }
+    // Whether `mend` has work to do, for which it needs the sums unrounded.
+    bool mends() const { return !is_antisymmetric_ && !pairs_.empty(); }
 
-    void subtract_first(const Rectangle<double>& plane) const {
-        each_block(plane, [&]<int N>(const double* from, double* to, auto access) INLINE_LAMBDA {
+    void subtract_first(Rectangle<double> plane, Prefetcher& prefetcher, i64 pace) const {
+        Prefetcher::Cursor ahead(prefetcher);
+        each_block(plane, [&]<int N>(const double* from, i64 at, auto access) INLINE_LAMBDA {
             V sums[N] = {};
             add_pairs(from, sums);
-            unrolled<N>([&](int v) INLINE_LAMBDA { access.put(to + v * L, sums[v]); });
+            ahead.fetch(int(pace * N * VECTOR_BYTES));
+            unrolled<N>([&](int v) INLINE_LAMBDA { plane.put(access, at + v * L, sums[v]); });
         });
     }
 
@@ -69,8 +86,8 @@ class Differences {
     // overflowed, is taken again as distances from the term under the largest weight. Elsewhere that term could dwarf
     // the result.
     void mend(const Rectangle<double>& plane) const {
-        if (pairs_.empty()) return;
-        each_block(plane, [&]<int N>(const double* from, double* to, auto access) INLINE_LAMBDA {
+        each_block(plane, [&]<int N>(const double* from, i64 at, auto access) INLINE_LAMBDA {
+            double* const to = plane.to + at;
             const auto is_doubtful = [&](int v) INLINE_LAMBDA {
                 const V centre = load(from + centre_ + v * L);
                 const V distance = magnitudes(access.get(to + v * L) - centre * total_);
@@ -93,9 +110,9 @@ class Differences {
     ALWAYS_INLINE static V magnitudes(V values) { return V(Vec<i64>(values) & INT64_MAX); }
 
     // The sum of the weights, with Kahan's compensation, and that of their magnitudes.
-    static std::pair<double, double> totals_of(std::span<const double> weights) {
+    static std::pair<double, double> totals_of(std::span<const Tap> taps) {
         double total = 0, excess = 0, magnitude = 0;
-        for (const double weight : weights) {
+        for (const auto [_, weight] : taps) {
             const double term = weight - excess, sum = total + term;
             excess = (sum - total) - term;
             total = sum;
@@ -113,13 +130,13 @@ class Differences {
             });
     }
 
-    // Calls body<N>(from, to, access) for blocks of N vectors.
+    // Calls body<N>(first taps, offset of the outputs, access) for blocks of N vectors.
     template <class Body>
     ALWAYS_INLINE static void each_block(Rectangle<double> plane, Body body) {
         const i64 in_blocks = plane.columns / (VECTORS * L) * (VECTORS * L);
         for (i64 row = 0; row < plane.rows; row++) {
             const double* const from = plane.from + row * plane.from_row;
-            double* const to = plane.to + row * plane.to_row;
+            const i64 to = row * plane.to_row;
             for (i64 at = 0; at < in_blocks; at += VECTORS * L)
                 body.template operator()<VECTORS>(from + at, to + at, Whole{});
             each_vector<double>(plane.columns - in_blocks, [&](i64 rest, auto access) INLINE_LAMBDA {

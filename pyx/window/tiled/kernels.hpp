@@ -61,7 +61,7 @@ Kernel* make_raised_extremes(Tiling tiling, Relief relief);
 Kernel* make_compared_ranks(Tiling tiling, Slide slide, Statistic statistic);
 Kernel* make_rank_tree(Tiling tiling, Slide slide, Statistic statistic);
 
-// `length` taps, a row apart.
+// `length` taps, a step apart.
 struct Chain {
     i64 offset, length;
 };
@@ -72,6 +72,7 @@ struct Filter {
     DType dtype;
     std::vector<int> dims;  // those that it has taps along
     std::vector<Chain> chains;
+    i64 chain_step;            // a row, or one vector
     std::vector<i64> weights;  // where each tap's is in the array
 };
 

@@ -12,6 +12,8 @@ from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import Array, Correlate, Layout, Plan, Shape, dtypes
 
 BLOCK_ROWS = 4  # of outputs, which the kernel holds in registers
+ROW_VECTORS = 8  # or so many vectors of one row, for a pass along it
+LEAST_CHAIN = 1.5  # the mean length of such chains
 STORE_CYCLES = 4  # to start and to store a vector of sums, where a tap takes one
 _WEIGHTS = 3  # among a dim's strides
 
@@ -29,6 +31,7 @@ class Filter(NamedTuple):
     dtype: int
     dims: list[int]
     chains: list[Chain]
+    chain_step: int
     weights: list[int]
 
 
@@ -75,6 +78,12 @@ class Job:
         is_narrow = dtypes.FLOAT64 not in (least, own.source, own.dtype) and sum(self.taps) <= FLOAT32_ADDITIONS
         return dtypes.FLOAT32 if is_narrow else dtypes.FLOAT64
 
+    @property
+    def has_spare_digits(self) -> bool:
+        """Whether float64 sums are so much finer than the operand and the result that their rounding cannot show."""
+        own = self.correlation
+        return dtypes.working(own.dtype) == dtypes.FLOAT32 and own.source.itemsize <= 4
+
     def strides(self, number: int) -> Shape:
         """Of that array of weights, along each axis of x."""
         layout, weights = self.weights[number], self.correlation.weights[number]
@@ -103,13 +112,15 @@ class Job:
         """
         own = self.correlation
         found = enumerate([d for d in tiles.touched if tiles.dims[d].place in each.axes] for each in own.weights)
-        return list(found) if own.precise else sorted(found, key=lambda each: each[1])
+        return list(found) if own.precise and not self.has_spare_digits else sorted(found, key=lambda each: each[1])
 
     @cached_property
     def tiles(self) -> Tiles:
         tiles = Tiles(self._dims(), self.working, self.target)
         row, last_first = tiles.row_dim, self.passes(tiles)[::-1]
         tiles.units[row - 1] = BLOCK_ROWS
+        if any(self._chains_along_rows(tiles, *each) for each in last_first):
+            tiles.units[row] = ROW_VECTORS * tiles.lanes // tiles.pixel
 
         def cycles() -> float:
             """A pass also computes the halos of those after it."""
@@ -121,8 +132,15 @@ class Job:
                     counts[d] = extents[d]
             return total
 
-        tiles.cut(self.target.machine.tile_bytes, cycles)
+        tiles.cut(self.target.machine.tile_bytes * self.working.itemsize // dtypes.FLOAT32.itemsize, cycles)  # as many values
         return tiles
+
+    def _chains_along_rows(self, tiles: Tiles, number: int, dims: list[int]) -> bool:
+        """Whether a pass has taps along the rows alone, and enough that are a vector apart to repay that."""
+        is_shared = not (self.is_gradient or tiles.dims[-1].strides[_WEIGHTS])
+        is_long = math.prod([dim.axis.outputs for dim in tiles.dims[tiles.row_dim :]]) >= 2 * ROW_VECTORS * tiles.lanes
+        period = tiles.lanes // tiles.pixel if tiles.lanes % tiles.pixel == 0 else math.inf
+        return is_shared and is_long and dims == [tiles.row_dim] and self.taps[number] >= LEAST_CHAIN * period
 
     def filters(self) -> list[Filter]:
         tiles, pitches, passes = self.tiles, self.tiles.pitches, self.passes(self.tiles)
@@ -136,11 +154,14 @@ class Job:
                 entries = tiles.entries(d)
                 offsets = np.add.outer(offsets, np.sort(entries) * pitches[d])
                 weights = np.add.outer(weights, np.argsort(entries) * strides[tiles.dims[d].place])
-            offsets = offsets.ravel()
-            firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != pitches[row_dim])
+            offsets, weights, step = offsets.ravel(), weights.ravel(), pitches[row_dim]
+            if self._chains_along_rows(tiles, number, dims):
+                step, order = tiles.lanes, np.argsort(offsets % tiles.lanes, kind="stable")
+                offsets, weights = offsets[order], weights[order]
+            firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != step)
             chains = list(map(Chain, offsets[firsts].tolist(), np.diff(firsts, append=len(offsets)).tolist()))
             dtype = dtype_member(self.weights[number].dtype)
-            found.append(Filter(number, row_dim, dtype, dims, chains, weights.ravel().tolist()))
+            found.append(Filter(number, row_dim, dtype, dims, chains, step, weights.tolist()))
         return found
 
     def channels(self) -> Channels:
@@ -158,7 +179,7 @@ class Job:
     def plan(self) -> Plan:
         own, tiles = self.correlation, self.tiles
         tiling = tiles.tiling(own.border, own.source, own.dtype)
-        summing = Summing(own.saturates, own.precise, own.skips_zeros, dtypes.working(own.dtype) != dtypes.FLOAT32)
+        summing = Summing(own.saturates, own.precise, own.skips_zeros, not self.has_spare_digits)
         kernel = tiles.compiled.correlation(tiling, self.filters(), self.channels(), summing)
         passes = ", a pass for each axis" * (len(self.weights) > 1)
         return tiles.driven(kernel, f" in {tiles.working.type.__name__}{passes}")

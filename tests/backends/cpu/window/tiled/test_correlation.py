@@ -47,3 +47,13 @@ def test_a_wide_filter_of_a_volume_goes_slab_by_slab(rng):
         want = K.correlate(want, own, axis=axis, **options)
     np.testing.assert_allclose(out, want, rtol=1e-13)
     assert_same_bits_at_any_thread_count(lambda: K.correlate(x[:60], weights, **options))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_taps_a_vector_apart_share_their_loads(cpu, rng, dtype, channels):
+    x, weights = rng.integers(-9, 9, (3, 701, channels)).astype(dtype), rng.integers(-9, 9, 45).astype(dtype)
+    for options in ({"padding": "same"}, {"strides": 2}, {"window_dilation": 3}):
+        found = K.correlate(x, weights, axis=1, **options)
+        with K.use_backend("reference"):
+            assert_same(found, K.correlate(x, weights, axis=1, **options))
