@@ -17,6 +17,7 @@ PACKED_DTYPES = ("float16", "bfloat16", "float32", "float64")
 WEIGHTS = np.arange(57.0).reshape(19, 3) - 20
 EDGES = [3, 0, 7, 3]
 QUANTILE, CROSS = K.Quantile(0.3, method="lower"), K.Footprint([[0, 1, 0], [1, 1, 1], [0, 1, 0]])
+RELIEF = K.Footprint([[0, 1], [1, 1]], np.float32([[0, 0.5], [-1, 2]]))
 LOOKUP = "O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"
 
 
@@ -101,6 +102,7 @@ def write(folder):
     pickles = {f"packed_{dtype}": K.pack_weights(WEIGHTS, dtype=dtype) for dtype in PACKED_DTYPES}
     pickles |= {"defined_op": K.define(*LOOKUP), "reducer": K.Reducer(np.hypot, 0, hypot_pullback)}
     pickles |= {"packed_index": K.pack_index(EDGES, 4, mode="drop"), "quantile": QUANTILE, "footprint": CROSS}
+    pickles |= {"footprint_with_heights": RELIEF}
     folder.mkdir(exist_ok=True)
     for name, value in pickles.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))

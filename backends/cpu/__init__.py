@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
-from adjoint_kernels.backends.cpu import axes, dense, resample, window
-from adjoint_kernels.backends.cpu import vast_means
+from adjoint_kernels.backends.cpu import axes, dense, resample, vast_means, window
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target

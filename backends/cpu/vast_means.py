@@ -26,7 +26,9 @@ def mended(task: Task, plan: Callable[[Task], Plan]) -> Plan:
             if np.isfinite(result).all():
                 return
             terms = operands[floating[0]]
-            operands[floating[0]] = np.multiply(terms, np.array(SCALE, terms.dtype), out=np.empty(terms.shape, terms.dtype))
+            operands[floating[0]] = np.multiply(
+                terms, np.array(SCALE, terms.dtype), out=np.empty(terms.shape, terms.dtype)
+            )
             again = [runtime.empty(*layout) for layout in task.results]
             plan(_scaled(task, floating[0])).run(*operands, *again)
             means = again[0] / np.array(SCALE, result.dtype)

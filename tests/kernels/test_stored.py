@@ -48,6 +48,11 @@ def test_a_quantile_and_a_footprint(folder):
     assert K.reduce_window([[0, 5, 0], [9, 7, 6], [0, 8, 0]], quantile, cross).tolist() == [[6]]
 
 
+@wherever("footprint_with_heights.pickle")
+def test_a_footprint_with_heights(folder):
+    assert K.reduce_window([[9, 5], [7, 3]], "max", unpickled(folder, "footprint_with_heights")).tolist() == [[6]]
+
+
 @pytest.mark.parametrize("path", sorted(stored.DATA.glob("*/*.pt2")), ids=lambda path: "/".join(path.parts[-2:]))
 def test_an_exported_torch_program(path):
     program, inputs = torch.export.load(path).module(), stored.inputs()

@@ -35,7 +35,9 @@ VERSION = 1
 
 _define = functools.lru_cache(maxsize=256)(adjoint_kernels.define)
 # The ops that are not public, by the names that nodes have for them. `pack_index` gives a packed index's arrays.
-_INNER_OPS = {"pack_index": group_index} | {each.__name__: each for each in (correlate_as_filter, flood, mean_as_filter)}
+_INNER_OPS = {"pack_index": group_index} | {
+    each.__name__: each for each in (correlate_as_filter, flood, mean_as_filter)
+}
 
 
 @functools.lru_cache(maxsize=256)

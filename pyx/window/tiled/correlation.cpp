@@ -93,7 +93,8 @@ class Products {
         Prefetcher::Cursor ahead(prefetcher);
         const Plane<T> plane = given;  // a copy, which no store can be thought to change
         if (!VARIES && plane.chains_along_row)
-            for (i64 row = 0; row < plane.rows; row++) band<1, SKIPS_GAPS ? 1 : ROW_VECTORS, !VARIES>(plane, row, ahead);
+            for (i64 row = 0; row < plane.rows; row++)
+                band<1, SKIPS_GAPS ? 1 : ROW_VECTORS, !VARIES>(plane, row, ahead);
         else if constexpr (SKIPS_GAPS)
             for (i64 row = 0; row < plane.rows; row++) band<1, 1>(plane, row, ahead);
         else if (plane.rows < ROWS)
@@ -127,7 +128,8 @@ struct Pass {
         each_tap([&](i64 offset, T weight) {
             if (weight == 0) return;
             *next++ = weight;
-            const bool continues = !kept.empty() && kept.back().offset + kept.back().length * filter.chain_step == offset;
+            const bool continues =
+                !kept.empty() && kept.back().offset + kept.back().length * filter.chain_step == offset;
             if (continues) kept.back().length++;
             else kept.push_back({offset, 1});
         });

@@ -132,7 +132,9 @@ class Job:
                     counts[d] = extents[d]
             return total
 
-        tiles.cut(self.target.machine.tile_bytes * self.working.itemsize // dtypes.FLOAT32.itemsize, cycles)  # as many values
+        tiles.cut(
+            self.target.machine.tile_bytes * self.working.itemsize // dtypes.FLOAT32.itemsize, cycles
+        )  # as many values
         return tiles
 
     def _chains_along_rows(self, tiles: Tiles, number: int, dims: list[int]) -> bool:
