@@ -30,6 +30,10 @@ class Image(_Family):
     pass
 
 
+class Scans(_Family):
+    pass
+
+
 class Resampling(_Family):
     pass
 

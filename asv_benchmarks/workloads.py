@@ -5,6 +5,7 @@ asv keeps results under these names: a workload that changes needs a new one.
 
 from asv_benchmarks.graphs import GroupedStatistic, Layer
 from asv_benchmarks.resampling import Deform, Distances, Resize, Warp
+from asv_benchmarks.scans import Cumulative, Discounted, Smoothed
 from asv_benchmarks.work import (
     AxisSum,
     Bag,
@@ -61,6 +62,14 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "mri-gaussian": Blur((96, 160, 160), 9),
         "mobilenet-depthwise": Depthwise((8, 144, 56, 56), 3),
         "convnext-depthwise-gradient": Depthwise((8, 192, 28, 28), 7, gradient=True),
+    },
+    "scans": {
+        "running-high": Cumulative(THREE_YEARS_OF_MINUTES, "max", dtype="float64"),
+        "accumulated-rainfall": Cumulative((365, 96, 192), "sum"),
+        "sensor-gaps": Cumulative((100_000, 24), "nanlast", dtype="float64"),
+        "account-balances": Cumulative((2_000_000,), "sum", groups=5000, dtype="float64"),
+        "smoothed-price": Smoothed(THREE_YEARS_OF_MINUTES, 60, dtype="float64"),
+        "discounted-returns-gradient": Discounted((2048, 1024), gradient=True),
     },
     "resampling": {
         "photo-resize": Resize((1080, 1920, 3), 1, colours=True, dtype="uint8"),

@@ -51,6 +51,7 @@ from adjoint_kernels.primitives.resampling import (
     Spline,
     Stretch,
 )
+from adjoint_kernels.primitives.scans import ExponentialMean, OnSeries, Recurrence, Scan, Series
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Reduction
 from adjoint_kernels.registry.protocol import (
@@ -86,6 +87,7 @@ __all__ = [
     "EdgeDots",
     "EdgeReduce",
     "Edges",
+    "ExponentialMean",
     "Flood",
     "Gather",
     "Heights",
@@ -97,17 +99,21 @@ __all__ = [
     "Mode",
     "OnBags",
     "OnEdges",
+    "OnSeries",
     "Plan",
     "Plugin",
     "Primitive",
+    "Recurrence",
     "Reduction",
     "Resize",
     "Rows",
     "Sample",
     "SampleSlopes",
     "Sampling",
+    "Scan",
     "Scatter",
     "SegmentSoftmax",
+    "Series",
     "Shape",
     "Sliding",
     "Spans",

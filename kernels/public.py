@@ -23,6 +23,9 @@ from adjoint_kernels.ops.packing import PackedWeights, pack_weights
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.resampling.distances import distance_transform
 from adjoint_kernels.ops.resampling.interpolation import resize, sample, sample_transpose, warp
+from adjoint_kernels.ops.scans.cumulative import scan
+from adjoint_kernels.ops.scans.exponential import exponential_mean
+from adjoint_kernels.ops.scans.recurrences import recurrence
 from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows import rules as _window_rules  # noqa: F401
 from adjoint_kernels.ops.windows.correlation import correlate
@@ -66,6 +69,7 @@ __all__ = [
     "embedding_bag_backward",
     "expand_dims",
     "explain",
+    "exponential_mean",
     "fully_connected",
     "gather",
     "gather_along_axis",
@@ -79,11 +83,13 @@ __all__ = [
     "pack_index",
     "pack_weights",
     "patch",
+    "recurrence",
     "reduce_window",
     "reduce_window_transpose",
     "resize",
     "sample",
     "sample_transpose",
+    "scan",
     "scatter_add",
     "scatter_along_axis",
     "scatter_reduce",

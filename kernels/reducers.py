@@ -7,7 +7,7 @@ import functools
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
-Family: TypeAlias = Literal["windows", "series", "scatters", "segments", "bags", "axes"]
+Family: TypeAlias = Literal["windows", "series", "scatters", "segments", "bags", "axes", "scans"]
 Combine: TypeAlias = Literal[
     "sum", "prod", "logsumexp", "max", "min", "replace", "first", "last", "count", "variance", "quantile", "rank"
 ]
@@ -193,5 +193,7 @@ REDUCERS = {
 @functools.cache
 def offered_by(family: Family) -> tuple[str, ...]:
     """A series is a window along one axis, so it is offered all that windows are."""
+    if family == "scans":
+        return tuple(name for name, each in REDUCERS.items() if each.has_state and not (each.replaces or each.order))
     families = {family, "windows"} if family == "series" else {family}
     return tuple(name for name, reducer in REDUCERS.items() if families.intersection(reducer.families))

@@ -10,7 +10,7 @@ build-apart = $(BIN)/python setup.py --quiet build --build-base build/$1 --build
 CPU_ISAS = $(shell $(BIN)/python -c "from adjoint_kernels.pyx import runtime; print(*runtime.supported_isas())")
 
 # The tests that reach every kernel and need no other array library. Add `-k ISA`, or they run the reference too.
-CORE := tests/backends/cpu/index tests/backends/cpu/resample tests/backends/cpu/window tests/kernels/testing \
+CORE := tests/backends/cpu/index tests/backends/cpu/resample tests/backends/cpu/scan tests/backends/cpu/window tests/kernels/testing \
 	$(patsubst %,tests/kernels/ops/%.py,dense/test_axes dense/test_layer test_packing)
 WITHOUT_PEERS := $(addprefix --ignore=tests/kernels/,adapters arrays/test_inputs.py dropin test_stored.py) -k "not (dask or jax or torch)"
 

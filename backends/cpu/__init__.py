@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
-from adjoint_kernels.backends.cpu import axes, dense, resample, vast_means, window
+from adjoint_kernels.backends.cpu import axes, dense, resample, scan, vast_means, window
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
@@ -21,13 +21,16 @@ from adjoint_kernels.plugin import (
     Distances,
     EdgeDots,
     EdgeReduce,
+    ExponentialMean,
     Flood,
     Gather,
     Matmul,
     Plan,
+    Recurrence,
     Resize,
     Sample,
     SampleSlopes,
+    Scan,
     Scatter,
     SegmentSoftmax,
     Task,
@@ -47,8 +50,11 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     EdgeDots: graphs.plan,
     EdgeReduce: graphs.plan,
     Flood: flood.plan,
+    ExponentialMean: scan.plan,
     Gather: gather.plan,
     Matmul: dense.plan,
+    Recurrence: scan.plan,
+    Scan: scan.plan,
     Scatter: scatter.plan,
     SegmentSoftmax: graphs.plan,
     WindowDots: correlation.plan,
@@ -59,7 +65,7 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
 # Every kernel that there is, by family.
 KERNELS = {
     family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
-    for family in (window, correlation, gather, scatter, bags, graphs, dense, axes, resample)
+    for family in (window, correlation, gather, scatter, bags, graphs, dense, axes, resample, scan)
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference import dense, index, resampling, taps, window
+from adjoint_kernels.backends.reference import dense, index, resampling, scans, taps, window
 from adjoint_kernels.plugin import (
     Array,
     AxisReduce,
@@ -17,14 +17,17 @@ from adjoint_kernels.plugin import (
     Distances,
     EdgeDots,
     EdgeReduce,
+    ExponentialMean,
     Flood,
     Gather,
     Indirect,
     Matmul,
     Plan,
+    Recurrence,
     Resize,
     Sample,
     SampleSlopes,
+    Scan,
     Scatter,
     SegmentSoftmax,
     Task,
@@ -55,6 +58,9 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     SampleSlopes: resampling.sample_slopes,
     Resize: resampling.resize,
     Distances: resampling.distances,
+    Scan: scans.scan,
+    Recurrence: scans.recurrence,
+    ExponentialMean: scans.exponential_mean,
 }
 
 

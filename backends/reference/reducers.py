@@ -25,8 +25,8 @@ def numbered(shape: Shape, axes: Sequence[int]) -> Array:
 
 def beats(combine: str, later: Array, earlier: Array) -> Array:
     """Whether a later term takes over from an earlier one: ties stay, and so does the first NaN."""
-    if combine == "replace":
-        return np.ones(np.shape(later), bool)
+    if combine in ("replace", "first", "last"):
+        return np.full(np.shape(later), combine != "first")
     better = {"max": np.greater, "min": np.less}[combine](later, earlier)
     return better | ((later != later) & (earlier == earlier))
 

@@ -15,6 +15,7 @@ from adjoint_kernels.primitives.composites import Operation, each_quantile
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
 from adjoint_kernels.primitives.graphs import SegmentSoftmax
 from adjoint_kernels.primitives.resampling import Deposit, Distances, Resize, Sample
+from adjoint_kernels.primitives.scans import ExponentialMean, Recurrence, Scan
 
 
 def in_front(
@@ -81,6 +82,9 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(sampling=sampling), 0
         case Resize(shape=shape, axes=axes) | Distances(shape=shape, axes=axes):
             return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
+        case Scan(series=series) | Recurrence(series=series) | ExponentialMean(series=series):
+            if not (series.labels and mapped[-1]):
+                return operation._replace(series=series._replace(shape=(size, *series.shape), axis=series.axis + 1)), 0
     return None, 0
 
 

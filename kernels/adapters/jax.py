@@ -27,6 +27,7 @@ from adjoint_kernels.primitives import BagReduce, Correlate, Scatter, WindowRedu
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
 from adjoint_kernels.primitives.graphs import EdgeReduce
+from adjoint_kernels.primitives.scans import Scan
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 from adjoint_kernels.registry.protocol import Backend
 
@@ -84,6 +85,8 @@ def _positions(operation: Any) -> int:
             return math.prod(shape)
         case Scatter(returns="positions" | "both", lookup=Along(shape=shape, axes=axes)):
             return math.prod(shape[axis] for axis in axes)
+        case Scan(returns="positions" | "both"):
+            return operation.series.steps
         case BagReduce(returns="positions" | "both"):
             return operation.bags.members
         case EdgeReduce(returns="both"):

@@ -10,6 +10,7 @@ from adjoint_kernels.arrays.kinds import Resident, kind_of
 from adjoint_kernels.primitives import Correlate, Gather, Indirect, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Along, Array, Layout, Spec
 from adjoint_kernels.primitives.resampling import Deposit, Distances, Resize, Sample
+from adjoint_kernels.primitives.scans import ExponentialMean, Recurrence, Scan
 from adjoint_kernels.pyx.runtime import per_operation
 from adjoint_kernels.registry.protocol import Backend, BackendError, Plan, Task
 
@@ -68,7 +69,7 @@ def result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence
             return operands[0].order
         case Gather(lookup=Along()):
             return operands[1].order
-        case Resize() | Distances():
+        case Resize() | Distances() | Scan() | Recurrence() | ExponentialMean():
             return operands[0].order
         case Sample(sampling=sampling):
             return _with_channels_last(operands[0], sampling.batch_axes, len(sampling.shape))

@@ -55,13 +55,13 @@ class Quantile:
 
 
 def _share(value: Any) -> float:
-    q = _real("q", value)
+    q = real_number("q", value)
     if not 0 <= q <= 1:
         raise ValueError(f"q must be between 0 and 1, not {value}")
     return q
 
 
-def _real(name: str, value: Any) -> float:
+def real_number(name: str, value: Any) -> float:
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be one real number, not {value!r}")
@@ -71,7 +71,7 @@ def _real(name: str, value: Any) -> float:
 
 
 def statistic_arguments(reducer: Any, family: Family, min_count: Any, ddof: Any) -> tuple[Reduction, Statistic]:
-    statistic = Statistic(0 if min_count is None else integer("min_count", min_count, 0), _real("ddof", ddof))
+    statistic = Statistic(0 if min_count is None else integer("min_count", min_count, 0), real_number("ddof", ddof))
     if isinstance(reducer, Quantile):
         named = REDUCERS["nanquantile" if reducer.skip_nan else "quantile"]
         statistic = statistic._replace(q=reducer.q, method=reducer.method)

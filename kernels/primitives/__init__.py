@@ -22,6 +22,7 @@ from adjoint_kernels.primitives.geometry import Array, Bags, Lookup, Shape, Slid
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, SegmentSoftmax
 from adjoint_kernels.primitives.heights import Heights as Heights
 from adjoint_kernels.primitives.resampling import Resampling
+from adjoint_kernels.primitives.scans import OnSeries
 from adjoint_kernels.primitives.statistics import Statistic
 
 # A max or a min can also say, as int64, which term won: -1 where none did.
@@ -281,4 +282,6 @@ class AxisReduce(NamedTuple):
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
 OnEdges: TypeAlias = EdgeReduce | EdgeDots
 Indirect: TypeAlias = Gather | Scatter | OnBags | OnEdges | SegmentSoftmax
-Primitive: TypeAlias = WindowReduce | Correlate | WindowDots | Flood | Indirect | Matmul | AxisReduce | Resampling
+Primitive: TypeAlias = (
+    WindowReduce | Correlate | WindowDots | Flood | Indirect | Matmul | AxisReduce | Resampling | OnSeries
+)

@@ -24,6 +24,7 @@ from adjoint_kernels.primitives import (
 from adjoint_kernels.primitives.geometry import Array, Layout
 from adjoint_kernels.primitives.graphs import EdgeDots, SegmentSoftmax
 from adjoint_kernels.primitives.resampling import Deposit, Distances, Resampling, Resize, SampleSlopes
+from adjoint_kernels.primitives.scans import Recurrence
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.memory import Placement
 
@@ -126,6 +127,8 @@ def _reducer(primitive: Primitive) -> str:
 def _in_float64(primitive: Any) -> Any:
     if isinstance(primitive, Matmul | BagDots | EdgeDots):
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
+    if isinstance(primitive, Recurrence):
+        return primitive._replace(sources=(FLOAT64,) * len(primitive.sources), dtype=FLOAT64)
     if isinstance(primitive, WindowDots):
         return WindowDots(_in_float64(primitive.of))
     if isinstance(primitive, Correlate):
@@ -146,6 +149,8 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
         return sum(abs(_reference(end, operands)[0]) for end in ends)
     if isinstance(primitive, Matmul):
         primitive = primitive._replace(clamp=(-np.inf, np.inf))
+    elif isinstance(primitive, Recurrence) and primitive.constant:
+        primitive = primitive._replace(constant=abs(primitive.constant))
     elif isinstance(primitive, WindowReduce) and primitive.init is not None:
         primitive = primitive._replace(init=abs(primitive.init))
     return _reference(primitive, tuple(abs(x) if x.dtype == FLOAT64 else x for x in operands))[0]

@@ -8,7 +8,7 @@ import numpy as np
 from support import threads
 
 import adjoint_kernels as K
-from fuzz import dropins, filters, resampling, statements
+from fuzz import dropins, filters, resampling, scans, statements
 from fuzz.draw import FLOAT32, FLOAT64, INT64, LAST, call, kinds, summed_shape
 
 _WINDOW_REDUCERS = (
@@ -322,6 +322,7 @@ RECIPES = {
     **_each(over_axes, K.sum, K.mean),
     **filters.RECIPES,
     **resampling.RECIPES,
+    **scans.RECIPES,
     **dropins.RECIPES,
     "expand_dims": expand_dims,
     "define": statements.define,

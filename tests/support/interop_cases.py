@@ -137,7 +137,14 @@ RESAMPLING = {
     "warp": case(K.warp, TABLE, real(2, 3), (2, 4), order=3, pad_mode="edge"),
     "resize": case(K.resize, IMAGE, (3, 7), axis=(2, 3), order=3, pad_mode="constant", pad_value=1.0),
 }
-DIFFERENTIABLE = WINDOWS | LOOKUPS | DENSE | BAGS | RESAMPLING
+SCANS = {
+    "scan nanmean": case(K.scan, TABLE, "nanmean", 0, min_count=1),
+    "scan max": case(K.scan, TABLE, "max", 1, reverse=True),
+    "scan logsumexp": case(K.scan, TABLE, "logsumexp", 0),
+    "recurrence": case(K.recurrence, TABLE, real(5, 1), 0, reverse=True),
+    "exponential_mean": case(K.exponential_mean, TABLE, 0.3, 0, adjust=False),
+}
+DIFFERENTIABLE = WINDOWS | LOOKUPS | DENSE | BAGS | RESAMPLING | SCANS
 # These have no gradient.
 OTHERS = {
     "argmax": case(K.reduce_window, TABLE, "argmax", (2, 2), padding=2),

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from asv_benchmarks.scans import Discounted
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import (
     AxisSum,
@@ -140,3 +141,12 @@ def linear(work: Linear, job: Job) -> Entries:
 @entries.register
 def axis_sum(work: AxisSum, job: Job) -> Entries:
     yield entry(job, lambda x: getattr(x, work.reducer)(work.axes))
+
+
+@entries.register
+def discounted(work: Discounted, job: Job) -> Entries:
+    def step(later: Any, own: tuple[Any, Any]) -> tuple[Any, Any]:
+        value = own[0] + own[1] * later
+        return value, value
+
+    yield entry(job, lambda *both: jax.lax.scan(step, jax.numpy.zeros_like(both[0][0]), both, reverse=True)[1])

@@ -1,8 +1,9 @@
-"""The grouped statistics of pandas."""
+"""The grouped statistics and the scans of pandas."""
 
 import pandas
 
 from asv_benchmarks.graphs import GroupedStatistic
+from asv_benchmarks.scans import Cumulative, Smoothed
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import Job, Work
 
@@ -13,3 +14,13 @@ def entries(work: Work, job: Job) -> Entries:
         series, groups = pandas.Series(values), pandas.Categorical.from_codes(ids, range(work.groups))
         method, options = work.reducer.removeprefix("nan"), {"ddof": 0} if work.reducer == "nanstd" else {}
         yield Entry("pandas", lambda: series.groupby(groups, observed=False).agg(method, **options).to_numpy())
+    elif isinstance(work, Cumulative) and len(work.shape) <= 2:
+        table, method = pandas.DataFrame(job.operands[0]), {"nanlast": "ffill"}.get(work.reducer, f"cum{work.reducer}")
+        yield Entry(
+            "pandas",
+            lambda: getattr(table.groupby(job.operands[1], sort=False) if work.groups else table, method)(),
+            lambda found: found.to_numpy().reshape(work.shape),
+        )
+    elif isinstance(work, Smoothed):
+        series = pandas.Series(job.operands[0])
+        yield Entry("pandas", lambda: series.ewm(alpha=work.alpha).mean().to_numpy())

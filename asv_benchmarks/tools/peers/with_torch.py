@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asv_benchmarks.graphs import Layer
+from asv_benchmarks.scans import Cumulative
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import (
     AxisSum,
@@ -230,3 +231,9 @@ def linear(work: Linear, job: Job) -> Entries:
 @entries.register
 def axis_sum(work: AxisSum, job: Job) -> Entries:
     yield entry("PyTorch", job, partial(getattr(torch, work.reducer), dim=work.axes))
+
+
+@entries.register
+def cumulative(work: Cumulative, job: Job) -> Entries:
+    if work.reducer in ("sum", "max") and not work.groups:
+        yield entry("PyTorch", job, lambda x: x.cumsum(0) if work.reducer == "sum" else x.cummax(0).values)

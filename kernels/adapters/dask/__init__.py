@@ -6,7 +6,7 @@ from typing import Any
 
 import dask.array as da
 
-from adjoint_kernels.adapters.dask import dense, lookups, resampling, windows
+from adjoint_kernels.adapters.dask import dense, lookups, resampling, scans, windows
 from adjoint_kernels.adapters.dask.graph import plain_chunk
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.arrays.conversion import to_numpy
@@ -21,15 +21,19 @@ from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Sc
 from adjoint_kernels.primitives.composites import packed
 from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.primitives.resampling import Resampling, Resize
+from adjoint_kernels.primitives.scans import ExponentialMean, Recurrence, Scan
 
 _RULES: dict[type, Callable[..., list[Array]]] = {
     AxisReduce: dense.reduce_axes,
     Correlate: windows.reduce_windows,
     Flooding: windows.flood,
+    ExponentialMean: scans.run_along,
     Fold: windows.reduce_windows,
     Gather: lookups.gather,
     Matmul: dense.multiply,
     Resize: resampling.resize,
+    Recurrence: scans.run_along,
+    Scan: scans.run_along,
     Scatter: lookups.scatter,
     Transposed: windows.transpose_windows,
     WindowReduce: windows.reduce_windows,

@@ -31,6 +31,7 @@ from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding
 from adjoint_kernels.primitives.graphs import Edges
 from adjoint_kernels.primitives.heights import Heights
 from adjoint_kernels.primitives.resampling import Sampling, Spline, Stretch
+from adjoint_kernels.primitives.scans import Series
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
@@ -43,6 +44,7 @@ _RECORDS = {
     for group, classes in {
         "geometry": (Along, Bags, Bins, Border, Heights, Rows, Sliding, Spec, Weights),
         "primitives": get_args(Primitive),
+        "scans": (Series,),
         "statistics": (Statistic,),
         "ops.axes": (Expand,),
         "ops.dense": (BatchedProduct,),

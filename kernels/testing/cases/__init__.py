@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, resampling, window
+from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, resampling, scans, window
 from adjoint_kernels.testing.cases.draw import Draw
 
 _SOURCES = (
@@ -31,6 +31,9 @@ _SOURCES = (
     resampling.at_points,
     resampling.resizes,
     resampling.distances,
+    scans.scans,
+    scans.recurrences,
+    scans.exponential_means,
 )
 
 

@@ -17,6 +17,7 @@ PRIMITIVES = {
     "dense": "Matmul",
     "axes": "AxisReduce",
     "resample": "Sample SampleSlopes Deposit Resize Distances",
+    "scan": "Scan Recurrence ExponentialMean",
 }
 MOST_CASES = 150
 

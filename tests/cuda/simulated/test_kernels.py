@@ -17,7 +17,17 @@ from adjoint_kernels.backends.cuda import blas, passes, segments, stencils
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
-WITHOUT_KERNELS = {"Flood", "Sample", "SampleSlopes", "Deposit", "Resize", "Distances"}
+WITHOUT_KERNELS = {
+    "Flood",
+    "Sample",
+    "SampleSlopes",
+    "Deposit",
+    "Resize",
+    "Distances",
+    "Scan",
+    "Recurrence",
+    "ExponentialMean",
+}
 
 
 def assert_pass(cases):

@@ -1,0 +1,1 @@
+"""Ops that run along a series: scans, recurrences and exponential means."""
