@@ -20,7 +20,7 @@ from adjoint_kernels.primitives import (
     WindowDots,
     WindowReduce,
 )
-from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.borders import Border, refuse_vast
 from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import (
     Along,
@@ -39,7 +39,7 @@ from adjoint_kernels.primitives.geometry import (
 )
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, SegmentSoftmax
 from adjoint_kernels.primitives.heights import Heights
-from adjoint_kernels.primitives.loops import Loop, merged_loops
+from adjoint_kernels.primitives.loops import Loop, merged_axes, merged_loops
 from adjoint_kernels.primitives.resampling import (
     POLE,
     Deposit,
@@ -129,7 +129,9 @@ __all__ = [
     "check_indices",
     "check_interface",
     "dtypes",
+    "merged_axes",
     "merged_loops",
     "plan_each_quantile",
+    "refuse_vast",
     "resolve_index",
 ]

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cuda.arguments import Fields
-from adjoint_kernels.plugin import Bins, Border, Loop, Shape, Sliding, WindowAxis
+from adjoint_kernels.plugin import Bins, Border, Loop, Shape, Sliding, WindowAxis, merged_axes
 
 
 class Padding(NamedTuple):
@@ -115,21 +115,15 @@ def _reads_all(dimension: Dimension) -> bool:
     return not dimension.padding and axis.outputs == 1 and axis.size > 0 and int(axis.spans().counts[0]) == axis.size
 
 
+def _joined(outer: Dimension, inner: Dimension, size: int) -> Dimension | None:
+    if not (outer.active or inner.active):
+        return Dimension(untouched(size), inner.stride)
+    if _reads_all(outer) and _reads_all(inner):
+        count = math.prod(int((each.counted or each.axis).spans().counts[0]) for each in (outer, inner))
+        return Dimension(whole(size), inner.stride, inner.weight, whole(count))
+    return None
+
+
 def merged(dimensions: list[Dimension]) -> list[Dimension]:
     """Neighbours that are both untouched, or both reduced whole, become one where their strides allow."""
-    result: list[Dimension] = []
-    for inner in dimensions:
-        if not inner.active and inner.axis.size == 1:
-            continue
-        outer = result[-1] if result else None
-        if outer and outer.loop.continues(inner.loop):
-            size = outer.axis.size * inner.axis.size
-            if not (outer.active or inner.active):
-                result[-1] = Dimension(untouched(size), inner.stride)
-                continue
-            if _reads_all(outer) and _reads_all(inner):
-                count = math.prod(int((each.counted or each.axis).spans().counts[0]) for each in (outer, inner))
-                result[-1] = Dimension(whole(size), inner.stride, inner.weight, whole(count))
-                continue
-        result.append(inner)
-    return result
+    return merged_axes([each for each in dimensions if each.active or each.axis.size != 1], _joined)

@@ -11,7 +11,7 @@ from adjoint_kernels.backends.cuda.axes import Padding, axis_fields, magnitude, 
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, cover, power_of_two
 from adjoint_kernels.backends.cuda.reducers import fits_32_bits, operand
-from adjoint_kernels.plugin import Array, Bins, Border, Layout, Loop, Sliding, WindowAxis, dtypes
+from adjoint_kernels.plugin import Array, Bins, Border, Layout, Loop, Sliding, WindowAxis, dtypes, merged_axes
 
 _PATCH_BYTES = 2**15
 _SWEEPS = 3  # the windowed axes that a staged window can have
@@ -74,6 +74,10 @@ def border_value(border: Border | None, dtype: dtypes.DType) -> Array:
         return np.asarray(border.value if border else 0).astype(dtype)
 
 
+def _joined(outer: Axis, inner: Axis, size: int) -> Axis | None:
+    return inner._replace(sliding=untouched(size)) if outer.sliding.untouched and inner.sliding.untouched else None
+
+
 class Stencil:
     """Its outputs are numbered in the memory order of its operand."""
 
@@ -81,14 +85,9 @@ class Stencil:
         self._values, self._layout, self._border = values, layout, border
         self.taps = math.prod(axis.sliding.window for axis in axes)
         self.outputs = math.prod(axis.sliding.outputs for axis in axes)
-        self._axes: list[Axis] = []
+        kept = [axes[number] for number in layout.order if axes[number].sliding != untouched(1)]
+        self._axes = merged_axes(kept, _joined)[::-1]
         """Innermost first."""
-        for axis in (axes[number] for number in reversed(layout.order)):
-            last = self._axes[-1] if self._axes else None
-            if last and last.sliding.untouched and axis.sliding.untouched and axis.loop.continues(last.loop):
-                self._axes[-1] = last._replace(sliding=untouched(last.sliding.size * axis.sliding.size))
-            elif axis.sliding != untouched(1):
-                self._axes.append(axis)
 
     def _patch(self, box: Sequence[int]) -> int:
         return math.prod(map(Axis.patch, self._axes, box))

@@ -20,6 +20,7 @@ from adjoint_kernels.plugin import (
     WindowDots,
     WindowReduce,
     dtypes,
+    refuse_vast,
 )
 
 _CONSTANT, _MISSING = -1, -2
@@ -106,6 +107,7 @@ def _saturated(values: Array, dtype: dtypes.DType) -> Array:
 
 
 def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
+    refuse_vast(window.axes)
     reducer, statistic, taps = REDUCERS[window.reducer], window.statistic, Taps(window.axes, window.border, x)
     terms, is_term = taps.terms.astype(np.float64) if dtypes.is_float(x.dtype) else taps.terms, taps.is_term
     if window.footprint:

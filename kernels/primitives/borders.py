@@ -1,13 +1,35 @@
 """Padding that is filled, so that its values are terms."""
 
+import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from adjoint_kernels.dtypes import Scalar
-from adjoint_kernels.primitives.geometry import Integers
+from adjoint_kernels.primitives.geometry import Integers, WindowAxis
 
 PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+
+
+_VAST_TAPS = 2**21  # up to here, a window takes a second or two and a few hundred megabytes at most
+
+
+def refuse_vast(axes: Sequence[WindowAxis]) -> None:
+    """For code that fills in a whole window, if that would be mostly padding and dwarf the arrays.
+
+    >>> refuse_vast([Sliding(50, 50, 10**8)])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    MemoryError: a window of (100000000,) is too vast for an array of shape (50,), ...
+    """
+    sizes = [getattr(axis, "window", 1) for axis in axes]
+    overhangs = any(size > 2 * max(axis.size, axis.outputs) for size, axis in zip(sizes, axes, strict=True))
+    if overhangs and math.prod(sizes) > _VAST_TAPS:
+        shape = tuple(axis.size for axis in axes)
+        raise MemoryError(
+            f"a window of {tuple(sizes)} is too vast for an array of shape {shape}, since its padding must be filled "
+            f"in: give it at most {_VAST_TAPS} taps, or twice the array's size along each axis"
+        )
 
 
 class Border(NamedTuple):

@@ -45,7 +45,14 @@ class Plan(NamedTuple):
 
 
 def plan_each_quantile(task: Task, plan: Callable[[Task], Plan]) -> Plan:
-    """`plan(task)`, for a planner that takes one q at a time: a task of several becomes a task for each."""
+    """`plan(task)`, for a planner that takes one q at a time: a task of several becomes a task for each.
+
+    >>> median = WindowReduce((Sliding(9, 1, 9),), "quantile", dtypes.FLOAT64, dtypes.FLOAT64)
+    >>> quartiles = median._replace(statistic=Statistic(q=(0.25, 0.75)))
+    >>> task = Task(quartiles, (Layout.dense(quartiles.operands[0]),), (Layout.dense(quartiles.results[0]),))
+    >>> plan_each_quantile(task, lambda one: Plan(f"to shape {one.results[0].shape}", print)).algorithm
+    'to shape (1,), for each q'
+    """
     if not (primitives := each_quantile(task.primitive)):
         return plan(task)
     shape, dtype, strides = task.results[0]

@@ -80,7 +80,7 @@ inline void* take(size_t place) {
 
 inline void* reuse(size_t bytes) {
     const std::lock_guard guard(lock);
-    for (size_t place = kept_blocks; place--;) {  // the newest is likeliest to be in cache
+    for (int place = int(kept_blocks) - 1; place >= 0; place--) {  // the newest is likeliest to be in cache
         const size_t has = capacity(kept[place]);
         if (has >= bytes && has - bytes <= bytes / 4) return take(place);
     }

@@ -74,7 +74,10 @@ class BorrowedTeam {
         if (size <= largest_tried_) return true;
         parallel_ = find<void(void (*)(void*), void*, unsigned, unsigned)>("GOMP_parallel");
         thread_number_ = find<int()>("omp_get_thread_num");
-        if (parallel_ && thread_number_ && can_start(size - 1)) return largest_tried_ = size, true;
+        if (parallel_ && thread_number_ && can_start(size - 1)) {
+            largest_tried_ = size;
+            return true;
+        }
         avoided_until_ = Clock::time_point::max();
         return false;
     }
@@ -86,7 +89,8 @@ class BorrowedTeam {
             while (std::ssize(threads) < count) threads.emplace_back([&] { counted.wait(false); });
         } catch (const std::exception&) {
         }
-        counted = true, counted.notify_all();
+        counted = true;
+        counted.notify_all();
         for (std::thread& thread : threads) thread.join();
         return std::ssize(threads) == count;
     }

@@ -21,8 +21,7 @@ class TaskQueue {
         const float_mode::Mode own_mode = float_mode::enter();
         for (int s = 0; s < count_; s++) {
             Share& share = shares_[(worker + s) % count_];
-            for (i64 task; (task = __atomic_fetch_add(&share.next, 1, __ATOMIC_RELAXED)) < share.end;)
-                body_(context_, task, worker);
+            for (i64 task = share.take(); task < share.end; task = share.take()) body_(context_, task, worker);
         }
         if (float_mode::take_overflow()) has_overflowed_ = true;
         float_mode::leave(own_mode);
@@ -33,6 +32,8 @@ class TaskQueue {
 
     struct alignas(CACHE_LINE) Share {
         i64 next, end;
+
+        i64 take() { return __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED); }
     };
 
     Share shares_[MOST_SHARES];

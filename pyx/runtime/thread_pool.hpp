@@ -30,7 +30,10 @@ class ThreadPool {
     // A forked child would have none of the threads, so they end first. The next call starts new ones.
     void before_fork() {
         lock_.lock();
-        for (Helper& helper : helpers_) helper.send(Helper::dismissed), helper.thread.join();
+        for (Helper& helper : helpers_) {
+            helper.send(Helper::dismissed);
+            helper.thread.join();
+        }
         helpers_.clear();
     }
 
@@ -60,7 +63,7 @@ class ThreadPool {
 
         void serve(ThreadPool& pool, int worker) {
             openmp::allow_all_places();
-            for (unsigned seen; (seen = state) % PHASES != dismissed;) {
+            for (unsigned seen = state; seen % PHASES != dismissed; seen = state) {
                 if (seen % PHASES == idle) {
                     const auto deadline = std::chrono::steady_clock::now() + SPIN_TIME;
                     spin_until([&] { return state != seen || std::chrono::steady_clock::now() > deadline; });

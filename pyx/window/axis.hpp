@@ -60,9 +60,10 @@ struct Axis {
     // The same windows for some of the outputs, as if only `in` existed. Both are renumbered from 0.
     Axis part(Interval out, Interval in) const {
         Axis cut = *this;
-        cut.size = in.size(), cut.outputs = out.size();
-        if (is_bins()) cut.low += in.begin, cut.first_bin += out.begin;
-        else cut.low += in.begin * base_dilation - out.begin * stride;
+        cut.size = in.size();
+        cut.outputs = out.size();
+        cut.low += is_bins() ? in.begin : in.begin * base_dilation - out.begin * stride;
+        cut.first_bin += is_bins() ? out.begin : 0;
         return cut;
     }
 
@@ -82,7 +83,8 @@ struct Axis {
     void each_run(Interval of, Use use) const {
         // Among holes, windows of one shape recur in a cycle. If that is long, neighbours make for fewer runs.
         const i64 cycle = is_bins() ? 1 : base_dilation / std::gcd(base_dilation, stride);
-        const bool follows_cycle = cycle <= 64 || cycle <= of.size() / cycle;
+        constexpr i64 SHORT_CYCLE = 64;
+        const bool follows_cycle = cycle <= SHORT_CYCLE || cycle <= of.size() / cycle;
         const i64 period = std::min(follows_cycle ? cycle : 1, of.size());
         const Interval full = follows_cycle ? interior() : Interval{0, 0};
         for (i64 phase = 0; phase < period; phase++)
@@ -95,7 +97,8 @@ struct Axis {
                     if (next.count != run.taps || next.first != run.input + run.outputs * run.advance) break;
                     if (o - period >= full.begin && o < full.end) {  // the rest of the interior is the same
                         const i64 more = (std::min(full.end, of.end) - 1 - o) / period;
-                        o += more * period, run.outputs += more;
+                        o += more * period;
+                        run.outputs += more;
                     }
                 }
                 use(run);

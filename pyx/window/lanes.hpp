@@ -40,13 +40,14 @@ template <class T>
 // Stores 32- or 64-bit positions as int64.
 template <class V, class Access>
 ALWAYS_INLINE void put_positions(i64* to, V positions, Access access) {
-    if constexpr (sizeof(Element<V>) == 8) {
+    if constexpr (sizeof(Element<V>) == sizeof(i64)) {
         access.put(to, Vec<i64>(positions));
     } else {
         const V signs = positions >> 31;
         const auto low = Vec<i64>(zip<0>(positions, signs)), high = Vec<i64>(zip<1>(positions, signs));
         if constexpr (!std::is_same_v<Access, Partial>) {
-            access.put(to, low), access.put(to + LANES<i64>, high);
+            access.put(to, low);
+            access.put(to + LANES<i64>, high);
         } else {
             const i64 skipped = access.count > LANES<i64> ? LANES<i64> : 0;
             if (skipped) store(to, low);

@@ -36,17 +36,22 @@ class Nest {
     template <class Body>
     void each(Body body) const {
         i64 place[MOST_DIMS], from = 0, to = 0, position = 0;
-        for (int d = 0; d < depth_; d++)
-            if (place[d] = 0; !loops_[d].count) return;
+        for (int d = 0; d < depth_; d++) {
+            if (!loops_[d].count) return;
+            place[d] = 0;
+        }
+        const auto move = [&](int d, i64 steps) {
+            place[d] += steps;
+            from += steps * loops_[d].from;
+            to += steps * loops_[d].to;
+            position += steps * loops_[d].position;
+        };
         for (;;) {
             body(from, to, position);
-            for (int d = depth_ - 1;; d--) {
-                if (d < 0) return;
-                const Loop& loop = loops_[d];
-                const i64 steps = ++place[d] < loop.count ? 1 : 1 - std::exchange(place[d], 0);
-                from += steps * loop.from, to += steps * loop.to, position += steps * loop.position;
-                if (place[d]) break;
-            }
+            int d = depth_ - 1;
+            for (; d >= 0 && place[d] + 1 == loops_[d].count; d--) move(d, -place[d]);
+            if (d < 0) return;
+            move(d, 1);
         }
     }
 
@@ -67,9 +72,11 @@ struct Box {
     // Lays it out densely, but for margins on either side along one dim.
     void place(char* at, int rank, i64 value_bytes, int dim, Margins margins) {
         data = at;
-        for (int d = rank; d--; value_bytes *= extents[d] + (d == dim ? margins.before + margins.after : 0)) {
-            strides[d] = value_bytes;
-            if (d == dim) data += margins.before * value_bytes;
+        i64 stride = value_bytes;
+        for (int d = rank - 1; d >= 0; d--) {
+            strides[d] = stride;
+            if (d == dim) data += margins.before * stride;
+            stride *= extents[d] + (d == dim ? margins.before + margins.after : 0);
         }
     }
 };

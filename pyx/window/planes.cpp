@@ -78,7 +78,8 @@ class AcrossPlanes : public Splittable {
 
   private:
     // Room for a few columns of padding, so that the inner kernel need not guard its loads.
-    i64 slack_bytes() const { return 4 * group_ * source_.item; }
+    static constexpr i64 SLACK_COLUMNS = 4;
+    i64 slack_bytes() const { return SLACK_COLUMNS * group_ * source_.item; }
 
     const std::unique_ptr<Splittable> inner_;
     const i64 planes_, group_;

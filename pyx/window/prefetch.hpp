@@ -21,24 +21,36 @@ class Prefetcher {
         // For a step that makes so many bytes. At this pace two regions last for about three passes.
         ALWAYS_INLINE void advance(int bytes) {
             if (next_ >= end_) return;
-            UNROLLED for (int line = 0; line < bytes * 3 / 4; line += CACHE_LINE)
-                __builtin_prefetch(next_ + line, 0, 2);
-            next_ += bytes * 3 / 4;
+            const int paced = bytes * 3 / 4;
+            UNROLLED for (int line = 0; line < paced; line += CACHE_LINE)
+                fetch_line(next_ + line);
+            next_ += paced;
         }
 
         // So many bytes, from as many rows as it takes.
         ALWAYS_INLINE void fetch(int bytes) {
-            for (; bytes > 0 && (refill(), next_ < end_); bytes -= CACHE_LINE, next_ += CACHE_LINE)
-                __builtin_prefetch(next_, 0, 2);
+            for (int done = 0; done < bytes; done += CACHE_LINE) {
+                refill();
+                if (next_ >= end_) return;
+                fetch_line(next_);
+                next_ += CACHE_LINE;
+            }
         }
 
         // Between loops.
         ALWAYS_INLINE void refill() {
-            if (next_ >= end_ && owner_.region_ < owner_.count_)
-                owner_.next_row(), next_ = owner_.next_, end_ = owner_.end_;
+            if (next_ < end_ || owner_.region_ == owner_.count_) return;
+            owner_.next_row();
+            next_ = owner_.next_;
+            end_ = owner_.end_;
         }
 
       private:
+        ALWAYS_INLINE static void fetch_line(const char* line) {
+            constexpr int TO_READ = 0, INTO_SECOND_LEVEL = 2;
+            __builtin_prefetch(line, TO_READ, INTO_SECOND_LEVEL);
+        }
+
         Prefetcher& owner_;
         const char *next_, *end_;
     };
@@ -50,12 +62,16 @@ class Prefetcher {
   private:
     void next_row() {
         Region& region = regions_[region_];
-        next_ = region.start, end_ = next_ + region.bytes;
+        next_ = region.start;
+        end_ = next_ + region.bytes;
         region.start += region.pitch;
-        region_ += !--region.rows;
+        region.rows--;
+        if (!region.rows) region_++;
     }
 
-    Region regions_[3];
+    static constexpr int MOST_REGIONS = 3;  // values, positions and inputs
+
+    Region regions_[MOST_REGIONS];
     int count_ = 0, region_ = 0;
     const char *next_ = nullptr, *end_ = nullptr;
 };

@@ -65,12 +65,27 @@ struct Walking {
 // How the separable kernel reduces one dim.
 enum class Method { none, fold, scan, shifts, lane_doubling, lanes };
 
+constexpr int MOST_DOUBLED_TAPS = 10, MOST_INTERLEAVED_VECTORS = 4;
+
+// Outputs that are cut into tiles of one length.
+struct Stretch {
+    i64 begin, end, tile;
+    i64 segments;  // if above 1, each row of a tile is cut into this many, to make up the rows that are interleaved
+};
+
+// A step towards a window of neighbouring taps. It combines shifted copies of the step before, and of the row itself.
+struct Doubling {
+    i64 window;
+    std::vector<i64> of_last, of_row;  // the shifts, in taps
+};
+
 struct Stage {
     Method method;
-    i64 tile;        // outputs per tile
-    i64 piece;       // inputs at a time: a tile that needs more combines several partial results
-    i64 interleave;  // if above 1, this many rows are transposed into vector lanes
-    i64 segments;    // if above 1, each row is cut into this many, to make up those rows
+    std::vector<Stretch> stretches;
+    i64 piece;                        // inputs at a time: a tile that needs more combines several partial results
+    i64 interleave;                   // if above 1, this many rows are transposed into vector lanes
+    i64 most_streams;                 // rows that one sweep may read
+    std::vector<Doubling> doublings;  // for `shifts`
 };
 
 }  // namespace window

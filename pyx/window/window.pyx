@@ -33,9 +33,18 @@ cdef extern from "window/problem.hpp" namespace "window":
         Axis axis, counted
         i64 source_stride, result_stride, position_stride
 
+    cdef struct Stretch:
+        i64 begin, end, tile, segments
+
+    cdef struct Doubling:
+        i64 window
+        vector[i64] of_last, of_row
+
     cdef struct Stage:
         Method method
-        i64 tile, piece, interleave, segments
+        vector[Stretch] stretches
+        i64 piece, interleave, most_streams
+        vector[Doubling] doublings
 
     cdef struct Problem:
         vector[Dim] dims

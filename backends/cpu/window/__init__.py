@@ -23,6 +23,8 @@ from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes
 
+_MODEST_WINDOW = 256  # taps along an axis; longer ones take too many tables of runs
+
 
 class Choice:
     """A task, and the jobs that the kernels would make of it."""
@@ -56,12 +58,13 @@ def plan(task: Task, target: Target) -> Plan:
     reducer = REDUCERS[window.reducer]
     if 0 in task.operands[0].shape and not window.border:  # then no window has a tap, however vast the other axes are
         empty = tuple(axis if axis.untouched else Sliding(0, axis.outputs) for axis in window.axes)
-        counted = window.counted or (
-            window.axes if reducer.divides and not reducer.skips_nan and not window.footprint else None
-        )
+        divides_by_taps = reducer.divides and not (reducer.skips_nan or window.footprint)
+        counted = window.counted or (window.axes if divides_by_taps else None)
         window = window._replace(axes=empty, counted=counted, footprint="")
     choice = Choice(task, window, target)
     if not reducer.has_state:
+        if _ONCE.accepts(choice):
+            return target.choose((_ONCE,), choice)
         return target.choose(ranks.KERNELS if reducer.ranks else _OF_QUANTILES, choice.sliding)
     is_plain = not (window.footprint or window.border or window.statistic.min_count)
     return target.choose((_MOVING, *(_PLAIN if is_plain else _WITH_OPTIONS)), choice)
@@ -92,7 +95,8 @@ def _runs_suit(choice: Choice) -> bool:
     if window.returns != "values" or not REDUCERS[window.reducer].selects or window.source != choice.job.working:
         return False
     if not all(
-        isinstance(a, Sliding) and a.stride == a.base_dilation == a.dilation == 1 and a.window <= 256 for a in axes
+        isinstance(a, Sliding) and a.stride == a.base_dilation == a.dilation == 1 and a.window <= _MODEST_WINDOW
+        for a in axes
     ):
         return False
     return max(choice.passes.interleave) > 1 and choice.job.dims[-1].source_stride == 1
@@ -103,6 +107,11 @@ def _is_box(choice: Choice) -> bool:
 
 
 _OF_QUANTILES = (square_median.KERNEL, histograms.KERNEL, sorted_windows.KERNEL, ranked_tiles.KERNEL)
+_ONCE: Kernel[Choice] = Kernel(
+    "one of the equal windows",
+    lambda choice: splits.plan_once(choice.task, choice.window, choice.target, plan),
+    accepts=lambda choice: splits.has_equal_windows(choice.window),
+)
 _MOVING: Kernel[Choice] = Kernel(
     "van Herk scans with counts",
     lambda choice: moving.plan(choice.sliding),
@@ -174,4 +183,12 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
     _RUNS,
     Kernel("a pass for each axis", lambda choice: choice.passes.plan()),
 )
-KERNELS: tuple[Kernel[Any], ...] = (*_OF_QUANTILES, *ranks.KERNELS, _HEIGHTS, _MOVING, *_WITH_OPTIONS[:-1], *_PLAIN)
+KERNELS: tuple[Kernel[Any], ...] = (
+    _ONCE,
+    *_OF_QUANTILES,
+    *ranks.KERNELS,
+    _HEIGHTS,
+    _MOVING,
+    *_WITH_OPTIONS[:-1],
+    *_PLAIN,
+)

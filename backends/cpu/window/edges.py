@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import Target, ceil_div
-from adjoint_kernels.backends.cpu.window.splits import Planner
+from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.backends.cpu.window.problem import FLOAT32_COUNTS, interior
+from adjoint_kernels.backends.cpu.window.splits import Planner, reads_everything
 from adjoint_kernels.backends.cpu.window.tiled import runs
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
+
+_LEAST_INSIDE = 3 / 4  # of the outputs, for a border to be thin
 
 
 def simplified(window: WindowReduce) -> WindowReduce:
@@ -18,15 +21,14 @@ def simplified(window: WindowReduce) -> WindowReduce:
     reducer, statistic, border, axes = REDUCERS[window.reducer], window.statistic, window.border, window.axes
     if window.returns != "values" or reducer.counts or not reducer.has_state:
         return window
-    if (
-        reducer.skips_nan and statistic.min_count >= max(window.most_taps, 1) and window.init is None
-    ):  # a NaN is one too many
+    needs_every_term = statistic.min_count >= max(window.most_taps, 1)
+    if reducer.skips_nan and needs_every_term and window.init is None:
         window, reducer = window._replace(reducer=reducer.plain.name), reducer.plain
     if statistic.min_count and not reducer.skips_nan and statistic.min_count <= (window.constant_count or 0):
         window = window._replace(statistic=statistic._replace(min_count=0))
-    if not border or window.statistic.min_count or reducer.combine == "variance":
+    if not border or window.statistic.min_count or reducer.is_moment:
         return window
-    if reducer.selects and border.mode in ("edge", "reflect", "symmetric") and not window.footprint:
+    if reducer.compares and border.copies and not window.footprint:
         return window._replace(border=None) if all(_holds_its_copies(axis, border.mode) for axis in axes) else window
     if border.copies or border.value != dtypes.identity(reducer.combine, window.dtype) or reducer.skips_nan:
         return window
@@ -38,15 +40,14 @@ def simplified(window: WindowReduce) -> WindowReduce:
 def _holds_its_copies(axis: Any, mode: str) -> bool:
     """Whether each window has, among its real taps, all that its border would copy."""
     overhang = max(-axis.reach.start, axis.reach.stop - axis.size)
+    if overhang <= 0 or reads_everything(axis):
+        return True
     most = axis.window - 1 if mode == "edge" else (axis.window - (mode == "reflect")) // 2
-    return bool(overhang <= 0 or (axis.dilation == 1 and overhang <= min(most, axis.size - 1)))
+    return bool(mode != "wrap" and axis.dilation == 1 and overhang <= min(most, axis.size - 1))
 
 
-def _interior(axis: Any, least: int | None = None) -> range:
-    """The outputs whose windows have `least` real taps, by default all."""
-    spare = 0 if least is None else axis.window - least
-    first = min(max(ceil_div(axis.low - spare, axis.stride), 0), axis.outputs)
-    return range(first, max(min((axis.size - axis.span + axis.low + spare) // axis.stride + 1, axis.outputs), first))
+def _interiors(window: WindowReduce) -> list[range]:
+    return [interior(axis) for axis in window.axes if isinstance(axis, Sliding)]
 
 
 def _slabs(window: WindowReduce, interiors: list[range]) -> Iterator[tuple[slice, ...]]:
@@ -63,8 +64,8 @@ def _slabs(window: WindowReduce, interiors: list[range]) -> Iterator[tuple[slice
 
 def border_is_thin(window: WindowReduce, target: Target) -> bool:
     """Whether the edges are a small part of a result that is worth several calls."""
-    inside, outputs = math.prod([len(_interior(axis)) for axis in window.axes]), math.prod(window.results[0].shape)
-    return 4 * inside >= 3 * outputs and inside * window.source.itemsize >= 2 * target.machine.tile_bytes
+    inside, outputs = math.prod(list(map(len, _interiors(window)))), math.prod(window.results[0].shape)
+    return inside >= _LEAST_INSIDE * outputs and inside * window.source.itemsize >= 2 * target.machine.tile_bytes
 
 
 def plan_border(task: Task, window: WindowReduce, target: Target, plan: Planner) -> Plan:
@@ -74,7 +75,7 @@ def plan_border(task: Task, window: WindowReduce, target: Target, plan: Planner)
         plain = plain._replace(counted=tuple(map(Sliding.padded, window.axes)))  # type: ignore[arg-type]
     algorithm, run_plain = plan(task._replace(primitive=plain), target)
     edges = []
-    for box in _slabs(window, list(map(_interior, window.axes))):
+    for box in _slabs(window, _interiors(window)):
         pairs: Any = zip(window.axes, box, strict=True)
         axes = tuple(axis.only(range(part.start, part.stop)) for axis, part in pairs)
         result = task.results[0]._replace(shape=tuple(axis.outputs for axis in axes))
@@ -96,7 +97,9 @@ def plan_min_count(task: Task, window: WindowReduce, target: Target, plan: Plann
     is_geometric = not (REDUCERS[window.reducer].skips_nan or window.footprint or window.border)
     axis = touched[0] if is_geometric and len(touched) == 1 else None
     if isinstance(axis, Sliding) and axis.dilation == axis.base_dilation == 1 and least <= min(axis.window, axis.size):
-        interiors = [_interior(each, least) if each is axis else range(each.outputs) for each in window.axes]
+        interiors = [
+            interior(axis, axis.window - least) if each is axis else range(each.outputs) for each in window.axes
+        ]
         boxes = list(_slabs(window, interiors))
 
         def run_and_fill(x: Array, *results: Array) -> None:
@@ -107,7 +110,7 @@ def plan_min_count(task: Task, window: WindowReduce, target: Target, plan: Plann
 
         return Plan(f": {algorithm}", run_and_fill)
     counts = Layout.dense(
-        Spec(task.results[0].shape, dtypes.FLOAT32 if least < 2**24 else dtypes.FLOAT64), task.results[0].order
+        Spec(task.results[0].shape, dtypes.FLOAT32 if least < FLOAT32_COUNTS else dtypes.FLOAT64), task.results[0].order
     )
     counting = WindowReduce(
         window.axes, "count", window.source, counts.dtype, footprint=window.footprint, border=window.border
@@ -120,7 +123,8 @@ def plan_min_count(task: Task, window: WindowReduce, target: Target, plan: Plann
 
     def run_and_count(x: Array, *results: Array) -> None:
         run_unlimited(x, *results)
-        count(x if source is task.operands[0] else ones, found := runtime.empty(*counts))
+        found = runtime.empty(*counts)
+        count(x if source is task.operands[0] else ones, found)
         for result, value in zip(results, missing, strict=True):
             np.copyto(result, value, "unsafe", where=found < least)
 

@@ -7,7 +7,8 @@ from adjoint_kernels.backends.cpu.window.records import Planes
 from adjoint_kernels.plugin import Sliding
 
 SHORT_ROW = 8  # outputs; a longer row fills enough of a vector as it is
-LARGEST_GROUP = 256
+LARGEST_GROUP = 256  # planes; more gain nothing, and leave too few tasks
+_LONG_WINDOW = 4  # vectors
 
 
 def in_lanes(job: Job) -> Job | None:
@@ -22,13 +23,11 @@ def in_lanes(job: Job) -> Job | None:
         return None
     inputs, outputs = math.prod(sizes), math.prod(dim.axis.outputs for dim in within)
     lanes = job.compiled.VECTOR_BYTES // min(window.source.itemsize, window.dtype.itemsize)
-    if outputs == 1 and inputs >= 4 * lanes:  # one long window fills vectors as it is
+    if outputs == 1 and inputs >= _LONG_WINDOW * lanes:  # one long window fills vectors as it is
         return None
     least_bytes = lanes * (inputs * window.source.itemsize + outputs * sum(r.dtype.itemsize for r in window.results))
-    if (
-        first.axis.size < lanes
-        or least_bytes > (1 if 2 * within[-1].axis.outputs > SHORT_ROW else 2) * machine.tile_bytes
-    ):
+    is_half_empty = 2 * within[-1].axis.outputs <= SHORT_ROW  # and so gains enough to be worth more of the cache
+    if first.axis.size < lanes or least_bytes > (1 + is_half_empty) * machine.tile_bytes:
         return None
     # A group's inputs and results share the first-level cache, if they can.
     group = lanes * max(min(machine.first_cache_bytes // least_bytes, min(first.axis.size, LARGEST_GROUP) // lanes), 1)

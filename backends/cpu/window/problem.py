@@ -8,10 +8,25 @@ import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.window import records
-from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Plan, Reduction, Sliding, WindowAxis, WindowReduce, dtypes
+from adjoint_kernels.plugin import (
+    REDUCERS,
+    Layout,
+    Loop,
+    Plan,
+    Reduction,
+    Sliding,
+    WindowAxis,
+    WindowReduce,
+    dtypes,
+    merged_axes,
+)
 from adjoint_kernels.pyx import runtime
 
 FLOAT32_ADDITIONS = 1024  # in a row, this many roundings stay well within 1e-4
+FLOAT32_COUNTS = 2**24  # it holds every whole number up to this
+INT32_SUMS = 2**31
+POSITION_BYTES = 8
+_LEAST_BLOCK_LINES = 8  # fewer would not repay the start of a walk down them
 NARROW_POSITIONS = 2**29  # fit beside a 32-bit value, and in a 32-bit lane with room to spare
 
 _FOR_COMPARING = {np.dtype(a): np.dtype(b) for a, b in (("bool", "uint8"), ("int8", "int16"), ("uint32", "int64"))}
@@ -60,8 +75,10 @@ class Job(NamedTuple):
         window, inputs, outputs = self.window, 1, 1
         for axis in window.axes:
             inputs, outputs = inputs * axis.size, outputs * axis.outputs
-        result_bytes = window.dtype.itemsize * (window.returns != "positions") + 8 * (window.returns != "values")
-        moved = inputs * (window.source.itemsize + 8 * self.has_winners) + outputs * result_bytes
+        result_bytes = window.dtype.itemsize * (window.returns != "positions") + POSITION_BYTES * (
+            window.returns != "values"
+        )
+        moved = inputs * (window.source.itemsize + POSITION_BYTES * self.has_winners) + outputs * result_bytes
         return 2 * moved if self.planes else moved
 
     def problem(self, dims: list[Dim], tasks: int) -> records.Problem:
@@ -94,7 +111,8 @@ class Job(NamedTuple):
         row_tiles = ceil_div(columns.axis.outputs * channels * item, machine.run_bytes)
         line_bytes = getattr(lines.axis, "stride", 1) * lines.source_stride * item
         streams = not self.planes and self.work >= machine.shared_cache_bytes
-        return records.Walking(channels, row_tiles, max(machine.run_bytes // max(line_bytes, 1), 8), streams)
+        block_lines = max(machine.run_bytes // max(line_bytes, 1), _LEAST_BLOCK_LINES)
+        return records.Walking(channels, row_tiles, block_lines, streams)
 
     def driven(self, kernel: object, work: float, details: str = "", table_bytes: int = 0) -> Plan:
         return Plan(details, runtime.Driver(kernel, self.target.machine.workers(work), table_bytes=table_bytes))
@@ -113,11 +131,20 @@ def with_lines(dims: list[Dim]) -> list[Dim]:
     return [UNIT] * (2 - len(dims)) + dims
 
 
-def _merged(outer: Dim, inner: Dim) -> Dim | None:
-    """One dim for two that are both untouched, or both reduced whole, if their strides allow."""
-    size = outer.axis.size * inner.axis.size
-    if not outer.loop.continues(inner.loop):
-        return None
+def interior(axis: Sliding, spare: int = 0) -> range:
+    """The outputs whose windows reach past neither end, or by `spare` places at most."""
+    first = min(max(ceil_div(axis.low - spare, axis.stride), 0), axis.outputs)
+    last = ((axis.size - 1) * axis.base_dilation + 1 - axis.span + axis.low + spare) // axis.stride
+    return range(first, max(min(last + 1, axis.outputs), first))
+
+
+def position_stride(place: int, sizes: dict[int, int]) -> int:
+    """What a step along an axis adds to a position within the axes that have these sizes."""
+    return math.prod([size for axis, size in sizes.items() if axis > place]) if place in sizes else 0
+
+
+def _joined(outer: Dim, inner: Dim, size: int) -> Dim | None:
+    """One dim for two that are both untouched, or both reduced whole."""
     if outer.untouched and inner.untouched:
         return inner._replace(axis=Sliding(size, size), counted=Sliding(size, size))
     if all(dim.axis == dim.counted == Sliding(dim.axis.size, 1, dim.axis.size) for dim in (outer, inner)):
@@ -131,14 +158,11 @@ def dims_of(window: WindowReduce, source: Layout, result: Layout, indexed: dict[
     order = source.order  # it tells more, where the result has axes of one value
     for place in order if 1 in result.shape and result.is_dense(order) else result.order:
         axis = window.axes[place]
-        position = math.prod(size for a, size in indexed.items() if a > place) if place in indexed else 0
+        position = position_stride(place, indexed)
         dim = Dim(axis, (window.counted or window.axes)[place], source.strides[place], result.strides[place], position)
-        if dim.untouched and axis.size == 1:
-            continue
-        if dims and (merged := _merged(dims[-1], dim)):
-            dims[-1] = merged
-        else:
+        if not (dim.untouched and axis.size == 1):
             dims.append(dim)
+    dims = merged_axes(dims, _joined)
     # An axis of one value has whatever stride NumPy left it with, so give it the one that a dense array would.
     source_step = result_step = 1
     for place, dim in reversed(list(enumerate(dims))):
@@ -155,19 +179,20 @@ def working_dtype(window: WindowReduce) -> dtypes.DType:
         if window.returns == "values":
             return _FOR_COMPARING.get(dtype, dtype)
         plane = math.prod(window.axes[place].size for place in window.indexed)
-        narrow = plane <= NARROW_POSITIONS and dtype.itemsize <= 4 and dtype != np.uint32
-        return np.dtype(f"{'f' if dtypes.is_float(dtype) else 'i'}{4 if narrow else 8}")
-    if reducer.combine in ("sum", "logsumexp"):
+        narrow, wide = (dtypes.FLOAT32, dtypes.FLOAT64) if dtypes.is_float(dtype) else (dtypes.INT32, dtypes.INT64)
+        return narrow if plane <= NARROW_POSITIONS and np.can_cast(dtype, narrow) else wide
+    if reducer.accumulates:
         counts = [
             getattr(axis, "window", 1) if window.border or window.footprint else axis.most_taps for axis in window.axes
         ]
         largest = math.prod(map(max, counts, (axis.most_taps for axis in window.counted)) if window.counted else counts)
         of_integers = reducer.adds and dtypes.kind(window.source) in "bui" and window.init is None
-        if of_integers and largest << 8 * window.source.itemsize < 2**31:
+        if of_integers and largest << 8 * window.source.itemsize < INT32_SUMS:
             return dtypes.INT32
-        if dtype == dtypes.FLOAT32 and not window.precise and sum(counts) <= FLOAT32_ADDITIONS and largest <= 2**24:
+        is_short = sum(counts) <= FLOAT32_ADDITIONS and largest <= FLOAT32_COUNTS
+        if dtype == dtypes.FLOAT32 and is_short and not window.precise:
             return dtype
-    if reducer.combine == "count" and window.source != dtypes.FLOAT64 and window.most_taps <= 2**24:
+    if reducer.counts and window.source != dtypes.FLOAT64 and window.most_taps <= FLOAT32_COUNTS:
         return dtypes.FLOAT32
     return dtypes.INT64 if reducer.result == "widened" and not dtypes.is_float(dtype) else dtypes.FLOAT64
 

@@ -44,12 +44,26 @@ class Walking(NamedTuple):
     streams: bool
 
 
+class Stretch(NamedTuple):
+    begin: int
+    end: int
+    tile: int
+    segments: int
+
+
+class Doubling(NamedTuple):
+    window: int
+    of_last: list[int]
+    of_row: list[int]
+
+
 class Stage(NamedTuple):
     method: int
-    tile: int
+    stretches: list[Stretch]
     piece: int
     interleave: int
-    segments: int
+    most_streams: int
+    doublings: list[Doubling]
 
 
 class Planes(NamedTuple):

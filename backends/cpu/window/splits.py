@@ -14,9 +14,9 @@ Planner = Callable[[Task, Target], Plan]
 def is_separable(window: WindowReduce) -> bool:
     """Whether reducing the results of one axis along the others gives the same."""
     reducer, border = REDUCERS[window.reducer], window.border
-    if window.footprint or window.statistic.min_count or window.returns != "values" or len(window.touched) < 2:
+    if window.footprint or window.statistic.min_count or window.returns != "values" or len(window.touched) <= 1:
         return False
-    adds = reducer.combine == "sum" and not reducer.skips_nan and (border is not None and not border.value)
+    adds = reducer.adds and not reducer.skips_nan and (border is not None and not border.value)
     return reducer.selects or (adds and (dtypes.is_float(window.dtype) or not reducer.divides))
 
 
@@ -45,6 +45,35 @@ def plan_in_turn(task: Task, whole: WindowReduce, target: Target, plan: Planner)
         end.run(partial, result)
 
     return Plan(f": {start.algorithm}", run)
+
+
+def reads_everything(axis: Any) -> bool:
+    """Whether every window has every input."""
+    if not isinstance(axis, Sliding) or axis.dilation > 1 or not axis.size:
+        return False
+    last_start, first_end = (axis.outputs - 1) * axis.stride - axis.low, axis.window - axis.low
+    return last_start <= 0 and first_end > (axis.size - 1) * axis.base_dilation
+
+
+def has_equal_windows(window: WindowReduce) -> bool:
+    is_plain = not (window.border or window.footprint or window.counted)
+    return is_plain and any(axis.outputs > 1 and reads_everything(axis) for axis in window.axes)
+
+
+def plan_once(task: Task, window: WindowReduce, target: Target, plan: Planner) -> Plan:
+    """Along an axis where every window has every input, one is computed, and its results are repeated."""
+    axes = tuple(Sliding(axis.size, 1, axis.size) if reads_everything(axis) else axis for axis in window.axes)
+    once = window._replace(axes=axes)
+    layouts = tuple(Layout.dense(spec, task.results[0].order) for spec in once.results)
+    algorithm, run_once = plan(Task(once, task.operands, layouts), target)
+
+    def run(x: Array, *results: Array) -> None:
+        found = [runtime.empty(*layout) for layout in layouts]
+        run_once(x, *found)
+        for result, values in zip(results, found, strict=True):
+            result[...] = values
+
+    return Plan(f": {algorithm}", run)
 
 
 def replaced(values: tuple[Any, ...], place: int, value: Any) -> tuple[Any, ...]:

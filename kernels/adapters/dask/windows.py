@@ -15,7 +15,7 @@ from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.ops.windows.floods import Flooding
 from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import Correlate, WindowReduce
-from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.borders import Border, refuse_vast
 from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxis
@@ -28,6 +28,8 @@ def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequenc
     borders = operation.borders if isinstance(operation, Fold) else tuple(filter(None, [operation.border]))
     sources = None
     if borders:
+        for axis in () if isinstance(operation, Correlate) else operation.axes:
+            refuse_vast([axis])
         sources = [borders[0].sources(axis.reach, axis.size) for axis in _sliding(operation)]
         operands = [*(map(_padded, operands, itertools.repeat(_sliding(operation)), borders)), *operands[count:]]
     graph = Graph(operation, operands)

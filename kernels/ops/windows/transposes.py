@@ -11,7 +11,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Multilinear, per_operation
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives import Correlate, Primitive, Scatter, WindowDots, WindowReduce
-from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.borders import Border, refuse_vast
 from adjoint_kernels.primitives.geometry import Array, Rows, Sliding, Spec, packed_bits
 
 Linear: TypeAlias = WindowReduce | Correlate
@@ -81,6 +81,8 @@ class Transposed(NamedTuple):
     def run(self, cotangent: Array, *weights: Array) -> Array:
         if 0 in cotangent.shape:
             return namespace(cotangent).zeros(*self.results[0])
+        if self.slabs and not weights:
+            refuse_vast(self.forward.axes)
         weights = self.flipped(weights)
         total = apply(_parts(self, None), cotangent, *weights)
         for box in self.slabs:

@@ -28,6 +28,7 @@ _SOURCES = (
     filters.floods,
     filters.ranks,
     filters.several_quantiles,
+    filters.equal_windows,
     resampling.at_points,
     resampling.resizes,
     resampling.distances,

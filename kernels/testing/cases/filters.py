@@ -111,6 +111,18 @@ def ranks(draw: Draw) -> Iterator[Case]:
         yield _window(draw, "rank", source, dtypes.for_result("rank", source), "values", Statistic())
 
 
+def equal_windows(draw: Draw) -> Iterator[Case]:
+    """Along one axis, every window has every input."""
+    axes = (slide(3), slide(6, 14, 1, 7), slide(20, 1, 2))
+    median = WindowReduce(axes, "nanquantile", FLOAT32, FLOAT32)
+    for window in (
+        median._replace(reducer="rank"),
+        median._replace(statistic=Statistic(q=(0.25, 1))),
+        median._replace(statistic=Statistic(method="lower"), returns="both", indexed=(1, 2)),
+    ):
+        yield draw.case(window, [draw.values(window.operands[0], "nan")], "nan")
+
+
 def several_quantiles(draw: Draw) -> Iterator[Case]:
     for source, method in zip((*REALS, *FLOATS[-2:] * 6), itertools.cycle(get_args(Method))):
         reducer = draw.one(("quantile", "nanquantile")) if dtypes.is_float(source) else "quantile"

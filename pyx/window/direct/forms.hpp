@@ -1,4 +1,4 @@
-// Which of the direct kernel's loops are compiled, and which of them a problem gets.
+// Which of the fused kernel's loops are compiled, and which of them a problem gets.
 #pragma once
 #include "window/direct/lines.hpp"
 #include "window/direct/walk.hpp"
@@ -24,15 +24,15 @@ class Forms {
 
     template <int STRIDE, int COLUMNS = 0, int ROWS = 0, int LINE_STRIDE = 0>
     static Folders<T> side_by_side() {
-        return {fold_lines<Op, POSITIONS, Columns{STRIDE, COLUMNS}, BLOCK, ROWS, LINE_STRIDE>,
-                fold_lines<Op, POSITIONS, Columns{STRIDE, COLUMNS}, 1>,
-                fold_lines<Op, POSITIONS, Columns{STRIDE, 0, true}, 1>, STRIDE == 2, ROWS};
+        return {fold_lines<Op, POSITIONS, KnownColumns{STRIDE, COLUMNS}, BLOCK, ROWS, LINE_STRIDE>,
+                fold_lines<Op, POSITIONS, KnownColumns{STRIDE, COLUMNS}, 1>,
+                fold_lines<Op, POSITIONS, KnownColumns{STRIDE, 0, true}, 1>, STRIDE == 2, ROWS};
     }
 
     template <int STRIDE, int SIDE>
     static Folders<T> walking() {
         Folders<T> folders = side_by_side<STRIDE>();
-        folders.walk = Walker<Op, POSITIONS, Columns{STRIDE, SIDE}, SIDE, STRIDE>::fold;
+        folders.walk = Walker<Op, POSITIONS, KnownColumns{STRIDE, SIDE}, SIDE, STRIDE>::fold;
         folders.overshoot = 0;  // the other loops see only planes with no taps, and lines that are guarded
         return folders;
     }

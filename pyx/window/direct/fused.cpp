@@ -1,4 +1,4 @@
-// The direct kernel, for small windows: one pass from the source to the results, with no intermediate.
+// The fused kernel, for small windows: one pass from the source to the results, with no intermediate.
 #include "window/direct/forms.hpp"
 #include "window/direct/tile.hpp"
 
@@ -17,10 +17,9 @@ struct Tally {
 };
 
 template <class T>
-class Direct : public Linewise {
+class Fused : public Linewise {
   public:
-    Direct(const Problem& problem, Walking walking, Folders<T> folders)
-        : Linewise(problem, walking), folders_(folders) {
+    Fused(const Problem& problem, Walking walking, Folders<T> folders) : Linewise(problem, walking), folders_(folders) {
         line_step_ = lines_.axis.step();
         whole_rows_ = row_tiles_ == 1 && lines_.source_stride == columns_.axis.size * channels_;
         if (problem.dims.size() > 2) {
@@ -51,7 +50,7 @@ class Direct : public Linewise {
         Offset* outer_taps;
         Results<T> staging{};
 
-        Tables(const Direct& kernel, auto& arena) : tile(kernel.most_vectors(), kernel.columns_.axis.window, arena) {
+        Tables(const Fused& kernel, auto& arena) : tile(kernel.most_vectors(), kernel.columns_.axis.window, arena) {
             const i64 staged = kernel.block_lines_ * kernel.most_vectors() * LANES<T>;
             const i64 lines = std::min(kernel.lines_.axis.outputs, MOST_LINES);
             line_divisors = arena.template take<T>(lines);
@@ -63,7 +62,8 @@ class Direct : public Linewise {
         }
     };
 
-    i64 most_vectors() const { return ceil_div(row_outputs(), row_tiles_ * LANES<T>) + 2; }
+    static constexpr i64 OVERLAPPING_VECTORS = 2;  // one at either end of a tile
+    i64 most_vectors() const { return ceil_div(row_outputs(), row_tiles_ * LANES<T>) + OVERLAPPING_VECTORS; }
     bool is_mean() const { return problem.reducer == Reducer::mean; }
 
     void run_band(const Arrays& arrays, const Tables& tables, Interval outputs, Interval band, Interval planes) const {
@@ -88,7 +88,9 @@ class Direct : public Linewise {
                        .skip = skip_};
         each_plane(planes, tables.outer_taps, [&](const OuterTaps& outer) {
             plane.source = source + outer.source + tile.start;
-            plane.outer_count = outer.count, plane.outer_seen = outer.seen, plane.divisor = T(outer.divisor);
+            plane.outer_count = outer.count;
+            plane.outer_seen = outer.seen;
+            plane.divisor = T(outer.divisor);
             const i64 result = outer.result + band.begin * lines_.result_stride + outputs.begin;
             if (arrays.values) plane.results.values = reinterpret_cast<T*>(arrays.values) + result;
             if (arrays.positions) plane.results.positions = arrays.positions + result;
@@ -109,10 +111,10 @@ class Direct : public Linewise {
     // Folds those of so many lines that need a guard, which lie at either end. Returns the others.
     Interval fold_guarded(const Plane<T>& plane, const RowTile<T>& tile, i64 lines, auto line) const {
         Interval rest{0, lines};
-        while (rest.size() && needs_guard(plane, tile, line(rest.end - 1)))
-            folders_.guarded(plane, tile, line(--rest.end));
-        while (rest.size() && needs_guard(plane, tile, line(rest.begin)))
-            folders_.guarded(plane, tile, line(rest.begin++));
+        for (; rest.size() && needs_guard(plane, tile, line(rest.end - 1)); rest.end--)
+            folders_.guarded(plane, tile, line(rest.end - 1));
+        for (; rest.size() && needs_guard(plane, tile, line(rest.begin)); rest.begin++)
+            folders_.guarded(plane, tile, line(rest.begin));
         return rest;
     }
 
@@ -151,9 +153,9 @@ Splittable* make_for(const Problem& problem, Walking walking) {
         constexpr bool IS_MAX = std::is_same_v<R, Extreme<T, true>>, IS_MIN = std::is_same_v<R, Extreme<T, false>>;
         constexpr bool IS_FLOAT = std::is_floating_point_v<T>, ADDS = std::is_same_v<Monoid, Sum<T>> && !R::LIFTS;
         if constexpr (IS_MAX && IS_FLOAT)
-            if (problem.has_positions) return new Direct(problem, walking, Forms<R, true>::choose(problem));
+            if (problem.has_positions) return new Fused(problem, walking, Forms<R, true>::choose(problem));
         if constexpr (IS_MAX || IS_MIN || (ADDS && IS_FLOAT))
-            if (!problem.has_positions) return new Direct(problem, walking, Forms<Monoid, false>::choose(problem));
+            if (!problem.has_positions) return new Fused(problem, walking, Forms<Monoid, false>::choose(problem));
         return nullptr;
     });
 }
@@ -167,7 +169,7 @@ Splittable* make_fused(const Problem& problem, Walking walking) {
         case DType::u16: return make_for<std::uint16_t>(problem, walking);
         case DType::f32: return make_for<float>(problem, walking);
         case DType::f64: return make_for<double>(problem, walking);
-        default: throw std::invalid_argument("the direct kernel has no loops for that dtype");
+        default: throw std::invalid_argument("the fused kernel has no loops for that dtype");
     }
 }
 

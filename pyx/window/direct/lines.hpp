@@ -1,4 +1,4 @@
-// The direct kernel's loop for windows of any rows. It folds N lines side by side, to hide each combine's latency.
+// The fused kernel's loop for windows of any rows. It folds N lines side by side, to hide each combine's latency.
 #pragma once
 #include "window/direct/rows.hpp"
 
@@ -6,13 +6,17 @@ namespace window {
 
 template <class T>
 ALWAYS_INLINE void prefetch_run(const T* start, i64 count) {
-    for (const T* end = start + count; start < end; start += 2 * CACHE_LINE / sizeof(T))
-        prefetch(start, 0), prefetch(start, CACHE_LINE / sizeof(T));
+    constexpr i64 LINE = CACHE_LINE / sizeof(T);
+    for (const T* end = start + count; start < end; start += 2 * LINE) {
+        prefetch(start, 0);
+        prefetch(start, LINE);
+    }
 }
 
 // The run has at least N lines. With ROWS, it has so many adjacent taps and moves on by STRIDE, and its lines share
 // the rows that they have in common.
-template <class Op, bool POSITIONS, Columns COLUMNS, int N, int ROWS = 0, int STRIDE = 0, class T = typename Op::Lane>
+template <class Op, bool POSITIONS, KnownColumns COLUMNS, int N, int ROWS = 0, int STRIDE = 0,
+          class T = typename Op::Lane>
 void fold_lines(const Plane<T>& given_plane, const RowTile<T>& given_tile, const Run& run) {
     const Plane<T> plane = given_plane;  // copies, which no store can be thought to change
     const RowTile<T> tile = given_tile;
@@ -38,33 +42,37 @@ void fold_lines(const Plane<T>& given_plane, const RowTile<T>& given_tile, const
         i64 result_ahead = lead<T>(N * period * plane.results.pitch);
         tile.each_vector([&](i64 x, auto masks) INLINE_LAMBDA {
             if constexpr (N > 1) {
-                for (i64 outer = plane.outer_count; outer-- > plane.outer_seen;)
+                for (i64 outer = plane.outer_count - 1; outer >= plane.outer_seen; outer--)
                     prefetch_run(plane.ahead(source_ahead) + plane.outer_taps[outer].source, source_share);
                 if (results.values) prefetch_run(results.values + result_ahead, result_share);
                 if (POSITIONS) prefetch_run(results.positions + result_ahead, result_share);
-                source_ahead += source_share, result_ahead += result_share;
+                source_ahead += source_share;
+                result_ahead += result_share;
             }
             Best best[N];
             UNROLLED for (int n = 0; n < N; n++)
                 best[n] = folder.start();
-            for (i64 outer = plane.outer_count; outer--;) {
+            for (i64 outer = plane.outer_count - 1; outer >= 0; outer--) {
                 const T* row = plane.source + last.source + plane.outer_taps[outer].source + x * COLUMNS.stride;
                 auto position = splat(Bits<T>(last.position + plane.outer_taps[outer].position));
                 const auto to_earlier_row = [&]() INLINE_LAMBDA {
-                    row -= plane.tap.source, position -= Bits<T>(plane.tap.position);
+                    row -= plane.tap.source;
+                    position -= Bits<T>(plane.tap.position);
                 };
                 if constexpr (ROWS) {
                     Best folded[(N - 1) * STRIDE + ROWS];
-                    UNROLLED for (int r = (N - 1) * STRIDE + ROWS - 1; r >= 0; r--, to_earlier_row()) {
+                    UNROLLED for (int r = (N - 1) * STRIDE + ROWS - 1; r >= 0; r--) {
                         folded[r] = folder.fold_row(row, position, masks);
                         if (r % STRIDE == 0 && r / STRIDE < N)
                             folder.template merge_rows<ROWS>(best[r / STRIDE], folded + r);
+                        to_earlier_row();
                     }
                 } else {
-                    for (i64 r = rows; r--; to_earlier_row()) {
+                    for (i64 r = 0; r < rows; r++) {
                         UNROLLED for (int n = 0; n < N; n++)
                             folder.merge(best[n], folder.fold_row(row + n * advance.source,
                                                                   position + Bits<T>(n * advance.position), masks));
+                        to_earlier_row();
                     }
                 }
             }

@@ -6,6 +6,8 @@
 
 namespace window {
 
+constexpr i64 LEAD_BYTES = 2048;  // the least distance at which a prefetch comes in time
+
 // A step from tap to tap: in the source, and in positions.
 struct Offset {
     i64 source, position;
@@ -63,11 +65,16 @@ class Linewise : public Splittable {
     template <class Body>
     void each_plane(Interval planes, Offset* taps, Body body) const {
         i64 place[MOST_DIMS];
-        for (i64 d = outer_rank(), rest = planes.begin; d--; rest /= problem.dims[d].axis.outputs)
+        i64 rest = planes.begin;
+        for (int d = outer_rank() - 1; d >= 0; d--) {
             place[d] = rest % problem.dims[d].axis.outputs;
-        for (i64 left = planes.size(); left--;) {
+            rest /= problem.dims[d].axis.outputs;
+        }
+        for (i64 plane = planes.begin; plane < planes.end; plane++) {
             body(outer_taps(place, taps));
-            for (int d = outer_rank(); d-- && ++place[d] == problem.dims[d].axis.outputs;) place[d] = 0;
+            int d = outer_rank() - 1;
+            for (; d >= 0 && place[d] + 1 == problem.dims[d].axis.outputs; d--) place[d] = 0;
+            if (d >= 0) place[d]++;
         }
     }
 
@@ -89,10 +96,10 @@ class Linewise : public Splittable {
     OuterTaps outer_taps(const i64* place, Offset* taps) const {
         OuterTaps outer{.taps = taps, .count = 1, .divisor = 1};
         taps[0] = {0, 0};
-        for (int d = outer_rank(); d--;) {
+        for (int d = outer_rank() - 1; d >= 0; d--) {
             const Dim& dim = problem.dims[d];
             const Span span = dim.axis.span(place[d]);
-            for (i64 tap = span.count; tap--;)
+            for (i64 tap = span.count - 1; tap >= 0; tap--)
                 for (i64 i = 0; i < outer.count; i++)
                     taps[tap * outer.count + i] = {
                         taps[i].source + tap * steps_[d] * dim.source_stride,

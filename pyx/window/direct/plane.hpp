@@ -1,4 +1,4 @@
-// What the direct kernel tells its inner loops.
+// What the fused kernel tells its inner loops.
 #pragma once
 #include "core/caches.hpp"
 #include "window/direct/linewise.hpp"
@@ -46,7 +46,7 @@ struct RowTile {
 // of a later block, in order. This is how far ahead, for a block of so many elements.
 template <class T>
 i64 lead(i64 block) {
-    return std::max<i64>(block, 2048 / sizeof(T));
+    return std::max<i64>(block, LEAD_BYTES / sizeof(T));
 }
 
 // Where lines of outputs go, `pitch` apart. Either array may be null.
@@ -75,7 +75,8 @@ struct Results {
                     prefetch(next_end, 0);
             }
         };
-        send(values, staging.values), send(positions, staging.positions);
+        send(values, staging.values);
+        send(positions, staging.positions);
     }
 };
 

@@ -1,4 +1,4 @@
-// The direct kernel's arithmetic. A vector of neighbouring outputs takes the taps of its windows while their values,
+// The fused kernel's arithmetic. A vector of neighbouring outputs takes the taps of its windows while their values,
 // and their positions, stay in registers. Nothing branches on the data.
 #pragma once
 #include "core/reducers.hpp"
@@ -14,14 +14,14 @@ constexpr int output_of_lane(int lane, i64 stride) {
 }
 
 // What a loop knows of the columns at compile time.
-struct Columns {
+struct KnownColumns {
     int stride, count;     // a count of 0 is left to run time; at stride 2, known columns are adjacent
     bool guarded = false;  // an edge vector may load from the next row, but never from outside the array
 };
 
 // Taps go from last to first, so that the first of equal values, -inf included, is the one that stays.
 // Every loop combines them in the same order, so they all give the same bits.
-template <class Op, bool POSITIONS, Columns COLUMNS>
+template <class Op, bool POSITIONS, KnownColumns COLUMNS>
 struct RowFolder {
     using T = typename Op::Lane;
     using V = Vec<T>;
@@ -59,9 +59,12 @@ struct RowFolder {
                 if constexpr (MASKED) merge(best, {column(row, j), place(j)}, masks[j]);
                 else merge(best, {column(row, j), place(j)});
             };
-            if constexpr (COLUMNS.count == 3) take(1), take(0);
-            else
-                while (j--) take(j);
+            if constexpr (COLUMNS.count == 3) {
+                take(1);
+                take(0);
+            } else {
+                for (; j > 0; j--) take(j - 1);
+            }
         } else {
             for (; j > 1; j -= 2) best.value = combine_both<Op>(best.value, term(j - 1), term(j - 2));
             if (j) best.value = Op::combine(best.value, term(0));

@@ -1,4 +1,4 @@
-// Works out, once for all lines, where the direct kernel's vectors lie in a row and which of their lanes count.
+// Works out, once for all lines, where the fused kernel's vectors lie in a row and which of their lanes count.
 #pragma once
 #include "window/direct/rows.hpp"
 #include "window/problem.hpp"
@@ -40,7 +40,10 @@ struct RowTileMaker {
                         .positions = tables.positions};
         place_vectors(tile, overshoot);
         if (problem.has_positions) fill_positions();
-        if (problem.reducer == Reducer::mean) fill_divisors(), tile.divisors = tables.divisors;
+        if (problem.reducer == Reducer::mean) {
+            fill_divisors();
+            tile.divisors = tables.divisors;
+        }
         return tile;
     }
 
@@ -52,7 +55,9 @@ struct RowTileMaker {
         const i64 stride = axis.stride, row = axis.size * channels;
         const i64 start = outputs.begin * stride - axis.low * channels;
         const i64 reach = (axis.window - 1) * tile.column.source + overshoot - (stride - 1);
-        tile.start = start, tile.columns = axis.window, tile.end = std::max<i64>(count, L) * stride + reach;
+        tile.start = start;
+        tile.columns = axis.window;
+        tile.end = std::max<i64>(count, L) * stride + reach;
 
         const Mask lanes = iota<Bits<T>>();
         const Mask order = stride == 1 ? lanes : shuffle(lanes, lanes, [](int i) { return output_of_lane<T>(i, 2); });

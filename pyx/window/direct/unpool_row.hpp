@@ -1,7 +1,7 @@
 // The unpooling kernel's inner loop: one row of outputs.
 #pragma once
 #include "core/caches.hpp"
-#include "window/axis.hpp"
+#include "window/direct/linewise.hpp"
 #include "window/lanes.hpp"
 
 namespace window {
@@ -24,7 +24,7 @@ struct UnpoolRow {
     using V = Vec<T>;
     using Mask = Vec<Bits<T>>;
     using Unsigned = std::make_unsigned_t<Bits<T>>;
-    static constexpr int L = LANES<T>, LEAD = 2048 / sizeof(T);
+    static constexpr int L = LANES<T>, LEAD = LEAD_BYTES / sizeof(T);
 
     const T* source;
     const i64* winners;
@@ -40,7 +40,10 @@ struct UnpoolRow {
         Mask own = iota<Bits<T>>() * Bits<T>(PHASES * step) + Bits<T>(position + outputs.begin * step);
         for (i64 i = outputs.begin / PHASES; i * PHASES < outputs.end; i += L, own += Bits<T>(PHASES * L * step)) {
             prefetch(source, newest + i + LEAD);
-            if (WINNERS) prefetch(winners, newest + i + LEAD), prefetch(winners, newest + i + LEAD + L / 2);
+            if constexpr (WINNERS) {
+                prefetch(winners, newest + i + LEAD);
+                prefetch(winners, newest + i + LEAD + L / 2);
+            }
             V sums[PHASES]{};
             const auto take_column = [&](i64 number) INLINE_LAMBDA {
                 const i64 shift = PHASES == 1 ? 0 : even.begin + number;
@@ -59,8 +62,12 @@ struct UnpoolRow {
             else repeat(odd.end - even.begin, take_column);
             if (!WINNERS && divisor != 1) UNROLLED
                 for (V& total : sums) total /= divisor;
-            if constexpr (PHASES == 1) put(results, i, sums[0]);
-            else put(results, 2 * i, zip<0>(sums[0], sums[1])), put(results, 2 * i + L, zip<1>(sums[0], sums[1]));
+            if constexpr (PHASES == 1) {
+                put(results, i, sums[0]);
+            } else {
+                put(results, 2 * i, zip<0>(sums[0], sums[1]));
+                put(results, 2 * i + L, zip<1>(sums[0], sums[1]));
+            }
         }
     }
 
@@ -78,8 +85,9 @@ struct UnpoolRow {
 
     ALWAYS_INLINE void put(T* results, i64 x, V values) const {
         if (x + L <= outputs.end) [[likely]] {
-            if (streams) stream(results + x, values);
-            else prefetch(results, x + LEAD), store(results + x, values);
+            if (streams) return stream(results + x, values);
+            prefetch(results, x + LEAD);
+            store(results + x, values);
         } else if (x < outputs.end) {
             Partial{outputs.end - x}.put(results + x, values);
         }

@@ -1,4 +1,4 @@
-// The direct kernel's loop for windows of a few adjacent rows. A vector of outputs walks down the lines, and keeps
+// The fused kernel's loop for windows of a few adjacent rows. A vector of outputs walks down the lines, and keeps
 // in registers the folded rows that the next line shares.
 #pragma once
 #include <array>
@@ -7,10 +7,10 @@
 
 namespace window {
 
-constexpr i64 MOST_WALKED = 64;
+constexpr i64 MOST_WALKED = 64;  // lines of a block, whose states wait on the stack between outer taps
 
 // Every window must have a row that is not padding, and the plane an outer tap.
-template <class Op, bool POSITIONS, Columns COLUMNS, int ROWS, int STRIDE>
+template <class Op, bool POSITIONS, KnownColumns COLUMNS, int ROWS, int STRIDE>
 class Walker {
     using Folder = RowFolder<Op, POSITIONS, COLUMNS>;
     using T = typename Op::Lane;
@@ -36,7 +36,8 @@ class Walker {
                     .result_step = staged ? 0 : share(plane.results.pitch),
                     .carried = carried};
         for (i64 done = 0; done < walk.outputs; done += walk.block) {
-            strip.first = walk.output + done, strip.lines = std::min(walk.block, walk.outputs - done);
+            strip.first = walk.output + done;
+            strip.lines = std::min(walk.block, walk.outputs - done);
             strip.top = walk.input + done * STRIDE;
             strip.results = staged ? plane.staging : plane.results.lines(strip.first, 1);
             strip.source_ahead =
@@ -44,10 +45,11 @@ class Walker {
             strip.result_ahead = staged ? 0 : lead<T>(strip.lines * plane.results.pitch);
             tile.each_vector([&](i64 x, auto masks) INLINE_LAMBDA {
                 strip.x = x;
-                for (i64 outer = plane.outer_count; --outer;) walk_down(plane, tile, strip, outer, masks, Carry{});
+                for (i64 outer = plane.outer_count - 1; outer > 0; outer--)
+                    walk_down(plane, tile, strip, outer, masks, Carry{});
                 tile.with_access(masks, [&](auto access) { walk_down(plane, tile, strip, 0, masks, access); });
-                strip.source_ahead += strip.lines * strip.source_step,
-                    strip.result_ahead += strip.lines * strip.result_step;
+                strip.source_ahead += strip.lines * strip.source_step;
+                strip.result_ahead += strip.lines * strip.result_step;
             });
             if (staged) plane.results.lines(strip.first, 1).stream_from(plane.staging, {0, strip.lines}, tile.count);
         }
@@ -96,7 +98,7 @@ class Walker {
             } else {
                 const i64 ahead = strip.result_ahead + line * strip.result_step;
                 if (!POSITIONS || strip.results.values) fetch<1>(strip.results.values + ahead);
-                if constexpr (POSITIONS) fetch<8 / sizeof(T)>(strip.results.positions + ahead);
+                if constexpr (POSITIONS) fetch<sizeof(i64) / sizeof(T)>(strip.results.positions + ahead);
                 folder.finish(best, strip.first + line, strip.x, strip.results, line * strip.results.pitch + strip.x,
                               access);
             }

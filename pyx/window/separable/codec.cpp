@@ -147,7 +147,8 @@ class Keys : public Codec {
     }
 
     void set_row_positions(const std::vector<i64>& pattern, i64 advance) override {
-        period_ = i64(pattern.size()), advance_ = advance;
+        period_ = i64(pattern.size());
+        advance_ = advance;
         for (i64 position : pattern) fields_.push_back(Word(Op::FIELD - position));
         fields_.resize(period_ + L);
     }
@@ -166,8 +167,11 @@ class Keys : public Codec {
             each_vector<T>(length, [&](i64 i, auto access) INLINE_LAMBDA {
                 Op::pack(ranking.rank(access.get(values + i)), load(fields + i) - Word(position), keys + i, pitch);
             });
-            start += length, phase += length;
-            if (phase == period_) phase = 0, position += advance_;
+            start += length;
+            phase += length;
+            if (phase < period_) continue;
+            phase = 0;
+            position += advance_;
         }
     }
 

@@ -14,21 +14,23 @@ struct NarrowKeys : Reduces<double, NarrowKeys> {
     using Words = Vec<Word>;
     using Unsigned = Vec<std::uint32_t>;
     static constexpr bool SELECTS = true;
-    static constexpr Word FIELD = (1 << 30) - 1;
+    static constexpr int FIELD_BITS = 30, SPARE_BITS = 32 - FIELD_BITS;
+    static constexpr Word FIELD = (1 << FIELD_BITS) - 1, BIAS = 1 << 30;  // which makes a key positive
 
     static Vec<double> identity() { return Vec<double>(splat(i64(1) << 61)); }
     ALWAYS_INLINE static Vec<double> combine(Vec<double> a, Vec<double> b) { return larger(b, a); }
 
     ALWAYS_INLINE static void pack(Words rank, Words field, double* keys, i64) {
-        const Words low = Words(Unsigned(rank) << 30) | field, high = (rank >> 2) + (1 << 30);
-        store(keys, Vec<double>(zip<0>(low, high))), store(keys + LANES<double>, Vec<double>(zip<1>(low, high)));
+        const Words low = Words(Unsigned(rank) << FIELD_BITS) | field, high = (rank >> SPARE_BITS) + BIAS;
+        store(keys, Vec<double>(zip<0>(low, high)));
+        store(keys + LANES<double>, Vec<double>(zip<1>(low, high)));
     }
 
     // The ranks, and words whose low bits are the fields.
     ALWAYS_INLINE static std::pair<Words, Words> unpack(const double* keys, i64) {
         const Words first = Words(load(keys)), second = Words(load(keys + LANES<double>));
         const Words low = unzip<0>(first, second), high = unzip<1>(first, second);
-        return {Words(Unsigned(high) << 2 | Unsigned(low) >> 30), low};
+        return {Words(Unsigned(high) << SPARE_BITS | Unsigned(low) >> FIELD_BITS), low};
     }
 };
 
@@ -48,7 +50,8 @@ struct WideKeys : Reduces<i64, WideKeys> {
     }
 
     ALWAYS_INLINE static void pack(Words rank, Words field, i64* keys, i64 part_pitch) {
-        store(keys, rank), store(keys + part_pitch, field);
+        store(keys, rank);
+        store(keys + part_pitch, field);
     }
 
     ALWAYS_INLINE static std::pair<Words, Words> unpack(const i64* keys, i64 part_pitch) {

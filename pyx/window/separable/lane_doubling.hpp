@@ -14,6 +14,7 @@ class LaneDoubling {
     using T = typename R::Lane;
     using S = State<R>;
     static constexpr int L = LANES<T>, N = std::max(REGISTERS / 8 / R::PARTS, 1), WIDE = N * L;
+    static constexpr int PACE = N * VECTOR_BYTES * 8 / 3;  // this one pass fetches both the inputs and the results
     static constexpr int LEVELS = std::countr_zero(unsigned(WIDE));
 
     struct Wide {
@@ -34,13 +35,18 @@ class LaneDoubling {
             });
         };
         Wide later[LEVELS]{}, suffix{};
+        i64 prefixes = 0;  // that wait in scratch for the rest of this block's steps
         // The row is walked backwards, from the last lane that any output reads.
-        for (i64 at = (inputs - 1) / WIDE * WIDE - (taps - 1) * WIDE, prefixes = 0; at >= 0; at -= WIDE) {
-            const bool starts_block = !prefixes--;
-            if (starts_block && (prefixes = taps - 1)) {
+        for (i64 at = (inputs - 1) / WIDE * WIDE - (taps - 1) * WIDE; at >= 0; at -= WIDE) {
+            const bool starts_block = prefixes == 0;
+            prefixes = (starts_block ? taps : prefixes) - 1;
+            if (starts_block && prefixes) {
                 Wide prefix = terms(at + WIDE);
-                for (i64 tap = 1; put(scratch + (tap - 1) * WIDE, pitch, prefix), ++tap < taps;)
+                put(scratch, pitch, prefix);
+                for (i64 tap = 2; tap < taps; tap++) {
                     prefix = combine(prefix, terms(at + tap * WIDE));
+                    put(scratch + (tap - 1) * WIDE, pitch, prefix);
+                }
             }
             Wide own = terms(at);  // GCC keeps a const struct in memory
             if (starts_block) suffix = own;
@@ -55,7 +61,8 @@ class LaneDoubling {
                     if (const i64 count = std::min<i64>(outputs - at - v * L, L); count > 0)
                         store_state<R>(Partial{count}, to + at + v * L, pitch, windows.vector[v]);
                 });
-            ahead.refill(), ahead.advance(N * VECTOR_BYTES * 8 / 3);
+            ahead.refill();
+            ahead.advance(PACE);
         }
     }
 

@@ -42,6 +42,7 @@ class PassesFor {
     using T = typename Op::Lane;
     using V = State<Op>;
     static constexpr int L = LANES<T>;
+    static constexpr int CHAINS = 4;  // of combines side by side, which hide the latency of each
 
     template <class Access>
     struct OfStates {
@@ -58,7 +59,7 @@ class PassesFor {
     // Calls body(offset, N, access) for blocks of N vectors.
     template <class Body>
     ALWAYS_INLINE static void each_block(i64 bytes, i64 part_pitch, Body body) {
-        constexpr int MOST = Op::PARTS == 1 ? 4 : 2;
+        constexpr int MOST = Op::PARTS == 1 ? CHAINS : CHAINS / 2;
         const OfStates<Whole> whole{{}, part_pitch};
         i64 x = 0;
         for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES)
@@ -105,8 +106,9 @@ class PassesFor {
                 running[v] = sweep.resumes ? carried.get(at(carry + x) + v * L) : Op::identity();
             if (USE == Sweep::Use::fold && sweep.taps) {
                 i64 left = sweep.outputs;
-                for (; left > 1 && sweep.taps > 2 && sweep.advance == sweep.input_step;
-                     left -= 2) {  // two windows share all taps but one
+                const bool in_pairs =
+                    sweep.taps > 2 && sweep.advance == sweep.input_step;  // that share all taps but one
+                for (; in_pairs && left > 1; left -= 2) {
                     const char* const first = input;
                     V shared[N];
                     UNROLLED for (int v = 0; v < N; v++)
@@ -122,17 +124,21 @@ class PassesFor {
                     }
                     input = first + 2 * from_step;
                 }
-                for (; left--; input += restart) {
+                for (; left > 0; left--) {
                     UNROLLED for (int v = 0; v < N; v++)
                         running[v] = access.get(at(input) + v * L);
                     input += from_step;
                     take_many(sweep.taps - 1);
                     use();
+                    input += restart;
                 }
             } else if (sweep.taps == 1 && sweep.use != Sweep::Use::keep) {
-                for (i64 o = sweep.outputs; o--;) take(), use();
+                for (i64 left = sweep.outputs; left > 0; left--) {
+                    take();
+                    use();
+                }
             } else {
-                for (i64 o = sweep.outputs; o--;) {
+                for (i64 left = sweep.outputs; left > 0; left--) {
                     take_many(sweep.taps);
                     if (sweep.use != Sweep::Use::keep) use();
                 }
@@ -181,17 +187,18 @@ class PassesFor {
     }
 
     static void combine(const Rows& given, const i64* shifts, int count, i64 part_pitch, Prefetcher& prefetcher) {
-        constexpr int MOST = std::max(8 / Op::PARTS / Op::PARTS, 1);
+        constexpr int MOST = std::max(2 * CHAINS / Op::PARTS / Op::PARTS, 1);
         const OfStates<Whole> whole{{}, part_pitch};
         const Rows rows = given;
         Prefetcher::Cursor ahead(prefetcher);
         const i64 wide = rows.width / (MOST * VECTOR_BYTES) * (MOST * VECTOR_BYTES);
-        const bool side_by_side = rows.batch >= 4 && rows.width >= VECTOR_BYTES;
+        const bool side_by_side = rows.batch >= CHAINS && rows.width >= VECTOR_BYTES;
         for (i64 block = 0; block < rows.batch && (wide || !side_by_side); block++) {
             const char* const from = rows.from + block * rows.from_batch;
             char* const to = rows.to + block * rows.to_batch;
             for (i64 x = 0; x < wide; x += MOST * VECTOR_BYTES) {
-                ahead.refill(), ahead.advance(MOST * VECTOR_BYTES);
+                ahead.refill();
+                ahead.advance(MOST * VECTOR_BYTES);
                 combine_vectors<MOST>(from + x, VECTOR_BYTES, to + x, VECTOR_BYTES, shifts, count, whole);
             }
             if (!side_by_side)
@@ -200,18 +207,18 @@ class PassesFor {
                                        OfStates<decltype(access)>{access, part_pitch});
                 });
         }
-        // What is left of each block, four blocks at a time. The last vectors and blocks overlap those before.
-        for (i64 done = 0; side_by_side && done < rows.batch; done += 4)
+        // What is left of each block, several blocks at a time. The last vectors and blocks overlap those before.
+        for (i64 done = 0; side_by_side && done < rows.batch; done += CHAINS)
             for (i64 x = wide; x < rows.width; x += VECTOR_BYTES) {
-                const i64 block = std::min(done, rows.batch - 4), start = std::min(x, rows.width - VECTOR_BYTES);
-                ahead.advance(4 * VECTOR_BYTES);
-                combine_vectors<4>(rows.from + block * rows.from_batch + start, rows.from_batch,
-                                   rows.to + block * rows.to_batch + start, rows.to_batch, shifts, count, whole);
+                const i64 block = std::min(done, rows.batch - CHAINS), start = std::min(x, rows.width - VECTOR_BYTES);
+                ahead.advance(CHAINS * VECTOR_BYTES);
+                combine_vectors<CHAINS>(rows.from + block * rows.from_batch + start, rows.from_batch,
+                                        rows.to + block * rows.to_batch + start, rows.to_batch, shifts, count, whole);
             }
     }
 
     static void collapse(char* to, const char* from, i64 bytes, i64 part_pitch) {
-        V running[4] = {Op::identity(), Op::identity(), Op::identity(), Op::identity()};
+        V running[CHAINS] = {Op::identity(), Op::identity(), Op::identity(), Op::identity()};
         each_block(bytes, part_pitch, [&](i64 x, auto n, auto states) INLINE_LAMBDA {
             constexpr int N = n;
             UNROLLED for (int v = 0; v < N; v++) {

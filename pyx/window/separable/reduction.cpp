@@ -3,27 +3,8 @@
 namespace window {
 namespace {
 
-constexpr i64 MOST_STREAMS = 6, GROUP_BYTES = 8192, MOST_INTERLEAVED = 4 * VECTOR_BYTES;
-
-// The steps with the fewest loads, counting each step as two more.
-std::pair<i64, std::vector<Doubling>> plan_doublings(i64 window, bool may_overlap) {
-    std::pair<i64, std::vector<Doubling>> best{INT64_MAX, {}};
-    if (window <= Doubling::MOST_TAPS) {
-        best = {window + 2, {{window, {}, std::vector<i64>(window)}}};
-        std::iota(best.second[0].of_row.begin(), best.second[0].of_row.end(), 0);
-    }
-    for (i64 copies = 3; copies <= 5 && window > 5; copies++) {
-        const i64 part = may_overlap ? ceil_div(window, copies) : window / copies;
-        Doubling step{window, {}, {}};
-        for (i64 copy = 0; copy < copies; copy++) step.of_last.push_back(std::min(copy * part, window - part));
-        for (i64 tap = copies * part; tap < window; tap++) step.of_row.push_back(tap);
-        auto [cost, steps] = plan_doublings(part, may_overlap);
-        cost += copies + i64(step.of_row.size()) + 2;
-        steps.push_back(std::move(step));
-        if (cost < best.first) best = {cost, std::move(steps)};
-    }
-    return best;
-}
+constexpr i64 GROUP_BYTES = 8192;  // of short rows that are doubled as one
+constexpr i64 MOST_PITCH = 3;      // of those rows, in lengths: further apart, too much of the work would be wasted
 
 ALWAYS_INLINE void fill(char* to, i64 bytes, const char* vector) {
     for (i64 x = 0; x < bytes; x += VECTOR_BYTES) store(to + x, load(vector));
@@ -38,20 +19,9 @@ Reduction::Reduction(const Dim& dim, const Stage& stage, const Passes& passes, i
       passes_(passes),
       row_bytes_(inner * passes.value_bytes),
       interleaving_(Interleaving::of(passes.value_bytes)) {
-    const Axis& axis = dim.axis;
-    if (stage.method == Method::shifts) doublings_ = plan_doublings(axis.window, passes.selects).second;
-    const auto add_cuts = [&](Interval outputs, i64 tile, i64 segments) {
-        for (i64 begin = outputs.begin; begin < outputs.end; begin += tile)
-            add_cut(dim, {begin, std::min(begin + tile, outputs.end)}, segments, is_mean);
-    };
-    // Segments share a program, so they must have no edge, and must all start alike among any holes.
-    Interval even = stage.segments > 1 ? axis.interior() : Interval{0, 0};
-    const i64 unit = stage.segments * (stage.segments > 1 ? axis.base_dilation : 1),
-              edge_tile = ceil_div(stage.tile, stage.segments);
-    even.end -= even.size() % unit;
-    add_cuts({0, even.begin}, edge_tile, 1);
-    add_cuts(even, round_up(stage.tile, unit), stage.segments);
-    add_cuts({even.end, axis.outputs}, edge_tile, 1);
+    for (const Stretch& stretch : stage.stretches)
+        for (i64 begin = stretch.begin; begin < stretch.end; begin += stretch.tile)
+            add_cut(dim, {begin, std::min(begin + stretch.tile, stretch.end)}, stretch.segments, is_mean);
 }
 
 void Reduction::add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_mean) {
@@ -75,7 +45,7 @@ void Reduction::add_cut(const Dim& dim, Interval outputs, i64 segments, bool is_
             begin = piece.end;
         } while (begin < inputs.end);
     }
-    most_inputs = std::max(most_inputs, cut.pieces[0].inputs.size()),
+    most_inputs = std::max(most_inputs, cut.pieces[0].inputs.size());
     most_outputs = std::max(most_outputs, outputs.size());
     cuts.push_back(std::move(cut));
 }
@@ -85,8 +55,9 @@ const Program& Reduction::program_for(const Axis& axis, i64 segments) {
     if (!is_new) return place->second;
     const i64 width = row_bytes_ * stage_.interleave;
     if (stage_.method == Method::fold || stage_.method == Method::scan) {
-        SweepList list(width > 16 * VECTOR_BYTES ? MOST_STREAMS : INT32_MAX);
-        stage_.method == Method::fold ? list.fold(axis) : list.scan(axis);
+        SweepList list(stage_.most_streams);
+        if (stage_.method == Method::fold) list.fold(axis);
+        else list.scan(axis);
         place->second.sweeps = std::move(list.sweeps);
         const i64 blocks = stage_.interleave > 1 ? with_slack(axis.size * width) + with_slack(axis.outputs * width) : 0;
         scratch_bytes = std::max(scratch_bytes, with_slack(width) + blocks);
@@ -105,8 +76,10 @@ void Reduction::run(const Program& program, int dim, int rank, const Box& from, 
     // A row is as much of the later dims as is contiguous on both sides. All other dims make up the batch.
     int first_in_row = rank;
     i64 width = passes_.value_bytes;
-    for (int d = rank - 1; d > dim && (to.extents[d] == 1 || (from.strides[d] == width && to.strides[d] == width)); d--)
-        width *= to.extents[first_in_row = d];
+    const auto continues = [&](int d) {
+        return to.extents[d] == 1 || (from.strides[d] == width && to.strides[d] == width);
+    };
+    for (; first_in_row - 1 > dim && continues(first_in_row - 1); first_in_row--) width *= to.extents[first_in_row - 1];
     if (!width) return;
     Nest batch;
     for (int d = 0; d < first_in_row; d++)
@@ -154,11 +127,14 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
     const i64 value = passes_.value_bytes, lanes = VECTOR_BYTES / value;
     char* const inputs = scratch + with_slack(rows.width * stage_.interleave);
     char* const outputs = inputs + with_slack(axis.size * rows.width * stage_.interleave);
-    const char* sources[MOST_INTERLEAVED];
-    char* results[MOST_INTERLEAVED];
+    const char* sources[MOST_INTERLEAVED_VECTORS * VECTOR_BYTES];
+    char* results[MOST_INTERLEAVED_VECTORS * VECTOR_BYTES];
     i64 count = 0;
     const auto flush = [&] {
-        for (; count % lanes; count++) sources[count] = sources[count - 1], results[count] = results[count - 1];
+        for (; count % lanes; count++) {
+            sources[count] = sources[count - 1];
+            results[count] = results[count - 1];
+        }
         const i64 pitch = count * value, width = count * rows.width;
         // Calls move(offset of a part), with the rows pointing into that part.
         const auto each_part = [&](auto* starts, auto move) {
@@ -182,7 +158,8 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
         for (i64 segment = 0; segment < program.segments; segment++) {
             sources[count] = rows.from + source + segment * segment_inputs * rows.width;
             results[count] = rows.to + result + segment * axis.outputs * rows.width;
-            if (++count == stage_.interleave) flush();
+            count++;
+            if (count == stage_.interleave) flush();
         }
     });
     if (count) flush();
@@ -192,12 +169,12 @@ void Reduction::run_interleaved(const Program& program, const Nest& batch, Rows 
 void Reduction::run_shifts(const Axis& axis, Rows rows, char* scratch, Prefetcher& prefetcher) const {
     const i64 length = (axis.outputs + axis.reach()) * rows.width, shift = axis.dilation * rows.width,
               pitch = rows.from_batch;
-    const i64 together = pitch >= length && pitch <= 3 * length ? GROUP_BYTES / pitch + 1 : 1;
+    const i64 together = pitch >= length && pitch <= MOST_PITCH * length ? GROUP_BYTES / pitch + 1 : 1;
     for (i64 first = 0; first < rows.batch; first += together) {
         const i64 count = std::min(together, rows.batch - first);
         const char* const row = rows.from + first * pitch - axis.low * rows.width;
-        for (const Doubling& step : doublings_) {
-            i64 shifts[Doubling::MOST_TAPS], *next = shifts;
+        for (const Doubling& step : stage_.doublings) {
+            i64 shifts[MOST_DOUBLED_TAPS], *next = shifts;
             for (i64 tap : step.of_last) *next++ = distance(row, scratch) + tap * shift;
             for (i64 tap : step.of_row) *next++ = tap * shift;
             const i64 bytes = length - (step.window - 1) * shift;

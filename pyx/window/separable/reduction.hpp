@@ -1,4 +1,4 @@
-// One dim of the separable kernel: how it is cut into tiles, and the pass that reduces a tile along it.
+// One dim of the separable kernel: the tiles that the plan cuts it into, and the pass that reduces a tile along it.
 #pragma once
 #include <map>
 
@@ -7,14 +7,6 @@
 #include "window/separable/passes.hpp"
 
 namespace window {
-
-// A window of neighbouring taps as a few steps, each of which combines some shifted copies of the step before
-// and of the row itself. Shifts count taps.
-struct Doubling {
-    static constexpr int MOST_TAPS = 10;
-    i64 window;
-    std::vector<i64> of_last, of_row;
-};
 
 // What is done to a tile along one dim. Tiles in the interior all share one.
 struct Program {
@@ -67,7 +59,6 @@ class Reduction {
     const Passes& passes_;
     const i64 row_bytes_;
     const Interleaving interleaving_;
-    std::vector<Doubling> doublings_;
     std::map<std::pair<Axis, i64>, Program> programs_;
 };
 

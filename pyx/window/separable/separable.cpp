@@ -9,7 +9,9 @@
 namespace window {
 namespace {
 
-constexpr i64 PATTERN_VALUES = 1024;
+constexpr i64 PATTERN_VALUES = 1024;          // of positions or divisors: enough for long loops over them
+constexpr i64 SPARE_BYTES = 3 * CACHE_LINE;   // after a buffer, since codecs touch whole vectors
+constexpr double MOST_BUFFER_BYTES = 0x1p58;  // so that the sum of all buffers cannot overflow
 
 // What to divide a mean's sums by: one number, or a table that repeats with this period.
 struct Divisors {
@@ -27,7 +29,7 @@ class Separable : public Splittable {
           codec_(make_codec(problem)),
           value_bytes_(codec_->passes.value_bytes) {
         std::vector<Reduction> reversed;
-        for (int d = rank_; d--;) {
+        for (int d = rank_ - 1; d >= 0; d--) {
             i64 inner = 1;  // a later dim has its outputs if its pass comes first, and otherwise its inputs
             const auto turn = std::find(order.begin(), order.end(), d);
             for (int later = d + 1; later < rank_; later++) {
@@ -36,7 +38,7 @@ class Separable : public Splittable {
             }
             reversed.emplace_back(problem.dims[d], stages[d], codec_->passes, inner, codec_->needs_counts);
         }
-        for (int d = rank_; d--;) {
+        for (int d = rank_ - 1; d >= 0; d--) {
             const Reduction& added = reductions_.emplace_back(std::move(reversed[d]));
             most_parts *= i64(added.cuts.size());
             pass_bytes_ = std::max(pass_bytes_, added.scratch_bytes);
@@ -69,8 +71,8 @@ class Separable : public Splittable {
             double size = double(value_bytes_);
             for (int d = 0; d < rank_; d++)
                 size *= double(extents[d] + (pass < order_.size() && d == order_[pass]) * reductions_[d].most_margins);
-            if (size > 0x1p58) throw std::bad_alloc();
-            return round_up(i64(size), CACHE_LINE) + 3 * CACHE_LINE;  // codecs touch whole vectors
+            if (size > MOST_BUFFER_BYTES) throw std::bad_alloc();
+            return round_up(i64(size), CACHE_LINE) + SPARE_BYTES;
         };
         if (encodes_ || reductions_[order_[0]].most_margins) buffer_bytes_ = bytes_before(0);
         for (size_t pass = 0; pass < order_.size(); pass++) {
@@ -119,13 +121,15 @@ class Separable : public Splittable {
               pass_scratch_(divisors_ + kernel.stash_bytes_) {
             const auto take = [&](int d) {
                 const std::vector<Cut>& cuts = kernel.reductions_[d].cuts;
-                cuts_[d] = &cuts[cuts.size() > 1 ? std::exchange(number, number / cuts.size()) % cuts.size() : 0];
-                result_ += cuts_[d]->outputs.begin * dims_[d].result_stride, size_ *= cuts_[d]->outputs.size();
+                cuts_[d] = &cuts[cuts.size() > 1 ? number % cuts.size() : 0];
+                if (cuts.size() > 1) number /= cuts.size();
+                result_ += cuts_[d]->outputs.begin * dims_[d].result_stride;
+                size_ *= cuts_[d]->outputs.size();
             };
             // Tiles that follow each other share the inputs where their first pass overlaps.
             const int fastest = kernel.order_.empty() ? 0 : kernel.order_[0];
             take(fastest);
-            for (int d = rank_; d--;)
+            for (int d = rank_ - 1; d >= 0; d--)
                 if (d != fastest) take(d);
         }
 
@@ -175,21 +179,25 @@ class Separable : public Splittable {
                 return {std::accumulate(cuts_, cuts_ + rank_, 1.0, times), nullptr, size_};
             }
             int first_spanned = rank_;
-            while (first_spanned > first_varying || (first_spanned && period < PATTERN_VALUES))
-                period *= cuts_[--first_spanned]->outputs.size();
+            for (; first_spanned > first_varying || (first_spanned && period < PATTERN_VALUES); first_spanned--)
+                period *= cuts_[first_spanned - 1]->outputs.size();
             for (int d = 0; d < first_spanned; d++) all *= cuts_[d]->divisor;
-            for (i64 d = rank_ - 1, block = 1; d >= first_spanned; block *= cuts_[d--]->outputs.size()) {
+            i64 block = 1;
+            for (int d = rank_ - 1; d >= first_spanned; d--) {
                 const Cut& cut = *cuts_[d];
                 const Axis& counted = dims_[d].counted;
                 const Interval full = counted.base_dilation == 1 ? counted.interior() : Interval{0, 0};
                 const bool is_last = d == rank_ - 1;
-                for (i64 end = cut.outputs.end, o; end > cut.outputs.begin;
-                     end = o) {  // backwards, as the first block is the model
-                    o = is_last && end <= full.end ? std::clamp(full.begin, cut.outputs.begin, end - 1) : end - 1;
+                i64 end = cut.outputs.end;
+                while (end > cut.outputs.begin) {  // backwards, as the first block is the model
+                    const i64 o =
+                        is_last && end <= full.end ? std::clamp(full.begin, cut.outputs.begin, end - 1) : end - 1;
                     char* const to = divisors_ + (o - cut.outputs.begin) * block * kernel_.value_bytes_;
                     codec_.scale(is_last ? nullptr : divisors_, counted.span(o).count * (is_last ? all : 1), to,
                                  (end - o) * block);
+                    end = o;
                 }
+                block *= cut.outputs.size();
             }
             return {0, divisors_, period};
         }
@@ -205,9 +213,10 @@ class Separable : public Splittable {
                 const i64 shifts[] = {0, distance(reduced, totals_)};
                 codec_.passes.combine({reduced, totals_, bytes(), 0, 0, 1, 0, 0}, shifts, first ? 1 : 2,
                                       codec_.passes.part_pitch, prefetcher_);
-                int d = rank_;
-                while (d-- && ++piece[d] == cuts_[d]->pieces.size()) piece[d] = 0;
+                int d = rank_ - 1;
+                for (; d >= 0 && piece[d] + 1 == cuts_[d]->pieces.size(); d--) piece[d] = 0;
                 if (d < 0) return totals_;
+                piece[d]++;
             }
         }
 
@@ -216,7 +225,8 @@ class Separable : public Splittable {
             const i64 source_bytes = size_of(kernel_.problem.source);
             from->data = const_cast<char*>(arrays_.source);
             for (int d = 0; d < rank_; d++) {
-                from->extents[d] = to->extents[d] = pieces_[d]->inputs.size();
+                from->extents[d] = pieces_[d]->inputs.size();
+                to->extents[d] = from->extents[d];
                 from->strides[d] = dims_[d].source_stride * source_bytes;
                 from->data += pieces_[d]->inputs.begin * from->strides[d];
             }
@@ -268,7 +278,8 @@ class Separable : public Splittable {
             Nest nest;
             for (i64 d = 0, inner = size_; d < rank_; d++) {
                 const i64 extent = cuts_[d]->outputs.size();
-                nest.add({extent, inner /= extent, dims_[d].result_stride});
+                inner /= extent;
+                nest.add({extent, inner, dims_[d].result_stride});
             }
             const i64 count = nest.pop_run(1, 1), result_bytes = size_of(kernel_.problem.dtype);
             nest.each([&](i64 from, i64 to, i64) {

@@ -34,10 +34,13 @@ class SweepList {
             const i64 together = std::max<i64>(most_rows_ - run.taps, 0) / std::max<i64>(run.advance, 1) + 1;
             for (i64 o = 0; o < run.outputs; o += together) {
                 const i64 input = run.input + o * run.advance, output = run.output + o * run.period;
-                if (run.taps > most_rows_) begin(input, step, 0), extend(Sweep::Use::store, run.taps, output);
-                else
+                if (run.taps > most_rows_) {
+                    begin(input, step, 0);
+                    extend(Sweep::Use::store, run.taps, output);
+                } else {
                     sweeps.push_back({Sweep::Use::fold, false, false, input, step, output, run.period,
                                       std::min(together, run.outputs - o), run.taps, run.advance});
+                }
             }
         });
     }
@@ -55,26 +58,34 @@ class SweepList {
                 const i64 pivot = end_of(axis.span(first));
                 next = first + period;
                 if (!pivot) {
-                    begin(0, 0, 0), extend(Sweep::Use::store, 0, first);
+                    begin(0, 0, 0);
+                    extend(Sweep::Use::store, 0, first);
                     continue;
                 }
-                for (Span span; next < axis.outputs && (span = axis.span(next)).count && span.first < pivot;)
-                    next += period;
+                const auto holds_pivot = [&](Span span) { return span.count && span.first < pivot; };
+                while (next < axis.outputs && holds_pivot(axis.span(next))) next += period;
                 begin(pivot - step, -step, -period);
                 for (i64 o = next - period, reached = pivot; o >= first; o -= period) {
                     const i64 start = axis.span(o).first;
-                    extend(Sweep::Use::store, rows_in(std::exchange(reached, start) - start), o);
+                    extend(Sweep::Use::store, rows_in(reached - start), o);
+                    reached = start;
                 }
                 begin(pivot, step, period);
-                for (i64 o = first, reached = pivot; o < next; o += period)
-                    if (const i64 end = end_of(axis.span(o)); end > pivot)
-                        extend(Sweep::Use::merge, rows_in(end - std::exchange(reached, end)), o);
+                for (i64 o = first, reached = pivot; o < next; o += period) {
+                    const i64 end = end_of(axis.span(o));
+                    if (end <= pivot) continue;
+                    extend(Sweep::Use::merge, rows_in(end - reached), o);
+                    reached = end;
+                }
             }
     }
 
   private:
     void begin(i64 input, i64 input_step, i64 output_step) {
-        input_ = input, input_step_ = input_step, output_step_ = output_step, running_ = false;
+        input_ = input;
+        input_step_ = input_step;
+        output_step_ = output_step;
+        running_ = false;
     }
 
     void extend(Sweep::Use use, i64 taps, i64 output) {
@@ -87,7 +98,8 @@ class SweepList {
             if (last) last->suspends = true;
             sweeps.push_back({use, running_, false, input_, input_step_, output, output_step_, 1, taps});
         }
-        input_ += taps * input_step_, running_ = true;
+        input_ += taps * input_step_;
+        running_ = true;
     }
 
     const i64 most_rows_;

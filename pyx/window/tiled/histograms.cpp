@@ -14,7 +14,7 @@ using Byte = std::uint8_t;
 template <class Count>
 class Histograms : public Kernel {
     using V = Vec<Count>;
-    static constexpr int L = LANES<Count>, VECTORS = 256 / L;
+    static constexpr int L = LANES<Count>, BINS = 256, VECTORS = BINS / L;
 
     struct Histogram {
         V bins[VECTORS];
@@ -61,7 +61,7 @@ class Histograms : public Kernel {
             UNROLLED for (int v = 0; v < VECTORS; v++)
                 columns[x].bins[v] = column.bins[v];
         }
-        for (;; in += pitch, out += pitch) {
+        for (i64 row = 0;; row++) {
             for (i64 first = 0; first < std::min(step, outputs); first++) {
                 Histogram window{};
                 for (i64 x = first; x < first + reach; x += step) UNROLLED
@@ -76,19 +76,22 @@ class Histograms : public Kernel {
                     out[x] = total(below);
                 }
             }
-            if (!--rows) return;
+            if (row + 1 == rows) return;
             for (i64 x = 0; x < outputs + reach; x++) {
                 const Byte old = in[x], value = in[height * pitch + x];
                 UNROLLED for (int v = 0; v < VECTORS; v++)
                     columns[x].bins[v] += step_at(value, v) - step_at(old, v);
             }
+            in += pitch;
+            out += pitch;
         }
     }
 
     // Of lanes whose sum fits in a byte.
     ALWAYS_INLINE static Byte total(V counts) {
         const auto halves = combine_halves<2>(Vec<u64>(counts), std::plus<>());
-        return Byte((halves[0] + halves[1]) * 0x0101010101010101 >> 56);
+        constexpr u64 EACH_BYTE = 0x0101010101010101, TOP_BYTE = 56;  // the product gathers their sum there
+        return Byte((halves[0] + halves[1]) * EACH_BYTE >> TOP_BYTE);
     }
 
     const Tiles tiles_;
@@ -100,7 +103,7 @@ class Histograms : public Kernel {
 }  // namespace
 
 Kernel* make_histograms(Tiling tiling, Slide slide, i64 height, Statistic statistic) {
-    if (slide.taps.size() < 256) return new Histograms<Byte>(std::move(tiling), slide, height, statistic);
+    if (slide.taps.size() <= UINT8_MAX) return new Histograms<Byte>(std::move(tiling), slide, height, statistic);
     return new Histograms<std::uint16_t>(std::move(tiling), slide, height, statistic);
 }
 

@@ -6,6 +6,8 @@
 namespace window {
 namespace {
 
+constexpr i64 WIDEST = sizeof(i64);  // of sources, results and positions
+
 class Runs : public Kernel {
   public:
     Runs(Tiling tiling, const Problem& problem, std::vector<Step> steps, i64 taps)
@@ -33,10 +35,10 @@ class Runs : public Kernel {
     bool run(char* const* data, const Team& team) const override {
         const Arrays arrays(problem_, data);
         const i64 states = passes_.parts * passes_.part_pitch;
-        const i64 bytes = Arena::bytes(states, 1) + tiles_.buffer_bytes(8) * (1 + 2 * problem_.has_positions);
+        const i64 bytes = Arena::bytes(states, 1) + tiles_.buffer_bytes(WIDEST) * (1 + 2 * problem_.has_positions);
         tiles_.each(team, arrays.source, nullptr, bytes, [&](const Tile& tile, Arena& arena) {
             char* const buffers = arena.take<char>(states);
-            char* const raw = tiles_.take_buffer<char>(arena, 8);
+            char* const raw = tiles_.take_buffer<char>(arena, WIDEST);
             const char* const counts = codec_->needs_counts && tile.has_gaps() ? count_taps(tile, buffers) : nullptr;
             load(tile, arrays.source, raw, buffers);
             if (codec_->writes_as_is && tiles_.has_dense_rows(tiles_.row_dim))
@@ -99,7 +101,7 @@ class Runs : public Kernel {
                 winners[at] = winners[at] < 0 ? -1 : positions[entries_[winners[at]]];
         });
         if (arrays.values) tile.store(raw, result_item, nullptr, arrays.values, result_item);
-        if (winners) tile.store(winners, 8, nullptr, reinterpret_cast<char*>(arrays.positions), 8);
+        if (winners) tile.store(winners, sizeof(i64), nullptr, reinterpret_cast<char*>(arrays.positions), sizeof(i64));
     }
 
     const Tiles tiles_;

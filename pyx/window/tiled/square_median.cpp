@@ -38,10 +38,12 @@ ALWAYS_INLINE List<V, N + M> merged(const List<V, N>& a, const List<V, M>& b) {
         const auto even = merged(slice<0, 2, N - N / 2>(a), slice<0, 2, M - M / 2>(b));
         const auto odd = merged(slice<1, 2, N / 2>(a), slice<1, 2, M / 2>(b));
         List<V, N + M> all;
-        all.at[0] = even.at[0], all.at[N + M - 1] = EVEN == ODD ? odd.at[ODD - 1] : even.at[EVEN - 1];
-        WHOLLY_UNROLLED for (int i = 0; i < (N + M - 1) / 2; i++)
-            all.at[2 * i + 1] = smaller(odd.at[i], even.at[i + 1]),
-                           all.at[2 * i + 2] = larger(odd.at[i], even.at[i + 1]);
+        all.at[0] = even.at[0];
+        all.at[N + M - 1] = EVEN == ODD ? odd.at[ODD - 1] : even.at[EVEN - 1];
+        WHOLLY_UNROLLED for (int i = 0; i < (N + M - 1) / 2; i++) {
+            all.at[2 * i + 1] = smaller(odd.at[i], even.at[i + 1]);
+            all.at[2 * i + 2] = larger(odd.at[i], even.at[i + 1]);
+        }
         return all;
     }
 }
@@ -62,7 +64,8 @@ template <class T, int SIDE>
 class SquareMedian : public QuantileColumns<T> {
     using V = Vec<T>;
     using Row = List<V, SIDE>;
-    static constexpr int PAIRS = SIDE / 2;
+    static constexpr int PAIRS = SIDE / 2, RING = 4;
+    static_assert(PAIRS < RING);
 
   public:
     SquareMedian(Tiling tiling, Slide slide, Statistic statistic)
@@ -86,8 +89,8 @@ class SquareMedian : public QuantileColumns<T> {
     [[gnu::noinline]] static void run_column(const T* in, T* out, i64 pitch, i64 outputs, i64 step,
                                              Prefetcher& prefetcher) {
         Prefetcher::Cursor ahead(prefetcher);
-        Row tops[4], last{};  // a ring of the even rows, and the latest odd one
-        List<V, 2 * SIDE> pairs[4];
+        Row tops[RING], last{};  // a ring of the even rows, and the latest odd one
+        List<V, 2 * SIDE> pairs[RING];
         const auto sorted_row = [=](i64 number) INLINE_LAMBDA {
             Row row;
             const T* const first = in + std::min(number, outputs + SIDE - 2) * pitch;
@@ -98,13 +101,14 @@ class SquareMedian : public QuantileColumns<T> {
             List<V, 2 * SIDE> shared[PAIRS];
             const Row top = sorted_row(output + SIDE - 1);
             shared[0] = merged(last, top);
-            keep(tops[turn % 4], top), keep(pairs[turn % 4], shared[0]);
+            keep(tops[turn % RING], top);
+            keep(pairs[turn % RING], shared[0]);
             last = sorted_row(output + SIDE);
             if (output < 0) continue;
             ahead.fetch(4 * VECTOR_BYTES);
-            WHOLLY_UNROLLED for (int i = 1; i < PAIRS; i++) keep(shared[i], pairs[(turn - i) & 3]);
+            WHOLLY_UNROLLED for (int i = 1; i < PAIRS; i++) keep(shared[i], pairs[(turn - i) & (RING - 1)]);
             const auto middle = slice<SIDE * SIDE / 2 - SIDE, 1, SIDE + 1>(merged_all<PAIRS>(shared));
-            store(out + output * pitch, median(middle, tops[(turn - PAIRS) & 3]));
+            store(out + output * pitch, median(middle, tops[(turn - PAIRS) & (RING - 1)]));
             if (output + 1 < outputs) store(out + (output + 1) * pitch, median(middle, last));
         }
     }

@@ -7,6 +7,11 @@
 namespace window {
 namespace {
 
+constexpr i64 RUNS_OF_SEGMENT = 3;  // its inputs, and the padding on either side
+constexpr i64 SHORT_LOOP = 8;       // a loop of fewer turns would be mispredicted in every row
+constexpr i64 FEW_VALUES = 4;       // fewer are quicker to copy one by one than as part of a vector
+constexpr i64 SHORT_ROW = 4;        // vectors
+
 template <class Word>
 ALWAYS_INLINE void copy_row(const Word* from, Word* to, i64 count) {
     constexpr int L = LANES<Word>;
@@ -28,10 +33,10 @@ ALWAYS_INLINE void copy_even(const Word* from, Word* to, i64 count) {
     Partial{count - i}.put(to + i, unzip<0>(load_first(from + 2 * i, std::min<i64>(left, L)), second));
 }
 
-// Calls body(row, place) for each of `rows` rows. Short loops within rows would be mispredicted.
+// Calls body(row, place) for each of `rows` rows.
 template <class Body>
 ALWAYS_INLINE void each_entry(i64 rows, i64 count, Body body) {
-    if (count < 8)
+    if (count < SHORT_LOOP)
         for (i64 i = 0; i < count; i++)
             for (i64 row = 0; row < rows; row++) body(row, i);
     else
@@ -73,19 +78,24 @@ Tiles::Tiles(Tiling given)
       pitches(rank),
       read(conversion(tiling.source, tiling.working)),
       write(conversion(tiling.working, tiling.dtype)) {
-    for (int d = rank; d--;) {
+    for (int d = rank - 1; d >= 0; d--) {
         const TileDim& dim = tiling.dims[d];
         for (const Segment& segment : dim.segments) extents[d] += segment.entries;
-        pitches[d] = size, size *= extents[d], count *= dim.tiles();
+        pitches[d] = size;
+        size *= extents[d];
+        count *= dim.tiles();
         if (d == row_dim) size = tiling.row_pitch;
-        if (d < row_dim) map_bytes += Arena::bytes(extents[d]), rows *= extents[d];
+        if (d >= row_dim) continue;
+        map_bytes += Arena::bytes(extents[d]);
+        rows *= extents[d];
     }
-    most_runs = 3 * i64(tiling.dims[row_dim].segments.size()) + (tiling.padding > Padding::edge) * extents[row_dim];
+    most_runs = RUNS_OF_SEGMENT * i64(tiling.dims[row_dim].segments.size()) +
+                (tiling.padding > Padding::edge) * extents[row_dim];
     map_bytes += Arena::bytes(most_runs, sizeof(Tile::Run)) + Arena::bytes(rows);
 }
 
 void Tiles::find_origin(i64 number, i64* origin) const {
-    for (int d = rank; d--;) {
+    for (int d = rank - 1; d >= 0; d--) {
         const TileDim& dim = tiling.dims[d];
         const i64 along = dim.tile < dim.outputs ? dim.tiles() : 1;
         origin[d] = along > 1 ? dim.first_output(number % along) : 0;
@@ -111,33 +121,49 @@ std::vector<i64> Tiles::tie_order() const {
 
 Tile::Tile(const Tiles& tiles, i64 number, i64 task, Arena& arena) : tiles(tiles), number(number), task(task) {
     tiles.find_origin(number, origin);
-    for (int d = tiles.rank; d--;) {
+    for (int d = 0; d < tiles.rank; d++) {
         const TileDim& dim = tiles.tiling.dims[d];
         outputs[d] = std::min(dim.tile, ceil_div(dim.outputs - origin[d], dim.strands));
         result += origin[d] * (dim.result_stride / dim.strands);
-        if (d > tiles.row_dim) continue;
-        const i64 first = dim.first_place(origin[d]);
-        if (d == tiles.row_dim) runs_ = end_ = arena.take<Run>(tiles.most_runs);
-        else sources_[d] = arena.take<i64>(tiles.extents[d]);
+        if (d <= tiles.row_dim) map_entries(d, arena);
+    }
+    rows_ = arena.take<i64>(tiles.rows);
+    find_rows(&TileDim::source_stride, rows_);
+}
+
+// Finds the inputs of a dim's entries: as runs for the rows, and one by one for the dims before.
+void Tile::map_entries(int d, Arena& arena) {
+    const TileDim& dim = tiles.tiling.dims[d];
+    const i64 first = dim.first_place(origin[d]);
+    if (d == tiles.row_dim) {
+        runs_ = arena.take<Run>(tiles.most_runs);
+        end_ = runs_;
         for (i64 entry = 0; const Segment& segment : dim.segments) {
-            if (d == tiles.row_dim) add_runs(dim, entry, first + segment.start, segment.entries);
-            for (i64 i = 0; d < tiles.row_dim && i < segment.entries; i++)
-                leaves_source_ |= (sources_[d][entry + i] = source_of(dim, first + segment.start + i * dim.stride)) < 0;
+            add_runs(dim, entry, first + segment.start, segment.entries);
             entry += segment.entries;
         }
+        return;
     }
-    find_rows(&TileDim::source_stride, rows_ = arena.take<i64>(tiles.rows));
+    sources_[d] = arena.take<i64>(tiles.extents[d]);
+    for (i64* sources = sources_[d]; const Segment& segment : dim.segments)
+        for (i64 i = 0; i < segment.entries; i++) {
+            const i64 source = source_of(dim, first + segment.start + i * dim.stride);
+            leaves_source_ |= source < 0;
+            *sources++ = source;
+        }
 }
 
 void Tile::find_rows(i64 TileDim::* stride, i64* offsets) const {
     offsets[0] = 0;
-    for (i64 d = 0, count = 1; d < tiles.row_dim; count *= tiles.extents[d++]) {
+    i64 count = 1;
+    for (int d = 0; d < tiles.row_dim; d++) {
         const i64 step = tiles.tiling.dims[d].*stride, extent = tiles.extents[d], *const sources = sources_[d];
-        for (i64 outer = count; outer--;) {  // backwards, since they spread out in place
+        for (i64 outer = count - 1; outer >= 0; outer--) {  // backwards, since each expands in place
             const i64 offset = offsets[outer];
             for (i64 i = 0; i < extent; i++)
                 offsets[outer * extent + i] = offset == NO_ROW || sources[i] < 0 ? NO_ROW : offset + sources[i] * step;
         }
+        count *= extent;
     }
 }
 
@@ -182,7 +208,9 @@ i64 Tile::source_of(const TileDim& dim, i64 place) const {
 
 void Tile::add_runs(const TileDim& dim, i64 to, i64 first, i64 count) {
     const auto add_gap = [&](i64 begin, i64 end) {
-        if (end > begin) *end_++ = {to + begin, 1, -1, 0, end - begin}, leaves_source_ = true;
+        if (end <= begin) return;
+        *end_++ = {to + begin, 1, -1, 0, end - begin};
+        leaves_source_ = true;
     };
     const i64 begin = std::clamp<i64>(ceil_div(-first, dim.stride), 0, count);
     const i64 end = std::clamp(floor_div((dim.size - 1) * dim.base_dilation - first, dim.stride) + 1, begin, count);
@@ -215,10 +243,13 @@ void Tile::load_run(const Run& run, const char* source, Word* tile) const {
     const i64 item = size_of(tiles.tiling.source), step = tiles.tiling.dims[tiles.row_dim].source_stride;
     const i64 channel_step = tiles.tiling.dims.back().source_stride, *const offsets = rows_;
     i64 from_step = run.from_step * step, to_step = run.to_step * pixel, count = run.count, width = pixel;
-    if (run.to_step == 1 && (pixel == 1 ? from_step == 1 : from_step == pixel * channel_step))
-        width *= std::exchange(count, 1);
+    if (run.to_step == 1 && (pixel == 1 ? from_step == 1 : from_step == pixel * channel_step)) {
+        width *= count;
+        count = 1;
+    }
     const i64 stride = pixel == 1 ? 1 : channel_step;
-    source += run.from * step * item, tile += run.to * pixel;
+    source += run.from * step * item;
+    tile += run.to * pixel;
     const auto each_row = [=](auto body) INLINE_LAMBDA {
         for (i64 row = 0; row < rows; row++)
             if (offsets[row] != NO_ROW)
@@ -232,7 +263,7 @@ void Tile::load_run(const Run& run, const char* source, Word* tile) const {
             for (i64 c = 0; width < count && c < width; c++)
                 read(from + c * stride * item, from_step, reinterpret_cast<char*>(to + c), to_step, count);
         });
-    else if (stride == 1 && width > 3)
+    else if (stride == 1 && width >= FEW_VALUES)
         each_row([=](const Word* from, Word* to) INLINE_LAMBDA {
             for (i64 i = 0; i < count; i++) copy_row(from + i * from_step, to + i * to_step, width);
         });
@@ -261,13 +292,17 @@ void Tile::load_words(const char* source, Word* tile, Word gap) const {
     const i64 pitch = tiles.tiling.row_pitch, rows = tiles.rows;
     if (pitch > width)
         for (i64 row = 1; row <= rows; row++) fill(tile + row * pitch - 2 * LANES<Word>, 2 * LANES<Word>, Word(0));
-    const bool fills_first = leaves_source_ && width <= 4 * LANES<Word>;  // cheaper than many short fills
+    const bool fills_first = leaves_source_ && width <= SHORT_ROW * LANES<Word>;  // cheaper than many short fills
     if (fills_first) fill(tile, tiles.size, gap);
     const Run* inside = nullptr;
-    for (const Run* run = runs_; run < end_; run++)
-        if (run->from >= 0 && !run->is_margin) load_run(*(inside = run), source, tile);
-        else if (run->from < 0 && !fills_first)
+    for (const Run* run = runs_; run < end_; run++) {
+        if (run->from >= 0 && !run->is_margin) {
+            inside = run;
+            load_run(*run, source, tile);
+        } else if (run->from < 0 && !fills_first) {
             for (i64 row = 0; row < rows; row++) fill(tile + row * pitch + run->to * pixel, run->count * pixel, gap);
+        }
+    }
     for (const Run* run = runs_; run < end_; run++) {
         if (!run->is_margin) continue;
         const i64 last = run->from + (run->count - 1) * run->from_step;
@@ -280,7 +315,7 @@ void Tile::load_words(const char* source, Word* tile, Word gap) const {
         const Word* const from = tile + (inside->to + run->from - inside->from) * pixel;
         Word* const to = tile + run->to * pixel;
         const i64 step = run->from_step * pixel;
-        if (pixel > 4)
+        if (pixel > FEW_VALUES)
             each_entry(rows, run->count, [=](i64 row, i64 i) INLINE_LAMBDA {
                 copy_row(from + row * pitch + i * step, to + row * pitch + i * pixel, pixel);
             });
@@ -317,7 +352,8 @@ void Tile::fill_gaps(void* tile, const void* value, i64 item) const {
             const i64 length = run->to_step == 1 ? run->count : 1;
             for (i64 i = 0; run->from >= 0 && i < run->count; i += length) {
                 const i64 at = run->to + i * run->to_step;
-                clear(std::exchange(done, at + length), at);
+                clear(done, at);
+                done = at + length;
             }
         }
         clear(done, extent);
@@ -330,7 +366,7 @@ void Tile::find_positions(i64* to) const {
     const std::vector<TileDim>& dims = tiles.tiling.dims;
     const i64 pixel = tiles.pitches[tiles.row_dim], step = dims[tiles.row_dim].position_stride;
     find_rows(&TileDim::position_stride, to);
-    for (i64 row = tiles.rows; row--;) {  // backwards, since they spread out in place
+    for (i64 row = tiles.rows - 1; row >= 0; row--) {  // backwards, since each expands in place
         i64 *const entries = to + row * tiles.tiling.row_pitch, position = to[row];
         if (leaves_source_) std::fill_n(entries, tiles.tiling.row_pitch, -1);
         for (const Run* run = runs_; position != NO_ROW && run < end_; run++)
@@ -346,8 +382,8 @@ void Tile::store(const void* from, i64 item, Convert write, char* results, i64 r
     int depth = tiles.rank - 1;
     i64 count = outputs[depth];
     const i64 stride = dims.back().result_stride;
-    while (depth && count == tiles.pitches[depth - 1] && dims[depth - 1].result_stride == count * stride)
-        count *= outputs[--depth];
+    for (; depth && count == tiles.pitches[depth - 1] && dims[depth - 1].result_stride == count * stride; depth--)
+        count *= outputs[depth - 1];
     with_size(item, [&]<class Word>(Word) {
         if (!write && stride != 1 && depth == tiles.rank - 1 && dims[depth - 1].result_stride == 1 &&
             count >= LANES<Word>)

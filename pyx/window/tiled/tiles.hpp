@@ -127,16 +127,22 @@ class Tile {
     template <class Body>
     ALWAYS_INLINE void each_step(int depth, const i64* counts, const i64* others, Body body) const {
         i64 place[MOST_DIMS], entry = 0, at = result, other = 0;
-        for (int d = 0; d < depth; d++) place[d] = 0, other += others ? origin[d] * others[d] : 0;
+        for (int d = 0; d < depth; d++) {
+            place[d] = 0;
+            if (others) other += origin[d] * others[d];
+        }
+        const auto move = [&](int d, i64 steps) INLINE_LAMBDA {
+            place[d] += steps;
+            entry += steps * tiles.pitches[d];
+            at += steps * tiles.tiling.dims[d].result_stride;
+            if (others) other += steps * others[d];
+        };
         for (;;) {
             body(entry, at, other);
-            for (int d = depth - 1;; d--) {
-                if (d < 0) return;
-                const i64 steps = ++place[d] < counts[d] ? 1 : 1 - std::exchange(place[d], 0);
-                entry += steps * tiles.pitches[d], at += steps * tiles.tiling.dims[d].result_stride;
-                if (others) other += steps * others[d];
-                if (place[d]) break;
-            }
+            int d = depth - 1;
+            for (; d >= 0 && place[d] + 1 >= counts[d]; d--) move(d, -place[d]);
+            if (d < 0) return;
+            move(d, 1);
         }
     }
 
@@ -166,6 +172,7 @@ class Tile {
     static constexpr i64 NO_ROW = INT64_MIN;
 
     i64 source_of(const TileDim& dim, i64 place) const;
+    void map_entries(int d, Arena& arena);
     void add_runs(const TileDim& dim, i64 to, i64 first, i64 count);
     void find_rows(i64 TileDim::* stride, i64* offsets) const;
     template <class Word>

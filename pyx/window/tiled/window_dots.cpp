@@ -123,7 +123,8 @@ class WindowDots : public Kernel {
                     UNROLLED for (int n = 0; n < N; n++)
                         sums[n] = is_kept ? added(n) : sums[n];
                 }
-                if (++additions == MOST_ADDITIONS) [[unlikely]]
+                additions++;
+                if (additions == MOST_ADDITIONS) [[unlikely]]
                     flush();
             }
         flush();

@@ -7,21 +7,21 @@ from adjoint_kernels.plugin import Plan, Sliding
 
 MOST_READS = 9  # of each input; beyond this, a pass for each axis is less work
 MOST_SPACED_READS = 3  # the same, for dilated windows over channels
-MOST_TAPS = 128
-MOST_COLUMNS, MOST_STRIDED_COLUMNS = 16, 4
+MOST_TAPS = 128  # their offsets are listed for each plane
+MOST_COLUMNS, MOST_STRIDED_COLUMNS = 16, 4  # each is a load, and at stride 2 a shuffle too
 LINES_AT_ONCE = 4  # with fewer, the fused kernel waits on one long chain of combines
-MOST_PIXEL_CHANNELS = 256
+MOST_PIXEL_CHANNELS = 256  # more fill whole rows by themselves
+_WIDEST_INTEGER = 2  # bytes, that it has loops for
+_WIDE_ROW = 4  # vectors, which the separable kernel takes at once
 
 
 def accepts(job: Job) -> bool:
     window, reducer, dims, working = job.window, job.reducer, job.dims, job.working
-    if (
-        not window.source == window.dtype == working
-        or reducer.combine not in ("sum", "max", "min")
-        or reducer.skips_nan
-    ):
+    if not window.source == window.dtype == working or not (reducer.adds or reducer.compares) or reducer.skips_nan:
         return False
-    if working.kind != "f" and not (reducer.selects and window.returns == "values" and working.itemsize <= 2):
+    if working.kind != "f" and not (
+        reducer.selects and window.returns == "values" and working.itemsize <= _WIDEST_INTEGER
+    ):
         return False
     if dims[-1].source_stride != 1 or any(dim.source_stride < 0 or dim.axis.size == 0 for dim in dims):
         return False
@@ -29,7 +29,7 @@ def accepts(job: Job) -> bool:
         # It keeps the first of equal values by visiting taps in order, and holds positions in lanes.
         strides = [dim.position_stride for dim in dims if dim.axis.most_taps > 1]
         farthest = max(dim.position_stride * (dim.axis.size + dim.axis.outputs * 2 + abs(_low(dim))) for dim in dims)
-        if window.reducer != "max" or window.init is not None:
+        if not reducer.prefers_largest or window.init is not None:
             return False
         if strides != sorted(strides, reverse=True) or farthest > NARROW_POSITIONS:
             return False
@@ -38,7 +38,7 @@ def accepts(job: Job) -> bool:
 
 def suits(job: Job) -> bool:
     dims, count = job.dims, _taps(job.dims)
-    touched, is_wide = [dim for dim in dims if not dim.untouched], dims[-1].axis.outputs >= 4 * job.lanes
+    touched, is_wide = [dim for dim in dims if not dim.untouched], dims[-1].axis.outputs >= _WIDE_ROW * job.lanes
     if count > MOST_READS and not job.planes and all(dim.axis.outputs < LINES_AT_ONCE for dim in touched):
         return False
     is_one_plain_pass = len(touched) == 1 and job.window.returns == "values"

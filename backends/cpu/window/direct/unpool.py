@@ -9,6 +9,7 @@ from adjoint_kernels.plugin import Along, Plan, Scatter, Sliding, Task, WindowRe
 
 MOST_OVERLAP = 9  # windows that meet at an input; with more, other kernels have less work
 MOST_CHANNEL_OVERLAP = 4  # the same, for a sum over channels, which the fused kernel does well
+_LEAST_FILL = 0.75  # of a vector, by a row of outputs
 LEAST_LANES, LEAST_ROW = 8, 48  # with fewer, winners are better scattered one by one
 
 
@@ -26,7 +27,9 @@ def accepts(job: Job) -> bool:
 
 def suits(job: Job) -> bool:
     last = job.dims[-1]
-    return last.axis.outputs >= 0.75 * job.lanes and not (last.untouched and _overlap(job) > MOST_CHANNEL_OVERLAP)
+    return last.axis.outputs >= _LEAST_FILL * job.lanes and not (
+        last.untouched and _overlap(job) > MOST_CHANNEL_OVERLAP
+    )
 
 
 def plan(job: Job) -> Plan:
@@ -58,7 +61,7 @@ def suits_winners(task: Task, target: Target) -> bool:
     job = _of_winners(task, target)
     assert job
     last = job.dims[-1]
-    return job.lanes >= LEAST_LANES and last.axis.outputs >= (0.75 * job.lanes if last.untouched else LEAST_ROW)
+    return job.lanes >= LEAST_LANES and last.axis.outputs >= (_LEAST_FILL * job.lanes if last.untouched else LEAST_ROW)
 
 
 def winners_kernel(task: Task, target: Target) -> tuple[object, float]:

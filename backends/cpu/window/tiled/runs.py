@@ -9,9 +9,14 @@ import numpy as np
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div
 from adjoint_kernels.backends.cpu.window.problem import Job, working_dtype
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Tiles, dims_of
-from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, WindowReduce
+from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, WindowReduce, refuse_vast
 
 MOST_PIECES = 5  # of a run; beyond that, a table of shorter runs comes first
+_PARTS = 4  # into which a long run is cut
+_TABLE_LOADS = 3  # what making a table costs
+_MOST_DIRECT_TAPS = 9  # a box of so few takes one step
+_LOADED_PER_CYCLE = 32  # bytes
+_LOADS_PER_DOUBLING, _LOADS_PER_DIM = 3, 2  # of a box's side
 MOST_TERMS = 256  # of a step, for the accuracy of float32
 
 Term = tuple[int, int]  # a table, and a shift
@@ -51,7 +56,7 @@ class Steps:
         tables, terms = {1: table}, []
         for length in np.unique(lengths).tolist():
             own, pieces = starts[lengths == length].tolist(), self._pieces(tables, length, step)
-            if (len(own) - 1) * (len(pieces) - 1) > 3:  # then a table saves more loads than it costs
+            if (len(own) - 1) * (len(pieces) - 1) > _TABLE_LOADS:  # then a table saves more loads than it costs
                 tables[length] = self.add(pieces)
                 pieces = [(tables[length], 0)]
             terms += [(piece, start + shift) for start in own for piece, shift in pieces]
@@ -60,7 +65,7 @@ class Steps:
     def _pieces(self, tables: dict[int, int], length: int, step: int) -> list[Term]:
         """A run as shifts of the tables of shorter ones."""
         if length > MOST_PIECES * max(n for n in tables if n <= length):
-            part = ceil_div(length, 4) if self.may_overlap else length // 4
+            part = ceil_div(length, _PARTS) if self.may_overlap else length // _PARTS
             if part not in tables:
                 tables[part] = self.add(self._pieces(tables, part, step))
         pieces, done = [], 0
@@ -91,13 +96,15 @@ def accepts(window: WindowReduce) -> bool:
 
 
 def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -> Plan:
+    if not window.footprint:
+        refuse_vast(window.axes)
     reducer, working = REDUCERS[window.reducer], working_dtype(window)
     indexed = window.indexed if window.returns != "values" else ()
     tiles = Tiles(
         dims_of(window.axes, source, result, indexed), window.source, target, aligns=window.returns == "values"
     )
     state_bytes = working.itemsize * (2 if indexed else len(reducer.state))
-    loads = _loads(window, [tiles.dims[d].axis.window for d in tiles.touched]) * state_bytes / 32
+    loads = _loads(window, [tiles.dims[d].axis.window for d in tiles.touched]) * state_bytes / _LOADED_PER_CYCLE
 
     def cycles() -> float:
         return tiles.loading() + loads * (math.prod(tiles.extents) + math.prod(tiles.tile)) / 2
@@ -108,7 +115,7 @@ def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -
     if window.footprint:
         along = next(d for d in reversed(tiles.touched) if tiles.dims[d].axis.window > 1)
         steps.reduce(table, tiles.taps(window.mask), tiles.step(along))
-    elif window.most_taps <= 9:
+    elif window.most_taps <= _MOST_DIRECT_TAPS:
         steps.add([(table, tap) for tap in tiles.taps().tolist()])
     else:
         for d in tiles.touched:
@@ -122,4 +129,4 @@ def _loads(window: WindowReduce, sides: Sequence[int]) -> float:
     """About how many there are for each output."""
     if window.footprint:
         return float(min(window.most_taps, 2 * math.prod(sides[:-1]) + sides[-1]))
-    return sum(min(side, 3 * math.log2(side + 1)) + 2 for side in sides)
+    return sum(min(side, _LOADS_PER_DOUBLING * math.log2(side + 1)) + _LOADS_PER_DIM for side in sides)

@@ -7,39 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div
+from adjoint_kernels.backends.cpu.window.tiled.records import Quantile, Slide, Statistic
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of, trimmed
-from adjoint_kernels.plugin import REDUCERS, Layout, Plan, Sliding, WindowReduce, dtypes
+from adjoint_kernels.plugin import REDUCERS, Layout, Plan, Sliding, WindowReduce, dtypes, refuse_vast
 from adjoint_kernels.pyx import runtime
 
 # A dilated dim is taken in strands if its window is so long, and each strand has so many taps in all its windows.
 _SHORTEST_STRANDED, _LEAST_STRAND_TAPS = 3, 512
 _LEAST_FILL = 2 / 3  # of a vector by the later dims. With less, rows are transposed into the lanes.
 _COLUMN_CYCLES = 40  # to start on a block of transposed rows
-
-
-class Quantile(NamedTuple):
-    """This and the next two are the structs that pyx/window/tiled/kernels.hpp takes."""
-
-    q: float
-    method: int
-
-
-class Statistic(NamedTuple):
-    reducer: int
-    min_count: int
-    ddof: float
-    quantiles: list[Quantile]
-    layer_stride: int
-    has_values: bool
-    has_positions: bool
-
-
-class Slide(NamedTuple):
-    dim: int
-    taps: list[int]
-    leaving: list[int]
-    entering: list[int]
-    segments: int
 
 
 class Route(NamedTuple):
@@ -60,6 +36,8 @@ class SlidingJob:
         axes: Any = window.axes
         axes = [Sliding(axis.size, axis.size) if axis.untouched else axis for axis in axes]
         axes = axes if window.border or window.footprint else list(map(trimmed, axes))
+        if not window.footprint:
+            refuse_vast(axes)
         self.taps = window.most_taps if window.footprint else math.prod([axis.window for axis in axes])
         self.dims = self._in_strands(
             dims_of(axes, source, result, window.indexed if window.returns != "values" else ())
@@ -104,9 +82,11 @@ class SlidingJob:
         window, (tiles, dim, segments) = self.window, route
         tiling = tiles.tiling(window.border, window.source, window.dtype)
         taps = tiles.taps(window.mask if window.footprint else None)
-        later = taps + tiles.pitches[dim]
-        leaving, entering = (np.setdiff1d(a, b, assume_unique=True) for a, b in ((taps, later), (later, taps)))
-        slide = Slide(dim, taps.tolist(), leaving.tolist(), entering.tolist(), segments)
+        pitch = tiles.pitches[dim]
+        is_tap = np.zeros(tiles.size + pitch, bool)  # so a place before the first reads the spare end
+        is_tap[taps] = True
+        leaving, entering = taps[~is_tap[taps - pitch]], taps[~is_tap[taps + pitch]] + pitch
+        slide = Slide(dim, taps.data, leaving.data, entering.data, segments)
         kernel = make(tiling, slide, *options, self._statistic())
         details, strands = f" in {tiles.working.type.__name__}", tiles.dims[dim].strands
         return tiles.driven(

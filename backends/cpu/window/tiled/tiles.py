@@ -7,13 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div, dtype_member, round_up
-from adjoint_kernels.plugin import Array, Border, Layout, Plan, Shape, Sliding, dtypes
+from adjoint_kernels.backends.cpu.window.problem import position_stride
+from adjoint_kernels.backends.cpu.window.tiled.records import Segment, TileDim, Tiling
+from adjoint_kernels.plugin import Array, Border, Layout, Loop, Plan, Shape, Sliding, dtypes, merged_axes
 from adjoint_kernels.pyx import runtime
 
 ROW_BYTES = 512  # starting a row of a tile takes as long as loading this much
-PIXEL_BYTES = 192
+PIXEL_BYTES = 192  # a last dim that is no longer is better loaded as part of the rows
 SHORT_ROW, LONG_ROW = 4, 16  # values: rows of the first length are slower than strided ones of the second
 BYTES_PER_CYCLE = 5  # to count arithmetic as work
+_LOADED_PER_CYCLE = 16  # bytes
+_ALIGNED_ROW = 3  # vectors; a shorter row would waste too much on starting with a whole one
+_SET_STRIDE = 16  # vectors; rows that lie a multiple of this apart fall into few of the cache's sets
+_MOST_ENTRIES = 2**56  # more would overflow a count of bytes
+# How much more work halving a tile may make: if its scratch is too large; if it is the only one, so that one core works
+# alone; if it outgrows the cache, or a large job has too few; and otherwise.
+_FOR_SCRATCH, _FOR_SECOND_CORE, _FOR_CACHE, _FOR_BALANCE = 1.7, 1.3, 1.17, 1.05
 _TAP_BYTES = 8  # in a kernel's list of them
 _POSITIONS = 2  # among a dim's strides
 
@@ -28,6 +37,10 @@ class Dim(NamedTuple):
     """If above 1, `axis` has only the first of so many sets of outputs, which alternate."""
     all_outputs: int = 0
     """Of all those sets."""
+
+    @property
+    def loop(self) -> Loop:
+        return Loop(self.axis.size, self.strides)
 
     @property
     def phases(self) -> int:
@@ -56,58 +69,21 @@ class Dim(NamedTuple):
         return Dim(self.place, first, (source, result * strands, *others), strands, axis.outputs)
 
 
-class Segment(NamedTuple):
-    """This and the next two are the structs of pyx/window/tiled/tiles.hpp, which explains their fields."""
-
-    start: int
-    entries: int
-
-
-class TileDim(NamedTuple):
-    size: int
-    outputs: int
-    stride: int
-    low: int
-    base_dilation: int
-    source_stride: int
-    result_stride: int
-    position_stride: int
-    order_stride: int
-    tile: int
-    segments: list[Segment]
-    strands: int = 1
-
-
-class Tiling(NamedTuple):
-    dims: list[TileDim]
-    has_pixels: bool
-    row_pitch: int
-    prefetches: bool
-    padding: int
-    constant: bytes
-    source: int
-    working: int
-    dtype: int
-    tasks: int
-
-
 UNIT = Dim(-1, Sliding(1, 1), (0, 0, 0, 0))
+
+
+def _joined(outer: Dim, inner: Dim, size: int) -> Dim | None:
+    return inner._replace(axis=Sliding(size, size)) if outer.axis.untouched and inner.axis.untouched else None
 
 
 def dims_of(axes: Sequence[Any], source: Layout, result: Layout, indexed: Shape = (), weights: Shape = ()) -> list[Dim]:
     """In the result's memory order. `weights` has their strides along the untouched axes."""
-    dims: list[Dim] = []
+    dims, sizes = [], {place: axes[place].size for place in indexed}
     for place in result.order:
-        position = math.prod([axes[a].size for a in indexed if a > place]) if place in indexed else 0
-        strides = source.strides[place], result.strides[place], position, weights[place] if weights else 0
-        dim = Dim(place, axis := axes[place], strides)
-        if axis.untouched and axis.size == 1:
-            continue
-        continues = dims and dims[-1].strides == tuple([stride * axis.size for stride in strides])
-        if continues and axis.untouched and dims[-1].axis.untouched:
-            size = dims.pop().axis.size * axis.size
-            dim = dim._replace(axis=Sliding(size, size))
-        dims.append(dim)
+        own = position_stride(place, sizes), weights[place] if weights else 0
+        if not (axes[place].untouched and axes[place].size == 1):
+            dims.append(Dim(place, axes[place], (source.strides[place], result.strides[place], *own)))
+    dims = merged_axes(dims, _joined)
     # Rows run along the last dim, which takes a vector and the start of a row however short it is.
     long = [number for number, dim in enumerate(dims) if dim.axis.outputs >= LONG_ROW]
     later = dims[long[-1] + 1 :] if long else []
@@ -157,8 +133,8 @@ class Tiles:
         """Long rows start on whole vectors, but not so that a column falls into few of the cache's sets."""
         extents, row = self.extents, self.row_dim
         pitch = extents[row] * self.pixel
-        if self.aligns and pitch >= 3 * self.lanes:
-            pitch = round_up(pitch, self.lanes) + self.lanes * (ceil_div(pitch, self.lanes) % 16 == 0)
+        if self.aligns and pitch >= _ALIGNED_ROW * self.lanes:
+            pitch = round_up(pitch, self.lanes) + self.lanes * (ceil_div(pitch, self.lanes) % _SET_STRIDE == 0)
         return [math.prod(extents[d + 1 : row]) * pitch for d in range(row)] + [self.pixel, 1][: len(extents) - row]
 
     @property
@@ -175,7 +151,7 @@ class Tiles:
         """The cycles that it takes to load a tile."""
         extents = self.extents
         row_bytes = extents[self.row_dim] * self.pixel * self.working.itemsize
-        return math.prod(extents[: self.row_dim]) * (row_bytes + ROW_BYTES) / 16
+        return math.prod(extents[: self.row_dim]) * (row_bytes + ROW_BYTES) / _LOADED_PER_CYCLE
 
     def cut(self, most_bytes: int, cycles: Callable[[], float]) -> None:
         """Halve whichever dim adds the least to the work, while tiles are too large or too few and that is little."""
@@ -199,15 +175,12 @@ class Tiles:
                 break
             more, d, half = min(options)
             is_large = work >= machine.large_bytes and count < machine.least_tasks
-            limit = (
-                1.7
-                if size > machine.scratch_bytes
-                else 1.3
-                if count == 1
-                else 1.17
-                if size > most_bytes or is_large
-                else 1.05
-            )
+            if size > machine.scratch_bytes:
+                limit = _FOR_SCRATCH
+            elif count == 1:
+                limit = _FOR_SECOND_CORE
+            else:
+                limit = _FOR_CACHE if size > most_bytes or is_large else _FOR_BALANCE
             if more > limit * work:
                 break
             self.tile[d], work = half, more
@@ -217,7 +190,7 @@ class Tiles:
     def entries(self, d: int) -> Array:
         """The entry of each tap along a dim, for the first output."""
         dim, tile = self.dims[d], self.tile[d]
-        if dim.axis.window > 2**56:
+        if dim.axis.window > _MOST_ENTRIES:
             raise MemoryError(f"cannot allocate a tile for a window of {dim.axis.window} taps")
         step, (rounds, phase) = min(dim.gap, tile), np.divmod(np.arange(dim.axis.window), dim.phases)
         whole, longer = divmod(dim.axis.window, dim.phases)
@@ -248,17 +221,29 @@ class Tiles:
             return [Segment(tap * dim.axis.dilation, tile) for taps in by_phase for tap in taps]
         return [Segment(taps[0] * dim.axis.dilation, tile + (len(taps) - 1) * dim.gap) for taps in by_phase]
 
+    def _tile_dim(self, d: int, extents: list[int]) -> TileDim:
+        place, axis, (source_stride, result_stride, of_positions, _), strands, all_outputs = self.dims[d]
+        return TileDim(
+            size=axis.size,
+            outputs=all_outputs or axis.outputs,
+            stride=axis.stride,
+            low=axis.low,
+            base_dilation=axis.base_dilation,
+            source_stride=source_stride,
+            result_stride=result_stride,
+            position_stride=of_positions,
+            order_stride=math.prod([n for other, n in zip(self.dims, extents, strict=True) if other.place > place]),
+            tile=self.tile[d],
+            segments=self._segments(d),
+            strands=strands,
+        )
+
     def tiling(self, border: Border | None, source: dtypes.DType, dtype: dtypes.DType) -> Tiling:
-        extents, dims = self.extents, []
-        runtime.empty((min(self.size, 2**56),), self.working, (1,))  # fails before anything lists the taps
-        for d, (place, (size, outputs, _, stride, low, base, _), strides, strands, all_outputs) in enumerate(self.dims):
-            order = math.prod([n for other, n in zip(self.dims, extents, strict=True) if other.place > place])
-            steps = strides[0], strides[1], strides[2], order
-            tile = self.tile[d], self._segments(d), strands
-            dims.append(TileDim(size, all_outputs or outputs, stride, low, base, *steps, *tile))
+        runtime.empty((min(self.size, _MOST_ENTRIES),), self.working, (1,))  # fails before anything lists the taps
+        extents = self.extents
         moved = math.prod([dim.axis.size for dim in self.dims]) * source.itemsize + self.outputs * dtype.itemsize
         return Tiling(
-            dims=dims,
+            dims=[self._tile_dim(d, extents) for d in range(len(self.dims))],
             has_pixels=self.has_pixels,
             row_pitch=self.pitches[self.row_dim - 1],
             prefetches=moved > self.target.machine.core_cache_bytes,

@@ -246,6 +246,30 @@ def test_a_long_padded_window_over_short_rows(cpu, rng, reducer):
     assert_matches_reference(K.reduce_window, x, reducer, (2, 140), padding=((0, 1), (0, 138)))
 
 
-def test_a_vast_window_with_a_border_is_refused_before_its_taps_are_listed(cpu):
-    with pytest.raises(MemoryError):
-        K.reduce_window(np.ones((3, 4, 5)), "sum", (3, 2**40, 2**40), padding="same", pad_mode="wrap")
+@pytest.mark.parametrize(
+    "reducer", ["argmax", "prod", "nanmean", "var", "count", "median", K.Quantile([0, 1])], ids=str
+)
+@pytest.mark.parametrize(("shape", "window"), [((50,), (10**8,)), ((50, 50), (10**4,) * 2), ((3, 4), (3, 2**40))])
+def test_a_vast_window_with_a_border_is_refused_before_its_taps_are_listed(backend, shape, window, reducer):
+    with pytest.raises(MemoryError, match="too vast for an array of shape"):
+        K.reduce_window(np.ones(shape), reducer, window, padding="same", pad_mode="wrap")
+
+
+def test_so_is_its_transpose():
+    with pytest.raises(MemoryError, match="too vast"):
+        K.reduce_window_transpose(np.ones((50, 50)), (50, 50), (10**5, 10**5), padding="same", pad_mode="edge")
+
+
+@pytest.mark.parametrize("pad_mode", ["edge", "reflect", "wrap"])
+def test_a_vast_maximum_needs_no_border(cpu, rng, pad_mode):
+    x = sample(rng, (5, 50))
+    found = K.reduce_window(x, "max", 10**12, padding="same", axis=1, pad_mode=pad_mode)
+    assert (found == x.max(1, keepdims=True)).all()
+
+
+def test_a_vast_median_is_found_once(cpu, rng):
+    x = rng.random((600, 601))
+    assert K.explain(K.reduce_window, x, "median", (10**9,) * 2, padding="same").algorithm.startswith(
+        "one of the equal"
+    )
+    np.testing.assert_allclose(K.reduce_window(x, "median", (10**9,) * 2, padding="same"), np.median(x), 1e-15)

@@ -1,7 +1,7 @@
 """Plans the gradient of a correlation for its weights."""
 
 from adjoint_kernels.backends.cpu.window.tiled.correlation.job import Job
-from adjoint_kernels.backends.cpu.window.tiled.tiles import Segment, TileDim
+from adjoint_kernels.backends.cpu.window.tiled.records import Segment, TileDim
 from adjoint_kernels.plugin import Plan, dtypes
 
 WORK_PER_TOTAL_BYTE = 10  # each task has float64 totals of its own, which must stay a small part of the work
