@@ -26,6 +26,10 @@ class Statistics(_Family):
     pass
 
 
+class Ranges(_Family):
+    pass
+
+
 class Image(_Family):
     pass
 

@@ -4,6 +4,7 @@ asv keeps results under these names: a workload that changes needs a new one.
 """
 
 from asv_benchmarks.graphs import GroupedStatistic, Layer
+from asv_benchmarks.ranges import Trailing
 from asv_benchmarks.resampling import Deform, Distances, Resize, Warp
 from asv_benchmarks.scans import Cumulative, Discounted, Smoothed
 from asv_benchmarks.work import (
@@ -52,6 +53,11 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "monthly-variance": Rolling((365, 96, 192), "nanvar", 30),
         "hourly-median": Rolling(THREE_YEARS_OF_MINUTES, "nanmedian", 60, dtype="float64"),
         "daily-median": Rolling(THREE_YEARS_OF_MINUTES, "nanmedian", 1440, dtype="float64"),
+    },
+    "ranges": {
+        "ticks-hourly-mean": Trailing((1_000_000,), "mean", 3600, dtype="float64"),
+        "ticks-minute-median": Trailing((300_000,), "median", 60, dtype="float64"),
+        "symbols-daily-std": Trailing((1_000_000,), "std", 86400, groups=500, dtype="float64"),
     },
     "image": {
         "frame-median": Bordered(MICROSCOPE_FRAME, "median", 5),

@@ -40,6 +40,7 @@ from adjoint_kernels.primitives.geometry import (
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, Edges, SegmentSoftmax
 from adjoint_kernels.primitives.heights import Heights
 from adjoint_kernels.primitives.loops import Loop, merged_axes, merged_loops
+from adjoint_kernels.primitives.ranges import Bounds, GroupOrder, RangeReduce, Trailing
 from adjoint_kernels.primitives.resampling import (
     POLE,
     Deposit,
@@ -81,6 +82,7 @@ __all__ = [
     "Bags",
     "Bins",
     "Border",
+    "Bounds",
     "Correlate",
     "Deposit",
     "Distances",
@@ -90,6 +92,7 @@ __all__ = [
     "ExponentialMean",
     "Flood",
     "Gather",
+    "GroupOrder",
     "Heights",
     "Indirect",
     "Layout",
@@ -103,6 +106,7 @@ __all__ = [
     "Plan",
     "Plugin",
     "Primitive",
+    "RangeReduce",
     "Recurrence",
     "Reduction",
     "Resize",
@@ -122,6 +126,7 @@ __all__ = [
     "Statistic",
     "Stretch",
     "Task",
+    "Trailing",
     "Weights",
     "WindowAxis",
     "WindowDots",

@@ -20,6 +20,10 @@ from adjoint_kernels.ops.indexing.scatters import (
 from adjoint_kernels.ops.indexing.segments import segment_reduce, segment_sum
 from adjoint_kernels.ops.notation import define
 from adjoint_kernels.ops.packing import PackedWeights, pack_weights
+from adjoint_kernels.ops.ranges import rules as _range_rules  # noqa: F401
+from adjoint_kernels.ops.ranges.bounds import Ranges
+from adjoint_kernels.ops.ranges.reductions import reduce_ranges
+from adjoint_kernels.ops.ranges.rolling import rolling_ranges
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.resampling.distances import distance_transform
 from adjoint_kernels.ops.resampling.interpolation import resize, sample, sample_transpose, warp
@@ -54,6 +58,7 @@ __all__ = [
     "PackedIndex",
     "PackedWeights",
     "Quantile",
+    "Ranges",
     "Reducer",
     "adaptive_avg_pool",
     "adaptive_max_pool",
@@ -84,9 +89,11 @@ __all__ = [
     "pack_weights",
     "patch",
     "recurrence",
+    "reduce_ranges",
     "reduce_window",
     "reduce_window_transpose",
     "resize",
+    "rolling_ranges",
     "sample",
     "sample_transpose",
     "scan",

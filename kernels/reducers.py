@@ -192,7 +192,7 @@ REDUCERS = {
 
 @functools.cache
 def offered_by(family: Family) -> tuple[str, ...]:
-    """A series is a window along one axis, so it is offered all that windows are."""
+    """A series is a range, or a window along one axis, so it is offered all that windows are."""
     if family == "scans":
         return tuple(name for name, each in REDUCERS.items() if each.has_state and not (each.replaces or each.order))
     families = {family, "windows"} if family == "series" else {family}

@@ -11,7 +11,7 @@ CPU_ISAS = $(shell $(BIN)/python -c "from adjoint_kernels.pyx import runtime; pr
 
 # The tests that reach every kernel and need no other array library. Add `-k ISA`, or they run the reference too.
 CORE := tests/backends/cpu/index tests/backends/cpu/resample tests/backends/cpu/scan tests/backends/cpu/window tests/kernels/testing \
-	$(patsubst %,tests/kernels/ops/%.py,dense/test_axes dense/test_layer test_packing)
+	$(patsubst %,tests/kernels/ops/%.py,dense/test_axes dense/test_layer ranges/test_reductions test_packing)
 WITHOUT_PEERS := $(addprefix --ignore=tests/kernels/,adapters arrays/test_inputs.py dropin test_stored.py) -k "not (dask or jax or torch)"
 
 # The checks that are left out triple the time to compile, and calls in place of inline checks shorten it further.

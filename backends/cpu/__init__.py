@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
-from adjoint_kernels.backends.cpu import axes, dense, resample, scan, vast_means, window
+from adjoint_kernels.backends.cpu import axes, dense, ranges, resample, scan, vast_means, window
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
@@ -24,8 +24,10 @@ from adjoint_kernels.plugin import (
     ExponentialMean,
     Flood,
     Gather,
+    GroupOrder,
     Matmul,
     Plan,
+    RangeReduce,
     Recurrence,
     Resize,
     Sample,
@@ -34,6 +36,7 @@ from adjoint_kernels.plugin import (
     Scatter,
     SegmentSoftmax,
     Task,
+    Trailing,
     WindowDots,
     WindowReduce,
 )
@@ -52,11 +55,14 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     Flood: flood.plan,
     ExponentialMean: scan.plan,
     Gather: gather.plan,
+    GroupOrder: ranges.plan,
     Matmul: dense.plan,
     Recurrence: scan.plan,
     Scan: scan.plan,
+    RangeReduce: ranges.plan,
     Scatter: scatter.plan,
     SegmentSoftmax: graphs.plan,
+    Trailing: ranges.plan,
     WindowDots: correlation.plan,
     WindowReduce: window.plan,
     **dict.fromkeys((Deposit, Distances, Resize, Sample, SampleSlopes), resample.plan),
@@ -65,7 +71,7 @@ _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
 # Every kernel that there is, by family.
 KERNELS = {
     family.__name__.rpartition(".")[2]: [kernel.name for kernel in family.KERNELS]
-    for family in (window, correlation, gather, scatter, bags, graphs, dense, axes, resample, scan)
+    for family in (window, correlation, gather, scatter, bags, graphs, ranges, dense, axes, resample, scan)
 }
 
 

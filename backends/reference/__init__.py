@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference import dense, index, resampling, scans, taps, window
+from adjoint_kernels.backends.reference import dense, index, ranges, resampling, scans, taps, window
 from adjoint_kernels.plugin import (
     Array,
     AxisReduce,
@@ -20,9 +20,11 @@ from adjoint_kernels.plugin import (
     ExponentialMean,
     Flood,
     Gather,
+    GroupOrder,
     Indirect,
     Matmul,
     Plan,
+    RangeReduce,
     Recurrence,
     Resize,
     Sample,
@@ -31,6 +33,7 @@ from adjoint_kernels.plugin import (
     Scatter,
     SegmentSoftmax,
     Task,
+    Trailing,
     WindowDots,
     WindowReduce,
     check_indices,
@@ -51,6 +54,9 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     EdgeReduce: index.edge_reduce,
     EdgeDots: index.edge_dots,
     SegmentSoftmax: index.segment_softmax,
+    GroupOrder: ranges.group_order,
+    Trailing: ranges.trailing,
+    RangeReduce: ranges.range_reduce,
     Matmul: dense.matmul,
     AxisReduce: dense.axis_reduce,
     Sample: resampling.sample,

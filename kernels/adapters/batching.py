@@ -10,7 +10,16 @@ from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.ops.windows.transposes import Transposed
-from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowDots, WindowReduce
+from adjoint_kernels.primitives import (
+    AxisReduce,
+    Correlate,
+    Gather,
+    Matmul,
+    RangeReduce,
+    Scatter,
+    WindowDots,
+    WindowReduce,
+)
 from adjoint_kernels.primitives.composites import Operation, each_quantile
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape, Sliding
 from adjoint_kernels.primitives.graphs import SegmentSoftmax
@@ -63,6 +72,8 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return WindowDots(_widened(correlation, (True, True), size)[0]), 0
         case Transposed(forward=forward) if whole := _widened(forward, mapped, size)[0]:
             return Transposed(whole), 0
+        case RangeReduce(shape=shape, axis=axis) if not any(mapped[operation.arrays :]):
+            return operation._replace(shape=(size, *shape), axis=axis + 1), 0
         case AxisReduce(shape=shape, axes=axes):
             return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
         case Matmul(rows=rows) if not any(mapped[1:]):

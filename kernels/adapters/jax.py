@@ -20,10 +20,11 @@ from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
+from adjoint_kernels.ops.ranges import bounds
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
-from adjoint_kernels.primitives import BagReduce, Correlate, Scatter, WindowReduce
+from adjoint_kernels.primitives import BagReduce, Correlate, RangeReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
 from adjoint_kernels.primitives.graphs import EdgeReduce
@@ -36,6 +37,9 @@ _X64 = "set jax_enable_x64"
 primitive = Primitive("adjoint_kernels")
 primitive.multiple_results = True
 jax.tree_util.register_pytree_node(PackedIndex, flattened, lambda drops, arrays: unflattened(arrays, drops))
+jax.tree_util.register_pytree_node(
+    bounds.Ranges, bounds.flattened, lambda extent, arrays: bounds.unflattened(arrays, extent)
+)
 
 
 def _held(dtype: DType) -> DType:
@@ -87,6 +91,8 @@ def _positions(operation: Any) -> int:
             return math.prod(shape[axis] for axis in axes)
         case Scan(returns="positions" | "both"):
             return operation.series.steps
+        case RangeReduce(returns="positions" | "both"):
+            return operation.shape[operation.axis]
         case BagReduce(returns="positions" | "both"):
             return operation.bags.members
         case EdgeReduce(returns="both"):

@@ -11,11 +11,12 @@ import numpy as np
 import torch
 
 from adjoint_kernels.ops.indexing.packed import PackedIndex
+from adjoint_kernels.ops.ranges.bounds import Ranges, of_parts
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
 
 _PLAIN = (torch.Tensor, torch.dtype, torch.SymInt, torch.SymFloat, int, float, complex, str, type(None))
-_RECORDS = {"packed_index": PackedIndex, "quantile": Quantile, "reducer": Reducer}
+_RECORDS: dict[str, Any] = {"packed_index": PackedIndex, "quantile": Quantile, "ranges": of_parts, "reducer": Reducer}
 objects: dict[int, Any] = {}  # kept for good, like the compiled graphs that name them
 
 
@@ -36,6 +37,8 @@ def _plain(value: Any) -> Any:
         return {"quantile": [_plain(value.q), value.method, value.skip_nan]}
     if isinstance(value, PackedIndex):
         return {"packed_index": [_plain(part) for part in value._call_parts]}
+    if isinstance(value, Ranges):
+        return {"ranges": [_plain(part) for part in value._call_parts]}
     if isinstance(value, list | range):
         return {"list": [_plain(item) for item in value]}
     if isinstance(value, tuple):

@@ -21,6 +21,9 @@ from adjoint_kernels.primitives.floods import Flood as Flood
 from adjoint_kernels.primitives.geometry import Array, Bags, Lookup, Shape, Sliding, Spec, WindowAxis, unpacked_bits
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, SegmentSoftmax
 from adjoint_kernels.primitives.heights import Heights as Heights
+from adjoint_kernels.primitives.ranges import GroupOrder as GroupOrder
+from adjoint_kernels.primitives.ranges import RangeReduce as RangeReduce
+from adjoint_kernels.primitives.ranges import Trailing as Trailing
 from adjoint_kernels.primitives.resampling import Resampling
 from adjoint_kernels.primitives.scans import OnSeries
 from adjoint_kernels.primitives.statistics import Statistic
@@ -282,6 +285,7 @@ class AxisReduce(NamedTuple):
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
 OnEdges: TypeAlias = EdgeReduce | EdgeDots
 Indirect: TypeAlias = Gather | Scatter | OnBags | OnEdges | SegmentSoftmax
+OnRanges: TypeAlias = GroupOrder | Trailing | RangeReduce
 Primitive: TypeAlias = (
-    WindowReduce | Correlate | WindowDots | Flood | Indirect | Matmul | AxisReduce | Resampling | OnSeries
+    WindowReduce | Correlate | WindowDots | Flood | Indirect | OnRanges | Matmul | AxisReduce | Resampling | OnSeries
 )

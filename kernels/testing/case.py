@@ -17,6 +17,7 @@ from adjoint_kernels.primitives import (
     Indirect,
     Matmul,
     Primitive,
+    RangeReduce,
     Scatter,
     WindowDots,
     WindowReduce,
@@ -144,7 +145,10 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
         return abs(exact) + (abs(operands[-1]).max(initial=0) if primitive.backward else 1 if primitive.log else 1e-30)
     if REDUCERS[_reducer(primitive)].combine == "variance":
         return abs(exact) / 10
-    if isinstance(primitive, Scatter | WindowReduce) and REDUCERS[primitive.reducer].combine == "quantile":
+    if (
+        isinstance(primitive, Scatter | WindowReduce | RangeReduce)
+        and REDUCERS[primitive.reducer].combine == "quantile"
+    ):
         ends = (primitive._replace(statistic=primitive.statistic._replace(method=end)) for end in ("lower", "higher"))
         return sum(abs(_reference(end, operands)[0]) for end in ends)
     if isinstance(primitive, Matmul):

@@ -68,6 +68,39 @@ ALWAYS_INLINE double real_between(T low, T high, double weight) {
     else return interpolate<double>(low, high, weight);
 }
 
+// The quantiles of terms of type T, for a result of some dtype. Each is held as T if it is to be an integer, and
+// otherwise as the bits of a double.
+template <class T>
+class QuantileResults {
+  public:
+    explicit QuantileResults(DType dtype)
+        : rounds(std::is_integral_v<T> && !is_float(dtype)), limits_(limits_of(dtype)) {}
+
+    ALWAYS_INLINE T between(T low, T high, double weight) const {
+        if constexpr (std::is_integral_v<T>)
+            if (rounds) return std::clamp(Between<T>(low, high, weight).nearest(), limits_.first, limits_.second);
+        return __builtin_bit_cast(T, real_between(low, high, weight));
+    }
+
+    const bool rounds;
+    const T missing = rounds ? 0 : __builtin_bit_cast(T, std::numeric_limits<double>::quiet_NaN());
+
+  private:
+    // The integers that both T and the result's dtype hold.
+    static std::pair<T, T> limits_of(DType dtype) {
+        using Own = std::numeric_limits<T>;
+        return with_type(dtype, []<class To>(To) -> std::pair<T, T> {
+            using Theirs = std::numeric_limits<To>;
+            if constexpr (std::is_integral_v<T> && std::is_integral_v<To>)
+                return {std::in_range<T>(Theirs::min()) ? T(Theirs::min()) : Own::min(),
+                        std::in_range<T>(Theirs::max()) ? T(Theirs::max()) : Own::max()};
+            else return {Own::lowest(), Own::max()};
+        });
+    }
+
+    const std::pair<T, T> limits_;
+};
+
 // Order-preserving unsigned keys for numbers that are not NaN. -0.0 and 0.0 have the same.
 template <class T>
 ALWAYS_INLINE auto sort_key(T value) {

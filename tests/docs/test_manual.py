@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import onnx.reference
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.ndimage
 import torch
@@ -87,7 +88,17 @@ def assert_agree(theirs, ours):
 def test_calls_from_jax_scipy_bottleneck_and_pandas(rng, theirs, ours):
     x = rng.standard_normal((9, 12), "float32")
     names = {**PUBLIC, "x": x, "np": np, "lax": jax.lax, "ndimage": scipy.ndimage, "bn": bottleneck}
-    names["frame"] = pd.DataFrame(x)
+    hours = np.cumsum(rng.integers(1, 60, 80)).astype("datetime64[h]").astype("datetime64[us]")
+    columns = {"time": hours, "symbol_id": rng.integers(0, 3, 80), "price": rng.standard_normal(80)}
+    names |= {
+        **columns,
+        "frame": pd.DataFrame(x),
+        "table": pd.DataFrame(columns),
+        "pl": pl,
+        "pl_table": pl.DataFrame(columns),
+    }
+    for line in re.findall(r"^- `(\w+ = rolling_ranges.*)`", PAGES["docs/statistics.md"], re.MULTILINE):
+        exec(line, names)
     assert_agree(eval(theirs, names), eval(ours, names))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from support import threads
 
 import adjoint_kernels as K
-from fuzz import dropins, filters, resampling, scans, statements
+from fuzz import dropins, filters, ranges, resampling, scans, statements
 from fuzz.draw import FLOAT32, FLOAT64, INT64, LAST, call, kinds, summed_shape
 
 _WINDOW_REDUCERS = (
@@ -321,6 +321,7 @@ RECIPES = {
     **{recipe.__name__: recipe for recipe in (segment_softmax, aggregate, edge_dot, pack_index)},
     **_each(over_axes, K.sum, K.mean),
     **filters.RECIPES,
+    **ranges.RECIPES,
     **resampling.RECIPES,
     **scans.RECIPES,
     **dropins.RECIPES,

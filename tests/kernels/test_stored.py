@@ -53,6 +53,11 @@ def test_a_footprint_with_heights(folder):
     assert K.reduce_window([[9, 5], [7, 3]], "max", unpickled(folder, "footprint_with_heights")).tolist() == [[6]]
 
 
+@wherever("ranges.pickle")
+def test_ranges(folder):
+    assert K.reduce_ranges([1, 2, 4, 8, 16], "sum", unpickled(folder, "ranges")).tolist() == [0, 0, 1, 5, 2]
+
+
 @pytest.mark.parametrize("path", sorted(stored.DATA.glob("*/*.pt2")), ids=lambda path: "/".join(path.parts[-2:]))
 def test_an_exported_torch_program(path):
     program, inputs = torch.export.load(path).module(), stored.inputs()

@@ -89,6 +89,11 @@ WINDOWS = {
     "border transpose": case(K.reduce_window_transpose, TABLE, (5, 3), CORNER, padding="same", pad_mode="edge"),
     "correlate": case(K.correlate, TABLE, real(2, 3), 2, 2, pad_mode="wrap"),
     "depthwise": case(K.correlate, IMAGE, real(1, 2, 3, 2), (2, 1), 1, axis=(2, 3)),
+    **{
+        f"ranges {reducer}": case(K.reduce_ranges, TABLE, reducer, K.Ranges([0, 0, 2], [2, 4, 5]), min_count=2)
+        for reducer in ("mean", "prod", "max", "logsumexp", "median")
+    },
+    "ranges by time": case(K.reduce_ranges, TABLE.T, "nanmean", K.rolling_ranges(3, times=[0, 1, 1, 4, 5]), axis=1),
     "max_pool": case(K.max_pool, IMAGE, 2, 1, dilation=2),
     "max_pool_with_indices": case(K.max_pool_with_indices, IMAGE, 3, 2, 1, ceil_mode=True),
     "avg_pool": case(K.avg_pool, IMAGE, 3, 2, 1, ceil_mode=True),
@@ -123,6 +128,7 @@ DENSE = {
     "expand_dims": case(K.expand_dims, TABLE, (0, -1)),
 }
 BAGS = {
+    "ranges by group": case(K.reduce_ranges, TABLE, "sum", K.rolling_ranges(2, by=[1, 0, 1, 1, 0])),
     "bag": case(K.embedding_bag, TABLE, INDEX, OFFSETS, reducer="mean", weights=real(6)),
     "bag max": case(K.embedding_bag, TABLE, INDEX.reshape(3, 2), reducer="max", weights=real(3, 2)),
     "defined": case(K.define("O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"), TABLE, INDEX.reshape(2, 3), real(3)),

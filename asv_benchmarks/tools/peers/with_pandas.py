@@ -1,8 +1,10 @@
-"""The grouped statistics and the scans of pandas."""
+"""The grouped and the rolling statistics of pandas, and its scans."""
 
+import numpy as np
 import pandas
 
 from asv_benchmarks.graphs import GroupedStatistic
+from asv_benchmarks.ranges import Trailing
 from asv_benchmarks.scans import Cumulative, Smoothed
 from asv_benchmarks.tools.peers import Entries, Entry
 from asv_benchmarks.work import Job, Work
@@ -24,3 +26,12 @@ def entries(work: Work, job: Job) -> Entries:
     elif isinstance(work, Smoothed):
         series = pandas.Series(job.operands[0])
         yield Entry("pandas", lambda: series.ewm(alpha=work.alpha).mean().to_numpy())
+    elif isinstance(work, Trailing):
+        values, times, ids = job.operands
+        timed, places = pandas.Series(values, times.view("datetime64[ns]")), np.argsort(np.argsort(ids, kind="stable"))
+        window, method, options = f"{work.seconds}s", work.reducer, {"ddof": 0} if work.reducer == "std" else {}
+        yield Entry(
+            "pandas",
+            lambda: getattr((timed.groupby(ids) if work.groups > 1 else timed).rolling(window), method)(**options),
+            lambda result: result.to_numpy()[places],
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 import dask.array as da
 
-from adjoint_kernels.adapters.dask import dense, lookups, resampling, scans, windows
+from adjoint_kernels.adapters.dask import dense, lookups, ranges, resampling, scans, windows
 from adjoint_kernels.adapters.dask.graph import plain_chunk
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.arrays.conversion import to_numpy
@@ -17,7 +17,7 @@ from adjoint_kernels.ops.integer_means import IntegerMean
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.ops.windows.floods import Flooding
 from adjoint_kernels.ops.windows.transposes import Transposed
-from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, Scatter, WindowReduce
+from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, RangeReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import packed
 from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.primitives.resampling import Resampling, Resize
@@ -34,6 +34,7 @@ _RULES: dict[type, Callable[..., list[Array]]] = {
     Resize: resampling.resize,
     Recurrence: scans.run_along,
     Scan: scans.run_along,
+    RangeReduce: ranges.reduce_ranges,
     Scatter: lookups.scatter,
     Transposed: windows.transpose_windows,
     WindowReduce: windows.reduce_windows,

@@ -56,6 +56,12 @@ def in_whole(positions: Array, box: Box, shape: Shape) -> Array:
     return np.where(positions < 0, -1, whole)
 
 
+def held_values(flat: Array) -> Array:
+    """The values of a flat array, if its graph holds them, as that of a NumPy array does. Otherwise None."""
+    chunks = [flat.dask[key] for key in flat.__dask_keys__()]
+    return np.concatenate(chunks) if all(type(chunk) is np.ndarray for chunk in chunks) else None
+
+
 def plain_chunk(chunk: Any) -> Array:
     """A Dask array need not know the class of its chunks, so each is checked as it is read."""
     return chunk if type(chunk) is np.ndarray else to_numpy("a chunk of a Dask array", unlabelled(chunk))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, boxes, cuts, extent
+from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, boxes, cuts, extent, held_values
 from adjoint_kernels.adapters.dask.partials import Moments, Partial
 from adjoint_kernels.arrays.indices import check_range, index_name, resolve_index
 from adjoint_kernels.dispatch import apply
@@ -116,13 +116,12 @@ def _selected(local: Scatter, indices: Sequence[Array], updates: Array) -> tuple
 
 
 def _sorted_labels(lookup: Lookup, indices: Sequence[Array]) -> Array | None:
-    """The one flat index, if its graph holds its values, as that of a NumPy array does, and they never decrease."""
+    """The one flat index, if its values are at hand and never decrease."""
     if not isinstance(lookup, Rows) or len(indices) > 1 or len(lookup.index_shape) != 1 or 0 in lookup.index_shape:
         return None
-    chunks = [indices[0].dask[key] for key in indices[0].__dask_keys__()]
-    if any(type(chunk) is not np.ndarray for chunk in chunks):
+    labels = held_values(indices[0])
+    if labels is None:
         return None
-    labels = np.concatenate(chunks)
     if lookup.mode == "wrap":
         labels = resolve_index(labels, lookup.limits[0], "wrap")
     return labels if np.all(labels[1:] >= labels[:-1]) else None

@@ -22,6 +22,7 @@ from adjoint_kernels.arrays.kinds import constant
 from adjoint_kernels.ops.indexing.packed import PackedIndex
 from adjoint_kernels.ops.indexing.packing import group_index
 from adjoint_kernels.ops.packing import PackedWeights
+from adjoint_kernels.ops.ranges.bounds import Ranges, of_parts
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.statistics import Quantile
 from adjoint_kernels.ops.windows.correlation import correlate_as_filter
@@ -98,6 +99,8 @@ def to_text(
                 return {"packed": list(map(encoded, value._call_parts))}
             case PackedIndex():
                 return {"packed_index": list(map(encoded, value._call_parts))}
+            case Ranges():
+                return {"ranges": list(map(encoded, value._call_parts))}
             case tuple():
                 return {"tuple": list(map(encoded, value))}
             case list() | range():
@@ -145,6 +148,8 @@ def from_text(text: str, tensors: Sequence[Any], sizes: Sequence[int]) -> tuple[
                 return PackedWeights(*map(decoded, parts))
             case {"packed_index": parts}:
                 return PackedIndex(*map(decoded, parts))
+            case {"ranges": parts}:
+                return of_parts(*map(decoded, parts))
             case {"reducer": [combine, identity, pullback]}:
                 return Reducer(objects[combine], decoded(identity), objects[pullback])
         return value

@@ -30,6 +30,7 @@ from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Along, Bags, Bins, Rows, Sliding, Spec
 from adjoint_kernels.primitives.graphs import Edges
 from adjoint_kernels.primitives.heights import Heights
+from adjoint_kernels.primitives.ranges import Bounds
 from adjoint_kernels.primitives.resampling import Sampling, Spline, Stretch
 from adjoint_kernels.primitives.scans import Series
 from adjoint_kernels.primitives.statistics import Statistic
@@ -53,6 +54,7 @@ _RECORDS = {
         "ops.indexing": (FlatGather, Grouping),
         "graphs": (Edges,),
         "resampling": (Sampling, Spline, Stretch),
+        "ranges": (Bounds,),
         "ops.notation.evaluation": (Evaluation,),
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
         "ops.segments": (AtLeast, FilledPositions),

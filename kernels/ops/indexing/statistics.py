@@ -16,7 +16,7 @@ from adjoint_kernels.ops.indexing.rules import ScatterDerivative, Selected, divi
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Rows
-from adjoint_kernels.primitives.statistics import Method
+from adjoint_kernels.primitives.statistics import Method, Statistic
 from adjoint_kernels.reducers import REDUCERS
 
 
@@ -65,6 +65,15 @@ class _Spread(ScatterDerivative, kind="variance"):
         return live & self.read(varies), gaps, 1 / (freedom * cast(xp.sqrt(xp.where(varies, variances, 1)), wide))
 
 
+def upper_shares(statistic: Statistic, counts: Array, most: int, dtype: dtypes.DType) -> Array:
+    """The weight of the higher term that a quantile reads, for counts of terms up to `most`."""
+    if type(counts) is np.ndarray:
+        return statistic.ranks(counts)[1].astype(dtype)
+    # From a table, since another library may round the ranks differently.
+    shares = statistic.ranks(np.arange(most + 1))[1].astype(dtype)
+    return read(Rows(shares.shape, (0,), spec_of(counts).shape, (INT64,), "clip"), constant(shares, counts), counts)
+
+
 class _Interpolated(ScatterDerivative, kind="quantile"):
     """A quantile between two terms weighs two selections."""
 
@@ -78,14 +87,10 @@ class _Interpolated(ScatterDerivative, kind="quantile"):
 
     @cached_property
     def parts(self) -> list[tuple[Selected, Array]]:
-        scatter, counts, wide = self.operation, self.terms, dtypes.working(self.operation.dtype)
-        if type(counts) is np.ndarray:
-            share = scatter.statistic.ranks(counts)[1].astype(wide)
-        else:  # from a table, since another library may round the ranks differently
-            shares = scatter.statistic.ranks(np.arange(math.prod(self.bare[0].shape) + 1))[1].astype(wide)
-            share = read(
-                Rows(shares.shape, (0,), spec_of(counts).shape, (INT64,), "clip"), constant(shares, counts), counts
-            )
+        scatter = self.operation
+        share = upper_shares(
+            scatter.statistic, self.terms, math.prod(self.bare[0].shape), dtypes.working(scatter.dtype)
+        )
         return [(self.selection("lower"), 1 - share), (self.selection("higher"), share)]
 
     def selection(self, method: Method) -> Selected:

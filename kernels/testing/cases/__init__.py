@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, resampling, scans, window
+from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, ranges, resampling, scans, window
 from adjoint_kernels.testing.cases.draw import Draw
 
 _SOURCES = (
@@ -35,6 +35,9 @@ _SOURCES = (
     scans.scans,
     scans.recurrences,
     scans.exponential_means,
+    ranges.orders,
+    ranges.trails,
+    ranges.reductions,
 )
 
 

@@ -7,19 +7,6 @@ namespace {
 
 constexpr int WORD = 64;  // bits
 
-// The integers that both T and the dtype hold.
-template <class T>
-std::pair<T, T> limits_of(DType dtype) {
-    using Own = std::numeric_limits<T>;
-    return with_type(dtype, []<class To>(To) -> std::pair<T, T> {
-        using Theirs = std::numeric_limits<To>;
-        if constexpr (std::is_integral_v<T> && std::is_integral_v<To>)
-            return {std::in_range<T>(Theirs::min()) ? T(Theirs::min()) : Own::min(),
-                    std::in_range<T>(Theirs::max()) ? T(Theirs::max()) : Own::max()};
-        else return {Own::lowest(), Own::max()};
-    });
-}
-
 template <class T>
 class RankedTiles : public SortedTiles<T> {
     using Base = SortedTiles<T>;
@@ -92,7 +79,7 @@ class RankedTiles : public SortedTiles<T> {
         for (i64 tap : slide_.taps) flip(tap, 1);
         Reading reading = quantile.of(std::max<i64>(numbers, 1));
         for (const i64 last = entry + (outputs - 1) * pitch;; entry += pitch) {
-            T result = missing_;
+            T result = results_.missing;
             i64 winner = -1;
             if (numbers >= least && numbers == terms) {
                 if (IS_RAGGED) reading = quantile.of(numbers);
@@ -102,9 +89,9 @@ class RankedTiles : public SortedTiles<T> {
                 winner = u32(ranking.sorted[word * WORD + bit]);
                 if (IS_RAGGED ? quantile.interpolates() : reading.weight != 0) {
                     const u32 high = u32(ranking.sorted[next_set(bits, word, bit, reading.weight != 0)]);
-                    result = result_of(values[winner], values[high], reading.weight);
+                    result = results_.between(values[winner], values[high], reading.weight);
                 } else {
-                    result = result_of(values[winner], values[winner], 0);
+                    result = results_.between(values[winner], values[winner], 0);
                 }
             }
             walk.results[entry] = result;
@@ -124,19 +111,10 @@ class RankedTiles : public SortedTiles<T> {
         return word * WORD + std::countr_zero(later);
     }
 
-    // A result is held as T if it is to be an integer, and otherwise as double.
-    ALWAYS_INLINE T result_of(T low, T high, double weight) const {
-        if constexpr (std::is_integral_v<T>)
-            if (rounds_) return std::clamp(Between<T>(low, high, weight).nearest(), limits_.first, limits_.second);
-        return std::bit_cast<T>(real_between(low, high, weight));
-    }
-
     const DType dtype_ = tiles_.tiling.dtype;
     const i64 words_ = (tiles_.size + 1) / WORD + 1;  // up to the rank of a gap
-    const bool rounds_ = std::is_integral_v<T> && !is_float(dtype_);
-    const std::pair<T, T> limits_ = limits_of<T>(dtype_);
-    const T missing_ = rounds_ ? 0 : std::bit_cast<T>(std::numeric_limits<double>::quiet_NaN());
-    const Convert finisher_ = conversion(rounds_ ? tiles_.tiling.working : DType::f64, dtype_);
+    const QuantileResults<T> results_{dtype_};
+    const Convert finisher_ = conversion(results_.rounds ? tiles_.tiling.working : DType::f64, dtype_);
 };
 
 }  // namespace

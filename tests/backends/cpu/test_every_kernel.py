@@ -14,6 +14,7 @@ PRIMITIVES = {
     "scatter": "Scatter",
     "bags": "BagReduce BagScatter BagDots",
     "graphs": "EdgeReduce EdgeDots SegmentSoftmax",
+    "ranges": "GroupOrder Trailing RangeReduce",
     "dense": "Matmul",
     "axes": "AxisReduce",
     "resample": "Sample SampleSlopes Deposit Resize Distances",

@@ -19,6 +19,9 @@ from adjoint_kernels.testing import Report, check_backend, check_case
 
 WITHOUT_KERNELS = {
     "Flood",
+    "GroupOrder",
+    "RangeReduce",
+    "Trailing",
     "Sample",
     "SampleSlopes",
     "Deposit",

@@ -1,0 +1,1 @@
+"""Windows whose bounds are data: by time, by group, or as given."""

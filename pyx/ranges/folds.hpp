@@ -1,0 +1,242 @@
+// Folds ranges with a reducer that has a state, at a cost for each that does not depend on its length.
+#pragma once
+#include "ranges/scans.hpp"
+
+// The states of the blocks of terms that tiles leave out, then of as many of those blocks, and so on.
+class Pyramid {
+  public:
+    // Each line has the blocks of `places`.
+    Pyramid(const Team& team, const FoldLoops& loops, Range places, i64 block, i64 lines)
+        : loops_(loops),
+          places_(places),
+          block_(block),
+          pitch_(pitch_of(places.count / block)),
+          words_(team, lines * loops.parts * pitch_) {}
+
+    // The most states that it handles at once.
+    i64 most_states() const {
+        return pitch_ ? 2 * block_ * std::bit_width(u64(pitch_)) / std::countr_zero(u64(block_)) + 2 * block_ : 0;
+    }
+
+    // Takes the lifted terms of some whole blocks. `is_cut` and `spare` have room for as many.
+    void add(i64 line, Range places, States terms, std::uint8_t* is_cut, States spare) const {
+        total_blocks(terms, places.count, is_cut, spare, of(line) + (places.first - places_.first) / block_);
+    }
+
+    // Once every block has been added.
+    void build(i64 line, std::uint8_t* is_cut, States spare) const {
+        States level = of(line);
+        for (i64 count = places_.count / block_; count >= block_; count /= block_) {
+            const States above = level + padded(count);
+            for (i64 k = 0; k < count / block_; k++) total_blocks(level + k * block_, block_, is_cut, spare, above + k);
+            level = above;
+        }
+    }
+
+    // Writes the state of a gap.
+    void total(i64 line, Range gap, std::uint8_t* is_cut, States spare, States to) const {
+        const i64 first = (gap.first - places_.first) / block_;
+        const i64 count = list(of(line), places_.count / block_, first, first + gap.count / block_, spare);
+        std::fill_n(is_cut, count + SLACK, 0);
+        is_cut[count] = true;
+        loops_.suffixes(spare, is_cut, {0, count}, spare);
+        copy(spare, to, 1);
+    }
+
+  private:
+    static i64 padded(i64 count) { return count + LANES<u64>; }
+    i64 pitch_of(i64 count) const { return count ? padded(count) + pitch_of(count / block_) : 0; }
+    States of(i64 line) const { return {words_ + line * loops_.parts * pitch_, pitch_}; }
+
+    void copy(States from, States to, i64 count) const {
+        for (i64 p = 0; p < loops_.parts; p++) std::copy_n(from.words + p * from.pitch, count, to.words + p * to.pitch);
+    }
+
+    void total_blocks(States terms, i64 count, std::uint8_t* is_cut, States spare, States to) const {
+        std::fill_n(is_cut, count + SLACK, 0);
+        for (i64 k = 0; k <= count; k += block_) is_cut[k] = true;
+        loops_.suffixes(terms, is_cut, {0, count}, spare);
+        for (i64 k = 0; k < count / block_; k++) copy(spare + k * block_, to + k, 1);
+    }
+
+    // The fewest states, in order, that make up those of a level from `first` up to `end`. Returns how many.
+    i64 list(States level, i64 size, i64 first, i64 end, States to) const {
+        const i64 inner_first = ceil_div(first, block_), inner_end = end / block_;
+        if (inner_first >= inner_end) {
+            copy(level + first, to, end - first);
+            return end - first;
+        }
+        const i64 before = inner_first * block_ - first, after = end - inner_end * block_;
+        const i64 within = list(level + padded(size), size / block_, inner_first, inner_end, to + before);
+        copy(level + first, to, before);
+        copy(level + (end - after), to + before + within, after);
+        return before + within + after;
+    }
+
+    const FoldLoops& loops_;
+    const Range places_;
+    const i64 block_, pitch_;
+    const Buffer<u64> words_;
+};
+
+class RangeFolds : public RangeKernel {
+  public:
+    explicit RangeFolds(const Problem& problem) : RangeKernel(problem) {}
+
+    bool run(char* const* arrays, const Team& team) const override {
+        const Bounds bounds(problem_, arrays, team);
+        if (!bounds.sound) return false;
+        const Range gaps = all_gaps(bounds.tiles);
+        const i64 block = problem_.tiling.block;
+        const Pyramid values(team, loops_, gaps, block, lines_);
+        const Pyramid counts(team, counting_, problem_.counts_apart ? gaps : Range{}, block, lines_);
+        const i64 most = std::max(
+            {bounds.most_terms, bounds.most_ranges, values.most_states(), gaps.count ? problem_.tiling.most : 0});
+        if (gaps.count && !build(arrays, team, bounds, gaps, most, values, counts)) return false;
+        return each_tile(arrays, team, bounds, bounds.tiles, most, Scratch::bytes(loops_.parts, most),
+                         [&](Stage& stage, bool is_new, Range lines, Arena arena) {
+                             const Scratch scratch(arena, loops_.parts, most);
+                             if (is_new) cut(stage, scratch);
+                             stage.each_line(lines, [&](i64 line) { reduce(stage, line, scratch, values, counts); });
+                         });
+    }
+
+  private:
+    struct Scratch {
+        // An odd number of cache lines, so that the parts do not compete for a few sets of the cache.
+        static i64 pitch(i64 most) {
+            return round_up(most + 2 * SLACK, CACHE_LINE / sizeof(u64)) | CACHE_LINE / sizeof(u64);
+        }
+        static i64 bytes(i64 parts, i64 most) {
+            return 3 * Arena::bytes(parts * pitch(most)) + 2 * Arena::bytes(pitch(most)) +
+                   2 * Arena::bytes(pitch(most), 1);
+        }
+
+        Scratch(Arena& arena, i64 parts, i64 most) {
+            for (States* const states : {&terms, &suffixes, &found})
+                *states = {arena.take<u64>(parts * pitch(most)) + SLACK, pitch(most)};
+            cuts = arena.take<i64>(pitch(most));
+            counts = arena.take<u64>(pitch(most));
+            is_cut = arena.take<std::uint8_t>(pitch(most));
+            spare_cuts = arena.take<std::uint8_t>(pitch(most));
+        }
+
+        States terms, suffixes, found;
+        i64* cuts;  // for each range, the one that it has
+        u64* counts;
+        std::uint8_t *is_cut, *spare_cuts;
+    };
+
+    static Range all_gaps(const std::vector<Tile>& tiles) {
+        i64 first = INT64_MAX, end = 0;
+        for (const Tile& tile : tiles) {
+            if (!tile.gap.count) continue;
+            first = std::min(first, tile.gap.first);
+            end = std::max(end, tile.gap.end());
+        }
+        return end ? Range{first, end - first} : Range{};
+    }
+
+    bool build(char* const* arrays, const Team& team, const Bounds& bounds, Range gaps, i64 most, const Pyramid& values,
+               const Pyramid& counts) const {
+        std::vector<Tile> tiles;
+        for (const Range places : PartsOf{gaps, problem_.tiling.most}) tiles.push_back({{}, places, {}});
+        const auto each_fold = [&](auto work) {
+            work(loops_, values);
+            if (problem_.counts_apart) work(counting_, counts);
+        };
+        const i64 bytes = Scratch::bytes(loops_.parts, most);
+        const bool sound =
+            each_tile(arrays, team, bounds, tiles, most, bytes, [&](Stage& stage, bool, Range lines, Arena arena) {
+                const Scratch scratch(arena, loops_.parts, most);
+                stage.each_line(lines, [&](i64 line) {
+                    each_fold([&](const FoldLoops& loops, const Pyramid& pyramid) {
+                        lift(loops, stage, line, scratch.terms);
+                        pyramid.add(line, stage.tile.terms, scratch.terms, scratch.spare_cuts, scratch.suffixes);
+                    });
+                });
+            });
+        team.run(sound ? lines_ : 0, bytes, [&](i64 line, char* memory) {
+            Arena arena(memory);
+            const Scratch scratch(arena, loops_.parts, most);
+            each_fold([&](const FoldLoops&, const Pyramid& pyramid) {
+                pyramid.build(line, scratch.spare_cuts, scratch.suffixes);
+            });
+        });
+        return sound;
+    }
+
+    // A range that starts at or after the last cut makes a new one at its own end.
+    static void cut(const Stage& stage, const Scratch& scratch) {
+        constexpr int STEP = 8;  // ranges, whose loads all come before any store that they would have to wait for
+        const i64 *const starts = stage.starts, *const ends = stage.ends, count = stage.tile.ranges.count;
+        i64* const cuts = scratch.cuts;
+        std::uint8_t* const is_cut = scratch.is_cut;
+        std::fill_n(is_cut, stage.tile.size() + SLACK, 0);
+        i64 last = 0;
+        for (i64 k = 0; k < count; k += STEP) {
+            if (starts[k + STEP - 1] < last) {
+                fill(cuts + k, STEP, last);
+                continue;
+            }
+            i64 own[STEP];
+            unrolled<STEP>([&](int i) INLINE_LAMBDA {
+                i64 end = ends[k + i];
+                asm("" : "+r"(end));  // or the compiler would branch, to spare the load
+                last = starts[k + i] >= last ? end : last;
+                own[i] = last;
+            });
+            unrolled<STEP>([&](int i) INLINE_LAMBDA {
+                cuts[k + i] = own[i];
+                is_cut[own[i]] = true;
+            });
+        }
+    }
+
+    void lift(const FoldLoops& loops, const Stage& stage, i64 line, States terms) const {
+        stage.tile.each_run([&](Range places, i64 held) {
+            const Strided sources[] = {stage.terms(0, line, places.first, held),
+                                       stage.terms(problem_.terms.size() - 1, line, places.first, held)};
+            loops.lift(sources, terms + held, places.count);
+        });
+        if (!problem_.has_positions || &loops != &loops_) return;
+        i64* const positions = reinterpret_cast<i64*>(terms.words + terms.pitch);
+        for (i64 k = 0; k < stage.tile.size(); k += LANES<i64>) {
+            const Vec<i64> lifted = load(positions + k);
+            store(positions + k, lifted == Positioned<Extreme<i64, true>>::NONE ? lifted : load(stage.rows + k));
+        }
+    }
+
+    void fold(const FoldLoops& loops, const Pyramid& pyramid, const Stage& stage, i64 line, const Scratch& scratch,
+              const Finishing& finishing, States to) const {
+        const Tile& tile = stage.tile;
+        const CutRanges ranges{stage.starts, stage.ends, scratch.cuts, tile.skipped(), tile.ranges.count};
+        const i64 first_cut = scratch.cuts[0], last_cut = scratch.cuts[ranges.count - 1];
+        lift(loops, stage, line, scratch.terms);
+        if (tile.gap.count)
+            pyramid.total(line, tile.gap, scratch.spare_cuts, scratch.suffixes,
+                          scratch.terms + (tile.gap.first - tile.terms.first));
+        loops.suffixes(scratch.terms, scratch.is_cut, {0, last_cut}, scratch.suffixes);
+        loops.prefixes(scratch.terms, scratch.is_cut, {first_cut, tile.size() - first_cut}, scratch.terms);
+        loops.join(scratch.suffixes, scratch.terms, ranges, to);
+        loops.finish(to, ranges, finishing);
+    }
+
+    void reduce(const Stage& stage, i64 line, const Scratch& scratch, const Pyramid& values,
+                const Pyramid& counts) const {
+        Finishing finishing{nullptr, double(problem_.min_count), problem_.ddof, problem_.missing};
+        if (problem_.counts_apart) {
+            fold(counting_, counts, stage, line, scratch, {}, {scratch.counts, 0});
+            finishing.counts = reinterpret_cast<const double*>(scratch.counts);
+        }
+        fold(loops_, values, stage, line, scratch, finishing, scratch.found);
+        const u64* const found = scratch.found.words;
+        if (problem_.has_values && is_float(problem_.lane))
+            stage.write(0, line, reinterpret_cast<const double*>(found));
+        else if (problem_.has_values) stage.write(0, line, reinterpret_cast<const i64*>(found));
+        if (problem_.has_positions)
+            stage.write(problem_.has_values, line, reinterpret_cast<const i64*>(found + scratch.found.pitch));
+    }
+
+    const FoldLoops &loops_ = fold_loops(problem_), &counting_ = *FoldLoops::of(Count<double>{});
+};
