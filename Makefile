@@ -64,12 +64,12 @@ INSTALL_OFFLINE := $(PYTHON) -m pip install --quiet --no-index --no-build-isolat
 gpu-check:
 	rm -rf build/gpu-check
 	KERNELS_BUILD_FAMILIES=none $(INSTALL_OFFLINE) build/gpu-check .
-	PYTHONPATH=build/gpu-check RESULTS=$(RESULTS) $(PYTHON) tests/cuda/gpu_check.py
+	PYTHONPATH=build/gpu-check:. RESULTS=$(RESULTS) $(PYTHON) tests/cuda/gpu_check.py
 
 cpu-threads:
 	rm -rf build/cpu-threads && mkdir -p $(RESULTS)
 	$(INSTALL_OFFLINE) build/cpu-threads .
-	PYTHONPATH=build/cpu-threads $(PYTHON) tests/cuda/cpu_threads.py > $(RESULTS)/cpu-threads.txt
+	PYTHONPATH=build/cpu-threads:. $(PYTHON) tests/cuda/cpu_threads.py > $(RESULTS)/cpu-threads.txt
 	cat $(RESULTS)/cpu-threads.txt
 
 # Runs the AVX-512 vector width and tile shapes on a CPU that has only AVX2.

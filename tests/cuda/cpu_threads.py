@@ -1,6 +1,5 @@
 """Time the race's workloads on the cpu backend at several thread counts: `make cpu-threads`."""
 
-import functools
 import os
 import timeit
 
@@ -14,7 +13,7 @@ def run(counts, shrink):
     print(f"{os.cpu_count()} cores. Each time is the best of three, in microseconds.")
     print(f"{'threads':36}", *(f"{count:9}" for count in counts))
     for workload in workloads(shrink):
-        call, times = functools.partial(workload.ours, *workload.arrays), []
+        call, times = workload.ours, []
         for count in counts:
             K.set_num_threads(count)
             times.append(min(timeit.repeat(call, number=1, repeat=3)))

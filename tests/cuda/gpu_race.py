@@ -1,6 +1,7 @@
 """Time each family beside PyTorch, CuPy and JAX. Every peer's result is compared with ours first."""
 
-import functools
+import contextlib
+import copy
 import importlib.util
 import json
 import statistics
@@ -9,7 +10,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from gpu_workloads import workloads
+from gpu_workloads import by_cupy, workloads
+
+from asv_benchmarks.tools.peers import Entry
+from asv_benchmarks.work import as_tuple
 
 
 class Platform(NamedTuple):
@@ -45,29 +49,44 @@ def on_gpu():
     return Platform(name, cupy, cupyx.scipy.ndimage, cupy.asnumpy, seconds, torch_device, has_jax)
 
 
-def _library(on, peer):
-    """Its namespace, and how to move an array in, to prepare a function, to wait, and to move an array out."""
-    if peer == "CuPy":
-        return on, on.xp.asarray, lambda f: f, lambda result: None, on.to_host
-    if peer == "JAX" and on.has_jax:
-        import jax
+@contextlib.contextmanager
+def _torch_on(device, deterministic):
+    import torch
 
-        return jax, jax.numpy.asarray, jax.jit, jax.block_until_ready, np.asarray  # it has a stream of its own
-    if peer.startswith("PyTorch") and on.torch_device:
-        import torch
-
-        move = functools.partial(torch.as_tensor, device=on.torch_device)
-        return torch, move, lambda f: f, lambda result: None, lambda result: result.cpu().numpy()
-    return None
+    torch.use_deterministic_algorithms(deterministic)
+    try:
+        with torch.device(device):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
-def timed(on, call, wait=lambda result: None):
+def _peers(on, workload):
+    """Each one's name, a context for its calls, a function that gives its entries, and how to move an array out."""
+    job, on_host = workload.job, copy.copy(workload.job)
+    on_host.operands = tuple(map(on.to_host, job.operands))
+    if job.work.gradient:
+        on_host.cotangent = on.to_host(job.cotangent)
+
+    def shared(library):
+        return importlib.import_module(f"asv_benchmarks.tools.peers.with_{library}").entries(job.work, on_host)
+
+    if run := by_cupy(on, job.work, *job.operands):
+        yield "CuPy", contextlib.nullcontext(), lambda: [Entry("CuPy", run)], on.to_host
+    if on.torch_device:
+        for name in ("PyTorch", "PyTorch deterministic")[: 1 + (workload.target == "scatter")]:
+            context = _torch_on(on.torch_device, deterministic=name != "PyTorch")
+            yield name, context, lambda: shared("torch"), lambda result: result.cpu().numpy()
+    if on.has_jax:
+        yield "JAX", contextlib.nullcontext(), lambda: shared("jax"), np.asarray  # its entries wait for their results
+
+
+def timed(on, call):
     """The median of three batches. A call that takes over 20 ms is a batch by itself."""
 
     def batch(calls):
         for _ in range(calls):
-            result = call()
-        wait(result)
+            call()
 
     calls = on.calls if on.seconds(lambda: batch(1)) < 0.02 else 1
     return statistics.median(on.seconds(lambda: batch(calls)) for _ in range(3)) / calls
@@ -84,26 +103,25 @@ def meets(target, ours, share, peers):
     return all(ours < peers[name] for name in ("PyTorch", "CuPy") if name in peers) if target == "product" else None
 
 
+def _differs(got, want):
+    """A tie that is broken another way moves a few positions and gradients."""
+    return np.mean(abs(got - want) > 1e-3 * abs(want).max()) > 1e-5
+
+
 def _race(on, workload, bandwidth):
-    """One row of the table. A peer that cannot run is only noted."""
-    name, target, arrays, ours, peers, bytes_read = workload
-    call = functools.partial(ours, *map(on.xp.asarray, arrays))
-    results = result if isinstance(result := call(), tuple) else (result,)
-    seconds, want, times, disagree, broken = timed(on, call), on.to_host(results[0]), {}, [], {}
-    for peer, function in peers.items():
-        if (library := _library(on, peer)) is None:
-            continue
-        namespace, move_in, prepare, wait, move_out = library
+    """One row of the table, with each peer's fastest way. A peer that cannot run is only noted."""
+    (name, target, job), times, disagree, broken = workload, {}, [], {}
+    seconds, wanted = timed(on, workload.ours), list(map(on.to_host, as_tuple(workload.ours())))
+    for peer, context, entries, move_out in _peers(on, workload):
         try:
-            call = functools.partial(prepare(functools.partial(function, namespace)), *map(move_in, arrays))
-            got, times[peer] = move_out(call()), timed(on, call, wait)
+            with context:
+                for entry in entries():
+                    found = map(move_out, as_tuple(entry.as_ours(entry.run())))
+                    disagree += [entry.name] * any(map(_differs, found, wanted))
+                    times[peer] = min(timed(on, entry.run), times.get(peer, np.inf))
         except Exception as error:
             broken[peer] = repr(error)
-            continue
-        if np.mean(abs(got - want) > 1e-3 * abs(want).max()) > 1e-5:  # a tie broken another way moves a few gradients
-            disagree.append(peer)
-    moved = (bytes_read or sum(array.nbytes for array in arrays)) + sum(each.nbytes for each in results)
-    share = moved / seconds / bandwidth
+    share = job.bytes_moved() / seconds / bandwidth
     row = {"name": name, "seconds": seconds, "share": share, "met": meets(target, seconds, share, times)}
     return {**row, "peers": times, "disagree": disagree, "broken": broken}
 
@@ -123,7 +141,7 @@ def run(on, path):
     print(f"{on.name}: a copy moves {bandwidth / 1e9:.0f} GB/s. Times are in microseconds.")
     print(f"{'':36}{'ours':>9}{'of copy':>9}  target  peers")
     with path.open("w", buffering=1) as rows:
-        for workload in workloads(on.shrink):
+        for workload in workloads(on.shrink, on.xp.asarray):
             try:
                 row = _race(on, workload, bandwidth)
             except Exception:

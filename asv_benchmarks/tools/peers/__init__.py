@@ -6,6 +6,7 @@ converting arrays, packing weights where the work allows it) is done before the 
 
 import importlib
 import importlib.util
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -42,5 +43,7 @@ def installed() -> list[str]:
 
 
 def entries(job: Job) -> Entries:
+    """Those of every library, on the CPU."""
+    os.environ["JAX_PLATFORMS"] = "cpu"
     for library in installed():
         yield from importlib.import_module(f"{__name__}.with_{library}").entries(job.work, job)

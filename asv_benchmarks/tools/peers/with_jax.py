@@ -27,7 +27,6 @@ from asv_benchmarks.work import (
 )
 
 jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_platforms", "cpu")
 
 LONGEST_WINDOW = 64  # XLA visits every tap, so beyond this it only makes the race long
 
@@ -135,7 +134,7 @@ def bag(work: Bag, job: Job) -> Entries:
 
 @entries.register
 def linear(work: Linear, job: Job) -> Entries:
-    yield entry(job, lambda x, weights, bias: x @ weights.T + bias)
+    yield entry(job, lambda x, weights, bias: jax.numpy.matmul(x, weights.T, precision="highest") + bias)
 
 
 @entries.register

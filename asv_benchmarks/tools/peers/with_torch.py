@@ -33,7 +33,8 @@ from asv_benchmarks.work import (
 
 
 def tensors(job: Job) -> list[Tensor]:
-    return [torch.from_numpy(operand) for operand in job.operands]
+    """On PyTorch's default device."""
+    return [torch.as_tensor(operand) for operand in job.operands]
 
 
 def entry(name: str, job: Job, forward: Callable[..., Any]) -> Entry:
@@ -42,7 +43,7 @@ def entry(name: str, job: Job, forward: Callable[..., Any]) -> Entry:
     if not job.work.gradient:
         return Entry(name, partial(forward, *operands))
     leaves = [operand.requires_grad_() for operand in operands if operand.is_floating_point()]
-    cotangent = torch.from_numpy(job.cotangent)
+    cotangent = torch.as_tensor(job.cotangent)
 
     def both_passes() -> tuple[Tensor, ...]:
         result = forward(*operands)
@@ -115,7 +116,7 @@ def pooling(work: Pool, job: Job) -> Entries:
     yield entry("PyTorch via channels-last", job, partial(through_channels_last, pool))
     if work.gradient and (work.reducer, work.stride, work.padding) == ("avg", 1, work.size // 2):
         blur = box_convolution(work.shape[1], work.size, work.size**-2)
-        (x,), cotangent = tensors(job), torch.from_numpy(job.cotangent)
+        (x,), cotangent = tensors(job), torch.as_tensor(job.cotangent)
         yield Entry("PyTorch conv2d", lambda: (blur(x), blur(cotangent)))
 
 
@@ -221,7 +222,7 @@ def sparse_products(work: Layer, job: Job, weights: Tensor | None) -> Entries:
 @entries.register
 def linear(work: Linear, job: Job) -> Entries:
     yield entry("PyTorch", job, functional.linear)
-    if torch.backends.mkldnn.is_available() and not work.gradient:
+    if torch.backends.mkldnn.is_available() and torch.get_default_device().type == "cpu" and not work.gradient:
         onednn, (x, weights, bias) = torch.ops.mkldnn, tensors(job)
         if work.packed:
             weights = onednn._reorder_linear_weight(weights, len(x))

@@ -5,6 +5,7 @@ import json
 import sys
 import timeit
 
+import jax
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -18,14 +19,15 @@ def load(monkeypatch, tmp_path):
     return importlib.import_module
 
 
-def test_every_peer_of_the_race_computes_what_we_do(load, capsys, tmp_path):
+def test_every_peer_of_the_race_computes_what_we_do(load, capsys, tmp_path, request):
+    request.addfinalizer(lambda: jax.config.update("jax_enable_x64", False))  # which its peer turns on
     race, seconds = load("gpu_race"), lambda work: timeit.timeit(work, number=1)
     host = race.Platform("host", np, scipy.ndimage, np.asarray, seconds, "cpu", True, shrink=1024, calls=1)
     assert race.run(host, tmp_path / "rows")
     rows = list(map(json.loads, (tmp_path / "rows").read_text().splitlines()))
     assert not any(row["broken"] for row in rows) and any("median_filter" in row["name"] for row in rows)
     table = capsys.readouterr().out
-    assert all(word in table for word in ("PyTorch deterministic", "JAX", "sum over rows"))
+    assert all(word in table for word in ("PyTorch deterministic", "JAX", "axes/bias-gradient"))
 
 
 def test_the_targets(load):
@@ -60,7 +62,7 @@ def test_the_stages_of_the_frameworks_pass_on_the_cpu(load, monkeypatch):
 
 def test_the_cpu_is_timed_at_each_thread_count(load, capsys):
     load("cpu_threads").run((1, 2), shrink=2048)
-    assert capsys.readouterr().out.splitlines()[-1].startswith("sum over rows")
+    assert capsys.readouterr().out.splitlines()[-1].startswith("axes/bias-gradient")
 
 
 @pytest.mark.parametrize("sanitizer", ["compute-sanitizer", None])
