@@ -10,6 +10,7 @@ from support import threads
 import adjoint_kernels as K
 from adjoint_kernels.dtypes import is_float
 from adjoint_kernels.op import bind
+from adjoint_kernels.primitives.composites import as_tuple
 from fuzz.draw import FLOAT64, Draw
 from fuzz.recipes import RECIPES
 from fuzz.variations import arrays_of, disguised, in_any_layout, odd, spoilt, with_arrays
@@ -32,10 +33,6 @@ def _described(value):
     if isinstance(value, np.ndarray):
         return f"\n<{value.dtype} {value.shape} strides {value.strides}>\n{value if value.size else ''}\n"
     return f"({', '.join(map(_described, value))})" if type(value) is tuple else repr(value)
-
-
-def _parts(result):
-    return result if isinstance(result, tuple) else (result,)
 
 
 def _outcome(function, *args, **kwargs):
@@ -118,7 +115,7 @@ class _Case:
             alike = type(got) is type(want) and mine == theirs  # the rest of a message may show a layout
             assert alike, f"{what} gives {got!r}, but the reference gives {want!r}"
             return
-        for mine, theirs in zip(_parts(got), _parts(want), strict=True):
+        for mine, theirs in zip(as_tuple(got), as_tuple(want), strict=True):
             if mine is not None or theirs is not None:
                 self.compare_values(what, mine, theirs)
 
@@ -148,7 +145,7 @@ class _Case:
     def check_second_call(self, first):
         with threads(self.draw.one(1, 2, 4)):
             second = self.held.run()
-        for a, b in zip(_parts(first), _parts(second), strict=True):
+        for a, b in zip(as_tuple(first), as_tuple(second), strict=True):
             assert a.tobytes() == b.tobytes(), "a second call gives other bits"
             if self.held.op is not K.expand_dims:
                 assert type(b) is np.ndarray and b.flags.writeable, "a result is not a plain, writable array"
@@ -167,7 +164,7 @@ class _Case:
         if isinstance(got, Exception):
             assert before == [each.tobytes() for each in outs], "out was written before the error"
             return
-        assert all(a is b for a, b in zip(_parts(got), outs, strict=True)), "out is not returned"
+        assert all(a is b for a, b in zip(as_tuple(got), outs, strict=True)), "out is not returned"
         if draw.chance(0.2):
             _outcome(op, *args, **kwargs, out=odd(draw, out))
 
@@ -180,8 +177,8 @@ class _Case:
 
     def check_gradients(self, result):
         draw, clean, held = self.draw, self.clean, self.held
-        self.has_narrow_result = any(is_float(part.dtype) and part.itemsize < 8 for part in _parts(result))
-        cotangents = self.seeds([part for part in _parts(result) if is_float(part.dtype)])
+        self.has_narrow_result = any(is_float(part.dtype) and part.itemsize < 8 for part in as_tuple(result))
+        cotangents = self.seeds([part for part in as_tuple(result) if is_float(part.dtype)])
 
         nested = []
 
@@ -189,10 +186,10 @@ class _Case:
             again, pullback = K.vjp(call.op, *call.args, **call.kwargs)
             self.compare("vjp's result", again, result)
             if call is held and call.op is not K.expand_dims:  # a result is the caller's to change
-                for part in _parts(again):
+                for part in as_tuple(again):
                     part[...] = 99
             nested[:] = pullback(seeds[0] if len(seeds) == 1 else tuple(seeds))
-            return tuple(part for entry in nested for part in _parts(entry))
+            return tuple(part for entry in nested for part in as_tuple(entry))
 
         def pushed(call, seeds):
             if nested and isinstance(nested[-1], tuple) and isinstance(seeds, list):  # separable weights
@@ -220,7 +217,7 @@ class _Case:
             self.compare("jvp", tangent, _on_reference(pushed, clean, tangents))
             return
         self.check_slope(result, tangents, tangent)
-        forward, backward = _products(cotangents, _parts(tangent)), _products(tangents, gradients)
+        forward, backward = _products(cotangents, as_tuple(tangent)), _products(tangents, gradients)
         if np.isfinite(forward).all() and np.isfinite(backward).all():
             allowed = 1e-10 * (abs(forward).sum() + abs(backward).sum() + 1)
             assert abs(forward.sum() - backward.sum()) <= allowed, "vjp is not the transpose of jvp"
@@ -231,10 +228,10 @@ class _Case:
         operands = [array for array in arrays_of(self.clean) if is_float(array.dtype)]
         if len(operands) != len(tangents):
             return
-        value, slope, differences = _parts(result)[0], _parts(tangent)[0], []
+        value, slope, differences = as_tuple(result)[0], as_tuple(tangent)[0], []
         for step in (1e-8, -1e-8):
             moved = {id(x): x + step * dx for x, dx in zip(operands, tangents, strict=True) if dx is not None}
-            differences.append((_parts(with_arrays(self.clean, moved).run())[0] - value) / step)
+            differences.append((as_tuple(with_arrays(self.clean, moved).run())[0] - value) / step)
         errors = abs(np.array([*differences, sum(differences) / 2]) - slope)  # a long product curves on both sides
         fits = ~np.isfinite(value) | (errors <= 1e-4 * _largest([value, slope])).any(0)
         assert np.all(fits), "jvp is not the slope of the result"

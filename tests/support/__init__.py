@@ -12,10 +12,12 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cpu.machine import Machine
 from adjoint_kernels.dtypes import is_float
+from adjoint_kernels.primitives.composites import as_tuple
 
 ROOT = Path(__file__).parents[2]
 TESTS = ROOT / "tests"
@@ -80,13 +82,35 @@ LAYOUTS = {
 }
 
 
+def pick(rng, options):
+    options = list(options)
+    return options[rng.integers(len(options))]
+
+
+def held(rng, array):
+    """The array in a random layout."""
+    return LAYOUTS[pick(rng, ["C"] * 3 + list(LAYOUTS))](array)
+
+
+def against_a_page(array, edge):
+    """A copy with the same strides, whose lowest ("start") or highest ("end") byte is next to an unreadable one."""
+    page, (low, high) = mmap.PAGESIZE, byte_bounds(array) if array.size else (array.ctypes.data,) * 2
+    room = -(-(high - low) // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for fence in (0, page + room):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
+    start = page if edge == "start" else page + room - (high - low)
+    ctypes.memmove(memory.ctypes.data + start, low, high - low)
+    return np.ndarray(array.shape, array.dtype, memory, start + array.ctypes.data - low, array.strides)
+
+
 def before_an_unreadable_page(array):
-    pages = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + pages), mmap.PAGESIZE, 0) == 0
-    guarded = memory[pages - array.nbytes : pages].view(array.dtype).reshape(array.shape)
-    guarded[...] = array
-    return guarded
+    """A copy in C order."""
+    return against_a_page(array.copy(), "end")
+
+
+def bits(result):
+    return [part.tobytes() for part in as_tuple(result)]
 
 
 def assert_same(got, want):
@@ -162,12 +186,11 @@ def threads(count):
 
 
 def assert_same_bits_at_any_thread_count(call):
-    def bits(count):
+    def bits_on(count):
         with threads(count):
-            result = call()
-        return [part.tobytes() for part in (result if isinstance(result, tuple) else (result,))]
+            return bits(call())
 
-    assert bits(1) == bits(2) == bits(5)
+    assert bits_on(1) == bits_on(2) == bits_on(5)
 
 
 # It puts many tasks, tiles, chunks and buckets into arrays that the reference can check quickly.

@@ -12,12 +12,13 @@ MODES = ["raise", "wrap", "clip", "drop"]
 
 
 def random_index(rng, shape, size, mode, dtype="int64"):
-    """Valid for "raise"; otherwise some lie outside `[0, size)`, and a few at the ends of the dtype's range."""
-    info = np.iinfo(dtype)
-    if mode == "raise":
-        return np.asarray(rng.integers(0, min(size, info.max), shape, dtype))
-    near = rng.integers(max(-2, info.min), min(size + 2, info.max), shape, dtype)
-    return np.asarray(np.where(rng.random(shape) < 0.1, rng.choice(np.array([info.min, info.max], dtype), shape), near))
+    """Valid for "raise" and "skip"; otherwise some lie outside `[0, size)`, and a few at the ends of the dtype."""
+    info, margin = np.iinfo(dtype), rng.choice([2, 2 * size + 1])
+    low, high = {"raise": (0, size), "skip": (-1, size)}.get(mode, (-margin, size + margin))
+    index = rng.integers(max(low, info.min), min(max(high, 1), info.max), shape, dtype)
+    if mode not in ("raise", "skip"):
+        index = np.where(rng.random(shape) < 0.1, rng.choice(np.array([info.min, info.max], dtype), shape), index)
+    return np.sort(index, None).reshape(shape) if rng.random() < 0.2 else np.asarray(index)
 
 
 def resolve(value, size, mode):

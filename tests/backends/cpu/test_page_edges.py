@@ -1,35 +1,16 @@
 """No kernel touches a byte beyond its arrays: here each lies against an unreadable page, so that would end the run."""
 
-import ctypes
 import dataclasses
 import itertools
-import mmap
 import typing
 
-import numpy as np
 import pytest
-from numpy.lib.array_utils import byte_bounds
-from support import assert_same, sample
+from support import against_a_page, assert_same, sample
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cpu import CpuBackend
 from adjoint_kernels.plugin import Plan, Primitive
 from adjoint_kernels.testing import check_backend
-
-PAGE = mmap.PAGESIZE
-mprotect = ctypes.CDLL(None).mprotect
-mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-
-
-def against_a_page(array, edge):
-    """A copy with the same strides, whose lowest ("start") or highest ("end") byte is next to an unreadable one."""
-    low, high = byte_bounds(array) if array.size else (array.ctypes.data,) * 2
-    room = -(-(high - low) // PAGE) * PAGE
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * PAGE), np.uint8)
-    assert mprotect(memory.ctypes.data, PAGE, 0) == mprotect(memory.ctypes.data + PAGE + room, PAGE, 0) == 0
-    start = PAGE if edge == "start" else PAGE + room - (high - low)
-    ctypes.memmove(memory.ctypes.data + start, low, high - low)
-    return np.ndarray(array.shape, array.dtype, memory, start + array.ctypes.data - low, array.strides)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,14 +11,10 @@ import numpy as np
 import pytest
 from fuzz.draw import Draw
 from fuzz.recipes import RECIPES
-from support import python, threads
+from support import bits, python, threads
 from support.processes import EACH_FAMILY, on_linux, with_plain_malloc
 
 import adjoint_kernels as K
-
-
-def bits(result):
-    return [part.tobytes() for part in (result if isinstance(result, tuple) else (result,))]
 
 
 def test_eight_threads_make_generated_calls():

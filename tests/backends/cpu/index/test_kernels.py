@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from support import FLOATS, INTEGERS, LAYOUTS, REALS, assert_close, assert_same, sample
+from support import FLOATS, INTEGERS, REALS, assert_close, assert_same, held, pick, sample
+from support.index_loops import random_index
 
 import adjoint_kernels as K
 from adjoint_kernels import dtypes
@@ -19,30 +20,14 @@ WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 33, 64, 67, 100, 129, 150, 1030)
 ROUNDS = 80
 
 
-def pick(rng, options):
-    return options[rng.integers(len(options))]
-
-
 def any_dtype(rng):
     return pick(rng, REALS + FLOATS * 2 + FLOATS[2:3] * 4)
 
 
-def held(rng, array, broadcast=True):
+def given(rng, array):
     """The array in a random layout, or the first of its slices along some axes, broadcast."""
-    if broadcast and rng.random() < 0.15:
-        return np.broadcast_to(
-            array[(*(slice(1 if rng.random() < 0.5 else None) for _ in array.shape), ...)], array.shape
-        )
-    return LAYOUTS[pick(rng, ["C"] * 4 + ["Fortran", "permuted", "sliced", "reversed"])](array)
-
-
-def random_index(rng, shape, dtype, limit, mode):
-    low, high = {"raise": (0, limit), "skip": (-1, limit)}.get(mode, (-2 * limit - 1, 2 * limit + 1))
-    info = np.iinfo(dtype)
-    index = np.asarray(rng.integers(max(low, info.min), min(max(high, 1), info.max), shape, dtype))
-    if mode not in ("raise", "skip") and index.size:
-        index.flat[rng.integers(index.size, size=2)] = info.min, info.max
-    return np.sort(index, None).reshape(shape) if rng.random() < 0.2 else index
+    firsts = (slice(1 if rng.random() < 0.5 else None) for _ in array.shape)
+    return np.broadcast_to(array[(*firsts, ...)], array.shape) if rng.random() < 0.15 else held(rng, array)
 
 
 def random_shape(rng, rank, largest):
@@ -66,7 +51,7 @@ def random_lookup(rng):
             lookup = Along(table, axes, (*before, *random_shape(rng, count, 2000), *after), index_dtypes[0], mode)
         if max(math.prod(table), math.prod(lookup.shape)) <= 20_000:
             pairs = zip(lookup.indices, lookup.limits, strict=True)
-            return lookup, [held(rng, random_index(rng, *spec, limit, mode)) for spec, limit in pairs]
+            return lookup, [given(rng, random_index(rng, spec.shape, limit, mode, spec.dtype)) for spec, limit in pairs]
 
 
 def terms(rng, shape, dtype, reducer):
@@ -84,12 +69,12 @@ def random_bags(rng):
         pick(rng, INTEGERS),
     )
     if rng.random() < 0.5:
-        index = held(rng, random_index(rng, (count, per_bag), dtype, size, mode))
+        index = given(rng, random_index(rng, (count, per_bag), size, mode, dtype))
         return Bags(size, width, count, index.shape, dtype, None, mode), [index]
-    index = held(rng, random_index(rng, (max(count, 1) * per_bag,), dtype, size, mode))
+    index = given(rng, random_index(rng, (max(count, 1) * per_bag,), size, mode, dtype))
     offsets = np.sort(rng.integers(index.size + 1, size=count)).astype(pick(rng, INTEGERS[2:]))
     offsets[:1] = 0
-    return Bags(size, width, count, index.shape, dtype, offsets.dtype, mode), [index, held(rng, offsets, False)]
+    return Bags(size, width, count, index.shape, dtype, offsets.dtype, mode), [index, held(rng, offsets)]
 
 
 def assert_as_reference(primitive, *operands):
@@ -115,7 +100,7 @@ def assert_as_reference(primitive, *operands):
 def test_gather(cpu, rng):
     for _ in range(4 * ROUNDS):
         (lookup, indices), dtype = random_lookup(rng), pick(rng, [*REALS, np.dtype(np.complex64)])
-        assert_as_reference(Gather(lookup, dtype), held(rng, sample(rng, lookup.table, dtype)), *indices)
+        assert_as_reference(Gather(lookup, dtype), given(rng, sample(rng, lookup.table, dtype)), *indices)
 
 
 @pytest.mark.parametrize("reducer", ["sum", "prod", "mean", "logsumexp", *SELECTING])
@@ -136,7 +121,7 @@ def test_scatter_without_a_target(cpu, rng, reducer):
             else sample(rng, lookup.shape, "uint8").astype(source)
         )
         assert_as_reference(
-            Scatter(lookup, reducer, source, dtype, fill, returns=returns), *indices, held(rng, updates)
+            Scatter(lookup, reducer, source, dtype, fill, returns=returns), *indices, given(rng, updates)
         )
 
 
@@ -147,11 +132,11 @@ def test_scatter_into_a_target_and_in_place(cpu, rng, reducer):
         dtype = pick(rng, FLOATS) if reducer in ("mean", "logsumexp") else any_dtype(rng)
         returns = pick(rng, ("values", "values", "positions", "both")) if reducer in SELECTING else "values"
         scatter = Scatter(lookup, reducer, dtype, dtype, None, bool(rng.integers(2)), returns)
-        target, updates = (held(rng, terms(rng, shape, dtype, reducer)) for shape in (lookup.table, lookup.shape))
+        target, updates = (given(rng, terms(rng, shape, dtype, reducer)) for shape in (lookup.table, lookup.shape))
         results = assert_as_reference(scatter, target, *indices, updates)
         if results and returns == "values" and target.flags.writeable:
             apply(scatter, target, *indices, updates, out=(target,))
-            assert_same(target, results[0])
+            assert_same(target.astype(dtype), results[0])  # it may be byte-swapped
 
 
 @pytest.mark.parametrize("reducer", ["sum", "mean", "max", "min"])
@@ -161,14 +146,14 @@ def test_bag_reduce(cpu, rng, reducer):
         source = pick(rng, FLOATS) if reducer == "mean" else any_dtype(rng)
         dtype = dtypes.for_sum(source) if reducer == "sum" else source
         returns = pick(rng, ("values", "positions", "both")) if reducer in SELECTING else "values"
-        table = held(rng, terms(rng, (bags.size, bags.width), source, reducer))
-        weights = [held(rng, sample(rng, bags.index_shape, dtype, ties=True))] if weighted else []
+        table = given(rng, terms(rng, (bags.size, bags.width), source, reducer))
+        weights = [given(rng, sample(rng, bags.index_shape, dtype, ties=True))] if weighted else []
         assert_as_reference(BagReduce(bags, reducer, source, dtype, weighted, returns), table, *members, *weights)
 
 
 def test_bag_scatter(cpu, rng):
     for _ in range(2 * ROUNDS):
         (bags, members), weighted, source = random_bags(rng), bool(rng.integers(2)), any_dtype(rng)
-        rows = held(rng, terms(rng, (bags.bags, bags.width), source, "sum"))
-        weights = [held(rng, sample(rng, bags.index_shape, source, ties=True))] if weighted else []
+        rows = given(rng, terms(rng, (bags.bags, bags.width), source, "sum"))
+        weights = [given(rng, sample(rng, bags.index_shape, source, ties=True))] if weighted else []
         assert_as_reference(BagScatter(bags, source, dtypes.for_sum(source), weighted), rows, *members, *weights)

@@ -8,12 +8,13 @@ from support import (
     COMPLEXES,
     FLOATS,
     INTEGERS,
-    LAYOUTS,
     REALS,
     assert_close,
     assert_gradients,
     assert_same,
     assert_same_bits_at_any_thread_count,
+    held,
+    pick,
     sample,
 )
 from support.index_loops import MODES, along_routes, gathered, random_index, row_routes, scattered
@@ -27,15 +28,6 @@ SEGMENTS = ["sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin"
 
 def dtypes_for(reducer):
     return 3 * (REALS + COMPLEXES * (reducer in ("sum", "mean")))
-
-
-def pick(rng, options):
-    options = list(options)
-    return options[rng.integers(len(options))]
-
-
-def held(rng, array):
-    return pick(rng, LAYOUTS.values())(array)
 
 
 def lengths(rng, count):
