@@ -130,7 +130,7 @@ class Rolling(Work):
         return (values,)
 
     def call(self, *operands: Array) -> partial[Any]:
-        public("Quantile")
+        public("scan" if self.reducer == "rank" else "Quantile")  # which came with the reducer
         options = {"padding": "causal", "axis": 0, "min_count": self.length // 2}
         return partial(public("reduce_window"), *operands, self.reducer, self.length, **options)
 

@@ -53,6 +53,7 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "monthly-variance": Rolling((365, 96, 192), "nanvar", 30),
         "hourly-median": Rolling(THREE_YEARS_OF_MINUTES, "nanmedian", 60, dtype="float64"),
         "daily-median": Rolling(THREE_YEARS_OF_MINUTES, "nanmedian", 1440, dtype="float64"),
+        "hourly-rank": Rolling(THREE_YEARS_OF_MINUTES, "rank", 60, dtype="float64"),
     },
     "ranges": {
         "ticks-hourly-mean": Trailing((1_000_000,), "mean", 3600, dtype="float64"),

@@ -17,6 +17,7 @@ PACKED_DTYPES = ("float16", "bfloat16", "float32", "float64")
 WEIGHTS = np.arange(57.0).reshape(19, 3) - 20
 EDGES = [3, 0, 7, 3]
 QUANTILE, CROSS = K.Quantile(0.3, method="lower"), K.Footprint([[0, 1, 0], [1, 1, 1], [0, 1, 0]])
+QUARTILES = K.Quantile([0.25, 0.75], skip_nan=True)
 RELIEF = K.Footprint([[0, 1], [1, 1]], np.float32([[0, 0.5], [-1, 2]]))
 RANGES = K.rolling_ranges(3, times=[0, 1, 1, 2, 4], by=[1, 0, 1, 1, 0], closed="left")
 LOOKUP = "O(b) +=! M(I(b, n), r) * W(r)", "M", "I", "W"
@@ -103,8 +104,7 @@ def write(folder):
     pickles = {f"packed_{dtype}": K.pack_weights(WEIGHTS, dtype=dtype) for dtype in PACKED_DTYPES}
     pickles |= {"defined_op": K.define(*LOOKUP), "reducer": K.Reducer(np.hypot, 0, hypot_pullback)}
     pickles |= {"packed_index": K.pack_index(EDGES, 4, mode="drop"), "quantile": QUANTILE, "footprint": CROSS}
-    pickles |= {"footprint_with_heights": RELIEF}
-    pickles |= {"ranges": RANGES}
+    pickles |= {"footprint_with_heights": RELIEF, "several_quantiles": QUARTILES, "ranges": RANGES}
     folder.mkdir(exist_ok=True)
     for name, value in pickles.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))

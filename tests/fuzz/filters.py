@@ -40,10 +40,12 @@ def filter_window(draw):
     if draw.chance(0.05) and draw.elements < 10_000:
         return call(K.reduce_window, draw.array(shape, draw.dtype("if")), LAST, window, *geometry, **options)
     name = draw.choice((*offered_by("windows"), "median", "median", "nanstd", "nanmean", "max", "sum"))
+    if sum(n > 1 for n in sizes) <= 1 and draw.chance(0.15):
+        name = "rank"
     x, reducer = draw.array(shape, draw.dtype(kinds(name)), name), name
     if name.endswith("median") and draw.chance(0.6):
         method = draw.one("linear", "lower", "higher", "nearest", "midpoint")
-        reducer = K.Quantile(draw.one(0, 0.25, 0.5, 0.875, 1), method, name != "median")
+        reducer = K.Quantile(draw.one(0, 0.25, 0.5, 0.875, 1, (0.75, 0.25)), method, name != "median")
     options["ddof"] = draw.maybe(draw.one(1, 2), 0.5) if REDUCERS[name].combine == "variance" else None
     options["pad_value"] = _pad_value(draw, options, x.dtype) if name != "prod" else None
     if name in ("mean", "median") and x.dtype.kind in "iu" and x.itemsize < 8 and draw.chance(0.4):

@@ -48,6 +48,11 @@ def test_a_quantile_and_a_footprint(folder):
     assert K.reduce_window([[0, 5, 0], [9, 7, 6], [0, 8, 0]], quantile, cross).tolist() == [[6]]
 
 
+@wherever("several_quantiles.pickle")
+def test_several_quantiles(folder):
+    assert K.reduce_window([1, np.nan, 3], unpickled(folder, "several_quantiles"), 3).tolist() == [[1.5], [2.5]]
+
+
 @wherever("footprint_with_heights.pickle")
 def test_a_footprint_with_heights(folder):
     assert K.reduce_window([[9, 5], [7, 3]], "max", unpickled(folder, "footprint_with_heights")).tolist() == [[6]]

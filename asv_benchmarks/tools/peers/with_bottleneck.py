@@ -10,6 +10,6 @@ def entries(work: Work, job: Job) -> Entries:
     if isinstance(work, Moving):
         move, (x,), length = getattr(bottleneck, f"move_{work.reducer}"), job.operands, work.length
         yield Entry("Bottleneck", lambda: move(x, length, axis=0), lambda y: y[length - 1 :])
-    elif isinstance(work, Rolling):
+    elif isinstance(work, Rolling) and work.reducer != "rank":  # its ranks have another scale
         move, (x,), length = getattr(bottleneck, f"move_{work.reducer.removeprefix('nan')}"), job.operands, work.length
         yield Entry("Bottleneck", lambda: move(x, length, length // 2, axis=0))

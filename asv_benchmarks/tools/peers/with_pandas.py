@@ -7,7 +7,7 @@ from asv_benchmarks.graphs import GroupedStatistic
 from asv_benchmarks.ranges import Trailing
 from asv_benchmarks.scans import Cumulative, Smoothed
 from asv_benchmarks.tools.peers import Entries, Entry
-from asv_benchmarks.work import Job, Work
+from asv_benchmarks.work import Job, Rolling, Work
 
 
 def entries(work: Work, job: Job) -> Entries:
@@ -23,6 +23,9 @@ def entries(work: Work, job: Job) -> Entries:
             lambda: getattr(table.groupby(job.operands[1], sort=False) if work.groups else table, method)(),
             lambda found: found.to_numpy().reshape(work.shape),
         )
+    elif isinstance(work, Rolling) and work.reducer == "rank":
+        windows = pandas.Series(job.operands[0]).rolling(work.length, work.length // 2)
+        yield Entry("pandas", lambda: windows.rank().to_numpy())
     elif isinstance(work, Smoothed):
         series = pandas.Series(job.operands[0])
         yield Entry("pandas", lambda: series.ewm(alpha=work.alpha).mean().to_numpy())
