@@ -25,13 +25,15 @@ template <class T, class From>
                                   i64 pitch) {
     constexpr int L = LANES<T>;
     if (step == 1 && length >= L) {
-        for (; lines--; from += line_stride, to += pitch) {
+        for (i64 i = 0; i < lines; i++) {
             for (i64 j = 0; j < length - L; j += L) store(to + j, load_as<T>(from + j));
             store(to + length - L, load_as<T>(from + length - L));
+            from += line_stride;
+            to += pitch;
         }
     } else if (length >= L) {
-        for (; lines--; from += line_stride, to += pitch)
-            for (i64 j = 0; j < length; j++) to[j] = convert<T>(from[j * step]);
+        for (i64 i = 0; i < lines; i++)
+            for (i64 j = 0; j < length; j++) to[i * pitch + j] = convert<T>(from[i * line_stride + j * step]);
     } else {
         for (i64 j = 0; j < length; j++)
             for (i64 i = 0; i < lines; i++) to[i * pitch + j] = convert<T>(from[i * line_stride + j * step]);

@@ -6,6 +6,7 @@
 #include "dense/block.hpp"
 
 constexpr int DOT_TURN = 16;  // vectors along k between bursts of prefetches
+constexpr int DOT_LEAD = 32;  // cache lines by which the prefetches of a streamed row run ahead
 
 template <class T>
 struct DotTile {
@@ -40,11 +41,11 @@ void add_dots(DotTile<T>& tile) {
         place += L;
     };
     const auto whole = [](const T* from) INLINE_LAMBDA { return load(from); };
-    const i64 depth = tile.depth, lead = std::min(32 * LINE, depth);
+    const i64 depth = tile.depth, lead = std::min(DOT_LEAD * LINE, depth);
     while (place + DOT_TURN * L <= depth) {
         tile.next.advance();
         if (!tile.streams) {
-            for (int i = 0; i < DOT_TURN; i += 2) take_step(whole), take_step(whole);
+            for (int i = 0; i < DOT_TURN; i += 2) unrolled<2>([&](int) INLINE_LAMBDA { take_step(whole); });
             continue;
         }
         const i64 ahead = place + lead < depth ? lead : lead - depth + S * tile.streamed.pitch;
@@ -54,8 +55,8 @@ void add_dots(DotTile<T>& tile) {
         }
     }
     while (place + L <= depth) take_step(whole);
-    if (const i64 count = depth - place)
-        take_step([count](const T* from) INLINE_LAMBDA { return load_first(from, count); });
+    const i64 rest = depth - place;
+    if (rest) take_step([rest](const T* from) INLINE_LAMBDA { return load_first(from, rest); });
 
     const i64 streamed_rows = tile.streamed_rows;
     unrolled<ROWS>([&](int h) INLINE_LAMBDA {
@@ -113,7 +114,8 @@ class Dots {
         const Rows<T> held_rows = held.matrix.provide(held.rows, chain, !worth_aligning, arena.rest<T>(), pitch_);
         const Split tiles(held.rows, HELD_ROWS);
         DotTile<T> tile;
-        tile.depth = chain.count, tile.sums_held_stride = held.sums_stride,
+        tile.depth = chain.count;
+        tile.sums_held_stride = held.sums_stride;
         tile.sums_streamed_stride = streamed.sums_stride;
         tile.streams = tiles.count == 1 && !cached_ && streamed.matrix.template lies_as<T>();
         for (Range rows = all.from(all.first, STREAMED_ROWS); rows.count > 0;
@@ -123,11 +125,14 @@ class Dots {
                                  ? streamed.matrix.region(all.from(rows.end(), STREAMED_ROWS), chain)
                                  : streamed.matrix.region(all.from(all.first, STREAMED_ROWS), next_chain),
                              tiles.count * (chain.count / (DOT_TURN * LANES<T>))};
-            tile.held = held_rows, tile.streamed = streamed.matrix.provide(rows, chain, true, streamed_copy, pitch_);
-            tile.streamed_rows = rows.count, tile.sums = sums + (rows.first - all.first) * streamed.sums_stride;
+            tile.held = held_rows;
+            tile.streamed = streamed.matrix.provide(rows, chain, true, streamed_copy, pitch_);
+            tile.streamed_rows = rows.count;
+            tile.sums = sums + (rows.first - all.first) * streamed.sums_stride;
             for (i64 t = 0; t < tiles.count; t++) {
                 DOT_KERNELS<T>[tiles[t].count - 1](tile);
-                tile.held.data += tiles[t].count * held_rows.pitch, tile.sums += tiles[t].count * held.sums_stride;
+                tile.held.data += tiles[t].count * held_rows.pitch;
+                tile.sums += tiles[t].count * held.sums_stride;
             }
         }
     }

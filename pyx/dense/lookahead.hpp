@@ -19,26 +19,40 @@ class Lookahead {
     // Covers the region in `turns` calls of `advance`.
     Lookahead(Region region, i64 turns) {
         if (!region.runs) return;
-        if (region.pitch == region.bytes) region.bytes *= std::exchange(region.runs, 1);
-        start_ = std::uintptr_t(region.first), line_ = start_ & -CACHE_LINE;
-        runs_ = region.runs, bytes_ = region.bytes, pitch_ = region.pitch;
+        if (region.pitch == region.bytes) region = {region.first, 1, region.runs * region.bytes, region.pitch};
+        start_ = std::uintptr_t(region.first);
+        line_ = start_ & -CACHE_LINE;
+        runs_ = region.runs;
+        bytes_ = region.bytes;
+        pitch_ = region.pitch;
         burst_ = ceil_div(region.lines(), std::max<i64>(turns, 1)) * CACHE_LINE;
     }
 
     ALWAYS_INLINE void advance() {
         for (i64 left = burst_; runs_;) {
-            const std::uintptr_t end = start_ + bytes_, first = line_, stop = std::min(end, first + left);
+            const std::uintptr_t end = start_ + bytes_, first = line_,
+                                 stop = std::min<std::uintptr_t>(end, first + left);
             std::uintptr_t line = first;
-            do prefetch<CACHE>(reinterpret_cast<const char*>(line), 0);
-            while ((line += CACHE_LINE) < stop);
-            line_ = line < end ? line : (runs_--, (start_ += pitch_) & -CACHE_LINE);
-            if (!(left -= line - first)) return;
+            do {
+                prefetch<CACHE>(reinterpret_cast<const char*>(line), 0);
+                line += CACHE_LINE;
+            } while (line < stop);
+            if (line < end) line_ = line;
+            else start_next_run();
+            left -= line - first;
+            if (!left) return;
         }
     }
 
   private:
     // Zen 5, with AVX-512, keeps the most misses in flight from the first level. Zen 3 does from the second.
     static constexpr Cache CACHE = VECTOR_BYTES == 64 ? Cache::first : Cache::second;
+
+    ALWAYS_INLINE void start_next_run() {
+        runs_--;
+        start_ += pitch_;
+        line_ = start_ & -CACHE_LINE;
+    }
 
     std::uintptr_t start_ = 0, line_ = 0;
     i64 runs_ = 0, bytes_ = 0, pitch_ = 0, burst_ = 0;

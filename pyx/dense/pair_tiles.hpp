@@ -23,7 +23,8 @@ class PairTiles {
     void run(const Matrix& x, const Matrix& weights, const Block<float>& block, Arena arena) const {
         const auto [rows, columns, depth, bias, clamp, sums, pitch] = block;
         float* const x_copy = arena.take<float>(round_up(rows.count, PANEL) * PITCH);
-        float *const strips = arena.take<float>(4 * PANEL * PAIRS), *const spare = arena.take<float>(PANEL * PITCH);
+        float* const strips = arena.take<float>(4 * PANEL * PAIRS);
+        float* const spare = arena.take<float>(PANEL * PITCH);
         const Split tiles(rows, TILE_ROWS);
         const i64 length = even_piece(depth.count, 2 * PAIRS, 2 * TILE_UNROLL);
         const i64 width = tile_vectors(tiles.least) * L;
@@ -33,7 +34,8 @@ class PairTiles {
             const Range chain = depth.from(start, length);
             const bool is_first = start == depth.first,
                        is_direct = packed_ && rows.count <= FEW_ROWS && chain.count % 2 == 0 && is_dense;
-            tile.depth = ceil_div(chain.count, 2), tile.clamp = chain.end() == depth.end() ? clamp : nullptr;
+            tile.depth = ceil_div(chain.count, 2);
+            tile.clamp = chain.end() == depth.end() ? clamp : nullptr;
             tile.addend_pitch = is_first ? 0 : pitch;
             const TileKernel<float>* kernels = TILE_KERNELS<float, Pair, TILE_ROWS>.data();
             if (is_direct) kernels = TILE_KERNELS<float, PanelPair, FEW_ROWS>.data();
@@ -52,12 +54,14 @@ class PairTiles {
                     tile.weights = {strips, PANEL, PANEL * tile.depth, tile.depth};
                 }
                 const Region later = cached_ || is_direct ? Region{} : region(weights, next, chain);
-                tile.columns = group.count, tile.turn = 2 * TILE_UNROLL;
+                tile.columns = group.count;
+                tile.turn = 2 * TILE_UNROLL;
                 tile.next_weights = {later, later.lines() ? tiles.count * ceil_div(tile.depth, tile.turn) : 0};
                 if (!later.lines() && !next_x.lines()) tile.turn = LONGEST_CHAIN;
                 for (i64 t = 0; t < tiles.count; t++) {
                     const i64 row = tiles[t].first - rows.first;
-                    tile.x = {x_copy + row * PITCH, PITCH}, tile.sums = sums + row * pitch + column;
+                    tile.x = {x_copy + row * PITCH, PITCH};
+                    tile.sums = sums + row * pitch + column;
                     tile.addend = !is_first ? tile.sums : bias ? bias + column : nullptr;
                     kernels[tiles[t].count - 1](tile);
                 }
@@ -74,13 +78,14 @@ class PairTiles {
 
     // A row for each of some that lie along k. An odd last value is paired with 0.
     static void copy_along(const Half* from, i64 stride, i64 step, i64 rows, i64 count, float* to) {
-        for (; rows--; from += stride, to += PITCH) {
-            Half* const row = reinterpret_cast<Half*>(to);
+        for (i64 r = 0; r < rows; r++) {
+            const Half* const values = from + r * stride;
+            Half* const row = reinterpret_cast<Half*>(to + r * PITCH);
             if (step == 1)
                 each_vector<Half>(count,
-                                  [=](i64 i, auto access) INLINE_LAMBDA { store(row + i, access.get(from + i)); });
+                                  [=](i64 i, auto access) INLINE_LAMBDA { store(row + i, access.get(values + i)); });
             else
-                for (i64 i = 0; i < round_up(count, 2); i++) row[i] = i < count ? from[i * step] : 0;
+                for (i64 i = 0; i < round_up(count, 2); i++) row[i] = i < count ? values[i * step] : 0;
         }
     }
 
@@ -89,7 +94,7 @@ class PairTiles {
         const auto widened = [=](i64 place) INLINE_LAMBDA {
             return Words(from_bfloat16(first_lanes<L>(load_first(from + place * step, place < count ? rows : 0))));
         };
-        for (i64 i = 0; i < count; i += 2, to += PANEL) store(to, Vec<float>(widened(i) >> 16 | widened(i + 1)));
+        for (i64 i = 0; i < count; i += 2) store(to + i / 2 * PANEL, Vec<float>(widened(i) >> 16 | widened(i + 1)));
     }
 
     void copy_strip(const Matrix& weights, Range columns, Range chain, float* to, float* spare) const {

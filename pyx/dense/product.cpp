@@ -145,10 +145,11 @@ class ProductKernel final : public Kernel {
         with_float_type(product_.dtype, [&]<class To>(To) {
             if constexpr (sizeof(To) <= sizeof(T) && (std::is_same_v<T, float> || std::is_same_v<To, double>))
                 for_each_run(product_.x.axes, rows, [&](Range run, i64, i64 row) {
-                    for (i64 i = run.first; i < run.end(); i++, row += step)
+                    for (i64 i = run.first; i < run.end(); i++)
                         convert_run(sums + i * columns.count, 1,
-                                    reinterpret_cast<To*>(call.result) + row * product_.n + columns.first, 1,
-                                    columns.count);
+                                    reinterpret_cast<To*>(call.result) + (row + (i - run.first) * step) * product_.n +
+                                        columns.first,
+                                    1, columns.count);
                 });
         });
     }

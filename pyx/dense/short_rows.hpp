@@ -19,8 +19,9 @@ class ShortRows {
                    by_place, L);
         Vec<T> factors[L] = {}, bias{};
         Words row_starts = iota<int>() % WORDS;
-        for (i64 row = 0, lane = 0; row < together; row++)
-            for (i64 column = 0; column < n; column++, lane++) {
+        for (i64 row = 0; row < together; row++)
+            for (i64 column = 0; column < n; column++) {
+                const i64 lane = row * n + column;
                 for (i64 place = 0; place < k; place++) factors[place][lane] = by_place[place * L + column];
                 for (int word = 0; word < WORDS; word++) row_starts[lane * WORDS + word] += row * k * WORDS;
                 if (block.bias) bias[lane] = block.bias[column];
@@ -30,12 +31,17 @@ class ShortRows {
         const Clamp<T> clamp = clamps ? *block.clamp : Clamp<T>{};
         const auto multiply = [&]<int N>(auto read, auto write) INLINE_LAMBDA {
             Vec<T> values[N], sums[N];
-            unrolled<N>([&](int v) INLINE_LAMBDA { values[v] = read(v), sums[v] = Vec<T>{}; });
+            unrolled<N>([&](int v) INLINE_LAMBDA {
+                values[v] = read(v);
+                sums[v] = Vec<T>{};
+            });
             Words picks = row_starts;
-            for (i64 place = 0; place < k; place++, picks += WORDS)
+            for (i64 place = 0; place < k; place++) {
                 unrolled<N>([&](int v) INLINE_LAMBDA {
                     sums[v] = multiply_add(pick(values[v], picks), factors[place], sums[v]);
                 });
+                picks += WORDS;
+            }
             unrolled<N>([&](int v) INLINE_LAMBDA {
                 const Vec<T> sum = biased ? sums[v] + bias : sums[v];
                 write(v, clamps ? clamp(sum) : sum);
@@ -44,19 +50,30 @@ class ShortRows {
         const T* from = x.provide(block.rows, block.depth, x.stride == k, arena.rest<T>(), k).data;
         T* to = block.sums;
         i64 left = block.rows.count;
+        const auto advance = [&](i64 rows) INLINE_LAMBDA {
+            left -= rows;
+            from += rows * k;
+            to += rows * n;
+        };
         // Whole vectors reach into later rows, so the last few rows go lane by lane.
-        for (; left >= 3 * together + L; left -= 4 * together, from += 4 * together * k, to += 4 * together * n)
-            multiply.template operator()<4>([=](int v) INLINE_LAMBDA { return load(from + v * together * k); },
-                                            [=](int v, Vec<T> sum)
-                                                INLINE_LAMBDA { store(to + v * together * n, sum); });
-        for (i64 rows; (rows = std::min(left, together)); left -= rows, from += rows * k, to += rows * n)
+        while (left >= (AT_ONCE - 1) * together + L) {
+            multiply.template operator()<AT_ONCE>([=](int v) INLINE_LAMBDA { return load(from + v * together * k); },
+                                                  [=](int v, Vec<T> sum)
+                                                      INLINE_LAMBDA { store(to + v * together * n, sum); });
+            advance(AT_ONCE * together);
+        }
+        while (left) {
+            const i64 rows = std::min(left, together);
             multiply.template operator()<1>([=](int) INLINE_LAMBDA { return load_first(from, rows * k); },
                                             [=](int, Vec<T> sum) INLINE_LAMBDA { store_first(to, sum, rows * n); });
+            advance(rows);
+        }
     }
 
   private:
     using Words = Vec<int>;  // AVX2 shuffles by a variable only in units of these
     static constexpr int L = LANES<T>, WORDS = sizeof(T) / sizeof(int);
+    static constexpr int AT_ONCE = 4;  // vectors, whose sums hide each other's latency
 
     // Word i of the result is word picks[i] of the values.
     ALWAYS_INLINE static Vec<T> pick(Vec<T> values, Words picks) { return Vec<T>(permute(Words(values), picks)); }

@@ -26,7 +26,8 @@ class SwappedTiles {
 
   private:
     static Product swapped(Product product) {
-        std::swap(product.m, product.n), std::swap(product.x, product.weights);
+        std::swap(product.m, product.n);
+        std::swap(product.x, product.weights);
         return product;
     }
 

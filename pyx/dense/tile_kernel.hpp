@@ -6,6 +6,7 @@
 #include "dense/block.hpp"
 
 constexpr int TILE_UNROLL = 4;
+constexpr int SWEEP_LEAD = 16;  // cache lines by which the prefetches of a sweep run ahead
 
 // The strip that starts at column j is at `j / PANEL * panel_stride + j % PANEL * column_stride`.
 // Its rows are `step` apart, and contiguous within each panel.
@@ -32,13 +33,14 @@ struct Tile {
 template <class T>
 [[gnu::noinline]] void finish_last_strip(const Tile<T>& tile, i64 column, const Vec<T>* products, int rows,
                                          int vectors) {
-    for (i64 j = column; j < tile.columns; j += LANES<T>, products++) {
+    for (i64 j = column; j < tile.columns; j += LANES<T>) {
         const i64 count = std::min<i64>(LANES<T>, tile.columns - j);
         for (int r = 0; r < rows; r++) {
             Vec<T> sum = products[r * vectors];
             if (tile.addend) sum += load_first(tile.addend + r * tile.addend_pitch + j, count);
             store_first(tile.sums + r * tile.pitch + j, tile.clamp ? (*tile.clamp)(sum) : sum, count);
         }
+        products++;
     }
 }
 
@@ -58,8 +60,11 @@ struct PanelPair : Pair {};
 template <class T, class Weight>
 ALWAYS_INLINE Vec<T> load_weights(const Weight* from) {
     if constexpr (!std::is_base_of_v<Pair, Weight>) return load_as<T>(from);
-    else if constexpr (const auto halves = load(from->halves); std::is_same_v<Weight, Pair>) return Vec<T>(halves);
-    else return Vec<T>(shuffle(halves, halves, [](int i) { return i / 2 + i % 2 * LANES<T>; }));
+    else if constexpr (std::is_same_v<Weight, Pair>) return Vec<T>(load(from->halves));
+    else {
+        const auto halves = load(from->halves);
+        return Vec<T>(shuffle(halves, halves, [](int i) { return i / 2 + i % 2 * LANES<T>; }));
+    }
 }
 
 template <class Weight, class V>
@@ -100,7 +105,7 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     // The hardware keeps up with a sweep only where there is little arithmetic.
     for (i64 place = 0; ROWS > 1 && ROWS <= FEW_ROWS && tile.sweeps && place < tile.depth; place++)
         unrolled<ceil_div(VECTORS * L * sizeof(Weight), CACHE_LINE)>([&](int line) INLINE_LAMBDA {
-            prefetch(reinterpret_cast<const char*>(weights + place * row_step), (16 + line) * CACHE_LINE);
+            prefetch(reinterpret_cast<const char*>(weights + place * row_step), (SWEEP_LEAD + line) * CACHE_LINE);
         });
 
     Vec<T> sums[SUMS];
@@ -125,12 +130,13 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     if constexpr (ROWS <= FEWEST_ROWS)
         if (tile.depth == SHORTEST_CHAIN) take_steps.template operator()<SHORTEST_CHAIN>();
     while (x[0] < last) {
-        tile.next_weights.advance(), tile.next_x.advance();
+        tile.next_weights.advance();
+        tile.next_x.advance();
         const T* const stop = std::min(last, x[0] + tile.turn);
         do take_steps.template operator()<TILE_UNROLL>();
         while (x[0] < stop);
     }
-    for (i64 left = tile.depth & (TILE_UNROLL - 1); left--;) take_steps.template operator()<1>();
+    for (i64 left = tile.depth & (TILE_UNROLL - 1); left > 0; left--) take_steps.template operator()<1>();
 
     if (VECTORS > 1 && columns < VECTORS * L) {
         Vec<T> products[SUMS];
@@ -144,7 +150,8 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     if (tile.addend)
         each(tile.addend + column, tile.addend_pitch,
              [&](int i, const T* from) INLINE_LAMBDA { sums[i] += access.get(from); });
-    if (const Clamp<T>* clamp = tile.clamp) unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = (*clamp)(sums[i]); });
+    const Clamp<T>* const clamp = tile.clamp;
+    if (clamp) unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = (*clamp)(sums[i]); });
     each(tile.sums + column, tile.pitch, [&](int i, T* to) INLINE_LAMBDA { access.put(to, sums[i]); });
 }
 

@@ -22,9 +22,13 @@ class Tiles {
     void run(const Matrix& x, const Matrix& weights, Block<T> block, Arena arena) const {
         const auto [rows, columns, depth, bias, clamp, sums, pitch] = block;
         const i64 length = even_piece(depth.count, chain_, TILE_UNROLL), own = own_pitch(columns.count);
-        T *const x_copy = arena.take<T>(rows.count * x_pitch_), *const own_sums = arena.take<T>(rows.count * own);
+        T* const x_copy = arena.take<T>(rows.count * x_pitch_);
+        T* const own_sums = arena.take<T>(rows.count * own);
         const WeightStrips<T> strips(weights, order_, rows.count, columns, length, arena.rest<T>());
-        if (own) block.sums = own_sums, block.pitch = own;
+        if (own) {
+            block.sums = own_sums;
+            block.pitch = own;
+        }
         for (i64 start = depth.first; start < depth.end(); start += length) {
             multiply_chain(x, x_copy, strips, block, depth.from(start, length), depth.from(start + length, length));
         }
@@ -32,11 +36,14 @@ class Tiles {
     }
 
   private:
-    static constexpr i64 BURST = 8;  // cache lines prefetched at a time
+    static constexpr i64 BURST = 8;          // cache lines prefetched at a time
+    static constexpr i64 SHORTEST_TURN = 8;  // steps between two bursts, which would otherwise hold up the arithmetic
+    static constexpr i64 CROWDING_BYTES = 2048;  // rows a multiple of this apart fall in two of the first cache's sets
+    static constexpr i64 SHORT_CHAIN = 64;
 
     // Short chains come back to the sums so often that these are kept in scratch, out of reach of the other
     // threads' prefetchers. This is their pitch there, or 0.
-    i64 own_pitch(i64 columns) const { return chain_ <= 64 && chain_ == depth_ ? odd_lines<T>(columns) : 0; }
+    i64 own_pitch(i64 columns) const { return chain_ <= SHORT_CHAIN && chain_ == depth_ ? odd_lines<T>(columns) : 0; }
 
     void multiply_chain(const Matrix& x, T* x_copy, const WeightStrips<T>& strips, const Block<T>& block, Range chain,
                         Range next_chain) const {
@@ -44,14 +51,17 @@ class Tiles {
         const Range rows = block.rows, columns = block.columns, first_group = strips.group_at(columns.first);
         const Split tiles(rows, TILE_ROWS);
         // Rows that would crowd a few of the cache's sets are copied, if they are read again.
-        const bool may_stay = x.stride * sizeof(T) % 2048 != 0 || first_group.count == columns.count;
+        const bool may_stay = x.stride * sizeof(T) % CROWDING_BYTES != 0 || first_group.count == columns.count;
         const bool by_tiles = x_streams_ && tiles.count > 1;
         const Rows<T> x_rows = x.provide(by_tiles ? tiles[0] : rows, chain, may_stay, x_copy, x_pitch_);
 
         Tile<T> tile;
-        tile.x.pitch = x_rows.pitch, tile.depth = chain.count, tile.clamp = last ? block.clamp : nullptr;
+        tile.x.pitch = x_rows.pitch;
+        tile.depth = chain.count;
+        tile.clamp = last ? block.clamp : nullptr;
         tile.sweeps = strips.sweeps() && !cached_;
-        tile.pitch = block.pitch, tile.addend_pitch = first ? 0 : block.pitch;
+        tile.pitch = block.pitch;
+        tile.addend_pitch = first ? 0 : block.pitch;
         for (Range group = first_group; group.count > 0; group = strips.group_at(group.end())) {
             const auto [weights, kernels] = strips.provide(group, chain);
             const i64 column = group.first - columns.first, strip_count = strips.strips_in(group);
@@ -62,7 +72,9 @@ class Tiles {
                                                    : strips.region(first_group, next_chain);
             const i64 lines = next.lines() + (brings_x ? x.region(rows, chain).lines() : 0);
             const i64 turns = lines ? strip_count * pace(tile, lines / (tiles.count * strip_count)) : 0;
-            tile.weights = weights, tile.columns = group.count, tile.next_weights = {next, turns * tiles.count};
+            tile.weights = weights;
+            tile.columns = group.count;
+            tile.next_weights = {next, turns * tiles.count};
             for (i64 t = 0; t < tiles.count; t++) {
                 const i64 row = tiles[t].first - rows.first;
                 if (brings_x) {
@@ -70,7 +82,8 @@ class Tiles {
                     tile.next_x = {t + 1 < tiles.count ? x.region(tiles[t + 1], chain) : x.region(tiles[0], next_chain),
                                    turns};
                 }
-                tile.x.data = x_rows.data + row * x_rows.pitch, tile.sums = block.sums + row * block.pitch + column;
+                tile.x.data = x_rows.data + row * x_rows.pitch;
+                tile.sums = block.sums + row * block.pitch + column;
                 tile.addend = !first ? tile.sums : block.bias ? block.bias + column : nullptr;
                 kernels[tiles[t].count - 1](tile);
             }
@@ -79,7 +92,7 @@ class Tiles {
 
     // Sets how often the kernels prefetch, for so many lines in each strip. Returns their turns in a strip.
     static i64 pace(Tile<T>& tile, i64 lines) {
-        const i64 turns = std::max<i64>(std::min(lines / BURST, tile.depth / 8), 1);
+        const i64 turns = std::max<i64>(std::min(lines / BURST, tile.depth / SHORTEST_TURN), 1);
         tile.turn = round_up(ceil_div(tile.depth, turns), TILE_UNROLL);
         return ceil_div(tile.depth, tile.turn);
     }
