@@ -352,6 +352,22 @@ class Linear(Work):
 
 
 @dataclass(frozen=True)
+class Summary(Work):
+    """Any reducer down the first axis. One that passes over NaN is given gaps."""
+
+    reducer: str
+
+    def operands(self, random: Random) -> Arrays:
+        values = self.values(random, self.shape)
+        if self.reducer.startswith("nan"):
+            values.flat[::19] = np.nan
+        return (values,)
+
+    def call(self, *operands: Array) -> partial[Any]:
+        return partial(public("reduce"), *operands, self.reducer, 0)
+
+
+@dataclass(frozen=True)
 class AxisSum(Work):
     """`reducer` is "sum" or "mean"."""
 

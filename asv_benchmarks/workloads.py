@@ -24,6 +24,7 @@ from asv_benchmarks.work import (
     ScatterPoints,
     SegmentSum,
     Stencil,
+    Summary,
     Work,
 )
 
@@ -139,6 +140,10 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "batch-norm-mean": AxisSum((16, 128, 56, 56), "mean", (0, 2, 3)),
         "bias-gradient": AxisSum((4096, 1024), "sum", (0,)),
         "mean-colour": AxisSum((1440, 2560, 3), "mean", (0, 1)),
+        "climate-median": Summary((365, 48, 96), "nanmedian"),
+        "climate-deviation": Summary((365, 96, 192), "nanstd"),
+        "peak-time": Summary((100_000, 24), "nanargmax", dtype="float64"),
+        "long-median": Summary((2_000_000,), "median"),
     },
     "tiny": {
         "moving-max": Moving((128,), "max", 7, dtype="float64"),

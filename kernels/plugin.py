@@ -5,6 +5,7 @@ from adjoint_kernels.arrays.indices import check_indices, resolve_index
 from adjoint_kernels.primitives import (
     PANEL,
     AxisReduce,
+    AxisSlopes,
     BagDots,
     BagReduce,
     BagScatter,
@@ -74,6 +75,7 @@ __all__ = [
     "Along",
     "Array",
     "AxisReduce",
+    "AxisSlopes",
     "Backend",
     "BackendError",
     "BagDots",

@@ -2,7 +2,7 @@
 
 from adjoint_kernels.ops.bags import rules as _bag_rules  # noqa: F401  (importing a rule registers it)
 from adjoint_kernels.ops.bags.embedding import embedding_bag, embedding_bag_backward
-from adjoint_kernels.ops.dense.axes import expand_dims, mean, sum
+from adjoint_kernels.ops.dense.axes import expand_dims, mean, reduce, sum
 from adjoint_kernels.ops.dense.layer import fully_connected
 from adjoint_kernels.ops.graphs import rules as _graph_rules  # noqa: F401
 from adjoint_kernels.ops.graphs.messages import aggregate, edge_dot
@@ -89,6 +89,7 @@ __all__ = [
     "pack_weights",
     "patch",
     "recurrence",
+    "reduce",
     "reduce_ranges",
     "reduce_window",
     "reduce_window_transpose",

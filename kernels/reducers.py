@@ -65,6 +65,10 @@ class Reduction(NamedTuple):
         return self.combine == "max"
 
     @property
+    def prefers_last(self) -> bool:
+        return self.combine in ("replace", "last")
+
+    @property
     def commutes(self) -> bool:
         """Whether its value is the same for terms in any order, but for rounding."""
         return self.combine not in ("replace", "first", "last")
@@ -116,11 +120,9 @@ class Reduction(NamedTuple):
 _ALL: tuple[Family, ...] = ("windows", "scatters", "segments", "bags", "axes")
 _SUM = Reduction("sum", _ALL, "sum", 0, "widened", "linear", takes_complex=True, is_tuned=True)
 _MEAN = _SUM._replace(name="mean", empty=math.nan, result="floating", divides=True, takes_init=False)
-_MAX = Reduction(
-    "max", ("windows", "scatters", "segments", "bags"), "max", -math.inf, "same", "selection", is_tuned=True
-)
+_MAX = Reduction("max", _ALL, "max", -math.inf, "same", "selection", is_tuned=True)
 _MIN = _MAX._replace(name="min", combine="min", empty=math.inf, is_tuned=False)
-_STATISTICS: tuple[Family, ...] = ("windows", "segments")
+_STATISTICS: tuple[Family, ...] = ("windows", "segments", "axes")
 _QUANTILE = Reduction("quantile", (), "quantile", math.nan, "floating", "quantile", state=(), takes_init=False)
 _MEDIAN = _QUANTILE._replace(name="median", families=_STATISTICS, runs_as="quantile")
 _FIRST = Reduction("first", (), "first", math.nan, "same", "selection", ("value", "position"), takes_init=False)
@@ -164,7 +166,7 @@ REDUCERS = {
     reducer.name: reducer
     for reducer in (
         _SUM,
-        Reduction("prod", ("windows", "scatters", "segments"), "prod", 1, "widened", "product"),
+        Reduction("prod", (*_STATISTICS, "scatters"), "prod", 1, "widened", "product"),
         _MEAN,
         _MAX,
         _MIN,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
 from adjoint_kernels.backends.cpu import axes, dense, ranges, resample, scan, vast_means, window
+from adjoint_kernels.backends.cpu.axes import slopes
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
@@ -12,6 +13,7 @@ from adjoint_kernels.backends.cpu.window import flood
 from adjoint_kernels.backends.cpu.window.tiled import correlation
 from adjoint_kernels.plugin import (
     AxisReduce,
+    AxisSlopes,
     BackendError,
     BagDots,
     BagReduce,
@@ -46,6 +48,7 @@ ISAS = ("baseline", "avx2", "avx512")
 
 _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
     AxisReduce: axes.plan,
+    AxisSlopes: slopes.plan,
     BagDots: bags.plan,
     BagReduce: bags.plan,
     BagScatter: bags.plan,

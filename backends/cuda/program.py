@@ -77,6 +77,7 @@ class Program:
         """These run first, and set a flag that lies where the first scratch memory otherwise does."""
         self.launches: list[Launch | Gemm] = []
         self.scratch_bytes: list[int] = []
+        self.first_result = len(task.operands)
         self.first_scratch = len(task.operands) + len(task.results)
 
     @property
@@ -92,7 +93,7 @@ class Program:
         return self.aligned(terms.values, terms.extra, results["values"], results["extra"])
 
     def result(self, number: int = 0) -> Pointer:
-        return Pointer(len(self.task.operands) + number)
+        return Pointer(self.first_result + number)
 
     def values_and_positions(self, returns: str) -> tuple[Pointer | None, Pointer | None]:
         first, second = self.result(0), self.result(1)

@@ -1,11 +1,11 @@
-"""Windows and axis sums, as passes over a few axes at a time. Ties go by position, so any order of passes will do."""
+"""Windows and whole axes, as passes over a few axes at a time. Ties go by position, so any order of passes will do."""
 
 import math
 from collections.abc import Sequence
 
 from adjoint_kernels.backends.cuda import filters, moves, passes, stencils
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
-from adjoint_kernels.backends.cuda.axes import Dimension, Padding, magnitude, merged, position_weights, untouched, whole
+from adjoint_kernels.backends.cuda.axes import Dimension, Padding, magnitude, merged, position_weights, untouched
 from adjoint_kernels.backends.cuda.passes import Pass
 from adjoint_kernels.backends.cuda.program import Program, count_of, extents
 from adjoint_kernels.backends.cuda.reducers import (
@@ -162,15 +162,16 @@ def window_reduce(program: Program, window: WindowReduce) -> None:
 
 def axis_reduce(program: Program, reduction: AxisReduce) -> None:
     """A window over the whole of each axis, taken in the operand's order and then put in the result's."""
-    axes = tuple(whole(n) if axis in reduction.axes else untouched(n) for axis, n in enumerate(reduction.shape))
-    window = WindowReduce(axes, reduction.reducer, reduction.source, reduction.dtype)
-    order = program.task.operands[0].order
-    reduced = Layout.dense(window.results[0], order)
-    if reduced.is_dense():
-        return _reduce(program, window, program.result(), None)
-    values = program.scratch(reduced.size, reduced.dtype.itemsize)
-    _reduce(program, window, values, None)
-    moves.copy(program, values, reduced, tuple(range(len(order))), program.result())
+    window, task, results = reduction.window, program.task, (program.result(0), program.result(1))
+    reduced = tuple(Layout.dense(spec, task.operands[0].order) for spec in window.results)
+    program.task = task._replace(primitive=window, results=reduced)
+    if reduced[0].is_dense():
+        return window_reduce(program, window)
+    aside = [program.scratch(each.size, each.dtype.itemsize) for each in reduced]
+    program.first_result = aside[0].place
+    window_reduce(program, window)
+    for values, layout, result in zip(aside, reduced, results, strict=False):
+        moves.copy(program, values, layout, tuple(range(len(layout.shape))), result)
 
 
 def gather_winners(program: Program, scatter: Scatter) -> bool:

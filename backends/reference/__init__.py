@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference import dense, index, ranges, resampling, scans, taps, window
+from adjoint_kernels.backends.reference import axes, dense, index, ranges, resampling, scans, taps, window
 from adjoint_kernels.plugin import (
     Array,
     AxisReduce,
+    AxisSlopes,
     BagDots,
     BagReduce,
     BagScatter,
@@ -58,7 +59,8 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     Trailing: ranges.trailing,
     RangeReduce: ranges.range_reduce,
     Matmul: dense.matmul,
-    AxisReduce: dense.axis_reduce,
+    AxisReduce: axes.axis_reduce,
+    AxisSlopes: axes.axis_slopes,
     Sample: resampling.sample,
     Deposit: resampling.deposit,
     SampleSlopes: resampling.sample_slopes,

@@ -1,11 +1,11 @@
-"""Matrix products and axis sums."""
+"""Matrix products."""
 
 import math
 
 import numpy as np
 
 from adjoint_kernels.backends.reference.reducers import widened
-from adjoint_kernels.plugin import PANEL, REDUCERS, Array, AxisReduce, Matmul
+from adjoint_kernels.plugin import PANEL, Array, Matmul
 
 
 def slicing(product: Matmul) -> str:
@@ -22,10 +22,3 @@ def matmul(product: Matmul, x: Array, weights: Array, bias: Array = 0.0) -> Arra
         piece = slice(start, start + product.k_slice)
         total += np.vecdot(x[..., piece], weights[:, piece])  # one dot each, so no row depends on its batch
     return np.clip(total, *product.clamp).reshape(*product.rows, product.n)
-
-
-def axis_reduce(reduction: AxisReduce, x: Array) -> Array:
-    x = widened(x, reduction.dtype)
-    total = x.sum(reduction.axes, x.dtype, keepdims=reduction.keepdims)
-    count = math.prod(x.shape[axis] for axis in reduction.axes)
-    return total / np.float64(count) if REDUCERS[reduction.reducer].divides else total

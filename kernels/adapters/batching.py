@@ -6,6 +6,7 @@ from typing import Any
 
 from adjoint_kernels.adapters.operations import with_rank
 from adjoint_kernels.ops.dense.batched import BatchedProduct
+from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
@@ -76,6 +77,8 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(shape=(size, *shape), axis=axis + 1), 0
         case AxisReduce(shape=shape, axes=axes):
             return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
+        case Squeezed(inner=inner) if whole := _widened(inner, mapped, size)[0]:
+            return operation._replace(inner=whole), 0
         case Matmul(rows=rows) if not any(mapped[1:]):
             return operation._replace(rows=(size, *rows)), 0
         case Matmul(rows=(_,), biased=False, packed=False) if operation.clamp == (-math.inf, math.inf):

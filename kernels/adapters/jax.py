@@ -19,12 +19,13 @@ from adjoint_kernels.adapters.operations import PORTABLE, recording, required_ru
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
+from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
 from adjoint_kernels.ops.ranges import bounds
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
-from adjoint_kernels.primitives import BagReduce, Correlate, RangeReduce, Scatter, WindowReduce
+from adjoint_kernels.primitives import AxisReduce, BagReduce, Correlate, RangeReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, is_ragged, packed
 from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
 from adjoint_kernels.primitives.graphs import EdgeReduce
@@ -83,6 +84,10 @@ def _positions(operation: Any) -> int:
     match operation:
         case WindowReduce(returns="positions" | "both"):
             return math.prod(operation.axes[axis].size for axis in operation.indexed)
+        case AxisReduce(returns="positions" | "both"):
+            return operation.terms
+        case Squeezed(inner=inner):
+            return _positions(inner)
         case QuantileTerms(inner=window):
             return math.prod(window.axes[axis].size for axis in window.touched)
         case Scatter(returns="positions" | "both", lookup=Rows(index_shape=shape)):

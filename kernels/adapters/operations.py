@@ -8,6 +8,7 @@ from adjoint_kernels.dispatch.gradients import Derivative, per_operation, rule_f
 from adjoint_kernels.dtypes import is_float
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts
@@ -16,7 +17,7 @@ from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.primitives.resampling import Distances
 
 # Their `run` keeps to what gradient rules may use, so it takes arrays of any kind.
-PORTABLE = (ComplexSum, Expand, FilledPositions, FlatGather, InParts)
+PORTABLE = (ComplexSum, Expand, FilledPositions, FlatGather, InParts, Squeezed)
 
 
 @dataclass(frozen=True)  # not a tuple, which `torch.func` would take apart

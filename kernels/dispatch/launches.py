@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.arrays.kinds import Resident, kind_of
-from adjoint_kernels.primitives import Correlate, Gather, Indirect, Primitive, RangeReduce, Scatter, WindowReduce
+from adjoint_kernels.primitives import (
+    AxisSlopes,
+    Correlate,
+    Gather,
+    Indirect,
+    Primitive,
+    RangeReduce,
+    Scatter,
+    WindowReduce,
+)
 from adjoint_kernels.primitives.geometry import Along, Array, Layout, Spec
 from adjoint_kernels.primitives.resampling import Deposit, Distances, Resize, Sample
 from adjoint_kernels.primitives.scans import ExponentialMean, Recurrence, Scan
@@ -65,7 +74,7 @@ def result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence
     match primitive:
         case WindowReduce() | RangeReduce() if primitive.statistic.q_axis:
             return 0, *[axis + 1 for axis in operands[0].order]
-        case WindowReduce() | RangeReduce() | Correlate() | Scatter(fill=None) | Scatter(lookup=Along()):
+        case WindowReduce() | RangeReduce() | Correlate() | AxisSlopes() | Scatter(fill=None) | Scatter(lookup=Along()):
             return operands[0].order
         case Gather(lookup=Along()):
             return operands[1].order

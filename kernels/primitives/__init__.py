@@ -13,12 +13,22 @@ its kernel takes and fills, in order. These rules hold for all of them:
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
-from adjoint_kernels.dtypes import INT64, DType, Scalar, real
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType, Scalar, real
 from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.correlation import Correlate as Correlate
 from adjoint_kernels.primitives.correlation import WindowDots as WindowDots
 from adjoint_kernels.primitives.floods import Flood as Flood
-from adjoint_kernels.primitives.geometry import Array, Bags, Lookup, Shape, Sliding, Spec, WindowAxis, unpacked_bits
+from adjoint_kernels.primitives.geometry import (
+    Array,
+    Bags,
+    Lookup,
+    Shape,
+    Sliding,
+    Spec,
+    WindowAxis,
+    unpacked_bits,
+    whole_windows,
+)
 from adjoint_kernels.primitives.graphs import EdgeDots, EdgeReduce, SegmentSoftmax
 from adjoint_kernels.primitives.heights import Heights as Heights
 from adjoint_kernels.primitives.ranges import GroupOrder as GroupOrder
@@ -27,6 +37,7 @@ from adjoint_kernels.primitives.ranges import Trailing as Trailing
 from adjoint_kernels.primitives.resampling import Resampling
 from adjoint_kernels.primitives.scans import OnSeries
 from adjoint_kernels.primitives.statistics import Statistic
+from adjoint_kernels.reducers import REDUCERS
 
 # A max or a min can also say, as int64, which term won: -1 where none did.
 Returns: TypeAlias = Literal["values", "positions", "both"]
@@ -260,7 +271,11 @@ class Matmul(NamedTuple):
 
 
 class AxisReduce(NamedTuple):
-    """The sum or the mean (`reducer`) of an array of `shape` over `axes`, which ascend. A mean of nothing is NaN."""
+    """The reduction of an array of `shape` over `axes`, which ascend: `window`, with those axes left out of the result.
+
+    It has that window's reducers, dtypes and operands. Positions are row-major within `axes`.
+    A plain sum or mean has no `min_count`.
+    """
 
     shape: Shape
     axes: Shape
@@ -268,24 +283,65 @@ class AxisReduce(NamedTuple):
     source: DType
     dtype: DType
     keepdims: bool = False
+    returns: Returns = "values"
+    statistic: Statistic = Statistic()
+
+    @property
+    def terms(self) -> int:
+        """Of each result, NaN included."""
+        return math.prod([self.shape[axis] for axis in self.axes])
+
+    @property
+    def window(self) -> WindowReduce:
+        """One window over the whole of each of `axes`."""
+        axes = whole_windows(self.shape, self.axes)
+        window = WindowReduce(axes, self.reducer, self.source, self.dtype, statistic=self.statistic)
+        return window if self.returns == "values" else window._replace(returns=self.returns, indexed=self.axes)
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        return (Spec(self.shape, self.source),)
+        return (Spec(self.shape, self.source),) * REDUCERS[self.reducer].arrays
 
     @property
     def results(self) -> tuple[Spec, ...]:
         shape = (1 if a in self.axes else n for a, n in enumerate(self.shape) if self.keepdims or a not in self.axes)
-        return (Spec(tuple(shape), self.dtype),)
+        return _results((*self.statistic.q_axis, *shape), self.dtype, self.returns)
 
     def on_pairs(self) -> "AxisReduce":
         return self._replace(shape=(*self.shape, 2), source=real(self.source), dtype=real(self.dtype))
 
 
+class AxisSlopes(NamedTuple):
+    """The gradient of `of`. Operands: the terms, and the cotangent with the reduced axes kept.
+
+    It is asked only of backends for the CPU, and only for a reduction that it `takes`.
+    """
+
+    of: AxisReduce
+
+    @staticmethod
+    def takes(reduction: AxisReduce) -> bool:
+        is_plain = reduction.source == reduction.dtype in (FLOAT32, FLOAT64) and not reduction.statistic.min_count
+        return is_plain and reduction.reducer in ("nansum", "nanmean", "logsumexp", "var", "std", "nanvar", "nanstd")
+
+    @property
+    def dtype(self) -> DType:
+        return self.of.dtype
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return *self.of.operands, *self.of._replace(keepdims=True).results
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return self.of.operands
+
+
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
 OnEdges: TypeAlias = EdgeReduce | EdgeDots
 Indirect: TypeAlias = Gather | Scatter | OnBags | OnEdges | SegmentSoftmax
+OnAxes: TypeAlias = AxisReduce | AxisSlopes
 OnRanges: TypeAlias = GroupOrder | Trailing | RangeReduce
 Primitive: TypeAlias = (
-    WindowReduce | Correlate | WindowDots | Flood | Indirect | OnRanges | Matmul | AxisReduce | Resampling | OnSeries
+    WindowReduce | Correlate | WindowDots | Flood | Indirect | OnRanges | Matmul | OnAxes | Resampling | OnSeries
 )

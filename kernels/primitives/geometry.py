@@ -328,3 +328,8 @@ class Bags(NamedTuple):
         """The index, and the offsets if there are any."""
         index = self.lookup.indices
         return index if self.offsets_dtype is None else (*index, Spec((self.bags,), self.offsets_dtype))
+
+
+def whole_windows(shape: Shape, axes: Shape) -> tuple[Sliding, ...]:
+    """One window over the whole of each of `axes`, even an empty one."""
+    return tuple(Sliding(n, 1, n or 1) if axis in axes else Sliding(n, n) for axis, n in enumerate(shape))

@@ -11,6 +11,8 @@ from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType, is_float
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.primitives import (
+    AxisReduce,
+    AxisSlopes,
     BagDots,
     Correlate,
     Gather,
@@ -130,8 +132,8 @@ def _in_float64(primitive: Any) -> Any:
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
     if isinstance(primitive, Recurrence):
         return primitive._replace(sources=(FLOAT64,) * len(primitive.sources), dtype=FLOAT64)
-    if isinstance(primitive, WindowDots):
-        return WindowDots(_in_float64(primitive.of))
+    if isinstance(primitive, WindowDots | AxisSlopes):
+        return type(primitive)(_in_float64(primitive.of))
     if isinstance(primitive, Correlate):
         primitive = primitive._replace(weights=tuple(each._replace(dtype=FLOAT64) for each in primitive.weights))
     return primitive._replace(source=FLOAT64, dtype=FLOAT64)
@@ -141,12 +143,14 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
     """What an element's error is measured against: for a sum, the sum of its own terms' magnitudes."""
     if _reducer(primitive) in ("prod", "logsumexp"):
         return abs(exact) + (_reducer(primitive) == "logsumexp")
+    if isinstance(primitive, AxisSlopes):
+        return abs(exact).max(primitive.of.axes, keepdims=True, initial=0)
     if isinstance(primitive, SegmentSoftmax):
         return abs(exact) + (abs(operands[-1]).max(initial=0) if primitive.backward else 1 if primitive.log else 1e-30)
     if REDUCERS[_reducer(primitive)].combine == "variance":
         return abs(exact) / 10
     if (
-        isinstance(primitive, Scatter | WindowReduce | RangeReduce)
+        isinstance(primitive, Scatter | WindowReduce | RangeReduce | AxisReduce)
         and REDUCERS[primitive.reducer].combine == "quantile"
     ):
         ends = (primitive._replace(statistic=primitive.statistic._replace(method=end)) for end in ("lower", "higher"))

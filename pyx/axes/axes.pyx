@@ -1,50 +1,94 @@
-"""Reductions over whole axes. Each axis is a loop over the source and the result. See reduction.hpp."""
+# distutils: sources = pyx/core/converter.cpp
+"""Reductions over whole axes, and copies. See plans.hpp."""
 
+from libcpp cimport bool
 from libcpp.vector cimport vector
 
-from kernel cimport DType, Kernel, Reducer, i64, wrap
+from kernel cimport DType, Interpolation, Kernel, Reducer, fields, i64, wrap
 
 
-cdef extern from "axes/reduction.hpp":
+cdef extern from "axes/plans.hpp":
     cpdef enum:
-        VECTOR_BYTES
+        VECTOR_BYTES, MOST_RESULTS, CONVERTED, MOST_SEARCHED
 
     cdef struct Axis:
-        i64 size, stride, result_stride
+        i64 size, stride, result_stride, second_stride
 
-    cdef cppclass Reduction:
-        i64 width, height, fold, run, most_panels, share, tiles_per_task
-        Reducer reducer
-        DType source, running, dtype
+    cdef struct Offsets:
+        i64 source, result, second
+
+    cdef struct Walk:
         vector[Axis] kept, reduced
-        i64 offset, result_offset, divisor
-        bint along_lines, converts
+        Offsets start, first_term
 
-    Kernel* make_reduction(const Reduction& reduction) except +
-    Kernel* make_copy(i64 item, const vector[Axis]& axes, i64 tasks) except +
-    Kernel* make_transpose(i64 item, const vector[Axis]& axes, i64 tasks) except +
+    cdef struct Schedule:
+        i64 width, height, fold, run, most_values, most_panels, share, tiles_per_task
+
+    cdef struct Types:
+        DType source, term, running, total, result
+
+    cdef struct Finishing:
+        i64 terms
+        double ddof
+        i64 min_count
+        bool gives_slopes
+
+    cdef struct Reduction:
+        Reducer reducer
+        Types types
+        Walk walk
+        Schedule schedule
+        Finishing finishing
+        bool along_lines, converts, subtracts, has_values, has_positions
+        int operands
+
+    cdef struct Slopes:
+        Reduction reduction
+        bool measures
+        vector[Axis] axes
+        i64 results, tasks
+
+    cdef struct Quantile:
+        double q
+        Interpolation method
+
+    cdef struct Ranking:
+        vector[Quantile] quantiles
+        i64 quantile_stride
+        bool skips_nan
+        DType source, term, result
+        Walk walk
+        bool along_lines, sorts
+        i64 group, tasks
+        bool has_values, has_positions
+
+    cdef struct Copying:
+        i64 item
+        vector[Axis] axes
+        i64 tasks
+
+    Kernel* make_reduction(const Reduction&) except +
+    Kernel* make_slopes(const Slopes&) except +
+    Kernel* make_ranking(const Ranking&) except +
+    Kernel* make_copy(const Copying&) except +
+    Kernel* make_transpose(const Copying&) except +
 
 
-cdef vector[Axis] to_axes(loops) except *:
-    cdef vector[Axis] axes
-    for size, (stride, result_stride) in loops:
-        axes.push_back(Axis(size, stride, result_stride))
-    return axes
+def reduction(plan):
+    return wrap(make_reduction(fields(plan)))
 
 
-def reduction(reducer, source, running, dtype, kept, reduced, offsets, divisor, along_lines, converts, schedule):
-    cdef Reduction made
-    made.reducer, made.source, made.running, made.dtype = reducer, source, running, dtype
-    made.kept, made.reduced = to_axes(kept), to_axes(reduced)
-    made.offset, made.result_offset = offsets
-    made.divisor, made.along_lines, made.converts = divisor, along_lines, converts
-    made.width, made.height, made.fold, made.run, made.most_panels, made.share, made.tiles_per_task = schedule
-    return wrap(make_reduction(made))
+def slopes(plan):
+    return wrap(make_slopes(fields(plan)))
 
 
-def copy(item, loops, tasks):
-    return wrap(make_copy(item, to_axes(loops), tasks))
+def ranking(plan):
+    return wrap(make_ranking(fields(plan)))
 
 
-def transpose(item, loops, tasks):
-    return wrap(make_transpose(item, to_axes(loops), tasks))
+def copy(plan):
+    return wrap(make_copy(fields(plan)))
+
+
+def transpose(plan):
+    return wrap(make_transpose(fields(plan)))

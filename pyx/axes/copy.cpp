@@ -1,5 +1,5 @@
 // A reduction over no axis, which is a copy. The gradients of sums and of blocks are copies of a broadcast.
-#include "axes/reduction.hpp"
+#include "axes/plans.hpp"
 #include "core/access.hpp"
 #include "core/caches.hpp"
 #include "core/interleave.hpp"
@@ -57,19 +57,24 @@ class Copy final : public Kernel {
         const i64 step = axes_[0].stride, stride = axes_[1].stride;
         T* const end = to + lines * length;
         // A short line is one whole vector, whose surplus the next lines overwrite.
-        if (const T* const roomy = std::min<const T*>(end, limit - std::min<i64>(L - 1, limit - to)); length <= L) {
+        const T* const roomy = std::min<const T*>(end, limit - std::min<i64>(L - 1, limit - to));
+        if (length <= L) {
             if (step == 0)
-                for (; to < roomy; from += stride, to += length) store(to, splat(*from));
+                for (; to < roomy; to += length) {
+                    store(to, splat(*from));
+                    from += stride;
+                }
             else if (step == 1 && stride == 0)
                 for (const Vec<T> line = load_first(from, length); to < roomy; to += length) store(to, line);
         }
-        for (; to < end; from += stride, to += length) {
+        for (; to < end; to += length) {
             if (step == 0) fill(to, length, *from);
             else if (step == 1)
                 each_vector<T>(length,
                                [=](i64 i, auto access) INLINE_LAMBDA { access.put(to + i, access.get(from + i)); });
             else
                 for (i64 i = 0; i < length; i++) to[i] = from[i * step];
+            from += stride;
         }
     }
 
@@ -122,10 +127,10 @@ class Transpose final : public Kernel {
 
 }  // namespace
 
-Kernel* make_transpose(i64 item, const std::vector<Axis>& axes, i64 tasks) {
-    return with_size(item, [&]<class T>(T) -> Kernel* { return new Transpose<T>(axes, tasks); });
+Kernel* make_transpose(const Copying& plan) {
+    return with_size(plan.item, [&]<class T>(T) -> Kernel* { return new Transpose<T>(plan.axes, plan.tasks); });
 }
 
-Kernel* make_copy(i64 item, const std::vector<Axis>& axes, i64 tasks) {
-    return with_size(item, [&]<class T>(T) -> Kernel* { return new Copy<T>(axes, tasks); });
+Kernel* make_copy(const Copying& plan) {
+    return with_size(plan.item, [&]<class T>(T) -> Kernel* { return new Copy<T>(plan.axes, plan.tasks); });
 }

@@ -1,15 +1,12 @@
 // Reduces tiles of results, and shares of their terms.
 //
-// Panels are taken into a tile's running results, which are narrow and fast. Every few panels those move into wide
+// Panels are taken into a tile's running states, which are narrow and fast. Every few panels those move into wide
 // totals, so that float32 does not drift and int32 does not overflow.
-#include "axes/reduction.hpp"
-
-#include "axes/panels.hpp"
+#include "axes/accumulators.hpp"
+#include "axes/reader.hpp"
 #include "core/range.hpp"
 
 namespace {
-
-constexpr i64 CONVERTED = 4096;  // values at a time
 
 // Results along the two innermost kept axes.
 struct Tile {
@@ -19,195 +16,212 @@ struct Tile {
     i64 size() const { return width * height; }
 };
 
-// R is the reducer's monoid in the running type. Terms of a half type are widened as they are loaded.
-template <class R, class Total, class Term = typename R::Lane>
-class ReductionKernel final : public Kernel, Reduction {
-    using Running = typename R::Lane;
+// A task's memory.
+struct Scratch {
+    States running, totals, spare;
+    char* converted;
+};
 
+class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
   public:
-    explicit ReductionKernel(const Reduction& reduction)
+    ReductionKernel(const Reduction& reduction, const Accumulator& accumulator)
         : Reduction(reduction),
+          Walk(reduction.walk),
+          Schedule(reduction.schedule),
+          reader_(reduction),
+          take_(accumulator.take),
+          running_(accumulator.running),
+          total_(widens() ? wide_tier(reduction) : running_),
+          spare_parts_(std::max(accumulator.spare_parts, running_.parts)),
+          widen_(converter(types.running, types.total)),
+          write_running_(finishes_running() ? converter(types.running, types.result) : nullptr),
+          write_total_(converter(types.total, types.result)),
+          write_positions_(converter(DType::i64, DType::i64)),
+          running_item_(size_of(types.running)),
+          total_item_(size_of(types.total)),
           terms_(size_from(reduced, 0)),
-          item_(size_of(source)),
           tiles_across_(ceil_div(kept[0].size, width)),
           tiles_down_(ceil_div(kept[1].size, height)),
           tiles_(tiles_across_ * tiles_down_ * size_from(kept, 2)),
           shares_(std::max<i64>(ceil_div(terms_, share), 1)) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        const i64 tile_size = width * height, capacity = tile_size * fold, batch = shares_ > 1 ? 1 : tiles_per_task;
-        const i64 scratch_bytes = Arena::bytes(capacity, sizeof(Total)) + Arena::bytes(capacity, sizeof(Running)) +
-                                  converts * CONVERTED * sizeof(Running);
-        const Buffer<Total> shared(team, shares_ > 1 ? tiles_ * shares_ * tile_size : 0);
-        team.run(ceil_div(tiles_, batch) * shares_, scratch_bytes, [&](i64 task, char* scratch) {
-            Arena arena(scratch);
-            Total* const totals = arena.take<Total>(capacity);
-            Running* const running = arena.take<Running>(capacity);
+        // An odd number of cache lines keeps the parts of a state in different sets.
+        const i64 pitch = Arena::bytes(width * height * fold, total_item_) | CACHE_LINE;
+        const i64 parts = running_.parts, batch = shares_ > 1 ? 1 : tiles_per_task;
+        const i64 scratch_bytes = 2 * Arena::bytes(parts, pitch) + Arena::bytes(spare_parts_, pitch) + reader_.bytes();
+        const i64 shared_pitch = round_up(width * height * total_item_, CACHE_LINE);
+        const Buffer<char> shared(team, shares_ > 1 ? tiles_ * shares_ * parts * shared_pitch : 0);
+        const auto of_task = [&](i64 task) { return States{shared + task * parts * shared_pitch, shared_pitch}; };
+        team.run(ceil_div(tiles_, batch) * shares_, scratch_bytes, [&](i64 task, char* memory) {
+            Arena arena(memory);
+            const auto states = [&](i64 count) { return States{arena.take<char>(count * pitch), pitch}; };
+            const Scratch scratch{states(parts), states(parts), states(spare_parts_), arena.rest<char>()};
             const Range own = Range{0, tiles_}.from(task / shares_ * batch, batch);
             for (i64 number = own.first; number < own.end(); number++) {
                 const Tile tile = this->tile(number);
-                const Range terms = Range{0, terms_}.from(task % shares_ * share, share);
-                const bool in_totals = take_terms(arrays[0], tile, terms, running, totals, arena.rest<Running>());
-                if (shares_ > 1) std::copy_n(totals, tile.size(), shared + task * tile_size);
-                else if (in_totals) finish(tile, totals, arrays[1]);
-                else if constexpr (RUNNING_CAN_FINISH) finish(tile, running, arrays[1]);
+                const bool in_totals =
+                    take_terms(arrays, tile, Range{0, terms_}.from(task % shares_ * share, share), scratch);
+                if (shares_ > 1) copy_totals(of_task(task), scratch.totals, tile.size());
+                else finish(arrays, tile, in_totals ? scratch.totals : scratch.running, in_totals);
             }
         });
         for (i64 number = 0; shares_ > 1 && number < tiles_; number++) {
             const Tile tile = this->tile(number);
-            Total* const totals = shared + number * shares_ * tile_size;
-            for (i64 s = 1; s < shares_; s++) merge(totals, totals + s * tile_size, tile.size());
-            finish(tile, totals, arrays[1]);
+            const States totals = of_task(number * shares_);
+            for (i64 s = 1; s < shares_; s++) total_.merge(totals, of_task(number * shares_ + s), tile.size());
+            finish(arrays, tile, totals, true);
         }
         return true;
     }
 
   private:
-    static constexpr bool RUNNING_CAN_FINISH = !std::is_same_v<Running, std::int32_t>;
+    bool widens() const { return types.running != types.total; }
+    bool finishes_running() const { return !widens() || is_float(types.running); }
 
     Tile tile(i64 number) const {
         const i64 column = number % tiles_across_ * width, row = number / tiles_across_ % tiles_down_ * height;
-        Offsets corner = locate(kept, 2, number / tiles_across_ / tiles_down_);
-        corner.source += offset + column * kept[0].stride + row * kept[1].stride;
-        corner.result += result_offset + column * kept[0].result_stride + row * kept[1].result_stride;
-        return {std::min(width, kept[0].size - column), std::min(height, kept[1].size - row), corner};
+        const Offsets plane = locate(kept, 2, number / tiles_across_ / tiles_down_, start);
+        return {std::min(width, kept[0].size - column), std::min(height, kept[1].size - row),
+                plane.moved(kept[0], column).moved(kept[1], row)};
     }
 
-    template <class Value>
-    [[gnu::noinline]] static void merge(Total* totals, const Value* values, i64 count) {
-        each_vector<Total>(count, [&](i64 i, auto access) INLINE_LAMBDA {
-            access.put(totals + i, R::combine(access.get(totals + i), load_as<Total>(access, values + i)));
-        });
-    }
-
-    // Returns whether the answer is in `totals`. That of a few terms is left in `running`.
-    bool take_terms(const char* x, const Tile& tile, Range own, Running* running, Total* totals,
-                    Running* converted) const {
-        const Running identity = R::template identity<Running>();
+    // Returns whether the answer is in the totals. That of a few terms is left in the running states.
+    bool take_terms(char* const* arrays, const Tile& tile, Range own, const Scratch& scratch) const {
+        const Axis& inner = reduced[0];
         const i64 count = tile.size() * fold;
+        // Rows of a tile that lie end to end are taken as one.
+        const bool joins = along_lines && kept[1].stride == tile.width * kept[0].stride &&
+                           kept[1].second_stride == tile.width * kept[0].second_stride;
         i64 panels = 0;
         bool in_totals = false;
-        const auto move_to_totals = [&] {
-            if (!std::exchange(in_totals, true)) fill(totals, count, Total(identity));
-            merge(totals, running, count);
-        };
-        fill(running, count, identity);
+        running_.clear(scratch.running, count);
         for (i64 term = own.first; term < own.end();) {
-            const Axis& inner = reduced[0];
             const Range line{term % inner.size, std::min(own.end() - term, inner.size - term % inner.size)};
-            const char* start = x + (tile.corner.source + locate(reduced, 1, term / inner.size).source) * item_;
-            for (i64 place = line.first; place < line.end(); place += Schedule::run, panels++) {
-                if (panels == most_panels) move_to_totals(), fill(running, count, identity), panels = 0;
-                // Rows of a tile that lie end to end are taken as one.
-                const bool joins = along_lines && kept[1].stride == tile.width * kept[0].stride;
-                for (i64 row = 0; row < (joins ? 1 : tile.height); row++)
-                    take_run(start + (row * kept[1].stride + place * inner.stride) * item_,
-                             joins ? tile.size() : tile.width, line.from(place, Schedule::run).count,
-                             running + row * tile.width * fold, converted);
+            const Offsets outer = locate(reduced, 1, term / inner.size, first_term);
+            for (i64 place = line.first; place < line.end(); place += Schedule::run) {
+                if (panels == most_panels) {
+                    carry(scratch, count, in_totals);
+                    running_.clear(scratch.running, count);
+                    in_totals = true;
+                    panels = 0;
+                }
+                for (i64 row = 0; row < (joins ? 1 : tile.height); row++) {
+                    const Stretch stretch{tile.corner.moved(kept[1], row), outer.moved(inner, place),
+                                          joins ? tile.size() : tile.width, line.from(place, Schedule::run).count};
+                    take_stretch(arrays, stretch, scratch.running.after(row * tile.width * fold * running_item_),
+                                 scratch);
+                }
+                panels++;
             }
             term += line.count;
         }
-        if (!in_totals && RUNNING_CAN_FINISH && fold == 1 && shares_ == 1) return false;
-        move_to_totals();
-        if (fold > 1) unfold(tile, totals);
+        if (!in_totals && finishes_running() && fold == 1 && shares_ == 1) return false;
+        carry(scratch, count, in_totals);
+        if (fold > 1) unfold(tile, scratch.totals);
         return true;
     }
 
-    ALWAYS_INLINE void take_run(const char* from, i64 results, i64 count, Running* running, Running* converted) const {
-        const i64 term_stride = reduced[0].stride, result_stride = kept[0].stride;
+    ALWAYS_INLINE void take_stretch(char* const* arrays, Stretch stretch, States running,
+                                    const Scratch& scratch) const {
+        const Axis &results = kept[0], &terms = reduced[0];
+        const auto take = [&](i64 lines, const Axis& between, i64 length, const Axis& within) INLINE_LAMBDA {
+            const Panel<void> panel = reader_.read(arrays, stretch, lines, between, length, within, scratch.converted);
+            take_({panel, stretch.terms_at.result, fold * terms.result_stride, running, scratch.spare});
+        };
         if (along_lines) {
-            const i64 most = converts ? CONVERTED / count : results;
-            for (i64 i = 0; i < results; i += most)
-                reduce_along_lines<R>(read(from + i * result_stride * item_, std::min(most, results - i), count,
-                                           result_stride, term_stride, converted),
-                                      running + i);
+            const i64 most =
+                stretch.results * stretch.terms <= most_values ? stretch.results : most_values / stretch.terms;
+            for (i64 left = stretch.results; left > 0; left -= most) {
+                take(std::min(most, left), results, stretch.terms, terms);
+                stretch.results_at = stretch.results_at.moved(results, most);
+                running = running.after(most * running_item_);
+            }
         } else if (fold == 1) {
-            reduce_across_lines<R>(read(from, count, results, term_stride, result_stride, converted), running);
+            take(stretch.terms, terms, stretch.results, results);
         } else {
-            const i64 rest = count % fold;
-            reduce_across_lines<R>(
-                read(from, count / fold, results * fold, term_stride * fold, result_stride, converted), running);
-            if (rest)
-                reduce_across_lines<R>(
-                    read(from + (count - rest) * term_stride * item_, 1, results * rest, 0, result_stride, converted),
-                    running);
+            const Axis folded{0, fold * terms.stride, 0, fold * terms.second_stride};
+            const i64 rest = stretch.terms % fold;
+            if (stretch.terms >= fold) take(stretch.terms / fold, folded, stretch.results * fold, results);
+            stretch.terms_at = stretch.terms_at.moved(terms, stretch.terms - rest);
+            if (rest) take(1, folded, stretch.results * rest, results);
         }
     }
 
-    ALWAYS_INLINE Panel<Term> read(const char* from, i64 lines, i64 length, i64 stride, i64 step,
-                                   Running* converted) const {
-        if (IS_HALF<Term> || !converts) return {reinterpret_cast<const Term*>(from), lines, length, stride};
-        if (stride == length * step) read_as(source, from, step, converted, lines * length);
-        else
-            for (i64 i = 0; i < lines; i++)
-                read_as(source, from + i * stride * item_, step, converted + i * length, length);
-        return {reinterpret_cast<const Term*>(converted), lines, length, length};
+    // Moves the running states into the totals, if there are any yet, or else makes them the totals.
+    void carry(const Scratch& scratch, i64 count, bool has_totals) const {
+        if (has_totals && !widens()) return total_.merge(scratch.totals, scratch.running, count);
+        const States wide = has_totals ? scratch.spare : scratch.totals;
+        for (int p = 0; p < running_.parts; p++) widen_(scratch.running.part(p), 1, wide.part(p), 1, count);
+        if (has_totals) total_.merge(scratch.totals, wide, count);
+    }
+
+    void copy_totals(States to, States from, i64 count) const {
+        for (int p = 0; p < total_.parts; p++) std::memmove(to.part(p), from.part(p), count * total_item_);
     }
 
     // Leaves one total for each result, at the start. `fold` is a power of two.
-    void unfold(const Tile& tile, Total* totals) const {
+    void unfold(const Tile& tile, States totals) const {
         for (i64 row = 0; row < tile.height; row++) {
-            Total* const folded = totals + row * tile.width * fold;
-            for (i64 half = tile.width * fold / 2; half >= tile.width; half /= 2) merge(folded, folded + half, half);
-            if (row) std::copy_n(folded, tile.width, totals + row * tile.width);
-        }
-    }
-
-    template <class Value>
-    [[gnu::noinline]] void finish(const Tile& tile, Value* values, char* result) const {
-        with_reducer<Value>(reducer, [&]<class Named>(Named) {
-            if constexpr (Named::FINISHES && Named::PARTS == 1 && std::is_floating_point_v<Value>)
-                each_vector<Value>(tile.size(), [=, count = splat(Value(divisor))](i64 i, auto access) INLINE_LAMBDA {
-                    access.put(values + i, Named::finish(access.get(values + i), count));
-                });
-            return true;
-        });
-        const i64 step = kept[0].result_stride, stride = kept[1].result_stride, bytes = size_of(dtype);
-        char* const corner = result + tile.corner.result * bytes;
-        if (stride == tile.width * step) return write_as(dtype, values, corner, step, tile.size());
-        if (stride == 1 && tile.height > tile.width && tile.height >= 16) {  // the result runs down the tile
-            Value column[CONVERTED / 2];
-            for (i64 i = 0; i < tile.width; i++) {
-                for (i64 row = 0; row < tile.height; row++) column[row] = values[row * tile.width + i];
-                write_as(dtype, column, corner + i * step * bytes, 1, tile.height);
+            const States folded = totals.after(row * tile.width * fold * total_item_);
+            for (i64 lines = fold / 2; lines > 0; lines /= 2) {
+                const States later = folded.after(lines * tile.width * total_item_);
+                if (total_.has_positions) move_positions(later, lines * tile.width, lines * reduced[0].result_stride);
+                total_.merge(folded, later, lines * tile.width);
             }
-            return;
+            if (row) copy_totals(totals.after(row * tile.width * total_item_), folded, tile.width);
         }
-        for (i64 row = 0; row < tile.height; row++)
-            write_as(dtype, values + row * tile.width, corner + row * stride * bytes, step, tile.width);
     }
 
-    const i64 terms_, item_, tiles_across_, tiles_down_, tiles_, shares_;
-};
+    // Lines that were read as one all took the position of the first of them.
+    static void move_positions(States states, i64 count, i64 distance) {
+        i64* const positions = states.as<i64>()[1];
+        each_vector<i64>(count, [=](i64 i, auto access) INLINE_LAMBDA {
+            const Vec<i64> own = access.get(positions + i);
+            access.put(positions + i, own < 0 ? own : own + distance);
+        });
+    }
 
-template <class Running, class Total>
-Kernel* make_for(const Reduction& reduction) {
-    return with_reducer<Running>(reduction.reducer, [&]<class R>(R) -> Kernel* {
-        using Monoid = typename R::Monoid;
-        constexpr bool ADDS = std::is_same_v<Monoid, Sum<Running>> && !R::LIFTS;
-        using Wide = std::conditional_t<ADDS, Total, Running>;
-        if constexpr (std::is_same_v<Running, float> && (ADDS || std::is_same_v<R, Extreme<float, true>>)) {
-            if (!reduction.converts && reduction.source == DType::f16)
-                return new ReductionKernel<Monoid, Wide, Float16>(reduction);
-            if (!reduction.converts && reduction.source == DType::bf16)
-                return new ReductionKernel<Monoid, Wide, BFloat16>(reduction);
-        }
-        if constexpr (ADDS || (R::IS_EXTREME && std::is_floating_point_v<Running>))
-            return new ReductionKernel<Monoid, Wide>(reduction);
-        else return nullptr;
-    });
-}
+    void finish(char* const* arrays, const Tile& tile, States states, bool are_totals) const {
+        (are_totals ? total_ : running_).finish(states, tile.size(), finishing);
+        for (int p = 0; p < has_values + finishing.gives_slopes; p++)
+            write(tile, states.part(p), are_totals ? total_item_ : running_item_,
+                  are_totals ? write_total_ : write_running_, arrays[operands + p], size_of(types.result));
+        if (has_positions)
+            write(tile, states.part(1), sizeof(i64), write_positions_, arrays[operands + has_values], sizeof(i64));
+    }
+
+    void write(const Tile& tile, const char* values, i64 item, Convert convert, char* result, i64 result_item) const {
+        constexpr i64 SHORTEST_COLUMN = 16;  // that is worth gathering, to be converted by whole vectors
+        const i64 step = kept[0].result_stride, stride = kept[1].result_stride;
+        char* const corner = result + tile.corner.result * result_item;
+        if (stride == tile.width * step) return convert(values, 1, corner, step, tile.size());
+        if (stride == 1 && tile.height > tile.width && tile.height >= SHORTEST_COLUMN)  // the result runs down the tile
+            return with_size(item, [&]<class Value>(Value) {
+                Value column[MOST_RESULTS];
+                for (i64 i = 0; i < tile.width; i++) {
+                    for (i64 row = 0; row < tile.height; row++)
+                        std::memcpy(column + row, values + (row * tile.width + i) * sizeof(Value), sizeof(Value));
+                    convert(column, 1, corner + i * step * result_item, 1, tile.height);
+                }
+            });
+        for (i64 row = 0; row < tile.height; row++)
+            convert(values + row * tile.width * item, 1, corner + row * stride * result_item, step, tile.width);
+    }
+
+    const Reader reader_;
+    void (*const take_)(const Intake&);
+    const Tier running_, total_;
+    const int spare_parts_;
+    const Convert widen_, write_running_, write_total_, write_positions_;
+    const i64 running_item_, total_item_, terms_, tiles_across_, tiles_down_, tiles_, shares_;
+};
 
 }  // namespace
 
 Kernel* make_reduction(const Reduction& reduction) {
-    switch (reduction.running) {
-        case DType::i32:
-            return is_float(reduction.dtype) ? make_for<std::int32_t, double>(reduction)
-                                             : make_for<std::int32_t, i64>(reduction);
-        case DType::i64: return make_for<i64, i64>(reduction);
-        case DType::f32: return make_for<float, double>(reduction);
-        case DType::f64: return make_for<double, double>(reduction);
-        default: throw std::invalid_argument("axis reductions do no arithmetic in that dtype");
-    }
+    const auto accumulator_for = with_reducer<double>(reduction.reducer, []<class R>(R) {
+        return R::SELECTS ? selecting : IS_CENTRED<R> ? centring : totalling;
+    });
+    return new ReductionKernel(reduction, accumulator_for(reduction));
 }

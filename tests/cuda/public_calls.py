@@ -73,6 +73,9 @@ QUEUED = [
     (K.fully_connected, (_rows, _table, _scales[:7]), {"clamp": (-1, 1)}),
     (K.fully_connected, (_wide, _wide[:128]), {}),  # which goes to cuBLAS
     (K.sum, (_image, (0, 2)), {}),
+    (K.reduce, (_image, "max", (0, 2)), {}),
+    (K.reduce, (_image, "nanstd", 1), {"ddof": 1}),
+    (K.reduce, (_image, "median", 3), {}),
     (K.mean, (_image, 1), {"keepdims": True}),
     (K.expand_dims, (_table, 1), {}),
 ]

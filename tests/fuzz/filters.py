@@ -34,6 +34,25 @@ def _pad_value(draw, options, dtype):
     return draw.maybe(value, 0.5) if options.get("pad_mode") == "constant" and np.isfinite(value) else None
 
 
+def _statistic(draw, name, x, most_terms):
+    """The reducer and its options."""
+    reducer = name
+    if name.endswith("median") and draw.chance(0.6):
+        method = draw.one("linear", "lower", "higher", "nearest", "midpoint")
+        reducer = K.Quantile(draw.one(0, 0.25, 0.5, 0.875, 1), method, name != "median")
+    options = {"ddof": draw.maybe(1, 0.5) if REDUCERS[name].is_moment else None}
+    if is_float(x.dtype) and REDUCERS[name].gradient:
+        options["min_count"] = draw.maybe(max(draw.size(most_terms), 1), 0.4)
+    return reducer, options
+
+
+def reduce(draw):
+    name = draw.choice((*offered_by("axes"), "median", "nanmedian", "nanstd", "argmax"))
+    x = draw.array(draw.shape(draw.one(0, 1, 2, 2, 3, 3, 4)), draw.dtype(kinds(name)), name)
+    reducer, options = _statistic(draw, name, x, max(x.shape, default=1))
+    return call(K.reduce, x, reducer, draw.maybe(draw.axes(x.ndim), 0.9), keepdims=draw.chance(0.3), **options)
+
+
 def filter_window(draw):
     shape, sizes, geometry, options = _geometry(draw)
     window = _window(draw, sizes)
@@ -77,4 +96,4 @@ def correlate(draw):
     return call(K.correlate, x, weights, *geometry, pad_value=_pad_value(draw, options, x.dtype), **options)
 
 
-RECIPES = {recipe.__name__: recipe for recipe in (filter_window, filter_transpose, correlate)}
+RECIPES = {recipe.__name__: recipe for recipe in (reduce, filter_window, filter_transpose, correlate)}

@@ -125,6 +125,12 @@ DENSE = {
     "packed": case(K.fully_connected, real(2, 3), K.pack_weights(TABLE), real(5)),
     "sum": case(K.sum, IMAGE, (1, 3)),
     "mean": case(K.mean, TABLE),
+    **{
+        f"reduce {reducer}": case(K.reduce, IMAGE, reducer, (1, 3))
+        for reducer in ("max", "prod", "logsumexp", "nanmean", "std", "median")
+    },
+    "reduce quantiles": case(K.reduce, TABLE, K.Quantile([0.3, 1]), 0, keepdims=True),
+    "reduce reducer": case(K.reduce, TABLE, ODDS, 0),
     "expand_dims": case(K.expand_dims, TABLE, (0, -1)),
 }
 BAGS = {
@@ -158,6 +164,7 @@ OTHERS = {
     "count": case(K.reduce_window, TABLE, "count", CORNER, padding=1),
     "complex weights": case(K.correlate, real(6) + 1j * real(6), real(2) * 1j + 1, padding=1),
     "any": case(K.reduce_window, places(2, 9).astype(np.uint8), "any", 2),
+    "reduce argmin": case(K.reduce, IMAGE, "argmin", (2, 3)),
     "integer mean": case(K.mean, places(100, 4, 3).astype(np.int16), 0, keepdims=True),
     "complex": case(K.reduce_window, real(6) + 1j * real(6), "sum", 2, init=1j),
     "complex mean": case(K.segment_reduce, real(6) + 1j * real(6), INDEX, 4, "mean"),

@@ -5,7 +5,7 @@ from functools import singledispatch
 import numpy as np
 
 from asv_benchmarks.tools.peers import Entries, Entry
-from asv_benchmarks.work import Array, AxisSum, Gather, Job, Linear, ScatterPoints, SegmentSum, Work
+from asv_benchmarks.work import Array, AxisSum, Gather, Job, Linear, ScatterPoints, SegmentSum, Summary, Work
 
 
 @singledispatch
@@ -71,3 +71,8 @@ def axis_sum(work: AxisSum, job: Job) -> Entries:
         rows = x.reshape(-1, x.shape[-1])
         factors = np.full(len(rows), 1 / len(rows) if work.reducer == "mean" else 1, x.dtype)
         yield Entry("NumPy matmul", lambda: factors @ rows)
+
+
+@entries.register
+def summary(work: Summary, job: Job) -> Entries:
+    yield Entry("NumPy", lambda: getattr(np, work.reducer)(job.operands[0], 0))

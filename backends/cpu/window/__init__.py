@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
-from adjoint_kernels.backends.cpu.window import edges, repeats, splits
+from adjoint_kernels.backends.cpu.window import edges, repeats, splits, whole_axes
 from adjoint_kernels.backends.cpu.window.direct import fused, unpool
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
@@ -21,7 +20,7 @@ from adjoint_kernels.backends.cpu.window.tiled import (
 )
 from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.plugin import REDUCERS, AxisReduce, Plan, Sliding, Task, WindowReduce, dtypes
+from adjoint_kernels.plugin import REDUCERS, Plan, Sliding, Task, WindowReduce
 
 _MODEST_WINDOW = 256  # taps along an axis; longer ones take too many tables of runs
 
@@ -62,31 +61,14 @@ def plan(task: Task, target: Target) -> Plan:
         counted = window.counted or (window.axes if divides_by_taps else None)
         window = window._replace(axes=empty, counted=counted, footprint="")
     choice = Choice(task, window, target)
+    if whole_axes.accepts(window):
+        return target.choose((_WHOLE_AXES,), choice)
     if not reducer.has_state:
         if _ONCE.accepts(choice):
             return target.choose((_ONCE,), choice)
         return target.choose(ranks.KERNELS if reducer.ranks else _OF_QUANTILES, choice.sliding)
     is_plain = not (window.footprint or window.border or window.statistic.min_count)
     return target.choose((_MOVING, *(_PLAIN if is_plain else _WITH_OPTIONS)), choice)
-
-
-def _reduces_whole_axes(choice: Choice) -> bool:
-    """As a global pool does."""
-    window, reducer = choice.window, REDUCERS[choice.window.reducer]
-    if window.init is not None or window.counted or window.precise or window.returns != "values" or reducer.skips_nan:
-        return False
-    if not (reducer.adds or reducer.selects) or (reducer.result != "widened" and not dtypes.is_float(window.dtype)):
-        return False
-    touched = [axis for axis in window.axes if not axis.untouched]
-    return bool(touched) and all(axis == (axis.size, 1, axis.size, 1, 0, 1, 1) for axis in touched)
-
-
-def _plan_whole_axes(choice: Choice) -> Plan:
-    window = choice.window
-    whole = tuple(place for place, axis in enumerate(window.axes) if not axis.untouched)
-    reduction = AxisReduce(window.operands[0].shape, whole, window.reducer, window.source, window.dtype, keepdims=True)
-    algorithm, run = axes.plan(choice.task._replace(primitive=reduction), choice.target)
-    return Plan(f": {algorithm}", run)
 
 
 def _runs_suit(choice: Choice) -> bool:
@@ -107,6 +89,9 @@ def _is_box(choice: Choice) -> bool:
 
 
 _OF_QUANTILES = (square_median.KERNEL, histograms.KERNEL, sorted_windows.KERNEL, ranked_tiles.KERNEL)
+_WHOLE_AXES: Kernel[Choice] = Kernel(
+    "whole axes", lambda choice: whole_axes.plan(choice.task, choice.window, choice.target)
+)
 _ONCE: Kernel[Choice] = Kernel(
     "one of the equal windows",
     lambda choice: splits.plan_once(choice.task, choice.window, choice.target, plan),
@@ -150,7 +135,6 @@ _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
     _RUNS._replace(suits=always),
 )
 _PLAIN: tuple[Kernel[Choice], ...] = (
-    Kernel("whole axes", _plan_whole_axes, _reduces_whole_axes),
     Kernel(
         "repeats of each input",
         lambda choice: repeats.plan(choice.task, choice.window, choice.target),
@@ -184,6 +168,7 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
     Kernel("a pass for each axis", lambda choice: choice.passes.plan()),
 )
 KERNELS: tuple[Kernel[Any], ...] = (
+    _WHOLE_AXES,
     _ONCE,
     *_OF_QUANTILES,
     *ranks.KERNELS,

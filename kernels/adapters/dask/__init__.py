@@ -6,7 +6,7 @@ from typing import Any
 
 import dask.array as da
 
-from adjoint_kernels.adapters.dask import dense, lookups, ranges, resampling, scans, windows
+from adjoint_kernels.adapters.dask import axes, dense, lookups, ranges, resampling, scans, windows
 from adjoint_kernels.adapters.dask.graph import plain_chunk
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.arrays.conversion import to_numpy
@@ -24,7 +24,7 @@ from adjoint_kernels.primitives.resampling import Resampling, Resize
 from adjoint_kernels.primitives.scans import ExponentialMean, Recurrence, Scan
 
 _RULES: dict[type, Callable[..., list[Array]]] = {
-    AxisReduce: dense.reduce_axes,
+    AxisReduce: axes.reduce_axes,
     Correlate: windows.reduce_windows,
     Flooding: windows.flood,
     ExponentialMean: scans.run_along,

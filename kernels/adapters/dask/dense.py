@@ -1,4 +1,4 @@
-"""Products and axis sums: each chunk along the summed axes gives a wide partial sum, and a tree adds them."""
+"""Products: each chunk along k gives a wide partial sum, and a tree adds them."""
 
 import math
 import operator
@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent
+from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, cuts, extent
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.primitives import AxisReduce, Matmul
+from adjoint_kernels.primitives import Matmul
 from adjoint_kernels.primitives.geometry import Array
-from adjoint_kernels.reducers import REDUCERS
 
 
 def multiply(product: Matmul, operands: Sequence[Array]) -> list[Array]:
@@ -39,23 +38,3 @@ def _clamped(product: Matmul, total: Array) -> tuple[Array]:
     if product.clamp != (-math.inf, math.inf):
         total = np.clip(total, *product.clamp)
     return (total.astype(product.dtype, copy=False),)
-
-
-def reduce_axes(reduction: AxisReduce, operands: Sequence[Array]) -> list[Array]:
-    graph, (x,) = Graph(reduction, operands), operands
-    parts = list(map(cuts, x.shape, x.chunks))
-    shown = [axis for axis in range(x.ndim) if reduction.keepdims or axis not in reduction.axes]
-    total = reduction._replace(reducer="sum", dtype=dtypes.working(reduction.dtype))
-
-    def block(box: Box) -> Key:
-        terms = boxes([parts[axis] if axis in reduction.axes else [box[shown.index(axis)]] for axis in range(x.ndim)])
-        sums = [graph.add("partial", apply, [total._replace(shape=extent(t))], graph.region(x, t)) for t in terms]
-        return graph.add("finish", _divided, [reduction], graph.tree(operator.add, sums))
-
-    return graph.arrays([cuts(1) if axis in reduction.axes else parts[axis] for axis in shown], block)
-
-
-def _divided(reduction: AxisReduce, total: Array) -> tuple[Array]:
-    if REDUCERS[reduction.reducer].divides:
-        total = total / float(math.prod(reduction.shape[axis] for axis in reduction.axes))
-    return (np.asarray(total).astype(reduction.dtype, copy=False),)

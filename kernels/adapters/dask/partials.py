@@ -20,7 +20,8 @@ _COMBINED: dict[str, Any] = {"sum": np.add, "count": np.add, "prod": np.multiply
 
 @dataclass(frozen=True)
 class Partial:
-    scatter: Scatter
+    scatter: Any
+    """Or a reduction over whole axes, which makes and finishes its own."""
     values: Array
     counts: Array | None = None
     """Each slot's number of updates, where the result depends on it."""

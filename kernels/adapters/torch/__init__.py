@@ -19,6 +19,7 @@ from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import bind
 from adjoint_kernels.ops.dense.axes import Expand
+from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
 from adjoint_kernels.ops.packing import kept_with_panels
 from adjoint_kernels.ops.reducer.folds import Fold
@@ -89,7 +90,7 @@ def _check_out(tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
 def _fill(operation: Operation, operands: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     _check_out(tensors := (*operands, *out), out)
     has_memory = not any(tensor.is_meta or tensor.is_conj() or tensor.is_neg() for tensor in out)
-    if has_memory and crossing.are_unobserved(tensors) and not isinstance(operation, Fold):
+    if has_memory and crossing.are_unobserved(tensors) and not isinstance(operation, Fold | Squeezed):
         views.run_into(operation, operands, out)
         torch.autograd.graph.increment_version(out)
         return
@@ -111,6 +112,8 @@ def traced(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     bound, operands, out = bind(function, *stand_ins)
     operation: Any = bound.operation
     if Placeholder not in map(type, operands) or (type(operation) is Fold and not _is_opaque(operation)):
+        return NotImplemented
+    if type(operation) is Squeezed:  # which holds a `Fold`
         return NotImplemented
     if type(operation) is Expand:  # which is a view
         return functools.reduce(torch.unsqueeze, operation.axes, operands[0].source)

@@ -12,6 +12,7 @@ from adjoint_kernels.ops.bags.embedding import ByParts
 from adjoint_kernels.ops.bags.sparse import SparseBagScatter
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.dense.batched import BatchedProduct
+from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.indexing.packed import Grouping
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
@@ -47,7 +48,7 @@ _RECORDS = {
         "primitives": get_args(Primitive),
         "scans": (Series,),
         "statistics": (Statistic,),
-        "ops.axes": (Expand,),
+        "ops.axes": (Expand, Squeezed),
         "ops.dense": (BatchedProduct,),
         "ops.bags": (ByParts,),
         "ops.bag_rules": (BagDots,),

@@ -1,21 +1,51 @@
-"""Sums and means over any set of axes, and `expand_dims`."""
+"""Reductions over any set of axes, and `expand_dims`."""
 
-import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import PerAxis, axes_argument, flag, is_sequence, operand, reduced_dtype
-from adjoint_kernels.arrays.kinds import cast, namespace
+from adjoint_kernels.arguments import PerAxis, axes_argument, flag, is_sequence, operand, term_kinds
+from adjoint_kernels.arrays.kinds import NUMPY, cast, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation
+from adjoint_kernels.dispatch.launches import backend_for
 from adjoint_kernels.op import Call, op
+from adjoint_kernels.ops.dense.squeezed import OfWindow, squeezing
+from adjoint_kernels.ops.integer_means import exactly
+from adjoint_kernels.ops.reducer import Reducer
+from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.windows.reductions import checked_fold
 from adjoint_kernels.ops.windows.rules import transposed
-from adjoint_kernels.primitives import AxisReduce, Primitive, WindowReduce
-from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, Spec
+from adjoint_kernels.primitives import AxisReduce, AxisSlopes, Primitive
+from adjoint_kernels.primitives.geometry import Array, Shape, Spec, whole_windows
 from adjoint_kernels.reducers import REDUCERS
+
+
+@op
+def reduce(
+    x: Array,
+    reducer: str | Quantile | Reducer,
+    axis: PerAxis | None = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Array | None = None,
+    min_count: SupportsIndex | None = None,
+    ddof: float = 0,
+) -> Call:
+    """Reduce `x` over `axis`: an integer, a sequence of them, or None for all.
+
+    It gives what one window over the whole of those axes would, so `reducer`, `min_count` and `ddof` are those of
+    `reduce_window`. An arg reducer gives row-major positions within the reduced axes.
+
+    >>> reduce([[1.0, float("nan"), 4.0], [3.0, 2.0, 9.0]], "nanmedian", axis=1)
+    array([2.5, 3. ])
+    >>> reduce([[1, 7], [9, 2]], "argmax")
+    array(2)
+    """
+    return _reduce(x, reducer, axis, keepdims, dtype, out, min_count, ddof)
 
 
 @op
@@ -27,7 +57,7 @@ def sum(
     >>> sum([[1, 2], [3, 4]], axis=0)
     array([4, 6])
     """
-    return _reduce("sum", x, axis, keepdims, dtype, out)
+    return _reduce(x, "sum", axis, keepdims, dtype, out)
 
 
 @op
@@ -40,7 +70,7 @@ def mean(
     array([[1.5],
            [4. ]])
     """
-    return _reduce("mean", x, axis, keepdims, dtype, out)
+    return _reduce(x, "mean", axis, keepdims, dtype, out)
 
 
 @op
@@ -56,11 +86,32 @@ def expand_dims(x: Array, axis: PerAxis) -> Call:
     return Call(Expand(data.shape, tuple(sorted(axes_argument(added, rank))), data.dtype), (data,))
 
 
-def _reduce(reducer: str, x: Array, axis: PerAxis | None, keepdims: bool, dtype: Any, out: Array | None) -> Call:
-    data = operand("x", x, "buifc")
-    axes, result = tuple(sorted(axes_argument(axis, data.ndim))), reduced_dtype(REDUCERS[reducer], data.dtype, dtype)
-    source = result if result.kind == "c" != data.dtype.kind else data.dtype
-    return Call(AxisReduce(data.shape, axes, reducer, source, result, flag("keepdims", keepdims)), (data,), out)
+def _reduce(
+    x: Any, reducer: Any, axis: Any, keepdims: Any, dtype: Any, out: Any, min_count: Any = None, ddof: Any = 0
+) -> Call:
+    def reduced(shape: Shape) -> Shape:
+        return tuple(sorted(axes_argument(axis, len(shape))))
+
+    keepdims = flag("keepdims", keepdims)
+    if isinstance(reducer, Reducer):
+        fold, arrays = checked_fold(
+            x, reducer, lambda shape: whole_windows(shape, reduced(shape)), None, dtype, min_count, ddof
+        )
+        return Call(squeezing(fold, reduced(arrays[0].shape), arrays[0].ndim, keepdims), arrays, out)
+    named, statistic = statistic_arguments(reducer, "axes", min_count, ddof)
+    data = operand("x", x, term_kinds(named))
+    result = statistic_dtype(named, statistic, data, dtype, min_count)
+    source = result if named.result == "same" or result.kind == "c" != data.dtype.kind else data.dtype
+    running = named if dtypes.is_float(source) else named.plain
+    name = running.runs_as or running.name
+    reduction = AxisReduce(data.shape, reduced(data.shape), name, source, result, keepdims, statistic=statistic)
+    if not running.skips_nan and reduction.terms >= statistic.min_count:
+        reduction = reduction._replace(statistic=statistic._replace(min_count=0))
+    elif running.adds and not running.skips_nan:  # every result is missing, which a plain sum has no way to say
+        reduction = reduction._replace(reducer="nansum", source=result)
+    if named.result == "positions":
+        return Call(reduction._replace(dtype=source, returns="positions"), (data,), out)
+    return Call(exactly(reduction, reduction.terms), (data,), out)
 
 
 class Expand(NamedTuple):
@@ -102,13 +153,20 @@ class ExpandDerivative(Derivative[Expand], of=Expand):
 @per_operation
 def _transposed(reduction: AxisReduce) -> tuple[Any, Shape]:
     """As a window over whole axes, with the shape of its operand."""
-    shape, axes, reducer, source, dtype, _ = reduction
-    windows = tuple(Sliding(n, 1, n) if axis in axes else Sliding(n, n) for axis, n in enumerate(shape))
-    back, _ = transposed(WindowReduce(windows, reducer, source, dtype))
+    back, _ = transposed(reduction.window)
     return back, back.operands[0].shape
 
 
 class AxisDerivative(Derivative[AxisReduce], of=AxisReduce):
+    """That of a plain sum or mean, whose gradient is a broadcast."""
+
+    @classmethod
+    def specialised(cls, operation: AxisReduce) -> type[Derivative[Any]]:
+        reducer = REDUCERS[operation.reducer]
+        if reducer.adds and not reducer.skips_nan:
+            return cls
+        return _BySlopes if AxisSlopes.takes(operation) else OfWindow
+
     @classmethod
     def ignores(cls, operation: AxisReduce, places: Sequence[int]) -> Iterable[int]:
         return (0,)
@@ -119,12 +177,28 @@ class AxisDerivative(Derivative[AxisReduce], of=AxisReduce):
             back, kept = _transposed(reduction)
             return apply(back, cotangent.reshape(kept))
         if REDUCERS[reduction.reducer].divides:
-            count = math.prod(reduction.shape[axis] for axis in reduction.axes)
             wide = dtypes.working(dtypes.promote(reduction.source, reduction.dtype))
-            cotangent = cast(cotangent, wide) / float(max(count, 1))
+            cotangent = cast(cotangent, wide) / float(max(reduction.terms, 1))
         # The squeezed axes come back first, or broadcasting would align the cotangent with the last ones.
         restored = cast(cotangent, reduction.source).reshape(reduction._replace(keepdims=True).results[0].shape)
         return namespace(restored).broadcast_to(restored, reduction.shape)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         return apply(self.operation, tangents[0])
+
+
+@per_operation
+def _slopes(reduction: Any) -> tuple[AxisSlopes, Shape]:
+    """With the shape of its cotangent."""
+    slopes = AxisSlopes(reduction)
+    return slopes, slopes.operands[1].shape
+
+
+class _BySlopes(OfWindow):
+    """On the CPU, one kernel takes the place of the many passes over the terms that the window's rule makes."""
+
+    def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
+        if type(cotangent) is not np.ndarray or backend_for(NUMPY).device != "cpu":
+            return super().gradients(places, cotangent)
+        slopes, kept = _slopes(self.operation)
+        return [apply(slopes, self.given[0], cotangent.reshape(kept))]

@@ -1,11 +1,13 @@
 """Windowed reductions, and the transpose of the windowed sum."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import (
+    Operand,
     PerAxis,
     axes_argument,
     integer,
@@ -70,13 +72,7 @@ def reduce_window(
 
     check_takes_heights(window, reducer)
     if isinstance(reducer, Reducer):
-        if ddof:
-            raise ValueError(f"ddof is {ddof}, but a Reducer takes none: only var and std do")
-        fold, arrays, _ = describe_fold(x, reducer, lambda shape: geometry(shape).axes, init, dtype)
-        assert isinstance(fold, Fold)
-        fold = fold._replace(min_count=0 if min_count is None else integer("min_count", min_count, 0))
-        for component in fold.dtypes:
-            check_holds_nan(component, min_count)
+        fold, arrays = checked_fold(x, reducer, lambda shape: geometry(shape).axes, init, dtype, min_count, ddof)
         values = pad_value if isinstance(pad_value, tuple) and fold.variadic else (pad_value,) * len(arrays)
         if len(values) != len(arrays):
             raise ValueError(f"pad_value has {len(values)} entries, but x has {len(arrays)} arrays")
@@ -127,6 +123,18 @@ def mean_as_filter(x: Array, window: PerAxis, **options: Any) -> Call:
     """`reduce_window`'s mean of real numbers, summed in float64, for the drop-ins."""
     operation, operands, out = reduce_window.__wrapped__(x, "mean", window, **options)  # type: ignore[attr-defined]
     return Call(operation._replace(precise=True) if isinstance(operation, WindowReduce) else operation, operands, out)
+
+
+def checked_fold(
+    x: Any, reducer: Reducer, geometry: Callable[[Shape], Any], init: Any, dtype: Any, min_count: Any, ddof: Any
+) -> tuple[Fold, tuple[Operand, ...]]:
+    if ddof:
+        raise ValueError(f"ddof is {ddof}, but a Reducer takes none: only var and std do")
+    fold, arrays, _ = describe_fold(x, reducer, geometry, init, dtype)
+    assert isinstance(fold, Fold)
+    for component in fold.dtypes:
+        check_holds_nan(component, min_count)
+    return fold._replace(min_count=0 if min_count is None else integer("min_count", min_count, 0)), arrays
 
 
 def _on_one_term(window: WindowReduce) -> WindowReduce:

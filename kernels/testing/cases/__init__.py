@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases import dense, filters, graphs, index, known, ranges, resampling, scans, window
+from adjoint_kernels.testing.cases import axes, dense, filters, graphs, index, known, ranges, resampling, scans, window
 from adjoint_kernels.testing.cases.draw import Draw
 
 _SOURCES = (
@@ -15,7 +15,7 @@ _SOURCES = (
     index.bags,
     index.faults,
     dense.products,
-    dense.axis_sums,
+    axes.sums,
     filters.windows,
     filters.correlations,
     index.statistics,
@@ -38,6 +38,9 @@ _SOURCES = (
     ranges.orders,
     ranges.trails,
     ranges.reductions,
+    axes.statistics,
+    axes.quantiles,
+    axes.slopes,
 )
 
 

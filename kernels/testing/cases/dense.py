@@ -1,4 +1,4 @@
-"""Cases for `Matmul` and `AxisReduce`."""
+"""Cases for `Matmul`."""
 
 import itertools
 import math
@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType
-from adjoint_kernels.primitives import PANEL, AxisReduce, Matmul
+from adjoint_kernels.primitives import PANEL, Matmul
 from adjoint_kernels.primitives.geometry import Shape
 from adjoint_kernels.testing.case import Case
-from adjoint_kernels.testing.cases.draw import FLOATS, HALVES, Draw, variants
+from adjoint_kernels.testing.cases.draw import FLOATS, HALVES, Draw
 
 _CLAMPS = (*[(-math.inf, math.inf)] * 3, (0.0, math.inf), (-math.inf, 0.5), (-1.0, 2.0))
 
@@ -19,13 +19,6 @@ _PRODUCTS: list[tuple[Shape, int, int]] = [
     *(((13,), 33, 49), ((31,), 9, 97), ((70,), 20, 1), ((50,), 1, 33), ((77,), 3, 2)),
 ]
 _LARGE_PRODUCTS: list[tuple[Shape, int, int]] = [((100,), 300, 150), ((2,), 20_000, 3), ((1,), 400, 330)]
-
-_SUMS: list[tuple[Shape, Shape]] = [
-    *(((), ()), ((5, 3), ()), ((0,), (0,)), ((4, 0, 3), (1,)), ((1, 1), (0,)), ((1000,), (0,)), ((300, 3), (0,))),
-    *(((300, 3), (1,)), ((9, 130), (0,)), ((9, 130), (1,)), ((4, 5, 6, 7), (0, 2, 3)), ((4, 5, 6, 7), (1, 3))),
-    *(((37, n), (1,)) for n in (2, 5, 6, 7, 16)),
-]
-_LARGE_SUMS: list[tuple[Shape, Shape]] = [((200_003,), (0,)), ((401, 500), (0,)), ((401, 500), (1,))]
 
 
 def _product(
@@ -54,19 +47,3 @@ def products(draw: Draw) -> Iterator[Case]:
             yield _product(draw, sizes, (dtype, dtype), packed)
         for sizes in _LARGE_PRODUCTS:
             yield _product(draw, sizes, (FLOAT32, FLOAT32), packed, "large")
-
-
-def _sum(draw: Draw, reduction: AxisReduce, *words: str) -> Case:
-    flavour, layout = draw.flavour(reduction.source), "contiguous" if "large" in words else None
-    x = draw.values(reduction.operands[0], flavour)
-    return draw.case(reduction._replace(keepdims=draw.coin()), [x], flavour, *words, layout=layout)
-
-
-def axis_sums(draw: Draw) -> Iterator[Case]:
-    for reducer, source, dtype, _ in variants("sum", "mean"):
-        shape = draw.shape(draw.between(1, 4))
-        yield _sum(draw, AxisReduce(shape, draw.subset(range(len(shape))), reducer, source, dtype))
-        yield _sum(draw, AxisReduce(*draw.one(_SUMS), reducer, source, dtype))
-    for sums, size in ((_SUMS, ""), (_LARGE_SUMS, "large")):
-        for (shape, axes), (reducer, dtype) in itertools.product(sums, (("sum", FLOAT32), ("mean", FLOAT64))):
-            yield _sum(draw, AxisReduce(shape, axes, reducer, dtype, dtype), size)

@@ -18,6 +18,7 @@ from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
 WITHOUT_KERNELS = {
+    "AxisSlopes",
     "Flood",
     "GroupOrder",
     "RangeReduce",

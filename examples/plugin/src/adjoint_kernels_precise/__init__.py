@@ -35,7 +35,7 @@ class Precise:
 
     def plan(self, task: Task) -> Plan | None:
         match primitive := task.primitive:
-            case AxisReduce(source=source) if dtypes.is_float(source):
+            case AxisReduce(reducer="sum" | "mean", source=source) if dtypes.is_float(source):
                 run = functools.partial(_axis_reduce, primitive)
             case Scatter(reducer="sum" | "mean", source=source) if dtypes.is_float(source):
                 run = functools.partial(_scatter, primitive, task.in_place)

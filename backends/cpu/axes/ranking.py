@@ -1,0 +1,101 @@
+"""Plans quantiles over whole axes."""
+
+from typing import NamedTuple
+
+from adjoint_kernels.backends.cpu.axes.job import Job, Walk
+from adjoint_kernels.backends.cpu.copies import RESULT
+from adjoint_kernels.backends.cpu.planning import ceil_div, dtype_member
+from adjoint_kernels.plugin import Plan, dtypes, merged_loops
+from adjoint_kernels.pyx import runtime
+
+_SORTED_PER_LANE = 24  # a network is the faster up to so many terms for each lane that it fills
+_TERM_WORK = 4  # ranking a term takes as long as moving it so many times
+_FEWEST_TRANSPOSED = 4  # results, whose terms repay a transposition of whole vectors
+
+
+class Quantile(NamedTuple):
+    q: float
+    method: int
+
+
+class Ranking(NamedTuple):
+    """pyx/axes/plans.hpp describes each field."""
+
+    quantiles: list[Quantile]
+    quantile_stride: int
+    skips_nan: bool
+    source: int
+    term: int
+    result: int
+    walk: Walk
+    along_lines: bool
+    sorts: bool
+    group: int
+    tasks: int
+    has_values: bool
+    has_positions: bool
+
+
+def _term_dtype(job: Job) -> dtypes.DType:
+    """The narrowest that holds every term, of those that there are kernels for."""
+    source = job.reduction.source
+    if dtypes.is_float(source) or source.itemsize == 8:
+        return dtypes.working(source)
+    return dtypes.FLOAT32 if source.itemsize <= 2 else dtypes.FLOAT64
+
+
+def _lanes(job: Job) -> int:
+    return int(job.target.compiled("axes").VECTOR_BYTES // _term_dtype(job).itemsize)
+
+
+def _filling_lanes(job: Job) -> Job:
+    """With the longest kept loop innermost, if the one that is would leave most lanes idle."""
+    if 2 * job.kept[0].size >= _lanes(job):
+        return job
+    return job._replace(kept=sorted(job.kept, key=lambda loop: -loop.size))
+
+
+def can_sort(job: Job) -> bool:
+    """Whether a vector of each term fits in a task's scratch."""
+    return (
+        not job.reducer.has_state
+        and job.terms * job.target.compiled("axes").VECTOR_BYTES <= job.target.machine.scratch_bytes
+    )
+
+
+def suits_sorting(job: Job) -> bool:
+    return job.terms <= _SORTED_PER_LANE * min(_filling_lanes(job).kept[0].size, _lanes(job))
+
+
+def plan(job: Job, sorts: bool) -> Plan:
+    reduction, machine, term, lanes = job.reduction, job.target.machine, _term_dtype(job), _lanes(job)
+    if job.has_positions:  # equal terms rank in row-major order
+        job = job._replace(
+            reduced=merged_loops(sorted(job.reduced, key=lambda loop: -loop.strides[RESULT]))[::-1] or job.reduced
+        )
+    if sorts:
+        job = _filling_lanes(job)
+    columns = job.kept[0].size
+    along = job.reduces_innermost or not (sorts or columns >= _FEWEST_TRANSPOSED)
+    group = min(lanes, columns)
+    work = job.results * job.terms * term.itemsize * _TERM_WORK
+    if not sorts and job.terms * term.itemsize * group > machine.tile_bytes:  # long lines are shared out finely
+        group = 1 if along else ceil_div(group, 2) if job.results < 2 * lanes else group
+    groups = ceil_div(columns, group) * job.results // columns
+    method = runtime.Interpolation[reduction.statistic.method]
+    ranking = Ranking(
+        [Quantile(q, method) for q in reduction.statistic.qs],
+        job.task.results[0].strides[0] if reduction.statistic.q_axis else 0,
+        job.reducer.skips_nan,
+        source=dtype_member(reduction.source),
+        term=dtype_member(term),
+        result=dtype_member(reduction.dtype),
+        walk=job.walk,
+        along_lines=along,
+        sorts=sorts,
+        group=group,
+        tasks=min(machine.tasks(work), groups),
+        has_values=job.has_values,
+        has_positions=job.has_positions,
+    )
+    return Plan("", runtime.Driver(job.target.compiled("axes").ranking(ranking), machine.workers(work)))

@@ -1,0 +1,47 @@
+"""Plans the gradients of reductions over whole axes."""
+
+from typing import NamedTuple
+
+from adjoint_kernels.backends.cpu.axes import cascades
+from adjoint_kernels.backends.cpu.axes.job import SINGLE, job_for
+from adjoint_kernels.backends.cpu.copies import Axis, axes_of, via_dense_copy
+from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.plugin import REDUCERS, AxisSlopes, Layout, Loop, Plan, Spec, Task, dtypes, merged_loops
+from adjoint_kernels.pyx import runtime
+
+
+class Slopes(NamedTuple):
+    """pyx/axes/plans.hpp describes each field."""
+
+    reduction: cascades.Reduction
+    measures: bool
+    axes: list[Axis]
+    results: int
+    tasks: int
+
+
+def plan(task: Task, target: Target) -> Plan:
+    primitive, (x, cotangent), (gradient,) = task.primitive, task.operands, task.results
+    assert isinstance(primitive, AxisSlopes)
+    reduction, reducer, order = primitive.of, REDUCERS[primitive.of.reducer], gradient.order
+    if not gradient.size:
+        return Plan("nothing to compute", lambda *arrays: None)
+    if not cotangent.is_dense(order):
+        return via_dense_copy(task, 1, target, plan, order)
+    steps = cotangent.broadcast_to(x.shape).strides
+    loops = merged_loops(Loop(x.shape[a], (x.strides[a], gradient.strides[a], steps[a])) for a in order)[::-1]
+    if loops and loops[0].strides[0] != 1:
+        return via_dense_copy(task, 0, target, plan, order)
+    measured = Layout.dense(Spec(cotangent.shape, dtypes.FLOAT64 if reducer.is_moment else x.dtype), order)
+    job = job_for(Task(reduction._replace(dtype=measured.dtype, keepdims=True), (x,), (measured,)), target)
+    measuring, work = cascades.described(job, cascades.suits_along(job))
+    work += gradient.size * gradient.dtype.itemsize
+    slopes = Slopes(
+        measuring._replace(finishing=measuring.finishing._replace(gives_slopes=True)),
+        measures=len(reducer.state) > 1,
+        axes=axes_of([*loops, SINGLE, SINGLE]),
+        results=cotangent.size,
+        tasks=min(target.machine.tasks(work), gradient.size),
+    )
+    kernel = target.compiled("axes").slopes(slopes)
+    return Plan("each result's factor, then its terms' slopes", runtime.Driver(kernel, target.machine.workers(work)))

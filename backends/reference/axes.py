@@ -1,0 +1,37 @@
+"""Reductions over whole axes, and their gradients."""
+
+import numpy as np
+
+from adjoint_kernels.backends.reference import taps
+from adjoint_kernels.backends.reference.reducers import rounded, widened
+from adjoint_kernels.plugin import REDUCERS, Array, AxisReduce, AxisSlopes, dtypes
+
+
+def axis_reduce(reduction: AxisReduce, *arrays: Array) -> Array | tuple[Array, ...]:
+    reducer = REDUCERS[reduction.reducer]
+    if reducer.skips_nan or not reducer.adds:
+        return tuple(each.reshape(reduction.results[0].shape) for each in taps.window_reduce(reduction.window, *arrays))
+    x = widened(arrays[0], dtypes.FLOAT64 if reducer.divides else reduction.dtype)
+    total = x.sum(reduction.axes, x.dtype, keepdims=reduction.keepdims)
+    return rounded(np.asarray(total / np.float64(reduction.terms)), reduction.dtype) if reducer.divides else total
+
+
+def axis_slopes(slopes: AxisSlopes, x: Array, cotangent: Array) -> Array:
+    reduction, reducer, x = slopes.of, REDUCERS[slopes.of.reducer], x.astype(np.float64)
+    is_term = x == x if reducer.skips_nan else np.ones(x.shape, bool)
+
+    def total(values: Array) -> Array:
+        return np.where(is_term, values, 0).sum(reduction.axes, keepdims=True)
+
+    counts, passes = total(1), is_term
+    if reducer.adds:
+        found = 1 / counts if reducer.divides else 1
+    elif reducer.is_moment:
+        (results, _), ddof = taps.window_reduce(reduction.window._replace(dtype=x.dtype), x), reduction.statistic.ddof
+        found = (x - total(x) / counts) / (counts - ddof) / (results if reducer.takes_root else 0.5 + 0 * results)
+        passes = is_term & (counts > max(ddof, 0)) & (results != 0)
+    else:  # a softmax, in which equal infinities count alike
+        top = x.max(reduction.axes, keepdims=True, initial=-np.inf)
+        powers = np.exp(np.where(x == top, 0, x - top))
+        found, passes = powers / total(powers), top != -np.inf
+    return np.where(passes, found * cotangent, 0)
