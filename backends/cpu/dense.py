@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-from adjoint_kernels.backends.cpu.copies import via_dense_copy
+from adjoint_kernels.backends.cpu.copies import Axis, axes_of, via_dense_copy
 from adjoint_kernels.backends.cpu.planning import (
     Kernel,
     Target,
@@ -21,6 +21,79 @@ _SHORTEST_PART = 256  # that is cut for the sake of many cores
 _FEW_RESULTS = 128 << 10  # up to here, threads share the parts of k
 _MANY_ROWS = 64  # that stream past the held ones of a dot product, and repay care over those
 _MOST_BLOCK_ROWS, _MOST_BLOCK_COLUMNS = 264, 4096  # of register tiles
+_MOST_PAIR_COLUMNS = 1024  # in a block of bfloat16 pairs, whose weights are copied again for each chain
+_CACHE_LINE, _SSE2_BYTES = 64, 16
+
+# A product's work, in bytes moved that would take as long.
+_TERMS_PER_MOVE = 12  # multiply-adds, in the time that moving one value takes
+_EDGE = 6  # each side counts as so much longer, for the partial tiles and the copies at its edges
+
+# Sharing the work out.
+_LAST_TASK_LAG = 0.15  # of a task, by which threads miss finishing together
+_FINER_TASKS = 4  # times the fewest, which is the other number that is tried
+_PART_TASKS = 16  # for each thread, where they share the parts of k
+_EVEN_PARTS = 0.85  # of the longest part, below which the mean would leave threads idle
+_THIN_BLOCK = 64  # rows or columns of a block that reads its operands again at little cost
+_THIN_DOTS, _WIDE_SWEEP = 16, 2048  # its columns for dot products, and for fewer rows than that
+
+# Dot products end in a sum across lanes, which so many values of k repay for each held row.
+_DEPTH_PER_HELD_ROW = 16
+_MOST_HELD_ROWS = 24  # beyond which register tiles are faster
+_THIN_BYTES = 128  # of the results of one row, which fill vectors badly
+# Long chains read memory fastest, but the held rows share a cache. Vectors of a whole line need the first level.
+_FEW_HELD_ROWS, _LONG_CHAIN_BYTES, _SHORT_CHAIN_BYTES = 12, 16 << 10, 4 << 10
+_HELD_KILOBYTES, _LEAST_CHAIN_KILOBYTES = 16, 2  # of all the held rows in the first level, and of each
+
+# Weights that lie along n are swept along if their runs have so many bytes: for few rows, and for more.
+_SWEPT_BYTES_FOR_FEW, _SWEPT_BYTES_FOR_MORE = 256, 1024
+_SWEEP_CHAIN, _SHORT_SWEEP_CHAIN, _SHORT_SWEEP = 16, 32, 512  # a sweep of fewer columns can afford more streams
+_STREAMED_DEPTH = 4096  # values of k in the panels that one block reads from end to end
+_STREAMED_ROW_BYTES = 512  # a longer row of x is worth fetching a tile at a time
+_SHORTEST_PAIRS_DEPTH, _FEWEST_PAIR_COLUMNS = 16, 4  # that repay copying into pairs
+_SWAPPED_COLUMNS, _SWAPPED_STRIDED_COLUMNS = 12, 48  # at most; the second if x needs no transposing when swapped
+_SWAPPED_ROWS_PER_COLUMN, _SWAPPED_SPARE_ROWS = 4, 16  # at least, to repay transposing the result
+_FEWEST_SHORT_ROWS, _MOST_SHORT_ROWS = 64, 4096  # that repay laying the weights out, and in one block
+
+# The costs of a block, in results.
+_ROW_COST, _ROW_DEPTH_COST = 16, 4096  # a row is read again, and starts a stream of stores, which a short k notices
+_PACKED_COLUMN_COST, _CACHED_COLUMN_COST, _COLUMN_COST = 2, 12, 24  # each block fetches its weights afresh
+_BLOCK_COST, _SWEEP_BLOCK_COST = 100, 4000  # narrow blocks cut a sweep short
+_SHORT_ROWS_BLOCK_COST = 1000  # each lays the weights out again
+_DOT_ROW_COST = 8
+_MOST_HELD_BLOCK, _MOST_STREAMED_BLOCK = 48, 1024  # rows of dot products
+
+
+class MatrixLayout(NamedTuple):
+    """pyx/dense/product.hpp describes the fields of this and of `Product`."""
+
+    dtype: int
+    axes: list[Axis]
+    step: int
+
+
+class Product(NamedTuple):
+    m: int
+    k: int
+    n: int
+    k_slice: int
+    x: MatrixLayout
+    weights: MatrixLayout
+    dtype: int
+    packed: bool
+    biased: bool
+    bias_stride: int
+    low: float
+    high: float
+    method: int
+    chain: int
+    cached: bool
+    order: int
+    x_streams: bool
+    block_rows: int
+    block_columns: int
+    longest_part: int
+    parts_at_once: int
+    parts_per_task: int
 
 
 class Matrix(NamedTuple):
@@ -32,8 +105,8 @@ class Matrix(NamedTuple):
     rows: int
 
     @property
-    def fields(self) -> tuple[int, list[Loop], int]:
-        return dtype_member(self.dtype), self.axes, self.step
+    def layout(self) -> MatrixLayout:
+        return MatrixLayout(dtype_member(self.dtype), axes_of(self.axes), self.step)
 
 
 class Job(NamedTuple):
@@ -52,7 +125,7 @@ class Job(NamedTuple):
 
     @property
     def work(self) -> float:
-        return self.item * (self.x.rows + 6) * (self.product.n + 6) * (self.product.k + 6) / 12
+        return self.item * (self.x.rows + _EDGE) * (self.product.n + _EDGE) * (self.product.k + _EDGE) / _TERMS_PER_MOVE
 
     def is_cached(self, rows: int, item: int) -> bool:
         """Whether so many rows are likely to be in cache already, and so need no prefetching."""
@@ -60,7 +133,7 @@ class Job(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """pyx/dense/product.hpp describes each field."""
+    """The fields of `Product` that each kernel chooses."""
 
     method: int
     chain: int
@@ -95,14 +168,15 @@ class Blocks(NamedTuple):
         while more < 2 * threads:
             rows = min(m, round_up(ceil_div(m, down + more), row_unit))
             strips = ceil_div(m, rows) * tasks_each
-            for wanted in (least_tasks, 4 * least_tasks):
+            for wanted in (least_tasks, _FINER_TASKS * least_tasks):
                 pieces = max(across, ceil_div(wanted, strips))
                 columns = min(n, max(ceil_div(n, pieces) // column_unit, 1) * column_unit)
                 columns = min(n, round_up(ceil_div(n, ceil_div(n, columns) if threads > 2 else pieces), column_unit))
                 tasks = strips * ceil_div(n, columns)
                 each = block_cost + rows * columns + rows * row_cost + columns * column_cost
-                # Threads never finish quite together.
-                found.append((-min(tasks, least_tasks), each * (ceil_div(tasks, threads) + 0.15), rows, columns))
+                found.append(
+                    (-min(tasks, least_tasks), each * (ceil_div(tasks, threads) + _LAST_TASK_LAG), rows, columns)
+                )
             more += 1 + more // 2
         return min(found)[2:]
 
@@ -113,7 +187,8 @@ def plan(task: Task, target: Target) -> Plan:
     if product.packed and product.k and weights.strides[2] != 1:
         return via_dense_copy(task, 1, target, plan)
     x_step, weights_step = (x.strides[-1], weights.strides[1]) if product.k > 1 or product.packed else (1, 1)
-    is_thin = product.n * weights.dtype.itemsize <= 128 and math.prod(product.rows) < min(product.k // 16, product.n)
+    has_few_rows = math.prod(product.rows) < min(product.k // _DEPTH_PER_HELD_ROW, product.n)
+    is_thin = product.n * weights.dtype.itemsize <= _THIN_BYTES and has_few_rows
     if is_thin and not product.packed and weights_step not in (0, 1) and weights.size:
         return via_dense_copy(task, 1, target, plan)  # a few outputs fill vectors badly, but suit dot products
     numbering = Layout.dense(Spec(product.rows, x.dtype)).strides if len(product.rows) != 1 else (1,)
@@ -147,8 +222,10 @@ def _part_for_many_cores(job: Job, tuning: Tuning) -> int:
     if job.product.packed or m * n > _FEW_RESULTS or job.work < machine.large_bytes:
         return max(k, 1)
     few, many = sorted((m, n))
-    wide = 16 if tuning.method == job.compiled.Method.dots else 2048 if few < 64 else 64  # a block that wastes little
-    parts = ceil_div(machine.least_tasks, ceil_div(few, 64) * ceil_div(many, wide))
+    wide = (
+        _THIN_DOTS if tuning.method == job.compiled.Method.dots else _WIDE_SWEEP if few < _THIN_BLOCK else _THIN_BLOCK
+    )
+    parts = ceil_div(machine.least_tasks, ceil_div(few, _THIN_BLOCK) * ceil_div(many, wide))
     if parts == 1:
         return k
     return even_piece(job.depth, max(ceil_div(k, parts), _SHORTEST_PART), min(tuning.chain, _SHORTEST_PART))
@@ -159,18 +236,34 @@ def _kernel(job: Job, tuning: Tuning, blocks: Blocks, threads: int) -> object:
     product, m, n, k = job.product, job.x.rows, job.product.n, job.product.k
     longest = min(_MOST_CHAINS * tuning.chain, _part_for_many_cores(job, tuning))
     parts = k // product.k_slice * ceil_div(product.k_slice, longest) + ceil_div(k % product.k_slice, longest)
-    at_once = per_task = 0
-    tasks_each = 1
+    at_once, per_task, tasks_each = 0, 0, 1
     if threads > 1 and parts > 1 and m * n <= _FEW_RESULTS:
-        at_once = even_piece(parts, max(job.target.machine.scratch_bytes // round_up(m * n * job.item, 64), 1))
-        per_task = ceil_div(at_once, 16 * threads)
-        if k > 0.85 * parts * min(product.k_slice, longest):  # uneven parts would leave threads idle
+        at_once = even_piece(parts, max(job.target.machine.scratch_bytes // round_up(m * n * job.item, _CACHE_LINE), 1))
+        per_task = ceil_div(at_once, _PART_TASKS * threads)
+        if k > _EVEN_PARTS * parts * min(product.k_slice, longest):
             tasks_each = ceil_div(at_once, per_task)
-    cuts = (*blocks.best(m, n, tasks_each, threads), longest, at_once, per_task)
-    sizes, dtype = (m, k, n, product.k_slice), dtype_member(product.dtype)
-    return job.compiled.product(
-        sizes, job.x.fields, job.weights.fields, dtype, product.packed, job.bias_stride, product.clamp, tuning, cuts
+    rows, columns = blocks.best(m, n, tasks_each, threads)
+    described = Product(
+        m=m,
+        k=k,
+        n=n,
+        k_slice=product.k_slice,
+        x=job.x.layout,
+        weights=job.weights.layout,
+        dtype=dtype_member(product.dtype),
+        packed=product.packed,
+        biased=job.bias_stride is not None,
+        bias_stride=job.bias_stride or 0,
+        low=product.clamp[0],
+        high=product.clamp[1],
+        **tuning._asdict(),
+        block_rows=rows,
+        block_columns=columns,
+        longest_part=longest,
+        parts_at_once=at_once,
+        parts_per_task=per_task,
     )
+    return job.compiled.product(described)
 
 
 def _tiles(job: Job, x: Matrix, weights: Matrix, method: int) -> tuple[Tuning, Blocks]:
@@ -181,19 +274,20 @@ def _tiles(job: Job, x: Matrix, weights: Matrix, method: int) -> tuple[Tuning, B
     elif (
         weights.step != 1
         and weights.axes[0].strides[0] == 1
-        and n * job.item > (256 if m <= compiled.FEW_ROWS else 1024)
+        and n * job.item > (_SWEPT_BYTES_FOR_FEW if m <= compiled.FEW_ROWS else _SWEPT_BYTES_FOR_MORE)
     ):
         # A short chain lets a group hold long runs of n, which is what matters while the rows are few.
-        order, chain = compiled.WeightOrder.along_n, round_up(2 * min(m, chain // 2), 8)
+        order, chain = compiled.WeightOrder.along_n, round_up(2 * min(m, chain // 2), compiled.SHORTEST_CHAIN)
         if m <= compiled.FEW_ROWS:
-            chain = 32 if n < 512 else compiled.SHORTEST_CHAIN if m <= compiled.FEWEST_ROWS else 16
+            chain = compiled.SHORTEST_CHAIN if m <= compiled.FEWEST_ROWS else _SWEEP_CHAIN
+            chain = _SHORT_SWEEP_CHAIN if n < _SHORT_SWEEP else chain
     unit, most_columns = max(PANEL, compiled.tile_bytes(m) // job.item), _MOST_BLOCK_COLUMNS
     if packed and m <= compiled.FEWEST_ROWS and not cached:  # memory is the limit, so read each panel from end to end
-        most_columns = min(unit * ceil_div(4096, k), most_columns)
-    x_streams = x.step == 1 and k * job.item > 512 and not job.is_cached(m, job.item)
-    block_cost = 4000 if chain < compiled.LONGEST_CHAIN else 100  # narrow blocks cut a sweep short
-    row_cost = 16 + 4096 / k  # it is read again, and starts a new stream of stores
-    column_cost = (2 if packed else 12) if cached else 24  # each block fetches its weights afresh
+        most_columns = min(unit * ceil_div(_STREAMED_DEPTH, k), most_columns)
+    x_streams = x.step == 1 and k * job.item > _STREAMED_ROW_BYTES and not job.is_cached(m, job.item)
+    block_cost = _SWEEP_BLOCK_COST if chain < compiled.LONGEST_CHAIN else _BLOCK_COST
+    row_cost = _ROW_COST + _ROW_DEPTH_COST / k
+    column_cost = (_PACKED_COLUMN_COST if packed else _CACHED_COLUMN_COST) if cached else _COLUMN_COST
     blocks = Blocks(_MOST_BLOCK_ROWS, most_columns, compiled.TILE_ROWS, unit, row_cost, column_cost, block_cost)
     return Tuning(method, chain, cached, order, x_streams), blocks
 
@@ -209,20 +303,24 @@ def _plan_swapped_tiles(job: Job) -> Plan:
 
 def _plan_pair_tiles(job: Job) -> Plan:
     compiled = job.compiled
-    cached, x_streams = job.is_cached(job.weights.rows, 4), not job.is_cached(job.x.rows, 4)
+    cached, x_streams = job.is_cached(job.weights.rows, job.item), not job.is_cached(job.x.rows, job.item)
     tuning = Tuning(compiled.Method.pair_tiles, compiled.LONGEST_CHAIN, cached, x_streams=x_streams)
     unit = compiled.tile_bytes(job.x.rows) // job.item
-    return _planned(job, tuning, Blocks(_MOST_BLOCK_ROWS, 1024, compiled.TILE_ROWS, unit, 16, 24, 100))
+    blocks = Blocks(
+        _MOST_BLOCK_ROWS, _MOST_PAIR_COLUMNS, compiled.TILE_ROWS, unit, _ROW_COST, _COLUMN_COST, _BLOCK_COST
+    )
+    return _planned(job, tuning, blocks)
 
 
 def _multiplies_pairs(job: Job) -> bool:
     is_bfloat16 = job.x.dtype == job.weights.dtype and job.x.dtype.name == "bfloat16"
-    return is_bfloat16 and job.depth > 0 and job.item == 4 and bool(job.compiled.has_pair_tiles())
+    return is_bfloat16 and job.depth > 0 and job.item == dtypes.FLOAT32.itemsize and bool(job.compiled.has_pair_tiles())
 
 
 def _pair_tiles_suit(job: Job) -> bool:
     """With packed weights no choice may depend on the batch, so that a row has the same bits in any."""
-    return job.weights.rows > 3 and (job.product.packed or (job.x.rows > job.compiled.FEW_ROWS and job.depth >= 16))
+    is_large = job.x.rows > job.compiled.FEW_ROWS and job.depth >= _SHORTEST_PAIRS_DEPTH
+    return job.weights.rows >= _FEWEST_PAIR_COLUMNS and (job.product.packed or is_large)
 
 
 def _plan_dots(job: Job) -> Plan:
@@ -230,24 +328,32 @@ def _plan_dots(job: Job) -> Plan:
     if job.product.packed:  # one panel is a plain matrix, and the chains must suit every batch
         job = job._replace(weights=job.weights._replace(axes=[Loop(job.weights.rows, (1, 1))]))
         held, streamed = job.weights.rows, max(job.x.rows, _MANY_ROWS)
-    # Long chains read memory fastest, but the held rows share a cache. Vectors of a whole line need the first level.
-    chain_bytes = 16384 if held <= 12 else 4096
-    if compiled.VECTOR_BYTES == 64 and streamed >= _MANY_ROWS:
-        chain_bytes = max(16 // held, 2) << 10
+    chain_bytes = _LONG_CHAIN_BYTES if held <= _FEW_HELD_ROWS else _SHORT_CHAIN_BYTES
+    if compiled.VECTOR_BYTES == _CACHE_LINE and streamed >= _MANY_ROWS:
+        chain_bytes = max(_HELD_KILOBYTES // held, _LEAST_CHAIN_KILOBYTES) << 10
     tuning = Tuning(compiled.Method.dots, chain_bytes // job.item, job.is_cached(streamed, job.item))
-    blocks = Blocks(48, 1024, compiled.HELD_ROWS, compiled.STREAMED_ROWS, 8, 8, 100)
+    blocks = Blocks(
+        _MOST_HELD_BLOCK,
+        _MOST_STREAMED_BLOCK,
+        compiled.HELD_ROWS,
+        compiled.STREAMED_ROWS,
+        _DOT_ROW_COST,
+        _DOT_ROW_COST,
+        _BLOCK_COST,
+    )
     return _planned(job, tuning, blocks if job.x.rows <= job.weights.rows else blocks.swapped())
 
 
 def _plan_short_rows(job: Job) -> Plan:
     lanes = job.compiled.VECTOR_BYTES // job.item
-    return _planned(job, Tuning(job.compiled.Method.short_rows, lanes), Blocks(4096, lanes, lanes, lanes, 0, 0, 1000))
+    blocks = Blocks(_MOST_SHORT_ROWS, lanes, lanes, lanes, row_cost=0, column_cost=0, block_cost=_SHORT_ROWS_BLOCK_COST)
+    return _planned(job, Tuning(job.compiled.Method.short_rows, lanes), blocks)
 
 
 def _has_short_rows(job: Job) -> bool:
     """Whether the rows, and their results, each fit in a vector. SSE2 cannot shuffle one by a variable."""
     product, x, vector_bytes = job.product, job.x, job.compiled.VECTOR_BYTES
-    lanes = vector_bytes // job.item if vector_bytes > 16 else 0
+    lanes = vector_bytes // job.item if vector_bytes > _SSE2_BYTES else 0
     is_dense = len(x.axes) == 1 and x.axes[0].strides[0] == product.k and x.step == 1
     return 0 < product.k <= min(lanes, product.k_slice) and product.n <= lanes and is_dense
 
@@ -260,19 +366,22 @@ def _dots_suit(job: Job) -> bool:
     """They end in a sum across lanes, which only a long row pays for. They also serve a k of 0."""
     if job.product.packed:  # no row may be short enough for another kernel to take it in a larger batch
         lanes = job.compiled.VECTOR_BYTES // job.item
-        return job.depth == 0 or (job.depth > lanes and job.weights.rows <= min(job.depth // 16, lanes // 2))
+        return job.depth == 0 or (
+            job.depth > lanes and job.weights.rows <= min(job.depth // _DEPTH_PER_HELD_ROW, lanes // 2)
+        )
     few, streamed = (job.x, job.weights) if job.x.rows <= job.weights.rows else (job.weights, job.x)
-    return job.depth == 0 or (streamed.step == 1 and few.rows <= min(job.depth // 16, 24))
+    return job.depth == 0 or (streamed.step == 1 and few.rows <= min(job.depth // _DEPTH_PER_HELD_ROW, _MOST_HELD_ROWS))
 
 
 def _swapped_tiles_suit(job: Job) -> bool:
     n = job.weights.rows
-    return n <= (12 if job.x.step == 1 else 48) and job.x.rows >= 4 * n + 16
+    most = _SWAPPED_COLUMNS if job.x.step == 1 else _SWAPPED_STRIDED_COLUMNS
+    return n <= most and job.x.rows >= _SWAPPED_ROWS_PER_COLUMN * n + _SWAPPED_SPARE_ROWS
 
 
 KERNELS: tuple[Kernel[Job], ...] = (
     Kernel("register tiles of bfloat16 pairs", _plan_pair_tiles, _multiplies_pairs, _pair_tiles_suit),
-    Kernel("several rows to a vector", _plan_short_rows, _has_short_rows, lambda job: job.x.rows >= 64),
+    Kernel("several rows to a vector", _plan_short_rows, _has_short_rows, lambda job: job.x.rows >= _FEWEST_SHORT_ROWS),
     Kernel(
         "dot products",
         _plan_dots,

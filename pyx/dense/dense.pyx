@@ -1,8 +1,9 @@
 """Matrix products."""
 
+from libcpp cimport bool
 from libcpp.vector cimport vector
 
-from kernel cimport DType, Kernel, i64, wrap
+from kernel cimport DType, Kernel, fields, i64, wrap
 
 
 cdef extern from "dense/product.hpp":
@@ -18,16 +19,16 @@ cdef extern from "dense/product.hpp":
     cdef struct RowAxis:
         i64 size, stride, result_stride
 
-    cdef cppclass MatrixLayout:
+    cdef struct MatrixLayout:
         DType dtype
         vector[RowAxis] axes
         i64 step
 
-    cdef cppclass Product:
+    cdef struct Product:
         i64 m, k, n, k_slice, bias_stride
         MatrixLayout x, weights
         DType dtype
-        bint packed, biased, cached, x_streams
+        bool packed, biased, cached, x_streams
         double low, high
         Method method
         WeightOrder order
@@ -47,22 +48,6 @@ def tile_bytes(i64 rows):
     return tile_vectors(rows) * VECTOR_BYTES
 
 
-cdef int describe(MatrixLayout* layout, matrix) except -1:
-    layout.dtype, axes, layout.step = matrix
-    for size, (stride, result_stride) in axes:
-        layout.axes.push_back(RowAxis(size, stride, result_stride))
-    return 0
-
-
-def product(sizes, x, weights, dtype, is_packed, bias_stride, clamp, tuning, cuts):
+def product(plan):
     """See product.hpp."""
-    cdef Product made
-    made.m, made.k, made.n, made.k_slice = sizes
-    describe(&made.x, x)
-    describe(&made.weights, weights)
-    made.dtype, made.packed = dtype, is_packed
-    made.biased, made.bias_stride = bias_stride is not None, bias_stride or 0
-    made.low, made.high = clamp
-    made.method, made.chain, made.cached, made.order, made.x_streams = tuning
-    made.block_rows, made.block_columns, made.longest_part, made.parts_at_once, made.parts_per_task = cuts
-    return wrap(make_product(made))
+    return wrap(make_product(fields(plan)))
