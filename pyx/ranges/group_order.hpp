@@ -131,8 +131,12 @@ class GroupOrder : public Kernel {
             rows = sorted_rows;
             labels = Places(sorted_labels);
         }
-        if (passes > 1) return void(mark_groups(team, labels, firsts, nullptr));
-        const i64* const ends = counts + (pieces(team) - 1) * pitch;
+        if (passes > 1) mark_groups(team, labels, firsts, nullptr);
+        else mark_buckets(team, counts + (pieces(team) - 1) * pitch, buckets, firsts);
+    }
+
+    // For groups that are buckets, and end at `ends`.
+    void mark_buckets(const Team& team, const i64* ends, i64 buckets, Place* firsts) const {
         team.run(pieces(team), 0, [&](i64 piece, char*) {
             const Range own = piece_of(plan_.length, pieces(team), piece);
             for (i64 bucket = 0; bucket < buckets; bucket++) {

@@ -15,18 +15,18 @@ class RankedRanges : public RangeKernel {
         if (most > INT32_MAX) throw std::bad_alloc();
         const i64 bytes =
             Arena::bytes(most + WORD) + 2 * Arena::bytes(bounds.most_ranges) + SortedRanking<T>::bytes(most);
-        return each_tile(arrays, team, bounds, bounds.tiles, most, bytes,
-                         [&](Stage& stage, bool, Range lines, Arena arena) {
-                             const Scratch scratch{arena.take<T>(most + WORD), arena.take<T>(bounds.most_ranges),
-                                                   arena.take<i64>(bounds.most_ranges)};
-                             const bool is_short = ShortRanking<T>::suits(stage);
-                             stage.each_line(lines, [&](i64 line) {
-                                 const Strided terms = stage.terms(0, line, stage.tile.terms.first, 0);
-                                 read_as(terms.dtype, terms.data, terms.stride, scratch.values, stage.tile.size());
-                                 if (is_short) reduce(ShortRanking<T>(stage, scratch.values), stage, line, scratch);
-                                 else reduce(SortedRanking<T>(stage, scratch.values, arena), stage, line, scratch);
-                             });
-                         });
+        const auto work = [&](Stage& stage, bool, Range lines, Arena arena) {
+            const Scratch scratch{arena.take<T>(most + WORD), arena.take<T>(bounds.most_ranges),
+                                  arena.take<i64>(bounds.most_ranges)};
+            const bool is_short = ShortRanking<T>::suits(stage);
+            stage.each_line(lines, [&](i64 line) {
+                const Strided terms = stage.terms(0, line, stage.tile.terms.first, 0);
+                read_as(terms.dtype, terms.data, terms.stride, scratch.values, stage.tile.size());
+                if (is_short) reduce(ShortRanking<T>(stage, scratch.values), stage, line, scratch);
+                else reduce(SortedRanking<T>(stage, scratch.values, arena), stage, line, scratch);
+            });
+        };
+        return each_tile(arrays, team, bounds, bounds.tiles, most, bytes, work);
     }
 
   private:

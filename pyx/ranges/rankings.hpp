@@ -1,8 +1,7 @@
 // Two ways to give a tile's terms their ranks, so that a range is a set of bits. Equal terms rank in their order.
 //
 // Each has `each_range(visit)`, which calls visit(k, set) for each range. A set tells how many of its terms are
-// `numbers()`, and which of those `terms_at(rank, with_next)` are. Or, from `each_last_term`, it tells the `rank_of`
-// one.
+// `numbers()`, and which of those `terms_at(rank, with_next)` are. A set from `each_last_term` has `rank_of` instead.
 #pragma once
 #include "core/ranks.hpp"
 #include "ranges/stage.hpp"

@@ -1,5 +1,8 @@
 // Brings a tile's bounds and terms to a kernel, which works on one dense line at a time, and takes its results away.
 #pragma once
+#include <numeric>
+#include <stdexcept>
+
 #include "core/caches.hpp"
 #include "core/reducers/lifting.hpp"
 #include "ranges/tiles.hpp"
@@ -71,8 +74,6 @@ class Stage {
     i64* const rows;                 // of those terms, if there are positions to give
 
   private:
-    static constexpr i64 CHUNK = 32;  // rows, whose cache lines stay at hand from one line to the next
-
     // Dense lines of values that keep their dtype, `pitch` words apart.
     struct Copies {
         u64* words;
@@ -130,33 +131,32 @@ class Stage {
 
     template <bool READS>
     void move(const std::vector<Lines>& arrays, Copies copies, const i64* own_rows, i64 count) const {
-        for (size_t array = 0; array < arrays.size(); array++)
-            if (arrays[array].is_staged)
-                with_size(size_of(arrays[array].along.dtype), [&]<class Word>(Word) {
-                    Word* lines[MOST_LINES];
-                    for (i64 k = 0; k < lines_.count; k++)
-                        lines[k] = reinterpret_cast<Word*>(start_of(arrays[array], lines_.first + k));
-                    for (const Range chunk : PartsOf{{0, count}, lines_.count > 1 ? CHUNK : count})
-                        for (i64 k = 0; k < lines_.count; k++) {
-                            Word* const dense = reinterpret_cast<Word*>(staged(copies, array, lines_.first + k));
-                            move_run<READS>(lines[k], arrays[array].along.stride, own_rows + chunk.first,
-                                            dense + chunk.first, chunk.count);
-                        }
-                });
-    }
-
-    template <bool READS, class Word>
-    ALWAYS_INLINE static void move_run(Word* line, i64 stride, const i64* rows, Word* dense, i64 count) {
-        if constexpr (READS) {
-#pragma GCC unroll 4
-            for (i64 k = 0; k < count; k++) dense[k] = line[rows[k] * stride];
-        } else {
-            const auto offset_of = [=](i64 k) INLINE_LAMBDA { return rows[k] * stride; };
-            fetching_ahead(count, offset_of, [=](i64 k, i64 offset) INLINE_LAMBDA {
-                prefetch_to_write(line, offset_of(k + SLACK));
-                line[offset] = dense[k];
+        for (size_t array = 0; array < arrays.size(); array++) {
+            if (!arrays[array].is_staged) continue;
+            with_size(size_of(arrays[array].along.dtype), [&]<class Word>(Word) {
+                Word* const dense = reinterpret_cast<Word*>(staged(copies, array, lines_.first));
+                move_rows<READS>(arrays[array], own_rows, count, dense, copies.pitch * sizeof(u64) / sizeof(Word));
             });
         }
+    }
+
+    // Each row is visited once for all the lines, since they share its cache line.
+    template <bool READS, class Word>
+    void move_rows(const Lines& array, const i64* own_rows, i64 count, Word* dense, i64 pitch) const {
+        Word* lines[MOST_LINES];
+        for (i64 k = 0; k < lines_.count; k++) lines[k] = reinterpret_cast<Word*>(start_of(array, lines_.first + k));
+        const auto offset_of = [=, stride = array.along.stride](i64 k) INLINE_LAMBDA { return own_rows[k] * stride; };
+        const auto move_lines = [&](auto many) INLINE_LAMBDA {
+            fetching_ahead(count, offset_of, [&, many](i64 k, i64 offset) INLINE_LAMBDA {
+                if (READS) prefetch(lines[0], offset_of(k + SLACK));
+                else prefetch_to_write(lines[0], offset_of(k + SLACK));
+                for (i64 line = 0; line < many; line++)
+                    if (READS) dense[line * pitch + k] = lines[line][offset];
+                    else lines[line][offset] = dense[line * pitch + k];
+            });
+        };
+        if (lines_.count == 1) move_lines(std::integral_constant<i64, 1>{});
+        else move_lines(lines_.count);
     }
 
     const Problem& problem_;
@@ -181,18 +181,18 @@ class RangeKernel : public Kernel {
         const i64 at_once = problem_.lines_at_once, batches = ceil_div(lines_, at_once), steps = batches * tiles.size();
         const i64 tasks = std::min(problem_.tasks, steps);
         Flag fault;
-        team.run(tasks, Stage::bytes(problem_, bounds.most_ranges, most_terms) + scratch_bytes,
-                 [&](i64 task, char* scratch) {
-                     Arena arena(scratch);
-                     Stage stage(problem_, arrays, bounds, bounds.most_ranges, most_terms, arena);
-                     const Range own = piece_of(steps, tasks, task);
-                     for (i64 step = own.first; step < own.end(); step++) {
-                         const i64 tile = step / batches, batch = step % batches;
-                         const bool is_new = step == own.first || batch == 0;
-                         if (is_new && !stage.open(tiles[tile])) return fault.raise();
-                         work(stage, is_new, Range{0, lines_}.from(batch * at_once, at_once), arena);
-                     }
-                 });
+        const i64 bytes = Stage::bytes(problem_, bounds.most_ranges, most_terms) + scratch_bytes;
+        team.run(tasks, bytes, [&](i64 task, char* scratch) {
+            Arena arena(scratch);
+            Stage stage(problem_, arrays, bounds, bounds.most_ranges, most_terms, arena);
+            const Range own = piece_of(steps, tasks, task);
+            for (i64 step = own.first; step < own.end(); step++) {
+                const i64 tile = step / batches, batch = step % batches;
+                const bool is_new = step == own.first || batch == 0;
+                if (is_new && !stage.open(tiles[tile])) return fault.raise();
+                work(stage, is_new, Range{0, lines_}.from(batch * at_once, at_once), arena);
+            }
+        });
         return !fault;
     }
 

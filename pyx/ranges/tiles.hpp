@@ -1,7 +1,5 @@
 // Cuts ranges into tiles, each of which reads a bounded number of terms.
 #pragma once
-#include <numeric>
-
 #include "ranges/problem.hpp"
 
 // Consecutive ranges, and the places that they cover. Any gap lies within all of them, and is held as a single term.
@@ -61,17 +59,17 @@ class Bounds {
             [=](i64 k, i64 bound) INLINE_LAMBDA {
                 if (u64(bound - places.first) < u64(places.count)) counts[bound] = first + k + 1;
             });
-        std::partial_sum(counts + places.first, counts + places.end(), counts + places.first, larger<i64>);
+        for (i64 k = places.first + 1; k < places.end(); k++) counts[k] = std::max(counts[k], counts[k - 1]);
     }
 
     // Only the bounds at the tiles' edges are checked here.
     bool cut_tiles(const Problem& problem) {
-        const auto [least, most, growth, block, least_gap] = problem.tiling;
+        const i64 least = problem.tiling.least, most = problem.tiling.most, block = problem.tiling.block;
         const auto length_of = [&](i64 range) { return std::clamp<i64>(ends[range] - starts[range], 0, most); };
         for (i64 first = 0; first < problem.ranges; first = tiles.back().ranges.end()) {
             const i64 start = starts[first], end = ends[first];
             const i64 usual = std::max(length_of(first), length_of(std::min(first + least, problem.ranges - 1)));
-            const i64 wanted = std::clamp(growth * usual, least, most);
+            const i64 wanted = std::clamp(problem.tiling.growth * usual, least, most);
             const auto is_near = [&](i64 range) {
                 return std::max(starts[range] - start, ends[range] - end) <= 2 * wanted;
             };
@@ -82,8 +80,9 @@ class Bounds {
                 last_end > problem.length)
                 return false;
             const i64 gap_start = round_up(last_start, block), gap = end / block * block - gap_start;
-            tiles.push_back(
-                {{first, last + 1 - first}, {start, last_end - start}, {gap_start, gap >= least_gap ? gap : 0}});
+            tiles.push_back({{first, last + 1 - first},
+                             {start, last_end - start},
+                             {gap_start, gap >= problem.tiling.least_gap ? gap : 0}});
             most_ranges = std::max(most_ranges, last + 1 - first);
             most_terms = std::max(most_terms, tiles.back().size());
         }

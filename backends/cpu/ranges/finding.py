@@ -7,7 +7,8 @@ from adjoint_kernels.backends.cpu.planning import Target, dtype_member
 from adjoint_kernels.plugin import GroupOrder, Plan, Task, Trailing, dtypes
 from adjoint_kernels.pyx import runtime
 
-_LEAST_DIGIT_BITS, _MOST_DIGIT_BITS = 4, 12  # each value of a digit has a line of the cache that is being written
+_LEAST_DIGIT_BITS, _MOST_DIGIT_BITS = 4, 16  # each value of a digit has a line of the cache that is being written
+_ROWS_PER_COUNT = 32  # so that the counts of as many threads take no longer to add up than the rows do
 # Of work, for each row.
 _LABEL_BYTES, _TIME_BYTES, _ROW_BYTES = 32, 64, 4
 
@@ -48,7 +49,7 @@ def plan_order(task: Task, target: Target) -> Plan:
     order, machine = task.primitive, target.machine
     assert isinstance(order, GroupOrder)
     work = order.length * _LABEL_BYTES
-    bits = min(max(order.length.bit_length(), _LEAST_DIGIT_BITS), _MOST_DIGIT_BITS)  # more counts than rows cost more
+    bits = min(max((order.length // _ROWS_PER_COUNT).bit_length(), _LEAST_DIGIT_BITS), _MOST_DIGIT_BITS)
     ordering = Ordering(flat(task, 0), order.length, dtype_member(order.dtype), machine.tasks(work), bits)
     return Plan("", runtime.Driver(target.compiled("ranges").group_order(ordering), machine.workers(work)))
 

@@ -22,6 +22,7 @@ from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.indexing.packed import PackedIndex, flattened, unflattened
 from adjoint_kernels.ops.packing import kept_with_panels
+from adjoint_kernels.ops.ranges import bounds
 from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
 from adjoint_kernels.primitives.geometry import Array, Spec, repeats
@@ -30,18 +31,21 @@ from adjoint_kernels.pyx import crossing
 _IN_TENSOR_OPS = frozenset((*PORTABLE, Fold))
 
 
-def _with_keys(packed: PackedIndex) -> tuple[list[tuple[Any, Array]], bool]:
-    arrays, drops = flattened(packed)
-    return [(SequenceKey(place), array) for place, array in enumerate(arrays)], drops
+def _register(holder: type, flatten: Any, unflatten: Any, **options: Any) -> None:
+    """Lets PyTorch's tracers see the arrays within an argument."""
+
+    def with_keys(value: Any) -> tuple[list[tuple[Any, Array]], Any]:
+        arrays, rest = flatten(value)
+        return [(SequenceKey(place), array) for place, array in enumerate(arrays)], rest
+
+    name = f"adjoint_kernels.{holder.__name__}"
+    register_pytree_node(
+        holder, flatten, unflatten, serialized_type_name=name, flatten_with_keys_fn=with_keys, **options
+    )
 
 
-register_pytree_node(
-    PackedIndex,
-    flattened,
-    unflattened,
-    serialized_type_name="adjoint_kernels.PackedIndex",
-    flatten_with_keys_fn=_with_keys,
-)
+_register(PackedIndex, flattened, unflattened)
+_register(bounds.Ranges, bounds.flattened, bounds.unflattened, to_dumpable_context=list, from_dumpable_context=tuple)
 
 
 def _directly(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:

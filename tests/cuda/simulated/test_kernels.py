@@ -48,6 +48,8 @@ def test_the_conformance_suite():
 def test_an_op_without_a_kernel_says_where_to_run_it():
     with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for Resize.* 'cpu' backend"):
         K.resize(cupy.asarray(np.ones(3)), 5)
+    with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for RangeReduce"):
+        K.reduce_ranges(cupy.asarray(np.ones(3)), "sum", K.Ranges([0], [2]))
 
 
 def test_every_kernel_passes_cases_of_its_own():

@@ -3,8 +3,10 @@
 import copy
 import pickle
 
+import jax
 import numpy as np
 import pytest
+import torch
 from support.range_loops import rows_of
 
 import adjoint_kernels as K
@@ -69,3 +71,31 @@ def test_the_kernels_stay_within_their_arrays_if_the_bounds_are_altered(cpu, rng
         ranges._call_parts[part][rng.choice([0, 700, 2999])] = value
         with pytest.raises(ValueError, match="not as they were made"):
             K.reduce_ranges(np.ones(3000), reducer, ranges)
+
+
+TWO_WAYS = K.rolling_ranges(2, by=[0, 1, 0, 1]), K.rolling_ranges(2, by=[1, 0, 0, 1])
+SUMS = [1, 2, 5, 10], [1, 2, 6, 9]
+
+
+def total(x, ranges):
+    return K.reduce_ranges(x, "sum", ranges)
+
+
+def test_a_compiled_function_follows_its_ranges():
+    x, compiled = (
+        torch.tensor([1.0, 2, 4, 8], requires_grad=True),
+        torch.compile(total, backend="aot_eager", fullgraph=True),
+    )
+    for ranges, sums in zip(TWO_WAYS, SUMS, strict=True):
+        assert compiled(x, ranges).tolist() == jax.jit(total)(x.detach().numpy(), ranges).tolist() == sums
+    assert torch.autograd.grad(compiled(x, ranges).sum(), x)[0].tolist() == [2, 2, 1, 1]
+
+
+def test_an_exported_program_holds_its_ranges(tmp_path):
+    class Rolling(torch.nn.Module):
+        def forward(self, x):
+            return total(x, TWO_WAYS[0])
+
+    x = torch.tensor([1.0, 2, 4, 8])
+    torch.export.save(torch.export.export(Rolling(), (x,)), tmp_path / "rolling.pt2")
+    assert torch.export.load(tmp_path / "rolling.pt2").module()(x).tolist() == SUMS[0]
