@@ -31,7 +31,7 @@ class Spline(NamedTuple):
 
     At order 0, position `p` reads place `floor(p + 0.5)`. At order 1 it reads two places from `floor(p)` on, and at
     order 3 four from `floor(p) - 1` on, with `weights`. A term of weight 0 is not read. Axes multiply their weights.
-    An integer result is the nearest integer, with ties to even, and saturates.
+    An integer result is the nearest integer, with ties to even, and saturates. An empty axis has a constant border.
     """
 
     order: int

@@ -137,10 +137,9 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
                           : WIDENS                     ? LANES<To>
                           : SATURATES                  ? LANES<From>
                                                        : 32;
-    i64 i = 0;
-    if (from_stride == 1 && to_stride == 1 && count >= BLOCK)
-        for (; i < count; i += BLOCK) {
-            i = std::min(i, count - BLOCK);  // the last block overlaps the one before
+    if (from_stride == 1 && to_stride == 1 && count >= BLOCK) {
+        for (i64 start = 0; start < count; start += BLOCK) {
+            const i64 i = std::min(start, count - BLOCK);  // the last block overlaps the one before
             if constexpr (IS_HALF<From> && std::is_floating_point_v<To>)
                 store(to + i,
                       __builtin_convertvector(widen<From>(load<std::uint16_t, BLOCK>(&from[i].bits)), Vec<To, BLOCK>));
@@ -151,7 +150,9 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
             else  // a fixed length, so that the compiler vectorises it with no remainder loop
                 for (int j = 0; j < BLOCK; j++) to[i + j] = convert<To>(from[i + j]);
         }
-    else if (from_stride == 1 && to_stride == 1) {
+        return;
+    }
+    if (from_stride == 1 && to_stride == 1) {
         if constexpr (IS_HALF<From> && std::is_same_v<To, float>)
             return store_first(to, widen<From>(first_lanes<BLOCK>(load_first(&from->bits, count))), count);
         if constexpr (IS_HALF<To> && std::is_same_v<From, float>) {
@@ -159,7 +160,7 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
             return store_first(&to->bits, join(halves, halves), count);
         }
     }
-    for (; i < count; i++) to[i * to_stride] = convert<To>(from[i * from_stride]);
+    for (i64 i = 0; i < count; i++) to[i * to_stride] = convert<To>(from[i * from_stride]);
 }
 
 // Reads `count` values of any dtype, `stride` elements apart, as T.

@@ -29,7 +29,7 @@ class Band {
             for (i64 i = 0; i < padded; i++)
                 positions[i] = (double(first + i) + stretch.lead) * stretch.scale / stretch.divisor + stretch.shift;
             is_lost.clear();
-            locate(spline, basis, stretch.size, positions, padded, found, is_lost);
+            locate(spline, basis, stretch.size, Listed<double>{positions, padded}, found, is_lost);
             for (i64 i = 0; i < count; i++) {
                 for (i64 tap = 0; tap < spline.taps; tap++) {
                     const i64 place = i64(cells[i]) + tap;
@@ -41,6 +41,16 @@ class Band {
                 lost.push_back(is_lost.values && is_lost.values[i]);
             }
         }
+    }
+
+    // The identity on an axis of one place.
+    static Band of_one() {
+        Band band;
+        band.taps_ = {{0, 1}};
+        band.starts_ = {0, 1};
+        band.outside = {0};
+        band.lost = {false};
+        return band;
     }
 
     i64 outputs() const { return starts_.size() - 1; }
@@ -75,5 +85,8 @@ class Band {
     std::vector<i64> starts_{0};
     std::vector<Tap> taps_;
 };
+
+// Whether each output is a copy of one input, whose bits must not change.
+inline bool only_moves(const Resizing& plan) { return plan.spline.taps == 1 && !plan.transposed; }
 
 }  // namespace resample

@@ -1,5 +1,8 @@
 // A block of points, located in a table: where each of their taps lies, and what weight it has.
 #pragma once
+#include <span>
+#include <stdexcept>
+
 #include "resample/rows.hpp"
 #include "resample/taps.hpp"
 #include "resample/vectors.hpp"
@@ -16,6 +19,7 @@ struct Stencil : Sampling {
 
     int rank, outer;
     i64 run, count, item;
+    i64 pitch;  // of a row of weights: see `Taps`
     bool wraps;
     std::vector<Corner> corners{{}};
 
@@ -26,7 +30,9 @@ struct Stencil : Sampling {
           run(has_runs ? spline.taps : 1),
           count(points.grid.count()),
           item(size_of(table_dtype)),
+          pitch(block + VECTOR_BYTES / size_of(working)),
           wraps(spline.extension == Extension::wrap && spline.taps > 1) {
+        if (block > MOST_POINTS) throw std::invalid_argument("a block has too many points");
         for (int axis = 0; axis < outer; axis++) {
             std::vector<Corner> longer;
             for (Corner corner : corners)
@@ -103,21 +109,21 @@ struct Stencil : Sampling {
 template <class T>
 class Weights {
   public:
-    const T* corners;   // [corner * block + point]
-    const T* run;       // [tap * block + point]
+    const T* corners;   // [corner * pitch + point]
+    const T* run;       // [tap * pitch + point]
     const T* constant;  // null if it is 0 throughout
 
     static i64 bytes(const Stencil& plan) {
-        return Arena::bytes(plan.corner_count() * plan.block, sizeof(T)) + Arena::bytes(plan.block, sizeof(T));
+        return Arena::bytes(plan.corner_count() * plan.pitch, sizeof(T)) + Arena::bytes(plan.block, sizeof(T));
     }
 
     Weights() = default;
     Weights(const Stencil& plan, Arena& arena)
-        : products_(arena.take<T>(plan.corner_count() * plan.block)), constant_(arena.take<T>(plan.block)) {}
+        : products_(arena.take<T>(plan.corner_count() * plan.pitch)), constant_(arena.take<T>(plan.block)) {}
 
     void combine(const Stencil& plan, const Taps<T>* const* taps, i64 count) {
         run = taps[plan.rank - 1]->weights;
-        corners = plan.outer == 1 ? taps[0]->weights : products(plan, taps, count);
+        corners = plan.outer == 1 || !plan.weighs_corners ? taps[0]->weights : products(plan, taps, count);
         constant = constant_weights(plan, taps, count);
     }
 
@@ -125,31 +131,34 @@ class Weights {
     const T* products(const Stencil& plan, const Taps<T>* const* taps, i64 count) {
         T* to = products_;
         for (const Stencil::Corner& corner : plan.corners) {
-            const auto along = [&](int axis) { return taps[axis]->weights + corner.taps[axis] * plan.block; };
+            const auto along = [&](int axis) { return taps[axis]->weights + corner.taps[axis] * plan.pitch; };
             if (plan.outer == 0) fill(to, count, T(1));
             for (int axis = 1; axis < plan.outer; axis++) {
                 const T *a = axis == 1 ? along(0) : to, *b = along(axis);
                 for (i64 at = 0; at < count; at += LANES<T>) store(to + at, load(a + at) * load(b + at));
             }
-            to += plan.block;
+            to += plan.pitch;
         }
         return products_;
     }
 
     // A tap reads the constant if it is outside along any axis.
     const T* constant_weights(const Stencil& plan, const Taps<T>* const* taps, i64 count) {
-        if (std::none_of(taps, taps + plan.rank, [](auto along) { return along->outside.values; })) return nullptr;
-        fill(constant_, count, T(0));
-        T all = 1;
-        for (int axis = 0; axis < plan.rank; axis++) {
-            const T *outside = taps[axis]->outside.values, total = taps[axis]->total;
-            for (i64 at = 0; at < count; at += LANES<T>) {
-                const Vec<T> before = load(constant_ + at);
-                store(constant_ + at, before * total + (outside ? (all - before) * load(outside + at) : Vec<T>{}));
-            }
+        const T* so_far = nullptr;
+        T all = 1;  // the total weight along the axes so far
+        for (const Taps<T>* along : std::span(taps, plan.rank)) {
+            const T *const outside = along->outside.values, total = along->total;
+            if (so_far && outside) {
+                for (i64 at = 0; at < count; at += LANES<T>) {
+                    const Vec<T> before = load(so_far + at);
+                    store(constant_ + at, multiply_add(all - before, load(outside + at), before * total));
+                }
+                so_far = constant_;
+            } else if (outside) so_far = all ? outside : nullptr;  // a total is 1, or for slopes 0
+            else if (!total) so_far = nullptr;
             all *= total;
         }
-        return constant_;
+        return so_far;
     }
 
     T *products_, *constant_;
@@ -162,23 +171,23 @@ class Block {
 
     const Stencil& plan;
     Range points{};
-    i64 padded = 0;  // their number, in whole vectors. The spare lanes repeat the last point.
+    i64 padded = 0;  // their number, in whole vectors. The spare lanes do no harm.
     Taps<T> taps[MOST_AXES];
     Rare<T> lost;
 
     static i64 bytes(const Stencil& plan) {
-        return plan.rank * Taps<T>::bytes(plan.block) + Arena::bytes(plan.block, sizeof(T)) +
-               Arena::bytes(plan.block + LANES<double>) + Arena::bytes(offset_count(plan), sizeof(Offset));
+        return plan.rank * Taps<T>::bytes(plan.pitch) + Arena::bytes(plan.pitch, sizeof(T)) +
+               Arena::bytes(plan.block, sizeof(Ramps::Ramp)) + Arena::bytes(offset_count(plan), sizeof(Offset));
     }
 
     Block(const Stencil& plan, const char* given, Arena& arena)
         : plan(plan),
-          lost{arena.take<T>(plan.block), plan.block},
+          lost{arena.take<T>(plan.pitch), plan.pitch},
           given_(given),
-          positions_(arena.take<double>(plan.block + LANES<double>)),
+          positions_(arena.take<Ramps::Ramp>(plan.block)),
           offsets_(arena.take<Offset>(offset_count(plan))) {
         for (int axis = 0; axis < plan.rank; axis++) {
-            taps[axis] = Taps<T>::in(arena, plan.block);
+            taps[axis] = Taps<T>::in(arena, plan.pitch);
             if (plan.points.is_matrix)
                 Rows<double>::read(plan.points.dtype, row_of(axis), plan.points.column_stride, matrix_[axis],
                                    plan.points.grid.sizes.size() + 1);
@@ -194,30 +203,20 @@ class Block {
     // With `slopes`, it also finds the derivatives of the weights.
     void locate_along(int axis, Taps<T>* slopes = nullptr) {
         const SampledAxis& along = plan.axes[axis];
-        const auto locate_at = [&](const auto* positions) {
-            locate(plan.spline, along.basis, along.size, positions, padded, taps[axis], lost);
-            if (slopes) locate(plan.spline, along.slope, along.size, positions, padded, *slopes, lost);
+        const auto locate_at = [&](const auto& positions) {
+            locate(plan.spline, along.basis, along.size, positions, taps[axis], lost);
+            if (slopes) locate(plan.spline, along.slope, along.size, positions, *slopes, lost);
         };
-        if (plan.points.is_matrix) locate_at(transformed(axis));
+        if (plan.points.is_matrix) locate_at(ramps(axis));
         else if (plan.points.in_double) locate_at(listed<double>(axis));
         else locate_at(listed<T>(axis));
     }
 
     // Once all axes are located.
     void find_offsets() {
-        for (i64 number = 0; number < (plan.wraps ? plan.corner_count() : 1); number++)
-            for (int axis = 0; axis < plan.rank; axis++) {
-                const T *cells = taps[axis].cells, size = plan.axes[axis].size;
-                const T tap = plan.wraps ? plan.corners[number].taps[axis] : 0;
-                const i64 stride = plan.axes[axis].stride, count = padded;
-                Offset* const to = offsets_ + number * plan.block;
-                for (i64 at = 0; at < count; at += LANES<T>) {
-                    Vec<T> places = load(cells + at);
-                    if (tap) places = places + tap >= size ? places + (tap - size) : places + tap;
-                    const Vec<Offset> offsets = times_stride<T>(places, stride);
-                    store(to + at, axis ? load(to + at) + offsets : offsets);
-                }
-            }
+        if (plan.rank == 1) find_offsets<1>();
+        else if (plan.rank == 2) find_offsets<2>();
+        else find_offsets<3>();
     }
 
     // In bytes, to which the corner's shift must be added.
@@ -233,49 +232,66 @@ class Block {
   private:
     static i64 offset_count(const Stencil& plan) { return (plan.wraps ? plan.corner_count() : 1) * plan.block; }
 
+    template <int RANK>
+    void find_offsets() {
+        const T* cells[RANK];
+        i64 strides[RANK];
+        unrolled<RANK>([&](int axis) INLINE_LAMBDA {
+            cells[axis] = taps[axis].cells;
+            strides[axis] = plan.axes[axis].stride;
+        });
+        const auto fill_in = [&, count = padded](Offset* to, auto place_of) INLINE_LAMBDA {
+            for (i64 at = 0; at < count; at += LANES<T>) {
+                Vec<Offset> sum{};
+                unrolled<RANK>([&](int axis) INLINE_LAMBDA {
+                    sum += times_stride<T>(place_of(axis, load(cells[axis] + at)), strides[axis]);
+                });
+                store(to + at, sum);
+            }
+        };
+        if (!plan.wraps) return fill_in(offsets_, [](int, Vec<T> first) INLINE_LAMBDA { return first; });
+        for (i64 corner = 0; corner < plan.corner_count(); corner++)
+            fill_in(offsets_ + corner * plan.block, [&](int axis, Vec<T> first) INLINE_LAMBDA {
+                const Vec<T> places = first + T(plan.corners[corner].taps[axis]);
+                return places >= T(plan.axes[axis].size) ? places - T(plan.axes[axis].size) : places;
+            });
+    }
+
     const char* row_of(int axis) const {
         return given_ + plan.axes[axis].coordinate * plan.points.coordinate_stride * size_of(plan.points.dtype);
     }
 
     template <class Position>
-    const Position* listed(int axis) {
+    Listed<Position> listed(int axis) {
         const Walk& grid = plan.points.grid;
         const DType dtype = plan.points.dtype;
         if (stores<Position>(dtype) && grid.sizes.size() == 1 && grid.step() == 1 && points.count == padded)
-            return reinterpret_cast<const Position*>(row_of(axis)) + points.first;
-        Position* const to = reinterpret_cast<Position*>(positions_);
+            return {reinterpret_cast<const Position*>(row_of(axis)) + points.first, padded};
+        Position* const to = static_cast<Position*>(positions_);
         grid.each_run(points, [&](Range run, i64 offset) {
             Rows<Position>::read(dtype, row_of(axis) + offset * size_of(dtype), grid.step(), to + run.first, run.count);
         });
-        return with_spare_lanes(to);
+        std::fill(to + points.count, to + padded, to[points.count - 1]);
+        return {to, padded};
     }
 
     // The terms are added in SciPy's order, so that a position which is almost a tie goes the same way.
-    const double* transformed(int axis) {
+    Ramps ramps(int axis) {
         const double* const row = matrix_[axis];
         const int last = plan.points.grid.sizes.size() - 1;
-        double* const to = positions_;
+        Ramps::Ramp* const found = static_cast<Ramps::Ramp*>(positions_);
+        i64 count = 0;
         plan.each_row(points, [&](Range run, const i64* index) {
             double start = row[last + 1];
             for (int column = 0; column < last; column++) start += double(index[column]) * row[column];
-            const double step = row[last];
-            Vec<double> steps = iota<double>() + double(index[last]);
-            for (i64 at = run.first; at < run.end(); at += LANES<double>) {
-                store(to + at, start + steps * step);
-                steps += LANES<double>;
-            }
+            found[count++] = {run, start, double(index[last])};
         });
-        return with_spare_lanes(to);
-    }
-
-    template <class Position>
-    const Position* with_spare_lanes(Position* positions) const {
-        std::fill(positions + points.count, positions + padded, positions[points.count - 1]);
-        return positions;
+        found[count - 1].points.count += padded - points.count;
+        return {found, count, row[last]};
     }
 
     const char* given_;
-    double* positions_;
+    void* positions_;  // or ramps
     Offset* offsets_;
     double matrix_[MOST_AXES][MOST_AXES + 1];
 };

@@ -10,6 +10,49 @@
 namespace resample {
 namespace {
 
+// One corner of the points of a block.
+struct Corner {
+    const i64* offsets;
+    i64 shift;
+    const double* weights;
+    i64 count;
+    Range slab;  // in bytes
+
+    // Lists the offsets that have a weight and lie in the slab, with no branch, and returns their number.
+    // For each vector it calls also(first point, the lanes that are kept, where they go in the list).
+    ALWAYS_INLINE i64 list(i64* listed, auto also) const {
+        const Corner held = *this;  // in registers, where no store can change it
+        i64 length = 0;
+        for (i64 at = 0; at < held.count; at += LANES<double>) {
+            const Vec<i64> shifted = load(held.offsets + at) + held.shift;
+            const Vec<double> inside =
+                Vec<u64>(shifted - held.slab.first) < u64(held.slab.count) ? load(held.weights + at) : Vec<double>{};
+            const unsigned kept = lane_bits(inside != 0) & ((1u << std::min<i64>(held.count - at, LANES<double>)) - 1);
+            store(listed + length, compress(shifted, kept));
+            also(at, kept, length);
+            length += std::popcount(kept);
+        }
+        return length;
+    }
+};
+
+// Room for such lists.
+struct Terms {
+    i64* offsets;
+    double* amounts;
+    i64* points;
+};
+
+[[gnu::noinline]] void add_numbers(const Corner& corner, const double* values, Terms terms, char* table) {
+    const i64 count =
+        corner.list(terms.offsets, [=, weights = corner.weights](i64 at, unsigned kept, i64 to) INLINE_LAMBDA {
+            store(terms.amounts + to, compress(load(weights + at) * load(values + at), kept));
+        });
+#pragma GCC unroll 4
+    for (i64 term = 0; term < count; term++)
+        *reinterpret_cast<double*>(table + terms.offsets[term]) += terms.amounts[term];
+}
+
 // Arrays: the values, the points and the result, which is dense and has `size` elements.
 struct Deposit : Kernel {
     const Stencil plan;
@@ -30,7 +73,7 @@ struct Deposit : Kernel {
         const i64 groups = std::max(plan.plane_groups, std::gcd<i64>(plan.planes.count(), team.threads));
         const i64 slabs = std::min(ceil_div(team.threads, groups), plan.axes[0].size);
         const i64 scratch = Block<double>::bytes(plan) + Weights<double>::bytes(plan) +
-                            Arena::bytes(plan.block * plan.chunk) + Arena::bytes(plan.block + LANES<i64>);
+                            Arena::bytes(plan.block * plan.chunk) + 3 * Arena::bytes(plan.pitch);
         team.run(groups * slabs, scratch, [&](i64 task, char* room) {
             const Range planes = piece_of(plan.planes.count(), groups, task / slabs);
             run_task(arrays, reinterpret_cast<char*>(sums), planes, piece_of(plan.axes[0].size, slabs, task % slabs),
@@ -49,88 +92,56 @@ struct Deposit : Kernel {
         Block<double> block(plan, arrays[1], arena);
         Weights<double> weights(plan, arena);
         double* const values = arena.take<double>(plan.block * plan.chunk);
-        i64* const chosen = arena.take<i64>(plan.block + LANES<i64>);
-        const i64 stride = plan.axes[0].stride;
+        const Terms terms{arena.take<i64>(plan.pitch), arena.take<double>(plan.pitch), arena.take<i64>(plan.pitch)};
+        const Range bytes{slab.first * plan.axes[0].stride, slab.count * plan.axes[0].stride};
         for (i64 span = 0; span < plan.spans; span++)
             plan.each_block(span, [&](Range points) {
                 block.move_to(points);
                 block.locate_along(0);
-                const i64 count = choose_points(block, slab, chosen);
-                if (count == 0) return;
+                if (!touches(block, slab)) return;
                 for (int axis = 1; axis < plan.rank; axis++) block.locate_along(axis);
                 block.find_offsets();
                 block.weigh(weights);
                 plan.each_chunk(planes, [&](i64 plane, Range channels) {
                     plan.read_values(arrays[0], points, plane, channels, values);
-                    char* const start = sums + plan.planes.offset(plane) + channels.first * sizeof(double);
+                    char* const table = sums + plan.planes.offset(plane) + channels.first * sizeof(double);
                     for (i64 corner = 0; corner < plan.corner_count(); corner++) {
-                        const Terms terms{chosen,
-                                          count,
-                                          block.offsets(corner),
-                                          weights.corners + corner * plan.block,
-                                          plan.corners[corner].shift - slab.first * stride,
-                                          u64(slab.count * stride)};
-                        add(terms, values, channels.count, start + slab.first * stride);
+                        const Corner given{block.offsets(corner), plan.corners[corner].shift,
+                                           weights.corners + corner * plan.pitch, points.count, bytes};
+                        if (channels.count == 1 && is_float(dtype)) add_numbers(given, values, terms, table);
+                        else add_rows(given, values, channels.count, terms, table);
                     }
                 });
             });
     }
 
-    // Lists the points that may have a tap in the slab.
-    i64 choose_points(const Block<double>& block, Range slab, i64* chosen) const {
+    // Whether any point may have a tap in the slab.
+    bool touches(const Block<double>& block, Range slab) const {
         const double least = slab.first - plan.spline.taps + 1, end = slab.end();
         const double wrapping = plan.axes[0].size - (plan.wraps ? plan.spline.taps - 1 : 0);
-        i64 count = 0;
         for (i64 at = 0; at < block.padded; at += LANES<double>) {
             const Vec<double> cells = load(block.taps[0].cells + at);
-            const Vec<i64> numbers = iota<i64>() + at;
-            const unsigned touch = (lane_bits(cells >= least) & lane_bits(cells < end)) | lane_bits(cells >= wrapping);
-            const unsigned kept = touch & lane_bits(numbers < block.points.count);
-            store(chosen + count, compress(numbers, kept));
-            count += std::popcount(kept);
+            if ((lane_bits(cells >= least) & lane_bits(cells < end)) | lane_bits(cells >= wrapping)) return true;
         }
-        return count;
+        return false;
     }
 
-    // One corner of some points. Only those whose shifted offset is below `bytes` are in the slab.
-    struct Terms {
-        const i64* points;
-        i64 count;
-        const i64* offsets;
-        const double* weights;
-        i64 shift;
-        u64 bytes;
-
-        template <class Body>
-        ALWAYS_INLINE void each(char* slab, Body body) const {
-            for (i64 i = 0; i < count; i++) {
-                const i64 point = points[i];
-                const u64 offset = offsets[point] + shift;
-                if (offset < bytes && weights[point] != 0)
-                    body(reinterpret_cast<double*>(slab + offset), point, weights[point]);
-            }
+    void add_rows(const Corner& corner, const double* values, i64 width, Terms terms, char* table) const {
+        const i64 count = corner.list(terms.offsets, [&](i64 at, unsigned kept, i64 to) INLINE_LAMBDA {
+            store(terms.amounts + to, compress(load(corner.weights + at), kept));
+            store(terms.points + to, compress(iota<i64>() + at, kept));
+        });
+        const bool is_whole = !is_float(dtype);  // the doubles then only carry the bits of integers, which have one tap
+        for (i64 term = 0; term < count; term++) {
+            double* const sums = reinterpret_cast<double*>(table + terms.offsets[term]);
+            const double *const row = values + terms.points[term] * width, weight = terms.amounts[term];
+            i64 at = 0;
+            for (; is_whole && at < width; at++)
+                sums[at] = std::bit_cast<double>(std::bit_cast<u64>(sums[at]) + std::bit_cast<u64>(row[at]));
+            for (; at + LANES<double> <= width; at += LANES<double>)
+                store(sums + at, load(sums + at) + weight * load(row + at));
+            for (; at < width; at++) sums[at] += weight * row[at];
         }
-    };
-
-    void add(const Terms terms, const double* values, i64 width, char* slab) const {
-        if (!is_float(dtype))  // the doubles only carry the bits of integers, which have one tap
-            terms.each(slab, [&](double* sums, i64 point, double) {
-                for (i64 channel = 0; channel < width; channel++) {
-                    const u64 sum =
-                        std::bit_cast<u64>(sums[channel]) + std::bit_cast<u64>(values[point * width + channel]);
-                    sums[channel] = std::bit_cast<double>(sum);
-                }
-            });
-        else if (width == 1)
-            terms.each(slab, [&](double* sum, i64 point, double weight) { *sum += weight * values[point]; });
-        else
-            terms.each(slab, [&](double* sums, i64 point, double weight) {
-                const double* const row = values + point * width;
-                i64 at = 0;
-                for (; at + LANES<double> <= width; at += LANES<double>)
-                    store(sums + at, load(sums + at) + weight * load(row + at));
-                for (; at < width; at++) sums[at] += weight * row[at];
-            });
     }
 };
 

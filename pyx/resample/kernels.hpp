@@ -10,6 +10,7 @@ enum class Extension { constant, edge, reflect, symmetric, wrap };
 enum class Beyond { extend, drop, cycle, fold };
 
 constexpr int MOST_AXES = 3;
+constexpr int MOST_POINTS = 1024;             // in a block
 constexpr int MOST_PACKED = 4;                // channels that share a vector with those of other points
 constexpr double POLE = -0.2679491924311227;  // sqrt(3) - 2: the ratio by which a cubic spline's ripples die away
 
@@ -57,6 +58,8 @@ struct Sampling {
     i64 channels, chunk;            // so many channels are done at once
     i64 end;                        // in bytes: where the table's memory ends
     bool has_runs;                  // the taps along the last axis are adjacent in memory
+    bool weighs_corners;            // false if there is just one, which is only copied
+    bool moves;  // and it can be copied straight to a result whose points and channels are contiguous
     Points points;
     Values values;
     i64 block;                // points that are located together: whole vectors
@@ -85,6 +88,7 @@ struct Resizing {
     ResizedAxis row;  // the strides are those of the channels, which fill the gaps between its places
     bool resizes_row;
     i64 channels;
+    i64 slab;   // the values of a sheet of the source, if sheets are blended whole before their rows are; or else 0
     i64 strip;  // the places of a row that are done together
     bool keeps_tables;
     i64 tasks;

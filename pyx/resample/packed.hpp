@@ -3,35 +3,62 @@
 // What each corner of each point reads is first copied to a buffer, since a plain load of a whole run is faster than
 // a gather instruction is for one value. The buffer keeps the table's order: point, then tap, then channel.
 #pragma once
+#include <bit>
+
+#include "core/lanes.hpp"
 #include "resample/kernels.hpp"
 #include "resample/vectors.hpp"
 
 namespace resample {
 
-// Copies `bytes` from each offset. The last copy may overrun by BYTES.
-template <int BYTES, class Offset>
-void copy_runs(const char* table, const Offset* offsets, i64 count, i64 bytes, const char* end, char* to) {
-    if (bytes == BYTES) {
+// The runs of a block at one corner, or at two, which then share the loads of the offsets.
+template <class Offset>
+struct Fetch {
+    const Offset* offsets;
+    i64 count, bytes;
+    const char* end;  // of the table's memory
+    const char* from[2];
+    char* to[2];
+};
+
+// A run has at most BYTES. It is copied with what follows it, which the next run then overwrites; unless it is the
+// last, or that lies beyond the table's memory.
+template <int BYTES, int CORNERS, class Offset>
+void copy_runs(const Fetch<Offset>& given) {
+    const Fetch<Offset> fetch = given;  // in registers, where no store can change it
+    const auto copy = [&](i64 offset, i64 place, i64 bytes) INLINE_LAMBDA {
+        unrolled<CORNERS>([&](int corner) INLINE_LAMBDA {
+            std::memcpy(fetch.to[corner] + place, fetch.from[corner] + offset, bytes);
+        });
+    };
+    if (fetch.bytes == BYTES) {
 #pragma GCC unroll 8
-        for (i64 i = 0; i < count; i++) std::memcpy(to + i * BYTES, table + offsets[i], BYTES);
+        for (i64 i = 0; i < fetch.count; i++) copy(fetch.offsets[i], i * BYTES, BYTES);
         return;
     }
-    const i64 last_whole = end - table - BYTES;
-#pragma GCC unroll 4
-    for (i64 i = 0; i < count; i++) {
-        if (offsets[i] <= last_whole) [[likely]]
-            std::memcpy(to + i * bytes, table + offsets[i], BYTES);
-        else std::memcpy(to + i * bytes, table + offsets[i], bytes);
+    const i64 last_whole = fetch.end - std::max(fetch.from[0], fetch.from[CORNERS - 1]) - BYTES;
+    Vec<Offset> most = load(fetch.offsets);
+    for (i64 at = 0; at < fetch.count; at += LANES<Offset>) most = larger(most, load(fetch.offsets + at));
+    const i64 last = fetch.count - 1;
+    if (combine_halves<1>(most, [](auto a, auto b) INLINE_LAMBDA { return a > b ? a : b; })[0] <= last_whole) {
+#pragma GCC unroll 8
+        for (i64 i = 0; i < last; i++) copy(fetch.offsets[i], i * fetch.bytes, BYTES);
+    } else {
+        for (i64 i = 0; i < last; i++) {
+            if (fetch.offsets[i] <= last_whole) copy(fetch.offsets[i], i * fetch.bytes, BYTES);
+            else copy(fetch.offsets[i], i * fetch.bytes, fetch.bytes);
+        }
     }
+    copy(fetch.offsets[last], last * fetch.bytes, fetch.bytes);
 }
 
 constexpr int LONGEST_RUN = 4 * 4 * 8;  // bytes: four taps of four channels of doubles
 
 template <class Offset, int BYTES = 1>
-auto run_copier(i64 bytes) {
+auto run_copier(i64 bytes, i64 corners) {
     if constexpr (BYTES < LONGEST_RUN)
-        if (bytes > BYTES) return run_copier<Offset, 2 * BYTES>(bytes);
-    return &copy_runs<BYTES, Offset>;
+        if (bytes > BYTES) return run_copier<Offset, 2 * BYTES>(bytes, corners);
+    return corners == 2 ? copy_runs<BYTES, 2, Offset> : copy_runs<BYTES, 1, Offset>;
 }
 
 // Vector PART of what has each lane of `values` TIMES over.
@@ -70,19 +97,31 @@ struct ChannelsOfTap {
     ALWAYS_INLINE static V from(const V* runs) { return from(runs, runs[FIRST]); }
 };
 
-// Sums the corners' runs, and then the taps of the sum. Both arrays of weights have rows of `block`.
-template <class T, int CHANNELS, int TAPS>
-void weigh_runs(const T* runs, i64 corners, const T* corner_weights, const T* tap_weights, i64 block, i64 count,
-                T* to) {
+// What the corners of a block have read, and their weights.
+template <class T>
+struct Runs {
+    const void* values;  // [corner][point][tap][channel]
+    const T *corner_weights, *tap_weights;
+    i64 corners, count;
+    i64 pitch;  // in points, of all three
+};
+
+// Sums the corners' runs, and then the taps of the sum.
+template <class T, class From, int CHANNELS, int TAPS>
+void weigh_runs(const Runs<T> runs, T* to) {
     using V = Vec<T>;
     constexpr int RUN = CHANNELS * TAPS;
-    for (i64 at = 0; at < count; at += LANES<T>) {
+    const auto add = [](V sum, V weights, V values) INLINE_LAMBDA {
+        return std::is_integral_v<From> ? multiply_add(weights, values, sum) : add_term(sum, weights, values);
+    };
+    for (i64 at = 0; at < runs.count; at += LANES<T>) {
         V sums[RUN]{};
-        for (i64 first = at; first < corners * block; first += block) {
-            const V weights = load(corner_weights + first);
+        for (i64 first = at; first < runs.corners * runs.pitch; first += runs.pitch) {
+            const V weights = load(runs.corner_weights + first);
             unrolled<RUN>([&](auto part) INLINE_LAMBDA {
-                const V values = load(runs + first * RUN + part * LANES<T>);
-                sums[part] = add_term(sums[part], repeated<RUN, part>(weights), values);
+                const V values =
+                    load_as<T>(Whole{}, static_cast<const From*>(runs.values) + first * RUN + part * LANES<T>);
+                sums[part] = add(sums[part], repeated<RUN, part>(weights), values);
             });
         }
         unrolled<CHANNELS>([&](auto part) INLINE_LAMBDA {
@@ -91,39 +130,68 @@ void weigh_runs(const T* runs, i64 corners, const T* corner_weights, const T* ta
             else
                 unrolled<TAPS>([&](auto tap) INLINE_LAMBDA {
                     constexpr int PART = decltype(part)::value;
-                    const V weights = repeated<CHANNELS, PART>(load(tap_weights + tap * block + at));
-                    sum = add_term(sum, weights, ChannelsOfTap<CHANNELS, TAPS, tap, PART, V>::from(sums));
+                    const V weights = repeated<CHANNELS, PART>(load(runs.tap_weights + tap * runs.pitch + at));
+                    sum = add(sum, weights, ChannelsOfTap<CHANNELS, TAPS, tap, PART, V>::from(sums));
                 });
             store(to + at * CHANNELS + part * LANES<T>, sum);
         });
     }
 }
 
-// Adds `value` times each point's weight to its channels; or, if it `replaces`, puts it there unless the weight is 0.
+// Adds `value`, times each point's weight, to its channels.
 template <class T, int CHANNELS>
-void apply_constant(const T* weights, T value, bool replaces, i64 count, T* to) {
-    const Vec<T> values = Vec<T>(splat(__builtin_bit_cast(Bits<T>, value)));  // no arithmetic, which could change a NaN
+void add_constant(const T* weights, T value, i64 count, T* to) {
     for (i64 at = 0; at < count; at += LANES<T>)
         unrolled<CHANNELS>([&](auto part) INLINE_LAMBDA {
             T* const place = to + at * CHANNELS + part * LANES<T>;
-            const Vec<T> shares = repeated<CHANNELS, part>(load(weights + at)), before = load(place);
-            store(place, replaces ? (shares != 0 ? values : before) : add_term(before, shares, values));
+            store(place, add_term(load(place), repeated<CHANNELS, part>(load(weights + at)), splat(value)));
+        });
+}
+
+// Puts `value` in the channels of each point whose mark, a small whole number, is not 0.
+// They hold the bits of a T, or a narrower whole number.
+template <class T, class Held, int CHANNELS>
+void replace_marked(const T* marks, T value, i64 count, void* to) {
+    using Values = Vec<Held, LANES<T>>;
+    const Values values =
+        splat<Held, LANES<T>>(sizeof(Held) == sizeof(T) ? Held(std::bit_cast<Bits<T>>(value)) : Held(value));
+    for (i64 at = 0; at < count; at += LANES<T>)
+        unrolled<CHANNELS>([&](auto part) INLINE_LAMBDA {
+            Held* const place = static_cast<Held*>(to) + at * CHANNELS + part * LANES<T>;
+            const Vec<T> own = repeated<CHANNELS, part>(load(marks + at));
+            const Values before = load<Held, LANES<T>>(place);
+            if constexpr (sizeof(Held) == sizeof(T)) store(place, own != 0 ? values : before);
+            else store(place, narrow_lanes<Held>(__builtin_convertvector(own, Vec<Bits<T>>)) != 0 ? values : before);
         });
 }
 
 template <class T>
 struct PackedLoops {
-    decltype(&weigh_runs<T, 1, 1>) weigh;
-    decltype(&apply_constant<T, 1>) apply;
+    using Replace = void (*)(const T*, T, i64, void*);
+
+    void (*weigh)(Runs<T>, T*);
+    bool converts;  // whether the runs must first be made of type T
+    void (*add)(const T*, T, i64, T*);
+    Replace replace, replace_stored;  // in values of type T, and in those that are only moved
 
     template <int CHANNELS = 1>
-    static PackedLoops of(i64 channels, i64 taps) {
+    static PackedLoops of(i64 channels, i64 taps, DType dtype) {
         if constexpr (CHANNELS < MOST_PACKED)
-            if (channels > CHANNELS) return of<CHANNELS + 1>(channels, taps);
-        return {taps == 1   ? weigh_runs<T, CHANNELS, 1>
-                : taps == 2 ? weigh_runs<T, CHANNELS, 2>
-                            : weigh_runs<T, CHANNELS, 4>,
-                apply_constant<T, CHANNELS>};
+            if (channels > CHANNELS) return of<CHANNELS + 1>(channels, taps, dtype);
+        const auto weigh = taps == 1   ? weigh_runs<T, T, CHANNELS, 1>
+                           : taps == 2 ? weigh_runs<T, T, CHANNELS, 2>
+                                       : weigh_runs<T, T, CHANNELS, 4>;
+        const Replace replace = replace_marked<T, Bits<T>, CHANNELS>;
+        PackedLoops loops{weigh, !stores<T>(dtype), add_constant<T, CHANNELS>, replace, replace};
+        if constexpr (std::is_same_v<T, float>) {  // photographs, and images of labels
+            if (dtype == DType::u8) loops.replace_stored = replace_marked<T, std::uint8_t, CHANNELS>;
+            if (dtype == DType::u16) loops.replace_stored = replace_marked<T, std::uint16_t, CHANNELS>;
+            if (dtype == DType::u8 && taps == 2) {
+                loops.weigh = weigh_runs<T, std::uint8_t, CHANNELS, 2>;
+                loops.converts = false;
+            }
+        }
+        return loops;
     }
 };
 

@@ -53,7 +53,7 @@ cdef extern from "resample/kernels.hpp" namespace "resample":
         vector[SampledAxis] axes
         Walk planes
         i64 channels, chunk, end
-        bool has_runs
+        bool has_runs, weighs_corners, moves
         Points points
         Values values
         i64 block, spans, plane_groups
@@ -75,7 +75,7 @@ cdef extern from "resample/kernels.hpp" namespace "resample":
         vector[ResizedAxis] outer
         ResizedAxis row
         bool resizes_row
-        i64 channels, strip
+        i64 channels, slab, strip
         bool keeps_tables
         i64 tasks
 

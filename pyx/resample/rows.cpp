@@ -14,7 +14,7 @@ void copy(const T* from, T* to, i64 count) {
 template <class T, class From, int TERMS>
 void blend_as_stored(const WeightedRow<T>* given, i64 terms, T start, T* to, i64 count) {
     WeightedRow<T> held[TERMS + !TERMS];  // in registers, where no store can change them
-    std::copy_n(given, TERMS, held);
+    unrolled<TERMS>([&](int term) INLINE_LAMBDA { held[term] = {given[term].start, given[term].weight}; });
     each_vector<T>(count, [&](i64 at, auto access) INLINE_LAMBDA {
         Vec<T> sum = splat(start);
         const auto add = [&](WeightedRow<T> row) INLINE_LAMBDA {

@@ -12,7 +12,7 @@ class Interpolator {
   public:
     static i64 bytes(const Stencil& plan) {
         return Arena::bytes(plan.block * plan.chunk, sizeof(T)) + Arena::bytes(runs_count(plan), sizeof(T)) +
-               Arena::bytes(stored_bytes(plan), 1);
+               Arena::bytes(2 * stored_bytes(plan), 1);
     }
 
     Interpolator(const Block<T>& block, const char* table, Arena& arena)
@@ -20,38 +20,59 @@ class Interpolator {
           plan_(block.plan),
           table_(table),
           run_(plan_.run * plan_.channels),
-          copy_(run_copier<Bits<T>>(run_ * plan_.item)),
-          loops_(PackedLoops<T>::of(plan_.channels, plan_.run)),
+          together_(plan_.wraps || plan_.corner_count() % 2 ? 1 : 2),
+          copy_(run_copier<Bits<T>>(run_ * plan_.item, together_)),
+          loops_(PackedLoops<T>::of(plan_.channels, plan_.run, plan_.table_dtype)),
           values_(arena.take<T>(plan_.block * plan_.chunk)),
           runs_(arena.take<T>(runs_count(plan_))),
-          stored_(arena.take<char>(stored_bytes(plan_))) {}
+          stored_(arena.take<char>(2 * stored_bytes(plan_))) {}
 
     void fetch(i64 plane, Range channels) {
         start_ = table_ + plan_.planes.offset(plane) + channels.first * plan_.item;
         width_ = channels.count;
         if (!is_packed(plan_)) return;
-        const bool converts = !stores<T>(plan_.table_dtype);
-        for (i64 corner = 0; corner < plan_.corner_count(); corner++) {
-            T* const to = runs_ + corner * plan_.block * run_;
-            copy_(start_ + plan_.corners[corner].shift, block_.offsets(corner), block_.padded, run_ * plan_.item,
-                  table_ + plan_.end, converts ? stored_ : reinterpret_cast<char*>(to));
-            if (converts) Rows<T>::read(plan_.table_dtype, stored_, 1, to, block_.padded * run_);
+        Fetch<Bits<T>> fetch{nullptr, block_.padded, run_ * plan_.item, table_ + plan_.end};
+        for (i64 first = 0; first < plan_.corner_count(); first += together_) {
+            fetch.offsets = block_.offsets(first);
+            for (i64 i = 0; i < together_; i++) {
+                fetch.from[i] = start_ + plan_.corners[first + i].shift;
+                fetch.to[i] = loops_.converts
+                                  ? stored_ + i * stored_bytes(plan_)
+                                  : reinterpret_cast<char*>(runs_) + (first + i) * plan_.pitch * fetch.bytes;
+            }
+            copy_(fetch);
+            for (i64 i = 0; loops_.converts && i < together_; i++)
+                Rows<T>::read(plan_.table_dtype, fetch.to[i], 1, runs_ + (first + i) * plan_.pitch * run_,
+                              fetch.count * run_);
         }
     }
 
     // By point, then by channel.
     T* values(const Weights<T>& weights) { return is_packed(plan_) ? packed(weights) : by_rows(weights); }
 
+    // In the place of both of those, for a block of whole vectors whose values need only be copied to the result.
+    void move(const Weights<T>& weights, i64 plane, char* to) const {
+        const i64 count = block_.padded;
+        copy_({block_.offsets(0),
+               count,
+               run_ * plan_.item,
+               table_ + plan_.end,
+               {table_ + plan_.planes.offset(plane)},
+               {to}});
+        if (weights.constant) loops_.replace_stored(weights.constant, pad(), count, to);
+        if (block_.lost.values) loops_.replace_stored(block_.lost.values, missing(), count, to);
+    }
+
   private:
     static bool is_packed(const Stencil& plan) { return plan.channels <= MOST_PACKED; }
 
     static i64 runs_count(const Stencil& plan) {
         if (!is_packed(plan)) return plan.chunk;
-        return std::max<i64>(plan.corner_count(), 1) * plan.block * plan.run * plan.channels + LONGEST_RUN / sizeof(T);
+        return std::max<i64>(plan.corner_count(), 1) * plan.pitch * plan.run * plan.channels;
     }
 
     static i64 stored_bytes(const Stencil& plan) {
-        return is_packed(plan) ? plan.block * plan.run * plan.channels * plan.item + LONGEST_RUN : 0;
+        return is_packed(plan) ? plan.pitch * plan.run * plan.channels * plan.item : 0;
     }
 
     bool is_nearest() const { return plan_.spline.taps == 1; }
@@ -62,9 +83,10 @@ class Interpolator {
         const i64 count = block_.padded;
         T* const to = is_nearest() ? runs_ : values_;
         if (!is_nearest())
-            loops_.weigh(runs_, plan_.corner_count(), weights.corners, weights.run, plan_.block, count, to);
-        if (weights.constant) loops_.apply(weights.constant, pad(), is_nearest(), count, to);
-        if (block_.lost.values) loops_.apply(block_.lost.values, missing(), true, count, to);
+            loops_.weigh({runs_, weights.corners, weights.run, plan_.corner_count(), count, plan_.pitch}, to);
+        if (weights.constant && is_nearest()) loops_.replace(weights.constant, pad(), count, to);
+        else if (weights.constant) loops_.add(weights.constant, pad(), count, to);
+        if (block_.lost.values) loops_.replace(block_.lost.values, missing(), count, to);
         return to;
     }
 
@@ -73,7 +95,7 @@ class Interpolator {
             WeightedRow<T> rows[4 * 4 * 4];
             i64 terms = 0;
             for (i64 corner = 0; corner < plan_.corner_count(); corner++) {
-                const T weight = weights.corners[corner * plan_.block + point];
+                const T weight = weights.corners[corner * plan_.pitch + point];
                 rows[terms] = {start_ + plan_.corners[corner].shift + block_.offsets(corner)[point], weight};
                 terms += weight != 0;
             }
@@ -91,7 +113,8 @@ class Interpolator {
     const Stencil& plan_;
     const char *table_, *start_ = nullptr;
     i64 run_, width_ = 0;
-    decltype(run_copier<Bits<T>>(0)) copy_;
+    i64 together_;  // corners that are copied at once
+    void (*copy_)(const Fetch<Bits<T>>&);
     PackedLoops<T> loops_;
     T *values_, *runs_;
     char* stored_;
@@ -118,6 +141,10 @@ struct Sample : Kernel {
                 block.find_offsets();
                 block.weigh(weights);
                 plan.each_chunk(planes, [&](i64 plane, Range channels) {
+                    if (plan.moves && points.count == block.padded) {
+                        const i64 first = plan.values.planes.offset(plane) + points.first * plan.channels;
+                        return interpolator.move(weights, plane, arrays[2] + first * plan.item);
+                    }
                     interpolator.fetch(plane, channels);
                     T* const values = interpolator.values(weights);
                     plan.each_run_of_values(points, plane, channels, [&](i64 at, i64 bytes, i64 stride, i64 count) {
@@ -144,7 +171,7 @@ struct Slopes : Kernel {
     bool run(char* const* arrays, const Team& team) const override {
         const i64 piece = Arena::bytes(plan.block * plan.chunk, sizeof(T));
         const i64 scratch = Block<T>::bytes(plan) + Interpolator<T>::bytes(plan) + piece +
-                            plan.rank * (Taps<T>::bytes(plan.block) + Weights<T>::bytes(plan) + piece);
+                            plan.rank * (Taps<T>::bytes(plan.pitch) + Weights<T>::bytes(plan) + piece);
         const Buffer<Matrix> sums(team, plan.spans);
         team.run(plan.spans, scratch, [&](i64 span, char* room) { sums[span] = run_span(arrays, span, Arena(room)); });
         if (plan.points.is_matrix) write_matrix(sums, arrays[3]);
@@ -158,7 +185,7 @@ struct Slopes : Kernel {
         Taps<T> slopes[MOST_AXES];
         Weights<T> weights[MOST_AXES];
         for (int axis = 0; axis < plan.rank; axis++) {
-            slopes[axis] = Taps<T>::in(arena, plan.block);
+            slopes[axis] = Taps<T>::in(arena, plan.pitch);
             weights[axis] = Weights<T>(plan, arena);
             products[axis] = arena.take<T>(plan.block * plan.chunk);
         }

@@ -8,9 +8,6 @@ namespace resample {
 
 constexpr int ROWS = 4;  // so many share each load of the weights
 
-// Whether each output is a copy of one input, whose bits must not change.
-inline bool only_moves(const Resizing& plan) { return plan.spline.taps == 1 && !plan.transposed; }
-
 template <class T>
 class Strip {
     using V = Vec<T>;
@@ -18,7 +15,7 @@ class Strip {
     static constexpr int N = LANES<T>;
 
   public:
-    static constexpr i64 OVERREAD = 2 * N;  // values past those of `inputs`, which play no part
+    static constexpr i64 WINDOW = 2 * N;  // values that are loaded at once, even from a row that has fewer
 
     Range inputs, outputs;  // in values, of which each place has `channels`
 
@@ -61,7 +58,7 @@ class Strip {
         }
     }
 
-    void run(T* const (&rows)[ROWS], T* const (&results)[ROWS]) const {
+    void run(const std::array<const T*, ROWS>& rows, const std::array<T*, ROWS>& results) const {
         if (moves_) run<true>(rows, results);
         else run<false>(rows, results);
     }
@@ -76,17 +73,18 @@ class Strip {
     static constexpr i64 SCATTERED = -1;
 
     // If the picks lie within two vectors, it makes them count from the first of those, and returns where that is.
-    static i64 narrow(Step& step) {
+    i64 narrow(Step& step) const {
         Bits<T> least = std::numeric_limits<Bits<T>>::max(), most = 0;
         for (int lane = 0; lane < N; lane++)
             if (step.weights[lane]) {
                 least = std::min(least, step.picks[lane]);
                 most = std::max(most, step.picks[lane]);
             }
-        const Bits<T> aligned = least / N * N, window = most - aligned < 2 * N ? aligned : least;
+        const i64 aligned = least / N * N, last = std::max<i64>(inputs.count - WINDOW, 0);
+        const Bits<T> window = std::min(most - aligned < WINDOW ? aligned : least, last);
         // SSE2 cannot permute by a vector of picks.
-        if (VECTOR_BYTES == 16 || least > most || most - window >= 2 * N) return SCATTERED;
-        step.picks = (step.picks - window) & (2 * N - 1);
+        if (VECTOR_BYTES == 16 || least > most || most - window >= WINDOW) return SCATTERED;
+        step.picks = (step.picks - window) & Bits<T>(WINDOW - 1);
         return window;
     }
 
@@ -105,8 +103,7 @@ class Strip {
     }
 
     template <bool MOVES>
-    void run(T* const (&given_rows)[ROWS], T* const (&given_results)[ROWS]) const {
-        const std::array<T*, ROWS> rows = std::to_array(given_rows), results = std::to_array(given_results);
+    [[gnu::noinline]] void run(const std::array<const T*, ROWS> rows, const std::array<T*, ROWS> results) const {
         const Step* const steps = steps_.data();
         const i64 *const windows = windows_.data(), *const ends = ends_.data();
         const V* const starts = starts_.data();

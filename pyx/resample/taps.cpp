@@ -1,5 +1,8 @@
 #include "resample/taps.hpp"
 
+#include <span>
+
+#include "core/caches.hpp"
 #include "resample/vectors.hpp"
 
 namespace resample {
@@ -43,8 +46,13 @@ class Locator {
     static constexpr int BEFORE = TAPS == 4;                    // taps before the cell that holds the position
 
   public:
-    Locator(const Spline& spline, const Basis& basis, i64 size)
-        : extension_(spline.extension),
+    Locator(const Spline& spline, const Basis& basis, i64 size, Taps<T>& taps, Rare<T>& lost)
+        : cells_(taps.cells),
+          weights_(taps.weights),
+          pitch_(taps.pitch),
+          outside_(taps.outside),
+          lost_(lost),
+          extension_(spline.extension),
           beyond_(spline.beyond),
           has_tails_(spline.has_tails),
           has_constant_(has_constant(spline)),
@@ -56,35 +64,75 @@ class Locator {
                   : extension_ == Extension::symmetric ? 2 * size_
                   : extension_ == Extension::reflect   ? std::max<T>(2 * last_, 1)
                                                        : 0;
+        least_ = TAPS == 1 && beyond_ != Beyond::extend;  // the nearest place can be inside when the position is not
+        most_ = size_ - TAPS - least_;
     }
 
-    ALWAYS_INLINE void run(const Position* positions, i64 count, Taps<T>& taps, Rare<T>& lost) const {
-        // The nearest place to a position can be within the axis when the position is not.
-        const T margin = TAPS == 1 && beyond_ != Beyond::extend;
-        const T least = margin, most = size_ - TAPS - margin;
-        T *const cells = taps.cells, *const all_weights = taps.weights;
-        const i64 block = taps.block;
-        taps.outside.clear();
-        taps.total = total_;
-        for (i64 at = 0; at < count; at += LANES<T>) {
-            const auto given = [&](int part) INLINE_LAMBDA { return load(positions + at + part * LANES<Position>); };
+    // In several passes, since a branch on what a long chain of arithmetic gives is dear when it is mispredicted.
+    ALWAYS_INLINE void run(const auto& all) const {
+        const i64 count = each_vector_of(all, [&](i64 at, i64, auto positions) INLINE_LAMBDA {
             V first, weights[TAPS];
-            split(given, first, weights);
-            if (!all_within(first, least, most)) {
-                V is_lost;
-                if (is_plain() && all_within(first, -FAR, FAR)) is_lost = V{};
-                else is_lost = split_anywhere(given, first, weights);
-                const V outside = period_ ? fold_periods(first, weights) : fold_ends(first, weights);
-                if (has_constant_ && any_lane(outside != 0)) store(taps.outside.written() + at, outside);
-                if (any_lane(is_lost != 0)) store(lost.written() + at, load(lost.written() + at) + is_lost);
-            }
-            store(cells + at, first);
-            unrolled<TAPS>([&](int tap) INLINE_LAMBDA { store(all_weights + tap * block + at, weights[tap]); });
+            split(positions, first, weights);
+            put(at, first, weights);
+        });
+        i64 strays[MOST_POINTS / LANES<T>], stray_count = 0;  // the vectors that have a tap beyond an end
+        for (i64 at = 0; at < count; at += LANES<T>) {
+            strays[stray_count] = at;
+            stray_count += !all_within(load(cells_ + at), least_, most_);
+        }
+        if (stray_count == 0) return;
+
+        bool are_near = beyond_ == Beyond::extend;
+        for (i64 at : std::span(strays, stray_count)) are_near &= all_within(load(cells_ + at), -FAR, FAR);
+        if (!are_near)
+            each_vector_of(all, [&](i64 at, i64 lanes, auto positions) INLINE_LAMBDA {
+                V first, weights[TAPS];
+                const V is_lost = iota<T>() < T(lanes) ? split_anywhere(positions, first, weights) : V{};
+                if (any_lane(is_lost != 0)) store(lost_.written() + at, load(lost_.written() + at) + is_lost);
+                put(at, first, weights);
+            });
+
+        T* const outside = has_constant_ ? outside_.written() : nullptr;
+        for (i64 at : std::span(strays, stray_count)) {
+            V first = load(cells_ + at), weights[TAPS];
+            unrolled<TAPS>([&](int tap) INLINE_LAMBDA { weights[tap] = load(weights_ + tap * pitch_ + at); });
+            const V shed = period_ ? fold_periods(first, weights) : fold_ends(first, weights);
+            if (outside) store(outside + at, shed);
+            put(at, first, weights);
         }
     }
 
   private:
-    bool is_plain() const { return beyond_ == Beyond::extend; }
+    // These call body(at, lanes, positions), where only the first `lanes` are points, and return the number of points.
+    ALWAYS_INLINE static i64 each_vector_of(Listed<Position> listed, auto body) {
+        for (i64 at = 0; at < listed.count; at += LANES<T>)
+            body(at, LANES<T>, [&](int part) INLINE_LAMBDA {
+                const Position* const positions = listed.positions + at + part * LANES<Position>;
+                prefetch(positions, listed.count);  // the next block's, if these lie in the caller's array
+                return load(positions);
+            });
+        return listed.count;
+    }
+
+    ALWAYS_INLINE static i64 each_vector_of(Ramps ramps, auto body) {
+        for (const Ramps::Ramp ramp : std::span(ramps.each, ramps.count)) {
+            Positions index = iota<double>() + ramp.first;
+            for (i64 at = ramp.points.first; at < ramp.points.end(); at += LANES<T>) {
+                body(at, ramp.points.end() - at, [&](int part) INLINE_LAMBDA {
+                    const Positions steps = part ? index + LANES<double> : index;
+                    if constexpr (PARTS == 1) return ramp.start + steps * ramps.step;  // rounded as SciPy rounds it
+                    else return multiply_add(steps, splat(ramps.step), splat(ramp.start));
+                });
+                index += LANES<T>;
+            }
+        }
+        return ramps.each[ramps.count - 1].points.end();
+    }
+
+    ALWAYS_INLINE void put(i64 at, V first, const V (&weights)[TAPS]) const {
+        store(cells_ + at, first);
+        unrolled<TAPS>([&](int tap) INLINE_LAMBDA { store(weights_ + tap * pitch_ + at, weights[tap]); });
+    }
 
     ALWAYS_INLINE static bool all_within(V values, T least, T most) {
 #if defined(__AVX512F__) && VECTOR_BYTES == 64
@@ -211,25 +259,35 @@ class Locator {
         return V{};
     }
 
+    T *cells_, *weights_;
+    i64 pitch_;
+    Rare<T>& outside_;
+    Rare<T>& lost_;
     Extension extension_;
     Beyond beyond_;
     bool has_tails_, has_constant_;
     T size_, last_, total_, period_;  // the period is 0 if there is none
+    T least_, most_;                  // between these, a first tap needs no folding
     T polynomials_[TAPS * TAPS];
 };
 
 }  // namespace
 
-template <class T, class Position>
-void locate(const Spline& spline, const Basis& basis, i64 size, const Position* positions, i64 count, Taps<T>& taps,
+template <class T, class Positions>
+void locate(const Spline& spline, const Basis& basis, i64 size, const Positions& positions, Taps<T>& taps,
             Rare<T>& lost) {
-    if (spline.taps == 1) Locator<T, Position, 1>(spline, basis, size).run(positions, count, taps, lost);
-    else if (spline.taps == 2) Locator<T, Position, 2>(spline, basis, size).run(positions, count, taps, lost);
-    else Locator<T, Position, 4>(spline, basis, size).run(positions, count, taps, lost);
+    using Position = typename Positions::Position;
+    taps.outside.clear();
+    taps.total = T(basis.total);
+    if (spline.taps == 1) Locator<T, Position, 1>(spline, basis, size, taps, lost).run(positions);
+    else if (spline.taps == 2) Locator<T, Position, 2>(spline, basis, size, taps, lost).run(positions);
+    else Locator<T, Position, 4>(spline, basis, size, taps, lost).run(positions);
 }
 
-template void locate(const Spline&, const Basis&, i64, const float*, i64, Taps<float>&, Rare<float>&);
-template void locate(const Spline&, const Basis&, i64, const double*, i64, Taps<float>&, Rare<float>&);
-template void locate(const Spline&, const Basis&, i64, const double*, i64, Taps<double>&, Rare<double>&);
+template void locate(const Spline&, const Basis&, i64, const Listed<float>&, Taps<float>&, Rare<float>&);
+template void locate(const Spline&, const Basis&, i64, const Listed<double>&, Taps<float>&, Rare<float>&);
+template void locate(const Spline&, const Basis&, i64, const Listed<double>&, Taps<double>&, Rare<double>&);
+template void locate(const Spline&, const Basis&, i64, const Ramps&, Taps<float>&, Rare<float>&);
+template void locate(const Spline&, const Basis&, i64, const Ramps&, Taps<double>&, Rare<double>&);
 
 }  // namespace resample

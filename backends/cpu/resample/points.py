@@ -14,6 +14,7 @@ from adjoint_kernels.backends.cpu.resample.records import (
     Walk,
     arithmetic,
     basis,
+    is_exact_in_float32,
     walk,
     working_dtype,
 )
@@ -35,7 +36,7 @@ TABLE, VALUES = 0, 1  # among a loop's strides
 
 _MOST_PACKED = 4  # channels, as in pyx/resample/kernels.hpp
 _CHUNK = 256  # channels that are done at once, so that a block of them stays in the first-level cache
-_BLOCKS = range(16, 513, 16)  # whole vectors, and enough of them to spread the cost of a block's steps
+_BLOCKS = range(16, 1025, 16)  # whole vectors, and enough of them to spread the cost of a block's steps
 _PLANES = 16  # that share the locating of a block; more would drive each other's rows out of the cache
 _LONGEST_IN_FLOAT32 = 1 << 19  # axis, whose places and periods float32 then handles exactly
 _POINT_COST, _TAP_COST = 10, 3  # as bytes moved
@@ -75,6 +76,8 @@ class SamplingRecord(NamedTuple):
     chunk: int
     end: int
     has_runs: bool
+    weighs_corners: bool
+    moves: bool
     points: Points
     values: Values
     block: int
@@ -88,7 +91,8 @@ def _working(sampling: Sampling, table: Layout, *held: dtypes.DType) -> dtypes.D
     if sampling.spline.prefilter:
         extent = table.size * dtypes.FLOAT32.itemsize * len(sampling.axes)
     is_vast = extent >= 2**31 or max(table.shape[axis] for axis in sampling.axes) > _LONGEST_IN_FLOAT32
-    return dtypes.FLOAT64 if is_vast else working_dtype(sampling.spline, table.dtype, *held)
+    needs_scipys_rounding = sampling.is_matrix and sampling.spline.precise
+    return dtypes.FLOAT64 if is_vast or needs_scipys_rounding else working_dtype(sampling.spline, table.dtype, *held)
 
 
 def _filtered_axes(sampling: Sampling) -> Shape:
@@ -111,8 +115,10 @@ def _points(sampling: Sampling, given: Layout) -> Points:
     dtype, (coordinate_stride, *strides) = dtype_member(given.dtype), given.strides
     if sampling.is_matrix:
         return Points(dtype, True, True, Walk(sampling.grid, ()), coordinate_stride, strides[0])
-    is_narrow = given.dtype.itemsize <= (4 if dtypes.is_float(given.dtype) else 2)
-    in_double = not is_narrow or sampling.spline.beyond in ("cycle", "fold")  # moving a position would round it
+    in_double = not is_exact_in_float32(given.dtype) or sampling.spline.beyond in (
+        "cycle",
+        "fold",
+    )  # moving a position would round it
     return Points(dtype, False, in_double, walk(sampling.grid, strides), coordinate_stride, 0)
 
 
@@ -144,11 +150,14 @@ def _record(job: Job, sampling: Sampling, table: Layout, values: Layout, types: 
         and spline.border.mode != "wrap"
         and not isinstance(primitive, Deposit)
     )
-    width = 4 if types.working == dtype_member(dtypes.FLOAT32) else 8
+    width = types.working_bytes
     point_bytes = width * (taps ** len(axes) * (1 + (channels if channels <= _MOST_PACKED else 0)) + chunk)
     block = max((n for n in _BLOCKS if n * point_bytes <= machine.first_cache_bytes // 2), default=_BLOCKS[0])
     tasks, planes = machine.tasks(_work(sampling)), math.prod(sizes)
     groups = 1 if isinstance(primitive, SampleSlopes) else max(ceil_div(planes, _PLANES), 1)
+    grid = walk(sampling.grid, (values.strides[axis] for axis in sampling.grid_axes))
+    is_copied = taps == 1 and table.dtype == values.dtype and (width == dtypes.FLOAT32.itemsize or item == width)
+    is_contiguous = grid.strides == (channels,) and channel_stride == 1
     return SamplingRecord(
         working=types.working,
         table_dtype=types.source,
@@ -159,10 +168,12 @@ def _record(job: Job, sampling: Sampling, table: Layout, values: Layout, types: 
         chunk=chunk,
         end=(1 + sum((n - 1) * max(stride, 0) for n, stride in zip(table.shape, table.strides, strict=True))) * item,
         has_runs=has_runs,
+        weighs_corners=taps > 1 or isinstance(primitive, Deposit),
+        moves=is_copied and is_contiguous and channels <= _MOST_PACKED and table.size > 0,
         points=_points(sampling, job.task.operands[1]),
         values=Values(
             types.dtype,
-            walk(sampling.grid, (values.strides[axis] for axis in sampling.grid_axes)),
+            grid,
             walk(sizes, (loop.strides[VALUES] for loop in loops)),
             channel_stride,
         ),

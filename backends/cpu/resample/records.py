@@ -42,15 +42,18 @@ def basis(spline: Spline, derivative: int = 0) -> Basis:
     return Basis(sum(spline.weights(derivative), ()), float(derivative == 0))
 
 
+def is_exact_in_float32(dtype: dtypes.DType) -> bool:
+    return dtypes.promote(dtype, dtypes.FLOAT32) == dtypes.FLOAT32
+
+
 def working_dtype(spline: Spline, *held: dtypes.DType) -> dtypes.DType:
     """For values that have the dtypes `held` on their way. float32 rounds to the right integer only for bytes."""
     if spline.order == 0 and len(set(held)) == 1 and not spline.prefilter:
-        fits = held[0].itemsize <= 4
+        fits = held[0].itemsize <= dtypes.FLOAT32.itemsize
+    elif dtypes.is_float(held[-1]):
+        fits = not spline.precise and all(map(is_exact_in_float32, held))
     else:
-        widest = 4 if dtypes.is_float(held[-1]) else 1
-        fits = not spline.precise and all(
-            each.itemsize <= min(widest, 4 if dtypes.is_float(each) else 2) for each in held
-        )
+        fits = not spline.precise and all(each.itemsize == 1 for each in held)
     return dtypes.FLOAT32 if fits else dtypes.FLOAT64
 
 
@@ -71,6 +74,7 @@ class Arithmetic(NamedTuple):
     source: int
     dtype: int
     spline: SplineRecord
+    working_bytes: int
 
 
 def arithmetic(
@@ -97,4 +101,4 @@ def arithmetic(
         pad=bits(spline.border.value),
         missing=bits(nothing if spline.missing is None else spline.missing),
     )
-    return Arithmetic(dtype_member(working), dtype_member(source), dtype_member(dtype), record)
+    return Arithmetic(dtype_member(working), dtype_member(source), dtype_member(dtype), record, working.itemsize)

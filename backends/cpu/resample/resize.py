@@ -21,9 +21,11 @@ from adjoint_kernels.pyx import runtime
 SOURCE, RESULT = 0, 1  # among a loop's strides
 
 _MOST_CHANNELS = 64  # that are permuted with their row. More make a row of their own.
+_FEW_CHANNELS = 4  # that are better taken as planes than as rows, if there are gaps between them
 _SPARSEST = 128  # inputs for each output of a row. At more, reading only those that are needed is faster.
 _STRIP_SHARE = 16  # a strip has a value for so many bytes of a tile, since several rows and their weights share it
 _MOST_KEPT = 16384  # outputs along the axes, whose weights the plan then keeps instead of finding them in each call
+_SHEETS = 4  # of a volume, that a task takes at least
 _VALUE_COST = 3  # times the bytes of a value in the working type
 
 
@@ -46,6 +48,7 @@ class Resizing(NamedTuple):
     row: ResizedAxis
     resizes_row: bool
     channels: int
+    slab: int
     strip: int
     keeps_tables: bool
     tasks: int
@@ -75,10 +78,21 @@ def _axes(stretches: dict[int, Stretch], source: Layout, result: Layout) -> _Axe
         stretch, *strides = outer[-1]
         if len(within) == 1 and within[0].size <= _MOST_CHANNELS and Loop(1, tuple(strides)).continues(within[0]):
             return _Axes(planes, outer[:-1], ResizedAxis(stretch, *within[0].strides), True, within[0].size)
-        if not within or within[-1].size <= 4:  # a few channels with gaps between them are planes
+        if not within or within[-1].size <= _FEW_CHANNELS:
             return _Axes([*planes, *within], outer[:-1], outer[-1], True)
     *others, row = within or [Loop(1, (1, 1))]
     return _Axes([*planes, *others], outer, ResizedAxis(Stretch(row.size, row.size), *row.strides), False)
+
+
+def _slab(job: Job, resize: Resize, axes: _Axes, source: Layout, result: Layout, working: dtypes.DType) -> int:
+    """In a volume, blending whole sheets first leaves each row the sum of the axes' taps, and not their product."""
+    if not axes.outer[1:] or resize.spline.order == 0 or not source.is_dense(result.order) or not source.size:
+        return 0
+    _, size, outputs = axes.outer[-2]
+    is_all_read = size <= (resize.spline.order + 1) ** 2 * outputs or resize.transposed
+    has_no_planes = all(loop.strides[SOURCE] > size for loop in axes.planes)
+    fits = size * working.itemsize <= job.target.machine.table_bytes // 2
+    return size if is_all_read and has_no_planes and fits else 0
 
 
 def _working(resize: Resize) -> dtypes.DType:
@@ -97,8 +111,14 @@ def _plan_rows(job: Job, resize: Resize, stretches: dict[int, Stretch], source: 
     work = (max(read, source.size * resize.transposed) + result.size) // 2 * _VALUE_COST * working.itemsize
     held = [*(axis.stretch for axis in axes.outer), *[axes.row.stretch] * axes.resizes_row]
     table_values = sum(max(each.outputs, each.size * resize.transposed) for each in held) * axes.channels
+    slab, tasks = _slab(job, resize, axes, source, result, working), machine.tasks(work)
+    if slab:  # a task that starts within a sheet blends it again
+        tasks = min(tasks, max(result.size // min(slab, axes.outer[-2].result_stride) // _SHEETS, 1))
     record = Resizing(
-        *types,
+        working=types.working,
+        source=types.source,
+        dtype=types.dtype,
+        spline=types.spline,
         basis=basis(resize.spline),
         transposed=resize.transposed,
         source_planes=walk(sizes, (loop.strides[SOURCE] for loop in axes.planes)),
@@ -107,9 +127,10 @@ def _plan_rows(job: Job, resize: Resize, stretches: dict[int, Stretch], source: 
         row=axes.row,
         resizes_row=axes.resizes_row,
         channels=axes.channels,
+        slab=slab,
         strip=max(machine.tile_bytes // _STRIP_SHARE // axes.channels, 1),
         keeps_tables=table_values <= _MOST_KEPT,
-        tasks=machine.tasks(work),
+        tasks=tasks,
     )
     table_bytes = record.keeps_tables * table_values * types.spline.taps * 2 * working.itemsize
     return Plan("", runtime.Driver(job.compiled.resize(record), machine.workers(work), table_bytes=table_bytes))
@@ -122,7 +143,7 @@ def plan(job: Job) -> Plan:
     if spline.prefilter and spline.order == 0 and resize.axes:
         run = plan_prefilter(job, spline.border, resize.axes, x, result, working, resize.transposed)
         return Plan(", with only a spline's prefilter to do", run)
-    interpolates = spline.prefilter or spline.order < 3
+    interpolates = spline.prefilter or spline.order <= 1
     pairs = zip(resize.axes, resize.stretches, strict=True)
     stretches = {axis: stretch for axis, stretch in pairs if not (interpolates and stretch.is_identity)}
     filtered = list(stretches) if spline.prefilter else []
