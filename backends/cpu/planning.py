@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from adjoint_kernels.backends.cpu.machine import Machine
 from adjoint_kernels.lazy import import_module
-from adjoint_kernels.plugin import Plan, dtypes
+from adjoint_kernels.plugin import Plan, Statistic, dtypes
 from adjoint_kernels.pyx import runtime
 
 Job = TypeVar("Job")
@@ -63,6 +63,17 @@ def dtype_member(dtype: dtypes.DType) -> int:
 
 
 REDUCER_MEMBERS = dict(runtime.Reducer.__members__)
+
+
+class Quantile(NamedTuple):
+    """As in pyx/core/quantiles.hpp."""
+
+    q: float = 0
+    method: int = 0
+
+
+def quantiles_of(statistic: Statistic) -> list[Quantile]:
+    return [Quantile(q, runtime.Interpolation[statistic.method]) for q in statistic.qs]
 
 
 def ceil_div(count: int, by: int) -> int:

@@ -4,18 +4,13 @@ from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.axes.job import Job, Walk
 from adjoint_kernels.backends.cpu.copies import RESULT
-from adjoint_kernels.backends.cpu.planning import ceil_div, dtype_member
+from adjoint_kernels.backends.cpu.planning import Quantile, ceil_div, dtype_member, quantiles_of
 from adjoint_kernels.plugin import Plan, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
 
 _SORTED_PER_LANE = 24  # a network is the faster up to so many terms for each lane that it fills
 _TERM_WORK = 4  # ranking a term takes as long as moving it so many times
 _FEWEST_TRANSPOSED = 4  # results, whose terms repay a transposition of whole vectors
-
-
-class Quantile(NamedTuple):
-    q: float
-    method: int
 
 
 class Ranking(NamedTuple):
@@ -82,9 +77,8 @@ def plan(job: Job, sorts: bool) -> Plan:
     if not sorts and job.terms * term.itemsize * group > machine.tile_bytes:  # long lines are shared out finely
         group = 1 if along else ceil_div(group, 2) if job.results < 2 * lanes else group
     groups = ceil_div(columns, group) * job.results // columns
-    method = runtime.Interpolation[reduction.statistic.method]
     ranking = Ranking(
-        [Quantile(q, method) for q in reduction.statistic.qs],
+        quantiles_of(reduction.statistic),
         job.task.results[0].strides[0] if reduction.statistic.q_axis else 0,
         job.reducer.skips_nan,
         source=dtype_member(reduction.source),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, dtype_member
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Quantile, Target, dtype_member
 from adjoint_kernels.plugin import (
     REDUCERS,
     Indirect,
@@ -78,11 +78,6 @@ class Lookup(NamedTuple):
     parts: Sequence[IndexPart] = ()
     mode: int = MODES["raise"]
     origins: View = View()
-
-
-class Quantile(NamedTuple):
-    q: float = 0
-    method: int = 0
 
 
 class Problem(NamedTuple):
@@ -185,7 +180,7 @@ def term_dtype(
     if not dtypes.is_float(dtype):
         compares = reducer.selects or not reducer.has_state
         return dtypes.UINT64 if dtype == dtypes.UINT64 and compares else dtypes.INT64
-    narrow = dtypes.is_float(source) and max(source.itemsize, dtype.itemsize) <= 4 and not many_positions
+    narrow = dtypes.is_float(source) and dtypes.FLOAT64 not in (source, dtype) and not many_positions
     return dtypes.FLOAT32 if narrow else dtypes.FLOAT64
 
 
@@ -195,7 +190,7 @@ def total_dtype(reducer: Reduction, term: dtypes.DType) -> dtypes.DType:
 
 
 def same_bits(a: dtypes.DType, b: dtypes.DType) -> bool:
-    return a == b or (a.kind in "iu" and b.kind in "iu" and a.itemsize == b.itemsize == 8)
+    return a == b or {a, b} == {dtypes.INT64, dtypes.UINT64}
 
 
 def driven(kernel: object, task: Task, target: Target, work: float, details: str = "") -> Plan:

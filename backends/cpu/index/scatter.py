@@ -17,7 +17,6 @@ from adjoint_kernels.backends.cpu.index.problem import (
     SPARSE,
     TILE,
     Problem,
-    Quantile,
     Schedule,
     View,
 )
@@ -28,6 +27,7 @@ from adjoint_kernels.backends.cpu.planning import (
     ceil_div,
     dtype_member,
     even_piece,
+    quantiles_of,
     round_up,
 )
 from adjoint_kernels.backends.cpu.window.direct import unpool
@@ -158,7 +158,7 @@ class Job:
             lanes=folded.lane_count,
             reducer=REDUCER_MEMBERS[scatter.reducer],
             ddof=statistic.ddof,
-            quantile=Quantile(statistic.qs[0], runtime.Interpolation[statistic.method]),
+            quantile=quantiles_of(statistic)[0],
             term=dtype_member(term),
             total=dtype_member(total),
             has_positions=self.has_winners,

@@ -7,8 +7,8 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.index.problem import LINE_BYTES, Quantile
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, dtype_member
+from adjoint_kernels.backends.cpu.index.problem import LINE_BYTES
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Quantile, Target, dtype_member, quantiles_of
 from adjoint_kernels.backends.cpu.ranges.finding import Flat, flat
 from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Plan, RangeReduce, Task, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
@@ -152,7 +152,7 @@ def _planned(task: Task, target: Target, make: Callable[[Problem], object], tili
         counts_apart=statistic.min_count > 0 and not (counts_own_terms or is_missing_anyway),
         missing=_missing(reduction, lane) if reducer.has_state else 0,
         ddof=statistic.ddof,
-        quantiles=[Quantile(q, runtime.Interpolation[statistic.method]) for q in statistic.qs],
+        quantiles=quantiles_of(statistic),
         tiling=tiling,
         lines_at_once=min(LINE_BYTES // reduction.source.itemsize, _MOST_LINES, count) if is_interleaved else 1,
         tasks=target.machine.tasks(work),

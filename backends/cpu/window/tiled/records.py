@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from adjoint_kernels.backends.cpu.planning import Quantile
+
 
 class Segment(NamedTuple):
     start: int
@@ -35,11 +37,6 @@ class Tiling(NamedTuple):
     working: int
     dtype: int
     tasks: int
-
-
-class Quantile(NamedTuple):
-    q: float
-    method: int
 
 
 class Statistic(NamedTuple):

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div
-from adjoint_kernels.backends.cpu.window.tiled.records import Quantile, Slide, Statistic
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, quantiles_of
+from adjoint_kernels.backends.cpu.window.tiled.records import Slide, Statistic
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of, trimmed
 from adjoint_kernels.plugin import REDUCERS, Layout, Plan, Sliding, WindowReduce, dtypes, refuse_vast
-from adjoint_kernels.pyx import runtime
 
 # A dilated dim is taken in strands if its window is so long, and each strand has so many taps in all its windows.
 _SHORTEST_STRANDED, _LEAST_STRAND_TAPS = 3, 512
@@ -99,7 +98,7 @@ class SlidingJob:
             reducer=REDUCER_MEMBERS[window.reducer],
             min_count=statistic.min_count,
             ddof=statistic.ddof,
-            quantiles=[Quantile(q, runtime.Interpolation[statistic.method]) for q in statistic.qs],
+            quantiles=quantiles_of(statistic),
             layer_stride=self.result.strides[0] if statistic.q_axis else 0,
             has_values=window.returns != "positions",
             has_positions=window.returns != "values",
