@@ -36,7 +36,7 @@ class Series(NamedTuple):
         return tuple(size if axis == self.axis else 1 for axis, size in enumerate(self.shape))
 
     def backwards(self) -> "Series":
-        return self._replace(reverse=not self.reverse)
+        return Series(self.shape, self.axis, not self.reverse, self.label_dtype, self.drops)
 
 
 class Scan(NamedTuple):

@@ -23,7 +23,7 @@ class GroupedScan : public Kernel {
             by_table(arrays, labels, found.lowest, span + 1, team);
         } else {
             const Buffer<std::uint32_t> codes(team, walker_.steps);
-            const i64 groups = labels.renumber(codes);
+            const i64 groups = labels.renumber(codes, team);
             by_table(arrays, Labels(codes, DType::u32, 1, walker_.steps), 0, groups, team);
         }
         return true;

@@ -1,8 +1,10 @@
 // The labels of a grouped scan: any integers, one for each step.
 #pragma once
 #include <bit>
+#include <span>
 
 #include "core/arithmetic.hpp"
+#include "core/caches.hpp"
 #include "scan/scan.hpp"
 
 namespace scan {
@@ -18,6 +20,67 @@ struct Survey {
         rises += other.rises;
         falls += other.falls;
     }
+};
+
+// A hash table that numbers labels as it meets them. It is at most half full.
+class Numbering {
+  public:
+    Numbering(const Team& team, i64 rows) : team_(team) { allocate(std::min<i64>(std::bit_ceil(u64(4 * rows)), CACHED)); }
+
+    i64 size() const { return size_; }
+
+    void reserve(i64 more) {
+        if (size_ + more > UINT32_MAX) throw std::bad_alloc();
+        if (2 * (size_ + more) <= capacity_) return;
+        const i64 old_capacity = capacity_;
+        const std::unique_ptr<Buffer<Entry>> old = std::move(memory_);
+        allocate(2 * capacity_);
+        for (const Entry& entry : std::span(static_cast<const Entry*>(*old), old_capacity))
+            if (entry.code >= 0) find(entry.label) = entry;
+    }
+
+    void expect(i64 label) const { prefetch(entries_, home_of(label)); }
+
+    std::uint32_t code_of(i64 label) {
+        Entry& entry = find(label);
+        if (entry.code < 0) {
+            entry = {label, size_};
+            size_++;
+        }
+        return std::uint32_t(entry.code);
+    }
+
+  private:
+    struct Entry {
+        i64 label, code;
+    };
+    static constexpr i64 CACHED = 32768;  // entries. A table that is mostly empty seldom takes a second probe
+
+    void allocate(i64 capacity) {
+        memory_ = std::make_unique<Buffer<Entry>>(team_, capacity);
+        entries_ = *memory_;
+        capacity_ = capacity;
+        std::fill_n(entries_, capacity, Entry{0, -1});
+    }
+
+    // The hash's highest bits, so that doubling the table keeps the entries in their order.
+    i64 home_of(i64 label) const {
+        constexpr u64 GOLDEN_RATIO = 0x9e3779b97f4a7c15;
+        const u64 mixed = u64(label) * GOLDEN_RATIO;
+        return (mixed ^ mixed >> 32) * GOLDEN_RATIO >> std::countl_zero(u64(capacity_ - 1));
+    }
+
+    // Its entry, or the free one where it belongs.
+    Entry& find(i64 label) const {
+        i64 place = home_of(label);
+        while (entries_[place].code >= 0 && entries_[place].label != label) place = (place + 1) & (capacity_ - 1);
+        return entries_[place];
+    }
+
+    const Team& team_;
+    std::unique_ptr<Buffer<Entry>> memory_;
+    Entry* entries_;
+    i64 capacity_, size_ = 0;
 };
 
 class Labels {
@@ -84,47 +147,26 @@ class Labels {
         }
     }
 
-    // Numbers the distinct labels from 0, by a hash table that is at most half full. Returns how many there are.
-    i64 renumber(std::uint32_t* codes) const {
-        std::vector<Entry> table(4 * BATCH);
-        i64 labels[BATCH], groups = 0;
+    // Numbers the distinct labels from 0, and returns how many there are.
+    i64 renumber(std::uint32_t* codes, const Team& team) const {
+        constexpr i64 LOOKAHEAD = 16;
+        Numbering numbering(team, count_);
+        i64 labels[BATCH + LOOKAHEAD] = {};
         for (i64 first = 0; first < count_; first += BATCH) {
-            if (groups + BATCH > UINT32_MAX) throw std::bad_alloc();
-            if (4 * groups > std::ssize(table)) table = doubled(table);
             const Range batch = Range{0, count_}.from(first, BATCH);
             read(batch, labels);
+            numbering.reserve(batch.count);
             for (i64 i = 0; i < batch.count; i++) {
-                Entry& entry = find(table, labels[i]);
-                if (entry.code < 0) entry = {labels[i], groups++};
-                codes[first + i] = std::uint32_t(entry.code);
+                numbering.expect(labels[i + LOOKAHEAD]);
+                codes[first + i] = numbering.code_of(labels[i]);
             }
         }
-        return groups;
+        return numbering.size();
     }
 
   private:
-    struct Entry {
-        i64 label = 0, code = -1;
-    };
-
     void read(Range rows, i64* labels) const {
         convert_(data_ + rows.first * stride_ * item_bytes_, stride_, labels, 1, rows.count);
-    }
-
-    // Its entry, or the free one where it belongs.
-    static Entry& find(std::vector<Entry>& table, i64 label) {
-        constexpr u64 GOLDEN_RATIO = 0x9e3779b97f4a7c15;
-        const u64 last = table.size() - 1, mixed = u64(label) * GOLDEN_RATIO;
-        u64 place = (mixed ^ mixed >> 32) * GOLDEN_RATIO >> std::countl_zero(last);
-        while (table[place].code >= 0 && table[place].label != label) place = (place + 1) & last;
-        return table[place];
-    }
-
-    static std::vector<Entry> doubled(const std::vector<Entry>& table) {
-        std::vector<Entry> larger(2 * table.size());
-        for (const Entry& entry : table)
-            if (entry.code >= 0) find(larger, entry.label) = entry;
-        return larger;
     }
 
     const char* data_;

@@ -17,10 +17,9 @@ _WIDE_DEPTH = 4  # steps of wide rows that are read at once; more streams than t
 _NARROW_DEPTH_BYTES = 1024  # narrow rows lie together, so many are one stream
 _LEAST_BLOCKS = 4  # with fewer, the pass that totals them takes all that a second thread would gain
 _FEW_SERIES = 8  # so many are cut into blocks too, once memory is the limit and a second pass in cache is free
-_GROUPED_LINES = 8  # fewer would leave most of each group's vector of states unused
 _SHORTEST_RUN = 16  # rows of a sorted group that repay starting a series
 _SMALL_SPAN = 4096  # of labels, whose table is cleared in no time
-_ROWS_FOR_A_SLOT = 4  # a table that is larger is mostly empty, and a hash table numbers the labels first
+_SLOTS_FOR_A_ROW = 2  # single states; a larger table is mostly empty, so a hash table numbers the labels first
 
 
 class Work(NamedTuple):
@@ -103,8 +102,8 @@ class Job(NamedTuple):
 
     @property
     def suits_along(self) -> bool:
-        """Whether the steps of a series are nearer in memory than the series are, or there are too few for a vector."""
-        if self.lines < (_GROUPED_LINES if self.series.labels else 2):
+        """Whether the steps of a series are nearer in memory than the series are."""
+        if self.lines == 1:
             return True
         return self.series.steps > 1 and self.layouts[-1].strides[self.series.axis] < self.loops[0].strides[-1]
 
@@ -172,7 +171,8 @@ def _kernel(job: Job, along: bool, block: int, threads: int) -> Any:
         layout = job.layouts[job.labels]
         labels = Array(job.labels, dtype_member(layout.dtype), layout.strides[0])
         rows = ceil_div(steps, machine.tasks(steps * job.step_bytes * walk.width))
-        span = max(_SMALL_SPAN, min(steps // _ROWS_FOR_A_SLOT, 2**31))
+        slots = _SLOTS_FOR_A_ROW * steps // (1 if along else arithmetic.lanes)
+        span = max(_SMALL_SPAN, min(slots, 2**31))
         return arithmetic.grouped_kernel(walk, Grouping(labels, rows, _SHORTEST_RUN, span, machine.scratch_bytes))
     tiles = math.prod(walk.outer) * ceil_div(walk.lines, walk.width)
     cached_blocks = machine.core_cache_bytes // 2 // (block * walk.width * job.item_bytes * (len(job.work.inputs) + 1))

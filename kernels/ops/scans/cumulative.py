@@ -91,7 +91,7 @@ class ScanDerivative(Derivative[Scan], of=Scan):
     def counts(self, dtype: dtypes.DType) -> Array:
         return self.along.counts(self.given[0], REDUCERS[self.operation.reducer].skips_nan, dtype)
 
-    @property
+    @cached_property
     def along(self) -> Along:
         return Along.of(self.operation, self.given)
 

@@ -66,7 +66,7 @@ class RecurrenceDerivative(Derivative[Recurrence], of=Recurrence):
         if forward.form == "leaving":
             return self.values * self.along.backwards().previous(adjoint)
         if isinstance(kind_of(adjoint), Resident):  # in one pass, which keeps and copies nothing
-            slopes = forward._replace(sources=(*forward.sources, dtype_of(adjoint)), dtype=self.wide, form="slopes")
+            slopes = Recurrence(forward.series, (*forward.sources, adjoint.dtype), self.wide, None, "slopes")
             return apply(slopes, *self.given[:2], adjoint, *self.along.labels)
         return adjoint * self.along.previous(self.values)
 
@@ -78,7 +78,7 @@ class RecurrenceDerivative(Derivative[Recurrence], of=Recurrence):
             inputs = added if inputs is None else added + cast(inputs, self.wide)
         return self.along.recurrence(inputs, self.decay, self.operation.dtype, form)
 
-    @property
+    @cached_property
     def along(self) -> Along:
         return Along.of(self.operation, self.given)
 

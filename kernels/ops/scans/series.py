@@ -44,7 +44,7 @@ class Along(NamedTuple):
 
     @staticmethod
     def of(primitive: OnSeries, operands: Sequence[Array]) -> "Along":
-        return Along(primitive.series, operands[len(operands) - len(primitive.series.labels) :])
+        return Along(primitive.series, () if primitive.series.label_dtype is None else operands[-1:])
 
     def backwards(self) -> "Along":
         return Along(self.series.backwards(), self.labels)
