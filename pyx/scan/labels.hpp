@@ -25,7 +25,9 @@ struct Survey {
 // A hash table that numbers labels as it meets them. It is at most half full.
 class Numbering {
   public:
-    Numbering(const Team& team, i64 rows) : team_(team) { allocate(std::min<i64>(std::bit_ceil(u64(4 * rows)), CACHED)); }
+    Numbering(const Team& team, i64 rows) : team_(team) {
+        allocate(std::min<i64>(std::bit_ceil(u64(4 * rows)), CACHED));
+    }
 
     i64 size() const { return size_; }
 

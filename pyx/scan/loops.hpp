@@ -43,10 +43,14 @@ class Cursor {
         put(at<Stored>(VALUES, row, column), rule.finish(states), count, flips);
     }
 
-    ALWAYS_INLINE void fetch(i64 row, i64 column, bool to_write) const {
-        unrolled<R::NEEDED_INPUTS>([&](int i)
-                                       INLINE_LAMBDA { prefetch(at<Stored>(i, 0, 0), row * pitch_[i] + column); });
-        if (to_write) prefetch(at<Stored>(VALUES, 0, 0), row * pitch_[VALUES] + column);
+    template <Cache CACHE>
+    ALWAYS_INLINE void fetch_inputs(i64 row, i64 column) const {
+        unrolled<R::NEEDED_INPUTS>(
+            [&](int i) INLINE_LAMBDA { prefetch<CACHE>(at<Stored>(i, 0, 0), row * pitch_[i] + column); });
+    }
+
+    ALWAYS_INLINE void fetch_values(i64 row, i64 column) const {
+        prefetch(at<Stored>(VALUES, 0, 0), row * pitch_[VALUES] + column);
     }
 
   private:
@@ -168,11 +172,13 @@ class LoopsOf final : public Loops {
                           : PASS == Pass::scan    ? R::start()
                                                   : M::identity();
                 for (i64 row = first; row != end; row += direction) {
-                    cursor.fetch(row + direction * panel.depth, column, PASS == Pass::scan);
+                    cursor.template fetch_inputs<Cache::first>(row + direction * panel.depth, column);
                     const S lifted =
                         lift(rule, cursor.read(row, column, count, false), splat(Position(panel.position + row)));
                     if constexpr (PASS == Pass::total) state = M::combine(state, R::summary(lifted));
                     else {
+                        cursor.fetch_values(row + direction * panel.depth, column);
+                        if (panel.ahead) cursor.template fetch_inputs<Cache::second>(row + panel.ahead, column);
                         state = R::advance(state, lifted);
                         cursor.write(rule, row, column, count, false, state);
                     }
@@ -194,6 +200,7 @@ class LoopsOf final : public Loops {
             S carried = panel.is_fresh ? R::start() : states[row];
             const auto take = [&](i64 done, i64 count, bool flips) INLINE_LAMBDA {
                 const i64 column = flips ? panel.columns - done - count : done;
+                if (panel.ahead) cursor.template fetch_inputs<Cache::second>(row, column + panel.ahead);
                 const auto write = [&](S found) INLINE_LAMBDA { cursor.write(rule, row, column, count, flips, found); };
                 run_along(rule, carried, cursor.read(row, column, count, flips), positions(panel, column, count, flips),
                           done, write);

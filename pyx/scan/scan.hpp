@@ -55,6 +55,7 @@ struct Panel {
     i64 pitch[ARRAYS];  // in elements
     i64 rows, columns, depth;
     i64 position;  // of the step that comes first in memory
+    i64 ahead;     // the steps from these to the inputs that are worth fetching meanwhile
     bool reverse;
     bool is_fresh;                // whether the series start here, so that their states hold nothing yet
     const std::uint32_t* groups;  // for each step, which state it belongs to; or null

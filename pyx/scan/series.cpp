@@ -33,8 +33,8 @@ class Scan : public Kernel {
                  });
     }
 
-    // In each round, the threads total some blocks. The caller then finds the states that the blocks start from, and
-    // the threads scan them while they are still in cache. Only the blocks' length affects the rounding.
+    // Blocks are taken in rounds. From their totals, the caller finds the states that a round's blocks start from. The
+    // threads then scan those, while they are still in cache, and total the next round's.
     void run_in_blocks(char* const* arrays, const Team& team) const {
         const Range all{0, tiles_ * blocks_};
         const i64 most = std::min(team.threads * schedule_.blocks_per_round, all.count);
@@ -42,24 +42,27 @@ class Scan : public Kernel {
         const Buffer<char> scanned(team, state_bytes_), staging(team, walker_.staging_bytes());
         const Buffer<bool> is_done(team, most);
         const Loops& loops = *walker_.loops;
+        const auto total = [&](i64 first, i64 i, char* scratch) {
+            if (first + i < all.count && !is_last(first + i))
+                visit(Pass::total, arrays, first + i, totals + i * state_bytes_, scratch);
+        };
 
+        team.run(most, walker_.staging_bytes(), [&](i64 i, char* scratch) { total(0, i, scratch); });
         for (i64 first = 0; first < all.count; first += most) {
             const i64 count = all.from(first, most).count;
-            team.run(count, walker_.staging_bytes(), [&](i64 i, char* scratch) {
-                if (!is_last(first + i)) visit(Pass::total, arrays, first + i, totals + i * state_bytes_, scratch);
-            });
             for (i64 i = 0; i < count; i++) {
                 const i64 block = first + i, states = walker_.states(tile_of(block).lines.count);
-                char *const start = starts + i * state_bytes_, *const total = totals + i * state_bytes_;
+                char *const start = starts + i * state_bytes_, *const next = start + state_bytes_;
                 if (block % blocks_ == 0) loops.clear(start, states, true);
-                is_done[i] = !is_last(block) && !loops.follow(start, total, nullptr, start + state_bytes_, states);
+                is_done[i] = !is_last(block) && !loops.follow(start, totals + i * state_bytes_, nullptr, next, states);
                 if (!is_done[i]) continue;
                 std::memcpy(scanned, start, state_bytes_);
                 visit(Pass::scan, arrays, block, scanned, staging);
-                loops.follow(start, total, scanned, start + state_bytes_, states);
+                loops.follow(start, totals + i * state_bytes_, scanned, next, states);
             }
             team.run(count, walker_.staging_bytes(), [&](i64 i, char* scratch) {
-                if (!is_done[i]) visit(Pass::scan, arrays, first + i, starts + i * state_bytes_, scratch);
+                if (!is_done[i]) visit(Pass::scan, arrays, first + i, starts + i * state_bytes_, scratch, most);
+                total(first + most, i, scratch);
             });
             std::memcpy(starts, starts + count * state_bytes_, state_bytes_);
         }
@@ -69,9 +72,10 @@ class Scan : public Kernel {
     Tile tile_of(i64 block) const { return walker_.tile(block / blocks_, walker_.width); }
     bool is_last(i64 block) const { return block % blocks_ == blocks_ - 1; }
 
-    void visit(Pass pass, char* const* arrays, i64 block, char* states, char* staging) const {
+    void visit(Pass pass, char* const* arrays, i64 block, char* states, char* staging, i64 blocks_ahead = 0) const {
         const Range steps = walker_.next_steps({0, walker_.steps}, block % blocks_ * schedule_.block, schedule_.block);
-        walker_.visit(pass, arrays, tile_of(block), steps, pass == Pass::total, states, staging);
+        const i64 ahead = block % blocks_ + blocks_ahead < blocks_ ? blocks_ahead * schedule_.block : 0;
+        walker_.visit(pass, arrays, tile_of(block), steps, pass == Pass::total, states, staging, nullptr, ahead);
     }
 
     const Walker walker_;

@@ -54,7 +54,7 @@ Tile Walker::tile(i64 number, i64 tile_width) const {
 }
 
 void Walker::visit(Pass pass, char* const* data, Tile tile, Range all_steps, bool is_fresh, char* states, char* staging,
-                   const std::uint32_t* groups) const {
+                   const std::uint32_t* groups, i64 ahead) const {
     i64 offsets[ARRAYS];
     for (const int a : present_) offsets[a] = tile.lines.first * arrays[a].line;
     for (i64 axis = 0, rest = tile.outer; rest; rest /= outer[axis++])
@@ -66,6 +66,9 @@ void Walker::visit(Pass pass, char* const* data, Tile tile, Range all_steps, boo
                     .columns = along ? steps.count : tile.lines.count,
                     .depth = groups ? 1 : depth,
                     .position = steps.first,
+                    .ahead = !staged_.empty() ? 0
+                             : reverse        ? -ahead
+                                              : ahead,
                     .reverse = reverse,
                     .is_fresh = is_fresh && done == 0,
                     .groups = groups ? groups + (steps.first - all_steps.first) : nullptr};

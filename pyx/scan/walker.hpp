@@ -31,8 +31,9 @@ class Walker : public Walk {
     }
 
     // Takes the tile's states through those steps. If there are `groups`, one for each step, `states` is their table.
+    // The inputs that lie `ahead` steps further on are wanted next.
     void visit(Pass pass, char* const* data, Tile tile, Range steps, bool is_fresh, char* states, char* staging,
-               const std::uint32_t* groups = nullptr) const;
+               const std::uint32_t* groups = nullptr, i64 ahead = 0) const;
 
   private:
     struct Stage {

@@ -5,7 +5,7 @@ from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import operand, scalar
-from adjoint_kernels.arrays.kinds import Resident, cast, dtype_of, kind_of
+from adjoint_kernels.arrays.kinds import Resident, cast, kind_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.lazy import cached_property
