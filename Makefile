@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build fuzz gpu-check test test-cuda test-heavy test-plugin test-wide demo demo-interop docs lint clean
+.PHONY: build fuzz gpu-check test test-cuda test-heavy test-patched test-plugin test-wide demo demo-interop docs lint clean
 .PHONY: cpu-threads dashboard bench-compare bench-peers bench-dropins bench-tasks bench-check
 
 $(BIN)/python:
@@ -38,6 +38,10 @@ test: build .venv/test.group
 # Arrays of more than 2**31 elements, and a million calls that must not leak. Needs 6 GB of memory.
 test-heavy: build .venv/test.group
 	$(BIN)/python -m pytest -m heavy $(ARGS)
+
+# Other libraries' own tests under `patch`, as in `make test-patched ARGS="--sample scipy"`.
+test-patched: build .venv/test.group
+	$(BIN)/python tests/patched_suites.py $(ARGS)
 
 # Generated calls against the reference backend, as in `make fuzz ARGS="max_pool avg_pool --cases 100000"`.
 fuzz: build .venv/test.group

@@ -53,7 +53,9 @@ class CudaBackend:
 
     def plan(self, task: Task) -> Plan | None:
         is_rank = isinstance(task.primitive, WindowReduce) and REDUCERS[task.primitive.reducer].ranks
-        return plan_each_quantile(task, self._plan) if type(task.primitive) in _PLANNERS and not is_rank else None
+        is_stepwise = isinstance(task.primitive, Correlate) and task.primitive.stepwise
+        has_kernel = type(task.primitive) in _PLANNERS and not (is_rank or is_stepwise)
+        return plan_each_quantile(task, self._plan) if has_kernel else None
 
     def _plan(self, task: Task) -> Plan:
         @functools.cache

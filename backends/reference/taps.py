@@ -16,6 +16,7 @@ from adjoint_kernels.plugin import (
     Flood,
     Heights,
     Shape,
+    Sliding,
     Weights,
     WindowDots,
     WindowReduce,
@@ -140,6 +141,10 @@ def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
 
 
 def correlate(correlation: Correlate, x: Array, *weights: Array) -> Array:
+    if correlation.stepwise:
+        for array, described in zip(weights, correlation.weights, strict=True):
+            x = _in_steps(correlation, described, x, array)
+        return x
     dtype, taps = correlation.dtype, Taps(correlation.axes, correlation.border, x)
     is_whole = dtype.kind in "iu" and not any(dtypes.is_float(array.dtype) for array in (x, *weights))
     terms = taps.terms.astype(np.int64 if is_whole else np.float64)
@@ -155,6 +160,25 @@ def correlate(correlation: Correlate, x: Array, *weights: Array) -> Array:
     if dtypes.is_float(dtype):
         return sums
     return _saturated(sums, dtype) if correlation.saturates else sums.astype(np.int64).astype(dtype)
+
+
+def _in_steps(correlation: Correlate, described: Weights, x: Array, weights: Array) -> Array:
+    axes = [correlation.axes[place] if place in described.axes else Sliding(n, n) for place, n in enumerate(x.shape)]
+    taps = Taps(axes, correlation.border, x)
+    factors = weights.astype(np.float64).transpose(np.argsort(described.axes)).ravel()
+    terms, half = np.where(taps.is_term, taps.terms, 0).astype(np.float64).T, len(factors) // 2
+    signs = [sign for sign in (1, -1) if (abs(factors - sign * factors[::-1])[:half] <= 2.0**-52).all()]
+    if correlation.skips_zeros:
+        sums, steps = np.zeros(terms.shape[1]), np.flatnonzero(factors)
+    elif signs and len(factors) % 2:
+        sums, steps = terms[half] * factors[half], np.arange(half)
+        terms = terms + signs[0] * terms[::-1]
+    else:
+        sums, steps = terms[-1] * factors[-1], np.arange(len(factors) - 1)
+    for step in steps:
+        sums += terms[step] * factors[step]
+    sums = sums.reshape(taps.shape)
+    return (sums if dtypes.is_float(correlation.dtype) else sums.astype(np.int64)).astype(correlation.dtype)
 
 
 def _without_offsets(sums: Array, terms: Array, factors: Array, is_term: Array) -> Array:

@@ -85,13 +85,14 @@ def stand_in(route: Route, original: Function, switch: Switch) -> Function:
 
 
 def _reason_for(error: Exception) -> str:
-    """Bad arguments are left for the original to refuse in its own words. A backend that was asked for must run."""
+    """Bad arguments are left for the original to refuse, in its own words."""
     if isinstance(error, PassOn):
         return str(error)
-    from adjoint_kernels.registry.protocol import BackendError
+    from adjoint_kernels import registry
 
-    if isinstance(error, BackendError):
-        raise error
+    if isinstance(error, registry.protocol.BackendError):
+        registry.requested()  # which raises if the backend that was asked for cannot be used at all
+        return "not in the backend"
     return f"{type(error).__name__} here"
 
 

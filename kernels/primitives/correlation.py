@@ -48,6 +48,13 @@ class Correlate(NamedTuple):
     terms' range. Antisymmetric weights lose no digits to an offset that the terms share."""
     skips_zeros: bool = False
     """A term whose weight is 0 is not read. With this or `precise`, no weights differ along an untouched axis."""
+    stepwise: bool = False
+    """With `precise`, it promises SciPy's bits instead: each product and each addition is rounded, and the sums of
+    each array of weights become `dtype` before the next is applied. There are no holes, and with several arrays any
+    constant border is 0. If it `skips_zeros`, terms are added to 0 in row-major order. Otherwise the weights are 1-D,
+    and a sum starts with the last term and goes on from the first. But an odd number of weights that equal their
+    mirror image to within 2**-52, or else its negation, start with the middle term, and each later term is first
+    added to its mirror image, or has that subtracted."""
 
     @property
     def operands(self) -> tuple[Spec, ...]:

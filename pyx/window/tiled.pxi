@@ -69,7 +69,7 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
         i64 inner, inner_stride
 
     cdef struct Summing:
-        bool saturates, precise, skips_zeros, mends_means
+        bool saturates, precise, skips_zeros, stepwise, mends_means
 
     Kernel* make_raised_extremes(Tiling, Relief) except +
     Kernel* make_runs(Tiling, const Problem&, vector[Step], i64 taps) except +

@@ -23,6 +23,8 @@ class Image(NamedTuple):
     source: DType
     dtype: DType
     """Of the result."""
+    is_stepwise: bool = False
+    """Whether weighted sums must have SciPy's very bits, though those are less accurate."""
 
 
 class Filter(NamedTuple):

@@ -42,7 +42,7 @@ def _correlated(build: Callable[..., Filter], input: Any, weights: Any, output: 
     return Output(output, x, dtype_of(weights).kind == "c").filtered(build, weights, *options)
 
 
-def _along(image: Image, weights: Any, flips: bool, axis: Any, mode: Any, cval: Any, origin: Any) -> Filter:
+def along_axis(image: Image, weights: Any, flips: bool, axis: Any, mode: Any, cval: Any, origin: Any) -> Filter:
     weights = _weights(weights, flips)
     filling(image.source, mode, cval)  # SciPy finds fault with these first
     if weights.ndim != 1 or not len(weights):
@@ -51,13 +51,14 @@ def _along(image: Image, weights: Any, flips: bool, axis: Any, mode: Any, cval: 
     return in_passes(image, [Pass(one_axis(axis, image.rank), weights, mode, origin)], cval)
 
 
-def _over(image: Image, weights: Any, flips: bool, mode: Any, cval: Any, origin: Any, axes: Any) -> Filter:
+def over_window(image: Image, weights: Any, flips: bool, mode: Any, cval: Any, origin: Any, axes: Any) -> Filter:
     weights, named = _weights(weights, flips), filtered_axes(axes, image.rank)
     if flips and weights.ndim == len(named):
         origins = in_axis_order(each_axis("origin", origin, len(named)), named, image.rank)
         origin, named = mirrored(origins, weights.shape), tuple(sorted(named))
     window = shaped_window("weights", tuple(weights.shape), origin, named, image.rank)
-    return weighted(weights, image.dtype, filling(image.source, mode, cval), window, skips_zeros=True)
+    border = filling(image.source, mode, cval)
+    return weighted(weights, image.dtype, border, window, skips_zeros=True, is_stepwise=image.is_stepwise)
 
 
 def _uniform_along(image: Image, size: Any, axis: Any, mode: Any, cval: Any, origin: Any) -> Filter:
@@ -73,7 +74,7 @@ def _uniform(image: Image, size: Any, mode: Any, cval: Any, origin: Any, axes: A
     return in_passes(image, [each for each in map(Pass, named, map(int, sizes), modes, origins) if each.size > 1], cval)
 
 
-def _edges(image: Image, centre: int, axis: Any, mode: Any, cval: Any) -> Filter:
+def edges(image: Image, centre: int, axis: Any, mode: Any, cval: Any) -> Filter:
     """The other axes are smoothed by weights of 1, `centre` and 1."""
     along, modes = one_axis(axis, image.rank), each_axis("mode", mode, image.rank)
     others = [Pass(other, np.array([1.0, centre, 1.0]), modes[other]) for other in range(image.rank) if other != along]
@@ -86,7 +87,7 @@ def _laplacian(image: Image, mode: Any, cval: Any, axes: Any) -> Filter:
     if dtypes.is_float(image.dtype) and 0 < len(named) <= _MOST_CROSS_AXES and len(set(modes)) == 1:
         cross = generate_binary_structure(len(named), 1).astype(float)
         cross[(1,) * len(named)] = -2 * len(named)
-        return _over(image, cross, False, modes[0], cval, 0, named)
+        return over_window(image, cross, False, modes[0], cval, 0, named)
     return summed(
         [in_passes(image, [Pass(axis, _CURVE, own)], cval) for axis, own in zip(named, modes, strict=True)], image.dtype
     )
@@ -103,7 +104,7 @@ def correlate1d(
     origin: int = 0,
 ) -> Array:
     """The weighted sum of each window along one axis."""
-    return _correlated(_along, input, weights, output, False, axis, mode, cval, origin)
+    return _correlated(along_axis, input, weights, output, False, axis, mode, cval, origin)
 
 
 @traceable
@@ -117,7 +118,7 @@ def convolve1d(
     origin: int = 0,
 ) -> Array:
     """`correlate1d` with the weights reversed."""
-    return _correlated(_along, input, weights, output, True, axis, mode, cval, origin)
+    return _correlated(along_axis, input, weights, output, True, axis, mode, cval, origin)
 
 
 @traceable
@@ -132,7 +133,7 @@ def correlate(
     axes: Any = None,
 ) -> Array:
     """The weighted sum of each window."""
-    return _correlated(_over, input, weights, output, False, mode, cval, origin, axes)
+    return _correlated(over_window, input, weights, output, False, mode, cval, origin, axes)
 
 
 @traceable
@@ -147,7 +148,7 @@ def convolve(
     axes: Any = None,
 ) -> Array:
     """`correlate` with the weights reversed."""
-    return _correlated(_over, input, weights, output, True, mode, cval, origin, axes)
+    return _correlated(over_window, input, weights, output, True, mode, cval, origin, axes)
 
 
 @traceable
@@ -176,13 +177,13 @@ def uniform_filter(
 @traceable
 def prewitt(input: Array, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
     """The central difference along `axis`, summed over three values along each other axis."""
-    return Output(output, image(input, takes_complex=True)).filtered(_edges, 1, axis, mode, cval)
+    return Output(output, image(input, takes_complex=True)).filtered(edges, 1, axis, mode, cval)
 
 
 @traceable
 def sobel(input: Array, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Array:
     """The central difference along `axis`, with weights of 1, 2 and 1 along each other axis."""
-    return Output(output, image(input, takes_complex=True)).filtered(_edges, 2, axis, mode, cval)
+    return Output(output, image(input, takes_complex=True)).filtered(edges, 2, axis, mode, cval)
 
 
 @traceable

@@ -60,12 +60,15 @@ class Output:
             self._write(..., result)
         return self.array
 
-    def filtered(self, build: Callable[..., Filter], *options: Any, others: Sequence[Array] = ()) -> Array:
+    def filtered(
+        self, build: Callable[..., Filter], *options: Any, others: Sequence[Array] = (), is_stepwise: bool = False
+    ) -> Array:
         """The result of the filter `build(image, *options)`, which is run on `x` and any `others`.
 
         An array is filled by the op itself or slab by slab, so that nothing else of its size is ever made.
         """
-        run, halos, takes_out, _ = filter_for(build, Image(self.x.ndim, self.source, self.dtype), options)
+        image = Image(self.x.ndim, self.source, self.dtype, is_stepwise)
+        run, halos, takes_out, _ = filter_for(build, image, options)
         arrays = self.x, *others
         if self.array is None or math.prod(self.x.shape) <= _LEAST_SLAB or not all(map(self._is_apart, arrays)):
             return self.filled(run(*arrays))

@@ -19,6 +19,7 @@ from adjoint_kernels.ops.windows.reductions import mean_as_filter, reduce_window
 from adjoint_kernels.primitives.geometry import Array
 
 _NUDGE = 2**-44  # so that a sum which should be whole is not truncated to the integer below
+_NUDGE_OF_MEANS = 2**-29  # of 16-bit integers: above the rounding of terms that cancel, and below any true fraction
 _EXACT_IN_FLOAT32 = 2**24
 # Of a uniform filter; beyond, a moving mean is faster. One of float64 takes longer, since it must be bounded too.
 _MOST_WEIGHTS, _MOST_WEIGHTS_OF_FLOAT64 = 25, 75
@@ -45,30 +46,32 @@ class Pass(NamedTuple):
 
 def in_passes(image: Image, passes: Sequence[Pass], cval: Any) -> Filter:
     """They take one call, unless what lies between them matters: rounding to integers, or a border of its own."""
-    modes, (_, source, dtype) = {str(each.mode).lower() for each in passes}, image
+    modes, (_, source, dtype, is_stepwise) = {str(each.mode).lower() for each in passes}, image
     groups = [[each] for each in passes]
-    if dtypes.kind(dtype) in "fc" and len(modes) == 1 and not (cval and "constant" in modes.pop()):
-        groups = [sorted(passes, key=lambda each: not each.differentiates)]  # so that no offset is ever rounded
-    filters = [_at_once(group, dtype if number else source, dtype, cval) for number, group in enumerate(groups)]
+    if len(modes) == 1 and not (cval and "constant" in modes.pop()):
+        if is_stepwise and (dtype.kind == "f" or source.kind != "f"):  # `correlate` makes no integers of floats
+            groups = [list(passes)]
+        elif dtypes.kind(dtype) in "fc":
+            groups = [sorted(passes, key=lambda each: not each.differentiates)]  # so that no offset is ever rounded
+    filters = [_at_once(group, dtype if n else source, dtype, cval, is_stepwise) for n, group in enumerate(groups)]
     run = in_turn([each.run for each in filters])
     takes_out = len(filters) == 1 and filters[0].takes_out
     weights = sum(each.size for each in passes if not isinstance(each.weights, int))
     return Filter(run, {each.axis: max(each.padding) for each in passes}, takes_out, weights)
 
 
-def _at_once(passes: Sequence[Pass], source: DType, dtype: DType, cval: Any) -> Filter:
+def _at_once(passes: Sequence[Pass], source: DType, dtype: DType, cval: Any, is_stepwise: bool = False) -> Filter:
     if not isinstance(passes[0].weights, int):
-        weights = tuple(each.weights for each in passes)
-        return weighted(
-            weights if weights[1:] else weights[0], dtype, filling(source, passes[0].mode, cval), _window(passes)
-        )
+        weights, border = tuple(each.weights for each in passes), filling(source, passes[0].mode, cval)
+        return weighted(weights if weights[1:] else weights[0], dtype, border, _window(passes), is_stepwise=is_stepwise)
     most = _MOST_WEIGHTS_OF_FLOAT64 if dtype == FLOAT64 else _MOST_WEIGHTS
-    takes_weights = dtypes.kind(dtype) in "fc" or (_can_nudge(dtype) and dtype != BOOL)
+    is_short = dtype.kind in "iu" and source.kind in "biu" and source.itemsize <= 2 and abs(cval) <= 2**16
+    takes_weights, total = is_short or dtypes.kind(dtype) in "fc", 1 + _NUDGE_OF_MEANS * is_short
 
     @functools.cache
     def split(*are_cheap: bool) -> Filter:
         """Weights along the axes where they are cheap, and a moving mean along the others."""
-        cheap = [each._replace(weights=np.full(each.size, 1 / each.size)) for each in compress(passes, are_cheap)]
+        cheap = [each._replace(weights=np.full(each.size, total / each.size)) for each in compress(passes, are_cheap)]
         dear = list(compress(passes, map(operator.not_, are_cheap)))
         if not dear:
             return _at_once(cheap, source, dtype, cval)
@@ -125,13 +128,21 @@ def _bounded(means: Array, low: Array, high: Array) -> Array:
     return xp.where(bounded == rounded, means, bounded + xp.nan_to_num(means - rounded))
 
 
-def weighted(weights: Any, dtype: DType, border: Filling, window: dict[str, Any], skips_zeros: bool = False) -> Filter:
-    """Only a floating result may have several arrays of weights."""
+def weighted(
+    weights: Any,
+    dtype: DType,
+    border: Filling,
+    window: dict[str, Any],
+    skips_zeros: bool = False,
+    is_stepwise: bool = False,
+) -> Filter:
+    """Only a floating or a stepwise result may have several arrays of weights."""
     is_truncated = dtypes.kind(dtype) in "biu"
-    if is_truncated:
+    if is_truncated and not is_stepwise:
         weights = _for_truncating(cast(weights, FLOAT64), border.dtype, dtype)
     gives_dtype = dtypes.is_float(dtype) or (dtype.kind in "iu" and not dtypes.is_float(border.dtype))
-    options = {"precise": not _can_nudge(dtype), "skips_zeros": skips_zeros, **window, **border.options}
+    summing = {"precise": is_stepwise or not _can_nudge(dtype), "skips_zeros": skips_zeros, "stepwise": is_stepwise}
+    options = {**summing, **window, **border.options}
     correlate: Step = functools.partial(correlate_as_filter, dtype=dtype if gives_dtype else None, **options)
 
     def run(x: Array, **out: Array) -> Array:

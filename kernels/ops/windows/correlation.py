@@ -61,12 +61,19 @@ def correlate(
 
 @op
 def correlate_as_filter(
-    x: Array, weights: Any, *, precise: bool, skips_zeros: bool, dtype: Any = None, **options: Any
+    x: Array,
+    weights: Any,
+    *,
+    precise: bool,
+    skips_zeros: bool,
+    stepwise: bool = False,
+    dtype: Any = None,
+    **options: Any,
 ) -> Call:
     """`correlate` for the drop-ins, with those options of `Correlate`. An integer result is truncated, and wraps."""
     operation, operands, out = correlate.__wrapped__(x, weights, dtype=dtype, **options)  # type: ignore[attr-defined]
     correlation = getattr(operation, "inner", operation)
-    correlation = correlation._replace(saturates=False, precise=precise, skips_zeros=skips_zeros)
+    correlation = correlation._replace(saturates=False, precise=precise, skips_zeros=skips_zeros, stepwise=stepwise)
     return Call(InParts(correlation) if needs_parts(correlation) else correlation, operands, out)
 
 
@@ -107,7 +114,7 @@ def _result_dtype(wanted: Any, data: Operand, natural: DType) -> DType:
 
 def _plain(correlation: Correlate) -> Correlate:
     """A weight of 0 has a derivative too, and a tangent for the weights has no reason to cancel."""
-    return correlation._replace(precise=False, skips_zeros=False)
+    return correlation._replace(precise=False, skips_zeros=False, stepwise=False)
 
 
 class CorrelateDerivative(Multilinear[Correlate], of=Correlate):

@@ -14,4 +14,7 @@ class Library(NamedTuple):
     """The minor versions that are known to work, with those between them."""
 
 
-LIBRARIES: dict[str, Library] = {}
+LIBRARIES: dict[str, Library] = {
+    "scipy": Library("scipy.ndimage", (1, 15), (1, 17)),
+    "bottleneck": Library("bottleneck", (1, 4), (1, 6)),
+}

@@ -25,6 +25,7 @@ _SOURCES = (
     graphs.faults,
     filters.heights,
     filters.precise_correlations,
+    filters.stepwise_correlations,
     filters.floods,
     filters.ranks,
     filters.several_quantiles,

@@ -205,6 +205,19 @@ def precise_correlations(draw: Draw) -> Iterator[Case]:
         yield draw.case(correlation, [draw.values(correlation.operands[0], flavour), *weights], "precise", flavour)
 
 
+def stepwise_correlations(draw: Draw) -> Iterator[Case]:
+    """Their results are integers, which show any other order of the sums."""
+    for dtype, form in itertools.product(INTEGERS[:4], ("mean", "odd", "even", "zeros")):
+        axes = _axes(draw, True)
+        touched = tuple(place for place, axis in enumerate(axes) if not axis.untouched)
+        groups = [touched] if form == "zeros" or not touched else [(place,) for place in touched]
+        described = tuple(Weights(own, tuple(axes[place].window for place in own), FLOAT64) for own in groups)
+        weights = [_of_form(draw.arrays.random(each.shape), form) for each in described]
+        correlation = Correlate(axes, described, dtype, dtype, Border("edge"), precise=True, stepwise=True)
+        correlation = correlation._replace(skips_zeros=form == "zeros")
+        yield draw.case(correlation, [draw.values(correlation.operands[0], "plain"), *weights], "stepwise")
+
+
 def _of_form(weights: Any, form: str) -> Any:
     forms = {"mean": weights / weights.sum(), "odd": weights - np.flip(weights), "even": weights - weights.mean()}
     return np.asarray(forms.get(form, weights * (weights < 0.5)))

@@ -5,6 +5,7 @@
 #include "window/tiled/gaps.hpp"
 #include "window/tiled/kernels.hpp"
 #include "window/tiled/saturation.hpp"
+#include "window/tiled/stepwise.hpp"
 
 namespace window {
 namespace {
@@ -112,6 +113,7 @@ struct Pass {
     T* weights;
     std::vector<Chain> chains;
     Differences differences;
+    Steps steps;
 
     // Calls body(offset, weight) for each tap.
     template <class Body>
@@ -136,10 +138,10 @@ struct Pass {
         chains = std::move(kept);
     }
 
-    void find_differences(bool mends_means) {
-        std::vector<Tap> taps;
-        each_tap([&](i64 offset, T weight) { taps.push_back({offset, double(weight)}); });
-        differences = Differences(std::move(taps), mends_means);
+    std::vector<Tap> taps() const {
+        std::vector<Tap> found;
+        each_tap([&](i64 offset, T weight) { found.push_back({offset, double(weight)}); });
+        return found;
     }
 };
 
@@ -172,7 +174,7 @@ class Correlation : public Kernel {
         const Buffer<T> weights(team, count);
         read_weights(arrays + 1, weights);
         char* const result = arrays[1 + filters_.size()];
-        const bool skips_gaps = std::is_floating_point_v<T> && !are_finite<T>(weights, count);
+        const bool skips_gaps = std::is_floating_point_v<T> && !summing_.stepwise && !are_finite<T>(weights, count);
         const std::vector<Pass<T>> passes = passes_for(weights, skips_gaps);
         tiles_.each(team, arrays[0], result, 2 * tiles_.buffer_bytes(sizeof(T)), [&](const Tile& tile, Arena& arena) {
             T *const terms = tiles_.take_buffer<T>(arena), *const spare = tiles_.take_buffer<T>(arena);
@@ -203,9 +205,10 @@ class Correlation : public Kernel {
         std::vector<Pass<T>> passes;
         passes.reserve(filters_.size());
         for (const Filter& filter : filters_) {
-            Pass<T> pass{filter, weights, filter.chains, {}};
+            Pass<T> pass{filter, weights, filter.chains, {}, {}};
             if (summing_.skips_zeros) pass.drop_zeros();
-            if (summing_.precise && !skips_gaps) pass.find_differences(summing_.mends_means);
+            if (summing_.stepwise) pass.steps = Steps(pass.taps(), !summing_.skips_zeros);
+            else if (summing_.precise && !skips_gaps) pass.differences = Differences(pass.taps(), summing_.mends_means);
             passes.push_back(std::move(pass));
             weights += filter.weights.size();
         }
@@ -218,12 +221,18 @@ class Correlation : public Kernel {
         return channels_.inner > 1 ? Products<T, true>::run : Products<T, false>::run;
     }
 
-    void run_plane(const Plane<T>& plane, const Differences& differences, bool skips_gaps, Prefetcher& ahead) const {
-        if constexpr (IS_WIDEST)
-            if (differences.is_antisymmetric()) return differences.subtract_first(plane, ahead, plane.pace);
+    void run_plane(const Plane<T>& plane, const Pass<T>& pass, bool is_last, bool skips_gaps, Prefetcher& ahead) const {
+        if constexpr (IS_WIDEST) {
+            if (summing_.stepwise) {
+                pass.steps.sum(plane, ahead, plane.pace);
+                if (write_ && !is_last) round_outputs(plane, write_, converter(tiles_.tiling.dtype, DType::f64));
+                return;
+            }
+            if (pass.differences.is_antisymmetric()) return pass.differences.subtract_first(plane, ahead, plane.pace);
+        }
         products(skips_gaps)(plane, ahead);
         if constexpr (IS_WIDEST)
-            if (differences.mends()) differences.mend(plane);
+            if (pass.differences.mends()) pass.differences.mend(plane);
     }
 
     void run_tile(const Tile& tile, std::span<const Pass<T>> passes, bool skips_gaps, char* result, T* from,
@@ -254,7 +263,7 @@ class Correlation : public Kernel {
                 plane.to = is_result && !narrows ? reinterpret_cast<T*>(result) + at : to + entry;
                 plane.narrow_to = is_result && narrows ? reinterpret_cast<float*>(result) + at : nullptr;
                 plane.weights = pass.weights + channel * channel_pitch;
-                run_plane(plane, pass.differences, skips_gaps, tile.prefetcher);
+                run_plane(plane, pass, is_last, skips_gaps, tile.prefetcher);
             });
             std::swap(from, to);
         }

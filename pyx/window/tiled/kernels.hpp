@@ -85,7 +85,7 @@ struct Channels {
 
 // The options of a `Correlate`. Weights that are `precise` or skip zeros have no channels.
 struct Summing {
-    bool saturates, precise, skips_zeros;
+    bool saturates, precise, skips_zeros, stepwise;
     bool mends_means;  // a precise mean has no digits to spare, so it must be kept within its terms' range
 };
 

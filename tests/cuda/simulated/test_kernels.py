@@ -42,7 +42,8 @@ def assert_pass(cases):
 def test_the_conformance_suite():
     report = check_backend("cuda")
     declined = [outcome.case.primitive for outcome in report.not_supplied]
-    assert report and {type(p).__name__ for p in declined if getattr(p, "reducer", "") != "rank"} == WITHOUT_KERNELS
+    whole = [p for p in declined if getattr(p, "reducer", "") != "rank" and not getattr(p, "stepwise", False)]
+    assert report and {type(p).__name__ for p in whole} == WITHOUT_KERNELS
 
 
 def test_an_op_without_a_kernel_says_where_to_run_it():

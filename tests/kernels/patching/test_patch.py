@@ -46,7 +46,7 @@ def total(call):
     if call.scale == 0:
         raise PassOn("no scale")
     if call.scale == -1:
-        raise K.BackendError("the backend is broken")
+        raise K.BackendError("it has no kernel")
     return "ours", call.scale * sum(call.values)
 
 
@@ -143,9 +143,10 @@ def test_errors_are_the_originals(toy, arguments):
     assert (str(found.value), found.value.__context__) == (str(expected.value), None)
 
 
-def test_a_backend_that_fails_is_not_hidden(toy):
-    with K.patch("toy"), pytest.raises(K.BackendError):
-        toy.total([1, 2, 3], scale=-1)
+def test_what_the_backend_lacks_is_passed_on(toy):
+    with K.patch("toy") as patched:
+        assert toy.total([1, 2, 3], scale=-1) == ("theirs", -6)
+    assert patched.report().endswith("not in the backend (1)")
 
 
 def test_a_warning_names_the_callers_line(toy):

@@ -62,7 +62,7 @@ def _number(job: Job, place: int) -> int:
 
 def accepts(job: Job) -> bool:
     """Weights that cancel would be skipped, though their term must be read."""
-    return not job.correlation.skips_zeros and _best(job) is not None
+    return not (job.correlation.skips_zeros or job.correlation.stepwise) and _best(job) is not None
 
 
 def suits(job: Job) -> bool:

@@ -32,16 +32,17 @@ def _split(job: Job, number: int) -> tuple[Correlate, Correlate]:
     margins = [int(has_constant and not axis.untouched) for axis in own.axes]
     before = [Sliding(a.size, a.size + 2 * margin, low=margin) for a, margin in zip(own.axes, margins, strict=True)]
     after = [a._replace(size=b.outputs, low=a.low - b.low) for a, b in zip(own.axes, before, strict=True)]
+    between = own.dtype if own.stepwise else job.working
     first = own._replace(
         axes=replaced(tuple(before), place, own.axes[place]),
         weights=own.weights[number : number + 1],
-        dtype=job.working,
+        dtype=between,
         saturates=False,
     )
     rest = own._replace(
         axes=tuple(after),
         weights=own.weights[:number] + own.weights[number + 1 :],
-        source=job.working,
+        source=between,
         border=Border("edge") if has_constant else own.border,
     )
     return first, rest

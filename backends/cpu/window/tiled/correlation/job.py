@@ -46,6 +46,7 @@ class Summing(NamedTuple):
     saturates: bool
     precise: bool
     skips_zeros: bool
+    stepwise: bool
     mends_means: bool
 
 
@@ -82,7 +83,7 @@ class Job:
     def has_spare_digits(self) -> bool:
         """Whether float64 sums are so much finer than the operand and the result that their rounding cannot show."""
         own = self.correlation
-        return dtypes.working(own.dtype) == dtypes.FLOAT32 and own.source.itemsize <= 4
+        return dtypes.working(own.dtype) == dtypes.FLOAT32 and own.source.itemsize <= 4 and not own.stepwise
 
     def strides(self, number: int) -> Shape:
         """Of that array of weights, along each axis of x."""
@@ -139,23 +140,25 @@ class Job:
 
     def _chains_along_rows(self, tiles: Tiles, number: int, dims: list[int]) -> bool:
         """Whether a pass has taps along the rows alone, and enough that are a vector apart to repay that."""
-        is_shared = not (self.is_gradient or tiles.dims[-1].strides[_WEIGHTS])
+        is_shared = not (self.is_gradient or self.correlation.stepwise or tiles.dims[-1].strides[_WEIGHTS])
         is_long = math.prod([dim.axis.outputs for dim in tiles.dims[tiles.row_dim :]]) >= 2 * ROW_VECTORS * tiles.lanes
         period = tiles.lanes // tiles.pixel if tiles.lanes % tiles.pixel == 0 else math.inf
         return is_shared and is_long and dims == [tiles.row_dim] and self.taps[number] >= LEAST_CHAIN * period
 
     def filters(self) -> list[Filter]:
         tiles, pitches, passes = self.tiles, self.tiles.pitches, self.passes(self.tiles)
+        stepwise = self.correlation.stepwise  # then the taps keep their order, and otherwise they make long chains
         found: list[Filter] = []
         for number, dims in passes:
             is_last, strides = number == passes[-1][0], self.strides(number)
             row_dim = tiles.row_dim - 1 if is_last or not dims else min(dims[0], tiles.row_dim - 1)
             offsets: Array = np.zeros((), np.int64)
             weights = offsets
-            for d in sorted(dims, key=lambda d: d == row_dim):
+            for d in sorted(dims, key=lambda d: tiles.dims[d].place if stepwise else d == row_dim):
                 entries = tiles.entries(d)
-                offsets = np.add.outer(offsets, np.sort(entries) * pitches[d])
-                weights = np.add.outer(weights, np.argsort(entries) * strides[tiles.dims[d].place])
+                order = np.arange(len(entries)) if stepwise else np.argsort(entries)
+                offsets = np.add.outer(offsets, entries[order] * pitches[d])
+                weights = np.add.outer(weights, order * strides[tiles.dims[d].place])
             offsets, weights, step = offsets.ravel(), weights.ravel(), pitches[row_dim]
             if self._chains_along_rows(tiles, number, dims):
                 step, order = tiles.lanes, np.argsort(offsets % tiles.lanes, kind="stable")
@@ -181,7 +184,7 @@ class Job:
     def plan(self) -> Plan:
         own, tiles = self.correlation, self.tiles
         tiling = tiles.tiling(own.border, own.source, own.dtype)
-        summing = Summing(own.saturates, own.precise, own.skips_zeros, not self.has_spare_digits)
+        summing = Summing(own.saturates, own.precise, own.skips_zeros, own.stepwise, not self.has_spare_digits)
         kernel = tiles.compiled.correlation(tiling, self.filters(), self.channels(), summing)
         passes = ", a pass for each axis" * (len(self.weights) > 1)
         return tiles.driven(kernel, f" in {tiles.working.type.__name__}{passes}")

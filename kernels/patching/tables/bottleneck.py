@@ -1,0 +1,61 @@
+"""Bottleneck's compiled functions. Other dtypes than those that it compiles for go to its slow ones, as before."""
+
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels.lazy import import_module
+from adjoint_kernels.patching.routes import Arguments, Condition, Route
+from adjoint_kernels.patching.seams import Attribute
+from adjoint_kernels.patching.tables.sizes import worthwhile
+
+_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "int32", "int64")))
+
+
+def _route(home: str, name: str, parameters: str, ns_per_value: float, *conditions: Condition) -> Route:
+    def translate(call: Arguments) -> Any:
+        found = getattr(import_module("adjoint_kernels.dropin.bottleneck"), name)(**vars(call))
+        return np.ascontiguousarray(found)
+
+    every = [worthwhile("a", ns_per_value), _PLAIN, _WHOLE_OPTIONS, *conditions]
+    return Route(f"bottleneck.{name}", Attribute(f"bottleneck.{home}", name), parameters, every, translate)
+
+
+def _is_plain(call: Arguments) -> bool:
+    return type(call.a) is np.ndarray and call.a.dtype in _DTYPES and bool(call.a.ndim and call.a.size)
+
+
+def _has_whole_options(call: Arguments) -> bool:
+    return all(
+        value is None or isinstance(value, int | np.integer) for name, value in vars(call).items() if name != "a"
+    )
+
+
+def _is_finite(call: Arguments) -> bool:
+    """Bottleneck keeps running sums, which never recover from an infinity, or from a difference that wraps."""
+    if call.a.dtype.kind == "f":
+        return not np.isinf(call.a).any()
+    return bool(max(-int(call.a.min()), int(call.a.max())) < np.iinfo(call.a.dtype).max // 2)
+
+
+def _has_enough_values(call: Arguments) -> bool:
+    return bool(0 <= call.ddof < (call.window if call.min_count is None else call.min_count))
+
+
+_PLAIN = Condition("an unusual array", _is_plain)
+_WHOLE_OPTIONS = Condition("an option that is no integer", _has_whole_options)
+_FINITE = Condition("infinite or vast values", _is_finite)
+_ENOUGH = Condition("windows of no more values than ddof", _has_enough_values)
+_MOVE = "a, window, min_count=None, axis=-1"
+
+ROUTES = [
+    _route("move", "move_sum", _MOVE, 1.5, _FINITE),
+    _route("move", "move_mean", _MOVE, 1.5, _FINITE),
+    _route("move", "move_std", f"{_MOVE}, ddof=0", 5, _FINITE, _ENOUGH),
+    _route("move", "move_var", f"{_MOVE}, ddof=0", 5, _FINITE, _ENOUGH),
+    _route("move", "move_min", _MOVE, 8),
+    _route("move", "move_max", _MOVE, 8),
+    _route("move", "move_argmin", _MOVE, 8),
+    _route("move", "move_argmax", _MOVE, 8),
+    _route("move", "move_median", _MOVE, 30, _FINITE, Condition("a window of 1", lambda call: call.window != 1)),
+]
