@@ -8,7 +8,8 @@ using u8 = unsigned char;
 
 enum DType { BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
 enum Operation { SUM, PROD, LOGSUMEXP, MAX, REPLACE };
-enum Lift { ITSELF, NONZERO, NOT_NAN };
+enum Lift { ITSELF, NONZERO, NOT_NAN, SIGNED_BITS, UNSIGNED_BITS };
+enum Statistic { VAR, STD };
 enum Method { LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST };
 enum Stage { EXPONENTIALS, PRODUCTS, SOFTMAX, LOG_SOFTMAX, GRADIENT, LOG_GRADIENT };
 enum Mode { DROP, WRAP, CLIP, LOCATED };
@@ -52,7 +53,7 @@ struct Results {
     i64* extra;
     i64 dtype, average, has_init;
     i64 init;  // a number
-    i64 min_count, takes_root;
+    i64 min_count, statistic;
     double ddof;
 };
 

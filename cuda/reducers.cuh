@@ -3,6 +3,7 @@
 // The tuned ones serve the common dtypes, on tasks whose coordinates fit 32 bits. General serves all the rest.
 // `Next` is the reducer that takes up what this one leaves for a later pass.
 #pragma once
+#include "moments.cuh"
 #include "numbers.cuh"
 
 template <class Value>
@@ -18,7 +19,8 @@ INLINE i64 flipped(i64 x, const Rule& rule) { return x ^ rule.flip; }
 
 // The rule for what is no element of the input: there, a NaN is a result that must be kept.
 INLINE Rule plain(Rule rule) {
-    rule.skips_nan = false, rule.lift = ITSELF;
+    rule.skips_nan = false;
+    if (rule.lift < SIGNED_BITS) rule.lift = ITSELF;
     return rule;
 }
 
@@ -129,34 +131,6 @@ struct General {
     }
 };
 
-// A variance, by Chan's pairwise update. The mean is kept as its distance from one of the terms, so that a mean
-// far larger than the deviation costs no digits.
-struct Moments {
-    using Stored = Any<double>;
-    using Value = double;
-    using Index = i64;
-    using Next = Moments;
-    static constexpr bool sums = false, has_extra = false, reads_extra = false;
-
-    struct alignas(16) State {
-        double count, shift, mean, squares;
-    };
-
-    static INLINE State none(const Rule&) { return {}; }
-    static INLINE State term(const Rule& rule, double x, i64) {
-        return {rule.skips_nan && x != x ? 0.0 : 1.0, x, 0, x - x};  // NaN for an infinity
-    }
-    static INLINE State combine(const Rule&, State a, State b) { return merge(a, b); }
-
-    static OUTLINE State merge(State a, State b) {
-        if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-        const double count = a.count + b.count, gap = (b.shift - a.shift) + (b.mean - a.mean);
-        const double step = gap * (b.count / count);
-        // A gap is NaN only once the squares are infinite or NaN, and then they are the answer already.
-        return {count, a.shift, a.mean + step, a.squares + b.squares + (gap == gap ? gap * step * a.count : 0)};
-    }
-};
-
 template <class R>
 using Int = typename R::Index;
 template <class R>
@@ -199,6 +173,7 @@ INLINE typename R::State state_of(const Rule& rule, const Constant& constant) {
 template <class Value>
 INLINE Value lifted(const Rule& rule, const void* from, int dtype, i64 offset) {
     if (rule.lift == ITSELF) return read_as<Value>(from, dtype, offset);
+    if (rule.lift >= SIGNED_BITS) return static_cast<const Value*>(from)[offset];
     const double x = read_real(from, dtype, offset);
     if (rule.lift == NONZERO) return x != 0;
     return x == x ? 1 : same<Value, double> ? x : 0;  // a NaN that can stay one is then passed over
@@ -209,8 +184,8 @@ template <class R, int N>
 INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R> near, Int<R> position) {
     using Stored = typename R::Stored;
     const i64 offset = origin + near;
-    if constexpr (same<R, Moments>)
-        if (terms.dtype < 0) return {static_cast<const Moments::State*>(terms.values)[offset]};
+    if constexpr (is_moments<R>)
+        if (terms.dtype < 0) return {static_cast<const typename R::State*>(terms.values)[offset]};
     Pack<typename R::Value, N> values;
     if constexpr (!is_general<R>)
         values = read<Stored, N>(static_cast<const Stored*>(terms.values) + origin, terms.dtype, near);
@@ -232,15 +207,11 @@ INLINE void store_missing(const Results& results, i64 offset) {
     if (results.extra) results.extra[offset] = -1;
 }
 
-INLINE void store_variance(const Results& results, i64 offset, Moments::State state) {
-    if (results.dtype < 0) {
-        static_cast<Moments::State*>(results.values)[offset] = state;
-    } else if (state.count <= larger(results.ddof, 0.0) || state.count < results.min_count) {
-        store_missing(results, offset);
-    } else {
-        const double variance = state.squares / (state.count - results.ddof);
-        write_any(results.values, results.dtype, offset, results.takes_root ? sqrt(variance) : variance);
-    }
+template <class State>
+INLINE void store_moments(const Results& results, i64 offset, const State& state) {
+    if (results.dtype < 0) static_cast<State*>(results.values)[offset] = state;
+    else if (state.count < results.min_count) store_missing(results, offset);
+    else write_any(results.values, results.dtype, offset, statistic_of(results.statistic, state, results.ddof));
 }
 
 template <class R, int N>
@@ -279,6 +250,6 @@ INLINE void store_values(const Results& results, const Rule& rule, i64 offset, S
 // `count` is what a mean divides by.
 template <class R, int N>
 INLINE void store(const Results& results, const Rule& rule, i64 offset, States<R, N> states, typename R::Value count) {
-    if constexpr (same<R, Moments>) store_variance(results, offset, states.at[0]);
+    if constexpr (is_moments<R>) store_moments(results, offset, states.at[0]);
     else store_values<R>(results, rule, offset, states, count);
 }

@@ -27,6 +27,11 @@ def is_float(dtype: DType) -> bool:
     return kind(dtype) == "f"
 
 
+def outgrows_floats(dtype: DType) -> bool:
+    """Whether float64 would round some of its integers."""
+    return dtype.kind in "iu" and dtype.itemsize == 8
+
+
 def casts(source: DType, target: DType) -> bool:
     """Whether the cast is `same_kind`."""
     return _KINDS.index(kind(source)) <= _KINDS.index(kind(target))

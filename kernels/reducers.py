@@ -5,12 +5,43 @@ Primitives carry the name alone, so `REDUCERS[primitive.reducer]` is how a backe
 
 import functools
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 Family: TypeAlias = Literal["windows", "series", "scatters", "segments", "bags", "axes", "scans"]
 Combine: TypeAlias = Literal[
-    "sum", "prod", "logsumexp", "max", "min", "replace", "first", "last", "count", "variance", "quantile", "rank"
+    "sum", "prod", "logsumexp", "max", "min", "replace", "first", "last", "count", "moments", "quantile", "rank"
 ]
+Moment: TypeAlias = tuple[
+    int, ...
+]  # the mean product of the deviations of these arrays: (0, 0) is the first's variance
+Powers: TypeAlias = tuple[tuple[Moment, float], ...]  # the product of each of these moments to its power
+
+
+def _uncorrected(counts: Any, ddof: float) -> tuple[Any, Any]:
+    return 1, 0
+
+
+class Formula(NamedTuple):
+    """A statistic of moments, from which its derivatives and its merges follow."""
+
+    powers: Powers = ()
+    correction: Callable[[Any, float], tuple[Any, Any]] = _uncorrected
+    """Given the counts and `ddof`, what multiplies that product and what is then added."""
+    lost: int = 1
+    """It needs more than so many terms for each of `ddof`. Above 1, `ddof` can only be 0 or 1."""
+    bound: float = math.inf
+    """Of its magnitude, which rounding might pass."""
+
+    def has_enough(self, counts: Any, ddof: float) -> Any:
+        return counts > max(self.lost * ddof, 0)
+
+    def value(self, counts: Any, moments: Callable[[Moment], Any], ddof: float) -> Any:
+        factor, offset = self.correction(counts, ddof)
+        values = factor * math.prod(moments(moment) ** power for moment, power in self.powers) + offset
+        return np.where(self.has_enough(counts, ddof), np.clip(values, -self.bound, self.bound), np.nan)
 
 
 class Reduction(NamedTuple):
@@ -24,19 +55,15 @@ class Reduction(NamedTuple):
     """The result for no terms. For integers, an infinity stands for the dtype's lowest or highest value."""
     result: Literal["same", "widened", "floating", "ranks", "positions", "counts", "bool"]
     """Its dtype, given that of the terms."""
-    gradient: Literal["linear", "product", "softmax", "selection", "variance", "quantile"] | None
+    gradient: Literal["linear", "product", "softmax", "selection", "moments", "quantile"] | None
     state: tuple[str, ...] = ("value",)
     """The parts that a kernel keeps for each result. There are none if it needs all the terms at once."""
     cost: int = 1
     """About how many vector instructions it takes to combine two states."""
-    order: int = 0
-    """For a statistic of moments, the highest power of the deviations that it sums."""
-    arrays: int = 1
-    """How many it reduces. A term is a value of each."""
+    formula: Formula = Formula()
+    """For a statistic of moments."""
     divides: bool = False
     """Whether it finishes by dividing by the number of terms."""
-    takes_root: bool = False
-    """Whether it finishes with a square root."""
     nan_skipping_form_of: str = ""
     """If it passes over NaN, the reducer that it equals on terms that have none."""
     runs_as: str = ""
@@ -79,6 +106,11 @@ class Reduction(NamedTuple):
         return self.combine == "replace"
 
     @property
+    def picks_an_end(self) -> bool:
+        """Whether it selects the first or the last term. Terms taken out of order then need their positions."""
+        return self.combine in ("first", "last")
+
+    @property
     def adds(self) -> bool:
         return self.combine == "sum"
 
@@ -98,13 +130,27 @@ class Reduction(NamedTuple):
         return self.combine == "rank"
 
     @property
+    def keeps_count(self) -> bool:
+        return "count" in self.state
+
+    @property
     def has_state(self) -> bool:
         return bool(self.state)
 
     @property
+    def order(self) -> int:
+        """For a statistic of moments, the highest power of the deviations that it sums."""
+        return max([len(moment) for moment, _ in self.formula.powers], default=0)
+
+    @property
+    def arrays(self) -> int:
+        """How many it reduces. A term is a value of each."""
+        return 1 + max([max(moment) for moment, _ in self.formula.powers], default=0)
+
+    @property
     def is_moment(self) -> bool:
         """Whether it takes a `ddof` and counts its own terms. It works in float64, on differences between terms."""
-        return self.order > 0
+        return bool(self.formula.powers)
 
     @property
     def is_costly(self) -> bool:
@@ -125,26 +171,33 @@ _MIN = _MAX._replace(name="min", combine="min", empty=math.inf, is_tuned=False)
 _STATISTICS: tuple[Family, ...] = ("windows", "segments", "axes")
 _QUANTILE = Reduction("quantile", (), "quantile", math.nan, "floating", "quantile", state=(), takes_init=False)
 _MEDIAN = _QUANTILE._replace(name="median", families=_STATISTICS, runs_as="quantile")
-_FIRST = Reduction("first", (), "first", math.nan, "same", "selection", ("value", "position"), takes_init=False)
+_FIRST = Reduction(
+    "first", _STATISTICS, "first", math.nan, "same", "selection", ("value", "position"), takes_init=False
+)
 _LAST = _FIRST._replace(name="last", combine="last")
 
 
-def _moment(name: str, order: int) -> Reduction:
-    state = ("count", "shift", "mean", *(f"power {power}" for power in range(2, order + 1)))
-    record = Reduction(name, _STATISTICS, "variance", math.nan, "floating", "variance", state, takes_init=False)
-    return record._replace(order=order, cost=5 * order**2)
+def _moment(name: str, formula: Formula) -> Reduction:
+    record = Reduction(name, _STATISTICS, "moments", math.nan, "floating", "moments", formula=formula)
+    sums = max(len(formula.powers), record.order - 1)
+    state = ("count", *("shift", "mean") * record.arrays, *("sum of products",) * sums)
+    return record._replace(state=state, cost=5 * len(state) * (record.order - 1), takes_init=False)
 
 
-def _comoment(name: str, *products: str) -> Reduction:
-    state = ("count", "x shift", "y shift", "x mean", "y mean", *products)
-    return _moment(name, 2)._replace(families=(), state=state, arrays=2, cost=5 * len(state))
+def _bessel(counts: Any, ddof: float) -> tuple[Any, Any]:
+    return counts / (counts - ddof), 0
 
 
+def _root_of_bessel(counts: Any, ddof: float) -> tuple[Any, Any]:
+    return (counts / (counts - ddof)) ** 0.5, 0
+
+
+_XX, _XY, _YY = (0, 0), (0, 1), (1, 1)
 _MOMENTS = (
-    _moment("var", 2),
-    _moment("std", 2)._replace(takes_root=True),
-    _comoment("cov", "xy"),
-    _comoment("corr", "xy", "xx", "yy"),
+    _moment("var", Formula(((_XX, 1),), _bessel)),
+    _moment("std", Formula(((_XX, 0.5),), _root_of_bessel)),
+    _moment("cov", Formula(((_XY, 1),), _bessel)),
+    _moment("corr", Formula(((_XY, 1), (_XX, -0.5), (_YY, -0.5)), bound=1)),
 )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from adjoint_kernels.backends.cuda import blas, device, filters, graphs, index, product, window
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program
+from adjoint_kernels.backends.cuda.reducers import has_kernels
 from adjoint_kernels.plugin import (
     REDUCERS,
     Array,
@@ -52,10 +53,11 @@ class CudaBackend:
     name, device = "cuda", "cuda"
 
     def plan(self, task: Task) -> Plan | None:
-        is_rank = isinstance(task.primitive, WindowReduce) and REDUCERS[task.primitive.reducer].ranks
+        reducer = getattr(task.primitive, "reducer", None)
         is_stepwise = isinstance(task.primitive, Correlate) and task.primitive.stepwise
-        has_kernel = type(task.primitive) in _PLANNERS and not (is_rank or is_stepwise)
-        return plan_each_quantile(task, self._plan) if has_kernel else None
+        if type(task.primitive) not in _PLANNERS or is_stepwise or (reducer and not has_kernels(REDUCERS[reducer])):
+            return None
+        return plan_each_quantile(task, self._plan)
 
     def _plan(self, task: Task) -> Plan:
         @functools.cache

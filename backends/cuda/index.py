@@ -91,7 +91,7 @@ def scatter(program: Program, primitive: Scatter) -> None:
     slot_stride, key_strides, first_slot, limit = _units(result, keyed)
     row_stride, row_strides, _, row_range = _units(updates, order)
     tunable = fits_32_bits(operands[first].size, limit, row_range) and dtypes.is_float(primitive.source)
-    tunable &= record.combine != "quantile"
+    tunable &= record.has_state
     terms = terms_of(source, primitive.reducer, primitive.source, primitive.dtype, positions is not None, tunable)
 
     indices, index_strides, scale = lookups.locate(program, lookup, first, key_strides)
@@ -107,7 +107,7 @@ def scatter(program: Program, primitive: Scatter) -> None:
     results = destination(values, positions, primitive.dtype, average_of(primitive.reducer))
     results = with_statistic(results, primitive.reducer, primitive.statistic)
     slots = Slots(results, slot_stride, first_slot, primitive.include_self and primitive.fill is None)
-    if record.combine == "quantile":
+    if not record.has_state:
         quantile = quantile_fields(primitive.reducer, primitive.statistic)
         segments.select(program, terms, quantile, entries, columns, slots, limit)
     else:

@@ -4,18 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, bits
-from adjoint_kernels.plugin import REDUCERS, Statistic, WindowReduce, dtypes
+from adjoint_kernels.backends.cuda.arguments import ENUMS, Fields, Pointer, bits
+from adjoint_kernels.plugin import REDUCERS, Reduction, Statistic, WindowReduce, dtypes
 
 _FLOAT32, _FLOAT64, _INT64, _UINT8 = dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT64, np.dtype("uint8")
-_MOMENTS = np.dtype((np.void, 32))
 _SIGN = -(2**63)
 
 # For each `combine` of the table of reducers, its member of `Operation`. A minimum is the maximum of flipped values.
 _OPERATIONS = {
     **{name: name for name in ("sum", "prod", "logsumexp", "max", "replace")},
-    **{"min": "max", "count": "sum", "variance": "sum", "quantile": "sum"},
+    **{"min": "max", "count": "sum", "moments": "sum", "quantile": "sum"},
 }
+
+# Of the structs of moments. An odd order takes the next one's kernels, whose states fill whole vectors.
+_ORDERS = sorted({each.order + each.order % 2 for each in REDUCERS.values() if each.is_moment})
 
 STORED = {"float16": "Half", "bfloat16": "Half", "float32": "float", "float64": "double"}
 
@@ -42,12 +44,21 @@ class Reducer(NamedTuple):
     @property
     def tiles(self) -> bool:
         """Whether a tile of its states fits shared memory."""
-        return self.partial != _MOMENTS
+        return self.partial.kind != "V"
 
     @property
     def key(self) -> tuple[str, int]:
         """The type of its coordinates and keys, and their size."""
         return ("i64", 8) if self.general else ("int", 4)
+
+
+def _moments(order: int) -> Reducer:
+    """It leaves whole states, which have no dtype."""
+    return Reducer(f"Moments<{order}>", np.dtype((np.void, 8 * (order + 2))), f"Moments<{order}>", borders=True)
+
+
+def has_kernels(record: Reduction) -> bool:
+    return record.plain.name.upper() in ENUMS if record.is_moment else record.combine in _OPERATIONS
 
 
 STRUCTS = {
@@ -67,7 +78,7 @@ STRUCTS = {
         Reducer("Chosen<float>", _FLOAT32, "", 4, (2,), scatters=False),
         Reducer("General<double>", _FLOAT64, "General<double>", borders=True),
         Reducer("General<i64>", _INT64, "General<i64>", borders=True),
-        Reducer("Moments", _MOMENTS, "Moments", borders=True),
+        *map(_moments, _ORDERS),
     )
 }
 
@@ -84,7 +95,7 @@ def number(value: dtypes.Scalar, dtype: dtypes.DType) -> int:
 
 
 def _named(dtype: dtypes.DType) -> str | int:
-    return -1 if dtype == _MOMENTS else dtype.name
+    return -1 if dtype.kind == "V" and not dtypes.is_float(dtype) else dtype.name
 
 
 def operand(values: Pointer, dtype: dtypes.DType, extra: Pointer | None = None) -> Fields:
@@ -108,7 +119,8 @@ class Terms(NamedTuple):
         return operand(self.values, self.dtype, self.extra)
 
     def continued(self, values: Pointer, extra: Pointer | None) -> "Terms":
-        rule = {**self.rule, "skips_nan": False, "lift": "itself"}
+        lift = "itself" if self.reducer.tiles else self.rule["lift"]  # whole states need none, but a constant does
+        rule = {**self.rule, "skips_nan": False, "lift": lift}
         return Terms(STRUCTS[self.reducer.next], rule, values, self.reducer.partial, extra, self.carries)
 
 
@@ -116,7 +128,7 @@ def destination(
     values: Pointer | None, extra: Pointer | None, dtype: dtypes.DType, average: str = "total", init: int | None = None
 ) -> Fields:
     fields = {"values": values, "extra": extra, "dtype": _named(dtype), "average": average}
-    return {**fields, "has_init": init is not None, "init": init, "min_count": 0, "takes_root": False, "ddof": 0}
+    return {**fields, "has_init": init is not None, "init": init, "min_count": 0, "statistic": None, "ddof": 0}
 
 
 def average_of(reducer: str) -> str:
@@ -128,7 +140,8 @@ def average_of(reducer: str) -> str:
 def with_statistic(results: Fields, reducer: str, statistic: Statistic) -> Fields:
     """For the last pass of a reduction."""
     options = {"min_count": min(statistic.min_count, 2**62), "ddof": statistic.ddof}
-    return {**results, **options, "takes_root": REDUCERS[reducer].takes_root}
+    record = REDUCERS[reducer]
+    return {**results, **options, "statistic": record.plain.name if record.is_moment else None}
 
 
 def window_results(window: WindowReduce, values: Pointer | None, extra: Pointer | None, average: str) -> Fields:
@@ -151,6 +164,17 @@ def _tuned(operation: str, source: dtypes.DType, dtype: dtypes.DType, positions:
     return "MaxBytes" if operation == "max" and source == dtype and dtype.char in "?B" and not positions else ""
 
 
+def takes_bits(record: Reduction, source: dtypes.DType) -> bool:
+    """Whether its terms are the bits of integers, in doubles, to be subtracted before they are rounded."""
+    return record.is_moment and dtypes.outgrows_floats(source)
+
+
+def _lift(record: Reduction, source: dtypes.DType, dtype: dtypes.DType) -> str:
+    if takes_bits(record, source):
+        return "unsigned_bits" if source == dtypes.UINT64 else "signed_bits"
+    return "not_nan" if record.counts else "nonzero" if dtype == dtypes.BOOL and source != dtype else "itself"
+
+
 def terms_of(
     values: Pointer, reducer: str, source: dtypes.DType, dtype: dtypes.DType, positions: bool, tunable: bool
 ) -> Terms:
@@ -160,8 +184,8 @@ def terms_of(
     operation, floating = _OPERATIONS[record.combine], dtypes.is_float(dtype)
     tuned = _tuned(operation, source, dtype, positions) if tunable and not record.skips_nan else ""
     chosen = STRUCTS.get(tuned) or STRUCTS["General<double>" if floating else "General<i64>"]
-    chosen = STRUCTS["Moments"] if record.combine == "variance" else chosen
-    is_logical = dtype == dtypes.BOOL and source != dtype
+    if record.is_moment:
+        chosen = STRUCTS[f"Moments<{record.order + record.order % 2}>"]
     flip = 0 if record.combine != "min" else _SIGN if floating else -1
     if operation == "max" and dtype == dtypes.UINT64:
         flip ^= _SIGN
@@ -169,8 +193,8 @@ def terms_of(
         "operation": operation,
         "flip": flip,
         "skips_nan": record.skips_nan,
-        "lift": "not_nan" if record.combine == "count" else "nonzero" if is_logical else "itself",
+        "lift": _lift(record, source, dtype),
         "empty": number(dtypes.identity(record.combine if record.divides else reducer, dtype), dtype),
     }
-    carries = positions or (chosen.general and chosen.tiles and (record.selects or "count" in record.state))
+    carries = positions or (chosen.general and chosen.tiles and (record.selects or record.keeps_count))
     return Terms(chosen, rule, values, source, None, carries)

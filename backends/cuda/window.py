@@ -15,6 +15,7 @@ from adjoint_kernels.backends.cuda.reducers import (
     destination,
     fits_32_bits,
     number,
+    takes_bits,
     terms_of,
     window_results,
     with_statistic,
@@ -82,8 +83,9 @@ def _constant(window: WindowReduce, terms: Terms, copies: int) -> Fields | None:
     value, reducer = stencils.border_value(window.border, window.source).item(), REDUCERS[window.reducer]
     if reducer.skips_nan and value != value:
         return None
-    lifted = 1 if reducer.combine == "count" else bool(value) if window.dtype == dtypes.BOOL else value
-    computed_in = dtypes.INT64 if terms.reducer.partial.kind in "iu" else dtypes.FLOAT64
+    lifted = 1 if reducer.counts else bool(value) if window.dtype == dtypes.BOOL else value
+    is_whole = terms.reducer.partial.kind in "iu" or takes_bits(reducer, window.source)
+    computed_in = dtypes.INT64 if is_whole else dtypes.FLOAT64
     return {"value": number(lifted, computed_in), "copies": copies}
 
 
@@ -113,7 +115,7 @@ def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extr
     positions = extra is not None and reducer.selects
     dimensions = _dimensions(window, layout, positions)
     rounds = reducer.divides and not dtypes.is_float(window.dtype)  # so it must divide once, or a tie would be lost
-    wants_count = "count" in reducer.state or rounds or window.statistic.min_count > 0 or extra is not None
+    wants_count = reducer.keeps_count or rounds or window.statistic.min_count > 0 or extra is not None
     counts = wants_count and not reducer.selects
     tunable = not counts and _is_tunable(window, layout, dimensions)
     terms = terms_of(Pointer(0), window.reducer, window.source, window.dtype, positions, tunable)
@@ -141,16 +143,19 @@ def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extr
 
 def _censor(program: Program, window: WindowReduce, results: Fields) -> None:
     """The state of a maximum has no count, so `min_count` takes a reduction of its own."""
-    size, counting = program.task.results[0].size, "nansum" if REDUCERS[window.reducer].skips_nan else "sum"
+    size = program.task.results[0].size
+    counting = (
+        window._replace(reducer="nansum") if REDUCERS[window.reducer].skips_nan else window._replace(reducer="sum")
+    )
     counts = program.scratch(size, 8)
-    _reduce(program, window._replace(reducer=counting, init=None, statistic=Statistic()), None, counts)
+    _reduce(program, counting._replace(init=None, statistic=Statistic()), None, counts)
     results = with_statistic(results, window.reducer, window.statistic)
     program.launch("censor", size, results=results, counts=counts, count=size)
 
 
 def window_reduce(program: Program, window: WindowReduce) -> None:
     reducer, (values, winners) = REDUCERS[window.reducer], program.values_and_positions(window.returns)
-    if reducer.combine == "quantile":
+    if not reducer.has_state:
         return filters.quantile(program, window)
     # Along a border, ties go by tap and not by position. Passes would also load from an empty operand.
     if window.footprint or (window.border and (winners or program.task.operands[0].size == 0)):

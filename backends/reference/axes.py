@@ -28,7 +28,8 @@ def axis_slopes(slopes: AxisSlopes, x: Array, cotangent: Array) -> Array:
         found = 1 / counts if reducer.divides else 1
     elif reducer.is_moment:
         (results, _), ddof = taps.window_reduce(reduction.window._replace(dtype=x.dtype), x), reduction.statistic.ddof
-        found = (x - total(x) / counts) / (counts - ddof) / (results if reducer.takes_root else 0.5 + 0 * results)
+        ((_, power),) = reducer.formula.powers  # of the variance
+        found = (x - total(x) / counts) / (counts - ddof) / (0.5 + 0 * results if power == 1 else results)
         passes = is_term & (counts > max(ddof, 0)) & (results != 0)
     else:  # a softmax, in which equal infinities count alike
         top = x.max(reduction.axes, keepdims=True, initial=-np.inf)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adjoint_kernels.backends.reference.reducers import UFUNCS, numbered, quantile, variance, widened
+from adjoint_kernels.backends.reference.reducers import UFUNCS, are_numbers, moment, numbered, quantile, widened
 from adjoint_kernels.plugin import (
     REDUCERS,
     Array,
@@ -63,8 +63,8 @@ def _reduce_into(result: Array, reducer: str, addresses: Array, terms: Array, po
         if REDUCERS[reducer].divides:
             flat /= np.maximum(np.bincount(addresses, minlength=flat.size), 1)
     else:
-        candidates = np.arange(terms.size)[::-1]
-        if combine != "replace":
+        candidates = np.arange(terms.size)[:: 1 if combine == "first" else -1]
+        if REDUCERS[reducer].compares:
             flat[addresses] = terms
             {"max": np.maximum, "min": np.minimum}[combine].at(flat, addresses, terms)
             (candidates,) = np.nonzero((terms == flat[addresses]) | (terms != terms))
@@ -74,19 +74,19 @@ def _reduce_into(result: Array, reducer: str, addresses: Array, terms: Array, po
 
 
 def _statistic_into(
-    result: Array, primitive: Scatter, addresses: Array, terms: Array, positions: Array
+    result: Array, primitive: Scatter, addresses: Array, arrays: Sequence[Array], positions: Array
 ) -> tuple[Array, Array]:
-    """The same for a variance or a quantile, which takes the slots that have equally many terms together."""
+    """The same for moments or a quantile, which takes the slots that have equally many terms together."""
     flat, winners, reducer = result.flatten(), np.full(result.size, -1), REDUCERS[primitive.reducer]
     order = np.argsort(addresses, kind="stable")
     slots, starts, counts = np.unique(addresses[order], return_index=True, return_counts=True)
     for count in np.unique(counts):
         own, members = slots[counts == count], order[starts[counts == count, None] + np.arange(count)]
         is_term = np.ones(members.shape, bool)
-        if reducer.combine == "variance":
-            flat[own] = variance(terms[members], is_term, primitive.statistic, reducer.takes_root)
+        if reducer.is_moment:
+            flat[own] = moment(reducer, [terms[members] for terms in arrays], is_term, primitive.statistic)
         else:
-            flat[own], places = quantile(terms[members], is_term, primitive.statistic, primitive.dtype)
+            flat[own], places = quantile(arrays[0][members], is_term, primitive.statistic, primitive.dtype)
             winners[own] = np.where(places < 0, -1, positions[members[np.arange(len(own)), places]])
     return flat.reshape(result.shape), winners.reshape(result.shape)
 
@@ -94,17 +94,19 @@ def _statistic_into(
 def scatter(primitive: Scatter, *operands: Array) -> tuple[Array, Array]:
     lookup, dtype, has_target = primitive.lookup, primitive.dtype, primitive.fill is None
     start = widened(operands[0] if has_target else np.full(lookup.table, primitive.fill, dtype), dtype)
-    kept, addresses, positions = _addresses(lookup, operands[has_target:-1])
-    reducer, terms = REDUCERS[primitive.reducer], operands[-1][kept]
-    if reducer.combine == "count":
-        reducer, terms = REDUCERS["sum"], terms == terms
-    if reducer.combine != "quantile" or dtypes.is_float(terms.dtype):
-        terms = widened(terms, dtype)
+    reducer = REDUCERS[primitive.reducer]
+    kept, addresses, positions = _addresses(lookup, operands[has_target : -reducer.arrays])
+    arrays = [updates[kept] for updates in operands[-reducer.arrays :]]
+    if reducer.counts:
+        reducer, arrays = REDUCERS["sum"], [are_numbers(arrays)]
     if reducer.skips_nan:
         np.put(start, addresses, reducer.empty)
-        addresses, terms, positions = (each[terms == terms] for each in (addresses, terms, positions))
-    if reducer.combine in ("variance", "quantile"):
-        return _statistic_into(start, primitive, addresses, terms, positions)
+        is_term = are_numbers(arrays)
+        addresses, positions, *arrays = (each[is_term] for each in (addresses, positions, *arrays))
+    if reducer.is_moment or not reducer.has_state:
+        arrays = [widened(terms, terms.dtype) for terms in arrays]
+        return _statistic_into(start, primitive, addresses, arrays, positions)
+    terms = widened(arrays[0], dtype)
     if primitive.include_self:
         named = np.unique(addresses)
         addresses, terms = np.concatenate([named, addresses]), np.concatenate([start.ravel()[named], terms])

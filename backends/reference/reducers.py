@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.plugin import Array, Shape, Statistic, dtypes
+from adjoint_kernels.plugin import Array, Reduction, Shape, Statistic, dtypes
 
 # For each `combine` of the table of reducers that does not select.
 UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
@@ -21,6 +22,11 @@ def numbered(shape: Shape, axes: Sequence[int]) -> Array:
     """Each element's row-major position within `axes`."""
     plane = [n if axis in axes else 1 for axis, n in enumerate(shape)]
     return np.broadcast_to(np.arange(math.prod(plane)).reshape(plane), shape)
+
+
+def are_numbers(arrays: Sequence[Array]) -> Array:
+    """Where none of them is NaN."""
+    return np.all([terms == terms for terms in arrays], 0)
 
 
 def beats(combine: str, later: Array, earlier: Array) -> Array:
@@ -42,14 +48,29 @@ def rounded(values: Array, dtype: dtypes.DType) -> Array:
     return np.where(whole >= most, np.asarray(most, dtype), np.where(whole > least, whole, least).astype(dtype))
 
 
-def variance(terms: Array, is_term: Array, statistic: Statistic, takes_root: bool) -> Array:
-    """Along the last axis, where `is_term` is set."""
-    counts, first = is_term.sum(-1), np.take_along_axis(terms, is_term.argmax(-1, keepdims=True), -1)
-    shifted = np.where(is_term, terms - first, 0)
-    squares = (np.where(is_term, shifted - (shifted.sum(-1) / counts)[..., None], 0) ** 2).sum(-1)
-    squares[np.isnan(squares) & np.isfinite(terms).all(-1, where=is_term)] = np.inf  # a difference overflowed
-    found = np.where(counts > max(statistic.ddof, 0), squares / (counts - statistic.ddof), np.nan)
-    return np.sqrt(found) if takes_root else found
+def moment(reducer: Reduction, arrays: Sequence[Array], is_term: Array, statistic: Statistic) -> Array:
+    """A statistic of moments along the last axis, where `is_term` is set."""
+    counts = is_term.sum(-1)
+    deviations = [_deviations(terms, is_term) for terms in arrays]
+    is_finite = np.all([np.isfinite(terms.astype(np.float64)).all(-1, where=is_term) for terms in arrays], 0)
+
+    def central(which: Sequence[int]) -> Array:
+        products = np.prod([deviations[array] for array in which], 0).sum(-1)
+        return np.where(is_finite, np.where(np.isnan(products), np.inf, products), np.nan) / counts  # NaN by overflow
+
+    return reducer.formula.value(counts, central, statistic.ddof)
+
+
+def _deviations(terms: Array, is_term: Array) -> Any:
+    """From the mean, by way of the distances from the first term. Those of integers are exact until they round."""
+    first = np.take_along_axis(terms, is_term.argmax(-1, keepdims=True), -1)
+    if dtypes.outgrows_floats(terms.dtype):
+        distances = (np.maximum(terms, first) - np.minimum(terms, first)).view(np.uint64)
+        gaps = np.where(terms < first, -1.0, 1.0) * distances
+    else:
+        gaps = terms.astype(np.float64) - first.astype(np.float64)
+    gaps = np.where(is_term, gaps, 0)
+    return np.where(is_term, gaps - gaps.sum(-1, keepdims=True) / is_term.sum(-1, keepdims=True), 0)
 
 
 def _between_floats(low: Array, high: Array, weights: Array) -> Array:

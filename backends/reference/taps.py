@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, last_rank, quantile, rounded, variance, widened
+from adjoint_kernels.backends.reference.reducers import (
+    UFUNCS,
+    are_numbers,
+    beats,
+    last_rank,
+    moment,
+    quantile,
+    rounded,
+    widened,
+)
 from adjoint_kernels.plugin import (
     REDUCERS,
     Array,
@@ -107,15 +116,15 @@ def _saturated(values: Array, dtype: dtypes.DType) -> Array:
     return np.clip(values, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1))
 
 
-def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
+def window_reduce(window: WindowReduce, x: Array, *others: Array) -> tuple[Array, Array]:
     refuse_vast(window.axes)
     reducer, statistic, taps = REDUCERS[window.reducer], window.statistic, Taps(window.axes, window.border, x)
     terms, is_term = taps.terms.astype(np.float64) if dtypes.is_float(x.dtype) else taps.terms, taps.is_term
     if window.footprint:
         is_term &= window.mask.ravel()
-    is_real = is_term
+    is_real, arrays = is_term, [terms, *(Taps(window.axes, window.border, other).terms for other in others)]
     if reducer.skips_nan:
-        is_term = is_term & (terms == terms)
+        is_term = is_term & are_numbers(arrays)
     counts, winners = is_term.sum(1), np.full(len(terms), -1)
     if window.heights:
         values, winners = _raised(window, window.heights, terms, is_term)
@@ -125,8 +134,8 @@ def window_reduce(window: WindowReduce, x: Array) -> tuple[Array, Array]:
         values = last_rank(terms, is_real)
     elif reducer.combine == "quantile":
         values, winners = quantile(terms, is_term, statistic, window.dtype)
-    elif reducer.combine == "variance":
-        values = variance(terms.astype(np.float64), is_term, statistic, reducer.takes_root)
+    elif reducer.is_moment:
+        values = moment(reducer, arrays, is_term, statistic)
     elif reducer.combine == "count":
         values = counts
     else:

@@ -10,7 +10,7 @@ from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, numbered,
 from adjoint_kernels.plugin import REDUCERS, Array, WindowAxis, WindowReduce, dtypes
 
 
-def window_reduce(window: WindowReduce, x: Array) -> Array | tuple[Array, Array]:
+def window_reduce(window: WindowReduce, x: Array, *others: Array) -> Array | tuple[Array, Array]:
     reducer = REDUCERS[window.reducer]
     if (
         window.footprint
@@ -18,7 +18,7 @@ def window_reduce(window: WindowReduce, x: Array) -> Array | tuple[Array, Array]
         or window.statistic.min_count
         or not (reducer.selects or reducer.combine in UFUNCS)
     ):
-        return taps.window_reduce(window, x)
+        return taps.window_reduce(window, x, *others)
     x = widened(x, dtypes.FLOAT64 if reducer.divides else window.dtype)
     if reducer.selects:
         return _select(window, x)

@@ -7,6 +7,7 @@ from typing import Any
 from adjoint_kernels.adapters.operations import with_rank
 from adjoint_kernels.ops.dense.batched import BatchedProduct
 from adjoint_kernels.ops.dense.squeezed import Squeezed
+from adjoint_kernels.ops.moments.rules import MomentSlopes
 from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
@@ -57,6 +58,8 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(axes=(batch, *axes), counted=counted, indexed=_later(indexed)), 0
         case WindowSlopes(window=window):
             return operation._replace(window=_widened(window, mapped, size)[0]), 0
+        case MomentSlopes(reduction=reduction) if whole := _widened(reduction, mapped, size)[0]:
+            return operation._replace(reduction=whole), 0
         case QuantileTerms(inner=window):
             return QuantileTerms(_widened(window, mapped, size)[0]), 0
         case Correlate() if (operation.precise or operation.skips_zeros) and any(mapped[1:]):

@@ -52,8 +52,10 @@ def prepare_afresh(
         plan = _plan_on_pairs(candidate, task) if results[0].dtype.kind == "c" else candidate.plan(task)
         if plan is not None:
             return Launch(candidate, plan, operands, results)
+    reducer = getattr(primitive, "reducer", "")
+    by = reducer and f" with reducer {reducer!r}"
     raise BackendError(
-        f"backend {backend.name!r} has no kernel for {type(primitive).__name__}, which this call needs; "
+        f"backend {backend.name!r} has no kernel for {type(primitive).__name__}{by}, which this call needs; "
         "run it on the 'cpu' backend, with arrays in host memory"
     )
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import (
@@ -12,10 +12,13 @@ from adjoint_kernels.arguments import (
     flag,
     integer,
     is_sequence,
+    operand,
     reduced_dtype,
     reducer_argument,
+    term_kinds,
 )
 from adjoint_kernels.dtypes import DType
+from adjoint_kernels.ops.indexing.lookups import broadcast
 from adjoint_kernels.primitives.statistics import Method, Statistic
 from adjoint_kernels.reducers import REDUCERS, Family, Reduction
 
@@ -77,9 +80,40 @@ def statistic_arguments(reducer: Any, family: Family, min_count: Any, ddof: Any)
         statistic = statistic._replace(q=reducer.q, method=reducer.method)
     else:
         named = reducer_argument(reducer, family, " or a Quantile")
-    if statistic.ddof and named.combine != "variance":
-        raise ValueError(f"ddof is {ddof}, but reducer {named.name!r} takes none: only var and std do")
+    if statistic.ddof and not named.is_moment:
+        raise ValueError(f"ddof is {ddof}, but reducer {named.name!r} takes none: only the likes of var and std do")
+    if named.formula.lost > 1 and statistic.ddof not in (0, 1):
+        raise ValueError(f"ddof is {ddof}, but for reducer {named.name!r} it must be 0, or 1 to correct the bias")
     return named, statistic
+
+
+class Terms(NamedTuple):
+    """What a reducer is given: one array, or a pair that broadcasts."""
+
+    operands: tuple[Operand, ...]
+    whole: Operand
+    """For the checks that any array gets: the first, with the shape and the dtype that they all come to."""
+    source: DType
+    statistic: Statistic
+
+
+def terms_argument(name: str, value: Any, reducer: Reduction, statistic: Statistic) -> Terms:
+    if reducer.arrays == 1:
+        terms = operand(name, value, term_kinds(reducer))
+        return Terms((terms,), terms, terms.dtype, statistic)
+    if not isinstance(value, tuple) or len(value) != reducer.arrays:
+        given = f"has {len(value)}" if isinstance(value, tuple) else f"is a {type(value).__name__}"
+        raise TypeError(f"reducer {reducer.name!r} needs {name} to be a tuple of two arrays, but it {given}")
+    first, second = (operand(f"{name}[{place}]", each) for place, each in enumerate(value))
+    shape = broadcast([first.shape, second.shape])
+    if shape is None:
+        raise ValueError(f"the arrays of {name} have shapes {first.shape} and {second.shape}, which do not broadcast")
+    whole = first._replace(name=name, shape=shape, dtype=dtypes.promote(first.dtype, second.dtype))
+    if first.dtype == second.dtype or not any(dtypes.outgrows_floats(each.dtype) for each in (first, second)):
+        return Terms((first, second), whole, whole.dtype, statistic)
+    # Promoting such integers would round them.
+    source, other = (each.dtype if each.dtype.itemsize == 8 else dtypes.FLOAT64 for each in (first, second))
+    return Terms((first, second), whole, source, statistic._replace(second=other))
 
 
 def statistic_dtype(reducer: Reduction, statistic: Statistic, terms: Operand, wanted: Any, min_count: Any) -> DType:

@@ -53,7 +53,8 @@ def _results(shape: Shape, dtype: DType, returns: Returns) -> tuple[Spec, ...]:
 class WindowReduce(NamedTuple):
     """`result[o] = reducer(init, x[t] for each tap t of window o)`, with one entry of `axes` per axis of `x`.
 
-    `reducer` is sum, prod, mean, logsumexp, max, min, count, var, std or quantile. For floats it may be the nan form
+    `reducer` is sum, prod, mean, logsumexp, max, min, first, last, count, quantile or a statistic of moments, such as
+    var. One of a pair, such as cov, takes a second operand like `x`. For floats the reducer may be the nan form
     of one, which passes over NaN (in `init` too, but for nansum). A window with no term gives `dtypes.identity`.
     It may also be rank, if only one axis has a window above 1: that of the last term among those that are not NaN,
     from 1, where equal terms share the mean of their ranks.
@@ -107,7 +108,7 @@ class WindowReduce(NamedTuple):
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        return (Spec(tuple(axis.size for axis in self.axes), self.source),)
+        return self.statistic.terms(self.reducer, tuple([axis.size for axis in self.axes]), self.source)
 
     @property
     def results(self) -> tuple[Spec, ...]:
@@ -143,10 +144,11 @@ class Scatter(NamedTuple):
     Operands: the target if `fill` is None, the indices, the updates. A slot with no update gets `fill` or
     keeps the target's value, which otherwise is its first term if `include_self`. `fill` is never a term.
     `reducer` is sum, prod, mean, logsumexp, max, min or replace (the last update wins). With no target it may also
-    be count, var, std or quantile; or for floats the `nan` form of one of the last three, or of sum, mean, max or
-    min. A slot whose updates are all passed over gives `dtypes.identity`, and not `fill`.
+    be count, first, last, quantile or a statistic of moments, with a second array of updates for one of a pair; or for
+    floats the `nan` form of any but prod, logsumexp, replace and count.
+    A slot whose updates are all passed over gives `dtypes.identity`, and not `fill`.
     `source` differs from `dtype` only with no target, and never for a reducer that gives one of its terms.
-    The `min_count` of `statistic` is always 0, and a variance or a quantile between two terms is always floating.
+    The `min_count` of `statistic` is always 0, and moments or a quantile between two terms are always floating.
     Positions (of those that give one term) are row-major within the index for `Rows`, and within the lookup's
     axes of the updates for `Along`. The target's own value has position -1.
     """
@@ -163,7 +165,7 @@ class Scatter(NamedTuple):
     @property
     def operands(self) -> tuple[Spec, ...]:
         target = (Spec(self.lookup.table, self.dtype),) if self.fill is None else ()
-        return (*target, *self.lookup.indices, Spec(self.lookup.shape, self.source))
+        return (*target, *self.lookup.indices, *self.statistic.terms(self.reducer, self.lookup.shape, self.source))
 
     @property
     def results(self) -> tuple[Spec, ...]:

@@ -4,7 +4,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from adjoint_kernels.primitives.geometry import Array, Shape
+from adjoint_kernels.dtypes import DType
+from adjoint_kernels.primitives.geometry import Array, Shape, Spec
+from adjoint_kernels.reducers import REDUCERS
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
@@ -12,7 +14,8 @@ Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 class Statistic(NamedTuple):
     """A result of fewer than `min_count` terms is missing, and has position -1. A NaN that is passed over is no term.
 
-    A variance divides by its count less `ddof`, and is NaN unless that is positive.
+    A statistic of moments is what the `formula` of its reducer gives with `ddof`, and NaN if a term is not finite.
+    The differences between integers are taken before they are rounded.
     A quantile is `np.quantile(terms, q, method=method)`, but a term of weight 0 is not read. If the method reads one
     term, the quantile can give its position: equal terms rank in the order in which they are taken, and a quantile
     that is NaN has none. Made into an integer, a mean or a quantile rounds to nearest even and saturates.
@@ -24,6 +27,13 @@ class Statistic(NamedTuple):
     ddof: float = 0
     q: float | tuple[float, ...] = 0.5
     method: Method = "linear"
+    second: DType | None = None
+    """For a reducer of two arrays, the dtype of the second if it is not the primitive's `source`."""
+
+    def terms(self, reducer: str, shape: Shape, source: DType) -> tuple[Spec, ...]:
+        """The operands that hold the terms."""
+        both = Spec(shape, source), Spec(shape, source if self.second is None else self.second)
+        return both[: REDUCERS[reducer].arrays]
 
     @property
     def reads_one_term(self) -> bool:

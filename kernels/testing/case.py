@@ -10,6 +10,7 @@ from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.dispatch.launches import task_for
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType, is_float
 from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.moments.samples import places_of_terms
 from adjoint_kernels.primitives import (
     AxisReduce,
     AxisSlopes,
@@ -136,6 +137,8 @@ def _in_float64(primitive: Any) -> Any:
         return type(primitive)(_in_float64(primitive.of))
     if isinstance(primitive, Correlate):
         primitive = primitive._replace(weights=tuple(each._replace(dtype=FLOAT64) for each in primitive.weights))
+    if REDUCERS[_reducer(primitive)].is_moment and not is_float(primitive.source):  # float64 would round large ones
+        return primitive._replace(dtype=FLOAT64)
     return primitive._replace(source=FLOAT64, dtype=FLOAT64)
 
 
@@ -147,8 +150,8 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
         return abs(exact).max(primitive.of.axes, keepdims=True, initial=0)
     if isinstance(primitive, SegmentSoftmax):
         return abs(exact) + (abs(operands[-1]).max(initial=0) if primitive.backward else 1 if primitive.log else 1e-30)
-    if REDUCERS[_reducer(primitive)].combine == "variance":
-        return abs(exact) / 10
+    if REDUCERS[_reducer(primitive)].is_moment:
+        return _scale_of_moments(primitive, operands, exact) / 10
     if (
         isinstance(primitive, Scatter | WindowReduce | RangeReduce | AxisReduce)
         and REDUCERS[primitive.reducer].combine == "quantile"
@@ -162,6 +165,19 @@ def _scale(primitive: Primitive, operands: tuple[Array, ...], exact: Array) -> A
     elif isinstance(primitive, WindowReduce) and primitive.init is not None:
         primitive = primitive._replace(init=abs(primitive.init))
     return _reference(primitive, tuple(abs(x) if x.dtype == FLOAT64 else x for x in operands))[0]
+
+
+def _scale_of_moments(primitive: Any, operands: tuple[Array, ...], exact: Array) -> Any:
+    """A covariance is measured against the product of the deviations, and a ratio of moments against 1."""
+    reducer = REDUCERS[primitive.reducer]
+    if reducer.arrays == 1 or len(reducer.formula.powers) > 1:
+        return abs(exact) + (len(reducer.formula.powers) > 1)
+    scale, (first, second) = 1, places_of_terms(primitive)
+    for terms in (operands[first], operands[second]):
+        alone = primitive._replace(source=terms.dtype, statistic=primitive.statistic._replace(second=None))
+        (variances,) = _reference(alone, (*operands[:first], terms, terms, *operands[second + 1 :]))
+        scale = scale * np.sqrt(np.nan_to_num(variances, posinf=0))
+    return abs(exact) + scale
 
 
 def _reference(primitive: Primitive, operands: tuple[Array, ...]) -> list[Array]:

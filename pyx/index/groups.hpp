@@ -34,7 +34,7 @@ class GroupKernel : public IndexKernel {
         const i64 tile_bytes = states_.loops.parts * Arena::bytes(schedule_.in_result ? 0 : height_ * schedule_.block);
         const i64 most_heads = has_heads() ? (schedule_.block - 1) / problem_.head_width + 2 : problem_.weights.given();
         const i64 weight_bytes = Arena::bytes((PIECE + AHEAD) * most_heads + LANES<float>, states_.item);
-        const i64 stage_bytes = schedule_.stages ? Arena::bytes(PIECE * schedule_.block) : 0;
+        const i64 stage_bytes = stage_layers() * Arena::bytes(PIECE * schedule_.block);
         Flag fault, has_long_groups;
         run_blocks(team, schedule_.tasks, tile_bytes + weight_bytes + stage_bytes,
                    [&](i64 task, Range columns, char* tile) {
@@ -55,6 +55,19 @@ class GroupKernel : public IndexKernel {
 
   private:
     bool has_heads() const { return problem_.weights.given() && problem_.head_width < problem_.width; }
+
+    // Members that are lifted take a layer for each part of their states, and then one for each array's terms.
+    i64 stage_layers() const { return problem_.lifts ? states_.loops.parts + MOST_ARRAYS : schedule_.stages; }
+
+    // Integers that float64 would round stay as they are until they are lifted.
+    static DType lifted_as(const View& view) { return size_of(view.dtype) == sizeof(double) ? view.dtype : DType::f64; }
+
+    std::vector<Access> arrays_to_lift() const {
+        std::vector<Access> arrays;
+        for (const View* view : {&problem_.source, &problem_.second})
+            if (problem_.lifts && view->given()) arrays.emplace_back(*view, lifted_as(*view));
+        return arrays;
+    }
 
     Weights fused_weights() const {
         if (!problem_.weights.given() || schedule_.scales) return Weights::none;
@@ -216,7 +229,8 @@ class GroupKernel : public IndexKernel {
             const char* const rows =
                 displaced(source.data(call_.arrays), columns_.first * source.step * kernel_.source_.item);
             const Schedule& schedule = kernel_.schedule_;
-            if (schedule.stages) copy_to_stage(rows, starts_[groups]);
+            if (problem_.lifts) lift_to_stage(starts_[groups]);
+            else if (schedule.stages) copy_to_stage(rows, starts_[groups]);
             return {.source = schedule.stages ? stage_ : rows,
                     .offsets = offsets_,
                     .weights = weights,
@@ -228,6 +242,7 @@ class GroupKernel : public IndexKernel {
                     .heads = heads_.count,
                     .head_width = problem_.head_width,
                     .head_start = head_start(),
+                    .member_pitch = PIECE * columns_.count,
                     .far = schedule.far && !schedule.stages,
                     .remote = schedule.remote && !schedule.stages};
         }
@@ -278,6 +293,20 @@ class GroupKernel : public IndexKernel {
             else scale<i64>(count);
         }
 
+        void lift_to_stage(i64 count) {
+            const i64 width = columns_.count, pitch = PIECE * width;
+            double* const states = reinterpret_cast<double*>(stage_);
+            Strided sources[MOST_ARRAYS];
+            for (size_t array = 0; array < kernel_.unlifted_.size(); array++) {
+                const Access& terms = kernel_.unlifted_[array];
+                double* const copy = states + (kernel_.states_.loops.parts + array) * pitch;
+                terms.copy_listed(call_.arrays, positions_, count, columns_, copy, width);
+                sources[array] = {lifted_as(terms.view), reinterpret_cast<const char*>(copy), 1};
+            }
+            kernel_.lift_(sources, states, pitch, count * width);
+            for (i64 k = 0; k < count; k++) offsets_[k] = k * width * sizeof(double);
+        }
+
         // Multiplies each staged row by its weights.
         template <class T>
         void scale(i64 count) {
@@ -312,11 +341,14 @@ class GroupKernel : public IndexKernel {
             positions_[PIECE + AHEAD], rows_[PIECE], starts_[PIECE + 1];
     };
 
+    static constexpr int MOST_ARRAYS = 2;
     static constexpr i64 MOST_STATES = 4 * TILE;  // of a batch, which then stay in the first-level cache
 
     const States states_{problem_, problem_.term}, totals_{problem_, problem_.total};
     const FoldGroups fold_ =
         row_fold(problem_, schedule_.stages ? problem_.term : problem_.source.dtype, fused_weights());
+    const std::vector<Access> unlifted_ = arrays_to_lift();
+    const LiftRun lift_ = problem_.lifts ? lifter(problem_) : nullptr;
     // The most groups in a batch.
     const i64 height_ = schedule_.in_result ? PIECE : std::min(MOST_STATES / schedule_.block, PIECE);
 };

@@ -41,12 +41,12 @@ cdef extern from "index/problem.hpp":
     cdef struct Problem:
         Lookup lookup, sources
         i64 slots, width, bags, plane_rows, lanes, head_width
-        View source, result, winners, background, weights, offsets, order, starts
+        View source, second, result, winners, background, weights, offsets, order, starts
         Reducer reducer
         double ddof
         Quantile quantile
         DType term, total
-        bool has_positions, starts_from_background, counts, guarded, in_place
+        bool lifts, has_positions, starts_from_background, counts, guarded, in_place
 
 cdef extern from "index/gather.hpp":
     Kernel* new_gather "new Gather"(Problem, Schedule) except +

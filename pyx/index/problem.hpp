@@ -87,6 +87,7 @@ struct Problem {
     Lookup lookup;
     i64 slots, width;
     View source, result, winners;
+    View second;      // the terms of a reducer's second array
     View background;  // what a slot with no update gets
     View weights, offsets;
     i64 bags;
@@ -98,6 +99,7 @@ struct Problem {
     double ddof;
     Quantile quantile;
     DType term, total;            // the types that terms are read as, and that many of them are combined in
+    bool lifts;                   // members become states before they are folded, as pairs and large integers must
     bool has_positions;           // states hold the winner's row
     i64 plane_rows, lanes;        // which becomes the position `row % plane_rows / lanes`
     bool starts_from_background;  // it is a slot's first term, or as good as none

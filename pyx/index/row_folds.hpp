@@ -19,13 +19,13 @@ struct GroupBatch {
         char* data;
         i64 pitch;
     } before, after;
-    i64 part_pitch;
-    const void* empty;  // if any, the value of a group that has neither members nor a start
-    bool far;           // the members may have to come from beyond the core's own cache
-    bool remote;        // or from memory
-    bool divides;       // a float sum is divided by its number of members
-    bool narrows;       // `after` has the members' half type
-    bool streams;       // the rows of `after` are whole cache lines that will not be read soon
+    i64 part_pitch, member_pitch;  // from part to part of the groups' states, and of members that are states
+    const void* empty;             // if any, the value of a group that has neither members nor a start
+    bool far;                      // the members may have to come from beyond the core's own cache
+    bool remote;                   // or from memory
+    bool divides;                  // a float sum is divided by its number of members
+    bool narrows;                  // `after` has the members' half type
+    bool streams;                  // the rows of `after` are whole cache lines that will not be read soon
 };
 
 using FoldGroups = void (*)(const GroupBatch& batch);
@@ -62,7 +62,8 @@ ALWAYS_INLINE void store_as(Access access, Half* to, Values values) {
 
 enum class Weights { none, by_row, by_head };
 
-template <class R, class Source, Weights WEIGHTS>
+// With LIFTED, the members are states already.
+template <class R, class Source, Weights WEIGHTS, bool LIFTED = false>
 class RowFold {
     using T = typename R::Lane;
     static constexpr int N = LANES<T>;
@@ -155,6 +156,8 @@ class RowFold {
                 unrolled<V>([&, terms = row_of(member)](int v) INLINE_LAMBDA {
                     const Value term = load_as<T>(access, terms + place(v));
                     if constexpr (WEIGHTS != Weights::none) own[v] = multiply_add(weight_of(member, v), term, own[v]);
+                    else if constexpr (LIFTED)
+                        own[v] = R::combine(own[v], load_state<R>(access, terms + place(v), batch.member_pitch));
                     else own[v] = absorb<R>(own[v], term, HAS_POSITIONS<R> ? batch.positions[member] : 0);
                 });
             };
@@ -202,7 +205,18 @@ inline FoldGroups row_fold(const Problem& problem, DType source, Weights weights
             if (source == DType::f16) return from(Float16{});
             if (source == DType::bf16) return from(BFloat16{});
         }
-        if constexpr (sizeof(T) >= 4) return same_bits(source, problem.term) ? from(T{}) : nullptr;
+        if constexpr (TAKES_REMAINDERS<R>)
+            if (problem.lifts) return RowFold<typename R::Monoid, T, Weights::none, true>::fold;
+        if constexpr (sizeof(T) >= 4 && R::ARRAYS == 1) return same_bits(source, problem.term) ? from(T{}) : nullptr;
         return nullptr;
+    });
+}
+
+using LiftRun = void (*)(const Strided* sources, double* states, i64 pitch, i64 count);
+
+inline LiftRun lifter(const Problem& problem) {
+    return with_struct(problem, DType::f64, []<class R>(R) -> LiftRun {
+        if constexpr (TAKES_REMAINDERS<R>) return lift_run<Folding<R>>;
+        else return nullptr;
     });
 }

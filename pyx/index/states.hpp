@@ -11,9 +11,10 @@ auto with_struct(const Problem& problem, DType type, Visit visit) {
         return with_reducer<T>(problem.reducer, [&]<class R>(R) -> Result {
             constexpr bool REPLACES = std::is_same_v<R, Replace<T>>;
             // Narrow types only ever move bits, uint64 only compares, and float32 cannot count far enough.
-            if constexpr (sizeof(T) < 4 ? !REPLACES : std::is_same_v<T, u64> && !R::SELECTS) return {};
-            else if constexpr (std::is_same_v<R, Count<float>> || R::ARRAYS > 1 || !(R::COMMUTES || REPLACES))
-                return {};
+            if constexpr (sizeof(T) < 4 ? !REPLACES : std::is_same_v<T, u64> && !(R::IS_EXTREME || REPLACES)) return {};
+            else if constexpr (std::is_same_v<R, Count<float>>) return {};
+            else if constexpr (!R::COMMUTES && !REPLACES)
+                return problem.has_positions ? visit(WithPosition<R>{}) : Result{};
             else if constexpr (R::SELECTS && sizeof(T) >= 4)
                 return problem.has_positions ? visit(WithPosition<R>{}) : visit(R{});
             else return problem.has_positions ? Result{} : visit(R{});
@@ -55,7 +56,7 @@ struct StateLoops {
             }
         };
         static constexpr auto lift = [](StateTile states, i64 count) {
-            if constexpr (R::LIFTS)
+            if constexpr (R::LIFTS && R::ARRAYS == 1)
                 each_vector<T>(count, [=](i64 i, auto access) INLINE_LAMBDA {
                     store_state<R>(access, at(states, i), states.pitch, R::lift(access.get(at(states, i))));
                 });

@@ -163,7 +163,9 @@ inline ChooseLoops table_folds(const Problem& problem, DType held) {
         using T = typename R::Lane;
         if constexpr (std::is_same_v<T, double> && !R::SELECTS && R::PARTS <= 2 && !std::is_same_v<R, Count<T>>)
             if (problem.term == DType::f32) return TableFold<Folding<R>, float>::for_width;
-        return problem.term == held ? TableFold<Folding<R>, T>::for_width : nullptr;
+        if constexpr (R::ARRAYS == 1)
+            if (problem.term == held && !problem.lifts) return TableFold<Folding<R>, T>::for_width;
+        return nullptr;
     });
 }
 

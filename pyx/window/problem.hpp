@@ -27,6 +27,9 @@ struct Problem {
     std::string init;   // one value of `dtype`, or nothing
     std::string empty;  // the result for a window with no term, likewise
     double ddof;
+    i64 min_count;    // only for a statistic of moments, which counts its own terms
+    bool has_second;  // the reducer takes two arrays, which have the same strides and size of item
+    DType second;
     i64 tasks;  // as many as the work deserves, which may be more than it can be cut into
 
     template <class T>
@@ -42,6 +45,7 @@ struct Problem {
 struct Arrays {
     const i64* winners = nullptr;
     const char* source;
+    i64 second = 0;  // the bytes from there to the second array
     char* values = nullptr;
     i64* positions = nullptr;
     i64 slack = 0;  // elements that may be read, to no effect, on either side of the source
@@ -49,6 +53,7 @@ struct Arrays {
     Arrays(const Problem& problem, char* const* arrays) {
         if (problem.has_winners) winners = reinterpret_cast<const i64*>(*arrays++);
         source = *arrays++;
+        if (problem.has_second) second = std::uintptr_t(*arrays++) - std::uintptr_t(source);
         if (problem.has_values) values = *arrays++;
         if (problem.has_positions) positions = reinterpret_cast<i64*>(*arrays);
     }

@@ -73,7 +73,7 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
 
     Kernel* make_raised_extremes(Tiling, Relief) except +
     Kernel* make_runs(Tiling, const Problem&, vector[Step], i64 taps) except +
-    Kernel* make_moving(Tiling, Slide, i64 window, Statistic) except +
+    Kernel* make_moving(Tiling, Slide, i64 window, vector[Tiling] others, Statistic) except +
     Kernel* make_square_median(Tiling, Slide, Statistic) except +
     Kernel* make_histograms(Tiling, Slide, i64 height, Statistic) except +
     Kernel* make_sorted_windows(Tiling, Slide, Statistic) except +
@@ -92,8 +92,8 @@ def raised_extremes(tiling, relief):
     return wrap(make_raised_extremes(fields(tiling), fields(relief)))
 
 
-def moving(tiling, slide, window, statistic):
-    return wrap(make_moving(fields(tiling), fields(slide), window, fields(statistic)))
+def moving(tiling, slide, window, others, statistic):
+    return wrap(make_moving(fields(tiling), fields(slide), window, fields(others), fields(statistic)))
 
 
 def square_median(tiling, slide, statistic):

@@ -49,11 +49,11 @@ cdef extern from "window/problem.hpp" namespace "window":
     cdef struct Problem:
         vector[Dim] dims
         Reducer reducer
-        bool has_values, has_positions, has_winners
-        DType source, dtype, working
+        bool has_values, has_positions, has_winners, has_second
+        DType source, second, dtype, working
         string init, empty
         double ddof
-        i64 tasks
+        i64 min_count, tasks
 
 cdef extern from "window/kernels.hpp" namespace "window":
     cdef struct Planes:

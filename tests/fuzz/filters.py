@@ -46,11 +46,22 @@ def _statistic(draw, name, x, most_terms):
     return reducer, options
 
 
+def _terms(draw, name, x):
+    return (x, draw.array(x.shape, x.dtype, name)) if REDUCERS[name].arrays > 1 else x
+
+
 def reduce(draw):
     name = draw.choice((*offered_by("axes"), "median", "nanmedian", "nanstd", "argmax"))
     x = draw.array(draw.shape(draw.one(0, 1, 2, 2, 3, 3, 4)), draw.dtype(kinds(name)), name)
     reducer, options = _statistic(draw, name, x, max(x.shape, default=1))
-    return call(K.reduce, x, reducer, draw.maybe(draw.axes(x.ndim), 0.9), keepdims=draw.chance(0.3), **options)
+    return call(
+        K.reduce,
+        _terms(draw, name, x),
+        reducer,
+        draw.maybe(draw.axes(x.ndim), 0.9),
+        keepdims=draw.chance(0.3),
+        **options,
+    )
 
 
 def filter_window(draw):
@@ -65,13 +76,15 @@ def filter_window(draw):
     if name.endswith("median") and draw.chance(0.6):
         method = draw.one("linear", "lower", "higher", "nearest", "midpoint")
         reducer = K.Quantile(draw.one(0, 0.25, 0.5, 0.875, 1, (0.75, 0.25)), method, name != "median")
-    options["ddof"] = draw.maybe(draw.one(1, 2), 0.5) if REDUCERS[name].combine == "variance" else None
+    options["ddof"] = (
+        draw.maybe(draw.one(1, 2) if REDUCERS[name].formula.lost == 1 else 1, 0.5) if REDUCERS[name].is_moment else None
+    )
     options["pad_value"] = _pad_value(draw, options, x.dtype) if name != "prod" else None
     if name in ("mean", "median") and x.dtype.kind in "iu" and x.itemsize < 8 and draw.chance(0.4):
         options["dtype"] = x.dtype
     elif is_float(x.dtype) and REDUCERS[name].gradient:
         options["min_count"] = draw.maybe(max(draw.size(np.prod(sizes)), 1), 0.4)
-    return call(K.reduce_window, x, reducer, window, *geometry, **options)
+    return call(K.reduce_window, _terms(draw, name, x), reducer, window, *geometry, **options)
 
 
 def filter_transpose(draw):

@@ -195,7 +195,9 @@ def segment_sum(draw):
 
 def segment_reduce(draw):
     _, index, looked_up, sizes, options = _rows(draw)
-    reducer = draw.one("sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin", *_SEGMENT_STATISTICS)
+    reducer = draw.one(
+        "sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin", *_SEGMENT_STATISTICS, "first", "nanlast"
+    )
     data = draw.array(looked_up, draw.dtype(kinds(reducer)), reducer)
     fill = draw.maybe(draw.scalar(INT64 if "arg" in reducer or reducer == "count" else data.dtype))
     options["min_count"] = (

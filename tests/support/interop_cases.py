@@ -14,7 +14,9 @@ class Case(NamedTuple):
 
     @property
     def arrays(self):
-        return [value for value in (*self.args, *self.options.values()) if isinstance(value, np.ndarray)]
+        values = (*self.args, *self.options.values())
+        leaves = (leaf for value in values for leaf in (value if type(value) is tuple else [value]))
+        return [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
 
     @property
     def floats(self):
@@ -23,8 +25,13 @@ class Case(NamedTuple):
 
     def __call__(self, *arrays, through=lambda op, *args, **options: op(*args, **options)):
         given = iter(arrays or self.arrays)
-        args = [next(given) if isinstance(value, np.ndarray) else value for value in self.args]
-        options = {name: next(given) if isinstance(v, np.ndarray) else v for name, v in self.options.items()}
+
+        def replaced(value):
+            if type(value) is tuple:
+                return tuple(map(replaced, value))
+            return next(given) if isinstance(value, np.ndarray) else value
+
+        args, options = replaced(self.args), {name: replaced(value) for name, value in self.options.items()}
         return through(self.op, *args, **options)
 
     def of_floats(self, convert):
@@ -81,6 +88,8 @@ WINDOWS = {
     "transpose": case(K.reduce_window_transpose, real(3), 7, 3, 2),
     "std": case(K.reduce_window, TABLE, "std", 3, padding="causal", axis=0, ddof=1, pad_mode="reflect"),
     "nanvar": case(K.reduce_window, TABLE, "nanvar", (3, 2), padding="same"),
+    "corr": case(K.reduce_window, (TABLE, np.cos(TABLE[:, :1])), "corr", 3, axis=0),
+    "nanlast": case(K.reduce_window, TABLE, "nanlast", (2, 2), padding="causal"),
     "quantile": case(K.reduce_window, TABLE, K.Quantile(0.3), (2, 3), padding="same", min_count=1),
     "median": case(K.reduce_window, TABLE, "median", CORNER, padding=1, pad_mode="wrap"),
     "footprint mean": case(K.reduce_window, TABLE, "mean", CORNER, padding=[(0, 1), (1, 0)], min_count=1),
@@ -114,6 +123,8 @@ LOOKUPS = {
         for reducer in ("prod", "mean", "max", "replace")
     },
     "scatter_along_axis": case(K.scatter_along_axis, TABLE, places(3, 5, 4), real(5, 4), 1, "prod"),
+    "segment cov": case(K.segment_reduce, (TABLE, TABLE**3), INDEX[1:], 4, "nancov", fill_value=1.0, min_count=2),
+    "segment first": case(K.segment_reduce, TABLE, INDEX[1:], 4, "first", fill_value=1.0),
     "segment_sum": case(K.segment_sum, real(2, 6), INDEX, 4, axis=1),
     **{
         f"segment {reducer}": case(K.segment_reduce, real(6, 2), INDEX, 4, reducer, fill_value=1.0)

@@ -56,7 +56,7 @@ class Grouped(NamedTuple):
 
     def stages(self, problem: Problem) -> bool:
         """Whether the members must be copied before the loops can read them."""
-        if (problem.source.step != 1 and problem.width > 1) or self.scales(problem):
+        if (problem.source.step != 1 and problem.width > 1) or self.scales(problem) or problem.lifts:
             return True
         reads_halves = self.term == dtypes.FLOAT32 and self.reducer.is_tuned and not problem.has_heads
         return not (same_bits(self.source, self.term) or (reads_halves and not problem.winners.given))
@@ -64,7 +64,7 @@ class Grouped(NamedTuple):
     def in_result(self, problem: Problem) -> bool:
         """Whether a group goes from the registers straight to its row of the result."""
         background, is_whole = problem.background, same_bits(self.dtype, self.term)
-        if problem.winners.given or len(self.reducer.state) > 1:
+        if problem.has_positions or len(self.reducer.state) > 1:
             return False
         if background.given:
             starts_right = problem.starts_from_background and background.is_plain(problem.width)
@@ -85,7 +85,10 @@ class Grouped(NamedTuple):
         )
         # A few long rows are shared out by columns.
         blocks = ceil_div(min(wanted, machine.least_tasks), max(groups, members // PIECE, 1))
-        widest = min(STAGED_BLOCK if stages else TILE, max(width // blocks, _LEAST_BLOCK_BYTES // item))
+        widest = min(
+            BLOCK_UNIT if problem.lifts else STAGED_BLOCK if stages else TILE,
+            max(width // blocks, _LEAST_BLOCK_BYTES // item),
+        )
         if problem.has_heads:
             widest = min(widest, _MOST_HEADS * problem.head_width)
         block = min(even_piece(width, widest, BLOCK_UNIT), width)

@@ -100,6 +100,8 @@ class Problem(NamedTuple):
     sources: Lookup = Lookup()
     head_width: int = 1
     reducer: int = REDUCER_MEMBERS[SUM.name]
+    second: View = View()
+    lifts: bool = False
     ddof: float = 0
     quantile: Quantile = Quantile()
     term: int = _INT64
@@ -178,7 +180,7 @@ def term_dtype(
     if reducer.counts or reducer.is_moment:
         return dtypes.FLOAT64
     if not dtypes.is_float(dtype):
-        compares = reducer.selects or not reducer.has_state
+        compares = reducer.compares or reducer.replaces or not reducer.has_state
         return dtypes.UINT64 if dtype == dtypes.UINT64 and compares else dtypes.INT64
     narrow = dtypes.is_float(source) and dtypes.FLOAT64 not in (source, dtype) and not many_positions
     return dtypes.FLOAT32 if narrow else dtypes.FLOAT64

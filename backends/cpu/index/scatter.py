@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from adjoint_kernels.backends.cpu import large_integers
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.folding import Folded, Roles, fold
@@ -65,15 +66,19 @@ _BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16",
 class Job:
     def __init__(self, task: Task, scatter: Scatter, target: Target, folded: Folded | None = None) -> None:
         self.task, self.scatter, self.target, self.machine = task, scatter, target, target.machine
-        self.reducer, self.updates = REDUCERS[scatter.reducer], len(task.operands) - 1
+        self.reducer, count = REDUCERS[scatter.reducer], len(task.operands)
+        self.updates = count - self.reducer.arrays
         self.folded = folded or fold(
-            Roles(scatter.lookup, task.operands + task.results, scatter.fill is None, [self.updates])
+            Roles(scatter.lookup, task.operands + task.results, scatter.fill is None, range(self.updates, count))
         )
         self.is_grouped, self.has_state = getattr(scatter.lookup, "grouped", False), self.reducer.has_state
         self.planes, self.width = self.folded.plane_count, self.folded.columns.size
         self.plane_rows, self.plane_slots = self.folded.plane_rows, self.folded.plane_slots
         self.rows, self.slots = self.planes * self.plane_rows, self.planes * self.plane_slots
         self.has_winners = scatter.returns != "values"
+        self.has_positions = self.has_winners or self.reducer.picks_an_end
+        self.fits_tables = self.has_state and self.reducer.arrays == 1
+        """Whether the loops that fold terms into tables can take them."""
         self.term = problem.term_dtype(self.reducer, scatter.source, scatter.dtype, self.rows >= MOST_POSITIONS)
         self.total = problem.total_dtype(self.reducer, self.term) if self.most_terms() > PIECE else self.term
         self.row_bytes = self.width * self.term.itemsize
@@ -122,7 +127,7 @@ class Job:
         if self.reducer.replaces or (scatter.fill is None and scatter.include_self):
             return True
         is_identity = scatter.fill == dtypes.identity(scatter.reducer, scatter.dtype)
-        return is_identity and not self.has_winners and not self.reducer.counts
+        return is_identity and not self.has_positions and not self.reducer.counts
 
     @property
     def counts(self) -> bool:
@@ -135,7 +140,7 @@ class Job:
     @property
     def slot_bytes(self) -> int:
         """Of a table's states for one block of columns, with any count."""
-        parts = len(self.reducer.state) + self.has_winners
+        parts = 2 if self.has_positions else len(self.reducer.state)
         return self.block * self.total.itemsize * parts + dtypes.INT64.itemsize * self.counts
 
     def problem(
@@ -149,7 +154,8 @@ class Job:
             source=folded.view(updates, stored_as),
             result=problem.filled(0, scatter.dtype)
             if scatter.returns == "positions"
-            else folded.view(updates + 1, stored_as),
+            else folded.view(len(self.task.operands), stored_as),
+            second=folded.view(updates + 1) if self.reducer.arrays > 1 else View(),
             guarded=self.task.protected,
             winners=folded.view(len(folded.arrays) - 1) if self.has_winners else View(),
             background=folded.view(0, stored_as) if fill is None else problem.filled(fill, scatter.dtype, stored_as),
@@ -161,7 +167,7 @@ class Job:
             quantile=quantiles_of(statistic)[0],
             term=dtype_member(term),
             total=dtype_member(total),
-            has_positions=self.has_winners,
+            has_positions=self.has_positions,
             starts_from_background=self.starts_from_background,
             counts=self.counts,
         ).grouped_as(scatter.lookup, self.task, folded.indices.start)
@@ -170,7 +176,7 @@ class Job:
         """The problem for the kernels that fold into tables, and whether those are the result itself."""
         replaces = self.reducer.replaces
         # Only by positions can the tables of a replacement be merged. Otherwise it just moves bits.
-        has_positions = self.has_winners or (merges and replaces)
+        has_positions = self.has_positions or (merges and replaces)
         bits = _BY_SIZE[self.scatter.dtype.itemsize] if replaces and not has_positions else None
         folded = self.problem(self.folded, *((self.term, self.total) if bits is None else (bits, bits, bits)))
         is_simple = len(self.reducer.state) == 1 and not (merges or has_positions or folded.counts)
@@ -191,12 +197,15 @@ def plan(task: Task, target: Target) -> Plan:
         return plan_each_quantile(task, lambda one: plan(one, target))
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, scatter.fill is None, scatter.lookup.limits, scatter.lookup.mode)
-    index, updates = task.operands[-2:]
-    if isinstance(scatter.lookup, Along) and updates.size > TILE and 0 not in (*index.strides, *updates.strides):
+    (index, updates), is_single = task.operands[-2:], REDUCERS[scatter.reducer].arrays == 1
+    is_along = is_single and isinstance(scatter.lookup, Along)
+    if is_along and updates.size > TILE and 0 not in (*index.strides, *updates.strides):
         order = index.order  # as when a pool is channels-last and its cotangent is not
         if order != updates.order and task.results[0].is_dense(order):
             return via_dense_copy(task, len(task.operands) - 1, target, plan, order)
-    return target.choose(KERNELS, Job(task, scatter, target))
+    job = Job(task, scatter, target)
+    integers = large_integers.places_of(task, job.reducer, job.updates) if job.fits_tables else []
+    return large_integers.unless_large(integers, target.choose(KERNELS, job), lambda: _plan_sorted(job, exact=True))
 
 
 def _chunks(job: Job) -> int:
@@ -212,7 +221,7 @@ def _chunks(job: Job) -> int:
 
 
 def _tables_accept(job: Job) -> bool:
-    return job.has_state and job.rows > 0 and job.plane_slots < MOST_POSITIONS
+    return job.fits_tables and job.rows > 0 and job.plane_slots < MOST_POSITIONS
 
 
 def _tables_suit(job: Job) -> bool:
@@ -265,7 +274,7 @@ def _carries(job: Job) -> bool:
 def _halves_suit(job: Job) -> bool:
     """They read the updates in order, which memory delivers twice as fast as it does sorted ones."""
     large = job.machine.large_bytes
-    if job.must_sort or job.is_grouped or job.has_winners or job.scatter.source != job.term or job.planes > 1:
+    if job.must_sort or job.is_grouped or job.has_positions or job.scatter.source != job.term or job.planes > 1:
         return False
     fits = job.slots * (job.row_bytes if _carries(job) else job.slot_bytes) <= large and job.row_bytes <= _WIDE_BYTES
     is_long = job.is_narrow or job.rows * job.row_bytes > 2 * large
@@ -321,9 +330,11 @@ def _plan_partition(job: Job) -> Plan:
     return job.driven(kernel, job.work, f" into {schedule.tasks} buckets, but for tiles that are sorted already")
 
 
-def _plan_sorted(job: Job) -> Plan:
+def _plan_sorted(job: Job, exact: bool = False) -> Plan:
+    """With `exact`, the terms of a moment are subtracted before they are rounded, as those of pairs always are."""
     scatter, total = job.scatter, problem.total_dtype(job.reducer, job.term)
     folded = job.problem(job.folded.with_columns(), job.term, total)  # planes that share an index then share its sort
+    folded = folded._replace(lifts=exact or job.reducer.arrays > 1)
     if scatter.fill == 0 and job.reducer.adds:  # registers start from zeros anyway
         folded = folded._replace(starts_from_background=False)
     grouped = Grouped(job.reducer, scatter.source, job.term, scatter.dtype)
@@ -376,7 +387,7 @@ KERNELS: tuple[Kernel[Job], ...] = (
     Kernel(
         "partition by destination",
         _plan_partition,
-        accepts=lambda job: job.has_state and job.rows and job.width <= PIECE and not job.has_winners,
+        accepts=lambda job: job.fits_tables and job.rows and job.width <= PIECE and not job.has_positions,
         suits=lambda job: job.is_narrow and not (job.must_sort or job.is_grouped),
     ),
     Kernel("sort by destination", _plan_sorted, accepts=lambda job: job.has_state),

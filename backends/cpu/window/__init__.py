@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from adjoint_kernels.backends.cpu import large_integers
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
-from adjoint_kernels.backends.cpu.window import edges, repeats, splits, whole_axes
+from adjoint_kernels.backends.cpu.window import edges, operands, repeats, splits, whole_axes
 from adjoint_kernels.backends.cpu.window.direct import fused, unpool
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
@@ -45,7 +46,8 @@ class Choice:
 
     @cached_property
     def sliding(self) -> SlidingJob:
-        return SlidingJob(self.window, self.task.operands[0], self.task.results[0], self.target)
+        source, *second = self.task.operands
+        return SlidingJob(self.window, source, self.task.results[0], self.target, *second)
 
 
 def plan(task: Task, target: Target) -> Plan:
@@ -67,8 +69,23 @@ def plan(task: Task, target: Target) -> Plan:
         if _ONCE.accepts(choice):
             return target.choose((_ONCE,), choice)
         return target.choose(ranks.KERNELS if reducer.ranks else _OF_QUANTILES, choice.sliding)
-    is_plain = not (window.footprint or window.border or window.statistic.min_count)
-    return target.choose((_MOVING, *(_PLAIN if is_plain else _WITH_OPTIONS)), choice)
+
+    def for_any_geometry() -> Plan:
+        return operands.plan_made_ready(task._replace(primitive=window), target, _plan_general)
+
+    if not moving.accepts(window):
+        return for_any_geometry()
+    usual = target.choose((_MOVING, *_general(window)) if operands.are_ready(task, window) else (_MOVING,), choice)
+    return large_integers.unless_large(large_integers.places_of(task, reducer, 0), usual, for_any_geometry)
+
+
+def _general(window: WindowReduce) -> tuple[Kernel[Choice], ...]:
+    return _WITH_OPTIONS if window.footprint or window.border or edges.needs_counting(window) else _PLAIN
+
+
+def _plan_general(task: Task, target: Target) -> Plan:
+    assert isinstance(task.primitive, WindowReduce)
+    return target.choose(_general(task.primitive), Choice(task, task.primitive, target))
 
 
 def _runs_suit(choice: Choice) -> bool:
@@ -85,7 +102,7 @@ def _runs_suit(choice: Choice) -> bool:
 
 
 def _is_box(choice: Choice) -> bool:
-    return not (choice.window.footprint or choice.window.statistic.min_count)
+    return not (choice.window.footprint or edges.needs_counting(choice.window))
 
 
 _OF_QUANTILES = (square_median.KERNEL, histograms.KERNEL, sorted_windows.KERNEL, ranked_tiles.KERNEL)
@@ -116,7 +133,7 @@ _HEIGHTS: Kernel[Choice] = Kernel(
 _MIN_COUNT: Kernel[Choice] = Kernel(
     "the windows, then those with too few terms",
     lambda choice: edges.plan_min_count(choice.task, choice.window, choice.target, plan),
-    accepts=lambda choice: choice.window.statistic.min_count,
+    accepts=lambda choice: edges.needs_counting(choice.window),
 )
 _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
     _MIN_COUNT,

@@ -19,7 +19,7 @@ _LEAST_INSIDE = 3 / 4  # of the outputs, for a border to be thin
 def simplified(window: WindowReduce) -> WindowReduce:
     """The same results, without an option that makes no difference to them."""
     reducer, statistic, border, axes = REDUCERS[window.reducer], window.statistic, window.border, window.axes
-    if window.returns != "values" or reducer.counts or not reducer.has_state:
+    if window.returns != "values" or reducer.counts or reducer.picks_an_end or not reducer.has_state:
         return window
     needs_every_term = statistic.min_count >= max(window.most_taps, 1)
     if reducer.skips_nan and needs_every_term and window.init is None:
@@ -81,12 +81,18 @@ def plan_border(task: Task, window: WindowReduce, target: Target, plan: Planner)
         result = task.results[0]._replace(shape=tuple(axis.outputs for axis in axes))
         edges.append((box, runs.plan(window._replace(axes=axes), task.operands[0], result, target).run))
 
-    def run(x: Array, *results: Array) -> None:
-        run_plain(x, *results)
+    def run(*arrays: Array) -> None:
+        run_plain(*arrays)
+        terms, results = arrays[: len(task.operands)], arrays[len(task.operands) :]
         for box, run_edge in edges:
-            run_edge(x, *[result[box] for result in results])
+            run_edge(*terms, *[result[box] for result in results])
 
     return Plan(f": {algorithm}", run)
+
+
+def needs_counting(window: WindowReduce) -> bool:
+    """Whether `min_count` takes a pass of its own. The state of a statistic of moments has the count."""
+    return bool(window.statistic.min_count) and not REDUCERS[window.reducer].is_moment
 
 
 def plan_min_count(task: Task, window: WindowReduce, target: Target, plan: Planner) -> Plan:

@@ -14,7 +14,13 @@ _LONG_WINDOW = 4  # vectors
 def in_lanes(job: Job) -> Job | None:
     """The same job on transposed groups of the planes along its first dim."""
     window, machine, (first, *within) = job.window, job.target.machine, job.dims
-    if not within or not first.untouched or first.position_stride or within[-1].axis.outputs > SHORT_ROW:
+    if (
+        job.reducer.arrays > 1
+        or not within
+        or not first.untouched
+        or first.position_stride
+        or within[-1].axis.outputs > SHORT_ROW
+    ):
         return None
     if within[-1].untouched and len(within) > 1 and within[-2].axis.outputs > SHORT_ROW:  # a long row of pixels
         return None

@@ -78,7 +78,10 @@ class Job(NamedTuple):
         result_bytes = window.dtype.itemsize * (window.returns != "positions") + POSITION_BYTES * (
             window.returns != "values"
         )
-        moved = inputs * (window.source.itemsize + POSITION_BYTES * self.has_winners) + outputs * result_bytes
+        moved = (
+            inputs * (window.source.itemsize * self.reducer.arrays + POSITION_BYTES * self.has_winners)
+            + outputs * result_bytes
+        )
         return 2 * moved if self.planes else moved
 
     def problem(self, dims: list[Dim], tasks: int) -> records.Problem:
@@ -95,6 +98,9 @@ class Job(NamedTuple):
             init=_stored(window.init, dtype),
             empty=_stored(dtypes.identity(window.reducer, dtype), dtype),
             ddof=window.statistic.ddof,
+            min_count=window.statistic.min_count,
+            has_second=self.reducer.arrays > 1,
+            second=dtype_member(window.operands[-1].dtype),
             tasks=tasks,
         )
 
@@ -175,6 +181,8 @@ def dims_of(window: WindowReduce, source: Layout, result: Layout, indexed: dict[
 def working_dtype(window: WindowReduce) -> dtypes.DType:
     """The narrowest type that the kernels have, and that keeps the result exact or accurate."""
     dtype, reducer = dtypes.working(window.dtype), REDUCERS[window.reducer]
+    if reducer.picks_an_end and window.returns != "values":  # a key holds a value's bits beside its position
+        return dtypes.FLOAT64 if dtypes.is_float(dtype) else dtypes.INT64
     if reducer.selects:
         if window.returns == "values":
             return _FOR_COMPARING.get(dtype, dtype)

@@ -34,6 +34,9 @@ class Problem(NamedTuple):
     init: bytes
     empty: bytes
     ddof: float
+    min_count: int
+    has_second: bool
+    second: int
     tasks: int
 
 

@@ -17,7 +17,7 @@ def is_separable(window: WindowReduce) -> bool:
     if window.footprint or window.statistic.min_count or window.returns != "values" or len(window.touched) <= 1:
         return False
     adds = reducer.adds and not reducer.skips_nan and (border is not None and not border.value)
-    return reducer.selects or (adds and (dtypes.is_float(window.dtype) or not reducer.divides))
+    return reducer.compares or (adds and (dtypes.is_float(window.dtype) or not reducer.divides))
 
 
 def dwarfs_its_arrays(axes: Any, target: Target) -> bool:

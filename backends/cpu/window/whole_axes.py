@@ -14,6 +14,7 @@ def accepts(window: WindowReduce) -> bool:
         or window.border
         or window.precise
         or reducer.ranks
+        or window.statistic.second is not None
     ):
         return False
     if window.statistic.min_count and reducer.adds and not reducer.skips_nan:

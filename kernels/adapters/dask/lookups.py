@@ -34,11 +34,11 @@ class _Blocks:
         self.from_table = {axis: place for place, axis in self.to_table.items()}
         self.resolved = functools.cache(self._resolved)
 
-    def value_cuts(self, table: Array | None, updates: Array | None = None) -> list[Cuts]:
+    def value_cuts(self, table: Array | None, *updates: Array) -> list[Cuts]:
         """Of what is looked up."""
         found = []
         for axis, size in enumerate(self.lookup.shape):
-            chunkings = [] if updates is None else [updates.chunks[axis]]
+            chunkings = [each.chunks[axis] for each in updates]
             chunkings += [x.chunks[self.of_index.index(axis)] for x in self.indices if axis in self.of_index]
             chunkings += [table.chunks[self.to_table[axis]]] if table is not None and axis in self.to_table else []
             found.append(cuts(size, *chunkings))
@@ -137,29 +137,32 @@ def _rows_of(slots: range, size: int, labels: Array, chunks: Cuts) -> Cuts:
 
 
 def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
-    graph, lookup, updates = Graph(operation, operands), operation.lookup, operands[-1]
+    graph, lookup, reducer = Graph(operation, operands), operation.lookup, REDUCERS[operation.reducer]
+    updates = operands[-reducer.arrays :]
     target = operands[0] if operation.fill is None else None
-    blocks = _Blocks(graph, lookup, operands[target is not None : -1])
-    values = blocks.value_cuts(target, updates)
-    spanned, combine = tuple(lookup.shape[axis] for axis in blocks.spanned), REDUCERS[operation.reducer].combine
+    blocks = _Blocks(graph, lookup, operands[target is not None : -reducer.arrays])
+    values = blocks.value_cuts(target, *updates)
+    spanned = tuple(lookup.shape[axis] for axis in blocks.spanned)
     labels, along = _sorted_labels(lookup, blocks.indices), lookup.axes[0]
-    state = Moments if combine == "variance" else Partial
+    state = Moments if reducer.is_moment else Partial
 
     def partial(box: Box, part: Box) -> Key:
         local, shifted = blocks.local(box, part)
         constants = [operation._replace(lookup=local), tuple(part[axis] for axis in blocks.spanned), spanned]
-        if combine == "quantile":
-            return graph.add("select", _selected, constants[:1], shifted, graph.region(updates, part))
-        return graph.add("partial", state.of, constants, shifted, graph.region(updates, part))
+        if not reducer.has_state:
+            return graph.add(
+                "select", _selected, constants[:1], shifted, *(graph.region(each, part) for each in updates)
+            )
+        return graph.add("partial", state.of, constants, shifted, *(graph.region(each, part) for each in updates))
 
     def block(box: Box) -> Key:
         parts = [[box[blocks.to_table[a]]] if a in blocks.to_table else each for a, each in enumerate(values)]
         if labels is not None:
             parts[along] = _rows_of(box[along], lookup.table[along], labels, values[along])
-        if combine == "quantile":  # which needs all the terms of a slot at once
+        if not reducer.has_state:  # which needs all the terms of a slot at once
             parts = [[range(each[0].start, each[-1].stop)] for each in parts]
         total = graph.tree(state.then, [partial(box, part) for part in boxes(parts)])
-        if combine == "quantile":
+        if not reducer.has_state:
             return total
         return graph.add("finish", state.finished, [], total, *([] if target is None else [graph.region(target, box)]))
 

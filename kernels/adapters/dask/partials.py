@@ -8,9 +8,11 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, in_whole
-from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dtypes import FLOAT64, INT64
-from adjoint_kernels.ops.indexing.rules import count_terms, read, terms_of
+from adjoint_kernels.arrays.kinds import NUMPY
+from adjoint_kernels.dispatch import apply, conform
+from adjoint_kernels.dtypes import INT64
+from adjoint_kernels.ops.indexing.rules import count_terms
+from adjoint_kernels.ops.moments.states import MomentState
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.geometry import Array, Shape
 from adjoint_kernels.reducers import REDUCERS
@@ -28,7 +30,7 @@ class Partial:
     terms: Array | None = None
     """For a mean that passes over NaN, how many it has not."""
     positions: Array | None = None
-    """For max, min and replace, each winner's position among all the updates: blocks do not come in that order."""
+    """For a reducer that selects, each winner's position among all the updates: blocks do not come in that order."""
 
     @staticmethod
     def of(scatter: Scatter, box: Box, shape: Shape, indices: Sequence[Array], updates: Array) -> "Partial":
@@ -63,8 +65,11 @@ class Partial:
             terms = None if self.terms is None else self.terms + other.terms
             values = _COMBINED[REDUCERS[self.scatter.reducer].combine](self.values, other.values)
             return Partial(self.scatter, values, counts, terms)
-        if self.scatter.reducer == "replace":
+        combine = REDUCERS[self.scatter.reducer].combine
+        if combine in ("replace", "last"):
             wins = other.positions > self.positions
+        elif combine == "first":
+            wins = (other.positions >= 0) & ((self.positions < 0) | (other.positions < self.positions))
         else:
             earlier = other.positions < self.positions
             beats = other.beats(self.values) | (earlier & ~self.beats(other.values))
@@ -99,43 +104,24 @@ class Partial:
 
 @dataclass(frozen=True)
 class Moments:
-    """The same for a variance. Each slot's mean is measured from one of its terms, so an offset costs no digits."""
+    """The same for a statistic of moments."""
 
     scatter: Scatter
     updates: Array
-    terms: Array
-    shift: Array
-    mean: Array
-    squares: Array
+    state: MomentState
 
     @staticmethod
-    def of(scatter: Scatter, box: Box, shape: Shape, indices: Sequence[Array], updates: Array) -> "Moments":
-        lookup, nan, values = scatter.lookup, "nan" * REDUCERS[scatter.reducer].skips_nan, updates.astype(FLOAT64)
-
-        def reduced(reducer: str, terms: Array) -> Array:
-            return apply(Scatter(lookup, reducer, FLOAT64, FLOAT64), *indices, terms)
-
-        counts = count_terms(lookup, *indices)
-        terms, shift = terms_of(scatter, (*indices, updates)), reduced(nan + "max", values)
-        found = (
-            shift,
-            reduced(nan + "mean", values - read(lookup, shift, *indices)),
-            reduced(nan + "var", values) * terms,
-        )
-        return Moments(scatter, counts, terms, *(np.where(terms > 0, each, 0) for each in found))
+    def of(scatter: Scatter, box: Box, shape: Shape, indices: Sequence[Array], *updates: Array) -> "Moments":
+        state = MomentState.of(scatter, conform(scatter, [*indices, *updates], NUMPY))
+        return Moments(scatter, count_terms(scatter.lookup, *indices), state)
 
     def __sizeof__(self) -> int:
-        return sum(array.nbytes for array in (self.updates, self.terms, self.shift, self.mean, self.squares))
+        return int(self.updates.nbytes) + self.state.nbytes
 
     def then(self, other: "Moments") -> "Moments":
-        terms, shift = self.terms + other.terms, np.where(self.terms > 0, self.shift, other.shift)
-        gap = np.where(other.terms > 0, (other.shift - shift) + (other.mean - self.mean), 0)
-        step = gap * (other.terms / np.maximum(terms, 1))
-        squares = self.squares + other.squares + step * gap * self.terms
-        return Moments(self.scatter, self.updates + other.updates, terms, shift, self.mean + step, squares)
+        return Moments(self.scatter, self.updates + other.updates, self.state.then(other.state))
 
     def finished(self) -> tuple[Array, ...]:
-        scatter, ddof = self.scatter, self.scatter.statistic.ddof
-        values = np.where(self.terms > max(ddof, 0), self.squares / (self.terms - ddof), np.nan)
-        values = np.sqrt(values) if REDUCERS[scatter.reducer].takes_root else values
+        scatter = self.scatter
+        values = self.state.finished(REDUCERS[scatter.reducer].formula, scatter.statistic.ddof)
         return (np.where(self.updates > 0, values, np.asarray(scatter.fill)).astype(scatter.dtype),)

@@ -22,10 +22,12 @@ from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxi
 
 
 def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequence[Array]) -> list[Array]:
-    shape, parts = operands[0].shape, list(map(_output_cuts, operation.axes, operands[0].chunks))
-    batches = list(map(_batches, operation.axes, parts))
     count = len(operation.dtypes) if isinstance(operation, Fold) else 1
     borders = operation.borders if isinstance(operation, Fold) else tuple(filter(None, [operation.border]))
+    if isinstance(operation, WindowReduce) and len(operands) > 1:
+        operands, count, borders = da.broadcast_arrays(*operands), len(operands), borders * len(operands)
+    shape, parts = operands[0].shape, list(map(_output_cuts, operation.axes, operands[0].chunks))
+    batches = list(map(_batches, operation.axes, parts))
     sources = None
     if borders:
         for axis in () if isinstance(operation, Correlate) else operation.axes:

@@ -17,6 +17,7 @@ from adjoint_kernels.ops.indexing.packed import Grouping
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.indexing.statistics import AtLeast
+from adjoint_kernels.ops.moments.rules import MomentSlopes
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts
@@ -58,6 +59,7 @@ _RECORDS = {
         "ranges": (Bounds,),
         "ops.notation.evaluation": (Evaluation,),
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
+        "ops.moments": (MomentSlopes,),
         "ops.segments": (AtLeast, FilledPositions),
         "ops.sparse_bags": (SparseBagScatter,),
         "ops.windows": (ComplexSum, Flooding, InParts, QuantileTerms, Transposed, WindowSlopes),
@@ -125,4 +127,7 @@ def _decoded(value: Any) -> Any:
         return dtype_argument(fields[0], "buifc")
     if name == "complex":
         return complex(*fields)
-    return _RECORDS[name](*_decoded(fields))
+    record = _RECORDS[name](*_decoded(fields))
+    if isinstance(record, WindowSlopes) and REDUCERS[record.window.reducer].is_moment:  # as 0.2.0 stored it
+        return MomentSlopes(record.window, (0,), record.backwards)
+    return record

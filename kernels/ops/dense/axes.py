@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import PerAxis, axes_argument, flag, is_sequence, operand, term_kinds
+from adjoint_kernels.arguments import PerAxis, axes_argument, flag, is_sequence, operand
 from adjoint_kernels.arrays.kinds import NUMPY, cast, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation
@@ -15,7 +15,7 @@ from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.dense.squeezed import OfWindow, squeezing
 from adjoint_kernels.ops.integer_means import exactly
 from adjoint_kernels.ops.reducer import Reducer
-from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype, terms_argument
 from adjoint_kernels.ops.windows.reductions import checked_fold
 from adjoint_kernels.ops.windows.rules import transposed
 from adjoint_kernels.primitives import AxisReduce, AxisSlopes, Primitive
@@ -99,7 +99,7 @@ def _reduce(
         )
         return Call(squeezing(fold, reduced(arrays[0].shape), arrays[0].ndim, keepdims), arrays, out)
     named, statistic = statistic_arguments(reducer, "axes", min_count, ddof)
-    data = operand("x", x, term_kinds(named))
+    terms, data, _, _ = terms_argument("x", x, named, statistic)
     result = statistic_dtype(named, statistic, data, dtype, min_count)
     source = result if named.result == "same" or result.kind == "c" != data.dtype.kind else data.dtype
     running = named if dtypes.is_float(source) else named.plain
@@ -111,7 +111,7 @@ def _reduce(
         reduction = reduction._replace(reducer="nansum", source=result)
     if named.result == "positions":
         return Call(reduction._replace(dtype=source, returns="positions"), (data,), out)
-    return Call(exactly(reduction, reduction.terms), (data,), out)
+    return Call(exactly(reduction, reduction.terms), terms, out)
 
 
 class Expand(NamedTuple):

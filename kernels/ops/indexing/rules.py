@@ -12,6 +12,7 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import BOOL, INT64
 from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.moments.rules import OfMoments
 from adjoint_kernels.primitives import BagReduce, Gather, Scatter
 from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Rows, Shape
 from adjoint_kernels.reducers import REDUCERS
@@ -73,9 +74,13 @@ def count_terms(lookup: Lookup, *indices: Array) -> Array:
 
 def terms_of(segments: Scatter, operands: Sequence[Array]) -> Array:
     """The same for a scatter with no target, where a NaN that is passed over is no term."""
-    if REDUCERS[segments.reducer].skips_nan:
-        return apply(Scatter(segments.lookup, "count", segments.source, INT64), *operands)
-    return count_terms(segments.lookup, *operands[:-1])
+    reducer, lookup = REDUCERS[segments.reducer], segments.lookup
+    indices, (first, *others) = operands[: -reducer.arrays], operands[-reducer.arrays :]
+    if not reducer.skips_nan:
+        return count_terms(lookup, *indices)
+    if others:
+        return apply(Scatter(lookup, "sum", BOOL, INT64), *indices, (first == first) & (others[0] == others[0]))
+    return apply(Scatter(lookup, "count", segments.source, INT64), *operands)
 
 
 def _kind_of_gradient(scatter: Scatter) -> str:
@@ -110,7 +115,9 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
         ScatterDerivative.by_kind[kind] = cls
 
     @classmethod
-    def specialised(cls, operation: Scatter) -> type["ScatterDerivative"]:
+    def specialised(cls, operation: Scatter) -> type[Derivative[Scatter]]:
+        if REDUCERS[operation.reducer].is_moment:
+            return OfMoments
         return cls.by_kind[_kind_of_gradient(operation)] if REDUCERS[operation.reducer].gradient else cls
 
     @classmethod

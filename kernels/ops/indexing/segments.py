@@ -5,7 +5,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, PerAxis, operand, reduced_dtype, scalar, term_kinds
+from adjoint_kernels.arguments import Operand, PerAxis, operand, reduced_dtype, scalar
 from adjoint_kernels.arrays.kinds import constant, namespace
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
@@ -14,7 +14,7 @@ from adjoint_kernels.ops.indexing import products as _products  # noqa: F401  (i
 from adjoint_kernels.ops.indexing.lookups import segments
 from adjoint_kernels.ops.indexing.rules import count_terms
 from adjoint_kernels.ops.indexing.statistics import AtLeast
-from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype, terms_argument
 from adjoint_kernels.primitives import Scatter
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Array, Rows
@@ -73,7 +73,7 @@ def segment_reduce(
     array([nan,  8.])
     """
     named, statistic = statistic_arguments(reducer, "segments", min_count, ddof)
-    terms = operand("data", data, term_kinds(named))
+    arrays, terms, source, statistic = terms_argument("data", data, named, statistic)
     lookup, parts = segments(terms, index, size, axis, mode)
     dtype = statistic_dtype(named, statistic, terms, None, min_count)
     named = named if dtypes.is_float(terms.dtype) else named.plain
@@ -84,7 +84,8 @@ def segment_reduce(
         return Call(search if fill == -1 else FilledPositions(search, fill), (*parts, terms), out)
     if statistic.min_count and fill_value is None:
         fill_value = np.nan
-    scatter, operands, _ = _reduce(terms, lookup, parts, name, dtype, fill_value, out)
+    scatter, operands, _ = _reduce(terms._replace(dtype=source), lookup, parts, name, dtype, fill_value, out)
+    operands = (*operands[:-1], *arrays)
     assert isinstance(scatter, Scatter)
     scatter = scatter._replace(statistic=statistic._replace(min_count=0))
     if named.result == "bool":

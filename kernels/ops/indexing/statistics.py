@@ -1,4 +1,4 @@
-"""The gradient rules of the segment reducers that pass over NaN, of variances and of quantiles; and `min_count`."""
+"""The gradient rules of the segment reducers that pass over NaN and of quantiles; and `min_count`."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arrays.kinds import cast, constant, namespace, only, spec_of
+from adjoint_kernels.arrays.kinds import constant, namespace, only, spec_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import INT64
@@ -29,40 +29,6 @@ class _NanSummed(ScatterDerivative, kind="linear, but for NaN"):
 
     def shared(self, values: Array) -> Array:
         return divided(widen(values), self.terms) if REDUCERS[self.operation.reducer].divides else values
-
-
-class _Spread(ScatterDerivative, kind="variance"):
-    """A term's slope is its distance from the mean, times a factor for its segment."""
-
-    def for_updates(self, cotangent: Array) -> Array:
-        live, gaps, factors = self.slopes
-        return only(live, self.read(widen(cotangent) * factors) * gaps)
-
-    def from_updates(self, tangent: Array) -> Array:
-        live, gaps, factors = self.slopes
-        return self.add_up(only(live, widen(tangent) * gaps)) * factors
-
-    @cached_property
-    def slopes(self) -> tuple[Array, Array, Array]:
-        """Which terms count, their distances, and the segments' factors."""
-        scatter, reducer, gaps = self.operation, REDUCERS[self.operation.reducer], widen(self.operands[-1])
-        xp, wide, ddof = namespace(gaps), spec_of(gaps).dtype, scatter.statistic.ddof
-        is_defined = xp.broadcast_to(self.terms > max(math.floor(ddof), 0), scatter.lookup.table)
-        live = self.read(is_defined) & (gaps == gaps) if reducer.skips_nan else self.read(is_defined)
-        counts = cast(self.terms, wide)
-        for _ in range(2):  # the second mean is what rounding took from the first
-            gaps = only(live, gaps)
-            gaps = gaps - self.read(self.add_up(gaps) / xp.where(is_defined, counts, 1))
-        gaps, freedom = only(live, gaps), xp.where(is_defined, counts - ddof, 1)
-        if not reducer.takes_root:
-            return live, gaps, 2 / freedom
-        variances = apply(
-            scatter._replace(reducer="nanvar" if reducer.skips_nan else "var", source=wide, dtype=dtypes.FLOAT64),
-            *self.indices,
-            widen(self.operands[-1]),
-        )
-        varies = is_defined & (variances != 0)
-        return live & self.read(varies), gaps, 1 / (freedom * cast(xp.sqrt(xp.where(varies, variances, 1)), wide))
 
 
 def upper_shares(statistic: Statistic, counts: Array, most: int, dtype: dtypes.DType) -> Array:
@@ -124,7 +90,7 @@ class AtLeastDerivative(Derivative[AtLeast], of=AtLeast):
         return only(self.has_enough, self.inner.tangent(tangents))
 
     @cached_property
-    def inner(self) -> ScatterDerivative:
+    def inner(self) -> Derivative[Scatter]:
         scatter = self.operation.inner
         rule = ScatterDerivative.specialised(scatter)
         return rule(scatter, self.given, None if rule.recording(scatter) != scatter else ())
@@ -137,4 +103,6 @@ class AtLeastDerivative(Derivative[AtLeast], of=AtLeast):
 
     @cached_property
     def counted(self) -> Array:
-        return self.inner.read(self.has_enough)
+        return read(
+            self.operation.inner.lookup, self.has_enough, *self.given[: len(self.operation.inner.lookup.indices)]
+        )

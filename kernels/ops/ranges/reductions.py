@@ -3,12 +3,12 @@
 from typing import Any, SupportsIndex
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import Operand, index_operand, one_axis, operand, term_kinds
+from adjoint_kernels.arguments import Operand, index_operand, one_axis
 from adjoint_kernels.arrays.kinds import NUMPY, Resident, kind_of
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.integer_means import exactly
 from adjoint_kernels.ops.ranges.bounds import Ranges, flattened
-from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype, terms_argument
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.ranges import Bounds, RangeReduce
 
@@ -34,7 +34,7 @@ def reduce_ranges(
     array([ 3.,  2., nan])
     """
     named, statistic = statistic_arguments(reducer, "series", min_count, ddof)
-    data = operand("x", x, term_kinds(named))
+    terms, data, _, _ = terms_argument("x", x, named, statistic)
     along = one_axis(axis, data.ndim)
     bounds, arrays = _bounds(ranges, data, along)
     result = statistic_dtype(named, statistic, data, dtype, min_count)
@@ -45,7 +45,7 @@ def reduce_ranges(
     )
     if named.result == "positions":
         return Call(reduction._replace(dtype=source, returns="positions"), (data, *arrays), out)
-    return Call(exactly(reduction, bounds.length), (data, *arrays), out)
+    return Call(exactly(reduction, bounds.length), (*terms, *arrays), out)
 
 
 def _bounds(ranges: Any, data: Operand, axis: int) -> tuple[Bounds, list[Operand]]:

@@ -14,6 +14,7 @@ from adjoint_kernels.dtypes import BOOL, FLOAT64, INT64, DType
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.indexing.rules import add_up, read, widen
 from adjoint_kernels.ops.indexing.statistics import upper_shares
+from adjoint_kernels.ops.moments.rules import OfMoments
 from adjoint_kernels.primitives.geometry import Along, Array
 from adjoint_kernels.primitives.ranges import RangeReduce
 from adjoint_kernels.primitives.statistics import Statistic
@@ -31,9 +32,10 @@ class RangeDerivative(Derivative[RangeReduce], of=RangeReduce):
             "quantile": _Selected if operation.statistic.reads_one_term else _Interpolated,
             "product": _Multiplied,
             "softmax": _WeightedPowers if operation.weighted else _LogSumExp,
+            "moments": OfMoments,
             None: cls,
         }
-        return rules.get(REDUCERS[operation.reducer].gradient)  # type: ignore[return-value]
+        return rules[REDUCERS[operation.reducer].gradient]
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         return namespace(cotangent).zeros_like(self.operands[0])

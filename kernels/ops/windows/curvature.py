@@ -1,4 +1,4 @@
-"""The gradient rules of window products, logsumexps and variances, and those of their own derivatives."""
+"""The gradient rules of window products and logsumexps, and those of their own derivatives."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,6 @@ from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import FoldDerivative
 from adjoint_kernels.ops.windows.slopes import WindowSlopes, by_pairs
-from adjoint_kernels.ops.windows.spreads import Spreads
 from adjoint_kernels.primitives import WindowReduce
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.reducers import REDUCERS
@@ -28,7 +27,7 @@ class SlopesDerivative(Derivative[WindowSlopes], of=WindowSlopes):
 
     @classmethod
     def specialised(cls, operation: WindowSlopes) -> type[Derivative[WindowSlopes]]:
-        rules = {"product": _OfProduct, "softmax": _OfLogSumExp, "variance": _OfVariance}
+        rules = {"product": _OfProduct, "softmax": _OfLogSumExp}
         return rules[str(REDUCERS[operation.window.reducer].gradient)]
 
     def slopes(self, seed: Array, backwards: bool) -> Array:
@@ -64,18 +63,6 @@ class _OfLogSumExp(SlopesDerivative):
 
     def second_tangent(self, first: Array, second: Array) -> Array:
         return self.slopes(first * second, False) - self.slopes(first, False) * self.slopes(second, False)
-
-
-class _OfVariance(SlopesDerivative):
-    @property
-    def spreads(self) -> Spreads:
-        return Spreads(self.operation.window, self.operands[0], dtypes.FLOAT64)
-
-    def weighted_hessians(self, cotangent: Array, tangent: Array) -> Array:
-        return self.spreads.weighted_hessians(cotangent, tangent)
-
-    def second_tangent(self, first: Array, second: Array) -> Array:
-        return self.spreads.second_tangent(first, second)
 
 
 _DUAL_PRODUCT = Reducer(

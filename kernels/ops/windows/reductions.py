@@ -16,13 +16,18 @@ from adjoint_kernels.arguments import (
     per_axis,
     scalar,
     shape_argument,
-    term_kinds,
 )
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.integer_means import exactly
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import Fold, describe_fold
-from adjoint_kernels.ops.statistics import Quantile, check_holds_nan, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.statistics import (
+    Quantile,
+    check_holds_nan,
+    statistic_arguments,
+    statistic_dtype,
+    terms_argument,
+)
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts, needs_parts
 from adjoint_kernels.ops.windows.footprint import Footprint
 from adjoint_kernels.ops.windows.heights import check_takes_heights, has_heights, heights_argument
@@ -54,9 +59,10 @@ def reduce_window(
 ) -> Call:
     """Reduce every window of `x`, with the geometry of `jax.lax.reduce_window`.
 
-    `reducer` is one of sum, prod, max, min, mean, var, std, median, logsumexp, count, any, all, argmax and argmin; the
-    nan form of one, such as nanmean; along one axis, rank; a `Quantile`; or a `Reducer`. `window`, `strides` and the
-    dilations are one integer, or one for each of `axis` (by default, every axis), and `window` may be a `Footprint`.
+    `reducer` is one of sum, prod, max, min, mean, var, std, median, first, last, logsumexp, count, any, all, argmax and
+    argmin; cov or corr, with a tuple of two arrays for `x`; the nan form of one, such as nanmean; along one axis, rank;
+    a `Quantile`; or a `Reducer`. `window`, `strides` and the dilations are one integer, or one for each of `axis` (by
+    default, every axis), and `window` may be a `Footprint`.
     `padding` is "valid", "same", "same_lower", "causal", an integer, or per axis an integer or a `(low, high)` pair.
     It contributes nothing, unless `pad_mode` fills it as that mode of `np.pad` would. `init` is combined once into
     each window, first. A window of fewer than `min_count` terms gives NaN, and `ddof` is that of `np.var`.
@@ -83,7 +89,7 @@ def reduce_window(
     if callable(reducer):
         raise TypeError(f"reducer is {reducer!r}, but must be a name, such as 'sum', or Reducer(combine, identity)")
     named_reducer, statistic = statistic_arguments(reducer, "series", min_count, ddof)
-    data = operand("x", x, term_kinds(named_reducer))
+    arrays, data, source, statistic = terms_argument("x", x, named_reducer, statistic)
     axes, named, footprint = geometry(data.shape)
     if named_reducer.ranks:
         _check_one_axis(window, named)
@@ -95,9 +101,12 @@ def reduce_window(
     else:
         heights, result = None, statistic_dtype(named_reducer, statistic, data, dtype, min_count)
     converts_first = (named_reducer.result == "same" and not heights) or result.kind == "c"
-    source = result if converts_first else data.dtype
-    running = named_reducer if dtypes.is_float(result if heights else source) else named_reducer.plain
     border = border_argument(pad_mode, pad_value, data.dtype, axes, base_dilation)
+    if border and border.value:  # one constant must serve both arrays of a pair
+        source, statistic = data.dtype, statistic._replace(second=None)
+    source = result if converts_first else source
+    holds_nan = dtypes.is_float(result if heights or converts_first else data.dtype)
+    running = named_reducer if holds_nan else named_reducer.plain
     reduction = WindowReduce(
         axes, running.runs_as or running.name, source, result, footprint=footprint, border=border, statistic=statistic
     )
@@ -107,7 +116,7 @@ def reduce_window(
     if isinstance(start, complex):
         return Call(ComplexSum(reduction, start), (data,), out)
     reduction = _on_one_term(reduction._replace(init=start, heights=heights if footprint else None))
-    return Call(InParts(reduction) if needs_parts(reduction) else exactly(reduction, reduction.most_taps), (data,), out)
+    return Call(InParts(reduction) if needs_parts(reduction) else exactly(reduction, reduction.most_taps), arrays, out)
 
 
 def _check_one_axis(window: Any, named: Shape) -> None:

@@ -8,6 +8,7 @@ from adjoint_kernels.arrays.kinds import cast, namespace, only
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.moments.rules import OfMoments
 from adjoint_kernels.ops.windows.counts import term_counts
 from adjoint_kernels.ops.windows.curvature import BySlopes
 from adjoint_kernels.ops.windows.quantiles import Interpolated
@@ -26,7 +27,7 @@ class WindowDerivative(Derivative[WindowReduce], of=WindowReduce):
             "selection": _Selected,
             "product": BySlopes,
             "softmax": BySlopes,
-            "variance": BySlopes,
+            "moments": OfMoments,
             "quantile": _Selected if operation.statistic.reads_one_term else Interpolated,
             "None": _Constant,
         }

@@ -1,4 +1,4 @@
-"""The derivatives of window products, logsumexps and variances, as an operation that every kind of array runs whole."""
+"""The derivatives of window products and logsumexps, as an operation that every kind of array runs whole."""
 
 import math
 import operator
@@ -14,7 +14,6 @@ from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import Fold, FoldDerivative
 from adjoint_kernels.ops.reducer.steps import Arrays
-from adjoint_kernels.ops.windows.spreads import Spreads
 from adjoint_kernels.ops.windows.transposes import summed, transpose_of
 from adjoint_kernels.primitives import Primitive, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Spec
@@ -56,9 +55,6 @@ class WindowSlopes(NamedTuple):
 
     def run(self, x: Array, seed: Array) -> Array:
         found, border = None, self.window.border
-        if REDUCERS[self.window.reducer].gradient == "variance":
-            spreads = Spreads(self.window, x, FLOAT64)
-            return cast(spreads.gradient(seed) if self.backwards else spreads.tangent(seed), self.results[0].dtype)
         # A GPU would be waited for, and a constant has no factor.
         if type(x) is np.ndarray and seed.size and 0 not in self.results[0].shape and (not border or border.copies):
             found = self._of_product(x, seed) if self._multiplies else self._of_logsumexp(x, seed)

@@ -29,7 +29,7 @@ def _case(draw: Draw, reduction: AxisReduce, *words: str) -> Case:
     flavour, layout = draw.flavour(reduction.source, reduction.reducer), "contiguous" if "large" in words else None
     arrays = [draw.values(spec, flavour, reduction.reducer) for spec in reduction.operands]
     rounds = reduction.reducer == "mean" and not dtypes.is_float(reduction.dtype)
-    if reduction.source in INTEGERS[-2:] and (rounds or REDUCERS[reduction.reducer].is_moment):
+    if reduction.source in INTEGERS[-2:] and rounds:
         arrays = [each >> 24 for each in arrays]  # so that the sum is exact in float64, and a tie is one
     return draw.case(reduction._replace(keepdims=draw.coin()), arrays, flavour, *words, layout=layout)
 

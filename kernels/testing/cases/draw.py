@@ -11,6 +11,7 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from adjoint_kernels.primitives import Matmul, OnBags, Primitive
 from adjoint_kernels.primitives.geometry import Array, Shape, Spec
+from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.memory import Placement, in_order
@@ -118,6 +119,15 @@ class Draw:
         if flavour in rare:
             values = np.where(rng.random(shape) < self.one((0.01, 0.1, 0.6)), rng.choice(rare[flavour], shape), values)
         return np.asarray(values).astype(dtype)
+
+    def statistic(self, reducer: str, source: DType) -> Statistic:
+        """The options of a statistic of moments."""
+        record = REDUCERS[reducer]
+        if not record.is_moment:
+            return Statistic()
+        is_mixed = record.arrays > 1 and dtypes.outgrows_floats(source) and self.coin()
+        ddof = self.one((0, 1, 1.5) if record.formula.lost == 1 else (0, 1))
+        return Statistic(ddof=ddof, second=FLOAT64 if is_mixed else None)
 
     def placement(self, layout: str, rank: int) -> Placement:
         axes, ones = tuple(range(rank)), (1,) * rank

@@ -61,6 +61,8 @@ def _window(draw: Draw, reducer: str, source: DType, dtype: DType, returns: Any,
     while REDUCERS[reducer].ranks and sum(axis.window > 1 for axis in axes) > 1:
         axes = _axes(draw, bool(border))
     window = WindowReduce(axes, reducer, source, dtype, returns=returns, border=border)
+    if border and border.value:
+        statistic = statistic._replace(second=None)
     mask = draw.arrays.random([axis.window for axis in axes]) < 0.7
     if draw.between(0, 2) == 0 and mask.any() and not mask.all():
         window = window._replace(footprint=packed_bits(mask))
@@ -70,17 +72,16 @@ def _window(draw: Draw, reducer: str, source: DType, dtype: DType, returns: Any,
         window = window._replace(init=1)
     window = window._replace(statistic=statistic, indexed=window.touched if returns != "values" else ())
     flavour = draw.flavour(source, reducer)
-    x = draw.values(window.operands[0], flavour, reducer)
+    x, *others = (draw.values(spec, flavour, reducer) for spec in window.operands)
     if reducer == "mean" and source.itemsize == 8 and not dtypes.is_float(dtype):
         x = x >> 24  # so that the sum is exact in float64, and a tie is one
     words = "min_count" * bool(statistic.min_count), flavour
-    return draw.case(window, [x], *words, layout="contiguous" if draw.coin() else None)
+    return draw.case(window, [x, *others], *words, layout="contiguous" if draw.coin() else None)
 
 
 def windows(draw: Draw) -> Iterator[Case]:
     for variant in variants(*NAMES):
-        ddof = draw.one((0, 1, 2.5)) if REDUCERS[variant[0]].combine == "variance" else 0
-        yield _window(draw, *variant, Statistic(ddof=ddof))
+        yield _window(draw, *variant, draw.statistic(*variant[:2]))
     for source in INTEGERS:
         yield _window(draw, "mean", source, draw.one((source, *INTEGERS[:4])), "values", Statistic())
     for dtype, (height, width) in zip(

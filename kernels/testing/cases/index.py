@@ -12,7 +12,7 @@ from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from adjoint_kernels.primitives import BagDots, BagReduce, BagScatter, Gather, OnBags, Scatter
 from adjoint_kernels.primitives.geometry import Along, Array, Bags, Lookup, Mode, Rows, Shape, Sliding, Spec
 from adjoint_kernels.primitives.statistics import Method, Statistic
-from adjoint_kernels.reducers import REDUCERS
+from adjoint_kernels.reducers import REDUCERS, offered_by
 from adjoint_kernels.testing.case import Case
 from adjoint_kernels.testing.cases.draw import FLOAT16, FLOATS, INTEGERS, LAYOUTS, REALS, Draw, typings, variants
 
@@ -158,10 +158,8 @@ def scatters(draw: Draw) -> Iterator[Case]:
 
 
 def _statistic(draw: Draw, lookup: Lookup, reducer: str, source: DType, *words: str) -> Case:
-    record, statistic, dtype = REDUCERS[reducer], Statistic(), dtypes.for_result(reducer, source)
-    if record.combine == "variance":
-        statistic = Statistic(ddof=draw.one((0, 1, 1.5)))
-    elif record.combine == "quantile":
+    record, statistic, dtype = REDUCERS[reducer], draw.statistic(reducer, source), dtypes.for_result(reducer, source)
+    if record.combine == "quantile":
         statistic = Statistic(q=draw.one((0, 0.1, 0.5, 0.5, 0.9, 1)), method=draw.one(get_args(Method)))
         dtype = source if statistic.reads_one_term else dtype
     gives_a_term = record.selects or (record.combine == "quantile" and statistic.reads_one_term)
@@ -171,19 +169,8 @@ def _statistic(draw: Draw, lookup: Lookup, reducer: str, source: DType, *words: 
 
 
 def statistics(draw: Draw) -> Iterator[Case]:
-    for reducer in (
-        "count",
-        "var",
-        "std",
-        "quantile",
-        "nanvar",
-        "nanstd",
-        "nanquantile",
-        "nansum",
-        "nanmean",
-        "nanmax",
-        "nanmin",
-    ):
+    own = [name for name in offered_by("segments") if name not in offered_by("scatters") and not REDUCERS[name].runs_as]
+    for reducer in (*own, "quantile", "nanquantile"):
         sources = FLOATS if reducer.startswith("nan") else REALS
         for source in (*sources, FLOAT32, FLOAT32, FLOAT64, FLOAT64):
             yield _statistic(draw, _lookup(draw, draw.one((Rows, Rows, Along)), draw.one(MODES)), reducer, source)

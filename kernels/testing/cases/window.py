@@ -93,8 +93,8 @@ def _case(
         inits = (1.0, -0.5, 1.0, math.nan) if dtypes.is_float(dtype) else (False, True) if dtype == BOOL else (1, 3)
         window, words = window._replace(init=draw.one(inits)), (*words, "init")
     flavour = draw.flavour(source, reducer)
-    x = draw.values(window.operands[0], flavour, reducer)
-    return draw.case(window, [x], flavour, *words, layout="contiguous" if "large" in words or draw.coin() else None)
+    arrays = [draw.values(spec, flavour, reducer) for spec in window.operands]
+    return draw.case(window, arrays, flavour, *words, layout="contiguous" if "large" in words or draw.coin() else None)
 
 
 def cases(draw: Draw) -> Iterator[Case]:

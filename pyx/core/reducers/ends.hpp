@@ -18,7 +18,7 @@ struct Replace : Reduces<T, Replace<T>> {
 // The first or the last term that is not NaN.
 template <class T, bool LAST>
 struct NanEnd : Reduces<T, NanEnd<T, LAST>> {
-    static constexpr bool SELECTS = true, COMMUTES = false, SKIPS_NAN = true;
+    static constexpr bool SELECTS = true, COMMUTES = false, SKIPS_NAN = true, PICKS_LAST = LAST;
 
     template <class V = Vec<T>>
     ALWAYS_INLINE static V identity() {
@@ -39,4 +39,6 @@ struct AnyEnd : NanEnd<T, LAST> {
 
 // The first or the last term. No value is left to stand for no term, so its position says whether there is one.
 template <class T, bool LAST>
-using End = Positioned<AnyEnd<T, LAST>>;
+struct End : Positioned<AnyEnd<T, LAST>> {
+    static constexpr bool PICKS_LAST = LAST;
+};

@@ -1,5 +1,6 @@
 #include "window/separable/codec.hpp"
 
+#include "core/caches.hpp"
 #include "core/converter.hpp"
 #include "window/separable/keys.hpp"
 
@@ -19,10 +20,12 @@ class Numbers : public Codec {
     explicit Numbers(const Problem& problem)
         : Codec(PassesFor<typename R::Monoid>::table()),
           source_(problem.source),
+          second_(problem.second),
           dtype_(problem.dtype),
           read_(converter(source_, dtype_ == DType::boolean ? dtype_ : dtype_for<T>())),
           write_(converter(dtype_for<Finished>(), dtype_)),
-          ddof_(problem.ddof) {
+          ddof_(problem.ddof),
+          min_count_(double(problem.min_count)) {
         // A wider working type has another lowest value, so the dtype's own must take part.
         const bool widened = R::SELECTS && !is_float(dtype_) && !stores<T>(dtype_);
         has_init_ = widened || !problem.init.empty();
@@ -32,15 +35,20 @@ class Numbers : public Codec {
         needs_counts = R::NEEDS_COUNT;
     }
 
-    void encode(const char* from, i64 stride, char* to, i64 count, i64) const override {
+    void encode(const char* from, i64 second, i64 stride, char* to, i64 count, i64) const override {
         T* const states = reinterpret_cast<T*>(to);
         if (dtype_ == DType::boolean) return read_(from, stride, to, 1, count);
-        const bool as_is = holds(source_) && stride == 1;
+        const bool as_is = R::ARRAYS == 1 && holds(source_) && stride == 1;
+        if constexpr (TAKES_REMAINDERS<R>)
+            if (!as_is) {
+                const Strided sources[] = {{source_, from, stride}, {second_, displaced(from, second), stride}};
+                return lift_run<Folding<R>>(sources, states, part_pitch(), count);
+            }
         if (!as_is) read_(from, stride, states, 1, count);
         if (!as_is && !R::LIFTS) return;
         const T* const terms = as_is ? reinterpret_cast<const T*>(from) : states;
         each_vector<T>(count, [&, pitch = part_pitch()](i64 i, auto access) INLINE_LAMBDA {
-            store_state<R>(access, states + i, pitch, R::lift(access.get(terms + i)));
+            store_state<R>(access, states + i, pitch, R::lift(load_term<R>(access, terms + i, pitch)));
         });
     }
 
@@ -61,17 +69,20 @@ class Numbers : public Codec {
                              INLINE_LAMBDA { return __builtin_convertvector((load<T, LANES<U>>(at)), Vec<U>); };
         const auto init = [value = splat(U(init_))] {  // not a term, so a NaN there is never skipped
             if constexpr (R::PARTS == 1) return value;
+            else if constexpr (R::NEEDS_DDOF) return R::identity();  // it takes none
             else return R::lift(value);
         }();
         const i64 pitch = part_pitch();
         if (R::NEEDS_DDOF) divisor = ddof_;
-        through<U>(values, count, [=, has_init = has_init_](i64 start, U* to, i64 length) {
+        through<U>(values, count, [=, has_init = has_init_, least = min_count_](i64 start, U* to, i64 length) {
             const auto finish = [=](auto count_at) INLINE_LAMBDA {
                 each_vector<U>(length, [=](i64 i, auto access) INLINE_LAMBDA {
                     auto state =
                         make_state<R>([&](int p) INLINE_LAMBDA { return get(states + p * pitch + start + i); });
-                    if (!R::NEEDS_COUNT && has_init) state = R::combine(init, state);
-                    access.put(to + i, R::finish(state, count_at(start + i)));
+                    if (!R::NEEDS_COUNT && !R::NEEDS_DDOF && has_init) state = R::combine(init, state);
+                    auto result = R::finish(state, count_at(start + i));
+                    if constexpr (R::NEEDS_DDOF) result = R::count(state) >= least ? result : splat(NOT_A_NUMBER);
+                    access.put(to + i, result);
                 });
             };
             if (R::NEEDS_COUNT && counts) finish([=](i64 i) INLINE_LAMBDA { return get(counts + i); });
@@ -99,15 +110,16 @@ class Numbers : public Codec {
         }
     }
 
-    const DType source_, dtype_;
+    const DType source_, second_, dtype_;
     const Convert read_, write_;
-    const double ddof_;
+    const double ddof_, min_count_;
     bool has_init_;
     T init_{};
 };
 
-// Each value of type T becomes a key, with its position.
-template <class T>
+// Each value of type T becomes a key, with its position. For a first or a last term, BY_PLACE, the two change roles:
+// the position gives the rank, and the field holds the value's bits.
+template <class T, bool BY_PLACE = false>
 class Keys : public Codec {
     using Op = std::conditional_t<sizeof(T) == 4, NarrowKeys, WideKeys>;
     using Word = typename Op::Word;
@@ -125,6 +137,13 @@ class Keys : public Codec {
         ALWAYS_INLINE Words rank(Vec<T> x) const {
             if constexpr (std::is_integral_v<T>) return x ^ flip;
             else return x != x ? splat(of_nan) : by_sign(Words(x + T(0))) ^ flip;  // -0.0 + 0.0 is 0.0
+        }
+
+        // Negates the field of a last term, and so undoes itself.
+        ALWAYS_INLINE Words turned(Words field) const { return (field ^ flip) - flip; }
+
+        ALWAYS_INLINE Words rank_of_place(Vec<T> x, Words field) const {
+            return x != x ? smaller(turned(field), splat(of_nan)) : turned(field);
         }
 
         ALWAYS_INLINE Vec<T> value(Words rank) const {
@@ -146,6 +165,13 @@ class Keys : public Codec {
         floor_wins_ties_ = SKIPS_NAN || !problem.init.empty();
     }
 
+    Keys(const Problem& problem, bool picks_last, bool skips_nan) : Keys(problem, Extreme<T, true>{}) {
+        static_assert(BY_PLACE && sizeof(T) == sizeof(i64), "only a wide key has room for a value in its field");
+        ranking_.flip = -Word(picks_last);
+        ranking_.of_nan = skips_nan ? LOWEST : HIGHEST;
+        empty_ = problem.read<T>(problem.empty);
+    }
+
     void set_row_positions(const std::vector<i64>& pattern, i64 advance) override {
         period_ = i64(pattern.size());
         advance_ = advance;
@@ -153,7 +179,7 @@ class Keys : public Codec {
         fields_.resize(period_ + L);
     }
 
-    void encode(const char* from, i64 stride, char* to, i64 count, i64 position) const override {
+    void encode(const char* from, i64, i64 stride, char* to, i64 count, i64 position) const override {
         const Ranking ranking = ranking_;
         const bool as_is = stores<T>(dtype_) && stride == 1;
         const i64 pitch = passes.part_pitch / sizeof(Key);
@@ -165,7 +191,10 @@ class Keys : public Codec {
             const Word* const fields = fields_.data() + phase;
             Key* const keys = reinterpret_cast<Key*>(to) + start;  // scratch has room for whole last vectors
             each_vector<T>(length, [&](i64 i, auto access) INLINE_LAMBDA {
-                Op::pack(ranking.rank(access.get(values + i)), load(fields + i) - Word(position), keys + i, pitch);
+                const Vec<T> value = access.get(values + i);
+                const Words field = load(fields + i) - Word(position);
+                if constexpr (BY_PLACE) Op::pack(ranking.rank_of_place(value, field), Words(value), keys + i, pitch);
+                else Op::pack(ranking.rank(value), field, keys + i, pitch);
             });
             start += length;
             phase += length;
@@ -187,9 +216,15 @@ class Keys : public Codec {
             T* const to = as_is ? reinterpret_cast<T*>(values) + start : chunk;
             each_vector<T>(length, [&](i64 i, auto access) INLINE_LAMBDA {
                 const auto [best, field] = Op::unpack(keys + i, pitch);
-                const Words rank = larger(best, floor);
-                access.put(to + i, ranking.value(rank));
-                put_positions(positions + start + i, ((-field & Op::FIELD) - 1) | ((rank == floor) & ties), access);
+                const auto position = [](Words of) INLINE_LAMBDA { return (-of & Op::FIELD) - 1; };
+                if constexpr (BY_PLACE) {
+                    access.put(to + i, best == LOWEST ? splat(empty_) : Vec<T>(field));
+                    put_positions(positions + start + i, position(ranking.turned(best)), access);
+                } else {
+                    const Words rank = larger(best, floor);
+                    access.put(to + i, ranking.value(rank));
+                    put_positions(positions + start + i, position(field) | ((rank == floor) & ties), access);
+                }
             });
             if (values && !as_is) write_(chunk, 1, values + start * size_of(dtype_), 1, length);
         }
@@ -201,6 +236,7 @@ class Keys : public Codec {
     Ranking ranking_;
     Word floor_;  // the rank of `init`, or of an empty window's value
     bool floor_wins_ties_;
+    T empty_{};
     std::vector<Word> fields_;
     i64 period_ = 0, advance_ = 0;
 };
@@ -212,8 +248,10 @@ Codec* make_for(const Problem& problem) {
         if constexpr (IS_FULL)
             if constexpr (requires { Keys<T>(problem, reducer); })
                 if (problem.has_positions) return new Keys<T>(problem, reducer);
+        if constexpr (IS_FULL && sizeof(T) == sizeof(i64) && requires { R::PICKS_LAST; })
+            if (problem.has_positions) return new Keys<T, true>(problem, R::PICKS_LAST, R::SKIPS_NAN);
         // A product is always taken in 64 bits, and the passes combine in any order.
-        constexpr bool UNUSED = !R::COMMUTES || R::ARRAYS > 1 || (std::is_same_v<R, Prod<T>> && sizeof(T) < 8);
+        constexpr bool UNUSED = !R::COMMUTES || (std::is_same_v<R, Prod<T>> && sizeof(T) < 8);
         if constexpr ((IS_FULL || R::SELECTS) && !UNUSED)
             if (!problem.has_positions) return new Numbers<R>(problem);
         return nullptr;

@@ -18,7 +18,8 @@ class Codec {
     // A row's positions repeat those of `pattern`, each time `advance` further on.
     virtual void set_row_positions(const std::vector<i64>& pattern, i64 advance) {}
 
-    virtual void encode(const char* from, i64 stride, char* to, i64 count, i64 position) const = 0;
+    // The values of any second array lie `second` bytes after those of the first.
+    virtual void encode(const char* from, i64 second, i64 stride, char* to, i64 count, i64 position) const = 0;
     // The count of each window's terms is among `divisors` if there are any, and otherwise is `divisor`.
     virtual void decode(const char* from, double divisor, const char* divisors, char* values, i64* positions,
                         i64 count) const = 0;

@@ -270,7 +270,7 @@ class Separable : public Splittable {
             }
             const i64 stride = dims_.back().source_stride;
             nest.each([&](i64 source, i64 encoded, i64 position) {
-                codec_.encode(from.data + source, stride, to.data + encoded, count, origin + position);
+                codec_.encode(from.data + source, arrays_.second, stride, to.data + encoded, count, origin + position);
             });
         }
 

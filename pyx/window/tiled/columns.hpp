@@ -9,21 +9,24 @@ template <class T>
 class Columns : public Kernel {
   public:
     bool run(char* const* arrays, const Team& team) const final {
-        const i64 more = (layers_ - 1) * layer_size(), out_size = more + tiles_.size + Tiles::SPARE_VECTORS * L;
-        const i64 bytes = tiles_.buffer_bytes(sizeof(T)) + Arena::bytes(out_size, sizeof(T)) +
-                          Arena::bytes(block_size(), sizeof(T)) + Arena::bytes(more + block_size(), sizeof(T)) +
-                          Arena::bytes(state_bytes_, 1);
-        tiles_.each(team, arrays[0], arrays[1], bytes, [&](const Tile& tile, Arena& arena) {
-            const Scratch scratch{.in = tiles_.take_buffer<T>(arena),
-                                  .out = arena.take<T>(out_size),
-                                  .block_in = arena.take<T>(block_size()),
-                                  .block_out = arena.take<T>(more + block_size()),
+        const i64 tile_size = tiles_.size + Tiles::SPARE_VECTORS * L;
+        const i64 more_in = (sources_ - 1) * layer_size(), more_out = (layers_ - 1) * layer_size();
+        const i64 bytes = Arena::bytes(more_in + tile_size, sizeof(T)) + Arena::bytes(more_out + tile_size, sizeof(T)) +
+                          Arena::bytes(more_in + block_size(), sizeof(T)) +
+                          Arena::bytes(more_out + block_size(), sizeof(T)) + Arena::bytes(state_bytes_, 1);
+        char* const results = arrays[sources_];
+        tiles_.each(team, arrays[0], results, bytes, [&](const Tile& tile, Arena& arena) {
+            const Scratch scratch{.in = arena.take<T>(more_in + tile_size),
+                                  .out = arena.take<T>(more_out + tile_size),
+                                  .block_in = arena.take<T>(more_in + block_size()),
+                                  .block_out = arena.take<T>(more_out + block_size()),
                                   .state = arena.take<char>(state_bytes_),
-                                  .results = scatters_to_result_ ? reinterpret_cast<T*>(arrays[1]) : nullptr};
+                                  .results = scatters_to_result_ ? reinterpret_cast<T*>(results) : nullptr,
+                                  .second = arrays[sources_ - 1]};
             run_tile(tile, arrays[0], scratch);
             const i64 layer_bytes = statistic_.layer_stride * size_of(tiles_.tiling.dtype);
             for (i64 layer = 0; !scratch.results && layer < layers_; layer++)
-                tile.store(scratch.out + layer * layer_size(), arrays[1] + layer * layer_bytes);
+                tile.store(scratch.out + layer * layer_size(), results + layer * layer_bytes);
         });
         return true;
     }
@@ -34,7 +37,8 @@ class Columns : public Kernel {
     struct Scratch {
         T *in, *out, *block_in, *block_out;
         char* state;
-        T* results;  // if it is not null, transposed rows go there and not to `out`
+        T* results;          // if it is not null, transposed rows go there and not to `out`
+        const char* second;  // the source, or the second of two
     };
 
     Columns(Tiling tiling, Slide slide, Statistic statistic)
@@ -47,6 +51,7 @@ class Columns : public Kernel {
     i64 entry_step() const { return slide_.segments ? L : 1; }
 
     // With several results for each window, each has a layer of `out`, so many values after the one before.
+    // So has each of two sources a layer of `in`.
     i64 layer_size() const { return layer_size_; }
 
     // Calls column(in, out, pitch, outputs), where the vectors of a column lie `pitch` values apart.
@@ -70,8 +75,11 @@ class Columns : public Kernel {
         const auto flush = [&] {
             std::fill(sources + count, sources + L, sources[count - 1]);
             std::fill(results + count, results + L, results[count - 1]);
-            Interleaver<sizeof(T)>::gather(sources, (length + halo()) * bytes,
-                                           reinterpret_cast<char*>(scratch.block_in), VECTOR_BYTES);
+            for (i64 layer = 0; layer < sources_; layer++) {
+                char* const block = reinterpret_cast<char*>(scratch.block_in + layer * layer_size());
+                Interleaver<sizeof(T)>::gather(sources, (length + halo()) * bytes, block, VECTOR_BYTES);
+                for (const char*& row : sources) row += layer_size() * sizeof(T);
+            }
             for (i64 c = 0; c < pitch; c++)
                 column(scratch.block_in + c * L, scratch.block_out + c * L, pitch * L, length);
             for (i64 layer = 0; layer < layers_; layer++) {
@@ -97,7 +105,7 @@ class Columns : public Kernel {
     const Tiles tiles_;
     const Slide slide_;
     const Statistic statistic_;
-    i64 state_bytes_ = 0, layers_ = 1;
+    i64 state_bytes_ = 0, sources_ = 1, layers_ = 1;
     bool scatters_to_result_ = false;
 
   private:

@@ -36,7 +36,8 @@ struct Statistic {
 };
 
 // A reducer that counts its terms, over `window` neighbours along the dim.
-Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic);
+// `others` cuts the second array of a pair into the same tiles.
+Kernel* make_moving(Tiling tiling, Slide slide, i64 window, std::vector<Tiling> others, Statistic statistic);
 
 // Quantiles. The first two take one q. This is for the median of a square of 3, 5 or 7 taps a side, whose rows lie next
 // to each other.

@@ -7,6 +7,40 @@
 namespace window {
 namespace {
 
+// How a suffix or a prefix grows and becomes a result, for a reducer that has only its states.
+template <class R>
+struct Runs {
+    using S = State<R>;
+    using V = Vec<typename R::Lane>;
+
+    ALWAYS_INLINE static S before(V) { return R::identity(); }
+    ALWAYS_INLINE static S prepended(S run, V term, i64) { return R::combine(R::lift(term), run); }
+    ALWAYS_INLINE static S appended(S run, V term, i64) { return R::combine(run, R::lift(term)); }
+    ALWAYS_INLINE static S joined(S suffix, S prefix) { return R::combine(suffix, prefix); }
+    ALWAYS_INLINE static V radicand(S run, V ddof) { return R::finish(run, ddof); }
+    ALWAYS_INLINE static V root(V radicand) { return radicand; }
+};
+
+template <class R>
+    requires HAS_RUNNING<R>
+struct Runs<R> {
+    using S = State<R>;
+    using V = Vec<typename R::Lane>;
+    using Running = typename R::Running;
+
+    ALWAYS_INLINE static S before(auto term) { return Running::about(term); }
+    ALWAYS_INLINE static S prepended(S run, auto term, i64 number) { return appended(run, term, number); }
+    ALWAYS_INLINE static S appended(S run, auto term, u64 number) {
+        if (number % RUNNING_TERMS == RUNNING_TERMS - 1) [[unlikely]]
+            run = Running::centred(run);
+        return Running::absorb(run, term);
+    }
+    ALWAYS_INLINE static S joined(S suffix, S prefix) { return Running::combine(suffix, prefix); }
+    ALWAYS_INLINE static V radicand(S run, V ddof) { return R::radicand(run, ddof); }
+    ALWAYS_INLINE static V root(V radicand) { return R::root(radicand); }
+};
+
+// R skips NaN, since tiles have gaps. `skips_nan` says whether the reducer that was asked for does.
 template <class R, class T = typename R::Lane>
 class Moving : public Columns<T> {
     using V = Vec<T>;
@@ -14,11 +48,17 @@ class Moving : public Columns<T> {
     using typename Columns<T>::Scratch;
 
   public:
-    // R skips NaN, since the tiles have gaps. `skips_nan` says whether the reducer that was asked for does.
-    Moving(Tiling tiling, Slide slide, i64 window, Statistic statistic, bool skips_nan)
-        : Columns<T>(std::move(tiling), std::move(slide), statistic), window_(window), skips_nan_(skips_nan) {
-        this->state_bytes_ = std::min(window, this->tiles_.tiling.dims[this->slide_.dim].tile) * sizeof(S);
+    Moving(Tiling tiling, Slide slide, i64 window, const std::vector<Tiling>& others, Statistic statistic,
+           bool skips_nan)
+        : Columns<T>(std::move(tiling), std::move(slide), statistic),
+          others_(others.begin(), others.end()),
+          window_(window),
+          suffixes_(std::min(window, this->tiles_.tiling.dims[this->slide_.dim].tile)),
+          skips_nan_(skips_nan) {
+        if (1 + others_.size() != R::ARRAYS) throw std::invalid_argument("each array of a reducer needs a tiling");
         const Tiles& tiles = this->tiles_;
+        this->sources_ = R::ARRAYS;
+        this->state_bytes_ = Arena::bytes(suffixes_, sizeof(S)) + (others_.empty() ? 0 : others_[0].map_bytes);
         this->scatters_to_result_ = this->slide_.segments && !tiles.write && tiles.has_dense_rows(this->slide_.dim);
     }
 
@@ -26,17 +66,23 @@ class Moving : public Columns<T> {
     static constexpr T NONE = std::numeric_limits<T>::quiet_NaN();
 
     void run_tile(const Tile& tile, const char* source, const Scratch& scratch) const override {
+        Arena arena(scratch.state);
+        S* const suffixes = arena.take<S>(suffixes_);
         const auto run = [&]<class Own>(Own) {
             this->each_column(tile, scratch, [&](const T* in, T* out, i64 pitch, i64 outputs) {
-                run_column<Own>(in, out, pitch, outputs, reinterpret_cast<S*>(scratch.state), tile.prefetcher);
+                run_column<Own>(in, out, pitch, outputs, suffixes, tile.prefetcher);
             });
         };
         tile.load(source, scratch.in, &NONE);
+        if constexpr (R::ARRAYS > 1)
+            Tile(others_[0], tile.number, tile.task, arena)
+                .load(scratch.second, scratch.in + this->layer_size(), &NONE);
         if constexpr (HAS_RUNNING<R>)
             if (!skips_nan_) {
                 const bool gaps_spoil = this->statistic_.min_count >= window_;
                 if (gaps_spoil || !tile.has_gaps()) return run(typename R::template Skipping<false>{});
-                spoil_by_infinities(tile, scratch.in);
+                for (int array = 0; array < R::ARRAYS; array++)
+                    spoil_by_infinities(tile, scratch.in + array * this->layer_size());
             }
         run(R{});
     }
@@ -50,91 +96,57 @@ class Moving : public Columns<T> {
         tile.fill_gaps(terms, &NONE, sizeof(T));
     }
 
-    // The terms of a suffix or a prefix so far, in the cheapest form that the reducer has.
-    template <class Own>
-    struct Run {
-        ALWAYS_INLINE static S before(const T* first) {
-            if constexpr (HAS_RUNNING<Own>) return Own::Running::about(load(first));
-            else return Own::identity();
-        }
-
-        ALWAYS_INLINE static S extended(S run, V term, u64 number) {
-            if constexpr (HAS_RUNNING<Own>) {
-                if (number % RUNNING_TERMS == RUNNING_TERMS - 1) [[unlikely]]
-                    run = Own::Running::centred(run);
-                return Own::Running::absorb(run, term);
-            } else return Own::combine(run, Own::lift(term));
-        }
-
-        // The result but for any root, or NaN for fewer terms than `least`.
-        ALWAYS_INLINE static V radicand(S run, V count, V window, V least, V ddof) {
-            if constexpr (!Own::SKIPS_NAN) run.part[0] = window;  // so what depends on it is found only once
-            if constexpr (KEEPS_COUNT<Own>) count = Own::count(run);
-            if constexpr (HAS_RUNNING<Own>) return count >= least ? Own::radicand(run, ddof) : splat(NONE);
-            else return count >= least ? Own::finish(run, ddof) : splat(NONE);
-        }
-
-        ALWAYS_INLINE static S joined(S suffix, S prefix) {
-            if constexpr (HAS_RUNNING<Own>) return Own::Running::combine(suffix, prefix);
-            else return Own::combine(suffix, prefix);
-        }
-
-        ALWAYS_INLINE static V root(V radicand) {
-            if constexpr (HAS_RUNNING<Own>) return Own::root(radicand);
-            else return radicand;
-        }
-    };
-
     template <class Own>
     void run_column(const T* in, T* out, i64 pitch, i64 outputs, S* suffixes, Prefetcher& prefetcher) const {
-        using Runs = Run<Own>;
+        using Run = Runs<Own>;
         Prefetcher::Cursor ahead(prefetcher);
-        const i64 window = window_;
+        const i64 window = window_, layer = this->layer_size();
         const V least = splat(T(this->statistic_.min_count)), ddof = splat(T(this->statistic_.ddof));
+        const auto term_at = [=](i64 i) INLINE_LAMBDA { return load_term<Own>(Whole{}, in + i * pitch, layer); };
+        const auto presence_at = [=](i64 i) INLINE_LAMBDA { return presence(load(in + i * pitch)); };
         // A root waits for the next step, or the long chain that ends in it would hold up everything behind.
         V pending{};
-        const auto put = [&](i64 output, S state, V count) INLINE_LAMBDA {
+        const auto put = [&](i64 output, S run, V count) INLINE_LAMBDA {
             ahead.fetch(2 * VECTOR_BYTES);
-            store(out + std::max<i64>(output - 1, 0) * pitch, Runs::root(pending));
-            pending = Runs::radicand(state, count, splat(T(window)), least, ddof);
+            store(out + std::max<i64>(output - 1, 0) * pitch, Run::root(pending));
+            if constexpr (!Own::SKIPS_NAN) run.part[0] = splat(T(window));  // so what follows from it is found once
+            if constexpr (KEEPS_COUNT<Own>) count = Own::count(run);
+            pending = count >= least ? Run::radicand(run, ddof) : splat(NONE);
         };
         for (i64 first = 0; first < outputs; first += window) {
-            const i64 wanted = std::min(window, outputs - first);
-            const T* const block = in + first * pitch;
-            S running = Runs::before(block + (window - 1) * pitch);
+            const i64 wanted = std::min(window, outputs - first), last = first + window - 1;
+            S run = Run::before(term_at(last));
             V count{};  // a whole number, so this much can be kept by subtracting
             for (i64 i = window - 1; i >= 0; i--) {
-                const V term = load(block + i * pitch);
-                running = Runs::extended(running, term, i);
-                count += presence(term);
-                if (i < wanted) suffixes[i] = running;
+                run = Run::prepended(run, term_at(first + i), i);
+                count += presence_at(first + i);
+                if (i < wanted) suffixes[i] = run;
             }
-            put(first, running, count);
-            if (wanted > 1) running = Runs::before(block + window * pitch);
+            put(first, run, count);
+            if (wanted > 1) run = Run::before(term_at(last + 1));
             for (i64 i = 1; i < wanted; i++) {
-                const V term = load(block + (window + i - 1) * pitch);
-                running = Runs::extended(running, term, i);
-                count += presence(term) - presence(load(block + (i - 1) * pitch));
-                put(first + i, Runs::joined(suffixes[i], running), count);
+                run = Run::appended(run, term_at(last + i), i);
+                count += presence_at(last + i) - presence_at(first + i - 1);
+                put(first + i, Run::joined(suffixes[i], run), count);
             }
         }
-        store(out + (outputs - 1) * pitch, Runs::root(pending));
+        store(out + (outputs - 1) * pitch, Run::root(pending));
     }
 
-    const i64 window_;
+    const std::vector<Tiles> others_;
+    const i64 window_, suffixes_;
     const bool skips_nan_;
 };
 
 }  // namespace
 
-Kernel* make_moving(Tiling tiling, Slide slide, i64 window, Statistic statistic) {
+Kernel* make_moving(Tiling tiling, Slide slide, i64 window, std::vector<Tiling> others, Statistic statistic) {
     const auto make = [&]<class R>(R) -> Kernel* {
-        if constexpr (R::ARRAYS > 1 || !R::COMMUTES) return nullptr;
-        else if constexpr (HAS_RUNNING<R>)
-            return new Moving<typename R::template Skipping<true>>(std::move(tiling), std::move(slide), window,
-                                                                   statistic, R::SKIPS_NAN);
-        else if constexpr (R::SKIPS_NAN)
-            return new Moving<R>(std::move(tiling), std::move(slide), window, statistic, true);
+        const auto of = [&]<class Skipping>(Skipping) {
+            return new Moving<Skipping>(std::move(tiling), std::move(slide), window, others, statistic, R::SKIPS_NAN);
+        };
+        if constexpr (HAS_RUNNING<R>) return of(typename R::template Skipping<true>{});
+        else if constexpr (R::SKIPS_NAN) return of(R{});
         else return nullptr;
     };
     const Reducer reducer = statistic.reducer;

@@ -1,5 +1,6 @@
 // Reduces a footprint run by run: the planner's steps build a table for each length of run, and then combine one
 // shifted table for each run. So the cost follows the footprint's height, and nothing is ever subtracted.
+#include "core/caches.hpp"
 #include "window/separable/codec.hpp"
 #include "window/tiled/kernels.hpp"
 
@@ -35,12 +36,14 @@ class Runs : public Kernel {
     bool run(char* const* data, const Team& team) const override {
         const Arrays arrays(problem_, data);
         const i64 states = passes_.parts * passes_.part_pitch;
-        const i64 bytes = Arena::bytes(states, 1) + tiles_.buffer_bytes(WIDEST) * (1 + 2 * problem_.has_positions);
+        const i64 bytes = Arena::bytes(states, 1) +
+                          tiles_.buffer_bytes(WIDEST) * (1 + 2 * problem_.has_positions + problem_.has_second);
         tiles_.each(team, arrays.source, nullptr, bytes, [&](const Tile& tile, Arena& arena) {
             char* const buffers = arena.take<char>(states);
             char* const raw = tiles_.take_buffer<char>(arena, WIDEST);
             const char* const counts = codec_->needs_counts && tile.has_gaps() ? count_taps(tile, buffers) : nullptr;
-            load(tile, arrays.source, raw, buffers);
+            char* const second = problem_.has_second ? tiles_.take_buffer<char>(arena, WIDEST) : raw;
+            load(tile, arrays, raw, second, buffers);
             if (codec_->writes_as_is && tiles_.has_dense_rows(tiles_.row_dim))
                 return reduce(tile, buffers, arrays.values, true);
             char* const reduced = buffers + steps_.back().buffer * pitch_;
@@ -51,11 +54,12 @@ class Runs : public Kernel {
     }
 
   private:
-    void load(const Tile& tile, const char* source, char* raw, char* buffers) const {
-        if (codec_->reads_as_is) return tile.load(source, buffers, passes_.identity);
+    void load(const Tile& tile, const Arrays& arrays, char* raw, char* second, char* buffers) const {
+        if (codec_->reads_as_is) return tile.load(arrays.source, buffers, passes_.identity);
         constexpr u64 ZERO = 0;
-        tile.load(source, raw, &ZERO);
-        codec_->encode(raw, 1, buffers, tiles_.size, 0);
+        tile.load(arrays.source, raw, &ZERO);
+        if (problem_.has_second) tile.load(displaced(arrays.source, arrays.second), second, &ZERO);
+        codec_->encode(raw, second - raw, 1, buffers, tiles_.size, 0);
         for (i64 part = 0; tile.has_gaps() && part < passes_.parts; part++)
             tile.fill_gaps(buffers + part * passes_.part_pitch, passes_.identity + part * VECTOR_BYTES,
                            passes_.value_bytes);

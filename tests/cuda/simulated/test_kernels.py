@@ -15,6 +15,7 @@ import adjoint_kernels as K
 from adjoint_kernels import registry
 from adjoint_kernels.backends.cuda import blas, passes, segments, stencils
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
+from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
 WITHOUT_KERNELS = {
@@ -42,7 +43,8 @@ def assert_pass(cases):
 def test_the_conformance_suite():
     report = check_backend("cuda")
     declined = [outcome.case.primitive for outcome in report.not_supplied]
-    whole = [p for p in declined if getattr(p, "reducer", "") != "rank" and not getattr(p, "stepwise", False)]
+    lacking = {name for name in REDUCERS if name.removeprefix("nan") in ("rank", "first", "last", "cov", "corr")}
+    whole = [p for p in declined if getattr(p, "reducer", "") not in lacking and not getattr(p, "stepwise", False)]
     assert report and {type(p).__name__ for p in whole} == WITHOUT_KERNELS
 
 
@@ -147,6 +149,26 @@ def test_a_variance_far_from_zero(dtype, mean, tolerance):
     np.testing.assert_allclose(K.reduce_window(cupy.asarray(x), "var", 500).get(), windows.var(1), tolerance)
     segments = K.segment_reduce(cupy.asarray(x), cupy.asarray(np.arange(3000) // 500), 6, "var")
     np.testing.assert_allclose(segments.get(), windows[::500].var(1), tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "origin"), [("int64", -(2**63)), ("uint64", 2**64 - 99)])
+def test_large_integers_are_subtracted_before_they_round(dtype, origin):
+    small, index = np.random.default_rng(0).integers(0, 99, (12, 9)).astype(dtype), np.arange(12) % 3
+    for call in (
+        lambda x, pad: K.reduce_window(x, "std", 4, axis=0),
+        lambda x, pad: K.reduce_window(x, "var", (3, 5), padding=1, pad_mode="constant", pad_value=pad),
+        lambda x, pad: K.reduce_window(x, "var", K.Footprint(np.eye(3)), padding=1, pad_mode="constant", pad_value=pad),
+        lambda x, pad: K.segment_reduce(x, index, 3, "var"),
+    ):
+        with K.use_backend("reference"):
+            want = call(small, 7)
+        with K.use_backend("cuda"):
+            np.testing.assert_allclose(call(small + np.array(origin, dtype), origin + 7), want, 1e-12)
+
+
+def test_a_reducer_with_no_kernel_is_named():
+    with pytest.raises(K.BackendError, match="no kernel for WindowReduce with reducer 'corr'"):
+        K.reduce_window((cupy.zeros(4), cupy.zeros(4)), "corr", 2)
 
 
 @pytest.mark.parametrize("backend", ["cuda", "reference"])

@@ -88,7 +88,7 @@ class Steps:
 
 
 def accepts(window: WindowReduce) -> bool:
-    if window.statistic.min_count or window.counted:
+    if window.counted or (window.statistic.min_count and not REDUCERS[window.reducer].is_moment):
         return False
     return bool(window.border or window.footprint) or all(
         isinstance(a, Sliding) and a.window <= 2 * a.size for a in window.axes

@@ -26,10 +26,12 @@ class Route(NamedTuple):
 
 
 class SlidingJob:
-    def __init__(self, window: WindowReduce, source: Layout, result: Layout, target: Target) -> None:
+    def __init__(
+        self, window: WindowReduce, source: Layout, result: Layout, target: Target, second: Layout | None = None
+    ) -> None:
         self.window, self.reducer, self.target = window, REDUCERS[window.reducer], target
         self.source, self.result, self.compiled = source, result, target.compiled("window")
-        self.layers = len(window.statistic.qs)
+        self.second, self.layers = second, len(window.statistic.qs)
         if window.statistic.q_axis:
             result = Layout(result.shape[1:], result.dtype, result.strides[1:])
         axes: Any = window.axes
@@ -38,9 +40,8 @@ class SlidingJob:
         if not window.footprint:
             refuse_vast(axes)
         self.taps = window.most_taps if window.footprint else math.prod([axis.window for axis in axes])
-        self.dims = self._in_strands(
-            dims_of(axes, source, result, window.indexed if window.returns != "values" else ())
-        )
+        indexed = window.indexed if window.returns != "values" else ()
+        self.dims = self._in_strands(dims_of(axes, source, result, indexed, second.strides if second else ()))
         self.touched = [dim for dim in self.dims if not dim.axis.untouched]
 
     def _in_strands(self, dims: list[Dim]) -> list[Dim]:
@@ -72,8 +73,8 @@ class SlidingJob:
             return min((ceil_div(lines * n, lanes) * inner * (fixed + ceil_div(outputs, n) * each), n) for n in counts)
 
         tiles.cut(
-            self.target.machine.tile_bytes // self.layers,
-            lambda: (1 + self.layers) * tiles.loading() + in_segments()[0],
+            self.target.machine.tile_bytes // max(self.layers, self.reducer.arrays),
+            lambda: (self.reducer.arrays + self.layers) * tiles.loading() + in_segments()[0],
         )
         return Route(tiles, dim, in_segments()[1])
 

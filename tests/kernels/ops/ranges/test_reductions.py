@@ -50,7 +50,8 @@ def test_each_range_is_a_window(backend, rng, reducer):
             options = {"min_count": int(rng.integers(4))} if got.dtype.kind == "f" else {}
             got, want = K.reduce_ranges(x, reducer, ranges, **options), by_windows(arrays, reducer, ranges, **options)
             assert got.dtype == want.dtype
-            assert_close(got, want, scale=30)
+            is_product = str(reducer).endswith("cov") and x[0].dtype.kind in "iu"  # which cancels vast deviations
+            assert_close(got, want, scale=30 * (x[0].std() * x[1].std() if is_product else 1))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -13,7 +13,7 @@ from support.filters import MODES, SCIPY_MODES, disk
 from support.window_loops import geometries
 
 import adjoint_kernels as K
-from adjoint_kernels.reducers import offered_by
+from adjoint_kernels.reducers import REDUCERS, offered_by
 
 
 def padded(x, padding, mode, value=0):
@@ -31,8 +31,11 @@ def test_a_border_is_what_np_pad_gives(backend, geometry, mode, reducer, seed):
         return
     x = sample(np.random.default_rng(seed), geometry.shape, "float64", ties=True, special=seed % 2)
     options, value = geometry.options | {"base_dilation": 1}, 1 * (mode == "constant")
-    got = K.reduce_window(x, reducer, **options, pad_mode=mode, pad_value=value)
-    want = K.reduce_window(padded(x, geometry.padding, mode, value), reducer, **options | {"padding": 0})
+    arrays = (x, np.flip(x))[: REDUCERS[reducer].arrays]
+    filled = tuple(padded(each, geometry.padding, mode, value) for each in arrays)
+    terms, filled = (arrays, filled) if len(arrays) > 1 else (x, filled[0])
+    got = K.reduce_window(terms, reducer, **options, pad_mode=mode, pad_value=value)
+    want = K.reduce_window(filled, reducer, **options | {"padding": 0})
     if "arg" in reducer:
         sources = padded(np.arange(x.size).reshape(x.shape), geometry.padding, mode, -1)
         want = np.append(sources, -1)[want]

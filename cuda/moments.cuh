@@ -1,0 +1,72 @@
+// Statistics of central moments, up to any order.
+#pragma once
+#include "numbers.cuh"
+
+// The mean is kept as its distance from one of the terms, so that a mean far larger than the deviation costs no digits.
+template <int ORDER>
+struct alignas(16) MomentState {
+    double count, shift, mean;
+    double sums[ORDER - 1];  // of the deviations to each power from 2
+};
+
+// States merge as Chan, Golub and LeVeque describe for squares, and Pebay for higher powers.
+template <int ORDER>
+struct Moments {
+    using Stored = Any<double>;
+    using Value = double;
+    using Index = i64;
+    using Next = Moments;
+    using State = MomentState<ORDER>;
+    static constexpr bool sums = false, has_extra = false, reads_extra = false;
+
+    static INLINE State none(const Rule&) { return {}; }
+    static INLINE State term(const Rule& rule, double x, i64) {
+        if (rule.lift >= SIGNED_BITS) return of_integer(bits_as<u64>(x), rule.lift == SIGNED_BITS);
+        return {rule.skips_nan && x != x ? 0.0 : 1.0, x, 0, {x - x}};  // NaN for an infinity
+    }
+    static INLINE State combine(const Rule&, State a, State b) { return merge(a, b); }
+
+  private:
+    // What rounding takes from the shift goes into the mean. A double holds both halves, and both steps are exact.
+    static INLINE State of_integer(u64 bits, bool has_sign) {
+        const double high = (has_sign ? double(int(bits >> 32)) : double(u32(bits >> 32))) * 0x1p32, low = u32(bits);
+        const double shift = high + low;
+        return {1, shift, (high - shift) + low};
+    }
+
+    static OUTLINE State merge(State a, State b) {
+        if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
+        const double count = a.count + b.count, gap = (b.shift - a.shift) + (b.mean - a.mean);
+        const double step = gap * (b.count / count);
+        // A gap is NaN only once the squares are infinite or NaN, and then they are the answer already.
+        State both{count, a.shift, a.mean + step, {a.sums[0] + b.sums[0] + (gap == gap ? gap * step * a.count : 0)}};
+        add_higher_sums(both, a, -step);
+        add_higher_sums(both, b, gap - step);
+        return both;
+    }
+
+    // Those above the squares, with `step` added to each deviation.
+    static INLINE void add_higher_sums(State& total, const State& part, double step) {
+        double powers[ORDER + 1] = {part.count, 0};
+#pragma unroll
+        for (int k = 2; k <= ORDER; ++k) powers[k] = part.sums[k - 2];
+#pragma unroll
+        for (int row = 1; row <= ORDER; ++row) {  // of Pascal's triangle
+#pragma unroll
+            for (int k = ORDER; k >= row; --k) powers[k] += step * powers[k - 1];
+        }
+#pragma unroll
+        for (int k = 3; k <= ORDER; ++k) total.sums[k - 2] += powers[k];
+    }
+};
+
+template <class R>
+constexpr bool is_moments = false;
+template <int ORDER>
+constexpr bool is_moments<Moments<ORDER>> = true;
+
+INLINE double statistic_of(int statistic, const MomentState<2>& state, double ddof) {
+    if (state.count <= larger(ddof, 0.0)) return not_a_number();
+    const double variance = state.sums[0] / (state.count - ddof);
+    return statistic == STD ? sqrt(variance) : variance;
+}

@@ -1,0 +1,152 @@
+"""The derivatives of a statistic of moments, of any order, in sums over its samples.
+
+Such a derivative is a polynomial in the deviations of a term from its sample's means. Samples may overlap, so each
+polynomial is expanded in the terms' own values, and each power of those is summed apart.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from adjoint_kernels.arrays.kinds import only
+from adjoint_kernels.lazy import cached_property
+from adjoint_kernels.ops.moments.algebra import Expression, differentiated, expansion
+from adjoint_kernels.ops.moments.samples import Samples
+from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.reducers import Moment, Powers
+
+Polynomial: TypeAlias = dict[Moment, Array]  # for each product of variables, its coefficient in each sample
+
+_FAR = 32  # deviations from the origin. The cube of this ratio costs 5 of float64's 16 digits.
+_OCTAVES = 3  # from one width of grid to the next
+
+
+class _Frame(NamedTuple):
+    """Some of the samples, with each variable's terms and means measured from an origin near them."""
+
+    members: Array
+    terms: Sequence[Array]
+    means: Sequence[Array]
+
+
+class Slopes:
+    """The derivative by each of the arrays `along` in turn. All but the last move along their `tangents`."""
+
+    def __init__(self, samples: Samples, along: Sequence[int], tangents: Sequence[Array]) -> None:
+        self.samples, self.along, self.xp = samples, tuple(along), samples.xp
+        self.formula, self.statistic = samples.reducer.formula, samples.primitive.statistic
+        tangents = [samples.of_terms(tangent) for tangent in tangents]
+        # A term that is not finite would spoil even the samples that pass nothing. Its mean spoils those that do.
+        self.terms = [*(only(self.xp.isfinite(array), array) for array in samples.arrays), *tangents]
+        self.means = [*samples.means, *(samples.sums(tangent) / samples.counts for tangent in tangents)]
+
+    def gradient(self, cotangent: Array) -> Array:
+        return self.samples.of_terms(
+            _total(
+                _product(frame.terms, power, self.samples.shared(only(frame.members, coefficients)))
+                for frame in self._frames()
+                for power, coefficients in _expanded(self._polynomial(cotangent), frame.means).items()
+            )
+        )
+
+    def tangent(self, tangent: Array) -> Array:
+        return self._weighed(self._polynomial(1), self.samples.of_terms(tangent))
+
+    def _weighed(self, polynomial: Polynomial, weights: Array) -> Array:
+        """Each sample's sum of the polynomial at a term, times that term's weight."""
+        return _total(
+            only(frame.members, coefficients * self.samples.sums(_product(frame.terms, power, weights)))
+            for frame in self._frames()
+            for power, coefficients in _expanded(polynomial, frame.means).items()
+        )
+
+    def _polynomial(self, scale: Array) -> Polynomial:
+        """In each product of the derivative, one moment is linear in the last tangent, and that gives the slope."""
+        counts, last = self.samples.counts, len(self.terms)
+        scale = scale * (self.formula.correction(counts, self.statistic.ddof)[0] / counts)
+        polynomial: Polynomial = {(): 0 * self.samples.moment(self.formula.powers[0][0])}  # NaN where the result is
+        for powers, coefficient in _derivative(self.formula.powers, self.along, len(self.samples.arrays)).items():
+            (linear,) = (moment for moment, _ in powers if last in moment)
+            factors = (_raised(self._moment(moment), power) for moment, power in powers if moment != linear)
+            for power, value in self._slope_of(linear[:-1], math.prod(factors, start=coefficient * scale)).items():
+                polynomial[power] = polynomial[power] + value if power in polynomial else value
+        return polynomial
+
+    def _slope_of(self, others: Moment, scale: Array) -> Polynomial:
+        """Of the sum of the products of the deviations of a tangent and of the `others`, times `scale`."""
+        return {others: scale} if len(others) == 1 else {others: scale, (): -scale * self._moment(others)}
+
+    def _moment(self, moment: Moment) -> Array:
+        if moment[-1] < len(self.samples.arrays):
+            return self.samples.moment(moment)
+        return self._weighed(self._slope_of(moment[:-1], 1 / self.samples.counts), self.terms[moment[-1]])
+
+    @cached_property
+    def _passes(self) -> Array:
+        """Whether each sample passes a gradient. One with no deviation has none, or one of exactly 0."""
+        samples, statistic = self.samples, self.statistic
+        passes = self.formula.has_enough(samples.counts, statistic.ddof) & (samples.counts >= statistic.min_count)
+        for moment, power in self.formula.powers:
+            if moment == (moment[0], moment[0]) and (power != 1 or len(self.along) == 1):
+                passes = passes & (samples.moment(moment) != 0)
+        return passes
+
+    def _frames(self) -> Iterator[_Frame]:
+        """The expansion of a power cancels as many times the digits that the mean has beyond the deviation.
+
+        Above the first power that is too many. So a sample that is far from 0 is measured from the nearest point of a
+        grid, which is so wide that all its terms have the same nearest point. There are two grids of each width, half
+        a step apart, and one of them has the sample's mean within a quarter of a step of a point.
+        """
+        samples, xp, mean = self.samples, self.xp, self.means[0]
+        is_far = samples.reducer.order > 2 and self._passes & (abs(mean) > _FAR * xp.sqrt(samples.moment((0, 0))))
+        if is_far is False or not is_far.any():
+            yield _Frame(self._passes, self.terms, self.means)
+            return
+        yield _Frame(self._passes & ~is_far, self.terms, self.means)
+        highest, lowest = (samples.reduced(extreme, samples.arrays[0]) for extreme in ("max", "min"))
+        octaves = xp.ceil(xp.log2(5 * xp.maximum(highest - mean, mean - lowest)) / _OCTAVES) * _OCTAVES
+        for octave in xp.unique(octaves[is_far]).tolist():
+            step, is_as_wide = 2.0**octave, is_far & (octaves == octave)
+            is_on_first = abs(mean / step - xp.rint(mean / step)) <= 0.25
+            for phase, members in ((0, is_as_wide & is_on_first), (0.5, is_as_wide & ~is_on_first)):
+                if members.any():
+                    terms, means = (x - (xp.rint(x / step - phase) + phase) * step for x in (self.terms[0], mean))
+                    yield _Frame(members, [only(xp.isfinite(terms), terms), *self.terms[1:]], [means, *self.means[1:]])
+
+
+@functools.cache
+def _derivative(powers: Powers, along: tuple[int, ...], arrays: int) -> Expression:
+    expression: Expression = {powers: 1}
+    for tangent, variable in enumerate(along, arrays):
+        expression = differentiated(expression, variable, tangent)
+    return expression
+
+
+def _expanded(polynomial: Polynomial, means: Sequence[Array]) -> Polynomial:
+    """The polynomial in the deviations from these means, as one in the variables themselves."""
+    found: Polynomial = {}
+    for deviations, coefficients in polynomial.items():
+        for power, of_means, ways in expansion(deviations):
+            value = _product(
+                means, of_means, coefficients * (ways * (-1) ** len(of_means)) if of_means else coefficients
+            )
+            found[power] = found[power] + value if power in found else value
+    return found
+
+
+def _product(variables: Sequence[Array], which: Moment, start: Array) -> Array:
+    return math.prod((variables[variable] for variable in which), start=start)
+
+
+def _total(arrays: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, arrays)
+
+
+def _raised(values: Array, power: float) -> Array:
+    """To a multiple of a half, by products and a root, which are several times as fast as a general power."""
+    whole, half = divmod(abs(power), 1)
+    found = functools.reduce(operator.mul, [values] * int(whole) + ([values**0.5] if half else []))
+    return found if power > 0 else 1 / found
