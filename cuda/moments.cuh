@@ -70,3 +70,12 @@ INLINE double statistic_of(int statistic, const MomentState<2>& state, double dd
     const double variance = state.sums[0] / (state.count - ddof);
     return statistic == STD ? sqrt(variance) : variance;
 }
+
+// A `ddof` of 1 corrects the bias, and one of 0 leaves it.
+INLINE double statistic_of(int statistic, const MomentState<4>& state, double ddof) {
+    const double count = state.count, squares = state.sums[0];
+    if (count <= (statistic == SKEW ? 2 : 3) * ddof || !(squares > 0)) return not_a_number();
+    if (statistic == SKEW) return state.sums[1] / squares * sqrt((count - ddof) / squares) * count / (count - 2 * ddof);
+    const double excess = (count + ddof) * count * (state.sums[2] / squares) / squares - 3 * (count - ddof);
+    return excess * (count - ddof) / ((count - 2 * ddof) * (count - 3 * ddof));
+}

@@ -192,10 +192,21 @@ def _root_of_bessel(counts: Any, ddof: float) -> tuple[Any, Any]:
     return (counts / (counts - ddof)) ** 0.5, 0
 
 
+def _unbiased_skew(counts: Any, ddof: float) -> tuple[Any, Any]:
+    return (counts * (counts - ddof)) ** 0.5 / (counts - 2 * ddof), 0
+
+
+def _unbiased_excess(counts: Any, ddof: float) -> tuple[Any, Any]:
+    scale = (counts - ddof) / ((counts - 2 * ddof) * (counts - 3 * ddof))
+    return scale * (counts + ddof), -3 * scale * (counts - ddof)
+
+
 _XX, _XY, _YY = (0, 0), (0, 1), (1, 1)
 _MOMENTS = (
     _moment("var", Formula(((_XX, 1),), _bessel)),
     _moment("std", Formula(((_XX, 0.5),), _root_of_bessel)),
+    _moment("skew", Formula((((0, 0, 0), 1), (_XX, -1.5)), _unbiased_skew, lost=2)),
+    _moment("kurtosis", Formula((((0, 0, 0, 0), 1), (_XX, -2)), _unbiased_excess, lost=3)),
     _moment("cov", Formula(((_XY, 1),), _bessel)),
     _moment("corr", Formula(((_XY, 1), (_XX, -0.5), (_YY, -0.5)), bound=1)),
 )

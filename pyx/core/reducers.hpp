@@ -50,6 +50,10 @@ auto with_reducer(Reducer reducer, Visit visit) {
             case Reducer::nanvar: return on_doubles(Moment<Variance, true>{});
             case Reducer::std: return on_doubles(Moment<Deviation, false>{});
             case Reducer::nanstd: return on_doubles(Moment<Deviation, true>{});
+            case Reducer::skew: return on_doubles(Moment<Skewness, false>{});
+            case Reducer::nanskew: return on_doubles(Moment<Skewness, true>{});
+            case Reducer::kurtosis: return on_doubles(Moment<Kurtosis, false>{});
+            case Reducer::nankurtosis: return on_doubles(Moment<Kurtosis, true>{});
             case Reducer::cov: return on_doubles(Comoment<Covariance, false>{});
             case Reducer::nancov: return on_doubles(Comoment<Covariance, true>{});
             case Reducer::corr: return on_doubles(Comoment<Pearson, false>{});

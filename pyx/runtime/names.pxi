@@ -9,7 +9,8 @@ cdef extern from "core/names.hpp":
 
     cpdef enum class Reducer:
         sum, mean, prod, logsumexp, max, min, replace, nansum, nanmean, nanmax, nanmin
-        count, var, std, nanvar, nanstd, cov, corr, nancov, nancorr, first, last, nanfirst, nanlast
+        count, var, std, nanvar, nanstd, skew, kurtosis, nanskew, nankurtosis
+        cov, corr, nancov, nancorr, first, last, nanfirst, nanlast
         quantile, nanquantile, rank
 
     cpdef enum class Interpolation:

@@ -33,7 +33,7 @@ def _case(draw, primitive, flavour="plain"):
 
 def borders(draw):
     typings = [*itertools.product(("sum", "min"), (FLOAT32, FLOAT64, INT64)), ("max", _UINT8), ("mean", FLOAT32)]
-    typings += [("nanmean", FLOAT32), ("logsumexp", FLOAT64), ("std", FLOAT32)]
+    typings += [("nanmean", FLOAT32), ("logsumexp", FLOAT64), ("std", FLOAT32), ("skew", FLOAT64)]
     for (reducer, dtype), axes in itertools.product(typings, _SEPARABLE):
         for border in (_BORDERS[0], draw.one(_BORDERS[1:])):
             yield _case(draw, WindowReduce(axes, reducer, dtype, dtype, border=border))
@@ -44,6 +44,7 @@ def statistics(draw):
     long = [(slide(2500, 700, 1, 77),), (slide(9000, 8990, 5),)]
     for axes in (*_SEPARABLE, *long, (slide(8, 2, 2), slide(8, 2, 2))):
         yield _case(draw, WindowReduce(axes, "nanvar", FLOAT64, FLOAT64, statistic=Statistic(2, 1)), "outliers")
+        yield _case(draw, WindowReduce(axes, "nankurtosis", FLOAT64, FLOAT64, statistic=Statistic(2, 1)))
     yield _case(draw, WindowReduce(long[0], "nanmax", FLOAT32, FLOAT32, statistic=Statistic(650)), "nan")
     yield _case(draw, WindowReduce(_STAGED, "count", FLOAT32, FLOAT64, statistic=Statistic(12)), "nan")
     squares = [(slide(12, side, 1, side // 2), slide(30, side, 1, side // 2)) for side in (3, 5, 7)]
@@ -55,7 +56,8 @@ def statistics(draw):
 
 
 def footprints(draw):
-    typings = [("sum", FLOAT32), ("min", FLOAT32), ("max", _UINT8), ("max", FLOAT64), ("sum", INT64), ("var", FLOAT32)]
+    typings = [("sum", FLOAT32), ("min", FLOAT32), ("max", _UINT8), ("max", FLOAT64), ("sum", INT64)]
+    typings += [("var", FLOAT32), ("skew", FLOAT32)]
     huge = (slide(130, 130), slide(131, 130))  # whose bits take two launches to write
     for (reducer, dtype), axes in (*itertools.product(typings, (_STAGED, _FAR)), (typings[0], huge)):
         mask = packed_bits(draw.arrays.random([axis.window for axis in axes]) < 0.7)

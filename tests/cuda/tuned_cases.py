@@ -126,8 +126,9 @@ def scatters(draw):
         median = Scatter(Rows((2,), (0,), (4200,), (INT64,), "clip"), "quantile", dtype, dtype)
         median = median._replace(returns="both", statistic=Statistic(method="nearest"))
         yield _case(draw, median, [_skewed(draw, 4200, 2), draw.values(median.operands[1], "ties")])
-    variance = Scatter(Rows((40, 3), (0,), (3000,), (INT64,), "drop"), "nanvar", FLOAT32, FLOAT32)
-    yield _case(draw, variance, [_skewed(draw, 3000, 40), draw.values(variance.operands[1], "nan")])
+    for reducer in ("nanvar", "nankurtosis"):
+        moments = Scatter(Rows((40, 3), (0,), (3000,), (INT64,), "drop"), reducer, FLOAT32, FLOAT32)
+        yield _case(draw, moments, [_skewed(draw, 3000, 40), draw.values(moments.operands[1], "nan")])
     nodes = Rows((40, 2, 24), (0,), (300,), (INT64,), "drop")
     for dtype in (HALVES[0], FLOAT32, FLOAT64, INT64):
         for primitive in (

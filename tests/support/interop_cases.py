@@ -88,6 +88,7 @@ WINDOWS = {
     "transpose": case(K.reduce_window_transpose, real(3), 7, 3, 2),
     "std": case(K.reduce_window, TABLE, "std", 3, padding="causal", axis=0, ddof=1, pad_mode="reflect"),
     "nanvar": case(K.reduce_window, TABLE, "nanvar", (3, 2), padding="same"),
+    "kurtosis": case(K.reduce_window, TABLE + 1000, "kurtosis", (3, 2), ddof=1),
     "corr": case(K.reduce_window, (TABLE, np.cos(TABLE[:, :1])), "corr", 3, axis=0),
     "nanlast": case(K.reduce_window, TABLE, "nanlast", (2, 2), padding="causal"),
     "quantile": case(K.reduce_window, TABLE, K.Quantile(0.3), (2, 3), padding="same", min_count=1),

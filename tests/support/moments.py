@@ -11,10 +11,26 @@ def _correlation(moment, count, ddof):
     return math.copysign(math.sqrt(moment(0, 1) ** 2 / squares), moment(0, 1)) if squares else NAN
 
 
+def _skewness(moment, count, ddof):
+    if not moment(0, 0) or count <= 2 * ddof:
+        return NAN
+    biased = math.copysign(math.sqrt(moment(0, 0, 0) ** 2 / moment(0, 0) ** 3), moment(0, 0, 0))
+    return biased * math.sqrt(count * (count - 1)) / (count - 2) if ddof else biased
+
+
+def _kurtosis(moment, count, ddof):
+    if not moment(0, 0) or count <= 3 * ddof:
+        return NAN
+    biased = moment(0, 0, 0, 0) / moment(0, 0) ** 2 - 3
+    return ((count + 1) * biased + 6) * (count - 1) / ((count - 2) * (count - 3)) if ddof else biased
+
+
 # Each is given a function from some of the arrays to the mean product of their deviations.
 EXACT = {
     "var": lambda moment, count, ddof: moment(0, 0) * count / (count - ddof),
     "std": lambda moment, count, ddof: math.sqrt(moment(0, 0) * count / (count - ddof)),
+    "skew": _skewness,
+    "kurtosis": _kurtosis,
     "cov": lambda moment, count, ddof: moment(0, 1) * count / (count - ddof),
     "corr": _correlation,
 }

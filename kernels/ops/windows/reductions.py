@@ -59,10 +59,10 @@ def reduce_window(
 ) -> Call:
     """Reduce every window of `x`, with the geometry of `jax.lax.reduce_window`.
 
-    `reducer` is one of sum, prod, max, min, mean, var, std, median, first, last, logsumexp, count, any, all, argmax and
-    argmin; cov or corr, with a tuple of two arrays for `x`; the nan form of one, such as nanmean; along one axis, rank;
-    a `Quantile`; or a `Reducer`. `window`, `strides` and the dilations are one integer, or one for each of `axis` (by
-    default, every axis), and `window` may be a `Footprint`.
+    `reducer` is one of sum, prod, max, min, mean, var, std, skew, kurtosis, median, first, last, logsumexp, count, any,
+    all, argmax and argmin; cov or corr, with a tuple of two arrays for `x`; the nan form of one, such as nanmean; along
+    one axis, rank; a `Quantile`; or a `Reducer`. `window`, `strides` and the dilations are one integer, or one for each
+    of `axis` (by default, every axis), and `window` may be a `Footprint`.
     `padding` is "valid", "same", "same_lower", "causal", an integer, or per axis an integer or a `(low, high)` pair.
     It contributes nothing, unless `pad_mode` fills it as that mode of `np.pad` would. `init` is combined once into
     each window, first. A window of fewer than `min_count` terms gives NaN, and `ddof` is that of `np.var`.

@@ -77,7 +77,7 @@ def test_levels_and_scales_that_change_cost_a_gradient_no_digits(cpu, rng, reduc
         assert (abs(own - other).max(1) <= 1e-7 * abs(other).max(1)).all()
 
 
-@pytest.mark.parametrize("reducer", ["var", "std", "corr"])
+@pytest.mark.parametrize("reducer", ["var", "std", "skew", "kurtosis", "corr"])
 def test_equal_terms_pass_no_gradient_and_an_infinity_spoils_only_its_windows(backend, rng, reducer):
     arrays = arrays_for(reducer, lambda: rng.standard_normal(20))
     arrays[0][:8], arrays[0][-1] = 0.1, np.inf

@@ -2,7 +2,9 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 from support import LAYOUTS, TINY_MACHINE, assert_same, assert_same_bits_at_any_thread_count, sample
@@ -113,6 +115,17 @@ def test_the_arrays_of_a_pair_may_differ_in_layout_and_broadcast(cpu, rng, layou
         ):
             for pair in ((x, other), (other, x)):
                 assert_near(call(pair), call((x, plain)), 1e-13)
+
+
+@pytest.mark.parametrize("reducer", ["skew", "kurtosis"])
+def test_the_bias_is_scipys_and_its_correction_is_that_of_pandas(backend, rng, reducer):
+    x = rng.exponential(size=200)
+    windows = np.lib.stride_tricks.sliding_window_view(x, 12)
+    assert_near(K.reduce_window(x, reducer, 12), getattr(scipy.stats, reducer)(windows, 1))
+    want = getattr(pd.Series(x).rolling(12, 1), reducer[:4])()
+    assert_near(K.reduce_window(x, reducer, 12, padding="causal", ddof=1), want, 1e-8)
+    with pytest.raises(ValueError, match=f"ddof is 2, but for reducer '{reducer}' it must be 0, or 1"):
+        K.reduce_window(x, reducer, 12, ddof=2)
 
 
 def test_a_correlation_stays_within_its_bounds(backend, rng):
