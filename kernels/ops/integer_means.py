@@ -32,8 +32,8 @@ class IntegerMean(Wrapper[Any]):
             return apply(mean._replace(reducer=reducer, dtype=dtype), *operands).astype(INT64, copy=False)
 
         near, counts = reduced(mean.reducer, wide), reduced("count", INT64).clip(1, None)
-        steps, rest = divmod(reduced("sum", wide) - near * counts, counts)
-        below = near + steps
+        excess = reduced("sum", wide) - near * counts
+        below, rest = near + excess // counts, excess % counts
         nearest = (below + (2 * rest + (below & 1) > counts)).astype(wide, copy=False)
         own, wanted = np.iinfo(wide), np.iinfo(mean.dtype)
         return nearest.clip(max(own.min, wanted.min), min(own.max, wanted.max)).astype(mean.dtype, copy=False)

@@ -17,6 +17,7 @@ from adjoint_kernels.ops.indexing.packed import Grouping
 from adjoint_kernels.ops.indexing.scatters import FlatGather
 from adjoint_kernels.ops.indexing.segments import FilledPositions
 from adjoint_kernels.ops.indexing.statistics import AtLeast
+from adjoint_kernels.ops.integer_means import IntegerMean
 from adjoint_kernels.ops.moments.rules import MomentSlopes
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
@@ -60,6 +61,7 @@ _RECORDS = {
         "ops.notation.evaluation": (Evaluation,),
         "ops.notation.syntax": (Access, Arithmetic, Constant, Problem, Statement, Variable),
         "ops.moments": (MomentSlopes,),
+        "ops.integer_means": (IntegerMean,),
         "ops.segments": (AtLeast, FilledPositions),
         "ops.sparse_bags": (SparseBagScatter,),
         "ops.windows": (ComplexSum, Flooding, InParts, QuantileTerms, Transposed, WindowSlopes),

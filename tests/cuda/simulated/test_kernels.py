@@ -190,3 +190,17 @@ def test_a_quantile_of_large_integers_is_rounded_once():
     x = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, (200, 2))
     exact = [round(low + (high - low) * Fraction(7, 8)) for low, high in np.sort(x).tolist()]
     assert K.reduce_window(cupy.asarray(x), K.Quantile(0.875), (1, 2), dtype="int64").get().ravel().tolist() == exact
+    exact = [round(low + (high - low) * Fraction(1e-5)) for low, high in np.sort(x).tolist()]
+    assert K.reduce_window(cupy.asarray(x), K.Quantile(1e-5), (1, 2), dtype="int64").get().ravel().tolist() == exact
+    assert K.reduce_window(cupy.asarray(np.array([-(2**62), 2**62 + 3])), "median", 2).get().tolist() == [1.5]
+
+
+def test_so_is_their_mean():
+    x = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, (200, 3))
+    exact = [round(Fraction(sum(terms), 3)) for terms in x.tolist()]
+    assert K.reduce_window(cupy.asarray(x), "mean", (1, 3), dtype="int64").get().ravel().tolist() == exact
+
+
+def test_a_rank_is_refused():
+    with pytest.raises(K.BackendError, match=r"no kernel for .*rank"):
+        K.reduce_window(cupy.asarray(np.ones(3)), "rank", 2)

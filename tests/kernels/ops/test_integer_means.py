@@ -5,6 +5,7 @@ from fractions import Fraction
 import dask.array as da
 import numpy as np
 import pytest
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 import adjoint_kernels as K
@@ -65,6 +66,12 @@ def test_a_lazy_mean():
     x = drawn("uint64", 100)
     lazy = K.reduce_window(da.from_array(x, 30), "mean", 5, dtype="uint64")
     assert lazy.compute().tolist() == K.reduce_window(x, "mean", 5, dtype="uint64").tolist()
+
+
+def test_a_mapped_mean_of_tensors():
+    x = drawn("int64", 40).reshape(2, 20)
+    mapped = torch.vmap(lambda row: K.reduce_window(row, "mean", 5, dtype="int64"))(torch.tensor(x))
+    assert mapped.tolist() == K.reduce_window(x, "mean", 5, axis=1, dtype="int64").tolist()
 
 
 def test_a_floating_quantile_rounds_only_once(backend):
