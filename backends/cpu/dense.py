@@ -16,6 +16,7 @@ from adjoint_kernels.backends.cpu.planning import (
 from adjoint_kernels.plugin import PANEL, Layout, Loop, Matmul, Plan, Spec, Task, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
 
+_FEW_THREADS = 2  # that start together, so that a task for each is enough
 _MOST_CHAINS = 256  # in one part of k, whose sums then move to float64
 _SHORTEST_PART = 256  # that is cut for the sake of many cores
 _FEW_RESULTS = 128 << 10  # up to here, threads share the parts of k
@@ -164,14 +165,16 @@ class Blocks(NamedTuple):
         if threads == 1:
             return min(m, round_up(ceil_div(m, down), row_unit)), min(n, round_up(ceil_div(n, across), column_unit))
         found, more = [], 0
-        least_tasks = 2 * threads if threads > 2 else threads  # among many threads, some are sure to be late
+        least_tasks = 2 * threads if threads > _FEW_THREADS else threads  # among many threads, some are sure to be late
         while more < 2 * threads:
             rows = min(m, round_up(ceil_div(m, down + more), row_unit))
             strips = ceil_div(m, rows) * tasks_each
             for wanted in (least_tasks, _FINER_TASKS * least_tasks):
                 pieces = max(across, ceil_div(wanted, strips))
                 columns = min(n, max(ceil_div(n, pieces) // column_unit, 1) * column_unit)
-                columns = min(n, round_up(ceil_div(n, ceil_div(n, columns) if threads > 2 else pieces), column_unit))
+                columns = min(
+                    n, round_up(ceil_div(n, ceil_div(n, columns) if threads > _FEW_THREADS else pieces), column_unit)
+                )
                 tasks = strips * ceil_div(n, columns)
                 each = block_cost + rows * columns + rows * row_cost + columns * column_cost
                 found.append(

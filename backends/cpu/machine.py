@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from adjoint_kernels.pyx import runtime
 
+# Beyond many tasks, each is made so many times longer before there are more.
+_MANY_TASKS, _LONGER, _MOST_TASKS = 64, 4, 512
+
 
 class Machine(NamedTuple):
     """Sizes are in bytes. Work is measured in the bytes that it moves, or in arithmetic that takes as long."""
@@ -35,7 +38,7 @@ class Machine(NamedTuple):
     def tasks(self, work: float) -> int:
         """Enough for many cores to end together, and few enough that each is long."""
         tasks = int(work / self.task_bytes)
-        return (tasks or 1) if tasks <= 64 else min(max(tasks // 4, 64), 512)
+        return (tasks or 1) if tasks <= _MANY_TASKS else min(max(tasks // _LONGER, _MANY_TASKS), _MOST_TASKS)
 
     def workers(self, work: float) -> int:
         return int(min(work / self.thread_bytes, 1 << 20)) or 1

@@ -66,10 +66,10 @@ REDUCER_MEMBERS = dict(runtime.Reducer.__members__)
 
 
 class Quantile(NamedTuple):
-    """As in pyx/core/quantiles.hpp."""
+    """The struct of pyx/core/quantiles.hpp."""
 
-    q: float = 0
-    method: int = 0
+    q: float
+    method: int
 
 
 def quantiles_of(statistic: Statistic) -> list[Quantile]:

@@ -6,7 +6,7 @@
 
 // Signed integers as wide as T: a comparison's result.
 template <class T>
-using Bits = Element<decltype(Vec<T>{} < Vec<T>{})>;
+using Bits = Element<decltype(Vec<T>{} < T{1})>;
 
 struct Whole {
     template <class T>

@@ -42,11 +42,14 @@ ALWAYS_INLINE void prefetch_bytes(const void* start, i64 bytes) {
 // sets the hardware fetching past the end of a short row, which wastes a fifth of the bandwidth.
 template <class Step>
 ALWAYS_INLINE void each_line(i64 bytes, Step step) {
-    for (i64 at = 0;;)
-        if (![&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
-                return (((void)I, at < bytes && (step(at), at += CACHE_LINE, true)) && ...);
-            }(std::make_integer_sequence<int, 8>{}))
-            return;
+    constexpr int LINES = 8;
+    for (i64 first = 0;; first += LINES * CACHE_LINE) {
+#pragma GCC unroll 8
+        for (int line = 0; line < LINES; line++) {
+            if (first + line * CACHE_LINE >= bytes) return;
+            step(first + line * CACHE_LINE);
+        }
+    }
 }
 
 inline bool starts_a_line(const void* address) { return uintptr_t(address) % CACHE_LINE == 0; }

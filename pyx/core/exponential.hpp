@@ -31,8 +31,10 @@ ALWAYS_INLINE V exp_nonpositive(V x) {
         double coefficient = 1;
         unrolled<DEGREE>([&](int k) INLINE_LAMBDA { coefficient /= k + 1; });
         V series = all(T(coefficient));
-        unrolled<DEGREE>([&](int k)
-                             INLINE_LAMBDA { series = multiply_add(series, rest, all(T(coefficient *= DEGREE - k))); });
+        unrolled<DEGREE>([&](int k) INLINE_LAMBDA {
+            coefficient *= DEGREE - k;
+            series = multiply_add(series, rest, all(T(coefficient)));
+        });
         return V((Bits(series) + (Bits(shifted) << Format::FRACTION)) & in_range);
     }
 }

@@ -16,6 +16,7 @@ constexpr i64 floor_div(i64 a, i64 b) { return a / b - (a % b < 0); }
 constexpr i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
 
 constexpr i64 CACHE_LINE = 64;
+constexpr int MOST_ARRAYS = 72;  // of a kernel: an index for each axis, and the rest
 
 // The threads and the memory that one call may use.
 struct Team {
@@ -39,7 +40,9 @@ class Buffer {
     Buffer(const Team& team, i64 count) : team_(team) {
         size_t bytes;
         if (__builtin_mul_overflow(count, sizeof(T), &bytes)) throw std::bad_alloc();
-        if (bytes && !(data_ = static_cast<T*>(team.allocate(bytes)))) throw std::bad_alloc();
+        if (!bytes) return;
+        data_ = static_cast<T*>(team.allocate(bytes));
+        if (!data_) throw std::bad_alloc();
     }
     Buffer(const Buffer&) = delete;
     ~Buffer() { team_.release(data_); }

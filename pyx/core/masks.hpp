@@ -56,7 +56,7 @@ ALWAYS_INLINE V compress(V values, unsigned bits) {
         static constexpr auto PICKS = [] {  // for each choice, a byte for each word of the result
             std::array<u64, 1 << WIDTH<V>> picks{};
             for (unsigned choice = 0; choice < picks.size(); choice++)
-                for (int word = 8; word--;)
+                for (int word = 7; word >= 0; word--)
                     if (choice >> (word * WIDTH<V> / 8) & 1) picks[choice] = picks[choice] << 8 | word;
             return picks;
         }();
@@ -103,13 +103,14 @@ template <class V, class Mask>
 ALWAYS_INLINE void keep_largest(V& best, Mask& tag, V term, Mask term_tag, auto... allowed) {
 #if defined(__AVX512F__)
     if constexpr (std::is_same_v<V, Vec<float, 16>>) {  // the compiler takes three steps to the mask, not two
-        auto stays = _mm512_mask_cmp_ps_mask(_mm512_cmpord_ps_mask(term, term), term, best, _CMP_NGE_UQ);
-        ((stays |= _mm512_testn_epi32_mask(__m512i(allowed), __m512i(allowed))), ...);
+        const __mmask16 loses = _mm512_mask_cmp_ps_mask(_mm512_cmpord_ps_mask(term, term), term, best, _CMP_NGE_UQ);
+        const __mmask16 stays = (loses | ... | _mm512_testn_epi32_mask(__m512i(allowed), __m512i(allowed)));
         best = _mm512_mask_blend_ps(stays, term, best);
         tag = Mask(_mm512_mask_blend_epi32(stays, __m512i(term_tag), __m512i(tag)));
         return;
     }
 #endif
     const Mask wins = (((term >= best) | (term != term)) & ... & allowed);
-    best = select(wins, term, best), tag = select(wins, term_tag, tag);
+    best = select(wins, term, best);
+    tag = select(wins, term_tag, tag);
 }

@@ -38,13 +38,16 @@ cdef extern from "index/problem.hpp":
         double q
         Interpolation method
 
+    cdef struct Layer:
+        Quantile quantile
+        i64 offset
+
     cdef struct Problem:
         Lookup lookup, sources
         i64 slots, width, bags, plane_rows, lanes, head_width
         View source, second, result, winners, background, weights, offsets, order, starts
         Reducer reducer
         double ddof
-        Quantile quantile
         DType term, total
         bool lifts, has_positions, starts_from_background, counts, guarded, in_place
 
@@ -70,7 +73,7 @@ cdef extern from "index/edges.hpp":
     Kernel* new_edge_reduction "new EdgeReduction"(Problem, Schedule) except +
 
 cdef extern from "index/quantiles.hpp":
-    Kernel* new_segment_quantile "new SegmentQuantile"(Problem, Schedule) except +
+    Kernel* new_segment_quantile "new SegmentQuantile"(Problem, Schedule, vector[Layer]) except +
 
 cdef extern from "index/softmax.hpp":
     Kernel* new_segment_softmax "new SegmentSoftmax"(Problem, Schedule, bool log) except +
@@ -104,8 +107,8 @@ def bag_dots(problem, schedule):
     return wrap(new_bag_dots(fields(problem), fields(schedule)))
 
 
-def segment_quantile(problem, schedule):
-    return wrap(new_segment_quantile(fields(problem), fields(schedule)))
+def segment_quantile(problem, schedule, layers):
+    return wrap(new_segment_quantile(fields(problem), fields(schedule), fields(layers)))
 
 
 def segment_softmax(problem, schedule, log):

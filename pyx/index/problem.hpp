@@ -97,7 +97,6 @@ struct Problem {
 
     Reducer reducer;
     double ddof;
-    Quantile quantile;
     DType term, total;            // the types that terms are read as, and that many of them are combined in
     bool lifts;                   // members become states before they are folded, as pairs and large integers must
     bool has_positions;           // states hold the winner's row

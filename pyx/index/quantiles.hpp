@@ -5,9 +5,17 @@
 #include "index/grouped.hpp"
 #include "index/states.hpp"
 
+// One of the quantiles that are wanted, and where its results start.
+struct Layer {
+    Quantile quantile;
+    i64 offset;
+};
+
 class SegmentQuantile : public IndexKernel {
   public:
-    SegmentQuantile(const Problem& problem, const Schedule& schedule) : IndexKernel(problem, schedule) {}
+    // The layers' q ascend.
+    SegmentQuantile(const Problem& problem, const Schedule& schedule, std::vector<Layer> layers)
+        : IndexKernel(problem, schedule), layers_(std::move(layers)) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         const GroupedRows grouped(problem_, schedule_, index_, problem_.lookup.rows, arrays, team);
@@ -29,36 +37,40 @@ class SegmentQuantile : public IndexKernel {
             : kernel_(kernel), arrays_(arrays), grouped_(grouped) {}
 
         // Short groups are finished at once. A long one takes three steps, so that many tasks can share it: a sample
-        // brackets the quantile, each piece keeps its terms within the bracket, and only those are searched.
+        // brackets the quantiles, each piece keeps its terms within the bracket, and only those are searched.
         bool run(const Team& team) {
             const i64 tasks = kernel_.schedule_.tasks, members = groups_.starts[groups_.count];
-            const i64 pieces = groups_.most_pieces();
+            const i64 pieces = groups_.most_pieces(), layers = std::ssize(layers_);
             const Buffer<Piece> all_pieces(team, pieces * problem_.width);
             Flag has_long_groups;
             const auto each_share = [&](auto work) {
-                kernel_.run_blocks(team, tasks, 0, [&](i64 task, Range columns, char*) {
-                    work(groups_.share(tasks, task), columns.first, all_pieces + columns.first * pieces);
+                kernel_.run_blocks(team, tasks, Scratch::bytes(layers), [&](i64 task, Range columns, char* room) {
+                    work(groups_.share(tasks, task), columns.first, all_pieces + columns.first * pieces,
+                         Scratch(room, layers));
                 });
             };
-            each_share([&](Groups::Share share, i64 column, Piece* own) {
-                groups_.walk(share, PIECE, [&](Range groups) { finish_short(groups, column); }, [](i64, Range) {});
+            each_share([&](Groups::Share share, i64 column, Piece* own, Scratch scratch) {
+                groups_.walk(
+                    share, PIECE, [&](Range groups) { finish_short(groups, column, scratch); }, [](i64, Range) {});
                 groups_.each_long_group(share, [&](i64 group) {
                     has_long_groups.raise();
                     bracket(group, column, own);
                 });
             });
             if (!has_long_groups) return !fault_;
-            const Buffer<T> kept(team, members * problem_.width);
-            each_share([&](Groups::Share share, i64 column, Piece* own) {
+            const Buffer<T> kept(team, members * problem_.width),
+                spare(team, layers > 1 ? members * problem_.width : 0);
+            each_share([&](Groups::Share share, i64 column, Piece* own, Scratch) {
                 groups_.walk(
                     share, PIECE, [](Range) {},
                     [&](i64 piece, Range some) {
                         sift(own[piece], some, column, kept + column * members + some.first);
                     });
             });
-            each_share([&](Groups::Share share, i64 column, Piece* own) {
+            each_share([&](Groups::Share share, i64 column, Piece* own, Scratch scratch) {
                 groups_.each_long_group(share, [&](i64 group) {
-                    finish_long(group, column, own, kept + column * members + groups_.starts[group]);
+                    const i64 start = column * members + groups_.starts[group];
+                    finish_long(group, column, own, kept + start, layers > 1 ? spare + start : nullptr, scratch);
                 });
             });
             return !fault_;
@@ -85,6 +97,25 @@ class SegmentQuantile : public IndexKernel {
             i64 rows[PIECE];
         };
 
+        // Each has an entry for every layer.
+        struct Scratch {
+            Results* results;
+            Selected<T>* found;
+            i64* ranks;
+
+            static i64 bytes(i64 layers) {
+                return Arena::bytes(layers, sizeof(Results)) + Arena::bytes(layers, sizeof(Selected<T>)) +
+                       Arena::bytes(layers);
+            }
+
+            Scratch(char* room, i64 layers) {
+                Arena arena(room);
+                results = arena.take<Results>(layers);
+                found = arena.take<Selected<T>>(layers);
+                ranks = arena.take<i64>(layers);
+            }
+        };
+
         void fetch(Range members, i64 column, i64* rows, T* terms) {
             if (!grouped_.list(members, rows)) {
                 fault_.raise();
@@ -101,25 +132,25 @@ class SegmentQuantile : public IndexKernel {
                 keep_if(terms, count, kept, [=](Vec<T> x) INLINE_LAMBDA { return (x >= least) & (x <= most); });
         }
 
-        void finish_short(Range groups, i64 column) {
+        void finish_short(Range groups, i64 column, Scratch scratch) {
             const i64 first = groups_.starts[groups.first];
             i64 rows[PIECE];
-            T terms[PIECE], scratch[PIECE];
+            T terms[PIECE], upper[PIECE], lower[PIECE];
             const i64 count = groups_.starts[groups.end()] - first;
             fetch({first, count}, column, rows, terms);
             const bool has_nan = count_if(terms, count, [](Vec<T> x) INLINE_LAMBDA { return x != x; });
-            Results results;
-            kernel_.background_.copy(arrays_, {groups, {column, 1}}, results.terms);
+            for (size_t k = 0; k < layers_.size(); k++)
+                kernel_.background_.copy(arrays_, {groups, {column, 1}}, scratch.results[k].terms);
             for (i64 g = 0; g < groups.count; g++) {
                 const Range members = groups_.members_of(groups.first + g);
-                results.rows[g] = -1;
+                scratch.results->rows[g] = -1;
                 if (!members.count) continue;
                 Piece all{.kept = members.count, .numbers = members.count};
                 T* const own = terms + (members.first - first);
                 if (has_nan) keep(all, own, members.count, own);
-                answer(members, column, all, own, scratch, results, g);
+                answer(members, column, all, own, upper, lower, scratch, g);
             }
-            write(groups, column, results);
+            write(groups, column, scratch.results);
         }
 
         // A rank in a sample strays from its due by about half the root of the sample's size at most.
@@ -133,10 +164,10 @@ class SegmentQuantile : public IndexKernel {
                 for (i64 k = 0, step = members.count / SAMPLE; k < SAMPLE; k++)
                     fetch({members.first + k * step + k * k % step, 1}, column, rows + k, terms + k);
                 keep(sample, terms, SAMPLE, terms);
-                const i64 rank = i64(sample.kept * problem_.quantile.q);
-                if (rank >= MARGIN) bounds.least = Selection<T>::of(terms, sample.kept, rank - MARGIN, scratch).low;
-                if (rank + MARGIN < sample.kept)
-                    bounds.most = Selection<T>::of(terms, sample.kept, rank + MARGIN, scratch).low;
+                const i64 first = i64(sample.kept * layers_.front().quantile.q) - MARGIN;
+                const i64 last = i64(sample.kept * layers_.back().quantile.q) + MARGIN;
+                if (first >= 0) bounds.least = Selection<T>::of(terms, sample.kept, first, scratch).low;
+                if (last < sample.kept) bounds.most = Selection<T>::of(terms, sample.kept, last, scratch).low;
             }
             groups_.each_piece(group, [&](i64 piece, Range) { pieces[piece] = bounds; });
         }
@@ -148,7 +179,7 @@ class SegmentQuantile : public IndexKernel {
             keep(piece, terms, members.count, kept);
         }
 
-        void finish_long(i64 group, i64 column, Piece* pieces, T* kept) {
+        void finish_long(i64 group, i64 column, Piece* pieces, T* kept, T* spare, Scratch scratch) {
             const Range members = groups_.members_of(group);
             const auto joined = [&](bool starts_again) {
                 Piece all;
@@ -167,29 +198,41 @@ class SegmentQuantile : public IndexKernel {
                 return all;
             };
             Piece all = joined(false);
-            if (all.numbers && !holds(all, problem_.quantile.of(all.numbers))) all = joined(true);
-            Results results;
-            answer(members, column, all, kept, kept, results, 0);
-            write({group, 1}, column, results);
+            if (all.numbers && !holds(all)) all = joined(true);
+            answer(members, column, all, kept, kept, spare, scratch, 0);
+            write({group, 1}, column, scratch.results);
         }
 
-        static bool holds(const Piece& all, Reading reading) {
-            return reading.rank >= all.below && reading.rank + (reading.weight > 0) < all.below + all.kept;
+        bool holds(const Piece& all) const {
+            const Reading first = layers_.front().quantile.of(all.numbers),
+                          last = layers_.back().quantile.of(all.numbers);
+            return first.rank >= all.below && last.rank + (last.weight > 0) < all.below + all.kept;
         }
 
-        void answer(Range members, i64 column, const Piece& all, const T* kept, T* scratch, Results& results,
+        void answer(Range members, i64 column, const Piece& all, const T* kept, T* upper, T* lower, Scratch scratch,
                     i64 place) {
-            results.rows[place] = -1;
-            const Reading reading = problem_.quantile.of(std::max<i64>(all.numbers, 1));
-            if (!holds(all, reading) || (problem_.reducer == Reducer::quantile && all.numbers < members.count)) {
-                if (kernel_.reads_one_) results.terms[place] = std::numeric_limits<T>::quiet_NaN();
-                else results.between[place] = std::numeric_limits<double>::quiet_NaN();
+            const size_t layers = layers_.size();
+            scratch.results->rows[place] = -1;
+            const bool is_spoilt = problem_.reducer == Reducer::quantile && all.numbers < members.count;
+            if (is_spoilt || !all.numbers || (all.kept < all.numbers && !holds(all))) {
+                for (size_t k = 0; k < layers; k++)
+                    if (kernel_.reads_one_) scratch.results[k].terms[place] = std::numeric_limits<T>::quiet_NaN();
+                    else scratch.results[k].between[place] = std::numeric_limits<double>::quiet_NaN();
                 return;
             }
-            const auto [low, high, ties] = Selection<T>::of(kept, all.kept, reading.rank - all.below, scratch);
-            if (kernel_.reads_one_) results.terms[place] = low;
-            else results.between[place] = real_between(low, high, reading.weight);
-            if (problem_.has_positions) results.rows[place] = row_of(members, column, low, ties);
+            const auto put = [&](Results& results, Selected<T> found, double weight) INLINE_LAMBDA {
+                if (kernel_.reads_one_) results.terms[place] = found.low;
+                else results.between[place] = real_between(found.low, found.high, weight);
+                if (problem_.has_positions) results.rows[place] = row_of(members, column, found.low, found.ties);
+            };
+            if (layers == 1) {
+                const auto [rank, weight] = layers_[0].quantile.of(all.numbers);
+                return put(*scratch.results, Selection<T>::of(kept, all.kept, rank - all.below, upper), weight);
+            }
+            for (size_t k = 0; k < layers; k++) scratch.ranks[k] = layers_[k].quantile.of(all.numbers).rank - all.below;
+            Selection<T>::of_several(kept, all.kept, {scratch.ranks, layers}, scratch.found, upper, lower);
+            for (size_t k = 0; k < layers; k++)
+                put(scratch.results[k], scratch.found[k], layers_[k].quantile.of(all.numbers).weight);
         }
 
         // The row of the member that equals `value`, after `earlier` others that do.
@@ -206,22 +249,29 @@ class SegmentQuantile : public IndexKernel {
             return -1;
         }
 
-        void write(Range groups, i64 column, Results& results) const {
-            if (problem_.result.given()) kernel_.result_.write(arrays_, {groups, {column, 1}}, results.terms);
+        void write(Range groups, i64 column, Results* results) const {
+            const Access& result = kernel_.result_;
+            for (size_t k = 0; problem_.result.given() && k < layers_.size(); k++) {
+                char* arrays[MOST_ARRAYS];  // of which it reads only its own
+                arrays[result.view.place] = arrays_[result.view.place] + layers_[k].offset * result.item;
+                result.write(arrays, {groups, {column, 1}}, results[k].terms);
+            }
             if (!problem_.has_positions) return;
-            rows_to_positions(problem_, results.rows, groups.count);
-            kernel_.winners_.write(arrays_, {groups, {column, 1}}, results.rows);
+            rows_to_positions(problem_, results->rows, groups.count);
+            kernel_.winners_.write(arrays_, {groups, {column, 1}}, results->rows);
         }
 
         const SegmentQuantile& kernel_;
         char* const* const arrays_;
         const GroupedRows& grouped_;
         const Problem& problem_ = kernel_.problem_;
+        const std::span<const Layer> layers_ = kernel_.layers_;
         const Groups& groups_ = grouped_.groups();
         Flag fault_;
     };
 
-    const bool reads_one_ = !problem_.quantile.interpolates();
+    const std::vector<Layer> layers_;
+    const bool reads_one_ = !layers_[0].quantile.interpolates();
     const DType found_ = reads_one_ ? problem_.term : DType::f64;
     const Access terms_{problem_.source, problem_.term}, winners_{problem_.winners, DType::i64};
     const Access background_{problem_.background, found_}, result_{problem_.result, found_};

@@ -1,7 +1,8 @@
 # Calls a kernel on NumPy arrays.
 
-cdef enum:
-    MOST_ARRAYS = 72  # an index for each axis, and the rest
+cdef extern from "core/kernel.hpp":
+    enum:
+        MOST_ARRAYS
 
 
 @cython.final

@@ -23,6 +23,7 @@ _ALONG_STEPS = 512  # of each lane, in one panel
 _ALONG_PANELS = 32
 _ACROSS_LINES, _CONVERTED_LINES = 128, 64  # in one panel
 _ACROSS_STEPS = 256  # of the running results, in all their panels
+_SQUARES = 2  # the order of a variance
 _NEVER = 2**62
 
 _FEW_TERMS = 256  # merging their shares would take as long as summing them
@@ -107,10 +108,14 @@ def _running_dtype(job: Job) -> dtypes.DType:
     """The narrowest that is right for a few hundred terms."""
     reducer, source, dtype = job.reducer, job.reduction.source, job.reduction.dtype
     if dtypes.is_float(source):
-        is_narrow = source.itemsize <= 4 and (reducer.counts or (reducer.accumulates and dtype.itemsize <= 4))
+        is_narrow = source != dtypes.FLOAT64 and (
+            reducer.counts or (reducer.accumulates and dtype.itemsize <= dtypes.FLOAT32.itemsize)
+        )
         return dtypes.FLOAT32 if is_narrow else dtypes.FLOAT64
     wraps = not (dtypes.is_float(dtype) or reducer.divides)
-    if reducer.adds and (source.itemsize <= 2 or (wraps and dtype.itemsize <= 4)):
+    if reducer.adds and (
+        source.itemsize < dtypes.INT32.itemsize or (wraps and dtype.itemsize <= dtypes.INT32.itemsize)
+    ):
         return dtypes.INT32
     return dtypes.INT64 if wraps else dtypes.FLOAT64
 
@@ -130,7 +135,7 @@ def types_of(job: Job) -> Types:
 
 
 def _is_variance(job: Job) -> bool:
-    return job.reducer.order == 2 and job.reducer.arrays == 1
+    return job.reducer.order == _SQUARES and job.reducer.arrays == 1
 
 
 def _reads_in_place(job: Job, types: Types) -> bool:
@@ -157,7 +162,7 @@ class _Planner:
         self.compiled, self.machine = job.target.compiled("axes"), job.target.machine
         reducer, source, line = job.reducer, job.reduction.source, (job.reduced if along else job.kept)[0]
         self.converts = not _reads_in_place(job, self.types) or line.strides[SOURCE] != 1
-        self.subtracts = reducer.is_moment and source.itemsize == 8 and not dtypes.is_float(source)
+        self.subtracts = reducer.is_moment and source in (dtypes.INT64, dtypes.UINT64)
         # Those that search for a position or a centre pass over a panel again, and then merge its states.
         self.revisits = reducer.is_costly or job.has_positions
         self.term_bytes = (self.types.term if job.has_positions else self.types.running).itemsize

@@ -34,9 +34,9 @@ class Ranking(NamedTuple):
 def _term_dtype(job: Job) -> dtypes.DType:
     """The narrowest that holds every term, of those that there are kernels for."""
     source = job.reduction.source
-    if dtypes.is_float(source) or source.itemsize == 8:
+    if dtypes.is_float(source) or source in (dtypes.INT64, dtypes.UINT64):
         return dtypes.working(source)
-    return dtypes.FLOAT32 if source.itemsize <= 2 else dtypes.FLOAT64
+    return dtypes.promote(source, dtypes.FLOAT32)
 
 
 def _lanes(job: Job) -> int:

@@ -80,6 +80,11 @@ class Lookup(NamedTuple):
     origins: View = View()
 
 
+class Layer(NamedTuple):
+    quantile: Quantile
+    offset: int
+
+
 class Problem(NamedTuple):
     lookup: Lookup
     slots: int = 0
@@ -103,7 +108,6 @@ class Problem(NamedTuple):
     second: View = View()
     lifts: bool = False
     ddof: float = 0
-    quantile: Quantile = Quantile()
     term: int = _INT64
     total: int = _INT64
     has_positions: bool = False

@@ -17,6 +17,7 @@ from adjoint_kernels.backends.cpu.index.problem import (
     PIECE,
     SPARSE,
     TILE,
+    Layer,
     Problem,
     Schedule,
     View,
@@ -33,7 +34,7 @@ from adjoint_kernels.backends.cpu.planning import (
 )
 from adjoint_kernels.backends.cpu.window.direct import unpool
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.plugin import REDUCERS, Along, Array, Plan, Scatter, Task, dtypes, plan_each_quantile
+from adjoint_kernels.plugin import REDUCERS, Along, Array, Layout, Plan, Scatter, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
 _NARROW_BYTES = 32  # a longer row is better fetched where it lies than copied to a bucket
@@ -164,7 +165,6 @@ class Job:
             lanes=folded.lane_count,
             reducer=REDUCER_MEMBERS[scatter.reducer],
             ddof=statistic.ddof,
-            quantile=quantiles_of(statistic)[0],
             term=dtype_member(term),
             total=dtype_member(total),
             has_positions=self.has_positions,
@@ -193,10 +193,11 @@ class Job:
 def plan(task: Task, target: Target) -> Plan:
     scatter = task.primitive
     assert isinstance(scatter, Scatter)
-    if scatter.statistic.q_axis:
-        return plan_each_quantile(task, lambda one: plan(one, target))
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, scatter.fill is None, scatter.lookup.limits, scatter.lookup.mode)
+    if scatter.statistic.q_axis:  # the kernel sees the first layer of the result, and how far on the others lie
+        shape, dtype, strides = task.results[0]
+        task = task._replace(results=(Layout(shape[1:], dtype, strides[1:]),))
     (index, updates), is_single = task.operands[-2:], REDUCERS[scatter.reducer].arrays == 1
     is_along = is_single and isinstance(scatter.lookup, Along)
     if is_along and updates.size > TILE and 0 not in (*index.strides, *updates.strides):
@@ -349,9 +350,10 @@ def _plan_quantiles(job: Job) -> Plan:
     rows, width = folded.lookup.rows, folded.width
     work = (rows + folded.slots) * width * _SELECTION_BYTES + rows * ROW_BYTES
     schedule = Schedule(ceil_div(machine.tasks(work), width), sort_tasks(job.target, rows, folded.slots), 1)
-    return job.driven(
-        job.target.compiled("index").segment_quantile(folded, schedule), work, problem.how_grouped(folded)
-    )
+    quantiles, size = quantiles_of(job.scatter.statistic), job.task.results[0].size
+    layers = sorted(Layer(quantile, number * size) for number, quantile in enumerate(quantiles))
+    kernel = job.target.compiled("index").segment_quantile(folded, schedule, layers)
+    return job.driven(kernel, work, problem.how_grouped(folded))
 
 
 def _plan_winners(job: Job) -> Plan:

@@ -28,7 +28,9 @@ class Relief(NamedTuple):
 
 def _working(window: WindowReduce, heights: Array) -> dtypes.DType:
     """float32 has the most lanes, and is exact for the usual images of integers."""
-    is_small = not dtypes.is_float(window.source) and window.source.itemsize <= 2 and window.init is None
+    is_small = (
+        not dtypes.is_float(window.source) and window.source.itemsize < dtypes.FLOAT32.itemsize and window.init is None
+    )
     if is_small and heights.dtype.kind in "iu" and max(-int(heights.min()), int(heights.max())) <= EXACT_IN_FLOAT32:
         return dtypes.FLOAT32
     return heights.dtype  # type: ignore[no-any-return]

@@ -83,7 +83,8 @@ class Job:
     def has_spare_digits(self) -> bool:
         """Whether float64 sums are so much finer than the operand and the result that their rounding cannot show."""
         own = self.correlation
-        return dtypes.working(own.dtype) == dtypes.FLOAT32 and own.source.itemsize <= 4 and not own.stepwise
+        is_narrow = own.source.itemsize <= dtypes.FLOAT32.itemsize
+        return dtypes.working(own.dtype) == dtypes.FLOAT32 and is_narrow and not own.stepwise
 
     def strides(self, number: int) -> Shape:
         """Of that array of weights, along each axis of x."""
