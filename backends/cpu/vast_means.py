@@ -19,6 +19,8 @@ def mended(task: Task, plan: Callable[[Task], Plan]) -> Plan:
     is_mean = hasattr(primitive, "reducer") and REDUCERS[primitive.reducer].divides
     if not is_mean or len(floating) != 1 or dtypes.promote(primitive.source, primitive.dtype) != primitive.dtype:
         return Plan(algorithm, run)
+    if primitive.source == np.float16:  # no sum of them overflows float32, and scaling would make them all 0
+        return Plan(algorithm, run)
 
     def mend(*arrays: Array) -> None:
         operands, result = list(arrays[: len(task.operands)]), arrays[len(task.operands)]
