@@ -81,7 +81,7 @@ KERNELS = {
 class CpuBackend:
     """`machine` and `forced` serve tests and benchmarks: see `Target`."""
 
-    name, device = "cpu", "cpu"
+    name, device, takes_ranges = "cpu", "cpu", True
 
     def __init__(self, isa: str, machine: Machine | None = None, forced: str | None = None) -> None:
         self.isa, self.target = isa, Target(isa, machine or this_machine(), forced)

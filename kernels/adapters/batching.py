@@ -86,7 +86,7 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
             return operation._replace(rows=(size, *rows)), 0
         case Matmul(rows=(_,), biased=False, packed=False) if operation.clamp == (-math.inf, math.inf):
             return BatchedProduct(operation, size), 0
-        case Gather(lookup=Rows(grouped=False) as rows) if not mapped[0]:
+        case Gather(lookup=Rows(grouped=False, ranged=False) as rows) if not mapped[0]:
             return operation._replace(lookup=rows._replace(index_shape=(size, *rows.index_shape))), rows.axes[0]
         case Gather(lookup=lookup) | Scatter(lookup=lookup):
             first = 0 if isinstance(operation, Scatter) and operation.fill is not None else 1

@@ -29,10 +29,27 @@ def check_indices(primitive: Indirect, operands: Sequence[Array]) -> None:
         check_range("source", operands[1], source.table[0], source.mode)
         check_range("target", operands[1 + len(source.indices)], target.table[0], target.mode)
         return
-    lookup = primitive.lookup
-    first = 0 if isinstance(primitive, Scatter) and primitive.fill is not None else 1
+    lookup, first = primitive.lookup, index_place(primitive)
+    if is_ranged(primitive):
+        check_bounds(operands[first])
     for part, limit in enumerate(lookup.limits):
         check_range(index_name(lookup, part), operands[first + part], limit, lookup.mode)
+
+
+def index_place(primitive: Indirect) -> int:
+    """Among the operands of a primitive that has a lookup."""
+    return 0 if isinstance(primitive, Scatter) and primitive.fill is not None else 1
+
+
+def is_ranged(operation: object) -> bool:
+    return getattr(getattr(operation, "lookup", None), "ranged", False)
+
+
+def check_bounds(bounds: Array) -> None:
+    """Those of a ranged lookup."""
+    if bounds[0] < 0 or namespace(bounds).count_nonzero(bounds[1:] < bounds[:-1]):
+        place = 0 if bounds[0] < 0 else int((bounds[1:] < bounds[:-1]).argmax()) + 1
+        raise IndexError(f"indptr must not be negative, nor decrease, but indptr[{place}] is {int(bounds[place])}")
 
 
 def index_name(lookup: Lookup, part: int) -> str:

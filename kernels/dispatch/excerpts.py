@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.arrays.indices import check_indices, resolve_index
+from adjoint_kernels.arrays.indices import check_indices, is_ranged, resolve_index
 from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.primitives import BagReduce, Gather, Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import as_tuple
@@ -117,6 +117,8 @@ def excerpt_for(primitive: Primitive, in_place: bool) -> LookedUp | Windowed | N
         excerpt = Windowed(primitive)
     elif isinstance(primitive, BagReduce):
         excerpt = LookedUp(primitive, primitive.bags.lookup)
+    elif is_ranged(primitive):
+        return None
     elif isinstance(primitive, Gather) or (isinstance(primitive, Scatter) and in_place):
         excerpt = LookedUp(primitive, primitive.lookup)
     else:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from adjoint_kernels import dtypes, registry
+from adjoint_kernels.arrays.indices import is_ranged
 from adjoint_kernels.arrays.kinds import Resident, kind_of
+from adjoint_kernels.dispatch.ranged import plan_ranged
 from adjoint_kernels.primitives import (
     AxisSlopes,
     Correlate,
@@ -49,8 +51,7 @@ def prepare_afresh(
     if results[0].size == 0 and not isinstance(primitive, Indirect):
         return Launch(backend, Plan("nothing to compute", lambda *arrays: None), operands, results)
     for candidate in (backend, registry.named(backend.device)):
-        plan = _plan_on_pairs(candidate, task) if results[0].dtype.kind == "c" else candidate.plan(task)
-        if plan is not None:
+        if (plan := _plan(candidate, task)) is not None:
             return Launch(candidate, plan, operands, results)
     reducer = getattr(primitive, "reducer", "")
     by = reducer and f" with reducer {reducer!r}"
@@ -94,6 +95,11 @@ def _with_channels_last(operand: Layout, batches: dict[int, int], rank: int) -> 
     """C order, but the batch axes that are innermost in the operand stay so. `batches` has their new places."""
     channels = [batches[axis] for axis in itertools.takewhile(batches.__contains__, reversed(operand.order))]
     return [*(axis for axis in range(rank) if axis not in channels), *reversed(channels)]
+
+
+def _plan(backend: Backend, task: Task) -> Plan | None:
+    plan = functools.partial(_plan_on_pairs, backend) if task.results[0].dtype.kind == "c" else backend.plan
+    return plan_ranged(task, plan, getattr(backend, "takes_ranges", False)) if is_ranged(task.primitive) else plan(task)
 
 
 def _plan_on_pairs(backend: Backend, task: Task) -> Plan | None:

@@ -53,7 +53,8 @@ def _part(primitive: Primitive, operands: Sequence[Array], axis: int, outputs: r
         case Gather(lookup=Rows(grouped=False) as rows) if axis in rows.spanned:
             along = axis - rows.axes[0]
             lookup = rows._replace(index_shape=_replaced(rows.index_shape, along, len(outputs)))
-            return primitive._replace(lookup=lookup), [first, *(index[_box(along, outputs)] for index in others)]
+            own = [(x - outputs.start).clip(0) if rows.ranged else x[_box(along, outputs)] for x in others]
+            return primitive._replace(lookup=lookup), [first, *own]
         case Matmul(rows=rows) if axis < len(rows):
             return primitive._replace(rows=_replaced(rows, axis, len(outputs))), [first[_box(axis, outputs)], *others]
     return None

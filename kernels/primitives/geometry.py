@@ -220,6 +220,10 @@ class Rows(NamedTuple):
     """The one flat index is followed by two arrays of its dtype, which a backend is free to ignore. `order` lists its
     positions, sorted stably by slot with the dropped ones last. `starts` says where in `order` each slot begins, and
     then where the dropped ones do."""
+    ranged: bool = False
+    """In the place of the one flat index stand the int64 bounds of each slot's positions: slot s has those from
+    `bounds[s]` up to `bounds[s + 1]`, and the mode is "drop" for the rest. Only a backend that `takes_ranges` is
+    handed one, with bounds that are dense, not negative and in order."""
 
     @property
     def shape(self) -> Shape:
@@ -228,7 +232,8 @@ class Rows(NamedTuple):
 
     @property
     def indices(self) -> tuple[Spec, ...]:
-        indices = tuple(Spec(self.index_shape, dtype) for dtype in self.index_dtypes)
+        shape = (self.limits[0] + 1,) if self.ranged else self.index_shape
+        indices = tuple(Spec(shape, dtype) for dtype in self.index_dtypes)
         return (*indices, *indices, Spec((self.limits[0] + 1,), indices[0].dtype)) if self.grouped else indices
 
     @property

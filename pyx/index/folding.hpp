@@ -13,3 +13,43 @@ ALWAYS_INLINE State<R, T> state_of_run(const Term* terms, i64 length) {
     state = across_lanes<R>(state);
     return make_state<R>([&](int p) INLINE_LAMBDA { return part_of<R>(state, p)[0]; });
 }
+
+// The place of the first of some terms that is `best`, or is NaN.
+template <class T>
+ALWAYS_INLINE i64 place_of(T best, const T* terms, i64 length) {
+    const auto matches = [=](Vec<T> some) INLINE_LAMBDA { return lane_bits((some == best) | (some != some)); };
+    i64 k = 0;
+    while (k + LANES<T> < length && !matches(load(terms + k))) k += LANES<T>;
+    k += std::countr_zero(matches(load_first(terms + k, std::min<i64>(length - k, LANES<T>))));
+    return std::min(k, length - 1);  // in case another thread has changed the terms
+}
+
+// Adds a run of rows, which lie `pitch` apart, to a row of extremes with their positions. No step waits for a position:
+// one column's winner is sought afterwards, if it may beat the state, and those of several trail their values.
+template <class R, class T>
+ALWAYS_INLINE void absorb_run(Positioned<R, T>, T* states, i64 part_pitch, const T* terms, i64 pitch, i64 width,
+                              Range rows) {
+    using Own = Positioned<R, T>;
+    const auto merge = [=](auto access, i64 column, auto later) INLINE_LAMBDA {
+        const auto earlier = load_state<Own>(access, states + column, part_pitch);
+        store_state<Own>(access, states + column, part_pitch, Own::combine(earlier, later));
+    };
+    if (width == 1) {
+        const T best = state_of_run<R>(terms, rows.count);
+        if (!R::beats(*states, best))
+            merge(Exactly<1>{}, 0, Own::lift(best, rows.first + place_of(best, terms, rows.count)));
+        return;
+    }
+    each_vector<T>(width, [&](i64 column, auto access) INLINE_LAMBDA {
+        using Positions = Vec<typename Own::Position>;
+        Vec<T> best = access.get(terms + column);
+        Positions row = splat(typename Own::Position(rows.first)), winners = row;
+        for (i64 k = 1; k < rows.count; k++) {
+            const Vec<T> term = access.get(terms + k * pitch + column);
+            row += 1;
+            winners = R::beats(term, best) ? row : winners;
+            best = R::combine(best, term);
+        }
+        merge(access, column, Parts<Vec<T>, 2>{best, std::bit_cast<Vec<T>>(winners)});
+    });
+}

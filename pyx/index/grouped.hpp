@@ -124,6 +124,7 @@ class GroupedRows {
         : problem_(problem), arrays_(arrays), tasks_(schedule.index_tasks) {
         groups_.skips_empty = !schedule.every_slot;
         if (problem.order.given() && rows) take_groups(rows, team);
+        else if (problem.lookup.ranged && rows) take_ranges(rows, team);
         else sort(index, rows, team);
     }
 
@@ -144,6 +145,10 @@ class GroupedRows {
             const i64 number = run.end() - (is_kept ? 0 : all_kept), per_plane = is_kept ? kept_ : length - kept_;
             const i64 first = (is_kept ? 0 : kept_) + number % per_plane, origin = number / per_plane * length;
             run = members.from(run.end(), per_plane - number % per_plane);
+            if (!order.given()) {
+                count_up(rows, {origin + skipped_ + first, run.count});
+                continue;
+            }
             const i64 spacing = order.pitch() * size_of(order.dtype);
             const char* const own = order.data(arrays_) + first * spacing;
             if (order.pitch() == 1) prefetch_bytes(displaced(own, run.count * spacing), run.count * spacing);
@@ -206,6 +211,24 @@ class GroupedRows {
         groups_.starts = starts;
     }
 
+    // The rows that no range has cannot be listed.
+    void take_ranges(i64 rows, const Team& team) {
+        const i64 length = problem_.plane_rows, planes = rows / length, slots = problem_.slots / planes;
+        const i64* const bounds = reinterpret_cast<const i64*>(problem_.starts.data(arrays_));
+        const i64 first = std::clamp<i64>(i64{bounds[0]}, 0, length),
+                  end = std::clamp(i64{bounds[slots]}, first, length);
+        i64* const starts = starts_.emplace(team, problem_.slots + 1);
+        for (i64 plane = 0; plane < planes; plane++)
+            each_vector<i64>(slots + 1, [&](i64 slot, auto access) INLINE_LAMBDA {
+                const Vec<i64> bound = smaller(larger(access.get(bounds + slot), splat(first)), splat(end));
+                access.put(starts + plane * slots + slot, bound + (plane * (end - first) - first));
+            });
+        sound = ascends(starts, problem_.slots + 1);
+        groups_ = {problem_.slots, starts, groups_.skips_empty};
+        skipped_ = first;
+        kept_ = end - first;
+    }
+
     const Problem& problem_;
     char* const* const arrays_;
     const i64 tasks_;
@@ -214,5 +237,6 @@ class GroupedRows {
     std::optional<Buffer<i64>> starts_;
     Groups groups_;
     Convert convert_;
-    i64 kept_;  // the rows of one plane that are not dropped
+    i64 kept_;     // the rows of one plane that are not dropped
+    i64 skipped_;  // and those before its first range
 };

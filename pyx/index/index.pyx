@@ -28,6 +28,7 @@ cdef extern from "index/problem.hpp":
         vector[IndexPart] parts
         View origins
         Mode mode
+        bool ranged
 
     cdef struct Schedule:
         i64 tasks, index_tasks, block, planes, planes_at_once, chunks, owners

@@ -53,8 +53,8 @@ class Offsets {
     template <class Value>
     const Value* plain(char* const* arrays) const {
         const View& values = lookup_.parts[0].values;
-        const bool is_plain =
-            parts_.size() == 1 && is_linear_ && pattern_.empty() && values.rows.size() == 1 && values.pitch() == 1;
+        const bool is_plain = parts_.size() == 1 && is_linear_ && !lookup_.ranged && pattern_.empty() &&
+                              values.rows.size() == 1 && values.pitch() == 1;
         return is_plain && stores<Value>(values.dtype) ? reinterpret_cast<const Value*>(values.data(arrays)) : nullptr;
     }
 
@@ -124,12 +124,36 @@ class Offsets {
         const View& view = access.view;
         if (view.dtype == DType::i32 && view.pitch() == 1 && view.run(rows.first, rows.count) == rows.count)
             return add(reinterpret_cast<const std::int32_t*>(access.at(arrays, rows.first, 0)));
-        i64 converted[TILE];
-        return add(static_cast<const i64*>(access.read(arrays, {rows, {0, 1}}, converted)));
+        i64 converted[TILE + LANES<i64>];
+        if (lookup_.ranged) list_owners(arrays, rows, converted);
+        return add(lookup_.ranged ? converted
+                                  : static_cast<const i64*>(access.read(arrays, {rows, {0, 1}}, converted)));
+    }
+
+    // The range that each row lies in: -1 before the first, and their number after the last. It may write a vector
+    // more.
+    [[gnu::noinline]] void list_owners(char* const* arrays, Range rows, i64* owners) const {
+        const View& positions = lookup_.parts[0].values;
+        const i64* const bounds = reinterpret_cast<const i64*>(positions.data(arrays));
+        const i64 ranges = lookup_.parts[0].limit;
+        const bool advances = positions.pitch() != 0;
+        for (Range run{rows.first, 0}; run.end() < rows.end(); owners += run.count) {
+            run = {run.end(), positions.run(run.end(), rows.end() - run.end())};
+            const i64 first = positions.offset(run.first), last = first + run.count;
+            i64 owner = std::upper_bound(bounds, bounds + ranges + 1, first) - bounds - 1;
+            for (i64 position = first; position < last; owner++) {
+                const i64 end = advances && owner < ranges ? std::clamp(i64{bounds[owner + 1]}, first, last) : last;
+                do {
+                    store(owners + (position - first), splat(owner));
+                    position += LANES<i64>;
+                } while (position < end);
+                position = end;
+            }
+        }
     }
 
     [[gnu::noinline]] Found list_by_mode(char* const* arrays, Range rows, i64 shift, i64 nowhere, i64* offsets) const {
-        alignas(CACHE_LINE) i64 values[TILE], lowest[TILE];
+        alignas(CACHE_LINE) i64 values[TILE + LANES<i64>], lowest[TILE];
         each_origin(rows, [&](Range run, const i64* pattern, i64 origin) {
             i64* const to = offsets + (run.first - rows.first);
             each_vector<i64>(run.count, [&](i64 i, auto access) INLINE_LAMBDA {
@@ -138,7 +162,8 @@ class Offsets {
         });
         Vec<i64> worst{};
         for (size_t part = 0; part < parts_.size(); part++) {
-            parts_[part].copy(arrays, {rows, {0, 1}}, values);
+            if (lookup_.ranged) list_owners(arrays, rows, values);
+            else parts_[part].copy(arrays, {rows, {0, 1}}, values);
             apply_mode(lookup_.parts[part], values, rows.count);
             const View& slots = lookup_.parts[part].slots;
             const i64 stride = is_linear_ ? slots.pitch() : 0;

@@ -63,6 +63,9 @@ struct Lookup {
     std::vector<IndexPart> parts;
     View origins;
     Mode mode = Mode::refuse;
+    // The one part's array has the `limit + 1` int64 bounds of the slots, and its view's offsets are the rows'
+    // positions.
+    bool ranged = false;
 };
 
 // How the work is cut. Each kernel says which of these it reads.
@@ -91,9 +94,10 @@ struct Problem {
     View background;  // what a slot with no update gets
     View weights, offsets;
     i64 bags;
-    View order, starts;  // of an index that comes grouped: its rows by slot, and where each slot's begin
-    Lookup sources;      // for edges, whose targets are the lookup: the rows of `source` that they read, in bytes
-    i64 head_width;      // the columns that share a weight, or make one dot product
+    View order,
+        starts;  // of an index that comes grouped: its rows by slot, and where each slot's begin. Ranges need no order.
+    Lookup sources;  // for edges, whose targets are the lookup: the rows of `source` that they read, in bytes
+    i64 head_width;  // the columns that share a weight, or make one dot product
 
     Reducer reducer;
     double ddof;

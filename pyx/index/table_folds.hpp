@@ -22,8 +22,8 @@ struct Updates {
 
 struct TableLoops {
     void (*fold)(StateTile table, i64 width, const Updates& updates);
-    // If any, it folds dense terms of one column by runs that have one place. Run r begins at `starts[r]`.
-    void (*fold_runs)(StateTile table, const Updates& updates, const i64* starts, i64 runs);
+    // If any, it folds runs that have one place, of which a single column must be dense. Run r begins at `starts[r]`.
+    void (*fold_runs)(StateTile table, i64 width, const Updates& updates, const i64* starts, i64 runs);
     // If any, the table is an array of `Cell`.
     void (*clear_cells)(char* cells, i64 count);
     void (*read_cells)(const char* cells, StateTile states, i64 count);
@@ -43,6 +43,8 @@ class TableFold {
     static TableLoops for_width(i64 width) {
         if constexpr (std::is_same_v<R, Sum<T>> && std::is_floating_point_v<T>)
             if (width >= 2 && width <= 4) return {width == 2 ? fold<2> : width == 3 ? fold<3> : fold<4>};
+        if constexpr (HAS_POSITIONS<R> && R::IS_EXTREME)
+            if (width <= 2 * LANES<T>) return {width == 1 ? fold<1> : fold<0>, fold_runs};
         if (width > 1) return {fold<0>};
         if constexpr (!HAS_CELLS) return {fold<1>};
         else if constexpr (R::PARTS == 1) return {fold<1>, fold_runs};
@@ -120,13 +122,19 @@ class TableFold {
     }
 
     // Through memory, each update of a run would wait for the one before.
-    static void fold_runs(StateTile table, const Updates& given, const i64* starts, i64 runs) {
+    static void fold_runs(StateTile table, i64 width, const Updates& given, const i64* starts, i64 runs) {
         const Updates updates = given;
         const Term* const terms = reinterpret_cast<const Term*>(updates.terms);
+        const i64 pitch = updates.term_pitch / i64(sizeof(Term));
         prefetch_next(updates);
-        for (i64 r = 0; r < runs; r++)
-            if (const i64 place = updates.place(starts[r]); place >= 0)
-                cells(table)[place].add_run(terms + starts[r], starts[r + 1] - starts[r]);
+        for (i64 r = 0; r < runs; r++) {
+            const i64 first = starts[r], length = starts[r + 1] - first, place = updates.place(first);
+            if (place < 0) continue;
+            if constexpr (HAS_CELLS) cells(table)[place].add_run(terms + first, length);
+            else
+                absorb_run(R{}, reinterpret_cast<T*>(table.data) + place * width, table.pitch, terms + first * pitch,
+                           pitch, width, {updates.position + first, length});
+        }
         recentre_some(table, updates);
     }
 

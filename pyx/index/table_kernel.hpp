@@ -39,7 +39,7 @@ class TableKernel : public IndexKernel {
                    Range owned = {}) const {
         alignas(CACHE_LINE) i64 terms[TILE], starts[PIECE + LANES<i64>];
         Updates updates = updates_of(arrays, {rows, table.tile.columns}, places, terms);
-        const bool may_have_runs = !schedule_.halves && table.loops.fold_runs && updates.term_pitch == term_item_;
+        const bool may_have_runs = !schedule_.halves && table.loops.fold_runs;
         const i64 runs = may_have_runs ? find_runs(places, rows.count, starts) : 0;
         if (!runs) {
             updates.is_dense = !owned.count && found == Found::all_valid && updates.term_pitch == term_item_;
@@ -47,7 +47,13 @@ class TableKernel : public IndexKernel {
             if (owned.count) keep_owned(updates, places, owned, starts, table.tile.columns.count * term_item_);
             return table.fold(updates);
         }
-        table.loops.fold_runs(table.states, updates, starts, runs);
+        const i64 width = table.tile.columns.count;
+        if (width == 1 && updates.term_pitch != term_item_) {
+            terms_.copy(arrays, {rows, table.tile.columns}, terms);
+            updates.terms = reinterpret_cast<const char*>(terms);
+            updates.term_pitch = term_item_;
+        }
+        table.loops.fold_runs(table.states, width, updates, starts, runs);
         if (table.counts)
             for (i64 r = 0; r < runs; r++) table.counts[places[starts[r]]] += starts[r + 1] - starts[r];
     }

@@ -70,13 +70,13 @@ class Folded:
             self.slot_order.sort(key=lambda part: -abs(named[part].strides[_RESULT]))
 
     def with_columns(self) -> "Folded":
-        """If it has none, a plane axis is made the columns, however far apart they lie."""
+        """If it has none, the plane axis that is innermost in the result is made the columns, however far apart."""
         shared = [loop for loop in self.planes if self.roles.shares_index(loop)]
         if self.columns.size > 1 or not shared:
             return self
-        planes = self.planes.copy()
-        planes.remove(shared[-1])
-        return Folded(self.roles, planes, self.positions, self.named, self.lanes, shared[-1])
+        planes, columns = self.planes.copy(), min(reversed(shared), key=lambda loop: abs(loop.strides[_RESULT]))
+        planes.remove(columns)
+        return Folded(self.roles, planes, self.positions, self.named, self.lanes, columns)
 
     def view(self, place: int, stored_as: dtypes.DType | None = None) -> View:
         own = map(self.named.__getitem__, self.slot_order) if self.roles.is_table(place) else self.positions
@@ -94,10 +94,11 @@ class Folded:
             IndexPart(self.view(place), limits[part], View(rows=[Axis(limits[part], strides[part])]))
             for part, place in enumerate(self.indices)
         ]
+        folded = problem.Lookup(rows, parts, MODES[lookup.mode], ranged=getattr(lookup, "ranged", False))
         if self.plane_count == lanes == 1:
-            return problem.Lookup(rows, parts, MODES[lookup.mode])
+            return folded
         origins = [Loop(self.plane_count, (stride,)), Loop(_size(self.positions), (0,)), Loop(lanes, (1,))]
-        return problem.Lookup(rows, parts, MODES[lookup.mode], View(rows=row_axes(origins, 0)))
+        return folded._replace(origins=View(rows=row_axes(origins, 0)))
 
 
 def fold(roles: Roles) -> Folded:

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.problem import (
     INDEX_BYTES,
@@ -16,7 +17,7 @@ from adjoint_kernels.backends.cpu.index.problem import (
     row_axes,
 )
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member, even_piece
-from adjoint_kernels.plugin import Along, Gather, Loop, Plan, Task, merged_loops
+from adjoint_kernels.plugin import Along, Gather, Loop, Plan, Rows, Task, merged_loops
 
 _TABLE, _RESULT = 0, -1  # among the kernel's arrays
 _STRIDED_BLOCK = 16  # columns that each lie on a cache line of their own, and are fetched together
@@ -24,6 +25,7 @@ _PAGE_BYTES = 4096  # columns so far apart are beyond the hardware's prefetching
 _LONG_INDEX = 16  # rows, whose offsets are then worth sharing among planes
 _CACHE_SHARE = 8  # the planes that are read together take at most 1 in so many bytes of a core's cache
 _BLOCKS_PER_TASK = 4  # a block of columns may be as wide as a task's values over this
+_REREADS, _LEAST_COPIED = 2, 2**13  # reads of each row, and of values in all, that repay a copy of a strided table
 _ROW_BYTES = 32  # of work for a long row in cache, besides a quarter of the bytes that it moves
 _LONG_PLANE_BYTES = 512  # the hardware cannot follow a few reads of each of such planes
 
@@ -39,6 +41,11 @@ def plan(task: Task, target: Target) -> Plan:
     assert isinstance(gather, Gather)
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, 1, gather.lookup.limits, gather.lookup.mode)
+    table, result = task.operands[0], task.results[0]
+    has_rows = isinstance(gather.lookup, Rows) and math.prod(table.shape[gather.lookup.axes[-1] + 1 :]) > 1
+    is_reread = result.size >= max(_REREADS * table.size, _LEAST_COPIED)
+    if has_rows and is_reread and table.strides[-1] not in (0, 1) and not table.is_dense():
+        return via_dense_copy(task, _TABLE, target, plan)
     return target.choose(KERNELS, Job(task, gather, target))
 
 
@@ -69,7 +76,8 @@ def _plan_rows(job: Job) -> Plan:
     rows, width, step = math.prod([size for size, _ in loops]), columns.size, columns.strides[_TABLE]
     source = View(_TABLE, dtype_member(dtype), step=step)
     destination = View(len(task.operands), source.dtype, row_axes(loops, _RESULT), columns.strides[_RESULT])
-    folded = Lookup(rows, parts, MODES[lookup.mode], View(rows=row_axes(loops, _TABLE, item)))
+    origins = View(rows=row_axes(loops, _TABLE, item))
+    folded = Lookup(rows, parts, MODES[lookup.mode], origins, getattr(lookup, "ranged", False))
 
     work = rows * (2 * width * item + INDEX_BYTES)
     wanted = machine.tasks(work)

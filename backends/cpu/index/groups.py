@@ -135,7 +135,7 @@ def plan_sorted(
 ) -> tuple[object, float]:
     """The kernel, and its work."""
     every_slot, rows = not (is_sparse or problem.in_place), problem.lookup.rows
-    groups = problem.slots if every_slot or problem.order.given else min(rows, problem.slots)
+    groups = problem.slots if every_slot or problem.starts.given else min(rows, problem.slots)
     background = 0 if every_slot or problem.in_place else problem.slots * problem.width * grouped.dtype.itemsize
     schedule = grouped.schedule(problem, groups, source_rows, target)._replace(
         index_tasks=sort_tasks(target, rows, groups),

@@ -78,6 +78,7 @@ class Lookup(NamedTuple):
     parts: Sequence[IndexPart] = ()
     mode: int = MODES["raise"]
     origins: View = View()
+    ranged: bool = False
 
 
 class Layer(NamedTuple):
@@ -119,7 +120,9 @@ class Problem(NamedTuple):
         return self.weights.given and self.head_width < self.width
 
     def grouped_as(self, lookup: object, task: Task, place: int) -> "Problem":
-        """With the order and the starts that follow the index at `place`, if the lookup has them."""
+        """With the order and the starts that follow the index at `place`, if the lookup has them, or its bounds."""
+        if self.lookup.ranged:
+            return self._replace(starts=flat_view(place, task.operands[place]))
         if not getattr(lookup, "grouped", False):
             return self
         order, starts = (flat_view(each, task.operands[each]) for each in (place + 1, place + 2))
@@ -207,7 +210,7 @@ def driven(kernel: object, task: Task, target: Target, work: float, details: str
 
 def how_grouped(problem: Problem) -> str:
     """What `explain` says after the name of a kernel that sorts."""
-    return ", which the packed index has done" if problem.order.given else ", unless the index is sorted already"
+    return ", which the packed index has done" if problem.starts.given else ", unless the index is sorted already"
 
 
 def index_tasks(target: Target, rows: int) -> int:

@@ -72,7 +72,8 @@ class Job:
         self.folded = folded or fold(
             Roles(scatter.lookup, task.operands + task.results, scatter.fill is None, range(self.updates, count))
         )
-        self.is_grouped, self.has_state = getattr(scatter.lookup, "grouped", False), self.reducer.has_state
+        self.is_ranged, self.has_state = getattr(scatter.lookup, "ranged", False), self.reducer.has_state
+        self.is_grouped = self.is_ranged or getattr(scatter.lookup, "grouped", False)
         self.planes, self.width = self.folded.plane_count, self.folded.columns.size
         self.plane_rows, self.plane_slots = self.folded.plane_rows, self.folded.plane_slots
         self.rows, self.slots = self.planes * self.plane_rows, self.planes * self.plane_slots

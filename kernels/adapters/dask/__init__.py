@@ -10,7 +10,9 @@ from adjoint_kernels.adapters.dask import axes, dense, lookups, ranges, resampli
 from adjoint_kernels.adapters.dask.graph import plain_chunk
 from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.arrays.conversion import to_numpy
+from adjoint_kernels.arrays.indices import index_place, is_ranged
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
+from adjoint_kernels.dispatch.ranged import by_index, owners, replaced
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.statistics import AtLeast
 from adjoint_kernels.ops.integer_means import IntegerMean
@@ -75,6 +77,10 @@ class _Dask(Kind):
                 "embedding bags and defined ops do not take Dask arrays, nor do the graph ops and pack_index; "
                 "use gather and segment_reduce"
             )
+        if is_ranged(operation):
+            place = index_place(operation)
+            index = self.constant(owners(operation, self.resident(operands[place], "indptr")), operands[place])
+            operation, operands = by_index(operation), replaced(operands, place, index)
         ranked = list(map(with_rank, operands, operation.operands))
         return packed(operation, _RULES[type(operation)](operation, ranked))
 

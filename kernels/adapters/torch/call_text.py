@@ -21,6 +21,7 @@ from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import constant
 from adjoint_kernels.ops.indexing.packed import PackedIndex
 from adjoint_kernels.ops.indexing.packing import group_index
+from adjoint_kernels.ops.indexing.slots import read_slots, reduce_slots
 from adjoint_kernels.ops.packing import PackedWeights
 from adjoint_kernels.ops.ranges.bounds import Ranges, of_parts
 from adjoint_kernels.ops.reducer import Reducer
@@ -37,7 +38,7 @@ VERSION = 1
 _define = functools.lru_cache(maxsize=256)(adjoint_kernels.define)
 # The ops that are not public, by the names that nodes have for them. `pack_index` gives a packed index's arrays.
 _INNER_OPS = {"pack_index": group_index} | {
-    each.__name__: each for each in (correlate_as_filter, flood, mean_as_filter)
+    each.__name__: each for each in (correlate_as_filter, flood, mean_as_filter, read_slots, reduce_slots)
 }
 
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import namespace, only, spec_of
 from adjoint_kernels.dispatch import apply
@@ -38,6 +40,8 @@ class _Multiplied(ScatterDerivative, kind="product"):
         else:
             before, after = lookup.table[: lookup.axes[0]], lookup.table[lookup.axes[-1] + 1 :]
             shape, longest = (math.prod(before), count, math.prod(after)), count
+        if xp is np:  # other kinds cannot branch on values, and the further doublings multiply by 1
+            longest = int(self.counts.max(initial=0))
         others = _products_of_others(terms.reshape(shape), self.slots.reshape((count,)), longest).reshape(lookup.shape)
         return others * widen(self.read(self.operands[0])) if self.operation.include_self else others
 

@@ -65,8 +65,9 @@ def _bare(lookup: Lookup) -> tuple[Lookup, Shape]:
 def count_terms(lookup: Lookup, *indices: Array) -> Array:
     """How many terms the lookup sends to each slot. It broadcasts against the table."""
     bare, after = _bare(lookup)
-    if isinstance(lookup, Rows) and lookup.grouped:
-        counts = cast(indices[-1][1:] - indices[-1][:-1], INT64)
+    if isinstance(lookup, Rows) and (lookup.grouped or lookup.ranged):
+        starts = indices[-1].clip(None, *lookup.index_shape) if lookup.ranged else indices[-1]
+        counts = cast(starts[1:] - starts[:-1], INT64)
     else:
         counts = apply(Scatter(bare, "sum", BOOL, INT64), *indices, constant(np.ones((), BOOL), indices[0]))
     return counts.reshape(bare.table + after)

@@ -15,7 +15,7 @@ from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Spec
 from adjoint_kernels.reducers import REDUCERS
 
-_ON_BOOL = {"sum": "max", "prod": "min"}
+ON_BOOL = {"sum": "max", "prod": "min"}
 
 
 @op
@@ -176,6 +176,6 @@ def _scatter(
             f"updates has shape {terms.shape}, but must broadcast to {lookup.shape}, the shape of what index names"
         )
     if dtype == dtypes.BOOL:
-        reducer = _ON_BOOL.get(reducer, reducer)
+        reducer = ON_BOOL.get(reducer, reducer)
     scatter = Scatter(lookup, reducer, dtype, dtype, None, flag("include_self", include_self))
     return Call(scatter, (target, *parts, terms), out)
