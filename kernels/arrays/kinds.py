@@ -82,6 +82,12 @@ class Kind:
         """Run an operation, for a kind that is not `Resident`. Some operands may be NumPy arrays."""
         raise NotImplementedError
 
+    def on_views(
+        self, function: Callable[..., Any], arrays: tuple[Any, ...], out: Any, options: tuple[Any, ...]
+    ) -> Any:
+        """`function(*arrays, out, *options)` on NumPy's views of them, or NotImplemented if they will not do."""
+        return NotImplemented
+
 
 class Resident(Kind):
     """Arrays that kernels read and write directly, in the memory of `device`."""

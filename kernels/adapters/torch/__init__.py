@@ -197,9 +197,14 @@ class _PyTorch(Kind):
         return self.apply(operation, operands, out) if found is NotImplemented else found
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:
-        if out is not None:
+        if out is not None and (type(operation) is Fold or not crossing.fill_on_cpu(operation, operands, out)):
             _fill(operation, together(operands), out)
         return packed(operation, out or _results(operation, operands))
+
+    def on_views(
+        self, function: Callable[..., Any], arrays: tuple[Any, ...], out: Any, options: tuple[Any, ...]
+    ) -> Any:
+        return crossing.call_on_views(function, arrays, out, options)
 
 
 KIND = _PyTorch()
