@@ -16,7 +16,7 @@ from adjoint_kernels.dropin.ndimage.arguments import (
 from adjoint_kernels.dropin.ndimage.filters import Filter, Image, converted
 from adjoint_kernels.dropin.ndimage.output import Output
 from adjoint_kernels.dropin.ndimage.passes import Pass, in_passes, summed
-from adjoint_kernels.dropin.torch_scatter.slots import root
+from adjoint_kernels.dropin.torch_scatter.arrays import root
 from adjoint_kernels.dropin.tracing import traceable
 from adjoint_kernels.primitives.geometry import Array, Shape
 

@@ -1,7 +1,10 @@
 """All of torch_scatter 2.1, with no build that is tied to a version of PyTorch.
 
-Write `from adjoint_kernels.dropin import torch_scatter`. It takes NumPy and JAX arrays too, but not under TorchScript.
+Write `from adjoint_kernels.dropin import torch_scatter`. It takes NumPy and JAX arrays too.
 """
+
+import functools
+from typing import Any
 
 from adjoint_kernels.dropin.torch_scatter import utils as utils
 from adjoint_kernels.dropin.torch_scatter.composite import (
@@ -37,6 +40,7 @@ from adjoint_kernels.dropin.torch_scatter.segment_csr import (
     segment_min_csr,
     segment_sum_csr,
 )
+from adjoint_kernels.lazy import import_module
 
 __version__ = "2.1.2"  # of the interface
 __all__ = [
@@ -67,3 +71,11 @@ __all__ = [
     "segment_sum_csr",
 ]
 RUNS_HERE = tuple(__all__)
+
+
+def _scriptable(function: Any) -> Any:
+    return import_module(f"{__name__}.scripted").scriptable(function)
+
+
+for _function in map(globals().__getitem__, RUNS_HERE):  # torch.jit.script compiles what this gives, in its place
+    _function.__prepare_scriptable__ = functools.partial(_scriptable, _function)

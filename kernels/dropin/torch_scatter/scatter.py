@@ -1,10 +1,17 @@
 """Reductions by an index in any order."""
 
-from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, extreme, reduced
-from adjoint_kernels.dropin.torch_scatter.slots import (
-    Slots,
-)
+from typing import Any
+
+from adjoint_kernels.dropin.torch_scatter.arrays import run
+from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, check_reduce, reduced
+from adjoint_kernels.dropin.torch_scatter.slots import Slots
 from adjoint_kernels.primitives.geometry import Array
+
+
+def _reduce(
+    src: Array, index: Array, out: Array | None, dim: int, size: int | None, reduce: str, with_places: bool = False
+) -> Any:
+    return reduced(Slots.of_index(src, index, out, dim, size), src, out, reduce, with_places, floors=True)
 
 
 def scatter(
@@ -18,7 +25,8 @@ def scatter(
     >>> scatter(np.array([1, 3, 2]), np.array([0, 2, 0]), reduce="max")
     array([2, 0, 3])
     """
-    return reduced(reduce, Slots.of(src, index, dim, out, dim_size), out, (*SEGMENT_REDUCERS, "mul"))
+    check_reduce(reduce, (*SEGMENT_REDUCERS, "mul"))
+    return run(_reduce, src, index, out, dim, dim_size, reduce)
 
 
 def scatter_sum(
@@ -29,7 +37,7 @@ def scatter_sum(
     >>> scatter_sum(np.array([1, 3, 2]), np.array([0, 2, 0]))
     array([3, 0, 3])
     """
-    return scatter(src, index, dim, out, dim_size, "sum")
+    return run(_reduce, src, index, out, dim, dim_size, "sum")
 
 
 def scatter_mul(
@@ -40,7 +48,7 @@ def scatter_mul(
     >>> scatter_mul(np.array([4, 3, 2]), np.array([0, 2, 0]))
     array([8, 1, 3])
     """
-    return scatter(src, index, dim, out, dim_size, "mul")
+    return run(_reduce, src, index, out, dim, dim_size, "mul")
 
 
 def scatter_mean(
@@ -51,7 +59,7 @@ def scatter_mean(
     >>> scatter_mean(np.array([1, 3, 2]), np.array([0, 2, 0]))
     array([1, 0, 3])
     """
-    return scatter(src, index, dim, out, dim_size, "mean")
+    return run(_reduce, src, index, out, dim, dim_size, "mean")
 
 
 def scatter_min(
@@ -62,7 +70,8 @@ def scatter_min(
     >>> scatter_min(np.array([1, 3, 2]), np.array([0, 2, 0]))
     (array([1, 0, 3]), array([0, 3, 1]))
     """
-    return extreme("min", Slots.of(src, index, dim, out, dim_size), out)
+    values, places = run(_reduce, src, index, out, dim, dim_size, "min", True)
+    return values, places
 
 
 def scatter_max(
@@ -73,7 +82,8 @@ def scatter_max(
     >>> scatter_max(np.array([1, 3, 2]), np.array([0, 2, 0]))
     (array([2, 0, 3]), array([2, 3, 1]))
     """
-    return extreme("max", Slots.of(src, index, dim, out, dim_size), out)
+    values, places = run(_reduce, src, index, out, dim, dim_size, "max", True)
+    return values, places
 
 
 scatter_add = scatter_sum

@@ -1,13 +1,21 @@
 """Reductions by an index along its last axis."""
 
-from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, reduced, stored
-from adjoint_kernels.dropin.torch_scatter.scatter import scatter_max, scatter_min
-from adjoint_kernels.dropin.torch_scatter.slots import (
-    Slots,
-    can_fill,
-    shape_of,
-)
+from typing import Any
+
+from adjoint_kernels.dropin.torch_scatter.arrays import run
+from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, check_reduce, reduced
+from adjoint_kernels.dropin.torch_scatter.slots import Slots, last_axis
 from adjoint_kernels.primitives.geometry import Array
+
+
+def _reduce(
+    src: Array, index: Array, out: Array | None, size: int | None, reduce: str, with_places: bool = False
+) -> Any:
+    return reduced(Slots.of_index(src, index, out, last_axis("index", index, src), size), src, out, reduce, with_places)
+
+
+def _gather(src: Array, index: Array, out: Array | None) -> Array:
+    return Slots.to_read(src, index).read(src, out)
 
 
 def segment_coo(
@@ -19,9 +27,8 @@ def segment_coo(
     array([[4, 6],
            [5, 6]])
     """
-    return reduced(
-        reduce, Slots.of(src, index, len(shape_of("index", index)) - 1, out, dim_size), out, SEGMENT_REDUCERS
-    )
+    check_reduce(reduce, SEGMENT_REDUCERS)
+    return run(_reduce, src, index, out, dim_size, reduce)
 
 
 def segment_sum_coo(src: Array, index: Array, out: Array | None = None, dim_size: int | None = None) -> Array:
@@ -30,16 +37,16 @@ def segment_sum_coo(src: Array, index: Array, out: Array | None = None, dim_size
     >>> segment_sum_coo(np.array([1, 3, 2]), np.array([0, 0, 2]))
     array([4, 0, 2])
     """
-    return segment_coo(src, index, out, dim_size, "sum")
+    return run(_reduce, src, index, out, dim_size, "sum")
 
 
 def segment_mean_coo(src: Array, index: Array, out: Array | None = None, dim_size: int | None = None) -> Array:
-    """`segment_coo` by means.
+    """`segment_coo` by means, which round towards 0 for integers.
 
     >>> segment_mean_coo(np.array([1, 3, 2]), np.array([0, 0, 2]))
     array([2, 0, 2])
     """
-    return segment_coo(src, index, out, dim_size, "mean")
+    return run(_reduce, src, index, out, dim_size, "mean")
 
 
 def segment_min_coo(
@@ -50,7 +57,8 @@ def segment_min_coo(
     >>> segment_min_coo(np.array([1, 3, 2]), np.array([0, 0, 2]))
     (array([1, 0, 2]), array([0, 3, 2]))
     """
-    return scatter_min(src, index, len(shape_of("index", index)) - 1, out, dim_size)
+    values, places = run(_reduce, src, index, out, dim_size, "min", True)
+    return values, places
 
 
 def segment_max_coo(
@@ -61,7 +69,8 @@ def segment_max_coo(
     >>> segment_max_coo(np.array([1, 3, 2]), np.array([0, 0, 2]))
     (array([3, 0, 2]), array([1, 3, 2]))
     """
-    return scatter_max(src, index, len(shape_of("index", index)) - 1, out, dim_size)
+    values, places = run(_reduce, src, index, out, dim_size, "max", True)
+    return values, places
 
 
 def gather_coo(src: Array, index: Array, out: Array | None = None) -> Array:
@@ -70,7 +79,7 @@ def gather_coo(src: Array, index: Array, out: Array | None = None) -> Array:
     >>> gather_coo(np.array([4, 0, 2]), np.array([0, 0, 2]))
     array([4, 4, 2])
     """
-    return stored(Slots.read(src, index, "raise", out if can_fill(out, src) else None), out)
+    return run(_gather, src, index, out)
 
 
 segment_add_coo = segment_sum_coo

@@ -1,16 +1,39 @@
 """Reductions of ranges."""
 
-from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, extreme, reduced, stored
-from adjoint_kernels.dropin.torch_scatter.slots import (
-    Slots,
-    can_fill,
-    check_out,
-    functions_of,
-    is_floating,
-    shape_of,
-    size_for,
-)
+from typing import Any
+
+import numpy as np
+
+from adjoint_kernels.dropin.torch_scatter.arrays import along, check_out, functions_of, run, stored
+from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, check_reduce, reduced
+from adjoint_kernels.dropin.torch_scatter.slots import Slots, last_axis, size_for
+from adjoint_kernels.ops.indexing.slots import resized
 from adjoint_kernels.primitives.geometry import Array
+
+
+def _reduce(src: Array, indptr: Array, out: Array | None, reduce: str, with_places: bool = False) -> Any:
+    slots = Slots.of_ranges(indptr, src.shape, last_axis("indptr", indptr, src))
+    if out is not None:
+        check_out(out, resized(src.shape, slots.dim, slots.size))
+    return reduced(slots, src, out, reduce, with_places)
+
+
+def _gather(src: Array, indptr: Array, out: Array | None) -> Array:
+    dim = last_axis("indptr", indptr, src)
+    length = out.shape[dim] if out is not None and out.ndim > dim else max(size_for(indptr) - 1, 0)
+    slots = Slots.of_ranges(indptr, shape := resized(src.shape, dim, length), dim)
+    if out is not None:
+        check_out(out, shape)
+    if slots.size != src.shape[dim] and 0 not in src.shape:
+        raise RuntimeError(f"indptr has {slots.size} ranges, but src has {src.shape[dim]} values along axis {dim}")
+    if out is None or 0 in shape:
+        return slots.read(src, out)
+    if slots.form == "ranges" and type(out) is np.ndarray:
+        first, end = max(int(slots.places[0]), 0), int(slots.places[-1])
+        part = out[along(dim, slice(first, end))]
+        slots._replace(places=slots.places - first if first else slots.places, length=part.shape[dim]).read(src, part)
+        return out
+    return stored(functions_of(out).where(slots.covered(src), slots.read(src, None), out), out)
 
 
 def segment_csr(src: Array, indptr: Array, out: Array | None = None, reduce: str = "sum") -> Array:
@@ -19,11 +42,8 @@ def segment_csr(src: Array, indptr: Array, out: Array | None = None, reduce: str
     >>> segment_csr(np.array([1, 3, 2]), np.array([0, 2, 2, 3]), reduce="max")
     array([3, 0, 2])
     """
-    slots = Slots.of_ranges(src, indptr)
-    if can_fill(out, src) and is_floating(src) and reduce in SEGMENT_REDUCERS:
-        check_out(out, (*src.shape[: slots.dim], slots.sizes[slots.dim - slots.axis], *src.shape[slots.dim + 1 :]))
-        return slots.reduce("sum" if reduce == "add" else reduce, fill_value=0, out=out)
-    return stored(reduced(reduce, slots, None, SEGMENT_REDUCERS), out)
+    check_reduce(reduce, SEGMENT_REDUCERS)
+    return run(_reduce, src, indptr, out, reduce)
 
 
 def segment_sum_csr(src: Array, indptr: Array, out: Array | None = None) -> Array:
@@ -32,16 +52,16 @@ def segment_sum_csr(src: Array, indptr: Array, out: Array | None = None) -> Arra
     >>> segment_sum_csr(np.array([1, 3, 2]), np.array([0, 2, 2, 3]))
     array([4, 0, 2])
     """
-    return segment_csr(src, indptr, out, "sum")
+    return run(_reduce, src, indptr, out, "sum")
 
 
 def segment_mean_csr(src: Array, indptr: Array, out: Array | None = None) -> Array:
-    """`segment_csr` by means.
+    """`segment_csr` by means, which round towards 0 for integers.
 
     >>> segment_mean_csr(np.array([1, 3, 2]), np.array([0, 2, 2, 3]))
     array([2, 0, 2])
     """
-    return segment_csr(src, indptr, out, "mean")
+    return run(_reduce, src, indptr, out, "mean")
 
 
 def segment_min_csr(src: Array, indptr: Array, out: Array | None = None) -> tuple[Array, Array]:
@@ -50,8 +70,8 @@ def segment_min_csr(src: Array, indptr: Array, out: Array | None = None) -> tupl
     >>> segment_min_csr(np.array([1, 3, 2]), np.array([0, 2, 2, 3]))
     (array([1, 0, 2]), array([0, 3, 2]))
     """
-    values, places = extreme("min", Slots.of_ranges(src, indptr), None)
-    return stored(values, out), places
+    values, places = run(_reduce, src, indptr, out, "min", True)
+    return values, places
 
 
 def segment_max_csr(src: Array, indptr: Array, out: Array | None = None) -> tuple[Array, Array]:
@@ -60,8 +80,8 @@ def segment_max_csr(src: Array, indptr: Array, out: Array | None = None) -> tupl
     >>> segment_max_csr(np.array([1, 3, 2]), np.array([0, 2, 2, 3]))
     (array([3, 0, 2]), array([1, 3, 2]))
     """
-    values, places = extreme("max", Slots.of_ranges(src, indptr), None)
-    return stored(values, out), places
+    values, places = run(_reduce, src, indptr, out, "max", True)
+    return values, places
 
 
 def gather_csr(src: Array, indptr: Array, out: Array | None = None) -> Array:
@@ -70,15 +90,7 @@ def gather_csr(src: Array, indptr: Array, out: Array | None = None) -> Array:
     >>> gather_csr(np.array([4, 0, 2]), np.array([0, 2, 2, 3]))
     array([4, 4, 2])
     """
-    dim = len(shape_of("indptr", indptr)) - 1
-    length = out.shape[dim] if out is not None and len(shape_of("out", out)) > dim else max(size_for(indptr) - 1, 0)
-    index = Slots.owners(src, indptr, length)
-    values = Slots.read(src, index, "drop")
-    if out is None or 0 in values.shape:
-        return stored(values, out)
-    check_out(out, tuple(values.shape))
-    inside = ((index >= 0) & (index < indptr.shape[-1] - 1))[(..., *[None] * (src.ndim - index.ndim))]
-    return stored(functions_of(out).where(inside, values, out), out)
+    return run(_gather, src, indptr, out)
 
 
 segment_add_csr = segment_sum_csr

@@ -1,6 +1,7 @@
 """The helper that programs import from `torch_scatter.utils`."""
 
-from adjoint_kernels.dropin.torch_scatter.slots import functions_of, with_rank
+from adjoint_kernels.dropin.torch_scatter.arrays import functions_of
+from adjoint_kernels.dropin.torch_scatter.slots import with_rank
 from adjoint_kernels.primitives.geometry import Array
 
 

@@ -2,11 +2,15 @@
 
 import doctest
 import inspect
+import io
 
+import dask.array as da
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from support import peak_bytes
 
 import adjoint_kernels as K
 from adjoint_kernels.dropin import torch_scatter as ts
@@ -138,8 +142,8 @@ def test_no_elements(reduce):
 
 def test_an_expanded_index_moves_whole_rows():
     src, index = torch.ones(2, 5, 8), torch.arange(5)
-    slots = Slots.of(src, index[:, None].expand(2, 5, 8), 1, None, None)
-    assert (slots.parts.shape, slots.axis, slots.sizes) == ((5,), 1, (5,))
+    slots = Slots.of_index(src, index[:, None].expand(2, 5, 8), None, 1, None)
+    assert (slots.places.shape, slots.dim, slots.size) == ((5,), 1, 5)
 
 
 def test_other_arrays_packed_indices_and_compiled_code():
@@ -223,3 +227,131 @@ def test_lists_and_an_out_of_another_shape_are_refused(name):
 def test_ranges_that_run_backwards_are_refused(array, indptr):
     with pytest.raises(IndexError, match="indptr must not"):
         ts.segment_csr(array([1.0, 2.0, 3.0]), array(indptr))
+    with pytest.raises(IndexError, match="indptr must not"):
+        ts.segment_csr(array([[1.0, 2.0, 3.0]] * 2), array([[0] * len(indptr), indptr]))
+
+
+@pytest.mark.parametrize("array", [np.array, torch.tensor, jnp.array])
+def test_integer_means_round_down_in_scatters_and_towards_zero_in_segments(array):
+    src, index, indptr = array([-3, -4, 3, 4]), array([0, 0, 1, 1]), array([0, 2, 4])
+    assert ts.scatter_mean(src, index).tolist() == [-4, 3]
+    assert ts.segment_mean_coo(src, index).tolist() == ts.segment_mean_csr(src, indptr).tolist() == [-3, 3]
+
+
+def test_means_of_large_integers_are_exact():
+    index, vast = torch.tensor([0, 0]), torch.tensor([-(2**61) - 3, -(2**61)])
+    assert ts.segment_mean_coo(vast, index).item() == -(2**61) - 1
+    narrow = torch.tensor([2**31 - 1, 2**31 - 3], dtype=torch.int32)
+    assert ts.scatter_mean(narrow, index, out=narrow.new_full((1,), 2)).item() == 2**31 - 1
+
+
+def test_where_it_is_more_right_than_the_original():
+    nan, inf, index = float("nan"), float("inf"), torch.tensor([0, 0, 1])
+
+    def check(got, want):
+        np.testing.assert_allclose(got.detach().numpy(), want, rtol=1e-6)
+
+    def gradient(function, *values):
+        src = torch.tensor(values, requires_grad=True)
+        return torch.autograd.grad(function(src).sum(), src)[0]
+
+    values, places = ts.scatter_max(torch.tensor([1, nan, -inf]), index)
+    check(values, [nan, -inf])
+    check(places, [1, 2])
+    check(ts.scatter_std(torch.tensor([1, 3, nan]), index), [2**0.5, nan])
+    check(ts.scatter_logsumexp(torch.tensor([1, nan, -inf]), index, out=torch.tensor([0, -inf, 5])), [nan, -inf, 5])
+    check(gradient(lambda x: ts.scatter_mul(x, index), 0.0, 3.0, 2.0), [3, 0, 1])
+    check(gradient(lambda x: ts.scatter_std(x, index), 3.0, 3.0, 2.0), [0, 0, 0])
+    check(gradient(lambda x: ts.segment_mean_csr(x, torch.tensor([1, 3])), 1.0, 2.0, 3.0, 4.0), [0, 0.5, 0.5, 0])
+    check(ts.gather_csr(torch.tensor([7]), torch.tensor([1, 3])), [0, 7, 7])
+    check(ts.segment_csr(torch.ones(0), torch.tensor([0, 0]), torch.ones(1)), [0])
+    check(ts.segment_max_coo(torch.tensor([1, 5, 1]), index, torch.tensor([2, 2]))[1], [1, 3])
+
+
+@pytest.mark.parametrize("name", ["scatter_sum", "scatter_max", "segment_sum_csr", "gather_coo", "scatter_std"])
+def test_results_are_contiguous(name):
+    src, index = torch.ones(3, 2).T, torch.tensor([[0, 0], [1, 2], [2, 2]]).T
+    for given in (src, src.detach().requires_grad_()):
+        found = getattr(ts, name)(given, index)
+        assert all(each.is_contiguous() for each in (found if isinstance(found, tuple) else [found]))
+
+
+@pytest.mark.parametrize("shape", [(2**20,), (2**14, 64)])
+@pytest.mark.parametrize("name", ["scatter_max", "scatter_mean", "scatter_logsumexp", "segment_min_csr", "gather_csr"])
+def test_out_needs_no_temporary_of_its_size(name, shape):
+    index, options = np.arange(100) * 7 % 50, {"dim": 0} if name.startswith("scatter") else {}
+    if name.endswith("csr"):
+        index = np.arange(101) * 5 + 3 if name == "gather_csr" else np.arange(shape[0] + 1).clip(0, 100)
+    for dtype in ("float32",) if "exp" in name else ("float32", "int32", "int64"):
+        src, out = np.full((100, *shape[1:]), 3, dtype), np.ones(shape, dtype)
+        want = getattr(ts, name)(
+            torch.tensor(src).double().requires_grad_(), index, out=torch.tensor(out).double(), **options
+        )
+        found, peak = peak_bytes(lambda: getattr(ts, name)(src, index, out=out, **options))  # noqa: B023
+        if isinstance(found, tuple):
+            assert np.array_equal(found[1], want[1])
+            want, peak = want[0], peak - found[1].nbytes
+        np.testing.assert_allclose(out, want.detach().numpy().astype(dtype), rtol=1e-6)
+        assert peak < out.nbytes / 2
+
+
+def test_autograd_learns_that_out_was_written():
+    weights, out = torch.ones(2, requires_grad=True), torch.ones(2)
+    product = (weights * out).sum()
+    ts.scatter_sum(torch.ones(2), torch.tensor([0, 1]), out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+@pytest.mark.parametrize("indptr", [[1, 3, 3, 5], [[1, 3, 3, 5], [0, 1, 2, 6]]], ids=["shared", "batched"])
+def test_ranges_on_every_kind_of_array(indptr):
+    src, indptr = np.float32([[1, 5, 2, 7, 4, 9], [3, 8, 6, 1, 0, 2]]), np.array(indptr, ndmin=2)
+
+    def model(src, indptr):
+        return ts.gather_csr(ts.segment_max_csr(src, indptr)[0] + ts.segment_mean_csr(src, indptr), indptr)
+
+    want = model(tensor := torch.tensor(src, requires_grad=True), torch.tensor(indptr))
+    for array in (np.asarray, jnp.asarray, lambda x: da.from_array(x, chunks=4)):
+        np.testing.assert_allclose(model(array(src), indptr), want.detach())
+    gradient = jax.grad(lambda x: model(x, indptr).sum())(jnp.asarray(src))
+    np.testing.assert_allclose(gradient, torch.autograd.grad(want.sum(), tensor)[0])
+    mapped = jax.vmap(lambda x: model(x, indptr))(jnp.stack([src, src]))
+    np.testing.assert_allclose(mapped[1], want.detach())
+
+
+def test_every_form_compiles_whole():
+    def model(src, index, indptr):
+        sums = ts.segment_mean_csr(src, indptr) + ts.segment_min_csr(src.T, torch.stack([indptr, indptr // 2]))[0].T
+        means = ts.scatter_mean(src, index, 0, sums) + ts.scatter_std(src, index, 0, dim_size=3)
+        spread = ts.gather_csr(means, indptr, src * 1) + ts.gather_coo(means, index)
+        return (
+            ts.scatter_softmax(spread, index[:, None].expand(-1, 2), 0, 3)
+            + ts.segment_mean_coo(index, index, None, 3)[0]
+        )
+
+    src = torch.randn(5, 2, generator=torch.manual_seed(0), requires_grad=True)
+    given = src, torch.tensor([0, 0, 2, 2, 2]), torch.tensor([0, 2, 2, 4])
+    results = [each(*given) for each in (model, torch.compile(model, backend="aot_eager", fullgraph=True))]
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), src) for each in results))
+
+
+class Pool(torch.nn.Module):
+    def forward(self, src: torch.Tensor, index: torch.Tensor):
+        totals = torch.ones(3)
+        ts.scatter_add(src, index, out=totals)  # whose result is unused
+        return totals + ts.scatter_max(src, index, dim_size=3)[0] + ts.segment_coo(src, index, reduce="mean")
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript():
+    src, index, saved = torch.tensor([1.0, 3.0, 2.0], requires_grad=True), torch.tensor([0, 0, 2]), io.BytesIO()
+    torch.jit.save(torch.jit.script(Pool()), saved)
+    saved.seek(0)
+    scripted = torch.jit.load(saved)
+    for _ in range(3):  # later runs are optimised
+        assert (found := scripted(src, index)).tolist() == [10, 1, 7]
+        assert torch.autograd.grad(found.sum(), src)[0].tolist() == [1.5, 2.5, 3]
+    for name in ts.RUNS_HERE:
+        given = (src[:2] if name == "gather_csr" else src), index
+        torch.testing.assert_close(torch.jit.script(getattr(ts, name))(*given), getattr(ts, name)(*given))

@@ -2,11 +2,9 @@
 
 import math
 
-from adjoint_kernels.dropin.torch_scatter.reductions import check_floating, stored
-from adjoint_kernels.dropin.torch_scatter.slots import (
-    Slots,
-    functions_of,
-)
+from adjoint_kernels.dropin.torch_scatter.arrays import can_fill, functions_of, run, stored
+from adjoint_kernels.dropin.torch_scatter.reductions import check_floating
+from adjoint_kernels.dropin.torch_scatter.slots import Slots
 from adjoint_kernels.primitives.geometry import Array
 
 
@@ -18,8 +16,12 @@ def scatter_logsumexp(
     >>> scatter_logsumexp(np.array([0.0, 3.0, 0.0]), np.array([0, 2, 0])).round(3)
     array([0.693, 0.   , 3.   ])
     """
-    slots = Slots.of(src, index, dim, out, dim_size)
+    return run(_logsumexp, src, index, out, dim, dim_size)
+
+
+def _logsumexp(src: Array, index: Array, out: Array | None, dim: int, size: int | None) -> Array:
+    slots = Slots.of_index(src, index, out, dim, size)
     check_floating("scatter_logsumexp", src)
-    if out is None:
-        return slots.reduce("logsumexp", fill_value=0)
-    return stored(functions_of(out).logaddexp(out + 0, slots.reduce("logsumexp", fill_value=-math.inf)), out)
+    if out is None or can_fill(out, src):
+        return slots.fold(src, "logsumexp", out)
+    return stored(functions_of(out).logaddexp(out + 0, slots.reduce(src, "logsumexp", -math.inf)), out)

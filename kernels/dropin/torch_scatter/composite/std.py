@@ -1,10 +1,8 @@
 """Standard deviations of slots."""
 
-from adjoint_kernels.dropin.torch_scatter.slots import (
-    Slots,
-    cast_like,
-    root,
-)
+import adjoint_kernels as K
+from adjoint_kernels.dropin.torch_scatter.arrays import cast_like, in_c_order, root, run
+from adjoint_kernels.dropin.torch_scatter.slots import Slots
 from adjoint_kernels.primitives.geometry import Array
 
 
@@ -21,9 +19,18 @@ def scatter_std(
     >>> scatter_std(np.array([1.0, 3.0, 5.0]), np.array([0, 2, 0]), unbiased=False)
     array([2., 0., 0.])
     """
-    slots, ddof = Slots.of(src, index, dim, out, dim_size), int(bool(unbiased))
-    if out is None:
-        return slots.reduce("std", fill_value=0, min_count=1 + ddof, ddof=ddof)
-    counts = cast_like(slots.counts(), out)
-    out[...] = out + slots.reduce("var", fill_value=0) * counts
-    return root(out / (counts - ddof).clip(1))
+    return run(_std, src, index, out, dim, dim_size, int(bool(unbiased)))
+
+
+def _std(src: Array, index: Array, out: Array | None, dim: int, size: int | None, ddof: int) -> Array:
+    slots = Slots.of_index(src, index, out, dim, size)
+    parts, sizes, axis = slots.as_segments(src)
+    spreads = K.segment_reduce(src, parts, sizes, "std" if out is None else "var", axis=axis, fill_value=0)
+    if out is not None:
+        counts = cast_like(slots.counts(src), out)
+        out += spreads * counts
+        return in_c_order(root(out / (counts - ddof).clip(1)))
+    if not ddof:
+        return spreads
+    freedom = cast_like((slots.counts(src) - 1).clip(1), spreads)  # so a lone term gives 0, unless it is NaN
+    return spreads * cast_like((1 + 1 / freedom) ** 0.5, spreads)
