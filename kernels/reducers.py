@@ -260,6 +260,6 @@ REDUCERS = {
 def offered_by(family: Family) -> tuple[str, ...]:
     """A series is a range, or a window along one axis, so it is offered all that windows are."""
     if family == "scans":
-        return tuple(name for name, each in REDUCERS.items() if each.has_state and not (each.replaces or each.order))
+        return tuple(name for name, each in REDUCERS.items() if each.has_state and not each.replaces)
     families = {family, "windows"} if family == "series" else {family}
     return tuple(name for name, reducer in REDUCERS.items() if families.intersection(reducer.families))

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, rounded, widened
+from adjoint_kernels.backends.reference.reducers import UFUNCS, beats, moment, rounded, widened
 from adjoint_kernels.plugin import REDUCERS, Array, ExponentialMean, OnSeries, Recurrence, Scan, dtypes
 
 Results = tuple[Array, ...]
 
 
 def _on_each_series(run: Callable[..., Results]) -> Callable[..., Results]:
-    """`run` takes the steps of one group in their order along axis 0, and gives positions among those steps."""
+    """`run` takes one group, with a row for each step and a column for each line. Its positions are those of rows."""
 
     def on_arrays(primitive: OnSeries, *operands: Array) -> Results:
         series = primitive.series
         *arrays, labels = operands if series.labels else (*operands, np.zeros(series.steps, int))
-        arrays = [np.moveaxis(array, series.axis, 0) for array in arrays]
+        shape = np.moveaxis(arrays[0], series.axis, 0).shape
+        arrays = [np.moveaxis(array, series.axis, 0).reshape(series.steps, -1) for array in arrays]
         values = np.full(arrays[0].shape, primitive.empty, widened(np.zeros(()), primitive.dtype).dtype)
         positions = np.full(values.shape, -1)
         for label in np.unique(labels[labels >= 0] if series.drops else labels):
@@ -25,7 +26,7 @@ def _on_each_series(run: Callable[..., Results]) -> Callable[..., Results]:
             values[steps], *places = run(primitive, *(array[steps] for array in arrays))
             if places:
                 positions[steps] = np.where(places[0] < 0, -1, steps[places[0]])
-        return np.moveaxis(values, 0, series.axis), np.moveaxis(positions, 0, series.axis)
+        return tuple(np.moveaxis(each.reshape(shape), 0, series.axis) for each in (values, positions))
 
     return on_arrays
 
@@ -41,6 +42,10 @@ def scan(running: Scan, *arrays: Array) -> Results:
         values = np.take_along_axis(x, places[0].clip(0, None), 0)  # with no term, the first is NaN
     elif reducer.counts:
         values = counts
+    elif reducer.is_moment:
+        values = np.empty(x.shape)
+        for end in range(1, len(x) + 1):
+            values[end - 1] = moment(reducer, [array[:end].T for array in arrays], is_term[:end].T, running.statistic)
     else:
         terms = widened(np.where(is_term, x, 0), dtypes.FLOAT64 if reducer.divides else running.dtype)
         values = UFUNCS[reducer.combine].accumulate(terms, 0, terms.dtype)

@@ -100,7 +100,7 @@ def _widened(operation: Any, mapped: Sequence[bool], size: int) -> tuple[Any, in
         case Resize(shape=shape, axes=axes) | Distances(shape=shape, axes=axes):
             return operation._replace(shape=(size, *shape), axes=_later(axes)), 0
         case Scan(series=series) | Recurrence(series=series) | ExponentialMean(series=series):
-            if not (series.labels and mapped[-1]):
+            if not (series.labels and mapped[len(operation.operands) - 1]):
                 return operation._replace(series=series._replace(shape=(size, *series.shape), axis=series.axis + 1)), 0
     return None, 0
 

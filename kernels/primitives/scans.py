@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple, TypeAlias
 from adjoint_kernels.dtypes import INT64, DType, Scalar, identity, real
 from adjoint_kernels.primitives.geometry import Shape, Spec
 from adjoint_kernels.primitives.statistics import Statistic
-from adjoint_kernels.reducers import REDUCERS
 
 
 class Series(NamedTuple):
@@ -56,7 +55,7 @@ class Scan(NamedTuple):
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        return (*[Spec(self.series.shape, self.source)] * REDUCERS[self.reducer].arrays, *self.series.labels)
+        return (*self.statistic.terms(self.reducer, self.series.shape, self.source), *self.series.labels)
 
     @property
     def results(self) -> tuple[Spec, ...]:

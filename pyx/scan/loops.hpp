@@ -219,7 +219,7 @@ class LoopsOf final : public Loops {
 
     // A tree of pairs takes one `combine` for each vector, and has no long chain of them.
     void total_along(const Panel& given, S* totals) const {
-        constexpr int IN_REGISTERS = R::IS_TUNED ? 8 : 1, BRANCHES = BLOCK_UNIT / (N * IN_REGISTERS);
+        constexpr int IN_REGISTERS = R::IS_TUNED ? 8 : 4, BRANCHES = BLOCK_UNIT / (N * IN_REGISTERS);
         const R rule = rule_;
         const Panel panel = given;
         const Cursor<R, Stored> cursor(panel);

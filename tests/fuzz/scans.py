@@ -24,6 +24,8 @@ def scan(draw):
     arrays = tuple(draw.array(shape, dtype, reducer.name) for _ in range(reducer.arrays))
     options = {"reverse": draw.chance(0.3), "by": by, "ddof": draw.maybe(1) if reducer.is_moment else None}
     options["min_count"] = draw.maybe(draw.randint(0, 4)) if is_float(dtype) and reducer.gradient else None
+    if reducer.order > 2 and draw.differentiates and is_float(dtype):
+        options["min_count"] = 5  # two or three close terms have slopes of which only rounding is left
     return call(K.scan, arrays if reducer.arrays > 1 else arrays[0], reducer.name, axis, **options)
 
 

@@ -65,7 +65,11 @@ def _reducing(scan: Scan, compiled: Any, inputs: Sequence[int], first_result: in
         inputs,
         None if scan.returns == "positions" else first_result,
         first_result + len(scan.results) - 1 if finds_positions else None,
-        remainders=reducer.is_moment and scan.source in (dtypes.INT64, dtypes.UINT64),
+        remainders=[
+            place if dtypes.outgrows_floats(scan.operands[place].dtype) else None
+            for place in inputs
+            if reducer.is_moment
+        ],
         cost=reducer.cost + 2 * finds_positions,
     )
 

@@ -29,8 +29,8 @@ class Work(NamedTuple):
     inputs: Sequence[int]
     values: int | None
     positions: int | None = None
-    remainders: bool = False
-    """Whether the inputs are read a second time, for what float64 rounds off them."""
+    remainders: Sequence[int | None] = ()
+    """Further inputs, which are read for what float64 rounds off them."""
     cost: int = 1
     regroups: bool = True
     """Whether the steps can be taken in blocks."""
@@ -130,7 +130,7 @@ def _arrays(job: Job, stored: int, along: bool) -> list[Array]:
 
     work = job.work
     inputs = [array(place, stored) for place in work.inputs]
-    inputs += [array(place, stored, is_remainder=True) for place in work.inputs if work.remainders]
+    inputs += [array(place, stored, is_remainder=True) for place in work.remainders]
     inputs += [Array()] * (job.target.compiled("scan").MOST_INPUTS - len(inputs))
     return [*inputs, array(work.values, stored), array(work.positions, dtype_member(dtypes.INT64))]
 

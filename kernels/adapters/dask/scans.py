@@ -1,9 +1,11 @@
-"""Scans: along a chunked axis, each chunk starts from the last result of the one before.
+"""Scans: along a chunked axis, each chunk starts from the state that the one before it reached.
 
-That serves the scans whose result is their whole state. The others are written in those.
+Moments are merged. Any other state is a result, which is taken as one more term; or the scan is written in such scans.
 """
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
@@ -13,6 +15,7 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import FLOAT64, INT64
+from adjoint_kernels.ops.moments.states import MomentState
 from adjoint_kernels.ops.scans.exponential import Blends
 from adjoint_kernels.ops.scans.series import Along
 from adjoint_kernels.primitives.composites import as_tuple
@@ -39,6 +42,8 @@ def run_along(primitive: OnSeries, operands: Sequence[Array]) -> list[Array]:
 
 def _scan(scan: Scan, operands: Sequence[Array]) -> list[Array]:
     reducer, along, x, least = REDUCERS[scan.reducer], Along(scan.series, ()), operands[0], scan.statistic.min_count
+    if reducer.is_moment:
+        return _by_chunks(scan, operands, _merged)
     if least:
         (values,) = _scan(scan._replace(statistic=scan.statistic._replace(min_count=0)), operands)
         return [da.where(_counts(scan, operands) >= least, values, np.asarray(np.nan, scan.dtype))]
@@ -63,53 +68,62 @@ def _scan(scan: Scan, operands: Sequence[Array]) -> list[Array]:
 def _counts(scan: Scan, operands: Sequence[Array]) -> Array:
     series, x = scan.series, operands[0]
     if REDUCERS[scan.reducer].skips_nan:
-        return Along(series, ()).scan("sum", (x == x) & (operands[-1] == operands[-1]), INT64)
+        return Along(series, ()).scan("sum", x == x, INT64)
     counts = da.arange(series.steps, chunks=(tuple(map(len, cuts(series.steps, x.chunks[series.axis]))),))
     return (series.steps - counts if series.reverse else counts + 1).reshape(series.line_shape)
-
-
-def _by_chunks(primitive: OnSeries, operands: Sequence[Array]) -> list[Array]:
-    """If the axis is chunked, the first operand's dtype must be the result's."""
-    series, graph = primitive.series, Graph(primitive, operands)
-    arrays, labels = operands[: len(operands) - len(series.labels)], operands[len(operands) - len(series.labels) :]
-    parts = [cuts(size, *(array.chunks[axis] for array in arrays)) for axis, size in enumerate(series.shape)]
-    blocks: dict[Box, Key] = {}
-    latest: dict[Box, Key] = {}
-    for box in list(boxes(parts))[:: -1 if series.reverse else 1]:
-        lines, steps = (*box[: series.axis], *box[series.axis + 1 :]), box[series.axis]
-        local = primitive._replace(series=series._replace(shape=extent(box)))
-        keys = [*(graph.region(array, box) for array in arrays), *(graph.region(each, (steps,)) for each in labels)]
-        carried = [graph.add("carry", _last_step, [series], latest[lines])] if lines in latest else []
-        step = _continued if carried else _started
-        blocks[box] = latest[lines] = graph.add("scan", step, [local, steps.start], *carried, *keys)
-    return graph.arrays(parts, blocks.__getitem__)
 
 
 def _at(series: Series, steps: slice) -> tuple[slice, ...]:
     return (*(slice(None),) * series.axis, steps)
 
 
-def _last_step(series: Series, results: Sequence[Array]) -> tuple[Array, ...]:
-    return tuple(each[_at(series, slice(1) if series.reverse else slice(-1, None))].copy() for each in results)
+def _last_step(series: Series, array: Array) -> Array:
+    """A copy, so that it does not keep its chunk in memory."""
+    return array[_at(series, slice(1) if series.reverse else slice(-1, None))].copy()
 
 
-def _started(primitive: OnSeries, start: int, *operands: Array) -> tuple[Array, ...]:
-    values, *positions = as_tuple(apply(primitive, *operands))
-    return values, *(np.where(each < 0, -1, each + start) for each in positions)
+def _merged(scan: Scan, start: int, carried: MomentState | None, *operands: Array) -> tuple[Array, MomentState]:
+    state = MomentState.of(scan, [np.broadcast_to(each, scan.series.shape) for each in operands], are_nested=True)
+    state = state if carried is None else carried.then(state)
+    values = state.finished(REDUCERS[scan.reducer].formula, scan.statistic.ddof)
+    values = np.where(state.counts >= scan.statistic.min_count, values, np.nan).astype(scan.dtype)
+    return values, state.changed(functools.partial(_last_step, scan.series))
 
 
-def _continued(primitive: Any, start: int, carried: Sequence[Array], *operands: Array) -> tuple[Array, ...]:
-    """The carried result is taken as one more term, ahead of the chunk's own. Its decay is never read."""
+def _continued(primitive: Any, start: int, carried: Sequence[Array] | None, *operands: Array) -> tuple[Any, ...]:
+    """The carried value is one more term, ahead of the chunk's own. So the first operand has the result's dtype."""
     series: Series = primitive.series
+    if carried is None:
+        values, *places = as_tuple(apply(primitive, *operands))
+        results = [values, *(np.where(each < 0, -1, each + start) for each in places)]
+        return *results, [_last_step(series, each) for each in results]
     shape = tuple(size + (axis == series.axis) for axis, size in enumerate(series.shape))
     own, ahead = (slice(-1), slice(-1, None)) if series.reverse else (slice(1, None), slice(1))
-    longer = []
-    for array, spec, first in zip(operands, primitive.operands, (carried[0], 0), strict=False):
-        longer.append(np.empty_like(operands[0], spec.dtype, shape=shape))
-        longer[-1][_at(series, own)], longer[-1][_at(series, ahead)] = array, first
-    values, *positions = as_tuple(apply(primitive._replace(series=series._replace(shape=shape)), *longer))
-    if not positions:
-        return (values[_at(series, own)],)
-    places, place_ahead = positions[0][_at(series, own)], series.steps if series.reverse else 0
-    in_whole = np.where(places < 0, -1, places + (start if series.reverse else start - 1))
-    return values[_at(series, own)], np.where(places == place_ahead, carried[1], in_whole)
+    longer = [np.empty_like(operands[0], spec.dtype, shape=shape) for spec in primitive.operands]
+    for extended, array, first in zip(longer, operands, (carried[0], 0), strict=False):  # that decay is never read
+        extended[_at(series, own)], extended[_at(series, ahead)] = array, first
+    found = apply(primitive._replace(series=series._replace(shape=shape)), *longer)
+    values, *places = (each[_at(series, own)] for each in as_tuple(found))
+    place_ahead, origin = (series.steps, start) if series.reverse else (0, start - 1)
+    results = [values, *(np.select([p < 0, p == place_ahead], [-1, carried[1]], p + origin) for p in places)]
+    return *results, [_last_step(series, each) for each in results]
+
+
+def _by_chunks(primitive: OnSeries, operands: Sequence[Array], step: Callable[..., Any] = _continued) -> list[Array]:
+    """`step` gives a chunk's results, and then what it carries to the next."""
+    series, graph = primitive.series, Graph(primitive, operands)
+    count = len(operands) - len(series.labels)
+    arrays, labels = operands[:count], operands[count:]
+    parts = [cuts(size, *(array.chunks[axis] for array in arrays)) for axis, size in enumerate(series.shape)]
+    blocks: dict[Box, Key] = {}
+    latest: dict[Box, Key] = {}
+    for box in list(boxes(parts))[:: -1 if series.reverse else 1]:
+        lines, steps = (*box[: series.axis], *box[series.axis + 1 :]), box[series.axis]
+        constants: list[Any] = [primitive._replace(series=series._replace(shape=extent(box))), steps.start]
+        keys = [*(graph.region(array, box) for array in arrays), *(graph.region(each, (steps,)) for each in labels)]
+        if lines in latest:
+            keys.insert(0, graph.add("carry", operator.itemgetter(-1), [], latest[lines]))
+        else:
+            constants.append(None)
+        blocks[box] = latest[lines] = graph.add("scan", step, constants, *keys)
+    return graph.arrays(parts, blocks.__getitem__)

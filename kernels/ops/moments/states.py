@@ -1,7 +1,7 @@
 """The moments of some of each sample's terms, in a form that merges with those of the others."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,12 +27,13 @@ class MomentState:
     """Of products of deviations."""
 
     @staticmethod
-    def of(primitive: Any, operands: Sequence[Array]) -> "MomentState":
-        """For a primitive whose samples share no term."""
+    def of(primitive: Any, operands: Sequence[Array], are_nested: bool = False) -> "MomentState":
+        """For a primitive whose samples share no term; or, as those of a scan, `are_nested` and share their first."""
         terms = [operands[place] for place in places_of_terms(primitive)]
         rounded = Samples(primitive, operands, [array.astype(FLOAT64, copy=False) for array in terms])
-        shifts = [rounded.reduced("max", array) for array in rounded.arrays]
-        gaps = [array - rounded.shared(shift) for array, shift in zip(rounded.arrays, shifts, strict=True)]
+        shifts = [rounded.reduced("first" if are_nested else "max", array) for array in rounded.arrays]
+        of_terms = shifts if are_nested else map(rounded.shared, shifts)
+        gaps = [array - shift for array, shift in zip(rounded.arrays, of_terms, strict=True)]
         for gap, array in zip(gaps, terms, strict=True):
             if dtypes.outgrows_floats(array.dtype):
                 gap += _remainders(array)
@@ -51,6 +52,11 @@ class MomentState:
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in (self.counts, *self.shifts, *self.means, *self.sums.values()))
+
+    def changed(self, change: Callable[[Array], Array]) -> "MomentState":
+        """With each of its arrays sliced or reshaped."""
+        sums = {moment: change(each) for moment, each in self.sums.items()}
+        return MomentState(change(self.counts), list(map(change, self.shifts)), list(map(change, self.means)), sums)
 
     def then(self, other: "MomentState") -> "MomentState":
         counts, has_terms = self.counts + other.counts, self.counts > 0

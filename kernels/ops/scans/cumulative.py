@@ -7,15 +7,15 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.arguments import operand, term_kinds
 from adjoint_kernels.arrays.kinds import cast, dtype_of, namespace, only
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.integer_means import exactly
+from adjoint_kernels.ops.moments.rules import OfMoments
 from adjoint_kernels.ops.scans.series import Along, series_arguments
-from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype
+from adjoint_kernels.ops.statistics import Quantile, statistic_arguments, statistic_dtype, terms_argument
 from adjoint_kernels.primitives import Gather, Scatter, geometry
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.scans import Scan
@@ -24,7 +24,7 @@ from adjoint_kernels.reducers import REDUCERS
 
 @op
 def scan(
-    x: Array,
+    x: Any,
     reducer: str,
     axis: SupportsIndex | None = None,
     *,
@@ -51,12 +51,12 @@ def scan(
     if isinstance(reducer, Quantile):
         raise ValueError("reducer is a Quantile, which has no running form; use reduce_ranges or a causal window")
     named, statistic = statistic_arguments(reducer, "scans", min_count, ddof)
-    terms = (operand("x", x, term_kinds(named)),)
-    series, labels = series_arguments(terms[0].shape, axis, reverse, by)
-    result = statistic_dtype(named, statistic, terms[0], dtype, min_count)
-    gives_positions = named.result == "positions"
-    source = result if (named.selects and not gives_positions) or result.kind == "c" else terms[0].dtype
-    running = named if dtypes.is_float(source) else named.plain
+    terms, data, source, statistic = terms_argument("x", x, named, statistic)
+    series, labels = series_arguments(data.shape, axis, reverse, by)
+    result, gives_positions = statistic_dtype(named, statistic, data, dtype, min_count), named.result == "positions"
+    if (named.selects and not gives_positions) or result.kind == "c":
+        source = result
+    running = named if dtypes.is_float(source if named.selects else data.dtype) else named.plain
     primitive = Scan(series, running.runs_as or running.name, source, result, statistic=statistic)
     if gives_positions:
         primitive = primitive._replace(dtype=source, returns="positions")
@@ -70,7 +70,7 @@ class ScanDerivative(Derivative[Scan], of=Scan):
     def specialised(cls, operation: Scan) -> type[Derivative[Any]]:
         record = REDUCERS[operation.reducer]
         rules = {"linear": _Summed, "selection": _Selected, "product": _Multiplied, "softmax": _Softened}
-        return rules.get(str(record.gradient), _Constant)
+        return OfMoments if record.is_moment else rules.get(str(record.gradient), _Constant)
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         return self.along.kept(self.pulled(self.of_enough_terms(cotangent)))

@@ -13,6 +13,7 @@ LABELS = np.array([7, -1, 7, 7, -1])
 CALLS = {
     "prod": lambda x, decay, by: K.scan(x * decay, "prod", 0, by=by, reverse=True),
     "logsumexp": lambda x, decay, by: K.scan(x * decay, "logsumexp", 0, by=by),
+    "cov": lambda x, decay, by: K.scan((x, decay), "cov", 0, by=by),
     "recurrence": lambda x, decay, by: K.recurrence(x, decay, 0, by=by),
     "exponential_mean": lambda x, decay, by: K.exponential_mean(x * decay, 0.4, 0, by=by),
 }

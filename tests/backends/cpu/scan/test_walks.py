@@ -30,7 +30,7 @@ def test_long_series_are_right_and_have_the_same_bits_at_any_thread_count(cpu, r
     assert_same(np.take_along_axis(np.round(x), winners, axis), K.scan(np.round(x), "max", **options))
     assert_same_bits_at_any_thread_count(
         lambda: (
-            *(K.scan(x, name, **options) for name in ("sum", "logsumexp")),
+            *(K.scan(x, name, **options) for name in ("sum", "logsumexp", "var")),
             *K.vjp(K.recurrence, x, np.cos(x), **options)[1](x),
             K.exponential_mean(x, 0.01, axis),
         )
@@ -42,6 +42,11 @@ def test_float32_sums_do_not_drift(cpu, shape):
     tenth = np.float32(0.1)
     got = K.scan(np.broadcast_to(tenth, shape), "sum", 0).reshape(shape[0], -1)[::1001, -1]
     np.testing.assert_allclose(got, np.arange(1, shape[0] + 1, 1001) * float(tenth), 1e-7)
+
+
+def test_a_large_mean_costs_a_long_variance_no_digits(cpu, rng):
+    x = rng.standard_normal(200_000) + 1e6
+    np.testing.assert_allclose(K.scan(x, "var", ddof=1), pandas.Series(x - 1e6).expanding().var(), 1e-9)
 
 
 def _growth_after_zeros(x, decay):

@@ -33,7 +33,7 @@ def test_each_chunk_starts_from_the_one_before(rng, name, reverse):
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float32", "complex64"])
 def test_other_dtypes(rng, dtype):
     x = rng.integers(0, 100, (17, 3)).astype(dtype)
-    for name in ("sum", "mean") if dtype == "complex64" else ("sum", "mean", "max", "argmin", "any"):
+    for name in ("sum", "mean") if dtype == "complex64" else ("sum", "mean", "max", "argmin", "any", "std"):
         assert_as_whole(lambda x, name=name: K.scan(x, name, 0), x, tolerance=1e-6)
 
 
@@ -42,6 +42,7 @@ def test_integers_stay_exact(rng):
     assert_same(
         K.scan(da.from_array(x, CHUNKS), "mean", 0, dtype="int64").compute(), K.scan(x, "mean", 0, dtype="int64")
     )
+    assert_as_whole(lambda x: K.scan(x, "var", 0), x)
 
 
 @pytest.mark.parametrize("flag", [False, True])

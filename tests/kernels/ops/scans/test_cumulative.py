@@ -68,7 +68,7 @@ def test_every_dtype_gives_what_numpy_does(backend, rng, dtype):
     x = sample(rng, (21, 19), dtype)
     for axis in (0, 1):
         wide = x.astype(float) if dtype.itemsize == 2 and dtype.kind in "fV" else x
-        assert K.scan(x, "sum", axis).dtype == K.sum(x).dtype
+        assert K.scan(x, "sum", axis).dtype == np.cumsum(x, axis).dtype
         assert_close(K.scan(x, "sum", axis), np.cumsum(wide, axis), 20)
         if dtype.kind != "c":
             assert_same(K.scan(x, "max", axis), np.maximum.accumulate(x, axis))
@@ -101,7 +101,7 @@ def test_a_packed_index_drops_positions(backend):
     for name, want in {"sum": [1, 0, 4, 0, 5], "max": [1, -INF, 3, -INF, 5], "mean": [1, NAN, 2, NAN, 5]}.items():
         assert_same(K.scan(x, name, by=packed), np.array(want, float))
     assert K.scan(x, "argmax", by=packed).tolist() == [0, -1, 2, -1, 4]
-    for name in ("sum", "prod", "max", "logsumexp", "mean"):
+    for name in ("sum", "prod", "max", "logsumexp", "mean", "var"):
         gradient = K.vjp(K.scan, x, name, by=packed)[1](np.ones(5))[0]
         assert gradient[[1, 3]].tolist() == [0, 0]
         assert_close(gradient[::2], K.vjp(K.scan, x[::2], name, by=[1, 1, 0])[1](np.ones(3))[0])
@@ -109,21 +109,37 @@ def test_a_packed_index_drops_positions(backend):
 
 def test_large_integers_stay_exact(backend):
     x = np.array([2**60, 2**60 + 10, 2**60 + 20])
+    assert K.scan(x, "std").tolist()[:2] == [0, 5]
+    assert_close(K.scan(([1.0, NAN, 3.0], x), "nancov"), [0, 0, 10])
+    assert_close(K.scan((x, [1.0, NAN, 3.0]), "nancov"), [0, 0, 10])
     assert K.scan(x, "mean", dtype="int64").tolist() == [2**60, 2**60 + 5, 2**60 + 10]
     assert_same(K.scan(np.uint8([1, 2, 255, 255]), "mean", dtype="uint8"), np.uint8([1, 2, 86, 128]))
     assert_same(K.scan(np.int8([100, 100]), "sum", dtype="int8"), np.int8([100, -56]))
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in offered_by("scans") if REDUCERS[name].gradient and REDUCERS[name].arrays == 1]
-)
+def assert_gradients_of_pair(rng, pair, name, options):
+    tangents = [rng.standard_normal(each.shape) for each in pair]
+    result, pushed = K.jvp(K.scan, tangents, pair, name, **options)
+    ends = [
+        K.scan(tuple(x + h * t for x, t in zip(pair, tangents, strict=True)), name, **options) for h in (1e-7, -1e-7)
+    ]
+    np.testing.assert_allclose(pushed, np.nan_to_num(ends[0] - ends[1]) / 2e-7, 1e-4, 1e-5)
+    gradients = K.vjp(K.scan, pair, name, **options)[1](seed := rng.standard_normal(result.shape))
+    np.testing.assert_allclose(sum(map(np.vdot, gradients, tangents)), np.vdot(seed, pushed), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize("name", [name for name in offered_by("scans") if REDUCERS[name].gradient])
 def test_gradients(backend, rng, name):
     for draw in range(4):
         shape, options = random_series(rng)
         x = gappy(rng, shape, 0.2 * REDUCERS[name].skips_nan)
         x = np.where(rng.random(shape) < 0.1, 0, x) if name == "prod" else x
         min_count = 4 if draw == 3 or REDUCERS[name].is_moment else None  # a few close terms bend too sharply
-        assert_gradients(rng, K.scan, [x, name], [0], **options, reverse=draw == 1, min_count=min_count)
+        options |= {"reverse": draw == 1, "min_count": min_count}
+        if REDUCERS[name].arrays == 1:
+            assert_gradients(rng, K.scan, [x, name], [0], **options)
+        else:
+            assert_gradients_of_pair(rng, (x, rng.standard_normal(shape[-1:])), name, options)
 
 
 def test_known_gradients(backend):
