@@ -1,5 +1,6 @@
 """Ranges. Those of one length are gathered side by side, and reduced as windows."""
 
+import math
 from bisect import bisect_left
 from typing import Any
 
@@ -30,10 +31,11 @@ def trailing(trail: Trailing, *arrays: Array) -> tuple[Array, int]:
     return starts, trail.length
 
 
-def range_reduce(reduction: RangeReduce, *arrays: Array) -> tuple[Array, Array]:
-    terms = [np.moveaxis(array, reduction.axis, -1) for array in arrays[: reduction.arrays]]
+def range_reduce(reduction: RangeReduce, *arrays: Array) -> tuple[Array, ...]:
+    *others, size = np.moveaxis(arrays[0], reduction.axis, -1).shape
+    terms = [np.moveaxis(x, reduction.axis, -1).reshape(math.prod(others), size) for x in arrays[: reduction.arrays]]
     starts, ends, order = _bounds(reduction, *arrays[reduction.arrays :])
-    shape = (*terms[0].shape[:-1], len(starts))
+    shape = (len(terms[0]), len(starts))
     empty = (
         np.nan
         if reduction.statistic.min_count
@@ -50,7 +52,7 @@ def range_reduce(reduction: RangeReduce, *arrays: Array) -> tuple[Array, Array]:
         )
         values[..., at], taps = _whole_rows(reduction, *(array[..., rows] for array in terms))
         positions[..., at] = np.where(taps < 0, -1, rows[np.arange(len(rows)), taps])
-    return np.moveaxis(values, -1, reduction.axis), np.moveaxis(positions, -1, reduction.axis)
+    return tuple(np.moveaxis(each.reshape(*others, -1), -1, reduction.axis) for each in (values, positions))
 
 
 def _bounds(reduction: RangeReduce, starts: Array, *others: Array) -> tuple[Array, Array, Array]:

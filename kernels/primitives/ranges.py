@@ -122,7 +122,8 @@ class RangeReduce(NamedTuple):
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        return (Spec(self.shape, self.source),) * self.arrays + self.bounds.arrays
+        terms = self.statistic.terms(self.reducer, self.shape, self.source)
+        return terms * (1 + self.weighted) + self.bounds.arrays
 
     @property
     def results(self) -> tuple[Spec, ...]:

@@ -161,7 +161,9 @@ struct WeightedPowers : LogSumExp<double> {
     static constexpr int ARRAYS = 2;
 
     ALWAYS_INLINE static auto lift(auto term) { return term; }
-    ALWAYS_INLINE static auto finish(auto state, auto) { return state.part[1]; }
+    ALWAYS_INLINE static auto finish(auto state, auto) {
+        return state.part[0] == state.part[0] ? state.part[1] : state.part[0];
+    }
 };
 
 inline const FoldLoops& fold_loops(const Problem& problem) {

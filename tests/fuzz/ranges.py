@@ -6,8 +6,6 @@ import adjoint_kernels as K
 from adjoint_kernels.reducers import REDUCERS, offered_by
 from fuzz.draw import call, kinds
 
-_REDUCERS = [name for name in offered_by("series") if not REDUCERS[name].is_moment]
-
 
 def _rolling(draw, length, most):
     """The window and the options of `rolling_ranges`."""
@@ -19,7 +17,8 @@ def _rolling(draw, length, most):
 
 def reduce_ranges(draw):
     draw.elements = min(draw.elements, 20_000)  # the reference lists every range's terms
-    shape, reducer = draw.shape(rank := draw.randint(1, 3)), draw.choice(_REDUCERS)
+    shape, reducer = draw.shape(rank := draw.randint(1, 3)), draw.choice(offered_by("series"))
+    draw.differentiates &= REDUCERS[reducer].order <= 2  # over two or three terms, higher slopes lose most digits
     length = shape[axis := draw.randrange(rank)]
     if draw.chance(0.5):
         window, options = _rolling(draw, length, 30)
@@ -28,6 +27,7 @@ def reduce_ranges(draw):
         starts, ends = np.sort(draw.arrays.integers(0, length + 1, (2, draw.size(8))))
         ranges = K.Ranges(np.minimum(starts, ends), ends)
     x = draw.array(shape, draw.dtype(kinds(reducer)), reducer)
+    x = x if REDUCERS[reducer].arrays == 1 else (x, draw.array(shape, draw.dtype()))
     return call(K.reduce_ranges, x, reducer, ranges, axis=draw.axis(axis, rank))
 
 

@@ -101,7 +101,7 @@ WINDOWS = {
     "depthwise": case(K.correlate, IMAGE, real(1, 2, 3, 2), (2, 1), 1, axis=(2, 3)),
     **{
         f"ranges {reducer}": case(K.reduce_ranges, TABLE, reducer, K.Ranges([0, 0, 2], [2, 4, 5]), min_count=2)
-        for reducer in ("mean", "prod", "max", "logsumexp", "median")
+        for reducer in ("mean", "prod", "max", "logsumexp", "std", "median")
     },
     "ranges by time": case(K.reduce_ranges, TABLE.T, "nanmean", K.rolling_ranges(3, times=[0, 1, 1, 4, 5]), axis=1),
     "max_pool": case(K.max_pool, IMAGE, 2, 1, dilation=2),

@@ -34,12 +34,13 @@ def reduce_ranges(
     array([ 3.,  2., nan])
     """
     named, statistic = statistic_arguments(reducer, "series", min_count, ddof)
-    terms, data, _, _ = terms_argument("x", x, named, statistic)
+    terms, data, source, statistic = terms_argument("x", x, named, statistic)
     along = one_axis(axis, data.ndim)
     bounds, arrays = _bounds(ranges, data, along)
     result = statistic_dtype(named, statistic, data, dtype, min_count)
-    source = result if named.result in ("same", "bool") or result.kind == "c" else data.dtype
-    running = named if dtypes.is_float(source) else named.plain
+    converts_first = named.result in ("same", "bool") or result.kind == "c"
+    source = result if converts_first else source
+    running = named if dtypes.is_float(result if converts_first else data.dtype) else named.plain
     reduction = RangeReduce(
         data.shape, along, bounds, running.runs_as or running.name, source, result, statistic=statistic
     )

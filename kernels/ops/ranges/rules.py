@@ -187,7 +187,10 @@ class _OfPowers(RangeDerivative):
 
     @cached_property
     def x(self) -> Array:
-        return widen(self.operands[0])
+        """Infinities become the largest float, so that they share the slope as equal terms do."""
+        x = widen(self.operands[0])
+        largest = constant(np.asarray(np.finfo(spec_of(x).dtype).max), x)
+        return namespace(x).where(x == math.inf, largest, x)
 
     @cached_property
     def tops(self) -> Array:

@@ -83,7 +83,7 @@ def reductions(draw: Draw) -> Iterator[Case]:
         sources = FLOATS if REDUCERS[reducer].plain.name != reducer else REALS
         for source in (*map(draw.one, [sources] * 5), FLOAT32, FLOAT64, FLOAT64):
             yield _reduction(draw, reducer, source, draw.one((1, 9, 40, 300)))
-    for reducer in ("sum", "nanmean", "std", "nanquantile"):
+    for reducer in ("sum", "nanmean", "std", "nancorr", "nanquantile"):
         yield _reduction(draw, reducer, FLOAT64, _LARGE)
     for source in (FLOAT32, FLOAT64, FLOAT64):
         for reducer in ("sum", "max"):

@@ -113,9 +113,10 @@ def test_results_are_accurate(cpu, rng):
     np.testing.assert_allclose(K.reduce_ranges(x + 1e6, "std", everything)[[9, -1]], [x[:10].std(), x.std()], 1e-9)
 
 
-def test_large_integers_are_exact(cpu):
+def test_large_integers_are_exact(backend):
     x, both = np.array([2**60, 2**60 + 10]), K.Ranges([0], [2])
     assert K.reduce_ranges(x, "std", both).tolist() == [5]
+    assert K.reduce_ranges((np.append(x, 0), [0, 2, np.nan]), "nancov", K.Ranges([0], [3])).tolist() == [5]
     for reducer in ("mean", "median"):
         assert K.reduce_ranges(x, reducer, both, dtype="int64").tolist() == [2**60 + 5]
     assert K.reduce_ranges(np.uint64([1, 2**64 - 1]), "max", both).tolist() == [2**64 - 1]
