@@ -67,11 +67,15 @@ class ExponentialMean : public Rule<M> {
     static constexpr bool ADJUSTS = std::is_same_v<M, Adjusted>;
 
   public:
+    static constexpr bool HAS_QUICK_TOTAL = true;
+
     explicit ExponentialMean(double alpha)
         : decay_(splat(1 - alpha)),
           weight_(splat(ADJUSTS ? 1 : 1 / std::max(alpha, std::numeric_limits<double>::min()))),
           powers_(1 - alpha),
-          new_weights_(powers_.decayed_sums(splat(1.0))) {}
+          new_weights_(powers_.decayed_sums(splat(1.0))),
+          unit_weight_(powers_.decayed_total([](i64) { return splat(1.0); }, UNIT_VECTORS)),
+          first_share_(splat(std::pow(1 - alpha, BLOCK_UNIT - 1))) {}
 
     ALWAYS_INLINE S lift(auto inputs) const {
         const V term = inputs.part[0], half = magnitude(term) < INFINITE ? term * 0.5 : V{};
@@ -124,12 +128,22 @@ class ExponentialMean : public Rule<M> {
                 holds};
     }
 
+    // The total of BLOCK_UNIT steps, from their distances to the last. Its mean is not finite if there is a gap.
+    ALWAYS_INLINE S quick_total(auto read) const {
+        const V first = first_lane(read(0).part[0]) * 0.5, last = last_lane(read(UNIT_VECTORS - 1).part[0]) * 0.5;
+        const auto distances = [&](i64 i) INLINE_LAMBDA { return read(i).part[0] * 0.5 - last; };
+        const V sum = powers_.decayed_total(distances, UNIT_VECTORS), outlasting = first_share_ * decay_;
+        if constexpr (ADJUSTS) return {last + sum / unit_weight_, V{}, unit_weight_, outlasting};
+        else return {last + (sum / weight_ + outlasting * (first - last)), V{}, weight_, decay_, first, first_share_};
+    }
+
   private:
+    static constexpr i64 UNIT_VECTORS = BLOCK_UNIT / LANES<double>;
     static constexpr double INFINITE = std::numeric_limits<double>::infinity();
     static constexpr double HUGE_CHANGE = 0x1p900;  // a smaller one can be multiplied by any count
     V decay_, weight_;
     Powers powers_;
-    V new_weights_;
+    V new_weights_, unit_weight_, first_share_;
 };
 
 }  // namespace

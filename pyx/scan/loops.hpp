@@ -217,27 +217,37 @@ class LoopsOf final : public Loops {
         }
     }
 
-    // A tree of pairs takes one `combine` for each vector, and has no long chain of them.
-    void total_along(const Panel& given, S* totals) const {
+    // The total of the BLOCK_UNIT steps after the first `done`. A tree of pairs takes one `combine` for each vector,
+    // and has no long chain of them.
+    template <bool FLIPS>
+    ALWAYS_INLINE static S unit_total(const R& rule, const Panel& panel, i64 row, i64 done) {
         constexpr int IN_REGISTERS = R::IS_TUNED ? 8 : 4, BRANCHES = BLOCK_UNIT / (N * IN_REGISTERS);
+        const Cursor<R, Stored> cursor(panel);
+        const auto column = [&](i64 vector) INLINE_LAMBDA {
+            return FLIPS ? panel.columns - done - (vector + 1) * N : done + vector * N;
+        };
+        const auto read = [&](i64 vector) INLINE_LAMBDA { return cursor.read(row, column(vector), N, FLIPS); };
+        if constexpr (R::HAS_QUICK_TOTAL) {
+            const S total = rule.quick_total(read);
+            if (std::isfinite(total.part[0][0])) return total;
+        }
+        const auto summary = [&](i64 vector) INLINE_LAMBDA {
+            return R::summary(lift(rule, read(vector), positions(panel, column(vector), N, FLIPS)));
+        };
+        S branches[BRANCHES];
+        for (int b = 0; b < BRANCHES; b++) branches[b] = folded<M, IN_REGISTERS>(summary, b * IN_REGISTERS);
+        return total_of<M>(branches, BRANCHES);
+    }
+
+    void total_along(const Panel& given, S* totals) const {
         const R rule = rule_;
         const Panel panel = given;
-        const Cursor<R, Stored> cursor(panel);
-        S branches[BRANCHES];
         for (i64 row = 0; row < panel.rows; row++) {
             if (panel.is_fresh) totals[row] = M::identity();
             for (i64 done = 0; done < panel.columns; done += BLOCK_UNIT) {
-                const auto grow = [&](bool flips) INLINE_LAMBDA {
-                    const auto summary = [&](i64 vector) INLINE_LAMBDA {
-                        const i64 column = flips ? panel.columns - done - (vector + 1) * N : done + vector * N;
-                        return R::summary(
-                            lift(rule, cursor.read(row, column, N, flips), positions(panel, column, N, flips)));
-                    };
-                    for (int b = 0; b < BRANCHES; b++) branches[b] = folded<M, IN_REGISTERS>(summary, b * IN_REGISTERS);
-                };
-                if (panel.reverse) grow(true);
-                else grow(false);
-                totals[row] = M::combine(totals[row], total_of<M>(branches, BRANCHES));
+                const S more = panel.reverse ? unit_total<true>(rule, panel, row, done)
+                                             : unit_total<false>(rule, panel, row, done);
+                totals[row] = M::combine(totals[row], more);
             }
         }
     }

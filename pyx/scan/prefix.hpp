@@ -131,6 +131,14 @@ class Powers {
         return terms;
     }
 
+    // The last decayed sum of the vectors get(0), get(1) and so on, in every lane. `count` is even.
+    ALWAYS_INLINE V decayed_total(auto get, i64 count) const {
+        V sums{};
+        for (i64 i = 0; i < count; i += 2)
+            sums = multiply_add(sums, whole() * whole(), multiply_add(get(i), whole(), get(i + 1)));
+        return last_lane(decayed_sums(sums));
+    }
+
   private:
     static constexpr int DOUBLINGS = std::countr_zero(unsigned(LANES<double>));
     V doublings_[DOUBLINGS + 1];

@@ -23,10 +23,11 @@ struct Affine : Reduces<double, Affine<COUNT>> {
     }
 };
 
+constexpr int parts_for(Decay kind) { return kind == Decay::slopes ? WEIGHTED + 1 : PENDING + 1; }
+constexpr int inputs_for(Decay kind) { return 1 + (kind != Decay::constant) + (kind == Decay::slopes); }
+
 template <Decay KIND>
-class Recurrence : public Rule<Affine<KIND == Decay::slopes ? 4 : 3>, KIND == Decay::constant ? 1
-                                                                      : KIND == Decay::slopes ? 3
-                                                                                              : 2> {
+class Recurrence : public Rule<Affine<parts_for(KIND)>, inputs_for(KIND)> {
     using V = Vec<double>;
     using M = typename Recurrence::Monoid;
     using S = State<M>;

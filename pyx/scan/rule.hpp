@@ -24,6 +24,9 @@ struct Rule {
     // vectors and `trusts` for totals, which say where regrouping is safe; elsewhere the steps are taken in order.
     static constexpr bool IS_FRAGILE = false;
 
+    // Whether it has a `quick_total` of BLOCK_UNIT steps, which is right if its first part is finite.
+    static constexpr bool HAS_QUICK_TOTAL = false;
+
     // A `shortcut` that would often fail in the first steps of a series is not tried on so many.
     static constexpr i64 UNSETTLED_STEPS = 0;
 

@@ -1,6 +1,7 @@
 """Scans: along a chunked axis, each chunk starts from the state that the one before it reached.
 
-Moments are merged. Any other state is a result, which is taken as one more term; or the scan is written in such scans.
+Sums are added and moments are merged. Any other state is a result, which is taken as one more term. Means are written
+in sums and recurrences.
 """
 
 import functools
@@ -41,7 +42,7 @@ def run_along(primitive: OnSeries, operands: Sequence[Array]) -> list[Array]:
 
 
 def _scan(scan: Scan, operands: Sequence[Array]) -> list[Array]:
-    reducer, along, x, least = REDUCERS[scan.reducer], Along(scan.series, ()), operands[0], scan.statistic.min_count
+    reducer, least = REDUCERS[scan.reducer], scan.statistic.min_count
     if reducer.is_moment:
         return _by_chunks(scan, operands, _merged)
     if least:
@@ -52,10 +53,13 @@ def _scan(scan: Scan, operands: Sequence[Array]) -> list[Array]:
         return found[-len(scan.results) :]
     if reducer.counts:
         return [_counts(scan, operands).astype(scan.dtype)]
-    is_whole = dtypes.kind(scan.dtype) in "ui" and not reducer.divides
-    wide = dtypes.for_sum(scan.dtype) if is_whole else np.result_type(FLOAT64, dtypes.working(scan.dtype))
-    terms = da.where(x == x, x, 0) if reducer.skips_nan else x
-    (values,) = _by_chunks(Scan(along.series, reducer.combine, wide, wide), [terms])
+    if not reducer.adds:
+        wide = FLOAT64 if dtypes.is_float(scan.dtype) else scan.dtype
+        return [_by_chunks(scan._replace(source=wide, dtype=wide), operands)[0].astype(scan.dtype)]
+    wide = np.result_type(FLOAT64, dtypes.working(scan.dtype)) if reducer.divides else dtypes.working(scan.dtype)
+    (values,) = _by_chunks(
+        scan._replace(reducer="nansum" if reducer.skips_nan else "sum", dtype=wide), operands, _added
+    )
     if reducer.divides:
         counts = _counts(scan, operands)
         values = da.where(counts > 0, values / da.maximum(counts, 1), np.nan)
@@ -80,6 +84,16 @@ def _at(series: Series, steps: slice) -> tuple[slice, ...]:
 def _last_step(series: Series, array: Array) -> Array:
     """A copy, so that it does not keep its chunk in memory."""
     return array[_at(series, slice(1) if series.reverse else slice(-1, None))].copy()
+
+
+def _added(scan: Scan, start: int, carried: Array | None, terms: Array) -> tuple[Array, Array]:
+    """Floats are carried in 64 bits, so that no number of chunks makes a total drift."""
+    values = apply(scan, terms)
+    total = _last_step(scan.series, values)
+    if carried is None:
+        return values, total if dtypes.kind(scan.dtype) in "ui" else total.astype(np.result_type(FLOAT64, scan.dtype))
+    values += carried.astype(scan.dtype)
+    return values, carried + total
 
 
 def _merged(scan: Scan, start: int, carried: MomentState | None, *operands: Array) -> tuple[Array, MomentState]:

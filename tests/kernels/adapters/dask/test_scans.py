@@ -37,6 +37,11 @@ def test_other_dtypes(rng, dtype):
         assert_as_whole(lambda x, name=name: K.scan(x, name, 0), x, tolerance=1e-6)
 
 
+def test_a_float32_total_does_not_drift_over_many_chunks():
+    x = np.float32([2**24, *[1] * 300])
+    assert K.scan(da.from_array(x, 1), "sum").compute(scheduler="synchronous")[-1] == pytest.approx(2**24 + 300, abs=2)
+
+
 def test_integers_stay_exact(rng):
     x = 2**60 + rng.integers(0, 100, (17, 3))
     assert_same(

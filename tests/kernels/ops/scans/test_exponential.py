@@ -29,6 +29,7 @@ def test_it_is_that_of_pandas(backend, rng, adjust):
 def test_long_series_with_long_gaps(cpu, rng, adjust, shape, alpha):
     x = gappy(rng, shape, 0.01) + 3
     x[:2000] = x[9000:21_000] = NAN
+    x[22_000:] = np.nan_to_num(x[22_000:])
     want = by_lines(by_pandas(alpha, adjust), x, axis=0)
     np.testing.assert_allclose(K.exponential_mean(x, alpha, 0, adjust=adjust), want, 1e-10, 1e-12)
 
@@ -36,7 +37,7 @@ def test_long_series_with_long_gaps(cpu, rng, adjust, shape, alpha):
 @pytest.mark.parametrize("value", [0.1, 101325.3, -1.7e308])
 def test_the_mean_of_equal_terms_is_that_term(cpu, rng, adjust, value):
     x = np.where(rng.random(100_000) < 0.05, NAN, value)
-    x[0] = value
+    x[0] = x[50_000:] = value
     assert_same(K.exponential_mean(x, 0.003, adjust=adjust), np.full(len(x), value))
 
 
