@@ -50,9 +50,9 @@ def _brought_near(spline: Spline, at: Array, size: int) -> tuple[Array, Array]:
         cycle = max(last, 1)
         return np.where(at < 0, np.fmod(at, cycle) + cycle, np.where(at > last, np.fmod(at, cycle), at)), lost
     if spline.beyond == "fold":
-        turned = at % period
-        mirrored = period - (mode == "symmetric") - turned
-        return np.where(turned >= size, mirrored, np.where(at < 0, np.minimum(turned, mirrored), turned)), lost
+        rest, repeats = abs(at) % period, mode == "symmetric"
+        below = np.where(rest > last + repeats, period - rest, rest - repeats)
+        return np.where(at < 0, below, np.where(rest >= size, period - rest - repeats, rest)), lost
     return np.fmod(at, period), lost
 
 

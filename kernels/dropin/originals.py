@@ -1,15 +1,22 @@
 """The libraries that the drop-ins stand in for, which take whatever does not run here."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec
 
 from adjoint_kernels.arrays.conversion import unlabelled
 from adjoint_kernels.arrays.kinds import NUMPY, kind_of
 from adjoint_kernels.lazy import import_module
 from adjoint_kernels.patching.seams import original_of
+
+Parameters = ParamSpec("Parameters")
+
+
+class Unsupported(Exception):
+    """Raised, before anything is written, for a call that only the original can take."""
 
 
 class Original(NamedTuple):
@@ -34,6 +41,17 @@ class Original(NamedTuple):
                         f"arrays, not {kind.name} ones; convert the array yourself"
                     )
         return original_of(self._function(name))(*args, **kwargs)
+
+    def or_original(self, function: Callable[Parameters, Any]) -> Callable[Parameters, Any]:
+        """For a function that finds out as it goes that a call is `Unsupported`."""
+
+        @functools.wraps(function)
+        def either(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+            with contextlib.suppress(Unsupported):
+                return function(*args, **kwargs)
+            return self.call(function.__name__, *args, **kwargs)
+
+        return either
 
     def attribute(self, name: str) -> Any:
         """The drop-in's `__getattr__`."""

@@ -1,6 +1,7 @@
 """Lets `torch.compile` take a drop-in function whole, as it takes an op."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -8,12 +9,19 @@ from adjoint_kernels.lazy import loaded
 
 Parameters = ParamSpec("Parameters")
 
-_NEEDED_AT_ONCE = ("footprint", "structure", "output")  # their values shape the call, or it writes to them
+_NEEDED_AT_ONCE = (
+    "footprint",
+    "structure",
+    "index",
+    "output",
+    "distances",
+)  # their values shape the call, or it writes to them
 
 
 def traceable(function: Callable[Parameters, Any]) -> Callable[Parameters, Any]:
     """An array for one of those arguments breaks the graph instead."""
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    code = inspect.unwrap(function).__code__
+    names = code.co_varnames[: code.co_argcount]
 
     @functools.wraps(function)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:

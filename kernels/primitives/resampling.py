@@ -181,7 +181,7 @@ class Resize(NamedTuple):
     """The spline of an array of `shape` at each combination of the positions of `stretches`, one for each of `axes`.
 
     If it is `transposed`, it is the transpose of that, the spline is linear and the dtypes are floating.
-    With a prefilter, order 0 gives the coefficients themselves: every stretch is then the identity.
+    With a prefilter, order 0 gives the coefficients themselves, and the border folds them as it would values.
     """
 
     shape: Shape

@@ -83,7 +83,7 @@ struct Stencil : Sampling {
 
     // Calls body(run, index) for each part of a row of a matrix's grid, with the index of its first point.
     template <class Body>
-    void each_row(Range some_points, Body body) const {
+    ALWAYS_INLINE void each_row(Range some_points, Body body) const {
         const std::vector<i64>& sizes = points.grid.sizes;
         const int last = sizes.size() - 1;
         i64 index[MOST_AXES], rest = some_points.first;
@@ -207,7 +207,8 @@ class Block {
             locate(plan.spline, along.basis, along.size, positions, taps[axis], lost);
             if (slopes) locate(plan.spline, along.slope, along.size, positions, *slopes, lost);
         };
-        if (plan.points.is_matrix) locate_at(ramps(axis));
+        if (plan.points.is_matrix && plan.points.grid.sizes.back() < SHORTEST_RAMP) locate_at(transformed(axis));
+        else if (plan.points.is_matrix) locate_at(ramps(axis));
         else if (plan.points.in_double) locate_at(listed<double>(axis));
         else locate_at(listed<T>(axis));
     }
@@ -230,6 +231,8 @@ class Block {
     }
 
   private:
+    static constexpr i64 SHORTEST_RAMP = 4;  // that is worth a vector of its own
+
     static i64 offset_count(const Stencil& plan) { return (plan.wraps ? plan.corner_count() : 1) * plan.block; }
 
     template <int RANK>
@@ -271,23 +274,43 @@ class Block {
         grid.each_run(points, [&](Range run, i64 offset) {
             Rows<Position>::read(dtype, row_of(axis) + offset * size_of(dtype), grid.step(), to + run.first, run.count);
         });
-        std::fill(to + points.count, to + padded, to[points.count - 1]);
-        return {to, padded};
+        return with_spare_lanes(to);
     }
 
-    // The terms are added in SciPy's order, so that a position which is almost a tie goes the same way.
-    Ramps ramps(int axis) {
+    template <class Position>
+    Listed<Position> with_spare_lanes(Position* positions) const {
+        std::fill(positions + points.count, positions + padded, positions[points.count - 1]);
+        return {positions, padded};
+    }
+
+    // Calls body(ramp, step) for each row of the grid, and returns that step. The terms are added in SciPy's order, so
+    // that a position which is almost a tie goes the same way.
+    double each_ramp(int axis, auto body) const {
         const double* const row = matrix_[axis];
         const int last = plan.points.grid.sizes.size() - 1;
-        Ramps::Ramp* const found = static_cast<Ramps::Ramp*>(positions_);
-        i64 count = 0;
-        plan.each_row(points, [&](Range run, const i64* index) {
+        plan.each_row(points, [&](Range run, const i64* index) INLINE_LAMBDA {
             double start = row[last + 1];
             for (int column = 0; column < last; column++) start += double(index[column]) * row[column];
-            found[count++] = {run, start, double(index[last])};
+            body(Ramps::Ramp{run, start, double(index[last])}, row[last]);
         });
+        return row[last];
+    }
+
+    Ramps ramps(int axis) {
+        Ramps::Ramp* const found = static_cast<Ramps::Ramp*>(positions_);
+        i64 count = 0;
+        const double step = each_ramp(axis, [&](Ramps::Ramp ramp, double) INLINE_LAMBDA { found[count++] = ramp; });
         found[count - 1].points.count += padded - points.count;
-        return {found, count, row[last]};
+        return {found, count, step};
+    }
+
+    Listed<double> transformed(int axis) {
+        double* const to = static_cast<double*>(positions_);
+        each_ramp(axis, [=](Ramps::Ramp ramp, double step) INLINE_LAMBDA {
+            for (i64 i = 0; i < ramp.points.count; i++)
+                to[ramp.points.first + i] = ramp.start + (ramp.first + double(i)) * step;
+        });
+        return with_spare_lanes(to);
     }
 
     const char* given_;

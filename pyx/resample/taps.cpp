@@ -115,13 +115,14 @@ class Locator {
     }
 
     ALWAYS_INLINE static i64 each_vector_of(Ramps ramps, auto body) {
-        for (const Ramps::Ramp ramp : std::span(ramps.each, ramps.count)) {
+        for (const Ramps::Ramp& ramp : std::span(ramps.each, ramps.count)) {
+            const Positions start = splat(ramp.start), step = splat(ramps.step);
             Positions index = iota<double>() + ramp.first;
-            for (i64 at = ramp.points.first; at < ramp.points.end(); at += LANES<T>) {
-                body(at, ramp.points.end() - at, [&](int part) INLINE_LAMBDA {
+            for (i64 at = ramp.points.first, end = ramp.points.end(); at < end; at += LANES<T>) {
+                body(at, end - at, [&](int part) INLINE_LAMBDA {
                     const Positions steps = part ? index + LANES<double> : index;
-                    if constexpr (PARTS == 1) return ramp.start + steps * ramps.step;  // rounded as SciPy rounds it
-                    else return multiply_add(steps, splat(ramps.step), splat(ramp.start));
+                    return PARTS == 1 ? start + steps * step
+                                      : multiply_add(steps, step, start);  // as SciPy, if float64
                 });
                 index += LANES<T>;
             }
@@ -192,16 +193,13 @@ class Locator {
         const Position period = beyond_ == Beyond::cycle ? std::max<Position>(last, 1) : period_;
         Positions near = at;
         if (any_lane(magnitude(at) > Position(FAR))) near = remainders(at, period);
-        if (beyond_ == Beyond::cycle) {
-            const Positions turns = rounded_down(magnitude(near) / period);
-            return at < 0 ? near + period * (turns + 1) : at > last ? near - period * turns : at;
-        }
-        if (beyond_ == Beyond::fold) {
-            near -= period * rounded_down(near / period);
-            const Positions mirrored = period - Position(extension_ == Extension::symmetric) - near;
-            return near >= last + 1 ? mirrored : at < 0 ? smaller(near, mirrored) : near;
-        }
-        return near;
+        if (beyond_ == Beyond::extend || beyond_ == Beyond::drop) return near;
+        const Positions distance = magnitude(near), turns = rounded_down(distance / period);
+        const Positions rest = distance - period * turns;
+        if (beyond_ == Beyond::cycle) return at < 0 ? near + period * (turns + 1) : at > last ? rest : at;
+        const Position repeats = extension_ == Extension::symmetric;  // whether the mirror repeats the edge
+        const Positions below = rest > last + repeats ? period - rest : rest - repeats;
+        return at < 0 ? below : rest >= last + 1 ? period - rest - repeats : rest;
     }
 
     // Moves each weight to the tap that reads its place, which is within the axis.

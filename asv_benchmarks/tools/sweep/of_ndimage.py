@@ -82,6 +82,41 @@ def binary(draw: Draw, name: str) -> Call:
     return Call(name, (x.astype(draw.one("bool", "bool", "uint8", "float32")),), options)
 
 
+def resampled(draw: Draw, name: str) -> Call:
+    order = 3 if name == "spline_filter" else draw.one(0, 1, 1, 3)
+    rank = draw.one(2, 2, 3, 4) if name == "rotate" else draw.one(1, 2, 2, 3, 3)
+    x = draw.array(draw.shape(rank, MOST_STEPS / 20 / (order + 1) ** min(rank, 3)), draw.one(*DTYPES))
+    options: dict[str, Any] = {"order": order, "mode": draw.one(*MODES, "grid-constant", "grid-wrap")}
+    if name == "rotate":
+        options |= {"angle": draw.one(90, draw.uniform(-180, 180)), "axes": draw.sample(range(rank), 2)}
+        options["reshape"] = draw.chance(0.5) and max(x.shape) < 10 * min(x.shape)
+    elif name == "zoom":
+        options["zoom"] = draw.scale(0.01, 8 ** (1 / rank))
+    elif name == "shift":
+        options["shift"] = [draw.one(0, 2, draw.uniform(-n, n)) for n in x.shape]
+    elif name == "affine_transform":
+        options["matrix"] = draw.one(np.eye(rank) + draw.arrays.normal(0, 0.2, (rank, rank)), draw.arrays.random(rank))
+    elif name == "map_coordinates":
+        options["coordinates"] = draw.arrays.random((rank, draw.size(1, x.size))) * np.array(x.shape)[:, None]
+    return Call(name, (x,), options)
+
+
+def distances(draw: Draw, name: str) -> Call:
+    mask = draw.arrays.random(draw.shape(draw.one(1, 2, 2, 3, 3, 4), MOST_STEPS / 50)) > draw.one(1e-4, 0.02, 0.5)
+    return Call(
+        name, (mask.astype(draw.one("bool", "uint8", "int64")), draw.one(None, draw.arrays.random(mask.ndim))), {}
+    )
+
+
+def measured(draw: Draw, name: str) -> Call:
+    x = draw.array(draw.shape(draw.one(1, 2, 2, 3), MOST_STEPS / 50), draw.one(*DTYPES))
+    labels = draw.arrays.integers(draw.size(2, x.size), size=x.size)
+    labels[0] = 1
+    labels = (np.sort(labels) if draw.chance(0.5) else labels).reshape(x.shape).astype(draw.one("int32", "int64"))
+    every = np.arange(1, labels.max() + 1)
+    return Call(name, (x, *draw.one((), (labels,), (labels, 1), (labels, every), (labels, every), (labels, [1]))), {})
+
+
 RECIPES = {
     name: recipe
     for recipe, names in {
@@ -90,6 +125,10 @@ RECIPES = {
         windowed: "black_tophat convolve correlate grey_closing grey_dilation grey_erosion grey_opening maximum_filter "
         "median_filter minimum_filter morphological_gradient percentile_filter rank_filter white_tophat",
         binary: "binary_closing binary_dilation binary_erosion binary_opening",
+        resampled: "affine_transform map_coordinates rotate shift spline_filter zoom",
+        distances: "distance_transform_edt",
+        measured: "center_of_mass extrema maximum maximum_position mean median minimum minimum_position "
+        "standard_deviation sum_labels variance",
     }.items()
     for name in names.split()
 }

@@ -140,13 +140,14 @@ def plan(job: Job) -> Plan:
     resize, (x,), (result,) = job.task.primitive, job.task.operands, job.task.results
     assert isinstance(resize, Resize)
     spline, working = resize.spline, _working(resize)
-    if spline.prefilter and spline.order == 0 and resize.axes:
-        run = plan_prefilter(job, spline.border, resize.axes, x, result, working, resize.transposed)
-        return Plan(", with only a spline's prefilter to do", run)
-    interpolates = spline.prefilter or spline.order <= 1
+    # Along an axis that stays as it is, a cubic spline and its prefilter undo each other.
+    is_cubic = spline.order > 1
     pairs = zip(resize.axes, resize.stretches, strict=True)
-    stretches = {axis: stretch for axis, stretch in pairs if not (interpolates and stretch.is_identity)}
-    filtered = list(stretches) if spline.prefilter else []
+    stretches = {axis: each for axis, each in pairs if not each.is_identity or (is_cubic and not spline.prefilter)}
+    filtered = list(stretches if is_cubic else resize.axes) if spline.prefilter else []
+    if filtered and not stretches:
+        run = plan_prefilter(job, spline.border, filtered, x, result, working, resize.transposed)
+        return Plan(", with only a spline's prefilter to do", run)
     if resize.transposed:
         return into_coefficients(
             job, spline.border, filtered, working, lambda to: _plan_rows(job, resize, stretches, x, to)

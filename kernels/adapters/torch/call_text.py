@@ -19,6 +19,8 @@ from adjoint_kernels.adapters.torch_compile import number_of, objects
 from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.kinds import constant
+from adjoint_kernels.dropin.ndimage.regions import reduce_by_label
+from adjoint_kernels.dropin.ndimage.splines import spline_at_points
 from adjoint_kernels.ops.indexing.packed import PackedIndex
 from adjoint_kernels.ops.indexing.packing import group_index
 from adjoint_kernels.ops.indexing.slots import read_slots, reduce_slots
@@ -38,7 +40,16 @@ VERSION = 1
 _define = functools.lru_cache(maxsize=256)(adjoint_kernels.define)
 # The ops that are not public, by the names that nodes have for them. `pack_index` gives a packed index's arrays.
 _INNER_OPS = {"pack_index": group_index} | {
-    each.__name__: each for each in (correlate_as_filter, flood, mean_as_filter, read_slots, reduce_slots)
+    each.__name__: each
+    for each in (
+        correlate_as_filter,
+        flood,
+        mean_as_filter,
+        read_slots,
+        reduce_by_label,
+        reduce_slots,
+        spline_at_points,
+    )
 }
 
 

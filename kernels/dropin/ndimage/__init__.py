@@ -26,6 +26,15 @@ from adjoint_kernels.dropin.ndimage.grey import (
     morphological_gradient,
     white_tophat,
 )
+from adjoint_kernels.dropin.ndimage.interpolation import (
+    affine_transform,
+    distance_transform_edt,
+    map_coordinates,
+    rotate,
+    shift,
+    spline_filter,
+    zoom,
+)
 from adjoint_kernels.dropin.ndimage.linear import (
     convolve,
     convolve1d,
@@ -36,6 +45,20 @@ from adjoint_kernels.dropin.ndimage.linear import (
     sobel,
     uniform_filter,
     uniform_filter1d,
+)
+from adjoint_kernels.dropin.ndimage.measurements import (
+    center_of_mass,
+    extrema,
+    maximum,
+    maximum_position,
+    mean,
+    median,
+    minimum,
+    minimum_position,
+    standard_deviation,
+    sum,
+    sum_labels,
+    variance,
 )
 from adjoint_kernels.dropin.ndimage.ranks import (
     maximum_filter,
@@ -49,15 +72,19 @@ from adjoint_kernels.dropin.ndimage.ranks import (
 from adjoint_kernels.dropin.originals import SCIPY
 
 __all__ = [
+    "affine_transform",
     "binary_closing",
     "binary_dilation",
     "binary_erosion",
     "binary_opening",
     "black_tophat",
+    "center_of_mass",
     "convolve",
     "convolve1d",
     "correlate",
     "correlate1d",
+    "distance_transform_edt",
+    "extrema",
     "gaussian_filter",
     "gaussian_filter1d",
     "gaussian_gradient_magnitude",
@@ -68,19 +95,34 @@ __all__ = [
     "grey_erosion",
     "grey_opening",
     "laplace",
+    "map_coordinates",
+    "maximum",
     "maximum_filter",
     "maximum_filter1d",
+    "maximum_position",
+    "mean",
+    "median",
     "median_filter",
+    "minimum",
     "minimum_filter",
     "minimum_filter1d",
+    "minimum_position",
     "morphological_gradient",
     "percentile_filter",
     "prewitt",
     "rank_filter",
+    "rotate",
+    "shift",
     "sobel",
+    "spline_filter",
+    "standard_deviation",
+    "sum",
+    "sum_labels",
     "uniform_filter",
     "uniform_filter1d",
+    "variance",
     "white_tophat",
+    "zoom",
 ]
 RUNS_HERE = tuple(__all__)
 __all__ += SCIPY.others(RUNS_HERE)

@@ -11,7 +11,7 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.arrays.kinds import Resident, dtype_of, kind_of, namespace, spec_of
 from adjoint_kernels.dropin.ndimage.filters import Filter, Image, converted, filter_for
-from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.primitives.geometry import Array, Shape
 
 # A slab's elements: enough to repay its calls, and few beside the array's.
 _LEAST_SLAB, _MOST_SLAB, _LEAST_SLABS = 2**15, 2**19, 32
@@ -22,16 +22,16 @@ def is_array(output: Any) -> bool:
 
 
 class Output:
-    """For a result of the shape of `x`."""
+    """For a result of the shape of `x`, unless another is given."""
 
-    def __init__(self, output: Any, x: Array, is_complex: bool = False) -> None:
+    def __init__(self, output: Any, x: Array, is_complex: bool = False, shape: Shape | None = None) -> None:
         self.x, self.array = x, None
         self.source = self.dtype = x.dtype if type(x) is np.ndarray and x.dtype.isnative else dtype_of(x)
         is_complex |= self.dtype.kind == "c"
         if output is not None and is_array(output):
-            self.array, (shape, self.dtype) = output, spec_of(output)
-            if shape != tuple(x.shape):
-                raise RuntimeError(f"output has shape {shape}, but input has shape {tuple(x.shape)}")
+            self.array, (given, self.dtype) = output, spec_of(output)
+            if given != (wanted := tuple(x.shape) if shape is None else shape):
+                raise RuntimeError(f"output has shape {given}, but the result has shape {wanted}")
         elif output is dtypes.BOOL:
             self.dtype = output
         elif output is not None:

@@ -154,7 +154,7 @@ def resizes(draw: Draw) -> Iterator[Case]:
     for mode, transposed in itertools.product(get_args(PadMode) * 2, (False, True)):
         shape, spline = draw.shape(draw.between(1, 3)), Spline(0, Border(mode), True, missing=0, precise=draw.coin())
         axes = draw.subset(range(len(shape))) or (0,)
-        stretches = tuple(Stretch(shape[axis], shape[axis]) for axis in axes)
+        stretches = tuple(Stretch(shape[axis], draw.one((shape[axis], shape[axis], 1))) for axis in axes)
         yield _resized(draw, Resize(shape, axes, stretches, spline, draw.one(FLOATS), draw.one(FLOATS), transposed))
     unusual = (
         ((), ()),

@@ -18,6 +18,8 @@ CALLS = {
     "median": lambda x, index: ndimage.median_filter(x, footprint=[[0, 1, 0], [1, 1, 1], [0, 1, 0]]),
     "tophat": lambda x, index: ndimage.white_tophat(x, 3),
     "opening": lambda x, index: ndimage.binary_opening(x > 0),
+    "mean": lambda x, index: ndimage.mean(x[:, 0], index, [1, 4]),
+    "map_coordinates": lambda x, index: ndimage.map_coordinates(x, x.T[:2] + 2),
     "scatter_max": lambda x, index: torch_scatter.scatter_max(x, index, 0, dim_size=7),
     "packed": lambda x, index: K.segment_sum(x, K.pack_index(index, 7), 7),
 }

@@ -48,7 +48,8 @@ def test_bottleneck(tmp_path):
 
 
 def test_scipy(tmp_path):
-    modules = ["scipy.ndimage.tests.test_filters", "scipy.ndimage.tests.test_morphology"]
+    parts = ("filters", "morphology", "interpolation", "splines", "measurements", "datatypes")
+    modules = [f"scipy.ndimage.tests.test_{part}" for part in parts]
     counts, report = outcome(
         tmp_path,
         "ndimage",
