@@ -7,7 +7,6 @@ This file is also the plugin that pytest loads for those runs.
 """
 
 import argparse
-import importlib
 import json
 import os
 import subprocess
@@ -20,6 +19,7 @@ from typing import NamedTuple
 import pytest
 
 import adjoint_kernels as K
+from adjoint_kernels.patching.tables import routes_of
 
 
 class Suite(NamedTuple):
@@ -88,7 +88,7 @@ def check(library, is_sample):
     )
 
     faults = [f"{name} fails only when patched\n{text}" for name, text in failed.items() if name not in anyway]
-    routed = {route.name for route in importlib.import_module(f"adjoint_kernels.patching.tables.{library}").ROUTES}
+    routed = {route.name for route in routes_of(library)}
     idle = sorted(routed - {name for name, (taken, _) in calls.items() if taken})
     if idle and (not is_sample or len(idle) == len(routed)):
         faults.append(f"no call was taken of {', '.join(idle)}")

@@ -1,6 +1,8 @@
 """What a library's table is made of, and the function that stands in for one of the library's."""
 
+import functools
 import inspect
+import re
 import threading
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -10,7 +12,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from adjoint_kernels.patching.seams import Function, Seam, unseen_by_warnings
 
 Arguments: TypeAlias = SimpleNamespace
-"""A call's arguments as attributes, by their parameters' names and with the defaults filled in."""
+"""A call's arguments as attributes, by their parameters' names and with the defaults filled in.
+
+A condition may convert them, or add to them, for what follows it. The original is given the call as it was made.
+"""
 
 
 class Condition(NamedTuple):
@@ -55,7 +60,7 @@ _thread, _ALL = _Thread(), object()
 
 def stand_in(route: Route, original: Function, switch: Switch) -> Function:
     """Raises LookupError if the original has other parameters than the route expects."""
-    bind = _binder(route, original)
+    binder = functools.cache(functools.partial(_binder, _signature(route, original)))
 
     @unseen_by_warnings
     def routed(*args: Any, **kwargs: Any) -> Any:
@@ -65,7 +70,7 @@ def stand_in(route: Route, original: Function, switch: Switch) -> Function:
         start, reason, is_small = perf_counter(), None, False
         try:
             try:
-                call = bind(*args, **kwargs)
+                call = binder()(*args, **kwargs)
                 for otherwise, holds, is_for_speed in route.conditions:
                     if not (is_for_speed and switch.always) and not holds(call):
                         reason, is_small = otherwise, is_for_speed
@@ -96,20 +101,21 @@ def _reason_for(error: Exception) -> str:
     return f"{type(error).__name__} here"
 
 
-def _binder(route: Route, original: Function) -> Callable[..., Arguments]:
-    """A function with the original's parameters, since Python binds ten times as fast as `Signature.bind`."""
-    expected = eval(f"lambda {route.parameters}: None")
-    names = list(inspect.signature(expected).parameters)
+def _signature(route: Route, original: Function) -> inspect.Signature:
     try:
         signature = inspect.signature(original)
     except ValueError:  # it is compiled, and shows none
-        signature = inspect.signature(expected)
-    if list(signature.parameters) != names:
+        return inspect.signature(eval(f"lambda {route.parameters}: None"))
+    if list(signature.parameters) != (names := re.findall(r"(?:^|,) *\**(\w+)", route.parameters)):
         raise LookupError(f"{route.seam} takes ({', '.join(signature.parameters)}), not ({', '.join(names)})")
+    return signature
 
+
+def _binder(signature: inspect.Signature) -> Callable[..., Arguments]:
+    """A function with those parameters, since Python binds ten times as fast as `Signature.bind`."""
     found = signature.parameters.values()
     bare = inspect.Signature([each.replace(default=each.empty, annotation=each.empty) for each in found])
-    fields = ", ".join(f"{name}={name}" for name in names)
+    fields = ", ".join(f"{name}={name}" for name in signature.parameters)
     bind: Callable[..., Arguments] = eval(f"lambda {str(bare)[1:-1]}: Arguments({fields})", {"Arguments": Arguments})
     optional = [each for each in found if each.default is not each.empty]
     bind.__defaults__ = tuple(each.default for each in optional if each.kind is not each.KEYWORD_ONLY)

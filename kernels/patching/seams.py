@@ -110,10 +110,8 @@ def _rebind(name: str, original: Function, stand_in: Function) -> Undo:
 
     def exchange(old: Function, new: Function) -> None:
         for module in list(sys.modules.values()):
-            if issubclass(type(module), ModuleType):
-                names = object.__getattribute__(module, "__dict__")  # `vars` would load a lazy module
-                if names.get(name) is old:
-                    names[name] = new
+            if type(module) is ModuleType and module.__dict__.get(name) is old:  # a look would load a lazy one
+                setattr(module, name, new)
 
     exchange(original, stand_in)
     _originals[stand_in] = original  # for good, since a program may keep the stand-in

@@ -1,6 +1,5 @@
 """Each library is patched once, for as long as any patch of it is in force."""
 
-import importlib
 import re
 import sys
 
@@ -8,7 +7,7 @@ from adjoint_kernels.patching.imports import when_imported
 from adjoint_kernels.patching.reports import Log
 from adjoint_kernels.patching.routes import stand_in
 from adjoint_kernels.patching.seams import Undo
-from adjoint_kernels.patching.tables import LIBRARIES
+from adjoint_kernels.patching.tables import LIBRARIES, routes_of
 
 
 class LibrarySwitch:
@@ -43,7 +42,7 @@ class LibrarySwitch:
         self._has_tried = True
         try:
             self._check_version()
-            routes = importlib.import_module(f"adjoint_kernels.patching.tables.{self.name}").ROUTES
+            routes = routes_of(self.name)
             originals = [route.seam.original() for route in routes]
             stand_ins = [stand_in(route, original, self) for route, original in zip(routes, originals, strict=True)]
         except (AttributeError, ImportError, LookupError) as error:
@@ -54,12 +53,10 @@ class LibrarySwitch:
                 self._undos.append(route.seam.replace(original, routed))
 
     def _check_version(self) -> None:
-        module, oldest, newest = LIBRARIES[self.name]
-        version = sys.modules[module.partition(".")[0]].__version__
-        if not oldest <= tuple(map(int, re.findall(r"\d+", version)[:2])) <= newest:
-            raise LookupError(
-                "its version is {}, and {}.{} to {}.{} are known to work".format(version, *oldest, *newest)
-            )
+        library = LIBRARIES[self.name]
+        version = sys.modules[library.module.partition(".")[0]].__version__
+        if not library.oldest <= tuple(map(int, re.findall(r"\d+", version)[:2])) <= library.newest:
+            raise LookupError(f"its version is {version}, and {library.versions} are known to work")
 
     def _tell(self) -> None:
         for log in self.patches if self._refusal else ():

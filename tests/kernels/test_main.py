@@ -50,3 +50,51 @@ def test_a_program_runs_as_under_python(tmp_path, words):
 def test_a_bad_command_is_refused(words, reason):
     status, _, errors = python("-m", "adjoint_kernels", *words.split())
     assert status == 2 and errors.startswith("usage:") and f"error: {reason}" in errors
+
+
+BLUR = """
+import pickle, sys
+import numpy as np
+from scipy.ndimage import gaussian_filter
+print("adjoint_kernels.ops" in sys.modules)
+print(b"adjoint" in pickle.dumps((gaussian_filter, gaussian_filter(np.eye(9), 1))))
+"""
+
+
+@pytest.fixture
+def blur(tmp_path):
+    (tmp_path / "blur.py").write_text(BLUR)
+    return str(tmp_path / "blur.py")
+
+
+def test_the_report_is_printed_at_exit_and_the_ops_wait_for_a_call(blur):
+    status, printed, report = python("-m", "adjoint_kernels", "--always", "--report", blur)
+    assert (status, printed.split()) == (0, ["False", "False"])
+    assert report.splitlines()[1].split()[:2] == ["scipy.ndimage.gaussian_filter", "1"]
+
+
+def test_a_backend_that_cannot_be_used_is_not_hidden(blur, monkeypatch):
+    monkeypatch.setenv("KERNELS_BACKEND", "absent")
+    status, _, errors = python("-m", "adjoint_kernels", "--always", blur)
+    assert status == 1 and "cannot use backend 'absent'" in errors.splitlines()[-1]
+
+
+def test_an_unknown_version_is_named_in_one_line(tmp_path):
+    (tmp_path / "bottleneck.py").write_text("__version__ = '9.0.1'")
+    (tmp_path / "job.py").write_text("import bottleneck")
+    status, _, errors = python("-m", "adjoint_kernels", "job.py", folder=tmp_path)
+    assert (status, errors.count("\n")) == (0, 1) and "bottleneck is left alone: its version is 9.0.1" in errors
+
+
+def test_the_extension_of_ipython(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    call = "bn.move_max(np.ones(10**6), 3)"
+    cell = [
+        "import bottleneck as bn, numpy as np",
+        "%load_ext adjoint_kernels",
+        call,
+        "%unload_ext adjoint_kernels",
+        call,
+    ]
+    status, printed, _ = python("-m", "IPython", "-c", "\n".join([*cell, "%kernels_report"]))
+    assert status == 0 and printed.splitlines()[-1].split()[:2] == ["bottleneck.move_max", "1"]

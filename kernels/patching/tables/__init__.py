@@ -3,7 +3,11 @@
 One is imported when its library is, and must be quick to import: it leaves the ops until a call is taken.
 """
 
+import importlib
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from adjoint_kernels.patching.routes import Route
 
 
 class Library(NamedTuple):
@@ -13,8 +17,29 @@ class Library(NamedTuple):
     newest: tuple[int, int]
     """The minor versions that are known to work, with those between them."""
 
+    @property
+    def versions(self) -> str:
+        return "{}.{} to {}.{}".format(*self.oldest, *self.newest)
+
 
 LIBRARIES: dict[str, Library] = {
     "scipy": Library("scipy.ndimage", (1, 15), (1, 17)),
     "bottleneck": Library("bottleneck", (1, 4), (1, 6)),
 }
+
+
+def routes_of(library: str) -> Sequence[Route]:
+    routes: Sequence[Route] = importlib.import_module(f"{__name__}.{library}").ROUTES
+    return routes
+
+
+def describe() -> str:
+    """Each library's versions and patched functions, for the manual. It imports them all."""
+    import textwrap
+
+    lines: list[str] = []
+    for name, library in LIBRARIES.items():
+        functions = sorted({route.name.removeprefix(f"{library.module}.") for route in routes_of(name)})
+        listed = textwrap.fill(" ".join(functions), 116, initial_indent="  ", subsequent_indent="  ")
+        lines += f"{library.module}, {library.versions}:", listed
+    return "\n".join(lines)

@@ -7,6 +7,7 @@ import numpy as np
 from adjoint_kernels.lazy import import_module
 from adjoint_kernels.patching.routes import Arguments, Condition, Route
 from adjoint_kernels.patching.seams import Attribute
+from adjoint_kernels.patching.tables.arrays import in_c_order, is_finite
 from adjoint_kernels.patching.tables.sizes import worthwhile
 
 _DTYPES = frozenset(map(np.dtype, ("float32", "float64", "int32", "int64")))
@@ -15,7 +16,7 @@ _DTYPES = frozenset(map(np.dtype, ("float32", "float64", "int32", "int64")))
 def _route(home: str, name: str, parameters: str, ns_per_value: float, *conditions: Condition) -> Route:
     def translate(call: Arguments) -> Any:
         found = getattr(import_module("adjoint_kernels.dropin.bottleneck"), name)(**vars(call))
-        return np.ascontiguousarray(found)
+        return in_c_order(found)
 
     every = [worthwhile("a", ns_per_value), _PLAIN, _WHOLE_OPTIONS, *conditions]
     return Route(f"bottleneck.{name}", Attribute(f"bottleneck.{home}", name), parameters, every, translate)
@@ -34,7 +35,7 @@ def _has_whole_options(call: Arguments) -> bool:
 def _is_finite(call: Arguments) -> bool:
     """Bottleneck keeps running sums, which never recover from an infinity, or from a difference that wraps."""
     if call.a.dtype.kind == "f":
-        return not np.isinf(call.a).any()
+        return is_finite(call.a, but_for_nan=True)
     return bool(max(-int(call.a.min()), int(call.a.max())) < np.iinfo(call.a.dtype).max // 2)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from adjoint_kernels.patching.routes import Arguments, Condition
 
 _CALL_NS = 40_000  # to check a call and run it, if one of its shape was made before
-_PLAN_NS = 600_000  # and if none was
+_PLAN_NS = 400_000  # and if none was
 _MOST_SHAPES = 1024
 
 

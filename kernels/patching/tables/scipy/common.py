@@ -11,11 +11,12 @@ from scipy.ndimage import correlate1d
 from adjoint_kernels.lazy import import_module
 from adjoint_kernels.patching.routes import Arguments, Condition, Route
 from adjoint_kernels.patching.seams import Attribute, original_of
+from adjoint_kernels.patching.tables.arrays import in_c_order
 
 Array: TypeAlias = Any
 
-MODES = frozenset(("reflect", "constant", "nearest", "mirror", "wrap", "grid-mirror", "grid-constant", "grid-wrap"))
-CONSTANT_MODES = frozenset(("constant", "grid-constant"))
+_MODES = frozenset(("reflect", "constant", "nearest", "mirror", "wrap", "grid-mirror", "grid-constant", "grid-wrap"))
+_CONSTANT_MODES = frozenset(("constant", "grid-constant"))
 _DTYPE_CODES = "?bBhHiIlLqQfd"
 _DTYPES = frozenset(map(np.dtype, _DTYPE_CODES))
 _LABELLING = "pandas", "xarray"
@@ -27,7 +28,7 @@ def route(home: str, name: str, parameters: str, conditions: Sequence[Condition]
 
     def translate(call: Arguments) -> Any:
         found = translation(call) if translation else dropin(name, **vars(call))
-        return np.ascontiguousarray(found) if type(found) is np.ndarray and not has_output(call) else found
+        return found if has_output(call) else in_c_order(found)
 
     return Route(f"scipy.ndimage.{name}", Attribute(f"scipy.ndimage.{home}", name), parameters, conditions, translate)
 
@@ -54,7 +55,7 @@ def result_dtype(call: Arguments) -> Any:
 
 def each(value: Any) -> Any:
     """An option may be given once, or for each axis."""
-    return value if isinstance(value, tuple | list | np.ndarray) else (value,)
+    return value if isinstance(value, tuple | list) or getattr(value, "ndim", False) else (value,)
 
 
 def are_integers(*options: Any) -> bool:
@@ -98,7 +99,7 @@ def rounds_alike(dtype: np.dtype[Any]) -> bool:
 
 
 def fills(call: Arguments) -> bool:
-    return not CONSTANT_MODES.isdisjoint(each(call.mode))
+    return not _CONSTANT_MODES.isdisjoint(each(call.mode))
 
 
 def _is_plain_input(call: Arguments) -> bool:
@@ -115,9 +116,8 @@ def _is_plain_output(call: Arguments) -> bool:
 
 
 def _has_known_border(call: Arguments) -> bool:
-    return MODES.issuperset(each(call.mode)) and isinstance(
-        call.cval, int | float | np.integer | np.floating | np.bool_
-    )
+    is_real = isinstance(call.cval, int | float | np.integer | np.floating | np.bool_)
+    return is_real and _MODES.issuperset(each(call.mode))
 
 
 def _fits_the_image(window: Sequence[int], call: Arguments) -> bool:

@@ -1,12 +1,13 @@
 """Weighted sums are taken in SciPy's own order, so that they have its very bits. Uniform filters of floats do not."""
 
-import functools
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.ndimage import _filters
 
 from adjoint_kernels.patching.routes import Arguments, Condition, PassOn
+from adjoint_kernels.patching.tables.arrays import is_finite
 from adjoint_kernels.patching.tables.scipy.common import (
     FILTER,
     PLAIN_AXES,
@@ -53,9 +54,8 @@ def _correlate(flips: bool, call: Arguments) -> Array:
     from adjoint_kernels.dropin.ndimage.linear import over_window
 
     weights = np.where(abs(call.weights) > _LEAST_WEIGHT, call.weights, 0)
-    return _stepwise(
-        call, abs(weights).sum(), over_window, weights, flips, call.mode, call.cval, call.origin, call.axes
-    )
+    options = weights, flips, call.mode, call.cval, call.origin, call.axes
+    return _stepwise(call, abs(weights).sum(), over_window, *options)
 
 
 def _edges(centre: int, call: Arguments) -> Array:
@@ -80,9 +80,8 @@ def _blur(image: "Image", *options: Any) -> "Filter":
 
     *of_axes, axes, truncate, cval = options
     named, passes = filtered_axes(axes, image.rank), []
-    for axis, sigma, order, mode, radius in zip(
-        named, *(each_axis("", one, len(named)) for one in of_axes), strict=True
-    ):
+    settings = [each_axis("an option", option, len(named)) for option in of_axes]
+    for axis, sigma, order, mode, radius in zip(named, *settings, strict=True):
         if sigma > _LEAST_SIGMA:
             reach = int(truncate * float(sigma) + 0.5)
             reach = reach if radius is None else radius
@@ -113,16 +112,14 @@ def _has_exact_means(call: Arguments) -> bool:
     """SciPy keeps a running sum, which never recovers from a value that is not finite."""
     x, dtype, cval = call.input, result_dtype(call), call.cval if fills(call) else 0
     if dtype.kind == "f":
-        return bool(np.isfinite(cval) and (x.dtype.kind != "f" or magnitude(x) < 2.0**1000))
+        return bool(np.isfinite(cval) and is_finite(x))
     is_whole = x.dtype.kind != "f" and np.can_cast(x.dtype, dtype) and holds(x.dtype, cval) and dtype.kind != "b"
     return is_whole and max(magnitude(x), abs(cval)) <= 2**32
 
 
 def _gaussian_ns(call: Arguments) -> float:
-    sigma = call.sigma
-    return (
-        call.input.ndim * (4 + 2 * sigma if isinstance(sigma, int | float) else 6) if hasattr(call.input, "ndim") else 0
-    )
+    sigma = call.sigma if isinstance(call.sigma, int | float) else 1
+    return float(getattr(call.input, "ndim", 1) * (4 + 2 * sigma))
 
 
 def _weights_ns(call: Arguments) -> float:
@@ -137,30 +134,16 @@ _OF_EDGES = [worthwhile("input", 8, same_bits=True), *_SUMS]
 _OF_BLURS = [worthwhile("input", _gaussian_ns, same_bits=True), *_SUMS]
 _OF_MEANS = [*FILTER, Condition("means that SciPy's running sum spoils", _has_exact_means)]
 _BORDER = "output, mode, cval"
+_WINDOW = f"input, weights, {_BORDER}, origin, axes"
+_route = partial(route, "_filters")
 
 ROUTES = [
-    route("_filters", "correlate1d", f"input, weights, axis, {_BORDER}, origin", _OF_LINE, _correlate1d),
-    route(
-        "_filters",
-        "correlate",
-        f"input, weights, {_BORDER}, origin, axes",
-        _OF_WINDOW,
-        functools.partial(_correlate, False),
-    ),
-    route(
-        "_filters",
-        "convolve",
-        f"input, weights, {_BORDER}, origin, axes",
-        _OF_WINDOW,
-        functools.partial(_correlate, True),
-    ),
-    route("_filters", "prewitt", f"input, axis, {_BORDER}", _OF_EDGES, functools.partial(_edges, 1)),
-    route("_filters", "sobel", f"input, axis, {_BORDER}", _OF_EDGES, functools.partial(_edges, 2)),
-    route(
-        "_filters", "gaussian_filter", f"input, sigma, order, {_BORDER}, truncate, radius, axes", _OF_BLURS, _gaussian
-    ),
-    route(
-        "_filters", "uniform_filter1d", f"input, size, axis, {_BORDER}, origin", [worthwhile("input", 4), *_OF_MEANS]
-    ),
-    route("_filters", "uniform_filter", f"input, size, {_BORDER}, origin, axes", [worthwhile("input", 8), *_OF_MEANS]),
+    _route("correlate1d", f"input, weights, axis, {_BORDER}, origin", _OF_LINE, _correlate1d),
+    _route("correlate", _WINDOW, _OF_WINDOW, partial(_correlate, False)),
+    _route("convolve", _WINDOW, _OF_WINDOW, partial(_correlate, True)),
+    _route("prewitt", f"input, axis, {_BORDER}", _OF_EDGES, partial(_edges, 1)),
+    _route("sobel", f"input, axis, {_BORDER}", _OF_EDGES, partial(_edges, 2)),
+    _route("gaussian_filter", f"input, sigma, order, {_BORDER}, truncate, radius, axes", _OF_BLURS, _gaussian),
+    _route("uniform_filter1d", f"input, size, axis, {_BORDER}, origin", [worthwhile("input", 4), *_OF_MEANS]),
+    _route("uniform_filter", f"input, size, {_BORDER}, origin, axes", [worthwhile("input", 8), *_OF_MEANS]),
 ]

@@ -63,8 +63,8 @@ def _has_harmless_heights(call: Arguments) -> bool:
 
 
 def _is_plain_rank(call: Arguments) -> bool:
-    """SciPy refuses options for each axis, and on a line it reads a footprint's zeros too, in a dtype of its own."""
-    if not (isinstance(call.mode, str) and np.ndim(call.origin) == 0):
+    """SciPy refuses a mode for each axis, and on a line it reads a footprint's zeros too, in a dtype of its own."""
+    if not isinstance(call.mode, str):
         return False
     if (x := call.input).ndim > 1:
         return True

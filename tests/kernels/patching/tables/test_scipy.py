@@ -3,9 +3,13 @@
 import functools
 import os
 
+import cloudpickle
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
+import skimage
+from dask_image import ndfilters
 from scipy import ndimage
 from support import LAYOUTS, sample
 from support.patched import assert_alike, one, rarely, share_taken
@@ -208,3 +212,29 @@ def test_a_dropin_forwards_to_the_true_original():
     with K.patch("scipy", always=True) as patched:
         assert SCIPY.call("minimum_filter1d", np.arange(4), 2).tolist() == [0, 0, 1, 2]
     assert not patched.report(raw=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_scikit_image_gains(rng, dtype):
+    image, disk = (rng.random((60, 70)) * 255).astype(dtype), skimage.morphology.disk(2)
+    filters = [
+        lambda: skimage.filters.gaussian(image, 2),
+        lambda: skimage.filters.median(image, disk),
+        lambda: skimage.filters.sobel(image),
+        lambda: skimage.feature.canny(image),
+        lambda: skimage.feature.peak_local_max(image, 3),
+        lambda: skimage.morphology.closing(image, disk),
+        lambda: skimage.morphology.white_tophat(image, disk),
+    ]
+    for function in filters:
+        assert share_taken("scipy", lambda _, function=function: (function, (), {}), 1) == 1
+
+
+def test_dask_image_gains_on_threads_and_its_graph_does_not_need_the_patch(rng):
+    image = (rng.random((80, 90)) * 255).astype("uint8")
+    want = ndimage.median_filter(ndimage.gaussian_filter(image, 2), 3)
+    with K.patch("scipy", always=True) as patched:
+        lazy = ndfilters.median_filter(ndfilters.gaussian_filter(dask.array.from_array(image, 40), 2), 3)
+        assert_alike(lazy.compute(scheduler="threads"), want, 0)
+        assert b"adjoint" not in cloudpickle.dumps(lazy)
+    assert patched.report(raw=True)["scipy.ndimage.median_filter"][0] >= 4
