@@ -62,6 +62,10 @@ class Reduction(NamedTuple):
     """About how many vector instructions it takes to combine two states."""
     formula: Formula = Formula()
     """For a statistic of moments."""
+    order: int = 0
+    """The highest power of the deviations that its formula sums."""
+    arrays: int = 1
+    """How many it reduces. A term is a value of each."""
     divides: bool = False
     """Whether it finishes by dividing by the number of terms."""
     nan_skipping_form_of: str = ""
@@ -138,16 +142,6 @@ class Reduction(NamedTuple):
         return bool(self.state)
 
     @property
-    def order(self) -> int:
-        """For a statistic of moments, the highest power of the deviations that it sums."""
-        return max([len(moment) for moment, _ in self.formula.powers], default=0)
-
-    @property
-    def arrays(self) -> int:
-        """How many it reduces. A term is a value of each."""
-        return 1 + max([max(moment) for moment, _ in self.formula.powers], default=0)
-
-    @property
     def is_moment(self) -> bool:
         """Whether it takes a `ddof` and counts its own terms. It works in float64, on differences between terms."""
         return bool(self.formula.powers)
@@ -177,11 +171,15 @@ _FIRST = Reduction(
 _LAST = _FIRST._replace(name="last", combine="last")
 
 
+_PART_COST = 5  # instructions, to merge each part of a variance's state
+
+
 def _moment(name: str, formula: Formula) -> Reduction:
-    record = Reduction(name, _STATISTICS, "moments", math.nan, "floating", "moments", formula=formula)
-    sums = max(len(formula.powers), record.order - 1)
-    state = ("count", *("shift", "mean") * record.arrays, *("sum of products",) * sums)
-    return record._replace(state=state, cost=5 * len(state) * (record.order - 1), takes_init=False)
+    moments = [moment for moment, _ in formula.powers]
+    order, arrays = max(map(len, moments)), 1 + max(map(max, moments))
+    state = ("count", *("shift", "mean") * arrays, *("sum of products",) * max(len(moments), order - 1))
+    record = Reduction(name, _STATISTICS, "moments", math.nan, "floating", "moments", state, takes_init=False)
+    return record._replace(cost=_PART_COST * len(state) * (order - 1), formula=formula, order=order, arrays=arrays)
 
 
 def _bessel(counts: Any, ddof: float) -> tuple[Any, Any]:

@@ -2,30 +2,47 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
-from adjoint_kernels.plugin import Array, Plan, Reduction, Task, dtypes
+import numpy as np
+
+from adjoint_kernels.backends.cpu import axes
+from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.plugin import REDUCERS, Array, AxisReduce, Layout, Plan, Task, dtypes
 
 LARGEST_EXACT = 2**53
 
 
-def places_of(task: Task, reducer: Reduction, first: int) -> list[int]:
-    """The operands whose differences may need more digits than float64 has. The terms are those from `first` on."""
-    places = range(first, first + reducer.arrays) if reducer.is_moment else ()
-    return [place for place in places if dtypes.outgrows_floats(task.operands[place].dtype)]
+def unless_large(task: Task, first: int, target: Target, usual: Plan, exact: Callable[[], Plan]) -> Plan:
+    """The terms are the operands from `first` on. `exact` plans a kernel that subtracts them before it rounds.
 
-
-def unless_large(places: list[int], usual: Plan, exact: Callable[[], Plan]) -> Plan:
-    """`exact` plans a kernel that subtracts before it rounds. It is only asked once such terms are met."""
-    if not places:
+    It is only asked once such terms are met.
+    """
+    primitive: Any = task.primitive
+    terms = enumerate(task.operands[first:], first) if REDUCERS[primitive.reducer].is_moment else ()
+    checks = [(place, _plan_check(x, target)) for place, x in terms if dtypes.outgrows_floats(x.dtype) and x.size]
+    if not checks:
         return usual
     exact = functools.cache(exact)
 
     def run(*arrays: Array) -> None:
-        fits = all(_fits(arrays[place]) for place in places)
-        (usual if fits else exact()).run(*arrays)
+        (usual if all(fits(arrays[place]) for place, fits in checks) else exact()).run(*arrays)
 
     return Plan(f"{usual.algorithm}, unless a term is beyond 2**53", run)
 
 
-def _fits(terms: Array) -> bool:
-    return bool(terms.min(initial=0) >= -LARGEST_EXACT and terms.max(initial=0) <= LARGEST_EXACT)
+def _plan_check(terms: Layout, target: Target) -> Callable[[Array], bool]:
+    shape, dtype, _ = terms
+    highest = AxisReduce(shape, tuple(range(len(shape))), "max", dtype, dtype)
+    extremes = (highest, highest._replace(reducer="min")) if dtype.kind == "i" else (highest,)
+    runs = [axes.plan(Task(each, (terms,), (Layout((), dtype, ()),)), target).run for each in extremes]
+
+    def fits(x: Array) -> bool:
+        extreme = np.empty((), dtype)
+        for run in runs:
+            run(x, extreme)
+            if abs(int(extreme)) > LARGEST_EXACT:
+                return False
+        return True
+
+    return fits

@@ -206,8 +206,10 @@ def plan(task: Task, target: Target) -> Plan:
         if order != updates.order and task.results[0].is_dense(order):
             return via_dense_copy(task, len(task.operands) - 1, target, plan, order)
     job = Job(task, scatter, target)
-    integers = large_integers.places_of(task, job.reducer, job.updates) if job.fits_tables else []
-    return large_integers.unless_large(integers, target.choose(KERNELS, job), lambda: _plan_sorted(job, exact=True))
+    usual = target.choose(KERNELS, job)
+    if job.reducer.arrays > 1:  # which is lifted, and so exact already
+        return usual
+    return large_integers.unless_large(task, job.updates, target, usual, lambda: _plan_sorted(job, exact=True))
 
 
 def _chunks(job: Job) -> int:

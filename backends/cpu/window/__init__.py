@@ -76,7 +76,7 @@ def plan(task: Task, target: Target) -> Plan:
     if not moving.accepts(window):
         return for_any_geometry()
     usual = target.choose((_MOVING, *_general(window)) if operands.are_ready(task, window) else (_MOVING,), choice)
-    return large_integers.unless_large(large_integers.places_of(task, reducer, 0), usual, for_any_geometry)
+    return large_integers.unless_large(task, 0, target, usual, for_any_geometry)
 
 
 def _general(window: WindowReduce) -> tuple[Kernel[Choice], ...]:

@@ -4,15 +4,18 @@ A quantile needs all its terms at once, so it joins the chunks along the reduced
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent, in_whole
 from adjoint_kernels.adapters.dask.partials import Partial
-from adjoint_kernels.dispatch import apply
+from adjoint_kernels.arrays.kinds import NUMPY
+from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import FLOAT64, INT64
+from adjoint_kernels.ops.moments.states import MomentState
 from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.geometry import Array
@@ -24,7 +27,7 @@ def reduce_axes(reduction: AxisReduce, operands: Sequence[Array]) -> list[Array]
     graph, reducer = Graph(reduction, operands), REDUCERS[reduction.reducer]
     parts = list(map(cuts, reduction.shape, *(x.chunks for x in operands)))
     shown = [axis for axis in range(len(parts)) if reduction.keepdims or axis not in reduction.axes]
-    if not reducer.has_state or reducer.is_moment:
+    if not reducer.has_state:
         parts = [cuts(size) if axis in reduction.axes else parts[axis] for axis, size in enumerate(reduction.shape)]
 
     def block(box: Box) -> Key:
@@ -35,10 +38,11 @@ def reduce_axes(reduction: AxisReduce, operands: Sequence[Array]) -> list[Array]
         local = reduction._replace(shape=extent(pieces[0]))
         if len(pieces) == 1:
             return graph.add("block", _whole, [local], *regions[0])
+        start, then, finish = _OF_MOMENTS if reducer.is_moment else _OF_OTHERS
         partials = [
-            graph.add("partial", _partial, [reduction, piece], *own) for piece, own in zip(pieces, regions, strict=True)
+            graph.add("partial", start, [reduction, piece], *own) for piece, own in zip(pieces, regions, strict=True)
         ]
-        return graph.add("finish", _finished, [reduction], graph.tree(Partial.then, partials))
+        return graph.add("finish", finish, [reduction], graph.tree(then, partials))
 
     return graph.arrays([cuts(1) if axis in reduction.axes else parts[axis] for axis in shown], block)
 
@@ -80,3 +84,17 @@ def _finished(reduction: AxisReduce, partial: Partial) -> tuple[Array, ...]:
         values = np.where(counts < reduction.statistic.min_count, np.nan, values)
     values = np.asarray(values).astype(dtype, copy=False)
     return (positions,) if reduction.returns == "positions" else (values,)
+
+
+def _moments(reduction: AxisReduce, box: Box, *chunks: Array) -> MomentState:
+    local = reduction._replace(shape=extent(box))
+    return MomentState.of(local, conform(local, chunks, NUMPY))
+
+
+def _finished_moments(reduction: AxisReduce, state: MomentState) -> tuple[Array, ...]:
+    return (state.finished(reduction).astype(reduction.dtype),)
+
+
+# How a chunk becomes a partial state, how two of those merge, and how the last is finished.
+_OF_MOMENTS: tuple[Callable[..., Any], ...] = _moments, MomentState.then, _finished_moments
+_OF_OTHERS: tuple[Callable[..., Any], ...] = _partial, Partial.then, _finished

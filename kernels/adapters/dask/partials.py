@@ -116,12 +116,12 @@ class Moments:
         return Moments(scatter, count_terms(scatter.lookup, *indices), state)
 
     def __sizeof__(self) -> int:
-        return int(self.updates.nbytes) + self.state.nbytes
+        return int(self.updates.nbytes) + self.state.__sizeof__()
 
     def then(self, other: "Moments") -> "Moments":
         return Moments(self.scatter, self.updates + other.updates, self.state.then(other.state))
 
     def finished(self) -> tuple[Array, ...]:
         scatter = self.scatter
-        values = self.state.finished(REDUCERS[scatter.reducer].formula, scatter.statistic.ddof)
+        values = self.state.finished(scatter)
         return (np.where(self.updates > 0, values, np.asarray(scatter.fill)).astype(scatter.dtype),)

@@ -99,12 +99,14 @@ def _reduce(
         )
         return Call(squeezing(fold, reduced(arrays[0].shape), arrays[0].ndim, keepdims), arrays, out)
     named, statistic = statistic_arguments(reducer, "axes", min_count, ddof)
-    terms, data, _, _ = terms_argument("x", x, named, statistic)
+    terms, data, first, statistic = terms_argument("x", x, named, statistic)
     result = statistic_dtype(named, statistic, data, dtype, min_count)
     source = result if named.result == "same" or result.kind == "c" != data.dtype.kind else data.dtype
     running = named if dtypes.is_float(source) else named.plain
     name = running.runs_as or running.name
     reduction = AxisReduce(data.shape, reduced(data.shape), name, source, result, keepdims, statistic=statistic)
+    if statistic.second is not None:  # only a window takes a pair of two dtypes
+        return Call(squeezing(reduction.window._replace(source=first), reduction.axes, data.ndim, keepdims), terms, out)
     if not running.skips_nan and reduction.terms >= statistic.min_count:
         reduction = reduction._replace(statistic=statistic._replace(min_count=0))
     elif running.adds and not running.skips_nan:  # every result is missing, which a plain sum has no way to say

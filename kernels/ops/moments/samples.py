@@ -1,5 +1,7 @@
 """The terms of each result of a primitive, seen only through the same primitive under other reducers."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +12,8 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation, rule_for
 from adjoint_kernels.dtypes import FLOAT64
 from adjoint_kernels.lazy import cached_property
-from adjoint_kernels.primitives import Scatter
+from adjoint_kernels.ops.windows.counts import term_counts
+from adjoint_kernels.primitives import Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Moment, Reduction
@@ -65,8 +68,13 @@ class Samples:
 
     @cached_property
     def counts(self) -> Array:
-        counted = self.arrays[0] if self.reducer.skips_nan else self.xp.zeros_like(self.arrays[0])
-        return apply(under(self.primitive, "count"), *self._before, counted, *self._after)
+        """They broadcast against the results."""
+        counting, terms = under(self.primitive, "count"), self.arrays[0]
+        if not self.reducer.skips_nan:
+            if isinstance(counting, WindowReduce):
+                return term_counts(under(self.primitive, "sum"), terms, FLOAT64)
+            terms = self.xp.zeros((), FLOAT64)
+        return apply(counting, *self._before, terms, *self._after)
 
     @cached_property
     def means(self) -> list[Array]:
@@ -79,9 +87,9 @@ class Samples:
             statistic = _measuring(tuple(map(variables.index, moment)))
             values = self.reduced(statistic.name, *(self.arrays[variable] for variable in variables))
             _, *divisors = statistic.formula.powers
-            for other, power in divisors:
-                values = values - statistic.formula.correction(1, 0)[1]
-                values = only(self.moment(other) != 0, values * self.moment(other) ** -power)
+            for divisor, power in divisors:
+                ratios = values - statistic.formula.correction(1, 0)[1]
+                values = only(self.moment(divisor) != 0, ratios * raised(self.moment(divisor), -power))
             self._moments[moment] = values
         return self._moments[moment]
 
@@ -95,6 +103,13 @@ class Samples:
         rule = rule_for(sums)
         assert rule
         return rule(sums, [*self._before, self.arrays[0], *self._after], ())
+
+
+def raised(values: Array, power: float) -> Array:
+    """To a multiple of a half, by products and a root, which are several times as fast as a general power."""
+    whole, half = divmod(abs(power), 1)
+    found = functools.reduce(operator.mul, [values] * int(whole) + ([values**0.5] if half else []))
+    return found if power > 0 else 1 / found
 
 
 @per_operation

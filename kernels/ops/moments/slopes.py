@@ -10,10 +10,12 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from adjoint_kernels.arrays.kinds import only
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.moments.algebra import Expression, differentiated, expansion
-from adjoint_kernels.ops.moments.samples import Samples
+from adjoint_kernels.ops.moments.samples import Samples, raised
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.reducers import Moment, Powers
 
@@ -39,15 +41,16 @@ class Slopes:
         self.formula, self.statistic = samples.reducer.formula, samples.primitive.statistic
         tangents = [samples.of_terms(tangent) for tangent in tangents]
         # A term that is not finite would spoil even the samples that pass nothing. Its mean spoils those that do.
-        self.terms = [*(only(self.xp.isfinite(array), array) for array in samples.arrays), *tangents]
+        self.terms = [*(_kept(self.xp.isfinite(array), array) for array in samples.arrays), *tangents]
         self.means = [*samples.means, *(samples.sums(tangent) / samples.counts for tangent in tangents)]
 
     def gradient(self, cotangent: Array) -> Array:
+        polynomial = self._polynomial(cotangent)
         return self.samples.of_terms(
             _total(
-                _product(frame.terms, power, self.samples.shared(only(frame.members, coefficients)))
+                _product(frame.terms, power, self.samples.shared(_kept(frame.members, coefficients)))
                 for frame in self._frames()
-                for power, coefficients in _expanded(self._polynomial(cotangent), frame.means).items()
+                for power, coefficients in _expanded(polynomial, frame.means).items()
             )
         )
 
@@ -57,7 +60,7 @@ class Slopes:
     def _weighed(self, polynomial: Polynomial, weights: Array) -> Array:
         """Each sample's sum of the polynomial at a term, times that term's weight."""
         return _total(
-            only(frame.members, coefficients * self.samples.sums(_product(frame.terms, power, weights)))
+            _kept(frame.members, coefficients * self.samples.sums(_product(frame.terms, power, weights)))
             for frame in self._frames()
             for power, coefficients in _expanded(polynomial, frame.means).items()
         )
@@ -65,13 +68,16 @@ class Slopes:
     def _polynomial(self, scale: Array) -> Polynomial:
         """In each product of the derivative, one moment is linear in the last tangent, and that gives the slope."""
         counts, last = self.samples.counts, len(self.terms)
-        scale = scale * (self.formula.correction(counts, self.statistic.ddof)[0] / counts)
-        polynomial: Polynomial = {(): 0 * self.samples.moment(self.formula.powers[0][0])}  # NaN where the result is
+        correction = self.formula.correction(counts, self.statistic.ddof)[0] / counts
+        (first, power), polynomial = self.formula.powers[0], Polynomial()
+        if (power, len(self.formula.powers)) == (1, 1):  # no factor is left to be NaN where the result is
+            polynomial[()] = 0 * self.samples.moment(first)
         for powers, coefficient in _derivative(self.formula.powers, self.along, len(self.samples.arrays)).items():
             (linear,) = (moment for moment, _ in powers if last in moment)
-            factors = (_raised(self._moment(moment), power) for moment, power in powers if moment != linear)
-            for power, value in self._slope_of(linear[:-1], math.prod(factors, start=coefficient * scale)).items():
-                polynomial[power] = polynomial[power] + value if power in polynomial else value
+            factors = (raised(self._moment(moment), power) for moment, power in powers if moment != linear)
+            slope = self._slope_of(linear[:-1], math.prod(factors, start=coefficient * correction * scale))
+            for deviations, value in slope.items():
+                _add(polynomial, deviations, value)
         return polynomial
 
     def _slope_of(self, others: Moment, scale: Array) -> Polynomial:
@@ -101,11 +107,13 @@ class Slopes:
         a step apart, and one of them has the sample's mean within a quarter of a step of a point.
         """
         samples, xp, mean = self.samples, self.xp, self.means[0]
-        is_far = samples.reducer.order > 2 and self._passes & (abs(mean) > _FAR * xp.sqrt(samples.moment((0, 0))))
-        if is_far is False or not is_far.any():
+        if samples.reducer.order == 2:
             yield _Frame(self._passes, self.terms, self.means)
             return
+        is_far = self._passes & (mean * mean > _FAR**2 * samples.moment((0, 0)))
         yield _Frame(self._passes & ~is_far, self.terms, self.means)
+        if not is_far.any():
+            return
         highest, lowest = (samples.reduced(extreme, samples.arrays[0]) for extreme in ("max", "min"))
         octaves = xp.ceil(xp.log2(5 * xp.maximum(highest - mean, mean - lowest)) / _OCTAVES) * _OCTAVES
         for octave in xp.unique(octaves[is_far]).tolist():
@@ -130,11 +138,13 @@ def _expanded(polynomial: Polynomial, means: Sequence[Array]) -> Polynomial:
     found: Polynomial = {}
     for deviations, coefficients in polynomial.items():
         for power, of_means, ways in expansion(deviations):
-            value = _product(
-                means, of_means, coefficients * (ways * (-1) ** len(of_means)) if of_means else coefficients
-            )
-            found[power] = found[power] + value if power in found else value
+            _add(found, power, _product(means, of_means, coefficients), ways * (-1) ** len(of_means))
     return found
+
+
+def _add(polynomial: Polynomial, power: Moment, coefficients: Array, times: int = 1) -> None:
+    coefficients = coefficients if times == 1 else times * coefficients
+    polynomial[power] = polynomial[power] + coefficients if power in polynomial else coefficients
 
 
 def _product(variables: Sequence[Array], which: Moment, start: Array) -> Array:
@@ -145,8 +155,6 @@ def _total(arrays: Iterable[Array]) -> Array:
     return functools.reduce(operator.add, arrays)
 
 
-def _raised(values: Array, power: float) -> Array:
-    """To a multiple of a half, by products and a root, which are several times as fast as a general power."""
-    whole, half = divmod(abs(power), 1)
-    found = functools.reduce(operator.mul, [values] * int(whole) + ([values**0.5] if half else []))
-    return found if power > 0 else 1 / found
+def _kept(mask: Array, values: Array) -> Array:
+    """As `only`. Mostly the mask holds everywhere, which is quicker to find than to apply, but not on a GPU."""
+    return values if type(mask) is np.ndarray and mask.all() else only(mask, values)

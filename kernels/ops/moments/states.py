@@ -13,7 +13,7 @@ from adjoint_kernels.dtypes import FLOAT64
 from adjoint_kernels.ops.moments.algebra import expansion
 from adjoint_kernels.ops.moments.samples import Samples, places_of_terms
 from adjoint_kernels.primitives.geometry import Array
-from adjoint_kernels.reducers import Formula, Moment
+from adjoint_kernels.reducers import REDUCERS, Moment
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class MomentState:
             {moment: only(has_terms, shifted.moment(moment) * scale) for moment in needed if len(moment) > 1},
         )
 
-    @property
-    def nbytes(self) -> int:
+    def __sizeof__(self) -> int:
+        """Dask's workers decide by this what to spill."""
         return sum(array.nbytes for array in (self.counts, *self.shifts, *self.means, *self.sums.values()))
 
     def changed(self, change: Callable[[Array], Array]) -> "MomentState":
@@ -72,8 +72,10 @@ class MomentState:
         sums = {moment: own[moment] + others[moment] for moment in own}
         return MomentState(counts, shifts, [mean + step for mean, step in zip(means, steps, strict=True)], sums)
 
-    def finished(self, formula: Formula, ddof: float) -> Array:
-        return formula.value(self.counts, lambda moment: self.sums[moment] / self.counts, ddof)
+    def finished(self, primitive: Any) -> Array:
+        formula, statistic = REDUCERS[primitive.reducer].formula, primitive.statistic
+        values = formula.value(self.counts, lambda moment: self.sums[moment] / self.counts, statistic.ddof)
+        return np.where(self.counts < statistic.min_count, np.nan, values)
 
     def _sums_about(self, steps: Sequence[Array]) -> dict[Moment, Array]:
         """With a step added to every deviation of each array. The deviations themselves sum to 0."""

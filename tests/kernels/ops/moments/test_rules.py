@@ -18,13 +18,15 @@ CALLS = {
     "series": (K.reduce_window, (6,), {"axis": 0, "padding": "causal", "min_count": 4, "ddof": 1}),
     "constant": (K.reduce_window, ((3, 2), (2, 1), "same"), {"pad_mode": "constant", "pad_value": 2}),
     "wrapped": (K.reduce_window, (K.Footprint([[1, 1], [0, 1], [1, 1], [1, 0]]), 1, "same"), {"pad_mode": "wrap"}),
+    "axis": (K.reduce, (0,), {"min_count": 13}),
+    "ranges": (K.reduce_ranges, (K.rolling_ranges(6, by=INDEX % 2),), {"min_count": 4}),
     "segments": (K.segment_reduce, (INDEX, 4), {"mode": "drop", "min_count": 2, "ddof": 1}),
 }
 
 
 def called(name, reducer, arrays, through=lambda op, *args, **options: op(*args, **options)):
     op, args, options = CALLS[name]
-    args = (reducer, *args) if op is K.reduce_window else (*args, reducer)
+    args = (*args, reducer) if op is K.segment_reduce else (reducer, *args)
     return through(op, as_argument(arrays), *args, **options)
 
 

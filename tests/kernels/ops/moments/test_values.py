@@ -1,4 +1,4 @@
-"""Every statistic of moments, on windows and segments, against exact arithmetic."""
+"""Every statistic of moments, on windows, segments and axes, against exact arithmetic."""
 
 import dask.array as da
 import numpy as np
@@ -81,6 +81,9 @@ def test_large_integers_are_subtracted_before_they_round(backend, rng, reducer, 
     want, chunked = by_segment(reducer, arrays, index, 6), [da.from_array(x, 7) for x in arrays]
     assert_near(K.segment_reduce(as_argument(arrays), index, 6, reducer), want)
     assert_near(K.segment_reduce(as_argument(chunked), index, 6, reducer).compute(scheduler="sync"), want)
+    for terms in (arrays, chunked):
+        assert_near(K.reduce(as_argument([x.reshape(6, 10) for x in terms]), reducer, 1), want)
+        assert_near(K.reduce(as_argument([x[:19] for x in terms]), reducer), moving(reducer, arrays, 19, [0]))
 
 
 def test_times_in_nanoseconds_beside_prices(backend, rng):
@@ -89,6 +92,7 @@ def test_times_in_nanoseconds_beside_prices(backend, rng):
     for pair in (arrays, arrays[::-1]):
         assert_near(K.reduce_window(pair, "nancov", 6), moving("nancov", pair, 6, range(35)))
         assert_near(K.segment_reduce(pair, index, 3, "nancorr"), by_segment("nancorr", pair, index, 3))
+        assert_near(K.reduce(pair, "nancov"), moving("nancov", pair, 40, [0]))
 
 
 @pytest.mark.parametrize("reducer", FORMS)
@@ -101,6 +105,9 @@ def test_chunks_merge(rng, reducer):
     assert_near(got, by_segment(reducer, arrays, index, 7, ddof=1, min_count=4))
     got = K.reduce_window(chunked, reducer, 9).compute(scheduler="sync")
     assert_near(got, K.reduce_window(as_argument(arrays), reducer, 9))
+    chunked = as_argument([da.from_array(x.reshape(9, 10), (4, 3)) for x in arrays])
+    got = K.reduce(chunked, reducer, 1, min_count=10).compute(scheduler="sync")
+    assert_near(got, moving(reducer, arrays, 10, range(0, 90, 10), min_count=10))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
