@@ -25,7 +25,7 @@ def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequenc
     count = len(operation.dtypes) if isinstance(operation, Fold) else 1
     borders = operation.borders if isinstance(operation, Fold) else tuple(filter(None, [operation.border]))
     if isinstance(operation, WindowReduce) and len(operands) > 1:
-        operands, count, borders = da.broadcast_arrays(*operands), len(operands), borders * len(operands)
+        operands, count, borders = _broadcast(operands), len(operands), borders * len(operands)
     shape, parts = operands[0].shape, list(map(_output_cuts, operation.axes, operands[0].chunks))
     batches = list(map(_batches, operation.axes, parts))
     sources = None
@@ -78,6 +78,12 @@ def flood(operation: Flooding, operands: Sequence[Array]) -> list[Array]:
     return graph.arrays(
         [cuts(axis.size, chunks) for axis, chunks in zip(whole.axes, operands[0].chunks, strict=True)], block, reaching
     )
+
+
+def _broadcast(arrays: Sequence[Array]) -> Sequence[Array]:
+    """Dask would not stretch an axis of one value that has empty chunks too."""
+    joined = (x.rechunk({axis: -1 for axis, size in enumerate(x.shape) if size == 1}) for x in arrays)
+    return da.broadcast_arrays(*joined)  # type: ignore[no-any-return]
 
 
 def _sliding(operation: Any) -> Sequence[Sliding]:

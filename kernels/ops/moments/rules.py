@@ -10,7 +10,7 @@ from adjoint_kernels.dispatch.gradients import Derivative
 from adjoint_kernels.dtypes import FLOAT64
 from adjoint_kernels.ops.moments.samples import Samples, places_of_terms
 from adjoint_kernels.ops.moments.slopes import Slopes
-from adjoint_kernels.primitives import Primitive, WindowReduce
+from adjoint_kernels.primitives import Primitive, Scatter, WindowReduce
 from adjoint_kernels.primitives.geometry import Array, Sliding, Spec
 
 _BLOCK = 2**16  # terms, whose few arrays of float64 stay in cache
@@ -55,7 +55,8 @@ class MomentSlopes(NamedTuple):
             return self._in_blocks(operands, *cut)
         given, seeds = operands[: -len(self.along)], [cast(seed, FLOAT64) for seed in operands[-len(self.along) :]]
         arrays = [cast(given[place], FLOAT64) for place in places_of_terms(reduction)]
-        slopes = Slopes(Samples(reduction, given, arrays), self.along, seeds[:-1])
+        samples = Samples(reduction, given, arrays)
+        slopes = Slopes(samples.centred() if _are_disjoint(reduction) else samples, self.along, seeds[:-1])
         found = slopes.gradient(seeds[-1]) if self.backwards else slopes.tangent(seeds[-1])
         return cast(found if found.shape == shape else slopes.xp.broadcast_to(found, shape), dtype)
 
@@ -71,6 +72,15 @@ class MomentSlopes(NamedTuple):
             of_seed, of_result = (writes, reads) if self.backwards else (reads, writes)
             result[of_result] += part.run(*(x[reads] for x in operands[:-1]), operands[-1][of_seed])
         return result
+
+
+def _are_disjoint(reduction: Any) -> bool:
+    """Whether each term is in one sample at most."""
+    if isinstance(reduction, WindowReduce) and not reduction.border:
+        return all(
+            isinstance(axis, Sliding) and (axis.span <= axis.stride or axis.outputs == 1) for axis in reduction.axes
+        )
+    return isinstance(reduction, Scatter)
 
 
 def _cut(window: WindowReduce, x: Array) -> tuple[int, int] | None:

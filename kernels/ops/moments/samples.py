@@ -18,6 +18,8 @@ from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS, Moment, Reduction
 
+_FAR = 32  # deviations from 0. The cube of this ratio costs 5 of float64's 16 digits.
+
 
 @per_operation
 def under(primitive: Any, reducer: str) -> Any:
@@ -92,6 +94,19 @@ class Samples:
                 values = only(self.moment(divisor) != 0, ratios * raised(self.moment(divisor), -power))
             self._moments[moment] = values
         return self._moments[moment]
+
+    def is_far(self, array: int) -> Array:
+        """Whether the mean dwarfs the deviation."""
+        return self.means[array] ** 2 > _FAR**2 * self.moment((array, array))
+
+    def centred(self) -> "Samples":
+        """With each mean that is far from 0 taken from its terms. That needs samples that share no term."""
+        are_far = list(map(self.is_far, range(len(self.arrays))))
+        if not any(is_far.any() for is_far in are_far):
+            return self
+        triples = zip(self.arrays, self.means, are_far, strict=True)
+        arrays = [array - self.shared(only(is_far, mean)) for array, mean, is_far in triples]
+        return Samples(self.primitive, [*self._before, *arrays, *self._after], arrays)
 
     @cached_property
     def _is_term(self) -> Array:

@@ -21,7 +21,6 @@ from adjoint_kernels.reducers import Moment, Powers
 
 Polynomial: TypeAlias = dict[Moment, Array]  # for each product of variables, its coefficient in each sample
 
-_FAR = 32  # deviations from the origin. The cube of this ratio costs 5 of float64's 16 digits.
 _OCTAVES = 3  # from one width of grid to the next
 
 
@@ -110,7 +109,7 @@ class Slopes:
         if samples.reducer.order == 2:
             yield _Frame(self._passes, self.terms, self.means)
             return
-        is_far = self._passes & (mean * mean > _FAR**2 * samples.moment((0, 0)))
+        is_far = self._passes & samples.is_far(0)
         yield _Frame(self._passes & ~is_far, self.terms, self.means)
         if not is_far.any():
             return

@@ -9,35 +9,61 @@ namespace {
 
 // How a suffix or a prefix grows and becomes a result, for a reducer that has only its states.
 template <class R>
-struct Runs {
+struct InStates {
+    using Reducer = R;
     using S = State<R>;
     using V = Vec<typename R::Lane>;
 
     ALWAYS_INLINE static S before(V) { return R::identity(); }
+    ALWAYS_INLINE static S before_prefix(V, V) { return R::identity(); }
     ALWAYS_INLINE static S prepended(S run, V term, i64) { return R::combine(R::lift(term), run); }
     ALWAYS_INLINE static S appended(S run, V term, i64) { return R::combine(run, R::lift(term)); }
+    ALWAYS_INLINE static S kept(S suffix) { return suffix; }
     ALWAYS_INLINE static S joined(S suffix, S prefix) { return R::combine(suffix, prefix); }
     ALWAYS_INLINE static V radicand(S run, V ddof) { return R::finish(run, ddof); }
     ALWAYS_INLINE static V root(V radicand) { return radicand; }
 };
 
+// The same in running sums, each of which is measured from one of its own terms.
 template <class R>
-    requires HAS_RUNNING<R>
-struct Runs<R> {
+struct InSums {
+    using Reducer = R;
     using S = State<R>;
     using V = Vec<typename R::Lane>;
     using Running = typename R::Running;
 
     ALWAYS_INLINE static S before(auto term) { return Running::about(term); }
+    ALWAYS_INLINE static S before_prefix(auto /* the block's last term */, auto term) { return Running::about(term); }
     ALWAYS_INLINE static S prepended(S run, auto term, i64 number) { return appended(run, term, number); }
     ALWAYS_INLINE static S appended(S run, auto term, u64 number) {
         if (number % RUNNING_TERMS == RUNNING_TERMS - 1) [[unlikely]]
             run = Running::centred(run);
         return Running::absorb(run, term);
     }
+    ALWAYS_INLINE static S kept(S suffix) { return suffix; }
     ALWAYS_INLINE static S joined(S suffix, S prefix) { return Running::combine(suffix, prefix); }
     ALWAYS_INLINE static V radicand(S run, V ddof) { return R::radicand(run, ddof); }
     ALWAYS_INLINE static V root(V radicand) { return R::root(radicand); }
+};
+
+// Where no term is skipped, all the windows of a block hold its last one. Sums that are measured from it simply add.
+template <class R>
+struct AboutLastTerm : InSums<R> {
+    using S = State<R>;
+    static constexpr i64 MOST_TAPS = 4 * RUNNING_TERMS;  // since they are never centred
+    static constexpr int FIRST_SUM = 1 + R::ARRAYS;      // after the count and the shifts
+    using Sums = Parts<Vec<double>, R::PARTS - FIRST_SUM>;
+
+    ALWAYS_INLINE static S before_prefix(auto last, auto) { return R::Running::about(last); }
+    ALWAYS_INLINE static S prepended(S run, auto term, i64) { return R::Running::absorb(run, term); }
+    ALWAYS_INLINE static S appended(S run, auto term, i64) { return R::Running::absorb(run, term); }
+    ALWAYS_INLINE static Sums kept(S suffix) {
+        return make_parts<R::PARTS - FIRST_SUM>([&](int p) INLINE_LAMBDA { return suffix.part[FIRST_SUM + p]; });
+    }
+    ALWAYS_INLINE static S joined(Sums suffix, S prefix) {
+        unrolled<R::PARTS - FIRST_SUM>([&](int p) INLINE_LAMBDA { prefix.part[FIRST_SUM + p] += suffix.part[p]; });
+        return prefix;
+    }
 };
 
 // R skips NaN, since tiles have gaps. `skips_nan` says whether the reducer that was asked for does.
@@ -68,23 +94,28 @@ class Moving : public Columns<T> {
     void run_tile(const Tile& tile, const char* source, const Scratch& scratch) const override {
         Arena arena(scratch.state);
         S* const suffixes = arena.take<S>(suffixes_);
-        const auto run = [&]<class Own>(Own) {
+        tile.load(source, scratch.in, &NONE);
+        Prefetcher of_second;
+        if constexpr (R::ARRAYS > 1) {
+            const Tile second(others_[0], tile.number, tile.task, arena);
+            second.load(scratch.second, scratch.in + this->layer_size(), &NONE);
+            if (others_[0].tiling.prefetches) second.prefetch(scratch.second, nullptr);
+            of_second = second.prefetcher;
+        }
+        const auto run = [&]<class Run>(Run) {
             this->each_column(tile, scratch, [&](const T* in, T* out, i64 pitch, i64 outputs) {
-                run_column<Own>(in, out, pitch, outputs, suffixes, tile.prefetcher);
+                run_column<Run>(in, out, pitch, outputs, suffixes, tile.prefetcher, of_second);
             });
         };
-        tile.load(source, scratch.in, &NONE);
-        if constexpr (R::ARRAYS > 1)
-            Tile(others_[0], tile.number, tile.task, arena)
-                .load(scratch.second, scratch.in + this->layer_size(), &NONE);
-        if constexpr (HAS_RUNNING<R>)
-            if (!skips_nan_) {
-                const bool gaps_spoil = this->statistic_.min_count >= window_;
-                if (gaps_spoil || !tile.has_gaps()) return run(typename R::template Skipping<false>{});
-                for (int array = 0; array < R::ARRAYS; array++)
-                    spoil_by_infinities(tile, scratch.in + array * this->layer_size());
-            }
-        run(R{});
+        if constexpr (HAS_RUNNING<R>) {
+            using Plain = typename R::template Skipping<false>;
+            const bool gaps_spoil = this->statistic_.min_count >= window_;
+            if (!skips_nan_ && (gaps_spoil || !tile.has_gaps()))
+                return window_ <= AboutLastTerm<Plain>::MOST_TAPS ? run(AboutLastTerm<Plain>{}) : run(InSums<Plain>{});
+            for (int array = 0; !skips_nan_ && array < R::ARRAYS; array++)
+                spoil_by_infinities(tile, scratch.in + array * this->layer_size());
+            run(InSums<R>{});
+        } else run(InStates<R>{});
     }
 
     // Leaves NaN only in the gaps. An infinity spoils a moment just as a NaN does.
@@ -96,10 +127,11 @@ class Moving : public Columns<T> {
         tile.fill_gaps(terms, &NONE, sizeof(T));
     }
 
-    template <class Own>
-    void run_column(const T* in, T* out, i64 pitch, i64 outputs, S* suffixes, Prefetcher& prefetcher) const {
-        using Run = Runs<Own>;
-        Prefetcher::Cursor ahead(prefetcher);
+    template <class Run, class Own = typename Run::Reducer>
+    void run_column(const T* in, T* out, i64 pitch, i64 outputs, void* room, Prefetcher& prefetcher,
+                    Prefetcher& of_second) const {
+        auto* const suffixes = static_cast<decltype(Run::kept(S{}))*>(room);
+        Prefetcher::Cursor ahead(prefetcher), ahead_in_second(of_second);
         const i64 window = window_, layer = this->layer_size();
         const V least = splat(T(this->statistic_.min_count)), ddof = splat(T(this->statistic_.ddof));
         const auto term_at = [=](i64 i) INLINE_LAMBDA { return load_term<Own>(Whole{}, in + i * pitch, layer); };
@@ -108,6 +140,7 @@ class Moving : public Columns<T> {
         V pending{};
         const auto put = [&](i64 output, S run, V count) INLINE_LAMBDA {
             ahead.fetch(2 * VECTOR_BYTES);
+            if constexpr (R::ARRAYS > 1) ahead_in_second.fetch(VECTOR_BYTES);
             store(out + std::max<i64>(output - 1, 0) * pitch, Run::root(pending));
             if constexpr (!Own::SKIPS_NAN) run.part[0] = splat(T(window));  // so what follows from it is found once
             if constexpr (KEEPS_COUNT<Own>) count = Own::count(run);
@@ -120,10 +153,10 @@ class Moving : public Columns<T> {
             for (i64 i = window - 1; i >= 0; i--) {
                 run = Run::prepended(run, term_at(first + i), i);
                 count += presence_at(first + i);
-                if (i < wanted) suffixes[i] = run;
+                if (i < wanted) suffixes[i] = Run::kept(run);
             }
             put(first, run, count);
-            if (wanted > 1) run = Run::before(term_at(last + 1));
+            if (wanted > 1) run = Run::before_prefix(term_at(last), term_at(last + 1));
             for (i64 i = 1; i < wanted; i++) {
                 run = Run::appended(run, term_at(last + i), i);
                 count += presence_at(last + i) - presence_at(first + i - 1);

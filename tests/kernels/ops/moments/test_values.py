@@ -42,7 +42,7 @@ def test_windows_of_any_geometry(backend, geometry, reducer, ddof, min_count, se
 
 
 @pytest.mark.parametrize("reducer", FORMS)
-@pytest.mark.parametrize("window", [9, 300])
+@pytest.mark.parametrize("window", [9, 300, 1030])
 def test_a_large_mean_an_outlier_and_an_infinity_leave_no_trace_in_a_series(cpu, rng, reducer, window):
     arrays = arrays_for(reducer, lambda: 1e6 + rng.standard_normal(5000))
     arrays[0][[899, 3000]], arrays[-1][2000], arrays[-1][4000:4400] = (1e17, np.nan), np.inf, 0.1
