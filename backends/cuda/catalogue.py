@@ -26,7 +26,9 @@ def _lookups() -> Iterator[tuple[str, Kernel]]:
     yield from ((f"gather<{word}>", Kernel("lookup.cu", "Gather")) for word in GATHERED_WORDS.values())
     for index, blocks in (("int", 4), ("i64", 3)):
         yield f"entries<{index}>", Kernel("lookup.cu", "Entries")
-        yield from ((f"{step}_digits<{index}>", Kernel("sort.cu", "Sort", blocks)) for step in ("count", "place"))
+        yield from (
+            (f"{step}<{index}>", Kernel("sort.cu", "Sort", blocks)) for step in ("count_digits", "place_digits")
+        )
 
 
 def _groups() -> Iterator[tuple[str, Kernel]]:

@@ -14,13 +14,15 @@ PLANNERS = [path for name in ("cpu", "cuda") for path in (ROOT / "backends" / na
 
 
 def named_reducers(source):
-    """A name may be handed to a call, which builds a task of its own, or be a field's key. It may not be tested."""
+    """A name may be handed to a call or looked up in the table, for a task of the planner's own. It may not be tested."""
     tree, allowed = ast.parse(source), set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") not in ("startswith", "endswith"):
             allowed.update(node.args, (keyword.value for keyword in node.keywords))
-        elif isinstance(node, ast.Dict):
-            allowed.update(key for key in node.keys if getattr(key, "value", None) in ("count", "rank", "first"))
+        elif isinstance(node, ast.Subscript) and getattr(node.value, "id", "") == "REDUCERS":
+            allowed.add(node.slice)
+        elif isinstance(node, ast.Dict) and not {getattr(key, "value", None) for key in node.keys if key} <= NAMES:
+            allowed.update(node.keys)  # the fields of a kernel's argument
         elif isinstance(node, ast.IfExp) and node in allowed:
             allowed.update((node.body, node.orelse))
     for node in ast.walk(tree):
