@@ -14,7 +14,7 @@ PLANNERS = [path for name in ("cpu", "cuda") for path in (ROOT / "backends" / na
 
 
 def named_reducers(source):
-    """A name may be handed to a call or looked up in the table, for a task of the planner's own. It may not be tested."""
+    """A name may be handed to a call or looked up, for a task of the planner's own. It may not be tested."""
     tree, allowed = ast.parse(source), set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") not in ("startswith", "endswith"):

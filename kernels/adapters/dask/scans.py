@@ -99,8 +99,7 @@ def _added(scan: Scan, start: int, carried: Array | None, terms: Array) -> tuple
 def _merged(scan: Scan, start: int, carried: MomentState | None, *operands: Array) -> tuple[Array, MomentState]:
     state = MomentState.of(scan, [np.broadcast_to(each, scan.series.shape) for each in operands], are_nested=True)
     state = state if carried is None else carried.then(state)
-    values = state.finished(REDUCERS[scan.reducer].formula, scan.statistic.ddof)
-    values = np.where(state.counts >= scan.statistic.min_count, values, np.nan).astype(scan.dtype)
+    values = state.finished(scan).astype(scan.dtype)
     return values, state.changed(functools.partial(_last_step, scan.series))
 
 
