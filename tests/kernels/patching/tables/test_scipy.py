@@ -153,6 +153,88 @@ def test_filters(name):
     assert share_taken("scipy", functools.partial(draw_filter, name), COUNT, 8 * (name in TO_ROUNDING)) > 0.15
 
 
+def draw_resampling(name, rng):
+    rank = rarely(rng, one(rng, 1, 2, 2, 3), 4)
+    shape = [
+        one(rng, rng.integers(1, 9), rng.integers(30, 45)) if rank < 3 else rng.integers(2, 9) for _ in range(rank)
+    ]
+    x = sample(rng, shape, rarely(rng, one(rng, *DTYPES), "float16", "complex64"), special=rng.random() < 0.05)
+    x = one(rng, *LAYOUTS.values())(x % 100 if x.dtype.kind in "iu" and (x.itemsize > 2 or rng.random() < 0.5) else x)
+
+    def numbers(*shape):
+        """Halves, thirds and tenths put points on ties and on the edges."""
+        return one(rng, rng.uniform(-2, 2, shape), *(rng.integers(-2 * n, 2 * n, shape) / n for n in (1, 2, 3, 10)))
+
+    options = {
+        "order": rarely(rng, one(rng, 0, 1, 3), 2, 6, 1.0),
+        "mode": rarely(rng, one(rng, *MODES, "constant", "grid-wrap", "grid-constant"), "Wrap"),
+    }
+    options["output"] = one(rng, None, None, None, np.dtype(one(rng, "float32", "float64", "int16", "uint8", "bool")))
+    if (options["order"], options["mode"]) == (3, "nearest") and name != "zoom":  # SciPy is off by 1e-7 out there
+        options["output"] = one(rng, np.float32, np.int16)
+    options |= {"cval": one(rng, 0.0, 0, rarely(rng, 7, 2.5, -3, np.nan)), "prefilter": rarely(rng, True, False)}
+    if name == "map_coordinates":
+        points = (numbers(rank, 7, 9).T * shape).T * one(rng, 0.5, 1)
+        points.flat[3] = rarely(rng, 0, 1e3)
+        args = [one(rng, points, points.astype("float32"), rarely(rng, points, points.tolist(), points[1:]))]
+    elif name == "affine_transform":
+        args = [
+            one(rng, numbers(rank, rank), numbers(rank, rank + 1), abs(numbers(rank)) + 0.5),
+            one(rng, 0.0, 5 * numbers(rank)),
+        ]
+        options["output_shape"] = one(rng, None, tuple(rng.integers(1, 12, rank)))
+    elif name == "shift":
+        args = [one(rng, 3 * numbers(rank), float(numbers()), [1] * rank)]
+    elif name == "zoom":
+        args, options["grid_mode"] = (
+            [one(rng, 2, 0.5, rarely(rng, 1.5, 1, 0, -1), tuple(abs(numbers(rank)) + 0.2))],
+            rng.random() < 0.4,
+        )
+    else:
+        args, options["reshape"] = [one(rng, 30, 45, 90, -60, rng.uniform(0, 360))], rng.random() < 0.5
+    if name in ("shift", "affine_transform") and options["mode"] != "nearest" and rng.random() < 0.2:
+        options["output"] = rarely(rng, np.ones(shape, x.dtype.char), x)
+    return getattr(ndimage, name), [x, *args], options
+
+
+def draw_distances(name, rng):
+    x = draw_image(rng, ("bool", "bool", "uint8", "float32"))
+    x = one(rng, x, rng.random(x.shape) < one(rng, 0.9, 0.99, 1))
+    options = {
+        "sampling": one(rng, None, None, 0.7, rng.uniform(0.5, 3, x.ndim), rarely(rng, [2] * x.ndim, 0, -1, [1] * 4))
+    }
+    options |= rarely(rng, {}, {"return_indices": True}, {"return_distances": False}, {"distances": np.ones(x.shape)})
+    return getattr(ndimage, name), [x], options
+
+
+def draw_regions(name, rng):
+    x, count = draw_image(rng), one(rng, 2, 3, 6, rarely(rng, 4, 255))
+    labels = rng.integers(rarely(rng, 0, 1, -1), count + 1, x.shape)
+    labels = one(rng, *LAYOUTS.values())(
+        labels.astype(rarely(rng, one(rng, "int32", "int64", "uint8"), "bool", "float32", "uint64"))
+    )
+    indices = np.arange(1, count + 1), range(count), [2, 1, 2], np.array([[1, 2], [0, 1]])
+    index = rarely(rng, one(rng, *indices), None, 1, [], [-1], [count + 3], [1.0], np.array(1))
+    return getattr(ndimage, name), [x, rarely(rng, labels, None, labels[:1]), index], {}
+
+
+MEASUREMENTS = """
+    sum mean variance standard_deviation center_of_mass minimum maximum median minimum_position maximum_position extrema
+"""
+OTHERS = [
+    (draw_resampling, ["map_coordinates", "affine_transform", "shift", "zoom", "rotate"], 200),
+    (draw_distances, ["distance_transform_edt"], 2),
+    (draw_regions, MEASUREMENTS.split(), 1000),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "draw", "tolerance"), [(name, draw, most) for draw, names, most in OTHERS for name in names]
+)
+def test_interpolation_and_measurements(name, draw, tolerance):
+    assert share_taken("scipy", functools.partial(draw, name), COUNT, tolerance) > 0.1
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "float32", "float64"])
 def test_weighted_sums_have_scipys_bits_across_tiles(backend, rng, dtype):
     shapes = [(6, 7, 9)] if backend == "reference" else [(300, 411), (40, 70, 90), (200, 300, 3)]
