@@ -73,7 +73,7 @@ class SlidingJob:
             return min((ceil_div(lines * n, lanes) * inner * (fixed + ceil_div(outputs, n) * each), n) for n in counts)
 
         tiles.cut(
-            self.target.machine.tile_bytes // max(self.layers, self.reducer.arrays),
+            self.target.machine.tile_bytes // self.layers,
             lambda: (self.reducer.arrays + self.layers) * tiles.loading() + in_segments()[0],
         )
         return Route(tiles, dim, in_segments()[1])
