@@ -4,6 +4,7 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.indices import check_indices, resolve_index
 from adjoint_kernels.primitives import (
     PANEL,
+    Ages,
     AxisReduce,
     AxisSlopes,
     BagDots,
@@ -13,6 +14,7 @@ from adjoint_kernels.primitives import (
     Flood,
     Gather,
     Indirect,
+    Lifted,
     Matmul,
     OnBags,
     OnEdges,
@@ -72,6 +74,7 @@ __all__ = [
     "PANEL",
     "POLE",
     "REDUCERS",
+    "Ages",
     "Along",
     "Array",
     "AxisReduce",
@@ -98,6 +101,7 @@ __all__ = [
     "Heights",
     "Indirect",
     "Layout",
+    "Lifted",
     "Lookup",
     "Loop",
     "Matmul",

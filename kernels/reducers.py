@@ -74,6 +74,8 @@ class Reduction(NamedTuple):
     """The name that a primitive carries for it, if that is another's."""
     takes_complex: bool = False
     takes_init: bool = True
+    is_signed: bool = False
+    """For a rank, whether it runs from -1 for the lowest term to 1 for the highest. That of a lone term is 0."""
     is_tuned: bool = False
     """Whether it is common enough for kernels to have loops of their own for it, such as those that read half types."""
 
@@ -223,6 +225,9 @@ def _skipping_nan(plain: Reduction) -> Reduction:
 
 _ARGMAX = Reduction("argmax", _STATISTICS, "max", -1, "positions", None, runs_as="max", takes_init=False)
 _ARGMIN = _ARGMAX._replace(name="argmin", combine="min", runs_as="min")
+_RANK = Reduction(
+    "rank", ("series",), "rank", math.nan, "ranks", None, (), nan_skipping_form_of="rank", takes_init=False
+)
 
 REDUCERS = {
     reducer.name: reducer
@@ -237,9 +242,8 @@ REDUCERS = {
         Reduction("any", _STATISTICS, "max", False, "bool", None, runs_as="max"),
         Reduction("all", _STATISTICS, "min", True, "bool", None, runs_as="min"),
         Reduction("count", _STATISTICS, "count", 0, "counts", None, nan_skipping_form_of="count", takes_init=False),
-        Reduction(
-            "rank", ("series",), "rank", math.nan, "ranks", None, (), nan_skipping_form_of="rank", takes_init=False
-        ),
+        _RANK,
+        _RANK._replace(name="signedrank", families=(), is_signed=True),
         _skipping_nan(_SUM),
         _skipping_nan(_MEAN)._replace(state=("sum", "count")),
         _skipping_nan(_MAX)._replace(empty=math.nan),

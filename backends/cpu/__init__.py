@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from adjoint_kernels.backends import thread_count
 from adjoint_kernels.backends.cpu import axes, dense, ranges, resample, scan, vast_means, window
-from adjoint_kernels.backends.cpu.axes import slopes
+from adjoint_kernels.backends.cpu.axes import series, slopes
 from adjoint_kernels.backends.cpu.index import bags, gather, graphs, scatter
 from adjoint_kernels.backends.cpu.machine import Machine, this_machine
 from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.backends.cpu.window import flood
 from adjoint_kernels.backends.cpu.window.tiled import correlation
 from adjoint_kernels.plugin import (
+    Ages,
     AxisReduce,
     AxisSlopes,
     BackendError,
@@ -27,6 +28,7 @@ from adjoint_kernels.plugin import (
     Flood,
     Gather,
     GroupOrder,
+    Lifted,
     Matmul,
     Plan,
     RangeReduce,
@@ -47,7 +49,9 @@ from adjoint_kernels.pyx import runtime
 ISAS = ("baseline", "avx2", "avx512")
 
 _PLANNERS: dict[type, Callable[[Task, Target], Plan]] = {
+    Ages: series.plan_ages,
     AxisReduce: axes.plan,
+    Lifted: axes.plan_lifted,
     AxisSlopes: slopes.plan,
     BagDots: bags.plan,
     BagReduce: bags.plan,

@@ -7,6 +7,7 @@ import numpy as np
 
 from adjoint_kernels.backends.reference import axes, dense, index, ranges, resampling, scans, taps, window
 from adjoint_kernels.plugin import (
+    Ages,
     Array,
     AxisReduce,
     AxisSlopes,
@@ -23,6 +24,7 @@ from adjoint_kernels.plugin import (
     Gather,
     GroupOrder,
     Indirect,
+    Lifted,
     Matmul,
     Plan,
     RangeReduce,
@@ -59,6 +61,8 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     Trailing: ranges.trailing,
     RangeReduce: ranges.range_reduce,
     Matmul: dense.matmul,
+    Ages: axes.ages,
+    Lifted: axes.lifted,
     AxisReduce: axes.axis_reduce,
     AxisSlopes: axes.axis_slopes,
     Sample: resampling.sample,

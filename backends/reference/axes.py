@@ -1,10 +1,10 @@
-"""Reductions over whole axes, and their gradients."""
+"""Reductions over whole axes, their gradients, and the ages of moving extremes."""
 
 import numpy as np
 
 from adjoint_kernels.backends.reference import taps
-from adjoint_kernels.backends.reference.reducers import rounded, widened
-from adjoint_kernels.plugin import REDUCERS, Array, AxisReduce, AxisSlopes, dtypes
+from adjoint_kernels.backends.reference.reducers import beats, rounded, widened
+from adjoint_kernels.plugin import REDUCERS, Ages, Array, AxisReduce, AxisSlopes, Lifted, dtypes
 
 
 def axis_reduce(reduction: AxisReduce, *arrays: Array) -> Array | tuple[Array, ...]:
@@ -36,3 +36,20 @@ def axis_slopes(slopes: AxisSlopes, x: Array, cotangent: Array) -> Array:
         powers = np.exp(np.where(x == top, 0, x - top))
         found, passes = powers / total(powers), top != -np.inf
     return np.where(passes, found * cotangent, 0)
+
+
+def lifted(primitive: Lifted, x: Array) -> Array | tuple[Array, ...]:
+    terms = x != x if primitive.lift == "is_nan" else widened(x, x.dtype) ** 2
+    return axis_reduce(primitive.of._replace(source=terms.dtype), terms)
+
+
+def ages(primitive: Ages, x: Array) -> Array:
+    x = np.moveaxis(x, primitive.axis, 0)
+    terms = np.where(x == x, x, dtypes.identity(primitive.reducer, x.dtype))
+    best, found, counts = terms.copy(), np.zeros(x.shape), np.zeros(x.shape, int)
+    for age in range(min(primitive.window, len(x))):
+        earlier = slice(len(x) - age)
+        wins = beats(primitive.reducer, terms[earlier], best[age:])
+        best[age:], found[age:] = np.where(wins, terms[earlier], best[age:]), np.where(wins, age, found[age:])
+        counts[age:] += x[earlier] == x[earlier]
+    return np.moveaxis(np.where(counts < primitive.min_count, np.nan, found), 0, primitive.axis)

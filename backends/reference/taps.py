@@ -132,6 +132,7 @@ def window_reduce(window: WindowReduce, x: Array, *others: Array) -> tuple[Array
         values, winners = _selected(window, terms, is_term)
     elif reducer.ranks:
         values = last_rank(terms, is_real)
+        values = (2 * values - 1 - counts) / np.maximum(counts - 1, 1) if reducer.is_signed else values
     elif reducer.combine == "quantile":
         values, winners = quantile(terms, is_term, statistic, window.dtype)
     elif reducer.is_moment:

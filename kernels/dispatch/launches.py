@@ -10,6 +10,7 @@ from adjoint_kernels.arrays.indices import is_ranged
 from adjoint_kernels.arrays.kinds import Resident, kind_of
 from adjoint_kernels.dispatch.ranged import plan_ranged
 from adjoint_kernels.primitives import (
+    Ages,
     AxisSlopes,
     Correlate,
     Gather,
@@ -77,7 +78,15 @@ def result_order(primitive: Primitive, operands: tuple[Layout, ...]) -> Sequence
     match primitive:
         case WindowReduce() | RangeReduce() if primitive.statistic.q_axis:
             return 0, *[axis + 1 for axis in operands[0].order]
-        case WindowReduce() | RangeReduce() | Correlate() | AxisSlopes() | Scatter(fill=None) | Scatter(lookup=Along()):
+        case (
+            WindowReduce()
+            | RangeReduce()
+            | Correlate()
+            | AxisSlopes()
+            | Ages()
+            | Scatter(fill=None)
+            | Scatter(lookup=Along())
+        ):
             return operands[0].order
         case Gather(lookup=Along()):
             return operands[1].order

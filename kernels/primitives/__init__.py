@@ -14,6 +14,7 @@ import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType, Scalar, real
+from adjoint_kernels.primitives.ages import Ages as Ages
 from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.correlation import Correlate as Correlate
 from adjoint_kernels.primitives.correlation import WindowDots as WindowDots
@@ -339,10 +340,32 @@ class AxisSlopes(NamedTuple):
         return self.of.operands
 
 
+class Lifted(NamedTuple):
+    """`of`, taken of a function of each term: the sum of the squares, or the max or min of whether a term is NaN.
+
+    The terms are float32, float64, int32 or int64, and a sum keeps their dtype. Only CPU backends are asked for it.
+    """
+
+    of: AxisReduce
+    lift: Literal["square", "is_nan"]
+
+    @property
+    def dtype(self) -> DType:
+        return self.of.dtype
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        return self.of.operands
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return self.of.results
+
+
 OnBags: TypeAlias = BagReduce | BagScatter | BagDots
 OnEdges: TypeAlias = EdgeReduce | EdgeDots
 Indirect: TypeAlias = Gather | Scatter | OnBags | OnEdges | SegmentSoftmax
-OnAxes: TypeAlias = AxisReduce | AxisSlopes
+OnAxes: TypeAlias = AxisReduce | AxisSlopes | Lifted | Ages
 OnRanges: TypeAlias = GroupOrder | Trailing | RangeReduce
 Primitive: TypeAlias = (
     WindowReduce | Correlate | WindowDots | Flood | Indirect | OnRanges | Matmul | OnAxes | Resampling | OnSeries

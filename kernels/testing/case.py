@@ -18,6 +18,7 @@ from adjoint_kernels.primitives import (
     Correlate,
     Gather,
     Indirect,
+    Lifted,
     Matmul,
     Primitive,
     RangeReduce,
@@ -133,8 +134,8 @@ def _in_float64(primitive: Any) -> Any:
         return primitive._replace(sources=(FLOAT64, FLOAT64), dtype=FLOAT64)
     if isinstance(primitive, Recurrence):
         return primitive._replace(sources=(FLOAT64,) * len(primitive.sources), dtype=FLOAT64)
-    if isinstance(primitive, WindowDots | AxisSlopes):
-        return type(primitive)(_in_float64(primitive.of))
+    if isinstance(primitive, WindowDots | AxisSlopes | Lifted):
+        return primitive._replace(of=_in_float64(primitive.of))
     if isinstance(primitive, Correlate):
         primitive = primitive._replace(weights=tuple(each._replace(dtype=FLOAT64) for each in primitive.weights))
     if REDUCERS[_reducer(primitive)].is_moment and not is_float(primitive.source):  # float64 would round large ones

@@ -24,7 +24,7 @@ struct Intake {
 
     template <class Term>
     Panel<Term> panel() const {
-        return {static_cast<const Term*>(terms.data), terms.lines, terms.length, terms.stride, terms.along};
+        return {static_cast<const Term*>(terms.data), terms.lines, terms.length, terms.stride, terms.along, terms.step};
     }
 };
 
@@ -126,6 +126,7 @@ struct Accumulator {
     void (*take)(const Intake&) = nullptr;
     Tier running;
     int spare_parts = 0;
+    bool (*are_settled)(States, i64 count) = nullptr;  // whether no further term could change them
 
     explicit operator bool() const { return take; }
 };
@@ -150,6 +151,20 @@ auto taking_at_once(DType term) {
 
 template <class R>
 constexpr bool IS_CENTRED = HAS_RUNNING<R> || std::is_same_v<R, LogSumExp<typename R::Lane>>;
+
+// Calls visit(T{}) with the type of a running sum.
+Accumulator with_running_type(const Reduction& reduction, auto visit) {
+    switch (reduction.types.running) {
+        case DType::i32: return visit(std::int32_t{});
+        case DType::i64: return visit(i64{});
+        case DType::f32: return visit(float{});
+        case DType::f64: return visit(double{});
+        default: throw std::invalid_argument("axis reductions do no arithmetic in that dtype");
+    }
+}
+
+// For a function of each term.
+Accumulator lifting(const Reduction& reduction);
 
 // For reducers that select a term, with or without its position.
 Accumulator selecting(const Reduction& reduction);

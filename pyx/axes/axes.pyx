@@ -22,7 +22,7 @@ cdef extern from "axes/plans.hpp":
         Offsets start, first_term
 
     cdef struct Schedule:
-        i64 width, height, fold, run, most_values, most_panels, share, tiles_per_task
+        i64 width, height, fold, joined, run, most_values, most_panels, share, tiles_per_task
 
     cdef struct Types:
         DType source, term, running, total, result
@@ -33,8 +33,12 @@ cdef extern from "axes/plans.hpp":
         i64 min_count
         bool gives_slopes
 
+    cpdef enum class Lift:
+        none, square, is_nan
+
     cdef struct Reduction:
         Reducer reducer
+        Lift lift
         Types types
         Walk walk
         Schedule schedule
@@ -62,6 +66,15 @@ cdef extern from "axes/plans.hpp":
         i64 group, tasks
         bool has_values, has_positions
 
+    cdef struct Trails:
+        Reducer reducer
+        DType source, result
+        i64 window, min_count
+        Axis along
+        vector[Axis] others
+        bool in_lanes
+        i64 stretch, tasks
+
     cdef struct Copying:
         i64 item
         vector[Axis] axes
@@ -70,6 +83,8 @@ cdef extern from "axes/plans.hpp":
     Kernel* make_reduction(const Reduction&) except +
     Kernel* make_slopes(const Slopes&) except +
     Kernel* make_ranking(const Ranking&) except +
+    Kernel* make_ages(const Trails&) except +
+    Kernel* make_long_sums(const Trails&) except +
     Kernel* make_copy(const Copying&) except +
     Kernel* make_transpose(const Copying&) except +
 
@@ -84,6 +99,14 @@ def slopes(plan):
 
 def ranking(plan):
     return wrap(make_ranking(fields(plan)))
+
+
+def ages(plan):
+    return wrap(make_ages(fields(plan)))
+
+
+def long_sums(plan):
+    return wrap(make_long_sums(fields(plan)))
 
 
 def copy(plan):

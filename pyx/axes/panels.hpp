@@ -21,7 +21,8 @@ template <class Term>
 struct Panel {
     const Term* data;
     i64 lines, length, stride;
-    bool along;  // whether each line is a result's, and not each column
+    bool along;    // whether each line is a result's, and not each column
+    i64 step = 1;  // within a line. Only a search is given another.
 
     i64 results() const { return along ? lines : length; }
 };

@@ -20,6 +20,7 @@ struct Walk {
 struct Schedule {
     i64 width, height;   // of a tile of results, along the two innermost kept axes
     i64 fold;            // narrow lines that lie end to end are read this many at a time, as one
+    i64 joined;          // short lines of one result that are converted end to end, and read as one
     i64 run;             // terms of the innermost reduced axis in one panel
     i64 most_values;     // in a panel whose lines are each a result's
     i64 most_panels;     // in a running state. Converted terms come to at most 2**15, which int32 holds of 16-bit ones
@@ -43,8 +44,12 @@ struct Finishing {
     bool gives_slopes;  // two results in the place of the values: the factors and the centres of slopes.cpp
 };
 
+// The function of each term that is reduced.
+enum class Lift { none, square, is_nan };
+
 struct Reduction {
     Reducer reducer;
+    Lift lift;
     Types types;
     Walk walk;
     Schedule schedule;
@@ -84,6 +89,21 @@ struct Ranking {
 };
 
 Kernel* make_ranking(const Ranking& ranking);
+
+// The windows that end at each term of some series.
+struct Trails {
+    Reducer reducer;
+    DType source, result;
+    i64 window, min_count;
+    Axis along;
+    std::vector<Axis> others;  // innermost first: at least one
+    bool in_lanes;             // whether the first of those is contiguous, and is taken a vector at a time
+    i64 stretch;               // of a series in one piece of work: a multiple of the window
+    i64 tasks;
+};
+
+Kernel* make_ages(const Trails& trails);
+Kernel* make_long_sums(const Trails& trails);
 
 // A copy of values of `item` bytes to a dense result. There are at least two `axes`, innermost first.
 struct Copying {

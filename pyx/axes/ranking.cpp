@@ -16,6 +16,7 @@ class RankingKernel final : public Kernel, Ranking, Walk {
     using Counts = Vec<Bits<T>>;
     static constexpr int L = LANES<T>;
     static constexpr bool HAS_NAN = std::is_floating_point_v<T>;
+    using Answer = std::conditional_t<HAS_NAN, double, T>;
     static constexpr i64 TRANSPOSED = 64;  // terms of each result at a time
 
   public:
@@ -28,9 +29,9 @@ class RankingKernel final : public Kernel, Ranking, Walk {
           item_(size_of(source)),
           is_native_(same_bits(source, term)),
           in_place_(along_lines && is_native_ && reduced[0].size == terms_ && reduced[0].stride == 1),
-          is_exact_(!HAS_NAN && !is_float(result)),
+          answers_(result),
           read_(converter(source, term)),
-          write_(converter(is_exact_ ? term : DType::f64, result)),
+          write_(converter(answers_.rounds ? term : DType::f64, result)),
           ascending_(quantiles.size()) {
         std::iota(ascending_.begin(), ascending_.end(), 0);
         std::sort(ascending_.begin(), ascending_.end(), [&](i64 a, i64 b) { return quantiles[a].q < quantiles[b].q; });
@@ -49,7 +50,7 @@ class RankingKernel final : public Kernel, Ranking, Walk {
         team.run(tasks, scratch_bytes, [&](i64 task, char* memory) {
             Arena arena(memory);
             const Scratch scratch{arena.take<V>(rows),        arena.take<T>(lines * pitch_), arena.take<T>(kept_terms),
-                                  arena.take<T>(lower_terms), arena.take<u64>(qs * L),       arena.take<i64>(qs),
+                                  arena.take<T>(lower_terms), arena.take<Answer>(qs * L),    arena.take<i64>(qs),
                                   arena.take<Selected<T>>(qs)};
             const Range own = piece_of(groups_across_ * size_from(kept, 1), tasks, task);
             for (i64 number = own.first; number < own.end(); number++) {
@@ -80,7 +81,7 @@ class RankingKernel final : public Kernel, Ranking, Walk {
         V* rows;   // with a result in each lane
         T* lines;  // one for each result
         T *kept, *lower;
-        u64* answers;  // for each q, a vector's worth of results: doubles, or else terms
+        Answer* answers;  // for each q, a vector's worth of results: doubles, or else terms
         i64* ranks;
         Selected<T>* selected;
     };
@@ -154,7 +155,8 @@ class RankingKernel final : public Kernel, Ranking, Walk {
             for (i64 lane = 0; lane < results.count; lane++) {
                 const auto [rank, weight] = fewest < terms_ ? quantiles[q].of(std::max<i64>(numbers[lane], 1)) : usual;
                 const T low = rows[rank][lane], high = rows[rank + (weight > 0)][lane];
-                scratch.answers[q * L + lane] = is_missing(numbers[lane]) ? MISSING : answer(low, high, weight);
+                scratch.answers[q * L + lane] =
+                    is_missing(numbers[lane]) ? answers_.missing : answer(low, high, weight);
                 if (!positions) continue;
                 ranks[lane] = rank;
                 lows[lane] = low;
@@ -189,8 +191,9 @@ class RankingKernel final : public Kernel, Ranking, Walk {
             for (size_t k = 0; k < quantiles.size(); k++) {
                 const i64 q = ascending_[k];
                 const Selected<T>& found = scratch.selected[k];
-                scratch.answers[q * L + lane] =
-                    is_missing(numbers) ? MISSING : answer(found.low, found.high, quantiles[q].of(numbers).weight);
+                scratch.answers[q * L + lane] = is_missing(numbers)
+                                                    ? answers_.missing
+                                                    : answer(found.low, found.high, quantiles[q].of(numbers).weight);
             }
             if (positions)
                 positions[lane * kept[0].result_stride] =
@@ -220,28 +223,16 @@ class RankingKernel final : public Kernel, Ranking, Walk {
         }
     }
 
-    static constexpr u64 MISSING = std::bit_cast<u64>(NOT_A_NUMBER);
-
     bool is_missing(i64 numbers) const { return skips_nan ? numbers == 0 : numbers < terms_; }
 
-    ALWAYS_INLINE u64 answer(T low, T high, double weight) const {
-        if constexpr (!HAS_NAN)
-            if (is_exact_) return saturated(Between<T>(low, high, weight).nearest());
-        const double real = real_between(low, high, weight);
-        return std::bit_cast<u64>(result == DType::boolean ? std::rint(real) : real);
-    }
-
-    T saturated(T value) const {
-        return with_type(result, [=]<class To>(To) {
-            if constexpr (std::is_integral_v<To>)
-                if (!std::in_range<To>(value))
-                    return T(value > 0 ? std::numeric_limits<To>::max() : std::numeric_limits<To>::min());
-            return value;
-        });
+    ALWAYS_INLINE Answer answer(T low, T high, double weight) const {
+        if (HAS_NAN && result == DType::boolean) return std::rint(answers_.between(low, high, weight));
+        return answers_.between(low, high, weight);
     }
 
     const i64 terms_, pitch_, groups_across_, item_;
-    const bool is_native_, in_place_, is_exact_;
+    const bool is_native_, in_place_;
+    const QuantileResults<Answer> answers_;
     const Convert read_, write_;
     std::vector<i64> ascending_;  // the quantiles' numbers, by their q
 };

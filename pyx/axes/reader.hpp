@@ -8,6 +8,7 @@ struct Stretch {
     Offsets results_at;  // of the first result, and of its very first term
     Offsets terms_at;    // from there to the first term of the run, with that term's position for `result`
     i64 results, terms;
+    i64 lines;  // of so many terms each, along the next reduced axis, if there is one result
 };
 
 class Reader {
@@ -28,9 +29,10 @@ class Reader {
     // `lines` lines, one step of `between` apart, of `length` values that are one step of `within` apart.
     ALWAYS_INLINE Panel<void> read(char* const* arrays, const Stretch& stretch, i64 lines, const Axis& between,
                                    i64 length, const Axis& within, char* scratch) const {
-        const auto [results_at, terms_at, results, terms] = stretch;
+        const Offsets &results_at = stretch.results_at, &terms_at = stretch.terms_at;
         const Lines first{arrays[0] + results_at.source * source_item_, terms_at.source, between.stride, within.stride};
-        if (!converts_) return {first.origin + first.offset * source_item_, lines, length, first.stride, along_};
+        if (!converts_)
+            return {first.origin + first.offset * source_item_, lines, length, first.stride, along_, first.step};
         copy(first, lines, length, scratch, scratch + operands_ * CONVERTED * term_item_);
         if (operands_ > 1) {
             const Lines second{arrays[1] + results_at.second * source_item_, terms_at.second, between.second_stride,

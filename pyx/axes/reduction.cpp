@@ -30,6 +30,7 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
           Schedule(reduction.schedule),
           reader_(reduction),
           take_(accumulator.take),
+          are_settled_(accumulator.are_settled),
           running_(accumulator.running),
           total_(widens() ? wide_tier(reduction) : running_),
           spare_parts_(std::max(accumulator.spare_parts, running_.parts)),
@@ -99,6 +100,7 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
         for (i64 term = own.first; term < own.end();) {
             const Range line{term % inner.size, std::min(own.end() - term, inner.size - term % inner.size)};
             const Offsets outer = locate(reduced, 1, term / inner.size, first_term);
+            const i64 lines = lines_joined(Range{0, own.end()}.from(term, joined * inner.size));
             for (i64 place = line.first; place < line.end(); place += Schedule::run) {
                 if (panels == most_panels) {
                     carry(scratch, count, in_totals);
@@ -108,18 +110,27 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
                 }
                 for (i64 row = 0; row < (joins ? 1 : tile.height); row++) {
                     const Stretch stretch{tile.corner.moved(kept[1], row), outer.moved(inner, place),
-                                          joins ? tile.size() : tile.width, line.from(place, Schedule::run).count};
+                                          joins ? tile.size() : tile.width, line.from(place, Schedule::run).count,
+                                          lines};
                     take_stretch(arrays, stretch, scratch.running.after(row * tile.width * fold * running_item_),
                                  scratch);
                 }
                 panels++;
+                if (are_settled_ && are_settled_(scratch.running, count)) return false;
             }
-            term += line.count;
+            term += line.count * lines;
         }
         if (!in_totals && finishes_running() && fold == 1 && shares_ == 1) return false;
         carry(scratch, count, in_totals);
         if (fold > 1) unfold(tile, scratch.totals);
         return true;
+    }
+
+    // How many of the lines that hold these terms are evenly spaced.
+    i64 lines_joined(Range terms) const {
+        if (joined == 1) return 1;
+        return std::min(terms.count / reduced[0].size,
+                        reduced[1].size - terms.first / reduced[0].size % reduced[1].size);
     }
 
     ALWAYS_INLINE void take_stretch(char* const* arrays, Stretch stretch, States running,
@@ -129,7 +140,16 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
             const Panel<void> panel = reader_.read(arrays, stretch, lines, between, length, within, scratch.converted);
             take_({panel, stretch.terms_at.result, fold * terms.result_stride, running, scratch.spare});
         };
-        if (along_lines) {
+        if (stretch.lines > 1) {
+            const Panel<void> lines =
+                reader_.read(arrays, stretch, stretch.lines, reduced[1], stretch.terms, terms, scratch.converted);
+            const i64 length = stretch.lines * stretch.terms;
+            take_({{lines.data, 1, length, length, true},
+                   stretch.terms_at.result,
+                   terms.result_stride,
+                   running,
+                   scratch.spare});
+        } else if (along_lines) {
             const i64 most =
                 stretch.results * stretch.terms <= most_values ? stretch.results : most_values / stretch.terms;
             for (i64 left = stretch.results; left > 0; left -= most) {
@@ -211,6 +231,7 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
 
     const Reader reader_;
     void (*const take_)(const Intake&);
+    bool (*const are_settled_)(States, i64 count);
     const Tier running_, total_;
     const int spare_parts_;
     const Convert widen_, write_running_, write_total_, write_positions_;
@@ -220,6 +241,7 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
 }  // namespace
 
 Kernel* make_reduction(const Reduction& reduction) {
+    if (reduction.lift != Lift::none) return new ReductionKernel(reduction, lifting(reduction));
     const auto accumulator_for = with_reducer<double>(reduction.reducer, []<class R>(R) {
         return R::SELECTS ? selecting : IS_CENTRED<R> ? centring : totalling;
     });

@@ -119,7 +119,7 @@ void take_extremes(const Intake& intake) {
 template <class R, class T = typename R::Lane>
 void take_ends(const Intake& intake) {
     using Own = Winner<R>;
-    const auto [data, lines, length, stride, along] = intake.panel<T>();
+    const auto [data, lines, length, stride, along, step] = intake.panel<T>();
     const i64 results = along ? lines : length, terms = along ? length : lines;
     const auto tied = [](i64 position) { return Own::lift(Vec<T>{}, position); };
     const bool seeks_last = Vec<i64>(Own::combine(tied(0), tied(1)).part[1])[0] == 1;

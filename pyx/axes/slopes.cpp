@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "axes/accumulators.hpp"
-#include "core/converter.hpp"
+#include "axes/narrowing.hpp"
 #include "core/range.hpp"
 
 namespace {
@@ -88,16 +88,10 @@ class SlopesKernel final : public Kernel, Slopes {
                 const Vec<T> slopes =
                     Slope::of(load_as<T>(access, arrays.terms + at.source + i),
                               ACROSS ? access.get(factors + i) : factor, ACROSS ? access.get(centres + i) : centre);
-                put(access, arrays.gradient + at.result + i, __builtin_convertvector(slopes, Vec<Term, LANES<T>>));
+                put_as(access, arrays.gradient + at.result + i, slopes);
             });
             at = at.moved(between, 1);
         }
-    }
-
-    template <class V>
-    ALWAYS_INLINE static void put(auto access, Term* to, V values) {
-        if constexpr (sizeof(V) == VECTOR_BYTES || std::is_same_v<decltype(access), Whole>) access.put(to, values);
-        else access.put(to, join(values, values));
     }
 
     const std::unique_ptr<Kernel> measure_;

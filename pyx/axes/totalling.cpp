@@ -23,13 +23,7 @@ Tier tier_in(Reducer reducer) {
 }  // namespace
 
 Accumulator totalling(const Reduction& reduction) {
-    switch (reduction.types.running) {
-        case DType::i32: return in_lanes_of<std::int32_t>(reduction);
-        case DType::i64: return in_lanes_of<i64>(reduction);
-        case DType::f32: return in_lanes_of<float>(reduction);
-        case DType::f64: return in_lanes_of<double>(reduction);
-        default: throw std::invalid_argument("axis reductions do no arithmetic in that dtype");
-    }
+    return with_running_type(reduction, [&]<class T>(T) { return in_lanes_of<T>(reduction); });
 }
 
 Tier wide_tier(const Reduction& reduction) {

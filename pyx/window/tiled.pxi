@@ -45,7 +45,7 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
         double ddof
         vector[Quantile] quantiles
         i64 layer_stride
-        bool has_values, has_positions
+        bool has_values, has_positions, is_signed
 
     cdef struct Relief:
         Reducer reducer

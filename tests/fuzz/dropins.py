@@ -22,7 +22,10 @@ def _beside(ours, theirs, name, x, options):
 
 def moving(draw):
     draw.flavour = "ties"  # which Bottleneck's running sums keep exact
-    shape, name = draw.shape(draw.randint(1, 3), least=1), draw.choice(our_bottleneck.RUNS_HERE)
+    shape, name = (
+        draw.shape(draw.randint(1, 3), least=1),
+        draw.choice([f for f in our_bottleneck.RUNS_HERE if f.startswith("move_")]),
+    )
     x, axis = draw.array(shape, draw.one(FLOAT64, FLOAT64, FLOAT32, INT64)).copy(), draw.randrange(len(shape))
     if x.dtype.kind == "f":
         x[draw.arrays.random(shape) < draw.one(0, 0.1, 0.7)] = np.nan

@@ -24,4 +24,18 @@ def moving(draw: Draw, name: str) -> Call:
     return Call(name, (x, window), {"min_count": draw.one(None, 1, draw.randint(1, window)), "axis": axis})
 
 
-RECIPES = {name: moving for name in bottleneck.RUNS_HERE if name.startswith("move_")}
+def reduction(draw: Draw, name: str) -> Call:
+    x = _series(draw)
+    axis = draw.one(None, *range(x.ndim), *range(x.ndim))
+    if name.startswith("nanarg"):  # a slice of only NaN is an error
+        np.moveaxis(x, axis or 0, 0)[0] = 0
+    return Call(name, (x,), {"axis": axis})
+
+
+def push(draw: Draw, name: str) -> Call:
+    x = _series(draw)
+    axis = draw.randrange(x.ndim)
+    return Call(name, (x, draw.one(None, draw.size(1, x.shape[axis]))), {"axis": axis})
+
+
+RECIPES = {name: moving if name.startswith("move_") else reduction for name in bottleneck.RUNS_HERE} | {"push": push}

@@ -8,7 +8,7 @@ from adjoint_kernels.backends.cpu.axes import cascades, ranking
 from adjoint_kernels.backends.cpu.axes.job import Job, Offsets, job_for
 from adjoint_kernels.backends.cpu.copies import SOURCE, plan_copy
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
-from adjoint_kernels.plugin import Array, AxisReduce, Layout, Plan, Spec, Task, dtypes
+from adjoint_kernels.plugin import Array, AxisReduce, Layout, Lifted, Plan, Spec, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
 _SHORT_LINE = 64  # a shorter line spends more on summing its lanes than on its loads
@@ -18,6 +18,16 @@ _MANY_LINES = 16  # for each result, which repay a second kernel
 def plan(task: Task, target: Target) -> Plan:
     job = job_for(task, target)
     return target.choose([kernel for kernel in _SPECIAL if kernel.accepts(job)][:1] or _USUAL, job)
+
+
+def plan_lifted(task: Task, target: Target) -> Plan:
+    lifted = task.primitive
+    assert isinstance(lifted, Lifted)
+    job = job_for(task._replace(primitive=lifted.of), target)._replace(lift=lifted.lift)
+    if not job.terms or (job.searches and not dtypes.is_float(lifted.of.source)):
+        is_vacuous = job.searches and not (job.terms or job.reducer.prefers_largest)
+        return Plan("a constant", lambda _, result: result.fill(is_vacuous))
+    return target.choose(_CASCADES, job)
 
 
 def plan_quotient(source: Layout, result: Layout, divisor: int, target: Target) -> Plan:
@@ -81,7 +91,13 @@ def _has_outer_axes(job: Job) -> bool:
 
 def _outer_axes_suit(job: Job) -> bool:
     line, least_size = job.reduced[0].size, job.target.machine.task_bytes // dtypes.FLOAT64.itemsize
-    return line < _SHORT_LINE and job.terms >= _MANY_LINES * line and job.task.operands[0].size > least_size
+    is_read_whole = job.reduced[0].strides[SOURCE] == 1 and cascades.types_of(job).term == job.reduction.source
+    return (
+        is_read_whole
+        and line < _SHORT_LINE
+        and job.terms >= _MANY_LINES * line
+        and job.task.operands[0].size > least_size
+    )
 
 
 def _plan_outer_axes(job: Job) -> Plan:
@@ -121,6 +137,20 @@ def _only_copies(job: Job) -> bool:
     return job.terms == 1 and keeps_a_term and reduction.source == reduction.dtype and is_in_place
 
 
+def _ranks_one_term(job: Job) -> bool:
+    reduction = job.reduction
+    is_plain = not (job.reducer.has_state or job.has_positions or reduction.statistic.q_axis)
+    return job.terms == 1 and is_plain and dtypes.is_float(reduction.dtype)
+
+
+def _plan_one_term(job: Job) -> Plan:
+    shape, axes, _, source, dtype, keepdims, *_ = job.reduction
+    algorithm, run = plan(
+        job.task._replace(primitive=AxisReduce(shape, axes, "sum", source, dtype, keepdims)), job.target
+    )
+    return Plan(f": {algorithm}", run)
+
+
 def _has_state(job: Job) -> bool:
     return job.reducer.has_state
 
@@ -130,11 +160,15 @@ _SPECIAL: tuple[Kernel[Job], ...] = (
     Kernel("a constant", _plan_constant, lambda job: _constant(job) is not None),
     Kernel("the results, then those with too few terms", _plan_min_count, _counts_apart),
 )
+_CASCADES: tuple[Kernel[Job], ...] = (
+    Kernel("cascaded along lines", lambda job: cascades.plan(job, along=True), _has_state, cascades.suits_along),
+    Kernel("cascaded across lines", lambda job: cascades.plan(job, along=False), _has_state),
+)
 _USUAL: tuple[Kernel[Job], ...] = (
     Kernel("a copy", lambda job: plan_copy(job.kept, job.reduction.dtype.itemsize, job.target), _only_copies),
     Kernel("outer axes first, then along lines", _plan_outer_axes, _has_outer_axes, _outer_axes_suit),
-    Kernel("cascaded along lines", lambda job: cascades.plan(job, along=True), _has_state, cascades.suits_along),
-    Kernel("cascaded across lines", lambda job: cascades.plan(job, along=False), _has_state),
+    *_CASCADES,
+    Kernel("the only term", _plan_one_term, _ranks_one_term),
     Kernel(
         "a sorting network in each lane",
         lambda job: ranking.plan(job, sorts=True),

@@ -3,15 +3,19 @@
 from typing import Any, NamedTuple
 
 from adjoint_kernels.backends.cpu.axes.job import Job, Walk
-from adjoint_kernels.backends.cpu.copies import SOURCE
+from adjoint_kernels.backends.cpu.copies import RESULT, SOURCE
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, ceil_div, dtype_member, even_piece, round_up
 from adjoint_kernels.plugin import Loop, Plan, dtypes
 from adjoint_kernels.pyx import runtime
 
 _UINT8 = dtypes.DType("uint8")
+_WORD = 4  # bytes, in the narrow lanes that sums run in
+_VARIANCE_ORDER = 2
 
 # These count values.
 _SMALLEST_PANEL = 32  # that are worth a call of an inner loop
+_SMALLEST_TILE = 128  # that are worth one, if the longest kept axis could be read with a stride instead
+_JOINED_LINE = 256  # in the lines of all the results, which a call takes as long as to copy
 _SHORTEST_LINE = 8  # that is worth converting on its own
 _LINES_AT_ONCE = 4  # along lines; a lone line is read as so many
 _STREAMS = 8  # lines that are read at once, across lines
@@ -23,7 +27,6 @@ _ALONG_STEPS = 512  # of each lane, in one panel
 _ALONG_PANELS = 32
 _ACROSS_LINES, _CONVERTED_LINES = 128, 64  # in one panel
 _ACROSS_STEPS = 256  # of the running results, in all their panels
-_SQUARES = 2  # the order of a variance
 _NEVER = 2**62
 
 _FEW_TERMS = 256  # merging their shares would take as long as summing them
@@ -52,6 +55,7 @@ class Schedule(NamedTuple):
     width: int
     height: int
     fold: int
+    joined: int
     run: int
     most_values: int
     most_panels: int
@@ -68,6 +72,7 @@ class Finishing(NamedTuple):
 
 class Reduction(NamedTuple):
     reducer: int
+    lift: int
     types: Types
     walk: Walk
     schedule: Schedule
@@ -108,20 +113,18 @@ def _running_dtype(job: Job) -> dtypes.DType:
     """The narrowest that is right for a few hundred terms."""
     reducer, source, dtype = job.reducer, job.reduction.source, job.reduction.dtype
     if dtypes.is_float(source):
-        is_narrow = source != dtypes.FLOAT64 and (
-            reducer.counts or (reducer.accumulates and dtype.itemsize <= dtypes.FLOAT32.itemsize)
-        )
+        is_narrow = source.itemsize <= _WORD and (reducer.counts or (reducer.accumulates and dtype.itemsize <= _WORD))
         return dtypes.FLOAT32 if is_narrow else dtypes.FLOAT64
     wraps = not (dtypes.is_float(dtype) or reducer.divides)
-    if reducer.adds and (
-        source.itemsize < dtypes.INT32.itemsize or (wraps and dtype.itemsize <= dtypes.INT32.itemsize)
-    ):
+    if reducer.adds and (source.itemsize < _WORD or (wraps and dtype.itemsize <= _WORD)):
         return dtypes.INT32
     return dtypes.INT64 if wraps else dtypes.FLOAT64
 
 
 def types_of(job: Job) -> Types:
     reducer, source, dtype = job.reducer, job.reduction.source, job.reduction.dtype
+    if job.searches:
+        return Types(source, source, source, source, dtype)
     if reducer.selects:
         term, state = _selecting_types(job)
         return Types(source, term, state, state, dtype)
@@ -135,34 +138,60 @@ def types_of(job: Job) -> Types:
 
 
 def _is_variance(job: Job) -> bool:
-    return job.reducer.order == _SQUARES and job.reducer.arrays == 1
+    return job.reducer.order == _VARIANCE_ORDER and job.reducer.arrays == 1
 
 
-def _reads_in_place(job: Job, types: Types) -> bool:
-    """Whether the inner loops take contiguous terms as they lie."""
-    return bool(types.term == types.source and job.reducer.arrays == 1)
+def _reads_in_place(job: Job, line: Loop) -> bool:
+    """Whether the inner loops take the terms along that line as they lie. A search takes any stride."""
+    return job.searches or (
+        line.strides[SOURCE] == 1 and types_of(job).term == job.reduction.source and job.reducer.arrays == 1
+    )
+
+
+def _subtracts(job: Job) -> bool:
+    return job.reducer.is_moment and job.reduction.source in (dtypes.INT64, dtypes.UINT64)
+
+
+def _joins_lines(job: Job) -> bool:
+    """Whether a few results have so many short lines that those are better copied end to end."""
+    line, *outer = job.reduced
+    if not (outer and job.reduces_innermost and line.size >= _SHORTEST_LINE) or _subtracts(job):
+        return False
+    follows = outer[0].strides[RESULT] == line.size * line.strides[RESULT]  # in their positions
+    return follows and job.kept[0].size * line.size <= _JOINED_LINE and outer[0].size >= _LINES_AT_ONCE
+
+
+def _arranged(job: Job) -> Job:
+    """Where the innermost loops would make tiny panels, the longest loop is the faster, however it is strided."""
+    panel = job.kept[0].size * job.reduced[0].size
+    kept, reduced = (sorted(loops, key=lambda loop: -loop.size) for loops in (job.kept, job.reduced))
+    if kept[0].size > reduced[0].size:
+        lie_end_to_end = (
+            job.reduces_innermost and job.kept[1].strides[SOURCE] == job.kept[0].size * job.kept[0].strides[SOURCE]
+        )
+        return job._replace(kept=kept) if panel < _SMALLEST_TILE and not lie_end_to_end else job
+    return job._replace(reduced=reduced) if panel < _SMALLEST_PANEL and not _joins_lines(job) else job
 
 
 def suits_along(job: Job) -> bool:
     """Whether the inner loops should run along a reduced axis, as they mostly do if that is the innermost of all."""
+    job = _arranged(job)
     along = job.reduces_innermost
     line, other = (job.reduced[0], job.kept[0]) if along else (job.kept[0], job.reduced[0])
-    if job.kept[0].size == 1 or not line.size < _SHORTEST_LINE <= other.size:
+    if job.kept[0].size == 1 or not line.size < 2 * _SHORTEST_LINE <= other.size:
         return along
     # Very short lines with gaps between them would be converted one by one, so the other axis does better.
     has_gaps = other.strides[SOURCE] != line.size * line.strides[SOURCE]
-    return along != (has_gaps and not _reads_in_place(job, types_of(job)))
+    return along != (has_gaps and not _reads_in_place(job, line))
 
 
 class _Planner:
     def __init__(self, job: Job, along: bool) -> None:
-        if job.kept[0].size * job.reduced[0].size < _SMALLEST_PANEL:  # then long, strided lines are the faster
-            job = job._replace(reduced=sorted(job.reduced, key=lambda loop: -loop.size))
+        job = _arranged(job)
         self.job, self.along, self.types = job, along, types_of(job)
-        self.compiled, self.machine = job.target.compiled("axes"), job.target.machine
-        reducer, source, line = job.reducer, job.reduction.source, (job.reduced if along else job.kept)[0]
-        self.converts = not _reads_in_place(job, self.types) or line.strides[SOURCE] != 1
-        self.subtracts = reducer.is_moment and source in (dtypes.INT64, dtypes.UINT64)
+        self.compiled, self.machine, reducer = job.target.compiled("axes"), job.target.machine, job.reducer
+        self.joins = along and _joins_lines(job)
+        self.converts = self.joins or not _reads_in_place(job, (job.reduced if along else job.kept)[0])
         # Those that search for a position or a centre pass over a panel again, and then merge its states.
         self.revisits = reducer.is_costly or job.has_positions
         self.term_bytes = (self.types.term if job.has_positions else self.types.running).itemsize
@@ -178,7 +207,9 @@ class _Planner:
 
     def along_lines(self) -> Panels:
         job, columns, line = self.job, self.job.kept[0].size, self.job.reduced[0].size
-        longest = _ALONG_STEPS * self.compiled.VECTOR_BYTES // min(self.term_bytes, 4)
+        if self.joins:
+            return Panels(1, 1, line, _ALONG_PANELS, line)
+        longest = _ALONG_STEPS * self.compiled.VECTOR_BYTES // min(self.term_bytes, _WORD)
         # Short lines under a reduced outer axis are read in longer runs of memory by a wide tile.
         is_large = job.terms * columns >= _WIDE_TILE // _LINES_AT_ONCE * self.task_values
         least = _WIDE_TILE if len(job.reduced) > 1 and line <= longest and is_large else 0
@@ -216,7 +247,11 @@ class _Planner:
     def _fold(self, most_joined: int) -> int:
         """Narrow lines that lie end to end are read several at a time, as one."""
         (columns, strides), (lines, line_strides) = self.job.kept[0], self.job.reduced[0]
-        if self.subtracts or not Loop(lines, line_strides[::2]).continues(Loop(columns, strides[::2])):
+        if (
+            _subtracts(self.job)
+            or self.job.searches
+            or not Loop(lines, line_strides[::2]).continues(Loop(columns, strides[::2]))
+        ):
             return 1
         fold = 2
         while fold * columns <= most_joined and lines >= fold * (
@@ -230,6 +265,7 @@ class _Planner:
         width, fold, run, most_panels, share_unit = self.along_lines() if self.along else self.across_lines()
         columns, rows = job.kept[0].size, job.kept[1].size
         height = max(min(self.compiled.MOST_RESULTS // (width * fold), self.worth_a_task // width, rows), 1)
+        height, joined = (1, self.most_values // _LINES_AT_ONCE // run) if self.joins else (height, 1)
         tiles = ceil_div(columns, width) * ceil_div(rows, height) * job.results // (columns * rows)
         work = job.results * (job.terms + 2) * self.term_work / 2
         tasks = self.machine.tasks(work)
@@ -238,18 +274,19 @@ class _Planner:
         )
         least_share = max(ceil_div(self.task_values, width * height), _LEAST_SHARE * fold)
         shares = max(min(job.terms // least_share, ceil_div(most_shares, tiles)), 1)
-        share = round_up(ceil_div(job.terms, shares), share_unit)
+        share = round_up(ceil_div(job.terms, 1 if job.searches else shares), share_unit)
         if reducer.selects or reducer.is_moment:  # their states do not drift
             most_panels = _NEVER
         reduction = Reduction(
             REDUCER_MEMBERS[reducer.name],
+            self.compiled.Lift[job.lift],
             Types(*map(dtype_member, types)),
             job.walk,
-            Schedule(width, height, fold, run, self.most_values, most_panels, share, max(tiles // tasks, 1)),
+            Schedule(width, height, fold, joined, run, self.most_values, most_panels, share, max(tiles // tasks, 1)),
             Finishing(job.divisor, job.reduction.statistic.ddof, job.reduction.statistic.min_count),
             along_lines=self.along,
             converts=self.converts,
-            subtracts=self.subtracts,
+            subtracts=_subtracts(self.job),
             has_values=job.has_values,
             has_positions=job.has_positions,
             operands=reducer.arrays,

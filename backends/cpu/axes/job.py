@@ -47,6 +47,8 @@ class Job(NamedTuple):
     terms: int
     """That are read for each result."""
     divisor: int
+    lift: str = "none"
+    """The function of each term that is reduced."""
 
     @property
     def walk(self) -> Walk:
@@ -63,6 +65,11 @@ class Job(NamedTuple):
     @property
     def has_positions(self) -> bool:
         return self.reduction.returns != "values"
+
+    @property
+    def searches(self) -> bool:
+        """Whether one term can settle a result, so that the later ones need not be read."""
+        return self.lift == "is_nan"
 
     @property
     def reduces_innermost(self) -> bool:

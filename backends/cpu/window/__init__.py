@@ -3,6 +3,7 @@
 from typing import Any
 
 from adjoint_kernels.backends.cpu import large_integers
+from adjoint_kernels.backends.cpu.axes import series
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
 from adjoint_kernels.backends.cpu.window import edges, operands, repeats, splits, whole_axes
 from adjoint_kernels.backends.cpu.window.direct import fused, unpool
@@ -75,7 +76,9 @@ def plan(task: Task, target: Target) -> Plan:
 
     if not moving.accepts(window):
         return for_any_geometry()
-    usual = target.choose((_MOVING, *_general(window)) if operands.are_ready(task, window) else (_MOVING,), choice)
+    usual = target.choose(
+        (_LONG_SUMS, _MOVING, *_general(window)) if operands.are_ready(task, window) else (_MOVING,), choice
+    )
     return large_integers.unless_large(task, 0, target, usual, for_any_geometry)
 
 
@@ -85,7 +88,7 @@ def _general(window: WindowReduce) -> tuple[Kernel[Choice], ...]:
 
 def _plan_general(task: Task, target: Target) -> Plan:
     assert isinstance(task.primitive, WindowReduce)
-    return target.choose(_general(task.primitive), Choice(task, task.primitive, target))
+    return target.choose((_LONG_SUMS, *_general(task.primitive)), Choice(task, task.primitive, target))
 
 
 def _runs_suit(choice: Choice) -> bool:
@@ -113,6 +116,12 @@ _ONCE: Kernel[Choice] = Kernel(
     "one of the equal windows",
     lambda choice: splits.plan_once(choice.task, choice.window, choice.target, plan),
     accepts=lambda choice: splits.has_equal_windows(choice.window),
+)
+_LONG_SUMS: Kernel[Choice] = Kernel(
+    "van Herk scans along each series",
+    lambda choice: series.plan_sums(choice.task, choice.window, choice.target),
+    accepts=lambda choice: series.accepts_sums(choice.window),
+    suits=lambda choice: series.suits_sums(choice.window),
 )
 _MOVING: Kernel[Choice] = Kernel(
     "van Herk scans with counts",
@@ -190,6 +199,7 @@ KERNELS: tuple[Kernel[Any], ...] = (
     *_OF_QUANTILES,
     *ranks.KERNELS,
     _HEIGHTS,
+    _LONG_SUMS,
     _MOVING,
     *_WITH_OPTIONS[:-1],
     *_PLAIN,

@@ -42,6 +42,9 @@ _SOURCES = (
     axes.statistics,
     axes.quantiles,
     axes.slopes,
+    axes.lifted,
+    axes.ages,
+    axes.causal_sums,
 )
 
 

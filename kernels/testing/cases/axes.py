@@ -1,13 +1,14 @@
-"""Cases for `AxisReduce` and `AxisSlopes`."""
+"""Cases for `AxisReduce`, `AxisSlopes`, `Lifted` and `Ages`, and for long causal sums."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, get_args
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from adjoint_kernels.primitives import AxisReduce, AxisSlopes
-from adjoint_kernels.primitives.geometry import Shape
+from adjoint_kernels.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from adjoint_kernels.primitives import Ages, AxisReduce, AxisSlopes, Lifted, WindowReduce
+from adjoint_kernels.primitives.geometry import Shape, Sliding
 from adjoint_kernels.primitives.statistics import Method, Statistic
 from adjoint_kernels.reducers import REDUCERS, offered_by
 from adjoint_kernels.testing.case import Case
@@ -80,3 +81,37 @@ def slopes(draw: Draw) -> Iterator[Case]:
         if AxisSlopes.takes(reduction):
             (terms, cotangent), flavour = AxisSlopes(reduction).operands, draw.one(("plain", "ties", "nan"))
             yield draw.case(AxisSlopes(reduction), [draw.values(terms, flavour), draw.values(cotangent)], flavour)
+
+
+def lifted(draw: Draw) -> Iterator[Case]:
+    for source in (FLOAT32, FLOAT64, FLOAT32, FLOAT64, INT32, INT64) * 3:
+        for primitive in (
+            Lifted(AxisReduce(*_geometry(draw), "sum", source, source), "square"),
+            *(Lifted(AxisReduce(*_geometry(draw), reducer, source, BOOL), "is_nan") for reducer in ("max", "min")),
+        ):
+            x = draw.values(primitive.operands[0])
+            if dtypes.is_float(source):
+                x[draw.arrays.random(x.shape) < draw.one((0, 0.01, 0.5, 0.99))] = math.nan
+            yield draw.case(primitive, [x])
+
+
+def ages(draw: Draw) -> Iterator[Case]:
+    for source, reducer in itertools.product((FLOAT32, FLOAT64, INT32, INT64) * 6, ("max", "min")):
+        shape = draw.shape(draw.between(1, 3))
+        axis = draw.between(0, len(shape) - 1)
+        window = draw.between(1, shape[axis])
+        primitive = Ages(shape, axis, reducer, window, draw.one((1, draw.between(1, window))), source)
+        flavour = draw.flavour(source, reducer)
+        yield draw.case(primitive, [draw.values(primitive.operands[0], flavour)], flavour)
+
+
+def causal_sums(draw: Draw) -> Iterator[Case]:
+    for source, divides in itertools.product((*FLOATS, *INTEGERS[-4::2], *FLOATS[-2:]), (False, True)):
+        size, other = draw.between(600, 1500), Sliding(*[draw.between(1, 3)] * 2)
+        window = draw.one((draw.between(1, 20), draw.between(500, size), size + 3))
+        axes = (Sliding(size, size, window, low=window - 1), other)[:: draw.one((1, -1))]
+        reducer = "nan" * dtypes.is_float(source) + ("mean" if divides else "sum")
+        statistic = Statistic(draw.one((0, 1, window // 2)))
+        primitive = WindowReduce(axes, reducer, source, dtypes.for_mean(source), statistic=statistic)
+        flavour = draw.flavour(source, reducer)
+        yield draw.case(primitive, [draw.values(primitive.operands[0], flavour)], flavour)

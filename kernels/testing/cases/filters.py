@@ -110,6 +110,8 @@ def windows(draw: Draw) -> Iterator[Case]:
 def ranks(draw: Draw) -> Iterator[Case]:
     for source in (*REALS, *REALS, *FLOATS[-2:] * 10):
         yield _window(draw, "rank", source, dtypes.for_result("rank", source), "values", Statistic())
+    for source in (*REALS[-6:], *FLOATS[-2:] * 3):
+        yield _window(draw, "signedrank", source, dtypes.for_result("rank", source), "values", Statistic())
 
 
 def equal_windows(draw: Draw) -> Iterator[Case]:

@@ -20,7 +20,8 @@ class ComparedRanks : public Kernel {
         : tiles_(std::move(tiling)),
           dim_(slide.dim),
           taps_(std::move(slide.taps)),
-          least_(Mark(std::clamp<i64>(statistic.min_count, 1, std::ssize(taps_) + 1))) {}
+          least_(Mark(std::clamp<i64>(statistic.min_count, 1, std::ssize(taps_) + 1))),
+          is_signed_(statistic.is_signed) {}
 
     bool run(char* const* arrays, const Team& team) const override {
         constexpr int BUFFERS = 3;
@@ -37,7 +38,8 @@ class ComparedRanks : public Kernel {
                         }
                         const Buffers buffers{terms, tile.has_gaps() ? marks : nullptr, ranks};
                         bool counts = tile.has_gaps();
-                        if constexpr (IS_FLOAT) counts = least_ > 1 && (counts || tiles_.has_nan(terms));
+                        if constexpr (IS_FLOAT)
+                            counts = (least_ > 1 || is_signed_) && (counts || tiles_.has_nan(terms));
                         if (counts) run_tile<true>(tile, buffers);
                         else run_tile<false>(tile, buffers);
                         tile.store(ranks, sizeof(Real), finisher_, arrays[1], size_of(tiles_.tiling.dtype));
@@ -97,7 +99,9 @@ class ComparedRanks : public Kernel {
         UNROLLED for (int v = 0; v < VECTORS; v++) {
             if constexpr (!IS_FLOAT) up_to[v] -= (last[v] == GAP) & absent[v];
             const Counts has_rank = (last[v] == last[v]) & (Mark(taps_.size()) - absent[v] >= least_);
-            const Vec<Real> rank = __builtin_convertvector(less[v] + up_to[v] + 1, Vec<Real>) / 2;
+            Vec<Real> rank = __builtin_convertvector(less[v] + up_to[v] + 1, Vec<Real>) / 2;
+            if (is_signed_)
+                rank = signed_rank(rank, __builtin_convertvector(Mark(taps_.size()) - absent[v], Vec<Real>));
             store(buffers.ranks + entry + v * L, has_rank ? rank : splat(std::numeric_limits<Real>::quiet_NaN()));
         }
     }
@@ -106,6 +110,7 @@ class ComparedRanks : public Kernel {
     const int dim_;
     const std::vector<i64> taps_;
     const Mark least_;
+    const bool is_signed_;
     const Convert finisher_ = conversion(dtype_for<Real>(), tiles_.tiling.dtype);
 };
 

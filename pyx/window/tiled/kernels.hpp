@@ -33,7 +33,14 @@ struct Statistic {
     std::vector<Quantile> quantiles;
     i64 layer_stride;  // from the results of one of those to the next's
     bool has_values, has_positions;
+    bool is_signed;  // for a rank: whether it runs from -1 to 1
 };
+
+// A rank from 1 among `count` terms, as one from -1 to 1. That of a lone term is 0.
+template <class V>
+ALWAYS_INLINE V signed_rank(V rank, V count) {
+    return (2 * rank - 1 - count) / larger(count - 1, V{} + 1);
+}
 
 // A reducer that counts its terms, over `window` neighbours along the dim.
 // `others` cuts the second array of a pair into the same tiles.

@@ -44,11 +44,13 @@ class RankTree : public SortedTiles<T> {
         i64 tap = last_tap;  // of the last term, which only holes can bring nearer to the window's end again
         for (i64 output = 0;; output++) {
             double rank = std::numeric_limits<double>::quiet_NaN();
-            if (window.below(ranking.numbers) >= least) {
+            const i64 count = window.below(ranking.numbers);
+            if (count >= least) {
                 if (has_holes) tap = last_tap;
                 while (ranks[taps[tap]] == ranking.of_gap()) tap--;
                 const u32 own = ranks[taps[tap]];
                 if (own < ranking.numbers) rank = double(window.below(own) + window.below(own + 1) + 1) / 2;
+                if (statistic_.is_signed) rank = signed_rank(rank, double(count));
             }
             results[entry + output * pitch] = rank;
             if (output + 1 == outputs) break;

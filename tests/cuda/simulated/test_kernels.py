@@ -19,7 +19,9 @@ from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
 WITHOUT_KERNELS = {
+    "Ages",
     "AxisSlopes",
+    "Lifted",
     "Flood",
     "GroupOrder",
     "RangeReduce",

@@ -13,6 +13,9 @@ from adjoint_kernels.dropin import bottleneck, ndimage, torch_scatter
 CALLS = {
     "quantile": lambda x, index: K.reduce_window(x, K.Quantile(0.4, "lower"), 3, axis=0),
     "move_std": lambda x, index: bottleneck.move_std(x, 3, axis=0),
+    "move_rank": lambda x, index: bottleneck.move_rank(x, 3, 1, 0),
+    "nanstd": lambda x, index: bottleneck.nanstd(x, 0, ddof=1),
+    "ss": lambda x, index: bottleneck.ss(x),
     "move_argmax": lambda x, index: bottleneck.move_argmax(x, 3, 1, 0),
     "gaussian": lambda x, index: ndimage.gaussian_filter(x, 1.0),
     "median": lambda x, index: ndimage.median_filter(x, footprint=[[0, 1, 0], [1, 1, 1], [0, 1, 0]]),

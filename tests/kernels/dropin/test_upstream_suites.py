@@ -16,7 +16,6 @@ from adjoint_kernels.dropin import {name} as ours
 for name in ours.RUNS_HERE:
     capabilities[getattr(ours, name)] = capabilities.get(getattr(original, name))
     setattr(original, name, getattr(ours, name))
-original.get_functions = lambda _: [getattr(ours, name) for name in ours.RUNS_HERE]
 
 
 def whatever_the_words(function):
@@ -43,8 +42,11 @@ def outcome(folder, name, original, *arguments):
 
 
 def test_bottleneck(tmp_path):
-    counts, report = outcome(tmp_path, "bottleneck", "bottleneck", "--pyargs", "bottleneck.tests.move_test")
-    assert counts.keys() == {"passed"} and counts["passed"] > 27, report
+    modules = ("move", "reduce", "nonreduce_axis", "list_input", "scalar_input", "input_modification")
+    counts, report = outcome(
+        tmp_path, "bottleneck", "bottleneck", "--pyargs", *(f"bottleneck.tests.{m}_test" for m in modules)
+    )
+    assert counts.keys() == {"passed"} and counts["passed"] > 170, report
 
 
 def test_scipy(tmp_path):

@@ -47,6 +47,7 @@ class Statistic(NamedTuple):
     layer_stride: int
     has_values: bool
     has_positions: bool
+    is_signed: bool
 
 
 class Slide(NamedTuple):

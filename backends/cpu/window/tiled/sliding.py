@@ -96,7 +96,8 @@ class SlidingJob:
     def _statistic(self) -> Statistic:
         window, statistic = self.window, self.window.statistic
         return Statistic(
-            reducer=REDUCER_MEMBERS[window.reducer],
+            reducer=REDUCER_MEMBERS[self.reducer.plain.name if self.reducer.ranks else window.reducer],
+            is_signed=self.reducer.is_signed,
             min_count=statistic.min_count,
             ddof=statistic.ddof,
             quantiles=quantiles_of(statistic),

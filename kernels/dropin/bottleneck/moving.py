@@ -1,9 +1,6 @@
-"""Bottleneck: `import adjoint_kernels.dropin.bottleneck as bn`. Any name that is not in `RUNS_HERE` goes to Bottleneck.
+"""Bottleneck's moving windows, and `push`.
 
 Each window ends at its own value. NaN is passed over, and a window of fewer than `min_count` values gives NaN.
-
->>> move_mean([1.0, 2.0, float("nan"), 6.0], window=2, min_count=1)
-array([1. , 1.5, 2. , 6. ])
 """
 
 import operator
@@ -14,36 +11,28 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import array_argument, one_axis
 from adjoint_kernels.arrays.kinds import cast, constant, dtype_of, namespace
-from adjoint_kernels.dropin.originals import BOTTLENECK
+from adjoint_kernels.dropin.bottleneck.tuned import ages, is_tuned, signed_ranks
 from adjoint_kernels.dropin.tracing import traceable
+from adjoint_kernels.ops.scans.cumulative import scan
 from adjoint_kernels.ops.windows.reductions import reduce_window
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.pyx.runtime import standard_arithmetic
+from adjoint_kernels.reducers import REDUCERS
 
-__all__ = [
-    "move_argmax",
-    "move_argmin",
-    "move_max",
-    "move_mean",
-    "move_median",
-    "move_min",
-    "move_std",
-    "move_sum",
-    "move_var",
-]
-RUNS_HERE = tuple(__all__)
-__all__ += BOTTLENECK.others(RUNS_HERE)
-__getattr__ = BOTTLENECK.attribute
+
+def _series(a: Any, axis: Any) -> tuple[Array, int]:
+    """The array, and the length of its axis."""
+    a = a if type(a) is np.ndarray and a.dtype.kind in "fi" else array_argument("a", a)
+    if axis is None:
+        raise ValueError("axis must be an integer: a moving window cannot run along a flattened array")
+    return a, a.shape[axis if type(axis) is int and -a.ndim <= axis < a.ndim else one_axis(axis, a.ndim)]
 
 
 def _checked(a: Any, window: Any, min_count: Any, axis: Any) -> tuple[Array, int]:
     """The array, and the fewest values that a window needs."""
-    a = a if type(a) is np.ndarray and a.dtype.kind == "f" else array_argument("a", a)
     window = operator.index(window)
     least = window if min_count is None else operator.index(min_count)
-    if axis is None:
-        raise ValueError("axis must be an integer: a moving window cannot run along a flattened array")
-    length = a.shape[axis if type(axis) is int and 0 <= axis < a.ndim else one_axis(axis, a.ndim)]
+    a, length = _series(a, axis)
     if not 1 <= window <= length:
         raise ValueError(f"window must be between 1 and the length of the axis, {length}, not {window}")
     if not 1 <= least <= window:
@@ -51,34 +40,37 @@ def _checked(a: Any, window: Any, min_count: Any, axis: Any) -> tuple[Array, int
     return a, least
 
 
+def _as_given(found: Array, a: Array) -> Array:
+    """Floats keep their dtype, and its byte order."""
+    dtype = a.dtype if type(a) is np.ndarray else dtype_of(a)
+    return cast(found, dtype if dtypes.is_float(dtype) else dtypes.FLOAT64)
+
+
 def _moved(a: Any, reducer: str, window: Any, min_count: Any, axis: Any, ddof: Any = 0) -> Array:
     a, least = _checked(a, window, min_count, axis)
     dtype = a.dtype if type(a) is np.ndarray else dtype_of(a)
     wanted = None if dtypes.is_float(dtype) else dtypes.FLOAT64
+    if type(a) is np.ndarray and window == 1 and not REDUCERS[reducer].is_moment:
+        return a.astype(wanted or dtype)
+    if type(a) is np.ndarray and wanted and REDUCERS[reducer].selects:  # the op would cast it too, but more slowly
+        a = a.astype(wanted)
     found = reduce_window(a, reducer, window, 1, "causal", axis=axis, dtype=wanted, min_count=least, ddof=ddof)
     return found if dtype.isnative or wanted else found.astype(dtype)
 
 
-def _moved_position(a: Any, reducer: str, window: Any, min_count: Any, axis: Any) -> Array:
+def _ages(a: Any, reducer: str, window: Any, min_count: Any, axis: Any) -> Array:
     """On the reversed series, the first of equal values is the last, and each window starts at its own value."""
     a, least = _checked(a, window, min_count, axis)
-    xp, dtype, axis = namespace(a), dtype_of(a), one_axis(axis, a.ndim)
-    result = dtype if dtypes.is_float(dtype) else dtypes.FLOAT64
-    # These are NaN where a window has too few values.
-    extremes = reduce_window(
-        a, "nanmax", window, 1, "causal", axis=axis, dtype=None if result == dtype else result, min_count=least
-    )
+    if is_tuned(a):
+        return ages(a, reducer, operator.index(window), least, axis)
+    xp, axis, dtype = namespace(a), one_axis(axis, a.ndim), dtype_of(a)
+    terms = xp.where(a == a, a, constant(np.asarray(dtypes.identity(reducer, dtype), dtype), a))  # NaN loses to all
+    winners = reduce_window(xp.flip(terms, (axis,)), f"arg{reducer}", window, 1, [(0, window - 1)], axis=axis)
+    starts = xp.ones_like(winners[tuple(slice(None if each == axis else 1) for each in range(a.ndim))]).cumsum(axis) - 1
     with standard_arithmetic():
-        terms = a
-        if dtypes.is_float(dtype):  # a NaN becomes the value that loses to all others
-            skipping, losing = (xp.fmin, np.inf) if reducer == "argmin" else (xp.fmax, -np.inf)
-            terms = skipping(terms, constant(np.asarray(losing, dtype), a))
-        winners = reduce_window(xp.flip(terms, (axis,)), reducer, window, 1, [(0, window - 1)], axis=axis)
-        line = winners[tuple(slice(None if each == axis else 1) for each in range(a.ndim))]
-        starts = np.arange(line.size).reshape(line.shape) if xp is np else xp.ones_like(line).cumsum(axis) - 1
-        found = xp.flip(cast(winners - starts, result), (axis,))
-        found = xp.where(extremes == extremes, found, constant(np.asarray(np.nan, result), a))
-    return found.astype(a.dtype, copy=False) if type(a) is np.ndarray and result == dtype else found
+        found = xp.flip(_as_given(winners - starts, a), (axis,))
+        has_enough = reduce_window(a, "count", window, 1, "causal", axis=axis) >= least
+        return _as_given(xp.where(has_enough, found, constant(np.asarray(np.nan, dtype_of(found)), a)), a)
 
 
 @traceable
@@ -126,10 +118,38 @@ def move_median(a: Array, window: int, min_count: int | None = None, axis: int =
 @traceable
 def move_argmin(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """How many steps ago each window's minimum was, as a float. Of equal values, the latest wins."""
-    return _moved_position(a, "argmin", window, min_count, axis)
+    return _ages(a, "min", window, min_count, axis)
 
 
 @traceable
 def move_argmax(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
     """How many steps ago each window's maximum was, as a float. Of equal values, the latest wins."""
-    return _moved_position(a, "argmax", window, min_count, axis)
+    return _ages(a, "max", window, min_count, axis)
+
+
+@traceable
+def move_rank(a: Array, window: int, min_count: int | None = None, axis: int = -1) -> Array:
+    """The rank of each window's last value, scaled to run from -1 for the lowest to 1 for the highest."""
+    a, least = _checked(a, window, min_count, axis)
+    if is_tuned(a):
+        return signed_ranks(a, window, least, axis)
+    ranks = reduce_window(a, "rank", window, 1, "causal", axis=axis, min_count=least)
+    counts = cast(reduce_window(a, "count", window, 1, "causal", axis=axis), dtype_of(ranks))
+    with standard_arithmetic():
+        return _as_given((2 * ranks - 1 - counts) / (counts - 1).clip(1, None), a)
+
+
+@traceable
+def push(a: Array, n: int | None = None, axis: int = -1) -> Array:
+    """Fill each NaN with the latest value before it, if that lies no more than `n` steps back."""
+    if n is not None and operator.index(n) < 0:
+        raise ValueError(f"n must be None or at least 0, not {n}")
+    a, length = _series(a, axis)
+    dtype = a.dtype if type(a) is np.ndarray else dtype_of(a)
+    if not dtypes.is_float(dtype) or n == 0:
+        found = a.copy("K") if type(a) is np.ndarray else reduce_window(a, "max", 1, axis=axis)
+    elif n is None or n >= length - 1:
+        found = scan(a, "nanlast", axis)
+    else:
+        found = reduce_window(a, "nanlast", operator.index(n) + 1, 1, "causal", axis=axis)
+    return found if dtype.isnative else found.astype(dtype)
