@@ -15,7 +15,8 @@ class Patch:
 
     def __init__(self, libraries: tuple[str, ...], always: bool, warns: bool = False) -> None:
         """If it `warns`, it says on standard error when it leaves a library alone."""
-        names = [_known(library) for library in libraries] or list(LIBRARIES)
+        wanted = [_known(library) for library in libraries] or _names()
+        names = [name for name, library in LIBRARIES.items() if (library.serves or name) in wanted]
         self._log = Log(warns)
         self._switches = [_switches.setdefault(name, LibrarySwitch(name)) for name in names]
         for switch in self._switches:
@@ -56,9 +57,13 @@ def patch(*libraries: str, always: bool = False) -> Patch:
     return Patch(libraries, always)
 
 
+def _names() -> list[str]:
+    return [name for name, library in LIBRARIES.items() if not library.serves]
+
+
 def _known(library: Any) -> str:
-    if not isinstance(library, str) or library.lower() not in LIBRARIES:
-        raise ValueError(f"a library to patch must be one of {', '.join(map(repr, LIBRARIES))}, not {library!r}")
+    if not isinstance(library, str) or library.lower() not in _names():
+        raise ValueError(f"a library to patch must be one of {', '.join(map(repr, _names()))}, not {library!r}")
     return library.lower()
 
 

@@ -16,6 +16,8 @@ class Library(NamedTuple):
     oldest: tuple[int, int]
     newest: tuple[int, int]
     """The minor versions that are known to work, with those between them."""
+    serves: str = ""
+    """The library that hands work to this one, and under whose name it is patched."""
 
     @property
     def versions(self) -> str:
@@ -25,6 +27,9 @@ class Library(NamedTuple):
 LIBRARIES: dict[str, Library] = {
     "scipy": Library("scipy.ndimage", (1, 15), (1, 17)),
     "bottleneck": Library("bottleneck", (1, 4), (1, 6)),
+    "pandas": Library("pandas", (2, 3), (3, 1)),
+    "xarray": Library("xarray", (2025, 12), (2026, 9)),
+    "flox": Library("flox", (0, 10), (0, 11), serves="xarray"),
 }
 
 
@@ -39,7 +44,7 @@ def describe() -> str:
 
     lines: list[str] = []
     for name, library in LIBRARIES.items():
-        functions = sorted({route.name.removeprefix(f"{library.module}.") for route in routes_of(name)})
+        functions = sorted({route.name.removeprefix(f"{library.serves or library.module}.") for route in routes_of(name)})
         listed = textwrap.fill(" ".join(functions), 116, initial_indent="  ", subsequent_indent="  ")
         lines += f"{library.module}, {library.versions}:", listed
     return "\n".join(lines)

@@ -1,0 +1,126 @@
+"""Patched pandas gives what pandas gives, and its calls are really taken."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import adjoint_kernels as K
+
+STATISTICS = {
+    **{name: lambda w, name=name: getattr(w, name)() for name in "count sum mean median min max skew kurt".split()},  # noqa: SIM905
+    "var": lambda w: w.var(ddof=0),
+    "std": lambda w: w.std(),
+    "first": lambda w: w.first(),
+    "last": lambda w: w.last(),
+    "quantile": lambda w: w.quantile(0.3, interpolation="nearest"),
+}
+TRAILING = {
+    "rows": lambda t: t.rolling(7),
+    "both ends": lambda t: t.rolling(5, min_periods=0, closed="both"),
+    "time": lambda t: t.rolling("9s", min_periods=2),
+    "expanding": lambda t: t.expanding(3),
+}
+OTHERS = {
+    "centred": lambda t: t.rolling(6, min_periods=1, center=True),
+    "left": lambda t: t.rolling(4, min_periods=1, closed="left"),
+    "longer than the table": lambda t: t.rolling(10**12, min_periods=1),
+    "no rows": lambda t: t.rolling(0),
+    "time, neither end": lambda t: t.rolling("9s", closed="neither"),
+    "centred time": lambda t: t.rolling("9s", center=True),
+}
+SELECTIONS = {
+    "series": lambda t: t["x"],
+    "frame": lambda t: t[["x", "n"]],
+    "groups": lambda t: t.groupby("key", observed=True)[["x", "n"]],
+    "two keys": lambda t: t.groupby(["key", "side"], observed=True, sort=False)["x"],
+    "dropped keys": lambda t: t.groupby(t["side"].where(t["n"] > 0))["x"],
+}
+
+
+@pytest.fixture
+def table(rng):
+    rows = 400
+    x = np.round(rng.standard_normal(rows), 1)
+    x[rng.random(rows) < 0.1], x[[17, 230]], x[100:130] = np.nan, [np.inf, -np.inf], 0.1
+    times = pd.to_datetime(rng.integers(0, 3, rows).cumsum(), unit="s", utc=True).rename("time")
+    key = pd.Categorical(rng.choice(list("cab"), rows), list("abcd"))
+    return pd.DataFrame({"x": x, "n": rng.integers(0, 9, rows), "key": key, "side": rng.integers(0, 2, rows)}, times)
+
+
+def assert_taken_and_equal(call, route="", **tolerance):
+    want = call()
+    with K.patch("pandas", always=True) as patched:
+        got = call()
+    (pd.testing.assert_series_equal if want.ndim == 1 else pd.testing.assert_frame_equal)(got, want, **tolerance)
+    if isinstance(want.index, pd.MultiIndex):
+        for ours, theirs in zip(got.index.levels, want.index.levels, strict=True):
+            pd.testing.assert_index_equal(ours, theirs, exact=True)
+    counts = {name: count for name, count in patched.report(raw=True).items() if "index" not in name or route}
+    assert any(taken for taken, _ in counts.values()) and not counts.get(route, (1, 0))[1], patched.report()
+    assert route or not any(passed for _, passed in counts.values()), patched.report()
+
+
+@pytest.mark.parametrize("window", TRAILING | OTHERS)
+@pytest.mark.parametrize("selection", SELECTIONS)
+def test_every_statistic(table, window, selection):
+    windows = (TRAILING | OTHERS)[window](SELECTIONS[selection](table))
+    for statistic in STATISTICS.values():
+        assert_taken_and_equal(lambda: statistic(windows), atol=1e-7)  # noqa: B023
+
+
+@pytest.mark.parametrize("window", TRAILING)
+@pytest.mark.parametrize("selection", SELECTIONS)
+def test_ranks(table, window, selection):
+    windows = TRAILING[window](SELECTIONS[selection](table))
+    assert_taken_and_equal(lambda: windows.rank(ascending=False, pct=True), check_exact=True)
+
+
+@pytest.mark.parametrize("window", TRAILING)
+@pytest.mark.parametrize("name", ["cov", "corr"])
+def test_pairs(table, window, name):
+    table = table.reset_index(drop=True) if window != "time" else table[~table.index.duplicated()]
+    assert_taken_and_equal(lambda: getattr(TRAILING[window](table["x"]), name)(table["n"]), atol=1e-7)
+    assert_taken_and_equal(lambda: getattr(TRAILING[window](table[["x", "n"]]), name)(), atol=1e-7)
+
+
+@pytest.mark.parametrize("selection", SELECTIONS)
+@pytest.mark.parametrize("options", [{"span": 9}, {"halflife": 3, "adjust": False, "min_periods": 4}, {"com": 0}])
+def test_exponential_means(table, selection, options):
+    assert_taken_and_equal(lambda: SELECTIONS[selection](table).ewm(**options).mean(), rtol=1e-12)
+
+
+def test_the_mean_of_equal_terms_is_that_term():
+    with K.patch("pandas", always=True):
+        for value in (0.1, 0.7, 1013.3):
+            flat = pd.Series([1.0, *[value, value, np.nan] * 20])
+            assert (flat.rolling(10, min_periods=3).mean()[11:] == value).all()
+            assert (flat[1:].expanding().mean() == value).all() and (flat[1:].ewm(span=7).mean() == value).all()
+
+
+@pytest.mark.parametrize("as_index", [True, False])
+def test_groups_on_a_column_of_times(table, as_index):
+    table = table.reset_index().sort_values("side", kind="stable").reset_index(drop=True)
+    groups = table[["time", "x", "key", "side"]].groupby(["key", "side"], observed=True, as_index=as_index)
+    assert_taken_and_equal(lambda: groups.rolling("9s", on="time").mean(), "pandas.groupby.index")
+    assert_taken_and_equal(lambda: groups.rolling("9s", on="time")["x"].max(), "pandas.groupby.check_times")
+
+
+def test_steps_descending_times_and_other_indexers(table):
+    forward = pd.api.indexers.FixedForwardWindowIndexer(window_size=4)
+    assert_taken_and_equal(lambda: table["x"].rolling(5, 1, step=3).mean())
+    assert_taken_and_equal(lambda: table["x"][::-1].rolling("9s").sum())
+    assert_taken_and_equal(lambda: table["x"].rolling(forward, 1).median())
+
+
+def test_errors_are_pandas_own(table):
+    with K.patch("pandas", always=True):
+        with pytest.raises(pd.errors.DataError, match="Cannot aggregate non-numeric type"):
+            table.assign(key="a").rolling(3).mean()
+        with pytest.raises(ValueError, match="must be monotonic"):
+            table.sample(frac=1, random_state=0).groupby("side").rolling("9s")
+
+
+def test_a_small_call_is_passed_on(table):
+    with K.patch("pandas") as patched:
+        table["x"].rolling(3).mean()
+    assert patched.report(raw=True)["pandas.rolling"] == (0, 1)
