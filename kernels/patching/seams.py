@@ -63,7 +63,7 @@ def unseen_by_warnings(function: _Function) -> _Function:
 
 def _override(owner: type, name: str, stand_in: Function) -> Undo:
     own = vars(owner).get(name)
-    setattr(owner, name, stand_in)
+    setattr(owner, name, staticmethod(stand_in) if isinstance(own, staticmethod) else stand_in)
     return lambda: delattr(owner, name) if own is None else setattr(owner, name, own)
 
 

@@ -44,7 +44,9 @@ def describe() -> str:
 
     lines: list[str] = []
     for name, library in LIBRARIES.items():
-        functions = sorted({route.name.removeprefix(f"{library.serves or library.module}.") for route in routes_of(name)})
+        functions = sorted(
+            {route.name.removeprefix(f"{library.serves or library.module}.") for route in routes_of(name)}
+        )
         listed = textwrap.fill(" ".join(functions), 116, initial_indent="  ", subsequent_indent="  ")
         lines += f"{library.module}, {library.versions}:", listed
     return "\n".join(lines)

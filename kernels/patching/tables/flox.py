@@ -28,11 +28,11 @@ def _segments(x: Any, codes: Any, size: int, name: str, options: dict[str, Any],
     axis, ddof = x.ndim - codes.ndim, options.get("ddof", 0)
     reduced = functools.partial(K.segment_reduce, index=codes, size=size, axis=axis, mode="drop", ddof=ddof, **others)
     if not name.endswith("quantile"):
-        return reduced(x, reducer=name)
+        return reduced(data=x, reducer=name)
     # flox's are float64. Widening a slab at a time spares a copy of twice the array's size.
     quantile = K.Quantile(options["q"], skip_nan=name.startswith("nan"))
     slabs = np.array_split(x, min(len(x), x.nbytes // _SLAB_BYTES + 1)) if axis else [x]
-    found = [reduced(slab.astype(np.float64, copy=False), reducer=quantile) for slab in slabs]
+    found = [reduced(data=slab.astype(np.float64, copy=False), reducer=quantile) for slab in slabs]
     return np.concatenate(found, np.ndim(options["q"]))
 
 

@@ -75,6 +75,13 @@ def groups(rng, array):
     return getattr(grouped, name)(**options)
 
 
+def weighted(rng, array):
+    weights = np.cos(array.x / 5).astype(one(rng, np.promote_types(array.dtype, "f4"), "float64")).assign_attrs(b=2)
+    name = one(rng, "sum", "mean", "std")
+    dim, skipna = one(rng, None, "y", "x", ("x", "y")), one(rng, None, False)
+    return getattr(array.weighted(weights), name)(dim, skipna=skipna, keep_attrs=one(rng, None, False))
+
+
 def along(rng, array):
     dim, limit = one(rng, "time", "x"), one(rng, None, 0, 2, 100)
     return one(
@@ -117,7 +124,7 @@ def share_taken(call, seeds, chunks=None):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("call", [rolling, whole, coarse, quantiles, groups, along])
+@pytest.mark.parametrize("call", [rolling, whole, coarse, quantiles, groups, weighted, along])
 def test_each_engines_answers_warnings_and_errors(call, engine):
     with xr.set_options(**ENGINES[engine]):
         assert share_taken(call, range(40)) > 0.15
