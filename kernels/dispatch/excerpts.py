@@ -75,11 +75,12 @@ class Windowed(NamedTuple):
     def primitive(self) -> Primitive:
         return self.whole._replace(axes=tuple(map(_closed_up, self.whole.axes)))
 
-    def run(self, apply: Callable[..., Any], x: Array) -> Sequence[Array]:
+    def run(self, apply: Callable[..., Any], x: Array, *second: Array) -> Sequence[Array]:
         window, reads = self.whole, list(map(_reads, self.whole.axes))
         order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
-        excerpt = np.ascontiguousarray(x.transpose(order)[np.ix_(*(reads[axis] for axis in order))])
-        results = as_tuple(apply(self.primitive, excerpt.transpose(np.argsort(order))))
+        read = np.ix_(*(reads[axis] for axis in order))
+        excerpts = (np.ascontiguousarray(each.transpose(order)[read]) for each in (x, *second))
+        results = as_tuple(apply(self.primitive, *(excerpt.transpose(np.argsort(order)) for excerpt in excerpts)))
         if window.returns != "values" and window.indexed:
             positions, found = results[-1], results[-1] >= 0
             within = np.unravel_index(positions[found], [len(reads[axis]) for axis in window.indexed])

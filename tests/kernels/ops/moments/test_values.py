@@ -118,6 +118,7 @@ def test_the_arrays_of_a_pair_may_differ_in_layout_and_broadcast(cpu, rng, layou
         for call in (
             lambda pair: K.reduce_window(pair, "cov", 5, axis=0),
             lambda pair: K.reduce_window(pair, "cov", (3, 4), padding="same"),
+            lambda pair: K.reduce_window(pair, "cov", 2, 15, axis=0),  # which reads only an excerpt
             lambda pair: K.segment_reduce(pair, index, 4, "cov"),
         ):
             for pair in ((x, other), (other, x)):
