@@ -91,13 +91,8 @@ def _has_outer_axes(job: Job) -> bool:
 
 def _outer_axes_suit(job: Job) -> bool:
     line, least_size = job.reduced[0].size, job.target.machine.task_bytes // dtypes.FLOAT64.itemsize
-    is_read_whole = job.reduced[0].strides[SOURCE] == 1 and cascades.types_of(job).term == job.reduction.source
-    return (
-        is_read_whole
-        and line < _SHORT_LINE
-        and job.terms >= _MANY_LINES * line
-        and job.task.operands[0].size > least_size
-    )
+    is_large = job.terms >= _MANY_LINES * line and job.task.operands[0].size > least_size
+    return is_large and line < _SHORT_LINE and job.reduced[0].strides[SOURCE] == 1
 
 
 def _plan_outer_axes(job: Job) -> Plan:

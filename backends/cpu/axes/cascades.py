@@ -165,6 +165,9 @@ def _arranged(job: Job) -> Job:
     """Where the innermost loops would make tiny panels, the longest loop is the faster, however it is strided."""
     panel = job.kept[0].size * job.reduced[0].size
     kept, reduced = (sorted(loops, key=lambda loop: -loop.size) for loops in (job.kept, job.reduced))
+    if not job.reduces_innermost and job.kept[0].size >= _SMALLEST_PANEL and job.reduced[0].size < _STREAMS:
+        job = job._replace(reduced=reduced)  # long lines are read as fast in any order, and best several at once
+        panel = job.kept[0].size * reduced[0].size
     if kept[0].size > reduced[0].size:
         lie_end_to_end = (
             job.reduces_innermost and job.kept[1].strides[SOURCE] == job.kept[0].size * job.kept[0].strides[SOURCE]
