@@ -80,11 +80,10 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "discounted-returns-gradient": Discounted((2048, 1024), gradient=True),
     },
     "resampling": {
-        "photo-resize": Resize((1080, 1920, 3), 1, colours=True, dtype="uint8"),
+        "photo-resize": Resize((1080, 1920, 3), 1, colours=True),
         "mri-cubic-resize": Resize((64, 96, 96), 3),
         "frame-warp": Warp(MICROSCOPE_FRAME, 1),
         "mri-deformation": Deform((64, 128, 128), 1),
-        "mri-deformation-gradient": Deform((32, 96, 96), 1, gradient=True),
         "frame-distances": Distances(MICROSCOPE_FRAME, 5000),
         "mri-distances": Distances((64, 128, 128), 2000),
     },
