@@ -66,6 +66,8 @@ def pull(
     """A gradient that nothing will differentiate or trace takes the shorter way, on arrays."""
     given = [cotangent for cotangent in cotangents if cotangent is not None]
     cotangent: Any = given[0]
+    if any(map(_is_vectorized, given)):
+        return _pull_each(operation, operands, outputs, places, cotangents)
     if not torch.is_grad_enabled() and type(operation) is not Fold and crossing.are_plain_on_cpu((*given, *operands)):
         return list(crossing.on_pytorch_threads(_pull_on_arrays, operation, operands, outputs, places, cotangent))
     derivative = derivative_on_tensors(operation, operands, outputs, cotangent)
@@ -73,6 +75,28 @@ def pull(
         pairs = zip(cotangents, operation.results, strict=True)
         cotangent = tuple(given[0].new_zeros(spec.shape) if each is None else each for each, spec in pairs)
     return derivative.pullback(places, cotangent)
+
+
+def _pull_each(
+    operation: Operation,
+    operands: Sequence[Any],
+    outputs: Sequence[Tensor | None],
+    places: Sequence[int],
+    cotangents: Sequence[Tensor | None],
+) -> list[Tensor]:
+    """`vectorize=True` and `is_grads_batched` hand over a batch of cotangents that no op can register a rule for."""
+    torch._C._vmapmode_increment_nesting()
+    level = torch._C._vmapmode_decrement_nesting()
+    batches = {n: torch._remove_batch_dim(x, level, 0, 0) for n, x in enumerate(cotangents) if _is_vectorized(x)}
+    pulled = []
+    for members in zip(*batches.values(), strict=True):
+        single = dict(enumerate(cotangents)) | dict(zip(batches, members, strict=True))
+        pulled.append(pull(operation, operands, outputs, places, list(single.values())))
+    return [torch._add_batch_dim(torch.stack(each), 0, level) for each in zip(*pulled, strict=True)]
+
+
+def _is_vectorized(cotangent: Tensor | None) -> bool:
+    return cotangent is not None and bool(torch._C._functorch.is_legacy_batchedtensor(cotangent))
 
 
 @per_operation
