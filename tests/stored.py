@@ -90,7 +90,33 @@ class StatisticsFiltersAndGraphs(torch.nn.Module):
         )
 
 
-PROGRAMS = {"every_family": EveryFamily(), "statistics_filters_and_graphs": StatisticsFiltersAndGraphs()}
+class ScansRangesAndResampling(torch.nn.Module):
+    """What 0.3.0 added. The pullbacks are nodes of the other kind."""
+
+    def forward(self, image, table, index, offsets):
+        skews, pull_skews = K.vjp(K.reduce_window, table, "skew", 4, axis=0)
+        resized, pull_resized = K.vjp(K.resize, image, (7, 3), axis=(2, 3))
+        totals, pull_totals = K.vjp(K.scan, table, "sum", 0)
+        return (
+            K.reduce(table, QUARTILES, 0),
+            K.reduce((table, table.sin()), "corr", 0),
+            K.reduce_window(table, "max", RELIEF),
+            K.recurrence(table, 0.5, 0, reverse=True),
+            K.exponential_mean(table, 0.3, 0, by=index[:5]),
+            K.reduce_ranges(table, "nanmean", RANGES),
+            K.warp(table, [[1, 0.1, 0], [0, 1, 0.5]], order=3),
+            K.distance_transform(table > 0),
+            *pull_skews(skews),
+            *pull_resized(resized),
+            *pull_totals(totals),
+        )
+
+
+PROGRAMS = {
+    "every_family": EveryFamily(),
+    "statistics_filters_and_graphs": StatisticsFiltersAndGraphs(),
+    "scans_ranges_and_resampling": ScansRangesAndResampling(),
+}
 
 
 def inputs():

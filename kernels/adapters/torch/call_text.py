@@ -1,6 +1,6 @@
 """A call of a public op as JSON. It holds only public names, so a stored program outlives the library's internals.
 
-    {"version": 1, "op": "max_pool", "args": [{"tensor": 0}, 2], "kwargs": {"ceil_mode": true}}
+    {"version": 2, "op": "max_pool", "args": [{"tensor": 0}, 2], "kwargs": {"ceil_mode": true}}
 
 A defined op has `{"define": [statement, *names]}` for its name. Any value that JSON lacks is an object with one key.
 """
@@ -35,7 +35,7 @@ from adjoint_kernels.ops.windows.reductions import mean_as_filter
 from adjoint_kernels.primitives.geometry import unpacked_bits
 from adjoint_kernels.primitives.heights import Heights
 
-VERSION = 1
+VERSION = 2  # version 1 has no ranges, heights or several quantiles
 
 _define = functools.lru_cache(maxsize=256)(adjoint_kernels.define)
 # The ops that are not public, by the names that nodes have for them. `pack_index` gives a packed index's arrays.
@@ -128,7 +128,7 @@ def to_text(
 @functools.lru_cache(maxsize=1024)
 def _parsed(text: str) -> tuple[Any, list[Any], dict[str, Any]]:
     node = json.loads(text)
-    if node["version"] != VERSION:
+    if node["version"] not in (1, VERSION):
         raise ValueError(f"this program has calls of version {node['version']!r}; upgrade adjoint-kernels to run it")
     name = node["op"]
     function = _define(*name["define"]) if isinstance(name, dict) else _op_named(name)

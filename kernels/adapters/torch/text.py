@@ -39,7 +39,7 @@ from adjoint_kernels.primitives.scans import Series
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
-VERSION = 2  # version 1 is an operation alone, with no number
+VERSION = 3  # version 2 lacks some records' last fields, and version 1 is an operation alone, with no number
 
 # The records that a stored program can hold, by the names that it has for them. Neither those nor the order of a
 # record's fields may change without a new version.
@@ -88,7 +88,7 @@ def from_text(text: str) -> Node:
     node = json.loads(text)
     if "version" not in node:
         return _from_version_1(_decoded(node))
-    if node["version"] != VERSION:
+    if node["version"] not in (2, VERSION):
         raise ValueError(f"this program has nodes of version {node['version']!r}; upgrade adjoint-kernels to run it")
     return Node(_decoded(node["operation"]), _decoded(node["operands"]))
 
