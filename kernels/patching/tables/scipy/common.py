@@ -151,4 +151,7 @@ EXACT_IN_FLOAT64 = Condition(
     "integers that SciPy rounds",
     lambda call: call.input.dtype.kind == "f" or call.input.itemsize < 8 or magnitude(call.input) <= _EXACT_IN_FLOAT64,
 )
-FILTER = PLAIN_INPUT, PLAIN_OUTPUT, KNOWN_BORDER, WHOLE_OPTIONS
+PLAIN_BOOLS = Condition(  # as Pillow's are not; SciPy reads them as numbers
+    "bools that are neither 0 nor 1", lambda call: call.input.dtype.kind != "b" or call.input.view("u1").max() <= 1
+)
+FILTER = PLAIN_INPUT, PLAIN_BOOLS, PLAIN_OUTPUT, KNOWN_BORDER, WHOLE_OPTIONS

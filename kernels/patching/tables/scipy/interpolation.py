@@ -5,14 +5,18 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from adjoint_kernels.patching.routes import Arguments, Condition, PassOn, Route
+from adjoint_kernels.patching.seams import original_of
 from adjoint_kernels.patching.tables.arrays import is_finite
 from adjoint_kernels.patching.tables.scipy.common import (
     EXACT_IN_FLOAT64,
     KNOWN_BORDER,
+    PLAIN_BOOLS,
     PLAIN_INPUT,
     PLAIN_OUTPUT,
     Array,
@@ -34,7 +38,7 @@ _SHORTEST_SPLINE = 30  # SciPy's prefilter is only approximate along a shorter a
 
 
 def _resampled(name: str, call: Arguments) -> Array:
-    """An integer result is SciPy's unless it lies so near a half that rounding errors decide."""
+    """SciPy is asked for the integer results that lie so near a half that rounding errors decide them."""
     dtype = result_dtype(call)
     if dtype.kind == "f" or call.order == 0:
         return dropin(name, **vars(call))
@@ -47,15 +51,39 @@ def _resampled(name: str, call: Arguments) -> Array:
     found -= whole
     largest = max(-float(call.input.min()), float(call.input.max()), abs(call.cval))
     doubt = max(_DOUBT, _DOUBT_OF_PLACES * max(call.input.shape) * (call.mode in _MOVING_MODES))
-    if not max(-found.min(), found.max()) < 0.5 - doubt * largest:
-        raise PassOn("integer results that lie on a half")
+    doubtful = np.unravel_index(np.flatnonzero(np.abs(found, out=found) >= 0.5 - doubt * largest), found.shape)
     whole.clip(np.iinfo(dtype).min, np.iinfo(dtype).max, out=whole)
+    if doubtful[0].size:
+        points, how = _points(name, call, np.array(doubtful), found.shape), (call.order, call.mode, call.cval)
+        whole[doubtful] = original_of(map_coordinates)(call.input, points, dtype, *how, call.prefilter)
     if not has_output(call):
         return whole.astype(dtype, order="C")
     if call.output.shape != whole.shape:
         raise PassOn("an output of the wrong shape")
     call.output[...] = whole
     return call.output
+
+
+def _points(name: str, call: Arguments, places: Array, shape: tuple[int, ...]) -> Array:
+    """Where those places of the result lie in the input, with each of SciPy's roundings. Each has a row per axis."""
+    rank = call.input.ndim
+
+    def column(values: Any) -> Array:
+        return np.asarray(values, np.float64).reshape(-1, 1)
+
+    if name == "map_coordinates":
+        return np.asarray(call.coordinates)[(slice(None), *places)]
+    if name == "shift":
+        return places - column(call.shift)
+    if name == "zoom":
+        old, new = (column(lengths) - (not call.grid_mode) for lengths in (call.input.shape, shape))
+        half = 0.5 * bool(call.grid_mode)
+        return (places + half) * np.divide(old, new, out=np.ones_like(old), where=new != 0) - half
+    matrix = np.asarray(call.matrix, np.float64)
+    if matrix.ndim == 1:
+        return (places + column(call.offset) / column(matrix)) * column(matrix)
+    offset = matrix[:rank, rank] if matrix.shape[1] > rank else call.offset
+    return sum((column(matrix[:rank, axis]) * row for axis, row in enumerate(places)), column(offset))
 
 
 def _has_known_order(call: Arguments) -> bool:
@@ -70,10 +98,14 @@ def _has_exact_prefilter(call: Arguments) -> bool:
 
 
 def _converts_alike(call: Arguments) -> bool:
-    source, dtype = call.input.dtype, result_dtype(call)
+    dtype = result_dtype(call)
+    if call.order and dtype.kind == "f":
+        return True
     if call.order == 0:
-        return np.can_cast(source, dtype) and holds(dtype, call.cval) and rounds_alike(np.dtype("int32"))
-    return bool(dtype.kind == "f" or (dtype.kind != "b" and np.isfinite(call.cval)))
+        fits = np.can_cast(call.input.dtype, dtype) and holds(dtype, call.cval)
+    else:
+        fits = dtype.kind != "b" and np.isfinite(call.cval)
+    return bool(fits) and rounds_alike(np.dtype("int32"))
 
 
 def _has_finite_values(call: Arguments) -> bool:
@@ -108,6 +140,7 @@ def _resampling(name: str, own: str, conditions: Sequence[Condition], more: str 
 _RESAMPLING = (
     Condition("order 2, 4 or 5", _has_known_order),
     PLAIN_INPUT,
+    PLAIN_BOOLS,
     PLAIN_OUTPUT,
     KNOWN_BORDER,
     Condition("in place", lambda call: call.output is not call.input),

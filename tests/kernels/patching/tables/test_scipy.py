@@ -272,6 +272,36 @@ def test_means_of_integers_are_truncated_as_scipys(cpu, rng, dtype, size):
     assert patched.report(raw=True) == {"scipy.ndimage.uniform_filter": (1, 0)}
 
 
+@pytest.mark.parametrize("order", [1, 3])
+@pytest.mark.parametrize("mode", ["constant", "mirror", "reflect", "wrap", "grid-wrap"])
+def test_interpolated_integers_on_a_half_round_as_scipys(rng, order, mode):
+    x = np.add.outer(np.arange(90), rng.integers(0, 3, 100) * 10 + np.arange(100) * 5).astype("int16")
+    x[:, 50:] = np.arange(50) * 5
+    options, matrix = {"order": order, "mode": mode}, np.array([[0.9, 0.1, 0.3], [-0.3, 1.1, 0.7], [0, 0, 1]])
+
+    def resampled():
+        return [
+            ndimage.shift(x, (2, 1.3), **options),
+            ndimage.zoom(x, (91 / 90, 1.11), **options),
+            ndimage.zoom(x, 2.5, order=order, mode="reflect", grid_mode=True),
+            ndimage.affine_transform(x, matrix, **options),
+            ndimage.affine_transform(x, matrix[:2, :2], (0.1, 4.9), **options),
+            ndimage.affine_transform(x, (0.7, 0.3), 0.1, **options),
+            ndimage.map_coordinates(x, np.indices(x.shape) * 0.7, **options),
+        ]
+
+    want = resampled()
+    with K.patch("scipy", always=True) as patched:
+        assert_alike(resampled(), want, 0)
+    assert not any(passed for _, passed in patched.report(raw=True).values())
+
+
+def test_bools_of_other_bytes_are_read_as_scipy_reads_them(rng):
+    mask = (rng.integers(0, 2, (9, 9), "uint8") * 255).view(bool)
+    assert share_taken("scipy", lambda _: (ndimage.gaussian_filter1d, (mask, 1), {"output": float}), 1) == 0
+    assert share_taken("scipy", lambda _: (ndimage.binary_erosion, (mask,), {}), 1) == 1
+
+
 def test_only_calls_that_repay_their_plan_are_taken(rng):
     with K.patch("scipy") as patched:
         for side in (8, 300):
