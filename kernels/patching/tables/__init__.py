@@ -25,7 +25,7 @@ class Library(NamedTuple):
 
 
 LIBRARIES: dict[str, Library] = {
-    "scipy": Library("scipy.ndimage", (1, 15), (1, 17)),
+    "scipy": Library("scipy.ndimage", (1, 16), (1, 17)),
     "bottleneck": Library("bottleneck", (1, 4), (1, 6)),
     "pandas": Library("pandas", (2, 3), (3, 1)),
     "xarray": Library("xarray", (2025, 12), (2026, 9)),

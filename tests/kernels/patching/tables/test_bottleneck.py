@@ -30,11 +30,17 @@ def draw(name, rng):
     if name.startswith("move"):
         options["window"] = rarely(rng, int(rng.integers(1, 8)), 0, 2.0, 30)
         options["min_count"] = rarely(rng, one(rng, None, 1, 2), 0, 9)
+    elif name == "push":
+        options["n"] = rarely(rng, one(rng, None, 1, 3), 0, -1, 1.5, 40)
+    elif rng.random() < 0.3:
+        del options["axis"]
     if name.endswith(("std", "var")):
         options["ddof"] = rarely(rng, one(rng, 0, 1), -1, 5, 0.5)
 
     def function(*args, **kwargs):
         found = getattr(bottleneck, name)(*args, **kwargs)
+        if type(found) is float and a.dtype == "float32":  # it has only float32's digits
+            return float, np.float32(found)
         return np.square(found) if name == "move_std" else found  # a root magnifies the running sums' error
 
     return function, [one(rng, *LAYOUTS.values())(a)], options
