@@ -29,13 +29,12 @@ class Suite(NamedTuple):
     options: tuple[str, ...] = ()
 
 
+XARRAY_MODULES = ("rolling", "coarsen", "groupby", "missing", "weighted", "duck_array_ops::test_argmin_max")
 SUITES = {
     "scipy": Suite(["scipy.ndimage.tests"], 8, ("--noconftest", "-p", "scipy.conftest")),
     "bottleneck": Suite(["bottleneck.tests"], 6),
     "pandas": Suite(["pandas.tests.window"], 12, ("-m", "not single_cpu and not slow")),
-    "xarray": Suite(
-        [f"xarray.tests.test_{name}" for name in ("rolling", "coarsen", "groupby", "missing", "weighted")], 12
-    ),
+    "xarray": Suite([f"xarray.tests.test_{name}" for name in XARRAY_MODULES], 24),
 }
 
 

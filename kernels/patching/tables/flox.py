@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from flox.xrdtypes import NA
 
 import adjoint_kernels as K
 from adjoint_kernels.patching.routes import Arguments, Condition, PassOn, Route
@@ -36,13 +37,18 @@ def _segments(x: Any, codes: Any, size: int, name: str, options: dict[str, Any],
     return np.concatenate(found, np.ndim(options["q"]))
 
 
+def _is_missing(fill_value: Any) -> bool:
+    return bool(fill_value == NA or np.isnan(fill_value))
+
+
 def _grouped(call: Arguments) -> Any:
     (codes,), (groups,) = call.by, call.expected_groups
     x, least = call.array, call.min_count
+    codes = np.broadcast_to(codes, x.shape[-codes.ndim :])
     if call.fill_value is None:
         if least or not np.bincount(codes.ravel() + 1, minlength=len(groups) + 1)[1:].all():
             raise PassOn("an empty group, with nothing to fill it")
-    elif x.dtype in _FLOATS and call.func != "count" and np.isnan(call.fill_value) and least != 0:
+    elif x.dtype in _FLOATS and call.func != "count" and _is_missing(call.fill_value) and least != 0:
         least = least or 1
     else:
         raise PassOn("another fill_value")

@@ -34,7 +34,8 @@ def _pairs(reducer: str, call: Arguments) -> Any:
     options = {"ddof": call.ddof} if reducer == "cov" else {}
 
     def of_pair(x: Any, y: Any) -> Any:
-        found = windows(len(x)).reduce((window._prep_values(x), window._prep_values(y)), f"nan{reducer}", **options)
+        pair = tuple(statistics.moderate(window._prep_values(each)) for each in (x, y))
+        found = windows(len(x)).reduce(pair, f"nan{reducer}", **options)
         return pd.Series(found, x.index, name=x.name, copy=False)
 
     return window._apply_pairwise(window._selected_obj, call.other, call.pairwise, of_pair, call.numeric_only)

@@ -13,11 +13,12 @@ from adjoint_kernels.patching.tables.pandas.groups import Array
 from adjoint_kernels.patching.tables.pandas.windows import Windows
 
 _VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+_MOST_SCALE = 1e60  # whose fourth power is finite
 _FEWEST_INEXACT = 3  # equal terms whose mean may be rounded to another value
 
 
-def _reduced(reducer: str, windows: Windows, x: Array, **options: Any) -> Array:
-    return windows.reduce(x, reducer, **options)
+def _reduced(reducer: str, windows: Windows, x: Array) -> Array:
+    return windows.reduce(x, reducer)
 
 
 def _mean(windows: Windows, x: Array) -> Array:
@@ -31,10 +32,22 @@ def _mean(windows: Windows, x: Array) -> Array:
     return means
 
 
+def moderate(x: Array) -> Array:
+    """pandas has its own answers where the powers of the values overflow or vanish."""
+    largest = max(K.reduce(x, "nanmax"), -K.reduce(x, "nanmin"))
+    if largest > _MOST_SCALE or 0 < largest < 1 / _MOST_SCALE:
+        raise PassOn("vast or minute values")
+    return x
+
+
+def _spread(reducer: str, windows: Windows, x: Array, ddof: int) -> Array:
+    return windows.reduce(moderate(x), reducer, ddof=ddof)
+
+
 def _moment(reducer: str, windows: Windows, x: Array) -> Array:
     if _VERSION < (3, 1):
         raise PassOn("this version's rules for nearly equal terms")
-    return windows.reduce(x, reducer, ddof=1)
+    return _spread(reducer, windows, x, ddof=1)
 
 
 def _quantile(windows: Windows, x: Array, quantile: float, interpolation: Any) -> Array:
@@ -62,8 +75,9 @@ def _exponential_mean(
 
 
 _STATISTICS: dict[str, Callable[..., Array]] = {
-    **{f"roll_{name}": functools.partial(_reduced, f"nan{name}") for name in "sum min max var first last".split()},  # noqa: SIM905
-    "zsqrt_func": functools.partial(_reduced, "nanstd"),
+    **{f"roll_{name}": functools.partial(_reduced, f"nan{name}") for name in ("sum", "min", "max", "first", "last")},
+    "roll_var": functools.partial(_spread, "nanvar"),
+    "zsqrt_func": functools.partial(_spread, "nanstd"),
     "roll_median_c": functools.partial(_reduced, "nanmedian"),
     "roll_mean": _mean,
     "roll_skew": functools.partial(_moment, "nanskew"),

@@ -1,11 +1,13 @@
 """The functions on bare arrays behind xarray's reductions, `coarsen`, `cumsum`, fills, and groups without flox."""
 
 import functools
+import math
 import warnings
 from typing import Any
 
 import numpy as np
 import xarray
+from numpy.lib.array_utils import normalize_axis_tuple
 
 import adjoint_kernels as K
 from adjoint_kernels.patching.routes import Arguments, Condition, PassOn, Route
@@ -75,6 +77,15 @@ def _has_plain_options(call: Arguments) -> bool:
     return is_whole and options.get("dtype") is None and call.axis != ()
 
 
+def _adds_alike_in_any_shape(call: Arguments) -> bool:
+    """NumPy adds under 8 terms in order, so a slice's sums equal the whole's. Vectors regroup 4 adjacent ones."""
+    x = call.a
+    axes = normalize_axis_tuple(range(x.ndim) if call.axis is None else call.axis, x.ndim)
+    if not is_eager(x) or not 4 <= math.prod(x.shape[axis] for axis in axes) < 8:
+        return True
+    return any(x.shape[axis] > 1 and x.strides[axis] == x.itemsize for axis in range(x.ndim) if axis not in axes)
+
+
 def _nanop(name: str, parameters: str, conditions: list[Condition], translation: Any = _reduced) -> Route:
     seam, every = Attribute("xarray.computation.nanops", name), [*conditions, _PLAIN_OPTIONS, _FINITE]
     return Route(f"xarray.{name}", seam, f"a, axis, {parameters}", every, functools.partial(translation, name))
@@ -82,14 +93,15 @@ def _nanop(name: str, parameters: str, conditions: list[Condition], translation:
 
 _PLAIN_OPTIONS = Condition("a dtype, or an unusual option", _has_plain_options)
 _FINITE = Condition("infinite values", lambda call: is_finite(call.a))
+_IN_ORDER = Condition("four to seven adjacent terms", _adds_alike_in_any_shape)
 _ALONG_AN_AXIS = Condition("several axes", lambda call: not isinstance(call.axis, tuple))
 _NOT_ALL_LAZY = Condition(
     "all of a Dask array", lambda call: is_eager(call.a) or (call.axis is not None and np.size(call.axis) < call.a.ndim)
 )
 
 ROUTES = [
-    _nanop("nansum", "dtype, out, min_count", _of_floats("a", 3)),
-    _nanop("nanmean", "dtype, out", _of_floats("a", 2)),
+    _nanop("nansum", "dtype, out, min_count", [*_of_floats("a", 3), _IN_ORDER]),
+    _nanop("nanmean", "dtype, out", [*_of_floats("a", 2), _IN_ORDER]),
     *(_nanop(name, "dtype, out, ddof", _of_floats("a", 4)) for name in ("nanvar", "nanstd")),
     *(_nanop(name, "out", _of_floats("a", 0.5)) for name in ("nanmin", "nanmax")),
     _nanop("nanmedian", "out", [*_of_floats("a", 20), _NOT_ALL_LAZY]),

@@ -124,3 +124,11 @@ def test_a_small_call_is_passed_on(table):
     with K.patch("pandas") as patched:
         table["x"].rolling(3).mean()
     assert patched.report(raw=True)["pandas.rolling"] == (0, 1)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_moments_of_extreme_values_are_pandas_own(table, scale):
+    windows = (table["x"] * scale).rolling(7, min_periods=4)
+    want = windows.kurt()
+    with K.patch("pandas", always=True):
+        pd.testing.assert_series_equal(windows.kurt(), want, check_exact=True)
