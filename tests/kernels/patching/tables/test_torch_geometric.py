@@ -185,6 +185,15 @@ def test_ties_share_the_gradient(aggr):
         assert compared(lambda: layer(*args))["fused"]
 
 
+@pytest.mark.parametrize("odd", [math.nan, math.inf, -math.inf])
+@pytest.mark.parametrize("aggr", ["sum", "mean", "max", "min"])
+def test_messages_that_are_not_finite(aggr, odd):
+    x, layer, edge_index = torch.randn(WIDTH, NODES).T, nn.SimpleConv(aggr), edges()
+    x[torch.rand(x.shape) < 0.1] = x[:, 0] = odd
+    for weights in None, features(EDGES).detach():
+        assert compared(functools.partial(layer, x, edge_index, weights))["fused"]
+
+
 @pytest.mark.parametrize("odd", [None, math.nan, math.inf, -math.inf])
 @pytest.mark.parametrize("reduce", ["sum", "add", "mean", "max", "amin", "mul", "any"])
 def test_scatter(reduce, odd):
