@@ -15,7 +15,7 @@ struct Comparator {
 };
 
 struct Network {
-    std::array<Comparator, SORTED_AT_ONCE * SORTED_AT_ONCE / 4> comparators{};
+    std::array<Comparator, SORTED_AT_ONCE * SORTED_AT_ONCE / 2> comparators{};
     int count = 0;
 
     // Compares each row that has `wanted` for its `bit` with the one `distance` after it.
