@@ -23,7 +23,7 @@ from setuptools.errors import CCompilerError, PlatformError
 PACKAGE = "adjoint_kernels"
 FOLDERS = {PACKAGE: "kernels", f"{PACKAGE}.backends": "backends", f"{PACKAGE}.pyx": "pyx"}
 CUDA = f"{PACKAGE}.cuda"  # data only: an __init__.py there would hide the `cuda` package that CuPy imports
-RUNTIME = ("runtime", "calls", "crossing")  # the modules that serve every instruction set
+RUNTIME = ("runtime", "calls", "crossing", "xla")  # the modules that serve every instruction set
 ISA_FLAGS = {
     "baseline": ["-DVECTOR_BYTES=16"],
     "avx2": ["-DVECTOR_BYTES=32", "-march=x86-64-v3"],

@@ -3,10 +3,13 @@
 Run it whenever a format gets a new version, and never write to an old folder again.
 """
 
+import json
 import pickle
+import re
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import torch
 
@@ -124,6 +127,30 @@ def inputs():
     return image, table, torch.tensor([3, 0, 3, 1, 3, 0]), torch.tensor([0, 2, 2, 5])
 
 
+# Each is one custom call on `xla_inputs`: of a plain kernel, with narrowed results, with an index, and of a composite.
+XLA_CALLS = {
+    "window": lambda table, index: K.reduce_window(table, "sum", (3, 2), padding="same", pad_mode="reflect"),
+    "positions": lambda table, index: K.reduce_window(table, "argmax", 2, axis=0),
+    "segments": lambda table, index: K.segment_sum(table, index, 4),
+    "kept weights": lambda table, index: K.correlate(table, np.array([0.1, 0.9]), axis=0),
+}
+
+
+def xla_inputs():
+    return np.cos(np.arange(15, dtype="float32")).reshape(5, 3), np.int32([3, 0, 3, 1, 0])
+
+
+def xla_call(function):
+    """Only the attribute is stored, since JAX opens its own exports for just six months."""
+    (escaped,) = re.findall(r'\bcall = "(.*?)"', jax.jit(function).lower(*xla_inputs()).as_text())
+    return re.sub(r"\\(\w\w)", lambda code: chr(int(code[1], 16)), escaped)
+
+
+def write_xla_calls(folder):
+    calls = {name: xla_call(function) for name, function in XLA_CALLS.items()}
+    (folder / "xla_calls.json").write_text(json.dumps(calls, indent=1) + "\n")
+
+
 def write(folder):
     from stored import hypot_pullback  # under the name that the tests know it by
 
@@ -134,6 +161,7 @@ def write(folder):
     folder.mkdir(exist_ok=True)
     for name, value in pickles.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
+    write_xla_calls(folder)
     for name, module in PROGRAMS.items():
         program = torch.export.export(module, inputs())
         for node in program.graph.nodes:

@@ -2,9 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
 
 from adjoint_kernels import registry
 from adjoint_kernels.dispatch import apply, copy_into
@@ -15,7 +12,24 @@ from adjoint_kernels.primitives.geometry import Array, Layout, Spec
 from adjoint_kernels.pyx import runtime
 from adjoint_kernels.registry.protocol import Backend
 
+Fill = Callable[..., object]
+
 _HUGE_PAGES_FROM = 4 << 20  # bytes
+
+
+def filler(operation: Operation, given: Sequence[Spec], wanted: Sequence[Spec], backend: Backend | None) -> Fill:
+    """The function `fill(*operands, *results)`, of arrays in C order. A result's may be of a narrower dtype."""
+    launch = _launch(operation, given, backend or registry.named("cpu"))
+    fill = _by_apply(operation, len(given), backend) if launch is None else _by_launch(launch, given, wanted)
+    results = enumerate(wanted, len(given))
+    large = [place for place, (shape, dtype) in results if math.prod(shape) * dtype.itemsize >= _HUGE_PAGES_FROM]
+
+    def fill_huge_pages(*arrays: Array) -> None:
+        for place in large:  # they are fresh, and a fault for each small page would cost more than the kernel
+            runtime.advise_huge_pages(arrays[place])
+        fill(*arrays)
+
+    return fill_huge_pages if large else fill
 
 
 def _launch(operation: Operation, given: Sequence[Spec], backend: Backend) -> Launch | None:
@@ -30,47 +44,33 @@ def _launch(operation: Operation, given: Sequence[Spec], backend: Backend) -> La
     return launch if all(result.is_dense() for result in launch.results) else None
 
 
-def filler(
-    operation: Operation, given: Sequence[Spec], wanted: Sequence[Spec], backend: Backend | None
-) -> Callable[..., None]:
-    """The callback `fill(context, result buffers, *operand buffers)`. A result's buffer may be of a narrower dtype."""
-    launch = _launch(operation, given, backend or registry.named("cpu"))
-    large = [place for place, (shape, t) in enumerate(wanted) if math.prod(shape) * t.itemsize >= _HUGE_PAGES_FROM]
-
-    def arrays_of(results: Sequence[Any]) -> list[Array]:
-        out = list(map(np.asarray, results))
-        for place in large:  # they are fresh, and a fault for each small page would cost more than the kernel
-            runtime.advise_huge_pages(out[place])
-        return out
-
-    def fill_by_apply(_: Any, results: Sequence[Any], *buffers: Any) -> None:
+def _by_apply(operation: Operation, count: int, backend: Backend | None) -> Fill:
+    def fill(*arrays: Array) -> None:
         with registry.use_backend(backend or "auto"), runtime.standard_arithmetic():
-            computed = as_tuple(apply(operation, *map(np.asarray, buffers)))
-            for destination, result in zip(arrays_of(results), computed, strict=True):
+            computed = as_tuple(apply(operation, *arrays[:count]))
+            for destination, result in zip(arrays[count:], computed, strict=True):
                 copy_into(destination, result)
-
-    if launch is None:
-        return fill_by_apply
-    run, count = launch.plan.run, len(given)
-    changed = [(place, x) for place, x in enumerate(launch.operands) if x[:2] != given[place]]
-    narrowed = [(place, y) for place, y in enumerate(launch.results) if y.dtype != wanted[place].dtype]
-
-    def fill(_: Any, results: Sequence[Any], *buffers: Any) -> None:
-        arrays = [*map(np.asarray, buffers), *(out := arrays_of(results))]
-        for place, (shape, dtype, strides) in changed:
-            if arrays[place].dtype != dtype:
-                arrays[place] = converted(arrays[place], runtime.empty(*Layout.dense(Spec(arrays[place].shape, dtype))))
-            arrays[place] = runtime.broadcast_view(arrays[place], shape, strides)
-        for place, layout in narrowed:
-            arrays[count + place] = runtime.empty(*layout)
-        run(*arrays)
-        for place, _ in narrowed:
-            with runtime.standard_arithmetic():
-                converted(arrays[count + place], out[place])
 
     return fill
 
 
-def converted(source: Array, destination: Array) -> Array:
-    np.copyto(destination, source, "same_kind")
-    return destination
+def _by_launch(launch: Launch, given: Sequence[Spec], wanted: Sequence[Spec]) -> Fill:
+    run, count = launch.plan.run, len(given)
+    cast = [(place, x.dtype) for place, x in enumerate(launch.operands) if x.dtype != given[place].dtype]
+    spread = [(place, x.shape, x.strides) for place, x in enumerate(launch.operands) if x.shape != given[place].shape]
+    narrowed = [(count + place, y) for place, y in enumerate(launch.results) if y.dtype != wanted[place].dtype]
+
+    def fill(*buffers: Array) -> None:
+        arrays = list(buffers)
+        with runtime.standard_arithmetic():
+            for place, dtype in cast:
+                arrays[place] = arrays[place].astype(dtype)
+            for place, shape, strides in spread:
+                arrays[place] = runtime.broadcast_view(arrays[place], shape, strides)
+            for place, layout in narrowed:
+                arrays[place] = runtime.empty(*layout)
+            run(*arrays)
+            for place, _ in narrowed:
+                buffers[place][...] = arrays[place]
+
+    return fill if cast or spread or narrowed else run

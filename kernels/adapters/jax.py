@@ -8,14 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.adapters.batching import at_once, in_front
-from adjoint_kernels.adapters.buffers import filler
 from adjoint_kernels.adapters.operations import PORTABLE, recording, required_rule
+from adjoint_kernels.adapters.xla import TARGET, call_text, prepared
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import DType
@@ -31,6 +30,7 @@ from adjoint_kernels.primitives.geometry import Along, Array, Rows, Spec
 from adjoint_kernels.primitives.graphs import EdgeReduce
 from adjoint_kernels.primitives.scans import Scan
 from adjoint_kernels.pyx.runtime import standard_arithmetic
+from adjoint_kernels.pyx.xla import handler
 from adjoint_kernels.registry.protocol import Backend
 
 _X64 = "set jax_enable_x64"
@@ -174,17 +174,17 @@ def _through_copies(context: Any, *operands: Any, operation: Operation, backend:
     return mlir.emit_python_callback(context, run, None, list(operands), given, wanted, has_side_effect=False)[0]
 
 
-def _in_buffers(*operands: Array, operation: Operation, backend: Backend | None) -> Any:
-    """On the CPU, the kernel reads and writes XLA's own memory."""
-    wanted = [jax.ShapeDtypeStruct(shape, _held(dtype)) for shape, dtype in operation.results]
-    given = [Spec(x.shape, x.dtype) for x in operands]
-    return buffer_callback(filler(operation, given, [Spec(y.shape, y.dtype) for y in wanted], backend), wanted)(
-        *operands
-    )
+def _in_buffers(context: Any, *operands: Any, operation: Operation, backend: Backend | None) -> Any:
+    """On the CPU, a custom call: the kernel reads and writes XLA's own memory, in C order."""
+    given = tuple(Spec(x.shape, x.dtype) for x in context.avals_in)
+    text = call_text(operation, given, [y.dtype for y in context.avals_out], backend)
+    prepared(text)  # so that a backend refuses now, and not in the middle of a run
+    return jax.ffi.ffi_lowering(TARGET)(context, *operands, call=text.decode())
 
 
+jax.ffi.register_ffi_target(TARGET, handler(prepared), platform="cpu")
 mlir.register_lowering(primitive, _through_copies)
-mlir.register_lowering(primitive, mlir.lower_fun(_in_buffers), platform="cpu")
+mlir.register_lowering(primitive, _in_buffers, platform="cpu")
 
 
 def _jvp(

@@ -1,7 +1,9 @@
 """What any release has stored still opens."""
 
+import json
 import pickle
 
+import jax
 import numpy as np
 import pytest
 import stored
@@ -9,6 +11,7 @@ import torch
 from support import assert_same
 
 import adjoint_kernels as K
+import adjoint_kernels.adapters.jax
 import adjoint_kernels.adapters.torch
 
 
@@ -67,3 +70,13 @@ def test_ranges(folder):
 def test_an_exported_torch_program(path):
     program, inputs = torch.export.load(path).module(), stored.inputs()
     torch.testing.assert_close(program(*inputs), stored.PROGRAMS[path.stem](*inputs), equal_nan=True)
+
+
+@wherever("xla_calls.json")
+@pytest.mark.parametrize("name", stored.XLA_CALLS)
+def test_a_call_in_an_exported_jax_program(folder, name):
+    table, index = stored.xla_inputs()
+    operands = {"segments": (index, table), "kept weights": (table, np.float32([0.1, 0.9]))}.get(name, (table,))
+    want = jax.numpy.asarray(stored.XLA_CALLS[name](table, index))
+    text = json.loads((folder / "xla_calls.json").read_text())[name]
+    assert_same(np.asarray(jax.ffi.ffi_call("adjoint_kernels", want)(*operands, call=text)), np.asarray(want))

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from adjoint_kernels.adapters.batching import at_once, in_front
 from adjoint_kernels.adapters.operations import Recording, recording
+from adjoint_kernels.adapters.text import from_text, to_text
 from adjoint_kernels.adapters.torch import autograd, views
-from adjoint_kernels.adapters.torch.text import from_text, to_text
 from adjoint_kernels.arrays.kinds import kind_of
 from adjoint_kernels.dispatch import conform
 from adjoint_kernels.dispatch.launches import result_order

@@ -10,10 +10,10 @@ from torch.autograd import forward_ad
 
 import adjoint_kernels as K
 import adjoint_kernels.plugin
+from adjoint_kernels.adapters.text import from_text, to_text
 from adjoint_kernels.adapters.torch import call_text
 from adjoint_kernels.adapters.torch.calls import call_op
 from adjoint_kernels.adapters.torch.library import library_op
-from adjoint_kernels.adapters.torch.text import from_text, to_text
 from adjoint_kernels.arrays.kinds import spec_of
 from adjoint_kernels.op import bind
 

@@ -7,7 +7,7 @@ from support import assert_gradients, peak_bytes
 from support.moments import EXACT, FORMS, arrays_for, as_argument
 
 import adjoint_kernels as K
-from adjoint_kernels.adapters.torch import text
+from adjoint_kernels.adapters import text
 from adjoint_kernels.ops.moments import rules
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
 from adjoint_kernels.primitives import WindowReduce

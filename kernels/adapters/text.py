@@ -22,6 +22,7 @@ from adjoint_kernels.ops.moments.rules import MomentSlopes
 from adjoint_kernels.ops.notation.evaluation import Evaluation
 from adjoint_kernels.ops.notation.syntax import Access, Arithmetic, Constant, Problem, Statement, Variable
 from adjoint_kernels.ops.windows.complex_parts import ComplexSum, InParts
+from adjoint_kernels.ops.windows.correlation import KeptWeights
 from adjoint_kernels.ops.windows.floods import Flooding
 from adjoint_kernels.ops.windows.quantiles import QuantileTerms
 from adjoint_kernels.ops.windows.slopes import WindowSlopes
@@ -64,7 +65,7 @@ _RECORDS = {
         "ops.integer_means": (IntegerMean,),
         "ops.segments": (AtLeast, FilledPositions),
         "ops.sparse_bags": (SparseBagScatter,),
-        "ops.windows": (ComplexSum, Flooding, InParts, QuantileTerms, Transposed, WindowSlopes),
+        "ops.windows": (ComplexSum, Flooding, InParts, KeptWeights, QuantileTerms, Transposed, WindowSlopes),
     }.items()
     for cls in classes
 }
@@ -116,6 +117,8 @@ def _encoded(value: Any) -> Any:
         return {"dtype": [value.name]}
     if isinstance(value, complex):
         return {"complex": [value.real, value.imag]}
+    if isinstance(value, bytes):
+        return {"bytes": [value.hex()]}
     return list(map(_encoded, value)) if isinstance(value, tuple) else value
 
 
@@ -129,6 +132,8 @@ def _decoded(value: Any) -> Any:
         return dtype_argument(fields[0], "buifc")
     if name == "complex":
         return complex(*fields)
+    if name == "bytes":
+        return bytes.fromhex(*fields)
     record = _RECORDS[name](*_decoded(fields))
     if isinstance(record, WindowSlopes) and REDUCERS[record.window.reducer].is_moment:  # as 0.2.0 stored it
         return MomentSlopes(record.window, (0,), record.backwards)

@@ -1,0 +1,4 @@
+from collections.abc import Callable
+from typing import Any
+
+def handler(prepare: Callable[[bytes], tuple[Callable[..., object], Any, Any]]) -> object: ...
