@@ -1,9 +1,11 @@
 """Which of xarray's arrays are taken, and whose conventions their results follow."""
 
 import sys
+import warnings
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import xarray
 from xarray.core.options import OPTIONS
 from xarray.core.utils import module_available
 
@@ -12,6 +14,7 @@ from adjoint_kernels.patching.tables import arrays
 Array: TypeAlias = Any
 
 FLOATS = frozenset(map(np.dtype, ("float32", "float64")))
+_HIDES_EMPTY_VARIANCES = tuple(map(int, xarray.__version__.split(".")[:2])) >= (2026, 9)
 
 
 def is_eager(x: Array) -> bool:
@@ -38,3 +41,12 @@ def uses(engine: Literal["numbagg", "bottleneck"], x: Array) -> bool:
 def has_float64_medians(x: Array) -> bool:
     """numbagg's always are, and Dask calls it whatever xarray's options say."""
     return uses("numbagg", x) if is_eager(x) else bool(module_available("numbagg"))
+
+
+def shows_empty_variances(x: Array) -> bool:
+    """Whether NumPy's warning of a variance of too few values would reach the program."""
+    return not _HIDES_EMPTY_VARIANCES and is_eager(x) and not uses("numbagg", x)
+
+
+def warn_of_empty_variance() -> None:
+    warnings.warn("Degrees of freedom <= 0 for slice.", RuntimeWarning, stacklevel=1)

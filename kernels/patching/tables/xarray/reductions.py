@@ -6,7 +6,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-import xarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
 import adjoint_kernels as K
@@ -20,10 +19,11 @@ from adjoint_kernels.patching.tables.xarray.arrays import (
     is_eager,
     is_finite,
     is_plain,
+    shows_empty_variances,
     uses,
+    warn_of_empty_variance,
 )
 
-_HIDES_EMPTY_VARIANCES = tuple(map(int, xarray.__version__.split(".")[:2])) >= (2026, 9)
 _METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
 
 
@@ -35,8 +35,8 @@ def _reduced(reducer: str, call: Arguments) -> Array:
         return found
     if uses("bottleneck", x) and not isinstance(call.axis, tuple) and reducer != "nansum":
         return found if found.ndim else np.float64(found)
-    if "ddof" in vars(call) and not _HIDES_EMPTY_VARIANCES and np.isnan(found).any():
-        raise PassOn("too few values for a variance")
+    if "ddof" in vars(call) and shows_empty_variances(x) and np.isnan(found).any():
+        warn_of_empty_variance()
     return found
 
 

@@ -10,7 +10,16 @@ import adjoint_kernels as K
 from adjoint_kernels.patching.routes import Arguments, Condition, Route
 from adjoint_kernels.patching.seams import Attribute
 from adjoint_kernels.patching.tables.sizes import worthwhile
-from adjoint_kernels.patching.tables.xarray.arrays import FLOATS, Array, has_float64_medians, is_finite, is_plain, uses
+from adjoint_kernels.patching.tables.xarray.arrays import (
+    FLOATS,
+    Array,
+    has_float64_medians,
+    is_finite,
+    is_plain,
+    shows_empty_variances,
+    uses,
+    warn_of_empty_variance,
+)
 
 _STATISTICS = ("sum", "mean", "var", "std", "min", "max", "median")
 _WIDE_INTEGERS = frozenset(map(np.dtype, ("int32", "int64")))
@@ -55,6 +64,9 @@ def _rolled(call: Arguments) -> DataArray:
     )
     options = {"min_count": call.self.min_periods, "ddof": call.kwargs.get("ddof", 0)}
     found = _reduced(call.self, x.astype(np.float64) if is_widened else x, f"nan{statistic}", **options)
+    may_warn = statistic in ("var", "std") and _engine(call) == "numpy" and shows_empty_variances(x)
+    if may_warn and _reduced(call.self, x, "count").min() <= options["ddof"]:
+        warn_of_empty_variance()
     return _labelled(found, call.self.obj, call.keep_attrs)
 
 

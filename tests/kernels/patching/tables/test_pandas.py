@@ -14,6 +14,9 @@ STATISTICS = {
     "last": lambda w: w.last(),
     "quantile": lambda w: w.quantile(0.3, interpolation="nearest"),
 }
+VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+SINCE = {"first": (3, 0), "last": (3, 0), "skew": (3, 1), "kurt": (3, 1)}
+STATISTICS = {name: statistic for name, statistic in STATISTICS.items() if SINCE.get(name, VERSION) <= VERSION}
 TRAILING = {
     "rows": lambda t: t.rolling(7),
     "both ends": lambda t: t.rolling(5, min_periods=0, closed="both"),
@@ -78,6 +81,8 @@ def test_ranks(table, window, selection):
 @pytest.mark.parametrize("window", TRAILING)
 @pytest.mark.parametrize("name", ["cov", "corr"])
 def test_pairs(table, window, name):
+    if VERSION < (3, 1):  # there, the correlation of equal terms is a rounding error over 0
+        table = table.drop(table.index[100:130])
     table = table.reset_index(drop=True) if window != "time" else table[~table.index.duplicated()]
     assert_taken_and_equal(lambda: getattr(TRAILING[window](table["x"]), name)(table["n"]), atol=1e-7)
     assert_taken_and_equal(lambda: getattr(TRAILING[window](table[["x", "n"]]), name)(), atol=1e-7)
