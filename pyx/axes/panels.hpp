@@ -203,24 +203,48 @@ ALWAYS_INLINE void each_strip(i64 length, auto visit) {
     if (first < length) strip.template operator()<2>(first, length - L);
 }
 
+// The sweep below for `STREAMS` lines, as far as it leaves a whole vector; returns how far. With no loop over the
+// lines, each load keeps to one of them, at a fixed offset, and the hardware can follow it.
+template <class Pass, class Term, class T>
+ALWAYS_INLINE i64 reduce_streams(Panel<Term> panel, Columns<T> results) {
+    using R = typename Pass::Monoid;
+    constexpr int L = LANES<T>;
+    i64 first = 0;
+    for (; first + 5 * L <= panel.length; first += 4 * L) {
+        State<R> states[4] = {R::identity(), R::identity(), R::identity(), R::identity()};
+        unrolled<STREAMS>([&](int line) INLINE_LAMBDA {
+            const Term* const terms = panel.data + line * panel.stride + first;
+            unrolled<4>([&](int v)
+                            INLINE_LAMBDA { states[v] = take_terms<Pass>(states[v], Whole{}, terms + v * L, 0); });
+        });
+        unrolled<4>([&](int v) INLINE_LAMBDA {
+            T* const own = results.data + first + v * L;
+            const State<R> earlier = load_state<R>(Whole{}, own, results.pitch);
+            store_state<R>(Whole{}, own, results.pitch, R::combine(earlier, states[v]));
+        });
+    }
+    return first;
+}
+
 // Result j takes in value j of each line, in one sweep along them.
 template <class Pass, class Term, class T>
 [[gnu::noinline]] void reduce_columns(Panel<Term> panel, Columns<T> results, Columns<T> centres) {
     using R = typename Pass::Monoid;
     constexpr int VECTORS = 4 * (R::PARTS + Pass::CENTRES) < REGISTERS * 3 / 4 ? 4 : 2;
+    if constexpr (VECTORS == 4 && Pass::CENTRES == 0)
+        if (panel.lines == STREAMS) {
+            const i64 done = reduce_streams<Pass>(panel, results);
+            panel = {panel.data + done, panel.lines, panel.length - done, panel.stride};
+            results = results.from(done);
+        }
     each_strip<T, VECTORS>(panel.length, [&]<size_t N>(std::array<i64, N> columns, auto access) INLINE_LAMBDA {
         State<R> states[N];
         unrolled<N>([&](int v) INLINE_LAMBDA { states[v] = R::identity(); });
-        const auto take_line = [&](i64 line) INLINE_LAMBDA {
+        for (i64 line = 0; line < panel.lines; line++)
             unrolled<N>([&](int v) INLINE_LAMBDA {
                 states[v] = take_terms<Pass>(states[v], access, panel.data + line * panel.stride + columns[v],
                                              [&](int k) INLINE_LAMBDA { return access.get(centres[k] + columns[v]); });
             });
-        };
-        // With no loop, each load keeps to one line, which the hardware can then follow.
-        if (N == VECTORS && Pass::CENTRES == 0 && panel.lines == STREAMS) unrolled<STREAMS>(take_line);
-        else
-            for (i64 i = 0; i < panel.lines; i++) take_line(i);
         unrolled<N>([&](int v) INLINE_LAMBDA {
             states[v] = R::combine(load_state<R>(access, results.data + columns[v], results.pitch), states[v]);
         });
