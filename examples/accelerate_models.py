@@ -79,8 +79,7 @@ def main() -> None:
     print("|---|--:|---|--:|--:|--:|--:|")
     for name, load in (("ResNet-18", resnet), ("MiniLM-L6", minilm)):
         model, run = load()
-        plain = copy.deepcopy(model.eval())  # in the file, the weights are unaligned
-        models = [plain, accelerate(copy.deepcopy(plain))]
+        models = [copy.deepcopy(model.eval()), accelerate(model)]
         for autocast, batch in itertools.product((False, True), (1, 16)):
             with torch.autocast("cpu", enabled=autocast):
                 want, got = (run(each, batch).float() for each in models)

@@ -86,6 +86,7 @@ class CpuBackend:
     """`machine` and `forced` serve tests and benchmarks: see `Target`."""
 
     name, device, takes_ranges = "cpu", "cpu", True
+    reads_unaligned = (Matmul,)  # safetensors maps weights at any address
 
     def __init__(self, isa: str, machine: Machine | None = None, forced: str | None = None) -> None:
         self.isa, self.target = isa, Target(isa, machine or this_machine(), forced)

@@ -151,8 +151,12 @@ class _NumPy(Resident):
         return np.asarray(array.view(f"u{array.itemsize}") * mask).view(array.dtype)
 
     def layout(self, array: Array) -> Layout | None:
+        return self.layout_anywhere(array) if array.flags.aligned else None
+
+    def layout_anywhere(self, array: Array) -> Layout | None:
+        """Even if it starts at an address that is no multiple of its item size."""
         size = array.itemsize
-        if not (array.flags.aligned and array.dtype.isnative) or any(stride % size for stride in array.strides):
+        if not array.dtype.isnative or any(stride % size for stride in array.strides):
             return None
         return Layout(array.shape, array.dtype, tuple(stride // size for stride in array.strides))
 

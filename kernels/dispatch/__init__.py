@@ -10,7 +10,7 @@ from adjoint_kernels import registry
 from adjoint_kernels.arrays.indices import check_indices
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, Resident, common_kind, resident_on
 from adjoint_kernels.dispatch.excerpts import LookedUp, Windowed, excerpt_for
-from adjoint_kernels.dispatch.launches import Launch, backend_for, prepare, prepare_once
+from adjoint_kernels.dispatch.launches import Launch, backend_for, operand_layout, prepare, prepare_once
 from adjoint_kernels.dispatch.parts import parts_of
 from adjoint_kernels.primitives import AxisReduce, Indirect, Primitive, Scatter
 from adjoint_kernels.primitives.composites import Operation, as_tuple, packed
@@ -48,7 +48,9 @@ def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Arra
     """The launch, if one kernel call on NumPy arrays is all that it takes, provided that `out` overlaps nothing."""
     if not isinstance(operation, Primitive) or any(type(array) is not np.ndarray for array in (*arrays, *(out or ()))):
         return None
-    backend, layouts = backend_for(NUMPY), tuple(map(_as_declared, arrays, operation.operands))
+    backend = backend_for(NUMPY)
+    given = [operand_layout(operation, array, NUMPY, backend) for array in arrays]
+    layouts = tuple(map(_as_declared, given, operation.operands))
     if None in layouts or backend.device != "cpu":
         return None
     if out is None:
@@ -60,9 +62,8 @@ def direct_launch(operation: Operation, arrays: Sequence[Array], out: tuple[Arra
     return launch if _has_layouts(out, launch.results, NUMPY) else None
 
 
-def _as_declared(array: Array, spec: Spec) -> Layout | None:
-    """Its layout once it is broadcast, or None if it must be copied."""
-    layout = NUMPY.layout(array)
+def _as_declared(layout: Layout | None, spec: Spec) -> Layout | None:
+    """An operand's layout once it is broadcast, or None if it must be copied."""
     if layout is None or layout.dtype != spec.dtype:
         return None
     return layout if layout.shape == spec.shape else layout.broadcast_to(spec.shape)
@@ -144,7 +145,7 @@ def _run(
     in_place = out is not None and is_in_place(primitive, arrays[0], out, kind) and bool(kind.layout(arrays[0]))
     layouts = []
     for place, array in enumerate(arrays):
-        layout = kind.layout(array)
+        layout = operand_layout(primitive, array, kind, backend)
         if layout is None or (out and in_place and place > 0 and kind.may_overlap(array, out[0])):
             arrays[place] = kind.copy(array, primitive.operands[place].dtype)
             layout = kind.layout(arrays[place])

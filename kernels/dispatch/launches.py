@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from adjoint_kernels import dtypes, registry
 from adjoint_kernels.arrays.indices import is_ranged
-from adjoint_kernels.arrays.kinds import Resident, kind_of
+from adjoint_kernels.arrays.kinds import NUMPY, Resident, kind_of
 from adjoint_kernels.dispatch.ranged import plan_ranged
 from adjoint_kernels.primitives import (
     Ages,
@@ -38,6 +38,13 @@ class Launch(NamedTuple):
 
 def backend_for(kind: Resident) -> Backend:
     return registry.requested() or registry.named(kind.device)
+
+
+def operand_layout(primitive: Primitive, array: Array, kind: Resident, backend: Backend) -> Layout | None:
+    """None if the backend must be given a copy."""
+    if kind is NUMPY and type(primitive) in getattr(backend, "reads_unaligned", ()):
+        return NUMPY.layout_anywhere(array)
+    return kind.layout(array)
 
 
 def prepare_afresh(

@@ -24,8 +24,9 @@ class BackendError(RuntimeError):
 class Task(NamedTuple):
     """One primitive, on arrays of known layouts.
 
-    Operands are aligned and in native byte order, with any strides. Results are dense in some axis order,
-    hold garbage, and overlap no operand. Only primitives with indices to check ever have empty results.
+    Operands are in native byte order, with any strides, and aligned unless the backend `reads_unaligned`.
+    Results are dense in some axis order, hold garbage, and overlap no operand.
+    Only primitives with indices to check ever have empty results.
     """
 
     primitive: Primitive

@@ -68,9 +68,15 @@ def _results(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:
         return as_tuple(operation.run(*conform(operation, operands, KIND)))
     views.check_place(operands)
     forward = recording(operation)
-    if crossing.is_transforming():
+    if crossing.is_transforming() and not _is_functionalizing():
         return tuple(library.Transformable.apply(forward, *operands))[: forward.results]
     return library.run(forward.operation if crossing.is_recorded(operands) else operation, operands)[: forward.results]
+
+
+def _is_functionalizing() -> bool:
+    """That transform takes a library op as it is, and refuses an `autograd.Function`."""
+    innermost = torch._C._functorch.peek_interpreter_stack()
+    return innermost is not None and innermost.key() == torch._C._functorch.TransformType.Functionalize
 
 
 def _folded(operation: Fold, operands: Sequence[Tensor]) -> Sequence[Tensor]:

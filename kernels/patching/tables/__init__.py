@@ -30,6 +30,7 @@ LIBRARIES: dict[str, Library] = {
     "pandas": Library("pandas", (2, 3), (3, 1)),
     "xarray": Library("xarray", (2025, 12), (2026, 9)),
     "flox": Library("flox", (0, 10), (0, 11), serves="xarray"),
+    "torch": Library("torch", (2, 13), (2, 13)),
     "torch_geometric": Library("torch_geometric", (2, 7), (2, 8)),
 }
 

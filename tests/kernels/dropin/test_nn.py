@@ -1,103 +1,119 @@
+"""`accelerate`. Its routes are the patch's, and are tested with that."""
+
 import copy
+import io
 import pickle
 
 import pytest
 import torch
-from support.spies import Counting
+import stored
+from support.spies import Recording
 from torch import nn
+from torch.ao import quantization
+from torch.utils.flop_counter import FlopCounterMode
 
 import adjoint_kernels as K
 from adjoint_kernels.dropin.nn import accelerate
+from adjoint_kernels.patching.tables.torch import products
 
-SHAPES = {1: (2, 8, 4100), 2: (2, 8, 65, 66), 3: (2, 8, 17, 16, 18)}
-POOLS = {
-    "MaxPool": [(2,), (3, 2, 1, 1, True, True), (2, 1, 0, 2)],
-    "AvgPool": [(2,), (3, 2, 1, True, False), (3, 2, 1, True)],
-    "AdaptiveMaxPool": [(5,), (1, True)],
-    "AdaptiveAvgPool": [(5,)],
-}
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
 
 
-def assert_alike(plain, *given, runs_here=True):
-    """The same results and gradients, with or without this library's kernels having run."""
-    found, backend = [], Counting()
-    for layer in (plain, accelerate(copy.deepcopy(plain))):
-        with K.use_backend(backend):
-            results = layer(*given)
-        first = results[0] if isinstance(results, tuple) else results
-        leaves = [x for x in (*given, *layer.parameters()) if isinstance(x, torch.Tensor) and x.requires_grad]
-        found.append((results, [each.to_dense() for each in torch.autograd.grad(first.sin().sum(), leaves)]))
-    torch.testing.assert_close(*found)
-    assert bool(backend.runs) == runs_here
+@pytest.fixture(autouse=True)
+def _on_any_cpu(monkeypatch):
+    monkeypatch.setattr(products, "_HAS_SLOW_BLAS", True)
+    torch.manual_seed(0)
 
 
-def values(*shape):
-    return torch.randn(shape, dtype=torch.float64, generator=torch.manual_seed(0), requires_grad=True)
+@pytest.fixture
+def plain():
+    return nn.Sequential(nn.Linear(256, 512), nn.ReLU(), nn.AvgPool1d(2), nn.Linear(256, 2))
 
 
-@pytest.mark.parametrize("rank", SHAPES)
-@pytest.mark.parametrize(("name", "options"), [(name, each) for name, options in POOLS.items() for each in options])
-def test_pools(rank, name, options):
-    for shape in (SHAPES[rank], SHAPES[rank][1:]):
-        assert_alike(getattr(nn, f"{name}{rank}d")(*options), values(*shape))
+@pytest.fixture
+def x():
+    return torch.randn(2, 130, 256)
 
 
-@pytest.mark.parametrize("rank", SHAPES)
-def test_unpools(rank):
-    for shape in ((2, 80, *SHAPES[rank][2:]), (80, *SHAPES[rank][2:])):
-        pooled, indices = getattr(nn, f"MaxPool{rank}d")(2, return_indices=True)(values(*shape))
-        for size in (None, shape[-rank:]):
-            assert_alike(getattr(nn, f"MaxUnpool{rank}d")(2), pooled.detach().requires_grad_(), indices, size)
+def kernels_run(call):
+    with K.use_backend(backend := Recording()):
+        call()
+    return len(backend.ran)
 
 
-def test_linear_layers_and_tables():
-    index, offsets = torch.randint(50, (600,), generator=torch.manual_seed(0)), torch.tensor([0, 0, 7, 300])
-    assert_alike(nn.Linear(70, 90).double(), values(3, 20, 70))
-    assert_alike(nn.Embedding(50, 64).double(), index.view(2, 300))
-    assert_alike(nn.EmbeddingBag(50, 64, mode="sum").double(), index, offsets, values(600))
-    assert_alike(nn.EmbeddingBag(50, 64, mode="mean").double(), index.view(6, 100))
+def test_only_the_model_and_its_gradients_run_here(plain, x):
+    model = accelerate(copy.deepcopy(plain))
+    before, loss, after = plain(x).sum(), model(x).sum(), plain(x).sum()
+    assert [kernels_run(lambda each=each: each(x)) for each in (model, model[0], plain)] == [2, 1, 0]
+    assert [kernels_run(each.backward) for each in (before, loss, after)] == [0, 2, 0]
+    for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(2 * ours.grad, theirs.grad, rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.parametrize("rank", SHAPES)
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"padding": 1},
-        {"stride": 2, "padding": 2, "dilation": 2, "bias": False, "padding_mode": "reflect"},
-        {"padding": "same", "padding_mode": "circular"},
-    ],
-)
-def test_depthwise_convolutions(rank, options):
-    for shape in (SHAPES[rank], SHAPES[rank][1:]):
-        assert_alike(getattr(nn, f"Conv{rank}d")(8, 8, 3, groups=8, **options).double(), values(*shape))
-
-
-def test_what_is_not_supported_or_not_faster_is_left_to_pytorch():
-    index = torch.arange(600) % 50
-    assert_alike(nn.MaxPool2d(2), values(1, 2, 4, 4), runs_here=False)
-    assert_alike(nn.Conv2d(8, 16, 3, groups=8).double(), values(*SHAPES[2]), runs_here=False)
-    assert_alike(nn.AvgPool2d(2, divisor_override=3), values(*SHAPES[2]), runs_here=False)
-    for options in ({"padding_idx": 0}, {"sparse": True}, {"scale_grad_by_freq": True}):
-        assert_alike(nn.Embedding(50, 64, **options), index, runs_here=False)
-    assert_alike(nn.EmbeddingBag(50, 64, include_last_offset=True), index, torch.tensor([0, 600]), runs_here=False)
+def test_it_outlasts_an_error_and_a_patch(plain, x):
+    model = accelerate(copy.deepcopy(plain))
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        model(x[..., 1:])
+    with K.patch("torch") as patched:
+        model(x)
+    assert patched.report(raw=True)["torch.addmm"] == (1, 1)
+    assert [kernels_run(lambda each=each: each(x)) for each in (model, plain)] == [2, 0]
     with pytest.raises(TypeError, match=r"must be a torch\.nn\.Module"):
         accelerate(len)
 
 
-def test_a_model_still_trains_compiles_pickles_and_loads():
+def test_no_class_parameter_or_hook_changes(plain):
+    def parts():
+        return [type(each) for each in plain.modules()], list(map(id, plain.parameters())), list(plain.state_dict())
+
+    before = parts()
+    assert accelerate(plain) is plain and parts() == before
+    assert not any(each._forward_hooks or each._forward_pre_hooks for each in plain.modules())
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
+def test_a_copy_is_accelerated_and_reads_its_own_weights(plain, x, copied):
+    layer = copied(accelerate(plain[0]))
+    layer._parameters = {"weight": nn.Parameter(torch.zeros(512, 256)), "bias": None}
+    assert kernels_run(lambda: layer(x)) == 1 and not layer(x).any() and plain[0](x).any()
+
+
+def test_a_model_that_release_0_2_0_pickled():
+    model = pickle.loads((stored.DATA / "0.2.0" / "accelerated_model.pickle").read_bytes())
+    assert list(map(type, model)) == [nn.Conv2d, nn.MaxPool2d, nn.Flatten, nn.Linear]
+    assert model(torch.ones(1, 2, 4, 4)).tolist() == [[118, 427, 736]]
+    assert kernels_run(lambda: model[1](torch.ones(8, 8, 64, 64))) == 1
+
+
+def test_quantization_and_fusing(plain, x):
+    model = accelerate(copy.deepcopy(plain))
+    want, got = (quantization.quantize_dynamic(each, {nn.Linear}) for each in (plain, model))
+    assert type(got[0]) is type(want[0]) is not nn.Linear
+    torch.testing.assert_close(got(x), want(x), atol=0.02, rtol=0)
+    torch.testing.assert_close(quantization.fuse_modules(model, [["0", "1"]])(x), plain(x))
+
+
+def test_tracers_and_compilers(plain, x):
+    model = accelerate(copy.deepcopy(plain))
     torch.compiler.reset()
-    plain = nn.Sequential(nn.Conv2d(8, 8, 1), nn.MaxPool2d(3, 2), nn.Flatten(), nn.Linear(8 * 32 * 32, 20)).double()
-    model, x, seen = copy.deepcopy(plain), values(*SHAPES[2]), []
-    hook, parameters = model[1].register_forward_hook(lambda *_: seen.append(1)), list(model.parameters())
-    assert accelerate(model) is model and list(map(id, model.parameters())) == list(map(id, parameters))
-    for each in (plain, model):
-        each(x).square().mean().backward()
-        torch.optim.SGD(each.parameters(), 0.01).step()
-    torch.testing.assert_close(model.state_dict(), plain.state_dict())
-    assert seen == [1]
-    hook.remove()
-    model.load_state_dict(plain.state_dict())
-    for each in (pickle.loads(pickle.dumps(model)), torch.compile(model, backend="aot_eager", fullgraph=True)):
-        torch.testing.assert_close(each(x), plain(x))
-    with torch.autocast("cpu"):
-        torch.testing.assert_close(model.float()(x.float()), plain.float()(x.float()), atol=0.05, rtol=0.05)
+    programs = [
+        torch.jit.trace(model, x),
+        torch.jit.script(model),
+        torch.fx.symbolic_trace(model),
+        torch.export.export(model, (x,)).module(),
+        torch.compile(model, backend="aot_eager", fullgraph=True),
+    ]
+    torch.testing.assert_close([program(x) for program in programs], [plain(x)] * len(programs))
+    assert "adjoint" not in str(programs[0].inlined_graph.nodes()) + programs[3].code
+    torch.onnx.export(model, (x,), file := io.BytesIO(), dynamo=False)
+    assert b"MatMul" in file.getvalue()
+
+
+def test_counting_operations_and_vectorised_jacobians(plain, x):
+    found = []
+    for each in (plain, accelerate(copy.deepcopy(plain))):
+        with FlopCounterMode(display=False) as counter:
+            each(x)
+        jacobian = torch.autograd.functional.jacobian(lambda x, each=each: each(x).sum((0, 1)), x, vectorize=True)
+        found.append((counter.get_total_flops(), jacobian))
+    torch.testing.assert_close(*found)

@@ -118,3 +118,8 @@ def test_per_example_gradients_of_a_linear_layer_are_one_node():
     assert sum("adjoint_kernels" in str(node.target) for node in graph.nodes) == 2
     pairs = batch.requires_grad_(), torch.randn(5, 4, 3, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(torch.vmap(K.fully_connected), pairs, check_forward_ad=True)
+
+
+def test_functionalize():
+    x = torch.randn(1, 2, 4, 4)
+    torch.testing.assert_close(torch.func.functionalize(K.max_pool)(x, 2), F.max_pool2d(x, 2))

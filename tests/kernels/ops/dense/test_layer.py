@@ -13,6 +13,7 @@ from support import (
     assert_same,
     assert_same_bits_at_any_thread_count,
     before_an_unreadable_page,
+    peak_bytes,
     sample,
 )
 
@@ -226,3 +227,18 @@ def test_no_gradient_passes_at_a_bound_even_if_the_result_is_changed(backend, dt
 def test_bad_arguments(changes, error, words):
     with pytest.raises(error, match=words):
         K.fully_connected(**{"x": np.ones((2, 3)), "weights": np.ones((4, 3)), **changes})
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("rows", "k", "n"), [(1, 300, 200), (5, 70, 300), (70, 130, 90), (200, 3, 3), (2, 400, 5)])
+def test_operands_at_any_address(cpu, rng, dtype, rows, k, n):
+    x, weights, bias = layer(rng, rows, k, n, (dtype,) * 3)
+    unaligned = LAYOUTS["unaligned"]
+    for given, held in itertools.product(*[(unaligned(each), unaligned(each.T).T) for each in (x, weights)]):
+        assert_same(K.fully_connected(given, held, unaligned(bias)), K.fully_connected(x, weights, bias))
+
+
+def test_unaligned_weights_are_not_copied(cpu):
+    x, weights = np.ones((1, 512), "float32"), LAYOUTS["unaligned"](np.ones((2048, 512), "float32"))
+    found, peak = peak_bytes(lambda: K.fully_connected(x, weights))
+    assert (found == 512).all() and peak < weights.nbytes / 4
