@@ -1,4 +1,7 @@
-"""Ops as PyTorch's own kernels must run: unrecorded, and into memory of PyTorch's in the order that it would choose."""
+"""Ops as PyTorch's own kernels must run: unrecorded, and into memory of PyTorch's in the order that it would choose.
+
+It stands apart from the package `torch`, since registering that one's library ops takes most of a second.
+"""
 
 import functools
 from collections.abc import Callable
@@ -7,14 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from adjoint_kernels.adapters.operations import required_rule
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
-from adjoint_kernels.adapters.operations import required_rule
 from adjoint_kernels.primitives.geometry import Array, Spec
 from adjoint_kernels.pyx.crossing import from_numpy, on_pytorch_threads, to_numpy
 from adjoint_kernels.pyx.runtime import advise_huge_pages
 
-HUGE_PAGES_FROM = 4 << 20  # bytes
+_FRESH_BYTES = 32 << 20  # from which malloc always maps new pages
 
 
 def computed(
@@ -23,8 +26,7 @@ def computed(
     """`op(*args, **options)`, where `args` may hold tensors."""
     operation, operands = _bound(op, args, options)
     results = [_empty(spec, order) for spec in operation.results] if out is None else [out]
-    views = tuple(map(to_numpy, results))
-    on_pytorch_threads(apply, operation, *operands, out=views)
+    on_pytorch_threads(apply, operation, *operands, out=tuple(map(to_numpy, results)))
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -56,12 +58,12 @@ def _as_array(value: Any) -> Any:
 
 
 def _empty(spec: Spec, order: torch.memory_format) -> Tensor:
-    tensor = torch.empty(spec.shape, dtype=torch_dtype(spec.dtype), device="cpu", memory_format=order)
-    if tensor.nbytes >= HUGE_PAGES_FROM:  # it may be fresh, and a fault for each small page would outlast the kernel
+    tensor = torch.empty(spec.shape, dtype=_torch_dtype(spec.dtype), device="cpu", memory_format=order)
+    if tensor.nbytes >= _FRESH_BYTES:  # a fault for each small page would outlast the kernel
         advise_huge_pages(to_numpy(tensor))
     return tensor
 
 
 @functools.cache
-def torch_dtype(dtype: DType) -> torch.dtype:
+def _torch_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name)

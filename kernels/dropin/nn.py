@@ -15,7 +15,7 @@ from torch import nn
 
 from adjoint_kernels.patching.routes import stand_in
 from adjoint_kernels.patching.tables import routes_of
-from adjoint_kernels.patching.tables.torch.seam import keep_from_compiler
+from adjoint_kernels.patching.tables.torch.seam import CpuKernel, keep_from_compiler
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -84,6 +84,7 @@ class _Scope(threading.local):
 def _install() -> None:
     scope, call_module = _Scope(), nn.Module._call_impl
     for route in routes_of("torch"):
+        assert isinstance(route.seam, CpuKernel)
         route.seam.keep(stand_in(route, route.seam.original(), scope))
 
     def _call_impl(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
@@ -93,7 +94,7 @@ def _install() -> None:
 
     for function in (_call_impl, _Scope.run):
         keep_from_compiler(function, and_its_calls=False)
-    nn.Module._call_impl = _call_impl  # type: ignore[method-assign]
+    nn.Module._call_impl = _call_impl
 
 
 def __getattr__(name: str) -> type:

@@ -44,8 +44,10 @@ class PassOn(Exception):
 class Switch(Protocol):
     """What a library's routes are told by the patches in force, and what they tell them."""
 
-    is_on: bool
     always: bool
+
+    @property
+    def is_on(self) -> bool: ...
 
     def count(self, name: str, reason: str | None, seconds: float) -> None: ...
 

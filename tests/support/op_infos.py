@@ -11,10 +11,10 @@ import sys
 import warnings
 
 import torch
-from support.torch_calls import assert_same_outcome, outcome
 from torch.testing._internal.common_methods_invocations import op_db
 
 import adjoint_kernels as K
+from support.torch_calls import assert_same_outcome, outcome
 
 NAMES = (
     *("mm", "addmm", "bmm", "matmul", "einsum", "linear", "conv1d", "conv2d", "conv3d", "embedding", "embedding_bag"),

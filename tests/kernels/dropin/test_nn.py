@@ -5,8 +5,8 @@ import io
 import pickle
 
 import pytest
-import torch
 import stored
+import torch
 from support.spies import Recording
 from torch import nn
 from torch.ao import quantization

@@ -52,7 +52,7 @@ def is_index(tensor: Tensor) -> bool:
 
 def has_channels_first(tensor: Tensor) -> bool:
     """If so, PyTorch never takes its strides for those of channels last."""
-    return tensor.stride(-1) < tensor.stride(1)
+    return bool(tensor.stride(-1) < tensor.stride(1))
 
 
 def per_axis(values: list[int], rank: int) -> tuple[int, ...]:

@@ -9,7 +9,16 @@ from torch import Tensor
 
 import adjoint_kernels as K
 from adjoint_kernels.patching.routes import Arguments, Condition
-from adjoint_kernels.patching.tables.torch.common import computed, faster, floats, gradient, has_channels_first, large, per_axis, route
+from adjoint_kernels.patching.tables.torch.common import (
+    computed,
+    faster,
+    floats,
+    gradient,
+    has_channels_first,
+    large,
+    per_axis,
+    route,
+)
 
 # oneDNN's vectors lie along the channels, which suits short rows and strides better. It has none for float64.
 _SHORTEST_ROW = 32
@@ -29,7 +38,8 @@ def _has_usual_windows(call: Arguments) -> bool:
     call.stride, call.padding, call.dilation = (per_axis(each, rank) for each in given)
     call.options = {"window_dilation": call.dilation, "axis": tuple(range(2, rank + 2))}
     return not any(call.output_padding) and all(
-        stride > 0 and padding >= 0 and (taps - 1) * dilation < size for size, taps, stride, padding, dilation in _axes(call)
+        stride > 0 and padding >= 0 and (taps - 1) * dilation < size
+        for size, taps, stride, padding, dilation in _axes(call)
     )
 
 
@@ -58,7 +68,9 @@ def _input_gradient(call: Arguments) -> Any:
     """The flipped filter, run over the gradient once that is spread out by the stride."""
     padding = [
         ((taps - 1) * dilation - padding, size + padding - (outputs - 1) * stride - 1)
-        for outputs, (size, taps, stride, padding, dilation) in zip(call.grad_output.shape[2:], _axes(call), strict=True)
+        for outputs, (size, taps, stride, padding, dilation) in zip(
+            call.grad_output.shape[2:], _axes(call), strict=True
+        )
     ]
     flipped = call.weight.transpose(0, 1).flip(call.options["axis"])
     return computed(K.correlate, call.grad_output, flipped, 1, padding, base_dilation=call.stride, **call.options)

@@ -34,7 +34,9 @@ def _spans_the_other_axes(call: Arguments) -> bool:
     """PyTorch cuts the others down to a smaller index, where NumPy would broadcast it."""
     index = call.index
     has_a_value_each = not hasattr(call, "src") or call.src.shape == index.shape
-    return is_index(index) and has_a_value_each and _without(index.shape, call.dim) == _without(call.self.shape, call.dim)
+    return (
+        is_index(index) and has_a_value_each and _without(index.shape, call.dim) == _without(call.self.shape, call.dim)
+    )
 
 
 def _is_apart(call: Arguments) -> bool:

@@ -51,13 +51,15 @@ def _pool(name: str, rank: int, translation: Callable[[Arguments], Any], *condit
         return found
 
     tensors = floats("self", "grad_output") if name.endswith("backward") else floats("self")
-    return route(name, translate, _LARGE, tensors, Condition("unusual strides", has_usual_strides), _FASTER, *conditions)
+    return route(
+        name, translate, _LARGE, tensors, Condition("unusual strides", has_usual_strides), _FASTER, *conditions
+    )
 
 
 def _has_channels_last(x: Tensor) -> bool:
     """Of images alone, since not all of PyTorch's pools of volumes keep that order."""
     channels, width = x.shape[1], x.shape[-1]
-    return channels > 1 and x.stride() == (x.numel() // len(x), 1, width * channels, channels)
+    return bool(channels > 1 and x.stride() == (x.numel() // len(x), 1, width * channels, channels))
 
 
 def _has_usual_windows(call: Arguments) -> bool:

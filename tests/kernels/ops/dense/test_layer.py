@@ -234,8 +234,8 @@ def test_bad_arguments(changes, error, words):
 def test_operands_at_any_address(cpu, rng, dtype, rows, k, n):
     x, weights, bias = layer(rng, rows, k, n, (dtype,) * 3)
     unaligned = LAYOUTS["unaligned"]
-    for given, held in itertools.product(*[(unaligned(each), unaligned(each.T).T) for each in (x, weights)]):
-        assert_same(K.fully_connected(given, held, unaligned(bias)), K.fully_connected(x, weights, bias))
+    for left, right in itertools.product(*[(unaligned(each), unaligned(each.T).T) for each in (x, weights)]):
+        assert_same(K.fully_connected(left, right, unaligned(bias)), K.fully_connected(x, weights, bias))
 
 
 def test_unaligned_weights_are_not_copied(cpu):

@@ -111,6 +111,7 @@ def test_gathers_and_scatters():
         source = in_any_order(draw, source.masked_fill(source > 1, draw.choice([1, math.nan])).requires_grad_())
         expanded = line.view(-1, *[1] * (x.ndim - 1)).movedim(0, axis).expand(source.shape)
         index, reduce = draw.choice([expanded, torch.randint(shape[axis], source.shape)]), ["mean", "amax", "amin"]
+        line, index = (line, index) if draw.random() < 0.8 else (line.int(), index.int())
         calls += [(torch.index_select, x, axis, line), (torch.gather, x, axis, index)]
         calls += [(f, x, axis, line, source) for f in (torch.index_add, in_place("index_add_"))]
         calls += [(f, x, axis, index, source) for f in (torch.scatter_add, in_place("scatter_add_"))]
