@@ -5,8 +5,8 @@ import io
 import pickle
 
 import pytest
-import stored
 import torch
+from support import TESTS
 from support.spies import Recording
 from torch import nn
 from torch.ao import quantization
@@ -79,7 +79,7 @@ def test_a_copy_is_accelerated_and_reads_its_own_weights(plain, x, copied):
 
 
 def test_a_model_that_release_0_2_0_pickled():
-    model = pickle.loads((stored.DATA / "0.2.0" / "accelerated_model.pickle").read_bytes())
+    model = pickle.loads((TESTS / "data" / "0.2.0" / "accelerated_model.pickle").read_bytes())
     assert list(map(type, model)) == [nn.Conv2d, nn.MaxPool2d, nn.Flatten, nn.Linear]
     assert model(torch.ones(1, 2, 4, 4)).tolist() == [[118, 427, 736]]
     assert kernels_run(lambda: model[1](torch.ones(8, 8, 64, 64))) == 1
