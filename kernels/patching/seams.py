@@ -40,10 +40,10 @@ class Attribute(NamedTuple):
         owner, name = self._place()
         functools.update_wrapper(stand_in, original)
         if isinstance(owner, type):
-            return _override(owner, name, stand_in)
+            return override(owner, name, stand_in)
         if _can_swap_code(owner, found := getattr(owner, name)):
             return _swap_code(found, original, stand_in)
-        return _rebind(name, original, stand_in if isinstance(original, FunctionType) else _Builtin(stand_in))
+        return rebind(name, original, stand_in if isinstance(original, FunctionType) else _Builtin(stand_in))
 
     def _place(self) -> tuple[Any, str]:
         *classes, name = self.path.split(".")
@@ -61,7 +61,7 @@ def unseen_by_warnings(function: _Function) -> _Function:
     return function
 
 
-def _override(owner: type, name: str, stand_in: Function) -> Undo:
+def override(owner: type, name: str, stand_in: Function) -> Undo:
     own = vars(owner).get(name)
     setattr(owner, name, staticmethod(stand_in) if isinstance(own, staticmethod) else stand_in)
     return lambda: delattr(owner, name) if own is None else setattr(owner, name, own)
@@ -105,7 +105,7 @@ class _Builtin(staticmethod):  # type: ignore[type-arg]
         return self.__qualname__
 
 
-def _rebind(name: str, original: Function, stand_in: Function) -> Undo:
+def rebind(name: str, original: Function, stand_in: Function) -> Undo:
     """In every module that has imported it."""
 
     def exchange(old: Function, new: Function) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from adjoint_kernels.patching.seams import Attribute, Function, Undo, _override, _rebind, unseen_by_warnings
+from adjoint_kernels.patching.seams import Attribute, Function, Undo, override, rebind, unseen_by_warnings
 
 
 class Eager(Attribute):
@@ -27,5 +27,5 @@ class Eager(Attribute):
         vars(unless_compiling)["__prepare_scriptable__"] = lambda: original
         owner, name = self._place()
         if isinstance(owner, type):
-            return _override(owner, name, unless_compiling)
-        return _rebind(name, original, unless_compiling)
+            return override(owner, name, unless_compiling)
+        return rebind(name, original, unless_compiling)
