@@ -119,12 +119,13 @@ void take_extremes(const Intake& intake) {
 template <class R, class T = typename R::Lane>
 void take_ends(const Intake& intake) {
     using Own = Winner<R>;
-    const auto [data, lines, length, stride, along, step] = intake.panel<T>();
-    const i64 results = along ? lines : length, terms = along ? length : lines;
+    const auto panel = intake.panel<T>();
+    const i64 results = panel.results(), terms = panel.along ? panel.length : panel.lines;
+    const i64 result_step = panel.along ? panel.stride : 1, term_step = panel.along ? 1 : panel.stride;
     const auto tied = [](i64 position) { return Own::lift(Vec<T>{}, position); };
     const bool seeks_last = Vec<i64>(Own::combine(tied(0), tied(1)).part[1])[0] == 1;
     for (i64 i = 0; i < results; i++) {
-        const auto term = [&](i64 place) { return along ? data[i * stride + place] : data[place * stride + i]; };
+        const auto term = [&](i64 place) { return panel.data[i * result_step + place * term_step]; };
         const auto from_end = [&](i64 steps) { return seeks_last ? terms - 1 - steps : steps; };
         i64 steps = 0;
         while (R::SKIPS_NAN && steps < terms && term(from_end(steps)) != term(from_end(steps))) steps++;

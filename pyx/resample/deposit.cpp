@@ -12,7 +12,7 @@ namespace {
 
 // One corner of the points of a block.
 struct Corner {
-    const i64* offsets;
+    const Block<double>::Offset* offsets;
     i64 shift;
     const double* weights;
     i64 count;

@@ -81,7 +81,7 @@ class Strip {
                 most = std::max(most, step.picks[lane]);
             }
         const i64 aligned = least / N * N, last = std::max<i64>(inputs.count - WINDOW, 0);
-        const Bits<T> window = std::min(most - aligned < WINDOW ? aligned : least, last);
+        const Bits<T> window = std::min<i64>(most - aligned < WINDOW ? aligned : least, last);
         // SSE2 cannot permute by a vector of picks.
         if (VECTOR_BYTES == 16 || least > most || most - window >= WINDOW) return SCATTERED;
         step.picks = (step.picks - window) & Bits<T>(WINDOW - 1);

@@ -248,8 +248,9 @@ Codec* make_for(const Problem& problem) {
         if constexpr (IS_FULL)
             if constexpr (requires { Keys<T>(problem, reducer); })
                 if (problem.has_positions) return new Keys<T>(problem, reducer);
-        if constexpr (IS_FULL && sizeof(T) == sizeof(i64) && requires { R::PICKS_LAST; })
-            if (problem.has_positions) return new Keys<T, true>(problem, R::PICKS_LAST, R::SKIPS_NAN);
+        if constexpr (IS_FULL && sizeof(T) == sizeof(i64))
+            if constexpr (requires { R::PICKS_LAST; })
+                if (problem.has_positions) return new Keys<T, true>(problem, R::PICKS_LAST, R::SKIPS_NAN);
         // A product is always taken in 64 bits, and the passes combine in any order.
         constexpr bool UNUSED = !R::COMMUTES || (std::is_same_v<R, Prod<T>> && sizeof(T) < 8);
         if constexpr ((IS_FULL || R::SELECTS) && !UNUSED)
