@@ -32,6 +32,7 @@ def test_more_threads_than_there_are_is_skipped():
 
 def test_a_commit_that_lacks_the_op_is_skipped(monkeypatch):
     monkeypatch.delattr(K, "reduce_window")
+    monkeypatch.delattr(K, "__getattr__")  # it would import the op again
     with pytest.raises(NotImplementedError, match="this commit has no reduce_window"):
         Given().setup(Trial(MOVING_MAX, "reference"))
     assert K.explain(K.sum, np.ones(3)).backend == "cpu"

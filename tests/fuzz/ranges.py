@@ -37,7 +37,8 @@ def rolling_ranges(draw):
 
     def bounds(window, **options):
         ranges = K.rolling_ranges(window, **options)
-        return np.stack([ranges.starts, ranges.ends, np.arange(length) if ranges.order is None else ranges.order])
+        order = np.arange(len(ranges.starts)) if ranges.order is None else ranges.order
+        return np.stack([ranges.starts, ranges.ends, order])
 
     return call(bounds, window, **options)
 

@@ -25,6 +25,7 @@ _COLUMN_UNIT = 16  # the lanes of the widest vector of float32
 # A float32 sum is carried into float64 after so many steps, which keeps it accurate.
 _ALONG_STEPS = 512  # of each lane, in one panel
 _ALONG_PANELS = 32
+_MOMENT_STEPS = 128  # likewise for the sums of powers of float64, which have nothing wider to be carried into
 _ACROSS_LINES, _CONVERTED_LINES = 128, 64  # in one panel
 _ACROSS_STEPS = 256  # of the running results, in all their panels
 _NEVER = 2**62
@@ -213,6 +214,8 @@ class _Planner:
         if self.joins:
             return Panels(1, 1, line, _ALONG_PANELS, line)
         longest = _ALONG_STEPS * self.compiled.VECTOR_BYTES // min(self.term_bytes, _WORD)
+        if job.reducer.is_moment and self.types.term == dtypes.FLOAT64:
+            longest = _MOMENT_STEPS * self.compiled.VECTOR_BYTES // self.term_bytes
         # Short lines under a reduced outer axis are read in longer runs of memory by a wide tile.
         is_large = job.terms * columns >= _WIDE_TILE // _LINES_AT_ONCE * self.task_values
         least = _WIDE_TILE if len(job.reduced) > 1 and line <= longest and is_large else 0

@@ -88,7 +88,9 @@ def _slab(job: Job, resize: Resize, axes: _Axes, source: Layout, result: Layout,
     """In a volume, blending whole sheets first leaves each row the sum of the axes' taps, and not their product."""
     if not axes.outer[1:] or resize.spline.order == 0 or not source.is_dense(result.order) or not source.size:
         return 0
-    _, size, outputs = axes.outer[-2]
+    stretch, size, outputs = axes.outer[-2]
+    if (stretch.outputs if resize.transposed else stretch.size) == 1:  # a lone sheet's stride is not its size
+        return 0
     is_all_read = size <= (resize.spline.order + 1) ** 2 * outputs or resize.transposed
     has_no_planes = all(loop.strides[SOURCE] > size for loop in axes.planes)
     fits = size * working.itemsize <= job.target.machine.table_bytes // 2

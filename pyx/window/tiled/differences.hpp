@@ -67,7 +67,7 @@ class Differences {
             const auto is_doubtful = [&](int v) INLINE_LAMBDA {
                 const V centre = load(from + centre_ + v * L);
                 const V distance = magnitudes(access.get(to + v * L) - centre * total_);
-                return (distance > 0) & ((distance <= magnitudes(centre) * nearness_) | (distance == INFINITE));
+                return (distance != 0) & ((distance <= magnitudes(centre) * nearness_) | ~(distance < INFINITE));
             };
             decltype(is_doubtful(0)) doubts{};
             unrolled<N>([&](int v) INLINE_LAMBDA { doubts |= is_doubtful(v); });

@@ -13,7 +13,7 @@ from support.spies import Recording
 
 import adjoint_kernels as K
 from adjoint_kernels import registry
-from adjoint_kernels.__main__ import main
+from adjoint_kernels.__main__ import describe
 
 X = np.arange(6.0)
 
@@ -132,5 +132,5 @@ def test_available_backends_says_why_not(monkeypatch):
 def test_command_fails_with_the_reason_for_a_bad_setting(set_variable, capsys):
     set_variable("gpu")
     with pytest.raises(SystemExit, match="KERNELS_BACKEND: cannot use backend 'gpu'"):
-        main()
+        describe()
     assert "backend reference: usable" in capsys.readouterr().out

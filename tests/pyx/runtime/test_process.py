@@ -82,6 +82,7 @@ def test_a_call_on_torch_tensors_survives_when_no_thread_can_start():
     used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGESIZE")
     resource.setrlimit(resource.RLIMIT_AS, (used + 2**21, resource.RLIM_INFINITY))
     print(K.sum(x, 0)[0].item())
+    resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)  # PyTorch imports modules at exit
     """
     assert python(code, OMP_NUM_THREADS="2") == "512.0"
 

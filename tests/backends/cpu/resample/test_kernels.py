@@ -106,3 +106,19 @@ def test_distances_when_neighbouring_lines_have_nothing_in_common(cpu, dtype):
         K.distance_transform(mask, axis=(0, 1), dtype=dtype),
         on_reference(K.distance_transform, mask, axis=(0, 1), dtype=dtype),
     )
+
+
+@pytest.mark.parametrize("order", [1, 3])
+def test_a_volume_of_one_sheet_in_any_layout(cpu, rng, order):
+    def both_ways(x, shape):
+        resized, pullback = K.vjp(K.resize, x, shape, order=order, pad_mode="reflect")
+        return resized, *pullback(np.arange(resized.size, dtype=x.dtype).reshape(shape))
+
+    for axes, (before, after) in itertools.product(
+        itertools.permutations(range(3)), itertools.permutations([(6, 2, 3), (1, 1, 5), (1, 4, 5), (4, 1, 1)], 2)
+    ):
+        x = rng.standard_normal([before[axis] for axis in axes]).transpose(np.argsort(axes))
+        with K.use_backend("reference"):
+            wanted = both_ways(x, after)
+        for got, want in zip(both_ways(x, after), wanted, strict=True):
+            np.testing.assert_allclose(got, want, atol=1e-10)

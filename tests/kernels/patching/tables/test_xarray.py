@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
+from support.patched import one, rarely
 
 import adjoint_kernels as K
-from tests.support.patched import one, rarely
 
 STATISTICS = ("sum", "mean", "var", "std", "min", "max", "median", "count")
 ENGINES = {
