@@ -5,7 +5,7 @@ from support import TINY_MACHINE, threads
 
 from adjoint_kernels.backends.cpu import KERNELS, CpuBackend
 from adjoint_kernels.plugin import Plan
-from adjoint_kernels.testing import check_case, select_cases
+from adjoint_kernels.testing import check_backend, check_case, select_cases
 
 PRIMITIVES = {
     "window": "WindowReduce",
@@ -24,7 +24,7 @@ MOST_CASES = 150
 
 
 class Forced(CpuBackend):
-    """It keeps the bits of each run of its kernel."""
+    """It keeps the bits of each run of its kernel, and declines a case that the kernel does not accept."""
 
     def __init__(self, isa, family, kernel):
         super().__init__(isa, TINY_MACHINE, kernel)
@@ -33,7 +33,7 @@ class Forced(CpuBackend):
     def plan(self, task):
         algorithm, run = super().plan(task)
         if max(filter(algorithm.startswith, self.names), key=len, default="") != self.kernel:
-            return Plan(algorithm, run)
+            return Plan(algorithm, run) if self.bits else None  # a case that it has run may need another kernel too
 
         def run_and_keep(*arrays):
             run(*arrays)
@@ -65,3 +65,8 @@ def test_it_runs_and_gives_the_same_right_bits_at_any_thread_count(cpu, rng, fam
         "register tiles of bfloat16 pairs": not backend.target.compiled("dense").has_pair_tiles(),
     }
     assert ran or lacks_instruction[kernel]
+
+
+def test_the_planners_own_choices_on_a_tiny_machine(cpu):
+    report = check_backend(CpuBackend(cpu, TINY_MACHINE), skip="large")
+    assert report, str(report)
