@@ -118,19 +118,11 @@ class Powers {
             if (std::has_single_bit(lane + 1u)) doublings_[std::countr_zero(lane + 1u)] = splat(power);
             power *= decay;
         }
-        rounded_off_ = splat(std::fma(decay, decay, -decay * decay));
     }
 
     V by_lane;  // what each lane keeps of the sum before the vector
 
     V whole() const { return doublings_[DOUBLINGS]; }
-
-    // `whole() * before + own`. With two lanes, the power is used so often that its own rounding would add up.
-    ALWAYS_INLINE V carried_over(V before, V own) const {
-        if constexpr (DOUBLINGS == 1)
-            own = magnitude(before) < HUGE_VAL ? multiply_add(rounded_off_, before, own) : own;
-        return multiply_add(whole(), before, own);
-    }
 
     ALWAYS_INLINE V decayed_sums(V terms) const {
         unrolled<DOUBLINGS>([&](auto k) INLINE_LAMBDA {
@@ -150,7 +142,6 @@ class Powers {
   private:
     static constexpr int DOUBLINGS = std::countr_zero(unsigned(LANES<double>));
     V doublings_[DOUBLINGS + 1];
-    V rounded_off_;  // from the decay's square
 };
 
 }  // namespace scan

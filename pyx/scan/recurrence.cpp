@@ -78,14 +78,15 @@ class Recurrence : public Rule<Affine<parts_for(KIND)>, inputs_for(KIND)> {
             gains = spans.part[GAIN];
             sums = spans.part[SUM];
         }
-        const V next = KIND == Decay::constant ? powers_.carried_over(previous, last_lane(sums))
-                                               : multiply_add(last_lane(gains), previous, last_lane(sums));
+        const V whole = KIND == Decay::constant ? powers_.whole() : last_lane(gains);
         S states = padded<M::PARTS>(V{}, multiply_add(gains, previous, sums), steps.part[PENDING]);
         if constexpr (KIND == Decay::slopes) {
             const auto has_previous = delayed<1>(carried.part[PENDING], steps.part[PENDING]) != 0;
             states.part[WEIGHTED] = has_previous ? delayed<1>(previous, states.part[SUM]) * steps.part[WEIGHTED] : V{};
         }
-        return {states, padded<M::PARTS>(V{}, next, last_lane(steps.part[PENDING])), holds};
+        return {states,
+                padded<M::PARTS>(V{}, multiply_add(whole, previous, last_lane(sums)), last_lane(steps.part[PENDING])),
+                holds};
     }
 
     // A step that is not safe to regroup spoils the sum of its total.

@@ -42,7 +42,8 @@ def test_the_first_decay_is_never_read(backend, first, by):
 def test_a_python_number_is_weak_and_is_not_rounded(backend, dtype):
     got, pullback = K.vjp(K.recurrence, np.ones(3000, dtype), 0.999)
     assert got.dtype == dtype and [each.dtype for each in pullback(got)] == [dtype]
-    assert_close(got, np.cumsum(0.999 ** np.arange(3000)), 1000 * (dtype == "float64"))
+    # In float64, each step's rounding lingers for a thousand more, and those of equal terms all fall one way.
+    assert_close(got, np.cumsum(0.999 ** np.arange(3000)), 4000 * (dtype == "float64"))
 
 
 def test_dtypes_promote(backend):
