@@ -42,6 +42,6 @@ class Flooding(Wrapper[Flood]):
         dilation = WindowReduce(axes, "max", BOOL, BOOL, footprint=footprint, border=Border("constant", outside))
         for _ in range(steps):
             before, seeds = seeds, seeds | (apply(dilation, seeds) & allowed)
-            if (seeds == before).all():
+            if not (seeds != before).any():
                 break
         return seeds
