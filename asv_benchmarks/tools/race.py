@@ -36,7 +36,7 @@ class DisagreementError(Exception):
 
 def check(entry: peers.Entry, ours: Any, exact: bool) -> None:
     theirs = as_tuple(entry.as_ours(entry.run()))
-    their_shapes, our_shapes = ([tuple(part.shape) for part in parts] for parts in (theirs, as_tuple(ours)))
+    their_shapes, our_shapes = ([tuple(np.shape(part)) for part in parts] for parts in (theirs, as_tuple(ours)))
     if their_shapes != our_shapes:
         raise DisagreementError(f"{entry.name} gives shapes {their_shapes}, and we give {our_shapes}")
     for got, want in zip(map(np.asarray, theirs), as_tuple(ours), strict=True):
