@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
 .PHONY: build fuzz gpu-check test test-cuda test-heavy test-patched test-plugin test-wide demo demo-interop docs lint clean
-.PHONY: cpu-threads dashboard bench-compare bench-peers bench-dropins bench-tasks bench-check
+.PHONY: test-patched-sample cpu-threads dashboard bench-compare bench-peers bench-dropins bench-tasks bench-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -42,6 +42,9 @@ test-heavy: build .venv/test.group
 # Other libraries' own tests under `patch`, as in `make test-patched ARGS="--sample scipy"`.
 test-patched: build .venv/test.group
 	$(BIN)/python tests/patched_suites.py $(ARGS)
+
+test-patched-sample: build .venv/test.group
+	$(BIN)/python tests/patched_suites.py --sample
 
 # Generated calls against the reference backend, as in `make fuzz ARGS="max_pool avg_pool --cases 100000"`.
 fuzz: build .venv/test.group

@@ -1,5 +1,5 @@
 # Tests of other builds and on other CPUs. docs/platforms.md describes them. Options for pytest go in ARGS.
-.PHONY: sanitize sanitize-quick sanitize-threads test-clang test-old-cpus test-aarch64 test-installs
+.PHONY: sanitize sanitize-quick sanitize-lookups sanitize-threads test-clang test-old-cpus test-aarch64 test-installs
 
 need = @command -v $1 >/dev/null || { echo "make $@ needs $1: $2"; exit 1; }
 
@@ -20,19 +20,26 @@ SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sani
 	-fno-sanitize-address-use-after-scope --param=asan-instrumentation-with-call-threshold=0
 # Python is no sanitized program, so the run-time library has to be loaded first. A report ends the process,
 # and would be lost if pytest held the file descriptors.
-SANITIZED_TESTS := PYTHONPATH=$(CURDIR)/build/sanitize/lib \
+sanitized-tests = PYTHONPATH=$(CURDIR)/build/$1/lib \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1:detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16:redzone=128 \
 	UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1 $(BIN)/python -m pytest --capture=sys
 
 sanitize: .venv/installed .venv/test.group
 	KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,sanitize)
-	$(SANITIZED_TESTS) $(WITHOUT_PEERS) $(ARGS)
+	$(call sanitized-tests,sanitize) $(WITHOUT_PEERS) $(ARGS)
 
-sanitize-quick: ISA ?= $(lastword $(CPU_ISAS))
+sanitize-quick sanitize-lookups: ISA ?= $(lastword $(CPU_ISAS))
 sanitize-quick: .venv/installed .venv/test.group
 	KERNELS_BUILD_ISAS=$(ISA) KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,sanitize)
-	KERNELS_ISA=$(ISA) $(SANITIZED_TESTS) $(CORE) tests/fuzz --isa $(ISA) -k $(ISA) $(ARGS)
+	KERNELS_ISA=$(ISA) $(call sanitized-tests,sanitize) $(CORE) tests/fuzz --isa $(ISA) -k $(ISA) $(ARGS)
+
+# Only the families whose addresses come from their data, which take a third as long to compile. The rest are copied.
+LOOKUPS := index ranges resample scan
+sanitize-lookups: build .venv/test.group
+	KERNELS_BUILD_FAMILIES="$(LOOKUPS)" KERNELS_BUILD_ISAS=$(ISA) KERNELS_BUILD_FLAGS="$(SANITIZERS)" $(call build-apart,lookups)
+	cp $(patsubst %,pyx/$(ISA)/%.*.so,axes dense window) build/lookups/lib/adjoint_kernels/pyx/$(ISA)
+	KERNELS_ISA=$(ISA) $(call sanitized-tests,lookups) $(filter-out %/window,$(CORE)) tests/fuzz --isa $(ISA) -k $(ISA) $(ARGS)
 
 # ThreadSanitizer needs a whole program of its own, and an address space that is not shuffled.
 sanitize-threads:
