@@ -102,7 +102,7 @@ class Samples:
     def centred(self) -> "Samples":
         """With each mean that is far from 0 taken from its terms. That needs samples that share no term."""
         are_far = list(map(self.is_far, range(len(self.arrays))))
-        if not any(is_far.any() for is_far in are_far):
+        if self.xp is np and not any(is_far.any() for is_far in are_far):  # asking a GPU would wait for it
             return self
         triples = zip(self.arrays, self.means, are_far, strict=True)
         arrays = [array - self.shared(only(is_far, mean)) for array, mean, is_far in triples]

@@ -45,7 +45,8 @@ def assert_pass(cases):
 def test_the_conformance_suite():
     report = check_backend("cuda")
     declined = [outcome.case.primitive for outcome in report.not_supplied]
-    lacking = {name for name in REDUCERS if name.removeprefix("nan") in ("rank", "first", "last", "cov", "corr")}
+    lacking = {name for name in REDUCERS if name.removeprefix("nan") in ("first", "last", "cov", "corr")}
+    lacking |= {"rank", "signedrank"}
     whole = [p for p in declined if getattr(p, "reducer", "") not in lacking and not getattr(p, "stepwise", False)]
     assert report and {type(p).__name__ for p in whole} == WITHOUT_KERNELS
 
