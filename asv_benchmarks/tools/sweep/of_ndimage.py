@@ -62,6 +62,7 @@ def windowed(draw: Draw, name: str) -> Call:
     form = draw.one("size", "footprint", *["structure"] * ("filter" not in name))
     if x.ndim == 1 and name.startswith(("median", "rank", "percentile")):
         form = "size"  # SciPy would ignore a footprint's holes
+        options.pop("output", None)  # and would write past the end of a narrower one
     options[form] = {"size": sides, "footprint": _mask(draw, sides), "structure": draw.arrays.random(sides) * 9}[form]
     taps = int(options[form].sum()) if form == "footprint" else math.prod(sides)
     ranks = {"rank_filter": (draw.randrange(taps),), "percentile_filter": (draw.randrange(101),)}
