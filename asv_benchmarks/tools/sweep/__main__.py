@@ -36,10 +36,11 @@ DROPINS = {
 
 def seconds(run: Callable[[], Any]) -> float:
     """The shortest of a millisecond's calls."""
-    times = [timeit.timeit(run, number=1)]
-    while sum(times) < TURN_SECONDS:
-        times.append(timeit.timeit(run, number=1))
-    return min(times)
+    timer, end = timeit.Timer(run), timeit.default_timer() + TURN_SECONDS
+    least = timer.timeit(1)
+    while timeit.default_timer() < end:
+        least = min(least, timer.timeit(1))
+    return least
 
 
 class Timing(NamedTuple):
