@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+FLOATS = frozenset(map(np.dtype, ("float32", "float64")))
 _LEAST_BYTES = 2**20  # of an array that repays a plan
 
 

@@ -13,10 +13,9 @@ from flox.xrdtypes import NA
 import adjoint_kernels as K
 from adjoint_kernels.patching.routes import Arguments, Condition, PassOn, Route
 from adjoint_kernels.patching.seams import Attribute
-from adjoint_kernels.patching.tables.arrays import is_finite
+from adjoint_kernels.patching.tables.arrays import FLOATS, is_finite
 from adjoint_kernels.patching.tables.sizes import worthwhile
 
-_FLOATS = frozenset(map(np.dtype, ("float32", "float64")))
 _SLAB_BYTES = 2**22
 _STATISTICS = ("sum", "mean", "var", "std", "min", "max", "median", "quantile")
 _OF_FLOATS = {*_STATISTICS, *(f"nan{name}" for name in (*_STATISTICS, "first", "last")), "count"}
@@ -48,7 +47,7 @@ def _grouped(call: Arguments) -> Any:
     if call.fill_value is None:
         if least or not np.bincount(codes.ravel() + 1, minlength=len(groups) + 1)[1:].all():
             raise PassOn("an empty group, with nothing to fill it")
-    elif x.dtype in _FLOATS and call.func != "count" and _is_missing(call.fill_value) and least != 0:
+    elif x.dtype in FLOATS and call.func != "count" and _is_missing(call.fill_value) and least != 0:
         least = least or 1
     else:
         raise PassOn("another fill_value")
@@ -65,7 +64,7 @@ def _is_known(call: Arguments) -> bool:
     dtype, options = call.array.dtype, (call.finalize_kwargs or {}).keys()
     is_counted = dtype.kind in "bi" and dtype.isnative and call.func in _OF_INTEGERS
     taken = {"q"} if call.func.endswith("quantile") else {"ddof"} if call.func.endswith(("var", "std")) else set()
-    return (is_counted or (dtype in _FLOATS and call.func in _OF_FLOATS)) and options <= taken
+    return (is_counted or (dtype in FLOATS and call.func in _OF_FLOATS)) and options <= taken
 
 
 def _is_coded(call: Arguments) -> bool:
@@ -114,7 +113,7 @@ ROUTES = [
             worthwhile("array", 2),
             _PLAIN,
             Condition(
-                "another statistic or dtype", lambda call: call.func in _OF_CHUNKS and call.array.dtype in _FLOATS
+                "another statistic or dtype", lambda call: call.func in _OF_CHUNKS and call.array.dtype in FLOATS
             ),
             Condition("another dtype or axis", lambda call: call.axis == -1 and _keeps_precision(call)),
             _FINITE,

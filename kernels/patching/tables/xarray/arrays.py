@@ -13,7 +13,6 @@ from adjoint_kernels.patching.tables import arrays
 
 Array: TypeAlias = Any
 
-FLOATS = frozenset(map(np.dtype, ("float32", "float64")))
 _HIDES_EMPTY_VARIANCES = tuple(map(int, xarray.__version__.split(".")[:2])) >= (2026, 9)
 
 

@@ -9,9 +9,9 @@ from xarray import DataArray
 import adjoint_kernels as K
 from adjoint_kernels.patching.routes import Arguments, Condition, Route
 from adjoint_kernels.patching.seams import Attribute
+from adjoint_kernels.patching.tables.arrays import FLOATS
 from adjoint_kernels.patching.tables.sizes import worthwhile
 from adjoint_kernels.patching.tables.xarray.arrays import (
-    FLOATS,
     Array,
     has_float64_medians,
     is_finite,

@@ -9,8 +9,9 @@ from xarray import dot
 import adjoint_kernels as K
 from adjoint_kernels.patching.routes import Arguments, Condition, Route
 from adjoint_kernels.patching.seams import Attribute
+from adjoint_kernels.patching.tables.arrays import FLOATS
 from adjoint_kernels.patching.tables.sizes import worthwhile
-from adjoint_kernels.patching.tables.xarray.arrays import FLOATS, is_eager, is_finite
+from adjoint_kernels.patching.tables.xarray.arrays import is_eager, is_finite
 
 
 def _reduced(call: Arguments) -> list[Hashable]:
