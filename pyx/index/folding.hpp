@@ -1,7 +1,36 @@
-// How the inner loops add a whole run of terms to a state.
+// What the inner loops share: finding their reducer, and adding a whole run of terms to a state.
 #pragma once
 #include "core/access.hpp"
 #include "core/reducers.hpp"
+#include "index/problem.hpp"
+
+// Calls visit(R{}) with the struct of the problem's reducer, for arithmetic in `type`.
+template <class Visit>
+auto with_struct(const Problem& problem, DType type, Visit visit) {
+    using Result = decltype(visit(Sum<float>{}));
+    const auto in = [&]<class T>(T) {
+        return with_reducer<T>(problem.reducer, [&]<class R>(R) -> Result {
+            constexpr bool REPLACES = std::is_same_v<R, Replace<T>>;
+            // Narrow types only ever move bits, uint64 only compares, and float32 cannot count far enough.
+            if constexpr (sizeof(T) < 4 ? !REPLACES : std::is_same_v<T, u64> && !(R::IS_EXTREME || REPLACES)) return {};
+            else if constexpr (std::is_same_v<R, Count<float>>) return {};
+            else if constexpr (!R::COMMUTES && !REPLACES)
+                return problem.has_positions ? visit(WithPosition<R>{}) : Result{};
+            else if constexpr (R::SELECTS && sizeof(T) >= 4)
+                return problem.has_positions ? visit(WithPosition<R>{}) : visit(R{});
+            else return problem.has_positions ? Result{} : visit(R{});
+        });
+    };
+    switch (type) {
+        case DType::u8: return in(std::uint8_t{});
+        case DType::u16: return in(std::uint16_t{});
+        case DType::i64: return in(i64{});
+        case DType::u64: return in(u64{});
+        case DType::f32: return in(float{});
+        case DType::f64: return in(double{});
+        default: throw std::invalid_argument("the index kernels do no arithmetic in that dtype");
+    }
+}
 
 // The state of at most a tile of terms, for a reducer that may take them in any order.
 template <class R, class Term, class T = typename R::Lane>

@@ -1,5 +1,6 @@
 // What the two kernels that fold updates into tables share. The lookup's offsets count slots.
 #pragma once
+#include "core/reducers/state.hpp"
 #include "index/carries.hpp"
 #include "index/offsets.hpp"
 #include "index/table_folds.hpp"

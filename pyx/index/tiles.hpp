@@ -78,31 +78,3 @@ class Access {
     const bool same_type_;
     const Convert in_, out_;
 };
-
-struct Strides {
-    i64 pitch, step;
-};
-
-// Covers two rectangles with matching lines, as long as their layouts allow and along the memory of the first:
-// line(offset in a, stride in a, offset in b, stride in b, length).
-template <class Line>
-ALWAYS_INLINE void cover(i64 rows, i64 width, Strides a, Strides b, Line line) {
-    constexpr i64 LONG = 16;  // values, from which a line repays its call
-    if (width > 1 && a.pitch == width * a.step && b.pitch == width * b.step) {
-        width *= rows;
-        rows = 1;
-    } else if (rows > 1 && (width < std::min(rows, LONG) || (rows >= LONG && std::abs(a.pitch) < std::abs(a.step)))) {
-        std::swap(rows, width);
-        a = {a.step, a.pitch};
-        b = {b.step, b.pitch};
-    }
-    for (i64 row = 0; row < rows; row++) line(row * a.pitch, a.step, row * b.pitch, b.step, width);
-}
-
-[[gnu::noinline]] inline Access::Access(const View& view, DType as)
-    : view(view),
-      item(size_of(view.dtype)),
-      working_item_(size_of(as)),
-      same_type_(same_bits(view.dtype, as)),
-      in_(converter(view.dtype, as)),
-      out_(converter(as, view.dtype)) {}

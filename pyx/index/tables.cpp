@@ -1,6 +1,8 @@
 // Scatter by private tables: each task folds updates, in order, into a table that it alone has.
-#pragma once
+#include "index/kernels.hpp"
 #include "index/table_kernel.hpp"
+
+namespace {
 
 // The rows and the slots are cut into `planes`, each of whose updates go to its own slots. With one chunk, `tasks`
 // share the planes, and take `planes_at_once`. Otherwise each of a plane's `chunks` has a table, and `tasks` merge
@@ -78,3 +80,9 @@ class PrivateTables : public TableKernel {
     const i64 rows_ = problem_.lookup.rows / schedule_.planes,
               slots_ = problem_.slots / schedule_.planes;  // of a plane
 };
+
+}  // namespace
+
+Kernel* make_private_tables(const Problem& problem, const Schedule& schedule) {
+    return new PrivateTables(problem, schedule);
+}

@@ -1,7 +1,34 @@
 // How an `Access` moves rectangles and listed rows between its array and dense scratch.
-#pragma once
 #include "core/interleave.hpp"
 #include "index/tiles.hpp"
+
+struct Strides {
+    i64 pitch, step;
+};
+
+// Covers two rectangles with matching lines, as long as their layouts allow and along the memory of the first:
+// line(offset in a, stride in a, offset in b, stride in b, length).
+template <class Line>
+ALWAYS_INLINE void cover(i64 rows, i64 width, Strides a, Strides b, Line line) {
+    constexpr i64 LONG = 16;  // values, from which a line repays its call
+    if (width > 1 && a.pitch == width * a.step && b.pitch == width * b.step) {
+        width *= rows;
+        rows = 1;
+    } else if (rows > 1 && (width < std::min(rows, LONG) || (rows >= LONG && std::abs(a.pitch) < std::abs(a.step)))) {
+        std::swap(rows, width);
+        a = {a.step, a.pitch};
+        b = {b.step, b.pitch};
+    }
+    for (i64 row = 0; row < rows; row++) line(row * a.pitch, a.step, row * b.pitch, b.step, width);
+}
+
+Access::Access(const View& view, DType as)
+    : view(view),
+      item(size_of(view.dtype)),
+      working_item_(size_of(as)),
+      same_type_(same_bits(view.dtype, as)),
+      in_(converter(view.dtype, as)),
+      out_(converter(as, view.dtype)) {}
 
 // Value i of line r goes to place r of line i, a vector of lines at a time. With fewer, each store spills past its
 // line.
@@ -65,7 +92,7 @@ ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) con
     }
 }
 
-[[gnu::noinline]] inline void Access::copy_from(char* const* arrays, Tile tile, const Access& other) const {
+void Access::copy_from(char* const* arrays, Tile tile, const Access& other) const {
     for (i64 row = tile.rows.first, rows; row < tile.rows.end(); row += rows) {
         rows = other.view.run(row, view.run(row, tile.rows.end() - row));
         char* const to = const_cast<char*>(at(arrays, row, tile.columns.first));
@@ -77,16 +104,13 @@ ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) con
     }
 }
 
-[[gnu::noinline]] inline void Access::copy(char* const* arrays, Tile tile, void* to) const {
-    move<true>(arrays, tile, static_cast<char*>(to));
-}
+void Access::copy(char* const* arrays, Tile tile, void* to) const { move<true>(arrays, tile, static_cast<char*>(to)); }
 
-[[gnu::noinline]] inline void Access::write(char* const* arrays, Tile tile, const void* from) const {
+void Access::write(char* const* arrays, Tile tile, const void* from) const {
     move<false>(arrays, tile, static_cast<char*>(const_cast<void*>(from)));
 }
 
-[[gnu::noinline]] inline void Access::write_marked(char* const* arrays, Tile tile, const void* from,
-                                                   const i64* marks) const {
+void Access::write_marked(char* const* arrays, Tile tile, const void* from, const i64* marks) const {
     with_size(item, [&]<class T>(T) {
         const i64 width = tile.columns.count;
         const T* const values = static_cast<const T*>(from);
@@ -105,8 +129,7 @@ ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) con
 }
 
 template <bool READS>
-[[gnu::noinline]] void Access::move_listed(char* const* arrays, const i64* rows, i64 count, Range columns, char* dense,
-                                           i64 pitch) const {
+void Access::move_listed(char* const* arrays, const i64* rows, i64 count, Range columns, char* dense, i64 pitch) const {
     if (!count) return;
     if (pitch == columns.count && are_consecutive(rows, count)) {
         READS ? copy(arrays, {{rows[0], count}, columns}, dense) : write(arrays, {{rows[0], count}, columns}, dense);
@@ -148,12 +171,11 @@ template <bool READS>
     });
 }
 
-inline void Access::copy_listed(char* const* arrays, const i64* rows, i64 count, Range columns, void* to,
-                                i64 pitch) const {
+void Access::copy_listed(char* const* arrays, const i64* rows, i64 count, Range columns, void* to, i64 pitch) const {
     move_listed<true>(arrays, rows, count, columns, static_cast<char*>(to), pitch);
 }
 
-inline void Access::write_listed(char* const* arrays, const i64* rows, i64 count, Range columns, const void* from,
-                                 i64 pitch) const {
+void Access::write_listed(char* const* arrays, const i64* rows, i64 count, Range columns, const void* from,
+                          i64 pitch) const {
     move_listed<false>(arrays, rows, count, columns, static_cast<char*>(const_cast<void*>(from)), pitch);
 }

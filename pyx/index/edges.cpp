@@ -1,6 +1,8 @@
 // Passes messages along edges. Grouped by target, the edges are bags of their sources' rows.
-#pragma once
 #include "index/groups.hpp"
+#include "index/kernels.hpp"
+
+namespace {
 
 class EdgeReduction : public GroupKernel {
   public:
@@ -35,3 +37,9 @@ class EdgeReduction : public GroupKernel {
 
     const Offsets sources_{problem_.sources};
 };
+
+}  // namespace
+
+Kernel* make_edge_reduction(const Problem& problem, const Schedule& schedule) {
+    return new EdgeReduction(problem, schedule);
+}

@@ -1,6 +1,8 @@
 // Gather. It copies bytes, so it knows sizes but no dtypes. The lookup's offsets count bytes of the table.
-#pragma once
+#include "index/kernels.hpp"
 #include "index/offsets.hpp"
+
+namespace {
 
 // Rows to copy to evenly spaced places. Sizes and strides count bytes.
 struct Copies {
@@ -211,3 +213,7 @@ class Gather : public IndexKernel {
 
     const i64 item_ = size_of(problem_.result.dtype);
 };
+
+}  // namespace
+
+Kernel* make_gather(const Problem& problem, const Schedule& schedule) { return new Gather(problem, schedule); }

@@ -4,8 +4,10 @@
 // With `halves`, each half of the chunks has a table of its own. That gives the bits of two private tables.
 //
 // A tile of updates that all go to one bucket, as nearly all do if the index is nearly sorted, stays where it is.
-#pragma once
+#include "index/kernels.hpp"
 #include "index/table_kernel.hpp"
+
+namespace {
 
 class Partition : public TableKernel {
   public:
@@ -205,3 +207,7 @@ class Partition : public TableKernel {
     const i64 most_records_ = chunk_rows_ + 2 * buckets_ * page_;
     const i64 most_segments_ = most_records_ / page_ + 2 * ceil_div(chunk_rows_, height_) + buckets_;
 };
+
+}  // namespace
+
+Kernel* make_partition(const Problem& problem, const Schedule& schedule) { return new Partition(problem, schedule); }

@@ -1,9 +1,11 @@
 // Gather and dot: each member of a bag, or each edge, gives the dot product of a row of `source` with one of
 // `background`, for each head. Offsets count bytes, and the schedule has `tasks`, `block`, `far` and `stages`.
 // Unless they are staged, both tables have one dtype and dense rows.
-#pragma once
 #include "core/lanes.hpp"
 #include "index/grouped.hpp"
+#include "index/kernels.hpp"
+
+namespace {
 
 // The rows that some pairs have in one table. AHEAD more offsets can be read.
 struct PairedRows {
@@ -182,3 +184,9 @@ class EdgeDots : public DotKernel {
   private:
     const Offsets sources_{problem_.sources};
 };
+
+}  // namespace
+
+Kernel* make_bag_dots(const Problem& problem, const Schedule& schedule) { return new BagDots(problem, schedule); }
+
+Kernel* make_edge_dots(const Problem& problem, const Schedule& schedule) { return new EdgeDots(problem, schedule); }

@@ -1,15 +1,11 @@
 // Quantiles of segments: the rows are grouped by slot, and each group's terms are copied out and searched.
 // The schedule has `tasks` and `index_tasks`, and a block is one column.
-#pragma once
 #include "core/selection.hpp"
 #include "index/grouped.hpp"
+#include "index/kernels.hpp"
 #include "index/states.hpp"
 
-// One of the quantiles that are wanted, and where its results start.
-struct Layer {
-    Quantile quantile;
-    i64 offset;
-};
+namespace {
 
 class SegmentQuantile : public IndexKernel {
   public:
@@ -276,3 +272,9 @@ class SegmentQuantile : public IndexKernel {
     const Access terms_{problem_.source, problem_.term}, winners_{problem_.winners, DType::i64};
     const Access background_{problem_.background, found_}, result_{problem_.result, found_};
 };
+
+}  // namespace
+
+Kernel* make_segment_quantile(const Problem& problem, const Schedule& schedule, std::vector<Layer> layers) {
+    return new SegmentQuantile(problem, schedule, std::move(layers));
+}

@@ -1,8 +1,10 @@
 // Scatter by sorting: the updates are grouped by slot, and each group is reduced. The lookup's offsets count slots.
 //
 // It is also the transpose of a bag sum, where an update's row of the source is that of its bag.
-#pragma once
-#include "index/bags.hpp"
+#include "index/groups.hpp"
+#include "index/kernels.hpp"
+
+namespace {
 
 class SortedScatter : public GroupKernel {
   public:
@@ -63,3 +65,9 @@ class SortedScatter : public GroupKernel {
         background_{problem_.background, problem_.result.dtype};
     const Access winners_{problem_.winners, DType::i64}, no_winner_{View{.constant = u64(-1)}, DType::i64};
 };
+
+}  // namespace
+
+Kernel* make_sorted_scatter(const Problem& problem, const Schedule& schedule) {
+    return new SortedScatter(problem, schedule);
+}

@@ -1,6 +1,8 @@
 // The reduction of bags. The lookup's offsets count bytes.
-#pragma once
 #include "index/groups.hpp"
+#include "index/kernels.hpp"
+
+namespace {
 
 // For results that are empty.
 class Check : public IndexKernel {
@@ -37,3 +39,11 @@ class BagReduction : public GroupKernel {
         char* const* const arrays;
     };
 };
+
+}  // namespace
+
+Kernel* make_check(const Problem& problem, const Schedule& schedule) { return new Check(problem, schedule); }
+
+Kernel* make_bag_reduction(const Problem& problem, const Schedule& schedule) {
+    return new BagReduction(problem, schedule);
+}

@@ -1,9 +1,11 @@
 // The softmax of segments, and its gradient. The rows are grouped by slot, and a batch of groups is copied to a tile,
 // where each group takes three short passes. `source` has the terms, or for a gradient the forward result, and
 // `weights` then has the cotangent. `background` is what a dropped row gets. The schedule has `tasks` and `block`.
-#pragma once
+#include "core/reducers.hpp"
 #include "index/grouped.hpp"
-#include "index/states.hpp"
+#include "index/kernels.hpp"
+
+namespace {
 
 // One group in a tile. A row has `pitch` values, a power of two, so each lane of a vector stays with one column.
 template <class T, bool LOG, bool BACKWARD>
@@ -202,3 +204,9 @@ class SegmentSoftmax : public IndexKernel {
     const Access terms_{problem_.source, problem_.term}, cotangent_{problem_.weights, problem_.term};
     const Access dropped_{problem_.background, problem_.term}, result_{problem_.result, problem_.term};
 };
+
+}  // namespace
+
+Kernel* make_segment_softmax(const Problem& problem, const Schedule& schedule, bool log) {
+    return new SegmentSoftmax(problem, schedule, log);
+}
