@@ -6,6 +6,10 @@ using i64 = long long;
 using u64 = unsigned long long;
 using u8 = unsigned char;
 
+// Marks the fields that a kernel's variants are compiled for, along with which pointers are null. Sizes and strides
+// of arrays are not among them, so that one variant serves arrays of many sizes.
+#define KNOWN
+
 enum DType { BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
 enum Operation { SUM, PROD, LOGSUMEXP, MAX, REPLACE };
 enum Lift { ITSELF, NONZERO, NOT_NAN, SIGNED_BITS, UNSIGNED_BITS };
@@ -27,17 +31,17 @@ struct Extent {
 
 // Numbers the elements of a shape, innermost extent first, and gives each one's offset in three arrays.
 struct Walk {
-    i64 rank;
+    KNOWN i64 rank;
     Extent extents[32];
 };
 
 // ---- Reductions
 
 struct Rule {
-    i64 operation;
-    i64 flip;  // bits to invert in each term and result, which turns a minimum into a maximum
-    i64 skips_nan, lift;
-    i64 empty;  // a number: the bits of a double, or an integer
+    KNOWN i64 operation;
+    KNOWN i64 flip;  // bits to invert in each term and result, which turns a minimum into a maximum
+    KNOWN i64 skips_nan, lift;
+    KNOWN i64 empty;  // a number: the bits of a double, or an integer
 };
 
 // `extra` holds the positions or counts that an earlier pass left beside its values.
@@ -45,21 +49,21 @@ struct Rule {
 struct Terms {
     const void* values;
     const i64* extra;
-    i64 dtype;
+    KNOWN i64 dtype;
 };
 
 struct Results {
     void* values;
     i64* extra;
-    i64 dtype, average, has_init;
+    KNOWN i64 dtype, average, has_init, statistic;
     i64 init;  // a number
-    i64 min_count, statistic;
+    i64 min_count;
     double ddof;
 };
 
 struct Quantile {
     double q;
-    i64 method, skips_nan;
+    KNOWN i64 method, skips_nan;
 };
 
 // Makes the results that have too few terms missing.
@@ -77,7 +81,8 @@ struct Product {
     const void* weights;
     const void* bias;
     void* result;
-    i64 weights_dtype, bias_dtype, dtype, m, n, k;
+    KNOWN i64 weights_dtype, bias_dtype, dtype;
+    i64 m, n, k;
     i64 x_row, x_k, weights_panel, weights_n, weights_k, bias_stride;
     i64 slice, part, piece, parts;
     Divisor slice_parts, down, across;
@@ -88,7 +93,8 @@ struct Total {
     const void* parts;
     void* result;
     const void* bias;
-    i64 dtype, count, size, lanes, bias_stride;
+    KNOWN i64 dtype, lanes;
+    i64 count, size, bias_stride;
     Divisor columns;
     double low, high;
 };

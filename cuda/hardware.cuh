@@ -1,9 +1,21 @@
 // The instructions that C++ cannot name. NVIDIA's headers are not used, so NVRTC is all that a user needs.
 #pragma once
 
+// In a variant, the argument's KNOWN fields are constants. So a loop that they bound is unrolled, and a function that
+// switches on them is inlined.
+#ifdef VARIANT
+#define UNROLL_KNOWN _Pragma("unroll")
+#else
+#define UNROLL_KNOWN _Pragma("unroll 1")
+#endif
+
 #ifdef __CUDA_ARCH__
 #define INLINE __device__ __forceinline__
+#ifdef VARIANT
+#define OUTLINE INLINE
+#else
 #define OUTLINE __device__ __noinline__
+#endif
 
 INLINE float from_float16(unsigned short bits) {
     float value;

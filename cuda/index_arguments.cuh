@@ -4,13 +4,14 @@
 
 struct Indices {
     const void* values;
-    i64 dtype, mode, limit;
+    KNOWN i64 dtype, mode;
+    i64 limit;
 };
 
 struct Check {
     Indices indices;
     i64 count, least;
-    i64 ascending;  // they are a bag's offsets
+    KNOWN i64 ascending;  // they are a bag's offsets
     int* fault;
     Walk walk;  // the indices
 };
@@ -36,7 +37,8 @@ struct Gather {
 struct Convert {
     const void* source;
     void* result;
-    i64 source_dtype, dtype, count;
+    KNOWN i64 source_dtype, dtype;
+    i64 count;
     Walk walk;  // the source, the result
 };
 
@@ -57,15 +59,18 @@ struct Entries {
 struct Rows {
     Indices indices;
     const void* values;
-    i64 dtype, index_stride, row_stride, step;
+    KNOWN i64 dtype;
+    i64 index_stride, row_stride, step;
 };
 
 // For each entry and head, `lanes` threads take the dot product of a row of one table with a row of another.
 struct RowDots {
     Rows left, right;
     void* result;
-    i64 dtype, count, width;
-    Divisor lanes, heads;
+    KNOWN i64 dtype;
+    i64 count, width;
+    KNOWN Divisor lanes;
+    Divisor heads;
     Walk walk;  // the heads: the left table, the right one
 };
 
@@ -119,6 +124,7 @@ struct Softmax {
     const void* tops;
     const void* totals;
     void* result;
-    i64 stage, source, dtype, count, scale;
+    KNOWN i64 stage, source, dtype;
+    i64 count, scale;
     Walk walk;  // the indices, the slots
 };

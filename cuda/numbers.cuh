@@ -67,18 +67,24 @@ INLINE void store_pack(T* to, const Pack<T, N>& pack) {
     *reinterpret_cast<Pack<T, N>*>(to) = pack;
 }
 
+// Calls `body(item, number)` for the first `count` items of an array in the argument. The array's length bounds the
+// loop too: with any other index into it, a variant would copy its whole argument to the stack.
+template <class Item, int LENGTH, class Body>
+INLINE void each_of(const Item (&items)[LENGTH], i64 count, Body body) {
+    UNROLL_KNOWN
+    for (int number = 0; number < LENGTH && number < int(count); ++number) body(items[number], number);
+}
+
 struct Offsets {
     i64 at[3];
 };
 
 INLINE Offsets visit(const Walk& walk, i64 number) {
     Offsets offsets = {};
-#pragma unroll 1
-    for (int axis = 0; axis < int(walk.rank); ++axis) {
-        const Extent& extent = walk.extents[axis];
+    each_of(walk.extents, walk.rank, [&](const Extent& extent, int axis) {
         const i64 coordinate = axis + 1 < int(walk.rank) ? peel(number, extent.size) : number;
         for (int array = 0; array < 3; ++array) offsets.at[array] += coordinate * extent.strides[array];
-    }
+    });
     return offsets;
 }
 

@@ -38,7 +38,7 @@ struct Direct {
     Terms terms;
     Rule rule;
     Results results;
-    i64 rank;
+    KNOWN i64 rank;
     Window windows[3];  // innermost first
     Divisor packs;
     i64 pack_stride, planes, plane_stride, repeat;

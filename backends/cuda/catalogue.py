@@ -98,3 +98,13 @@ def source(kernels: Sequence[str]) -> str:
             f"kernel_{number}(const __grid_constant__ {struct} task) {{ {kernel}(task); }}"
         )
     return "\n".join(lines)
+
+
+def variant_source(kernel: str, known: str) -> str:
+    """The same kernel_0 as `source` gives, but the compiler knows the fields of its argument that `known` sets."""
+    file, struct, resident_blocks = KERNELS[kernel]
+    return (
+        f'#define VARIANT\n#include "{file}"\n'
+        f'extern "C" __global__ void __launch_bounds__(THREADS, {resident_blocks}) '
+        f"kernel_0(const __grid_constant__ {struct} given) {{\n{struct} task = given;\n{known}\n{kernel}(task); }}"
+    )

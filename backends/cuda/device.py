@@ -19,7 +19,7 @@ from cupy.cuda import nvrtc
 
 from adjoint_kernels.backends.cuda import blas
 from adjoint_kernels.backends.cuda.arguments import SOURCES
-from adjoint_kernels.backends.cuda.catalogue import THREADS, source
+from adjoint_kernels.backends.cuda.catalogue import THREADS, source, variant_source
 from adjoint_kernels.backends.cuda.program import Gemm, Launch
 from adjoint_kernels.plugin import BackendError
 
@@ -31,6 +31,10 @@ OPTIONS = (
 )
 _OLDEST_ARCHITECTURE = 70  # for __grid_constant__
 _DIGEST_BYTES = hashlib.sha256().digest_size
+MOST_VARIANTS = 256  # in a process. Each takes a few tenths of a second to compile, once.
+LEAST_VARIANT_BLOCKS = 32  # fewer leave most of a GPU idle, and take little longer than their launch
+
+_variants: set[str] = set()
 
 
 def _architecture(device: int) -> int:
@@ -68,10 +72,9 @@ def compile_source(text: str, architecture: int, *options: str) -> tuple[bytes, 
         nvrtc.destroyProgram(program)
 
 
-def machine_code(kernel: str, architecture: int) -> bytes:
+def machine_code(text: str, architecture: int) -> bytes:
     """Compiled on first use, and kept on disk where that is possible. The driver trusts what it loads, so a file
     ends with the digest of its code, and one that fails it is compiled again."""
-    text = source([kernel])
     digest = hashlib.sha256(repr((text, architecture, OPTIONS, nvrtc.getVersion())).encode())
     for path in sorted(SOURCES.glob("*.cu*")):
         digest.update(path.read_bytes())
@@ -90,10 +93,20 @@ def machine_code(kernel: str, architecture: int) -> bytes:
     return code
 
 
+def source_for(launch: Launch) -> str:
+    """The variant that is compiled for what the launch's plan knows, or else the general kernel. Their bits agree."""
+    if launch.blocks >= LEAST_VARIANT_BLOCKS:
+        variant = variant_source(launch.kernel, launch.argument.known)
+        if variant in _variants or len(_variants) < MOST_VARIANTS:
+            _variants.add(variant)
+            return variant
+    return source([launch.kernel])
+
+
 @functools.cache
-def _function(kernel: str, device: int) -> Any:
+def _function(text: str, device: int) -> Any:
     module = cupy.cuda.Module()
-    module.load(machine_code(kernel, _architecture(device)))
+    module.load(machine_code(text, _architecture(device)))
     return module.get_function("kernel_0")
 
 
@@ -116,11 +129,15 @@ class Queue:
         self.steps, self._scratch_bytes = steps, scratch_bytes
         self._last: tuple[object, list[Callable[[], object]]] = (None, [])
 
-    def _bound(self, step: Launch | Gemm, device: int, addresses: Sequence[int]) -> Callable[[], object]:
+    @functools.cached_property
+    def _sources(self) -> list[str]:
+        return [source_for(step) if isinstance(step, Launch) else "" for step in self.steps]
+
+    def _bound(self, step: Launch | Gemm, text: str, device: int, addresses: Sequence[int]) -> Callable[[], object]:
         if isinstance(step, Gemm):
             return lambda: blas.multiply(step, addresses, _is_capturing())
         arguments = (step.argument.bound(addresses),)
-        return functools.partial(_function(step.kernel, device), (step.blocks,), (THREADS,), arguments)
+        return functools.partial(_function(text, device), (step.blocks,), (THREADS,), arguments)
 
     def run(self, addresses: Sequence[int]) -> None:
         """Compiling and allocating, which can fail, come before the first launch."""
@@ -128,7 +145,7 @@ class Queue:
         key = (cupy.cuda.runtime.getDevice(), [*addresses, *(memory.ptr for memory in scratch)])
         known, calls = self._last
         if key != known:
-            calls = [self._bound(step, *key) for step in self.steps]
+            calls = [self._bound(step, text, *key) for step, text in zip(self.steps, self._sources, strict=True)]
             self._last = key, calls
         for call in calls:
             call()

@@ -20,7 +20,7 @@ import public_calls
 import tuned_cases
 
 from adjoint_kernels import BackendError, registry
-from adjoint_kernels.backends.cuda.catalogue import KERNELS
+from adjoint_kernels.backends.cuda.catalogue import KERNELS, source
 from adjoint_kernels.testing import Report, check_case, select_cases
 
 # In seconds from the start, which leaves the build a minute of the eight.
@@ -53,7 +53,7 @@ def compile_all():
 
     architecture = int(cupy.cuda.Device(cupy.cuda.runtime.getDevice()).compute_capability)
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        codes = list(pool.map(lambda kernel: device.machine_code(kernel, architecture), KERNELS))
+        codes = list(pool.map(lambda kernel: device.machine_code(source([kernel]), architecture), KERNELS))
     print(f"{len(codes)} kernels for sm_{architecture}")
     return all(codes)
 

@@ -43,7 +43,7 @@ _DROP_INS = {
     )
 }
 
-# For each target, its workloads and how many times as large they are made.
+# For each target, its workloads and how many times as large they are made. The model of cost takes the same ones.
 _RACED = {
     "stream": {
         "window/frame-dilation": 12,
@@ -69,6 +69,10 @@ _RACED = {
         "axes/bias-gradient": 32,
     },
 }
+
+
+# The model simulates a workload with its first axis cut short. These give it another size, where that would mislead.
+MODELLED = {}
 
 
 class Workload(NamedTuple):

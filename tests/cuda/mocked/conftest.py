@@ -29,7 +29,7 @@ mock_runtime.install(_bind)
 def _simulated_kernels(monkeypatch):
     from adjoint_kernels.backends.cuda import blas, device
 
-    monkeypatch.setattr(device, "machine_code", lambda kernel, architecture: kernel.encode())
+    monkeypatch.setattr(device, "machine_code", lambda text, architecture: library.kernel_of(text).encode())
     monkeypatch.setattr(blas, "_library", lambda: None)  # the real one would find no driver
     mock_runtime.log.clear()
     mock_runtime.capturing.clear()

@@ -24,7 +24,7 @@ def _idle_module():
 @pytest.fixture(autouse=True)
 def _idle_kernels(monkeypatch):
     """Memory is not pooled, so that every result is the zeros of a new allocation."""
-    monkeypatch.setattr(device, "_function", lambda kernel, device: _idle_module().get_function(kernel))
+    monkeypatch.setattr(device, "_function", lambda text, device: _idle_module().get_function("kernel_0"))
     monkeypatch.setattr(cupy.cuda.compiler, "_compile_module_with_cache", lambda *args, **options: _idle_module())
     monkeypatch.setattr(cupy, "sort", cupy.copy)  # these two would call into Thrust
     monkeypatch.setattr(cupy, "argsort", lambda a, kind=None: cupy.zeros(a.shape, "int64"))

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -21,13 +22,18 @@ _CHECKED = [
 _VERDICTS = {1: "the block's threads did not all reach one barrier", 2: "the warp's lanes did not all reach one call"}
 
 
+def kernel_of(text):
+    """The kernel that a source is for. The simulator runs its general form in place of any variant."""
+    return re.search(r"(?:\{ |\n)([^{\n]+)\(task\); \}$", text)[1]
+
+
 def _layout_assertions():
     """The compiler confirms that each field is of the type, and at the offset, that the backend packs it for."""
     yield from (f"static_assert({name} == {value});" for name, value in ENUMS.items())
     yield "template <class T> constexpr bool pointer = false; template <class T> constexpr bool pointer<T*> = true;"
     for struct, fields in STRUCTS.items():
         at = 0
-        for name, (kind, length) in fields.items():
+        for name, (kind, length, _) in fields.items():
             declared = f"decltype({struct}::{name})"
             typed = (
                 f"pointer<{declared}>" if kind == "pointer" else f"same<{declared}, {kind}{[length] if length else ''}>"

@@ -18,6 +18,8 @@ import numpy as np
 
 from adjoint_kernels.backends.cuda import catalogue
 
+from .library import kernel_of
+
 
 class Machine(threading.local):
     """Two GPUs, and a record of what they were asked to do."""
@@ -173,7 +175,7 @@ class Module:
 
     @like_real("cuda.Module.load")
     def load(self, cubin):
-        self.kernel, self.device = _KERNELS[cubin.decode()], machine.current
+        self.kernel, self.device = kernel_of(cubin.decode()), machine.current
 
     @like_real("cuda.Module.get_function")
     def get_function(self, name):
@@ -201,7 +203,6 @@ def _from_numpy(name):
     return _forwarded(name, getattr(np, name)) if callable(found) and not isinstance(found, type) else found
 
 
-_KERNELS = {catalogue.source([kernel]): kernel for kernel in catalogue.KERNELS}
 module = types.ModuleType("cupy")
 module.__getattr__ = functools.cache(_from_numpy)
 module.ndarray, module.asarray, module.asnumpy = ndarray, asarray, like_real("asnumpy")(lambda a: a.get())
