@@ -33,13 +33,13 @@ def _openmp_default() -> int:
 
 
 def _read(path: str) -> str:
-    with open(path) as file:
+    with open(path, encoding="ascii") as file:
         return file.read()
 
 
 def usable_cores(cgroups: str = "/sys/fs/cgroup") -> int:
     """The cores that this process may run on, or its container's quota if that is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = max(runtime.allowed_cores(), 1)
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
         with contextlib.suppress(OSError):
             quota, period = " ".join(_read(f"{cgroups}/{name}") for name in files).split()

@@ -26,7 +26,10 @@ class cached_property(Generic[Value]):
 
 # A fork waits for an import in another thread, which the child would otherwise find half done and locked.
 _importing = threading.RLock()
-os.register_at_fork(before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
 
 
 def import_module(name: str) -> ModuleType:

@@ -44,7 +44,7 @@ sanitize-lookups: build .venv/test.group
 # ThreadSanitizer needs a whole program of its own, and an address space that is not shuffled.
 sanitize-threads:
 	mkdir -p build
-	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Ipyx tests/pyx/runtime/races.cpp -o build/runtime_races
+	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Ipyx tests/pyx/runtime/races.cpp pyx/runtime/platform/*.cpp -o build/runtime_races
 	TSAN_OPTIONS=halt_on_error=1 setarch --addr-no-randomize build/runtime_races
 
 CLANG ?= clang++

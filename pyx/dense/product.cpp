@@ -7,6 +7,7 @@
 #include "dense/dots.hpp"
 #include "dense/short_rows.hpp"
 #include "dense/swapped_tiles.hpp"
+#include "runtime/cpu_features.hpp"
 #if defined(__AVX512F__)
 #include "dense/pair_tiles.hpp"
 #endif
@@ -181,7 +182,7 @@ Kernel* make_in(const Product& product) {
 
 bool has_pair_tiles() {
 #if defined(__AVX512F__)
-    return __builtin_cpu_supports("avx512bf16");
+    return CpuFeatures::get().avx512_bfloat16;
 #else
     return false;
 #endif

@@ -71,9 +71,11 @@ template <class Weight, class V>
 ALWAYS_INLINE void add_products(V& sum, V a, V b) {
     if constexpr (!std::is_base_of_v<Pair, Weight>) add_product(sum, a, b);
     else {
+#if defined(__AVX512F__)
         V held = sum;
         asm("vdpbf16ps %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
         sum = held;
+#endif
     }
 }
 

@@ -1,9 +1,6 @@
 // An aligned allocator that keeps large freed blocks for reuse. Fresh pages cost a fault and a clearing each, which
 // takes longer than most kernels here take to fill them.
 #pragma once
-#include <sys/mman.h>
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -51,10 +48,8 @@ inline size_t extent_for(size_t capacity) { return capacity + ALIGNMENT + alignm
 
 inline void* create(size_t capacity) {
     const size_t extent = extent_for(capacity), alignment = alignment_for(capacity);
-    void* const base = capacity < SMALLEST_MAPPED
-                           ? std::malloc(extent)
-                           : mmap(nullptr, extent, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (!base || base == MAP_FAILED) return nullptr;
+    void* const base = capacity < SMALLEST_MAPPED ? std::malloc(extent) : platform::map_pages(extent);
+    if (!base) return nullptr;
     char* const start = reinterpret_cast<char*>((uintptr_t(base) + alignment - 1) & -alignment);
     if (alignment == HUGE_PAGE) advise_huge(start, capacity);
     header(start + ALIGNMENT) = {base, capacity};
@@ -64,7 +59,7 @@ inline void* create(size_t capacity) {
 inline void destroy(void* block) {
     const auto [base, capacity] = header(block);
     if (capacity < SMALLEST_MAPPED) std::free(base);
-    else munmap(base, extent_for(capacity));
+    else platform::unmap_pages(base, extent_for(capacity));
 }
 
 // The rest of this state is guarded by `lock`.
@@ -88,12 +83,7 @@ inline void* reuse(size_t bytes) {
 }
 
 // Under a cap on the process's memory, kept blocks must not starve NumPy or the program itself.
-inline size_t budget() {
-    size_t bytes = MOST_BYTES_KEPT;
-    for (const auto resource : {RLIMIT_AS, RLIMIT_DATA})
-        if (rlimit limit; !getrlimit(resource, &limit)) bytes = std::min<size_t>(bytes, limit.rlim_cur / 32);
-    return bytes;
-}
+inline size_t budget() { return std::min(MOST_BYTES_KEPT, platform::memory_limit() / 32); }
 
 inline void* allocate(size_t bytes) noexcept {
     if (bytes > PTRDIFF_MAX) return nullptr;

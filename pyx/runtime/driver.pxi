@@ -1,8 +1,21 @@
 # Calls a kernel on NumPy arrays.
 
-cdef extern from "core/kernel.hpp":
+cdef extern from "core/kernel.hpp" nogil:
+    """
+    // Where each module carries its own C++ library, one may not know another's exceptions. A planned kernel can only
+    // run out of memory.
+    static bool run_kernel(const Kernel* kernel, char** arrays, const Team& team) try {
+        return kernel->run(arrays, team);
+    } catch (const std::exception&) {
+        throw;
+    } catch (...) {
+        throw std::bad_alloc();
+    }
+    """
     enum:
         MOST_ARRAYS
+
+    bint run_kernel(const Kernel* kernel, char** arrays, const Team& team) except +
 
 
 @cython.final
@@ -20,16 +33,14 @@ cdef class Driver:
     cdef Py_ssize_t table_bytes
 
     def __cinit__(self, kernel, int workers, on_fault=None, Py_ssize_t table_bytes=0):
-        global kept_bytes
-        kept_bytes += table_bytes
+        kept_bytes.fetch_add(table_bytes)
         self.table_bytes = table_bytes
         self.kernel, self.workers, self.on_fault, self.by_threads = kernel, workers, on_fault, {}
         if not callable(kernel):
             self.fixed = unwrap(kernel)
 
     def __dealloc__(self):
-        global kept_bytes
-        kept_bytes -= self.table_bytes
+        kept_bytes.fetch_sub(self.table_bytes)
 
     cdef Kernel* kernel_for(self, int count) except NULL:
         if (capsule := self.by_threads.get(count)) is None:
@@ -51,10 +62,10 @@ cdef class Driver:
         own_mode = float_mode.enter()
         try:
             if self.workers == 1:  # a few microseconds, where getting the GIL back could take milliseconds
-                sound = kernel.run(data, team)
+                sound = run_kernel(kernel, data, team)
             else:
                 with nogil:
-                    sound = kernel.run(data, team)
+                    sound = run_kernel(kernel, data, team)
         except MemoryError:
             raise MemoryError("cannot allocate a kernel's scratch memory: a window or an array is too large") from None
         finally:

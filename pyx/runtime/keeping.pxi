@@ -3,6 +3,8 @@
 # All of it shares one budget. Beyond that, items go at random: if the oldest went, a loop over one shape too many would
 # never find any.
 
+from libcpp.atomic cimport atomic
+
 cdef extern from "<random>" namespace "std":
     cdef cppclass minstd_rand:
         Py_ssize_t operator()()
@@ -13,38 +15,43 @@ cdef enum:
     PLAN_BYTES = 4096  # what a plan takes with its description, apart from any tables
     ITEM_BYTES = 1536  # and any other item
 
+cdef atomic[Py_ssize_t] kept_bytes  # of the items, and of the tables of every kernel that lives
 cdef list kept = []
-cdef Py_ssize_t kept_bytes = 0  # of the items, and of the tables of every kernel that lives
 cdef minstd_rand draw
+# Stands in for the GIL over those two. Nothing runs Python code or waits while it is held, which would release it.
+cdef object guard = object()
 
 
 def keep(dict cache, key, value, bint holds_plan):
     """`cache[key] = value`, for as long as there is room."""
-    global kept_bytes
     cdef Py_ssize_t size = PLAN_BYTES if holds_plan else ITEM_BYTES
-    while kept_bytes + size > KEPT_BYTES and len(kept) >= FEWEST_KEPT:
-        drop(draw() % len(kept))
+    while kept_bytes.load() + size > KEPT_BYTES and len(kept) >= FEWEST_KEPT:
+        drop_any()
     cache[key] = value
-    kept.append((cache, key, size))
-    kept_bytes += size
+    item = cache, key, size
+    with cython.critical_section(guard):
+        kept.append(item)
+    kept_bytes.fetch_add(size)
 
 
-cdef drop(Py_ssize_t place):
-    """The list is in order again before any Python code runs, which would let in another thread."""
-    global kept_bytes
-    item = kept[place]
-    last = kept.pop()
-    if place < len(kept):
-        kept[place] = last
+cdef drop_any():
+    cdef Py_ssize_t last, place
+    with cython.critical_section(guard):
+        last = len(kept) - 1
+        if last < 0:
+            return
+        place = draw() % len(kept)
+        kept[place], kept[last] = kept[last], kept[place]
+        item = kept.pop()
     cache, key, size = item
-    kept_bytes -= <Py_ssize_t> size
+    kept_bytes.fetch_sub(size)
     cache.pop(key, None)
 
 
 def forget():
     """Drop every item."""
     while kept:
-        drop(0)
+        drop_any()
 
 
 @cython.final

@@ -1,7 +1,5 @@
 // The OpenMP runtime that PyTorch has loaded, if it has. This library neither links to OpenMP nor ships it.
 #pragma once
-#include <dlfcn.h>
-
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -14,7 +12,7 @@ namespace openmp {
 
 template <class Function>
 Function* find(const char* name) {
-    return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+    return reinterpret_cast<Function*>(platform::find_openmp(name));
 }
 
 // Under OMP_PROC_BIND the main thread is pinned to one core, and a thread that it starts would be pinned beside it.

@@ -16,8 +16,8 @@ include "task_log.pxi"
 include "keeping.pxi"
 include "driver.pxi"
 
-cdef extern from "<pthread.h>" nogil:
-    int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+cdef extern from "runtime/platform.hpp" namespace "platform" nogil:
+    void on_fork(void (*before)() noexcept, void (*in_parent)() noexcept, void (*in_child)() noexcept)
 
 
 cdef void before_fork() noexcept nogil:
@@ -36,4 +36,4 @@ cdef void in_child() noexcept nogil:
     in_parent()
 
 
-pthread_atfork(before_fork, in_parent, in_child)
+on_fork(before_fork, in_parent, in_child)

@@ -1,6 +1,6 @@
 # Timing each task, which shows on a few cores how well the work would share out among many.
 
-from posix.time cimport CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
+from time import thread_time
 
 cdef list task_log = None
 
@@ -9,12 +9,6 @@ def log_tasks(list log):
     """From now on each launch appends a list of its tasks' times in seconds, and runs them in turn. None ends that."""
     global task_log
     task_log = log
-
-
-cdef double thread_time() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now)
-    return now.tv_sec + 1e-9 * now.tv_nsec
 
 
 cdef void launch_and_log(int workers, i64 tasks, Body body, void* context) noexcept with gil:

@@ -6,6 +6,7 @@
 
 #include "core/range.hpp"
 #include "runtime/float_mode.hpp"
+#include "runtime/platform.hpp"
 
 class TaskQueue {
   public:
@@ -30,7 +31,7 @@ class TaskQueue {
   private:
     static constexpr int MOST_SHARES = 64;
 
-    struct alignas(CACHE_LINE) Share {
+    struct alignas(platform::UNSHARED_BYTES) Share {
         i64 next, end;
 
         i64 take() { return __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED); }

@@ -41,7 +41,7 @@ class ThreadPool {
 
   private:
     // Its state is a phase, and a count of calls so that even one that it missed wakes it.
-    struct alignas(CACHE_LINE) Helper {
+    struct alignas(platform::UNSHARED_BYTES) Helper {
         enum Phase : unsigned { idle, called, working, dismissed, PHASES };
 
         std::atomic<unsigned> state = idle;

@@ -7,7 +7,7 @@ cdef extern from "runtime/thread_pool.hpp" nogil:
     static thread_local int thread_limit = 0;
 
     // threadpoolctl knows a library by its file's name and by one of its symbols.
-    extern "C" [[gnu::visibility("default")]] void adjoint_kernels_runtime() {}
+    extern "C" Py_EXPORTED_SYMBOL void adjoint_kernels_runtime() {}
     """
     cdef cppclass ThreadPool:
         void before_fork()
@@ -18,16 +18,8 @@ cdef extern from "runtime/thread_pool.hpp" nogil:
     int borrowed_size "borrowed_team.size"
     void launch(int workers, i64 tasks, Body body, void* context) noexcept
 
-
-cdef bint was_forked():
-    """Whether this process is a copy of another, whose threads it lacks. The fork may precede this import."""
-    cdef int forked_without_exec = 0x40
-    try:
-        with open("/proc/self/stat", "rb") as status:
-            return int(status.read().rpartition(b")")[2].split()[6]) & forked_without_exec
-    except OSError:
-        return False
-
+cdef extern from "runtime/platform.hpp" namespace "platform":
+    bint was_forked()
 
 cdef bint is_forked = was_forked()
 cdef int setting = 0, openmp_default = 0

@@ -4,9 +4,11 @@ import os
 
 import pytest
 from support import python
+from support.processes import on_linux
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.thread_count import usable_cores
+from adjoint_kernels.pyx import runtime
 
 
 @pytest.mark.parametrize(
@@ -31,11 +33,18 @@ def test_the_thread_count_comes_from_the_environment(environment, printed):
     ],
 )
 def test_a_container_quota_limits_the_default(tmp_path, monkeypatch, files, limited):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    monkeypatch.setattr(runtime, "allowed_cores", lambda: 6)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert usable_cores(str(tmp_path)) == (1 if limited else 6)
+
+
+@on_linux
+def test_the_default_is_the_cores_that_the_process_may_use():
+    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(K.get_num_threads())"
+    assert python(code) == "1"
+    assert runtime.allowed_cores() == len(os.sched_getaffinity(0))
 
 
 def test_threadpoolctl_limits_are_obeyed():
