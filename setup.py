@@ -124,7 +124,7 @@ def translate(source: str) -> None:
 
 
 def clang_for_windows():
-    """Microsoft's compiler has no vector types. Zig's Clang installs from PyPI, with all the libraries that it needs."""
+    """Microsoft's compiler has no vector types. Zig's Clang installs from PyPI, with the libraries that it needs."""
     from distutils.unixccompiler import UnixCCompiler  # the copy that setuptools provides
 
     clang = [sys.executable, "-m", "ziglang", "c++", "-target", "x86_64-windows-gnu"]
