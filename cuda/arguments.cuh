@@ -11,9 +11,9 @@ using u8 = unsigned char;
 #define KNOWN
 
 enum DType { BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
-enum Operation { SUM, PROD, LOGSUMEXP, MAX, REPLACE };
+enum Operation { SUM, PROD, LOGSUMEXP, MAX, REPLACE, FIRST };
 enum Lift { ITSELF, NONZERO, NOT_NAN, SIGNED_BITS, UNSIGNED_BITS };
-enum Statistic { VAR, STD, SKEW, KURTOSIS };
+enum Statistic { VAR, STD, SKEW, KURTOSIS, COV, CORR };
 enum Method { LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST };
 enum Stage { EXPONENTIALS, PRODUCTS, SOFTMAX, LOG_SOFTMAX, GRADIENT, LOG_GRADIENT };
 enum Mode { DROP, WRAP, CLIP, LOCATED };
@@ -49,7 +49,8 @@ struct Rule {
 struct Terms {
     const void* values;
     const i64* extra;
-    KNOWN i64 dtype;
+    const void* second;  // of a pair of arrays, which have the same strides
+    KNOWN i64 dtype, second_dtype;
 };
 
 struct Results {

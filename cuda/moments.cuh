@@ -1,4 +1,4 @@
-// Statistics of central moments, up to any order.
+// Statistics of central moments: those of one array up to any order, and those of a pair.
 #pragma once
 #include "numbers.cuh"
 
@@ -60,8 +60,51 @@ struct Moments {
     }
 };
 
+struct alignas(16) PairState {
+    double count, shifts[2], means[2];
+    double squares[2], products;
+};
+
+// The same for a pair of arrays, with the sum of the products of their deviations.
+struct Comoments {
+    using Stored = Any<double>;
+    using Value = double;
+    using Index = i64;
+    using Next = Comoments;
+    using State = PairState;
+    using Side = Moments<2>;
+    static constexpr bool sums = false, has_extra = false, reads_extra = false;
+
+    static INLINE State none(const Rule&) { return {}; }
+    // A border's constant stands in both arrays.
+    static INLINE State term(const Rule& rule, double x, i64) {
+        return pair(Side::term(rule, x, 0), Side::term(rule, x, 0));
+    }
+    static INLINE State pair(Side::State x, Side::State y) {
+        return {x.count * y.count, {x.shift, y.shift}, {x.mean, y.mean}, {x.sums[0], y.sums[0]}, x.sums[0] + y.sums[0]};
+    }
+    static INLINE State combine(const Rule&, State a, State b) { return merge(a, b); }
+
+  private:
+    static OUTLINE State merge(State a, State b) {
+        if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
+        State both = a;
+        both.count += b.count;
+        const double share = b.count / both.count;
+        double gaps[2];
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+            gaps[i] = (b.shifts[i] - a.shifts[i]) + (b.means[i] - a.means[i]);
+            both.means[i] += gaps[i] * share;
+            both.squares[i] += b.squares[i] + gaps[i] * share * gaps[i] * a.count;
+        }
+        both.products += b.products + gaps[0] * share * gaps[1] * a.count;
+        return both;
+    }
+};
+
 template <class R>
-constexpr bool is_moments = false;
+constexpr bool is_moments = same<R, Comoments>;
 template <int ORDER>
 constexpr bool is_moments<Moments<ORDER>> = true;
 
@@ -78,4 +121,11 @@ INLINE double statistic_of(int statistic, const MomentState<4>& state, double dd
     if (statistic == SKEW) return state.sums[1] / squares * sqrt((count - ddof) / squares) * count / (count - 2 * ddof);
     const double excess = (count + ddof) * count * (state.sums[2] / squares) / squares - 3 * (count - ddof);
     return excess * (count - ddof) / ((count - 2 * ddof) * (count - 3 * ddof));
+}
+
+INLINE double statistic_of(int statistic, const PairState& state, double ddof) {
+    if (state.count <= larger(ddof, 0.0)) return not_a_number();
+    if (statistic == COV) return state.products / (state.count - ddof);
+    if (!(state.squares[0] > 0 && state.squares[1] > 0)) return not_a_number();
+    return clipped(state.products / sqrt(state.squares[0]) / sqrt(state.squares[1]), -1.0, 1.0);
 }

@@ -89,23 +89,23 @@ struct ArgMax : Tuned<T> {
     static INLINE i64 extra(u64 best) { return best ? int(LAST - u32(best)) : -1; }
 };
 
-// Every reducer on every dtype, in double or in 64-bit integers.
-template <class T>
+// Every reducer on every dtype, in double or in 64-bit integers. Scans and ranges of floats also take it in 32 bits.
+template <class T, class Extra = i64>
 struct General {
     using Stored = Any<T>;
     using Value = T;
-    using Index = i64;
+    using Index = Extra;
     using Next = General;
     static constexpr bool sums = same<T, double>, has_extra = true, reads_extra = true;
-    static constexpr i64 NOTHING = -2;
+    static constexpr Extra NOTHING = -2;
 
     struct State {
         T value;
-        i64 extra;  // the winner's position or the count of terms, if there is any term
+        Extra extra;  // the winner's position or the count of terms, if there is any term
     };
 
     static INLINE State none(const Rule&) { return {0, NOTHING}; }
-    static INLINE State term(const Rule& rule, T x, i64 position) {
+    static INLINE State term(const Rule& rule, T x, Extra position) {
         return {flipped(x, rule), rule.skips_nan && x != x ? NOTHING : rule.operation < MAX ? 1 : position};
     }
     static INLINE State resume(const Rule& rule, T x, i64 earlier, i64 position) {
@@ -122,9 +122,10 @@ struct General {
         if (operation < MAX) return {accumulate(operation, a.value, b.value), a.extra + b.extra};
         const State early = a.extra <= b.extra ? a : b, late = a.extra <= b.extra ? b : a;
         const bool beaten = late.value > early.value || (late.value != late.value && early.value == early.value);
-        return operation == REPLACE || beaten ? late : early;
+        return operation == REPLACE || (operation == MAX && beaten) ? late : early;
     }
     static INLINE i64 accumulate(int operation, i64 a, i64 b) { return operation == SUM ? u64(a) + b : u64(a) * b; }
+    static INLINE float accumulate(int, float a, float b) { return a + b; }
     static INLINE double accumulate(int operation, double a, double b) {
         if (operation != LOGSUMEXP) return operation == SUM ? a + b : a * b;
         return larger(a, b) + log1p(a == b ? 1.0 : exp(-fabs(a - b)));  // equal infinities have no difference
@@ -179,6 +180,12 @@ INLINE Value lifted(const Rule& rule, const void* from, int dtype, i64 offset) {
     return x == x ? 1 : same<Value, double> ? x : 0;  // a NaN that can stay one is then passed over
 }
 
+// One side of a pair, whose dtype may not be the one that the rule was made for.
+INLINE MomentState<2> side_of(Rule rule, const void* from, int dtype, i64 offset) {
+    rule.lift = dtype == INT64 ? SIGNED_BITS : dtype == UINT64 ? UNSIGNED_BITS : ITSELF;
+    return Comoments::Side::term(rule, lifted<double>(rule, from, dtype, offset), 0);
+}
+
 // The terms at `origin + near`. Loads that share an origin cost one multiply-add for each address.
 template <class R, int N>
 INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R> near, Int<R> position) {
@@ -186,6 +193,9 @@ INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R
     const i64 offset = origin + near;
     if constexpr (is_moments<R>)
         if (terms.dtype < 0) return {static_cast<const typename R::State*>(terms.values)[offset]};
+    if constexpr (same<R, Comoments>)
+        return {R::pair(side_of(rule, terms.values, terms.dtype, offset),
+                        side_of(rule, terms.second, terms.second_dtype, offset))};
     Pack<typename R::Value, N> values;
     if constexpr (!is_general<R>)
         values = read<Stored, N>(static_cast<const Stored*>(terms.values) + origin, terms.dtype, near);

@@ -40,7 +40,7 @@ def _groups() -> Iterator[tuple[str, Kernel]]:
 
 def _stencils() -> Iterator[tuple[str, Kernel]]:
     kernel, wide = Kernel("stencil.cu", "Stencil"), Kernel("stencil.cu", "Stencil", 2)
-    general = [reducer.name for reducer in STRUCTS.values() if reducer.general]
+    general = [reducer.name for reducer in STRUCTS.values() if reducer.general and reducer.name != "Comoments"]
     yield from ((f"reduce_taps<{name}, Staged>", kernel) for name in STAGED_REDUCERS)
     yield "correlate<float, Staged>", kernel
     for reader in ("Staged", "Far"):

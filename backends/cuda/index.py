@@ -77,15 +77,15 @@ def _entry_axes(scatter: Scatter, index: Layout) -> tuple[Shape, int]:
 
 def scatter(program: Program, primitive: Scatter) -> None:
     lookup, operands, result = primitive.lookup, program.task.operands, program.task.results[0]
-    first, updates = int(primitive.fill is None), operands[-1]
+    first, record = int(primitive.fill is None), REDUCERS[primitive.reducer]
     lookups.check_lookup(program, lookup, first)
     if result.size == 0 or window.gather_winners(program, primitive):
         return
     values, positions = _start_results(program, primitive)
-    if updates.size == 0:
+    if operands[-1].size == 0:
         return
 
-    record, source = REDUCERS[primitive.reducer], Pointer(len(operands) - 1)
+    source, updates, second = moves.terms_at(program, len(operands) - record.arrays, record.arrays)
     order, plane = _entry_axes(primitive, operands[first])
     keyed = range(len(lookup.table)) if isinstance(lookup, Along) else lookup.axes
     slot_stride, key_strides, first_slot, limit = _units(result, keyed)
@@ -93,6 +93,7 @@ def scatter(program: Program, primitive: Scatter) -> None:
     tunable = fits_32_bits(operands[first].size, limit, row_range) and dtypes.is_float(primitive.source)
     tunable &= record.has_state
     terms = terms_of(source, primitive.reducer, primitive.source, primitive.dtype, positions is not None, tunable)
+    terms = terms._replace(second=second)
 
     indices, index_strides, scale = lookups.locate(program, lookup, first, key_strides)
     axes = extents(updates.shape, *lookups.spread(lookup, index_strides, key_strides), row_strides, order=order)

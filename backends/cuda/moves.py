@@ -8,7 +8,7 @@ import numpy as np
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import GATHERED_WORDS, THREADS, WARP
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program, count_of, cover, extents, walk
-from adjoint_kernels.backends.cuda.reducers import STORED
+from adjoint_kernels.backends.cuda.reducers import STORED, Second
 from adjoint_kernels.plugin import Layout, Loop, Shape, Spec, dtypes
 
 
@@ -93,6 +93,16 @@ def copy(program: Program, source: Pointer, layout: Layout, order: Shape, result
 
 def dense(program: Program, source: Pointer, layout: Layout, order: Shape) -> Pointer:
     return source if layout.is_dense(order) else copy(program, source, layout, order)
+
+
+def terms_at(program: Program, place: int, arrays: int) -> tuple[Pointer, Layout, Second | None]:
+    """An operand and its layout. With the next one if they are a pair, which are then made dense in one order."""
+    layout = program.task.operands[place]
+    if arrays == 1:
+        return Pointer(place), layout, None
+    order, other = layout.order, program.task.operands[place + 1]
+    second = Second(dense(program, Pointer(place + 1), other, order), other.dtype)
+    return dense(program, Pointer(place), layout, order), Layout.dense(Spec(layout.shape, layout.dtype), order), second
 
 
 def convert(program: Program, source: Pointer, layout: Layout, dtype: dtypes.DType) -> tuple[Pointer, Layout]:

@@ -12,12 +12,9 @@ _SIGN = -(2**63)
 
 # For each `combine` of the table of reducers, its member of `Operation`. A minimum is the maximum of flipped values.
 _OPERATIONS = {
-    **{name: name for name in ("sum", "prod", "logsumexp", "max", "replace")},
-    **{"min": "max", "count": "sum", "moments": "sum", "quantile": "sum"},
+    **{name: name for name in ("sum", "prod", "logsumexp", "max", "replace", "first")},
+    **{"min": "max", "last": "replace", "count": "sum", "moments": "sum", "quantile": "sum"},
 }
-
-# Of the structs of moments. An odd order takes the next one's kernels, whose states fill whole vectors.
-_ORDERS = sorted({each.order + each.order % 2 for each in REDUCERS.values() if each.is_moment})
 
 STORED = {"float16": "Half", "bfloat16": "Half", "float32": "float", "float64": "double"}
 
@@ -52,9 +49,11 @@ class Reducer(NamedTuple):
         return ("i64", 8) if self.general else ("int", 4)
 
 
-def _moments(order: int) -> Reducer:
-    """It leaves whole states, which have no dtype."""
-    return Reducer(f"Moments<{order}>", np.dtype((np.void, 8 * (order + 2))), f"Moments<{order}>", borders=True)
+def _moments(record: Reduction) -> Reducer:
+    """It leaves whole states, which have no dtype. An odd order takes the next one's, which fill whole vectors."""
+    order = record.order + record.order % 2
+    name, parts = ("Comoments", 8) if record.arrays > 1 else (f"Moments<{order}>", order + 2)
+    return Reducer(name, np.dtype((np.void, 8 * parts)), name, borders=True)
 
 
 def has_kernels(record: Reduction) -> bool:
@@ -78,7 +77,7 @@ STRUCTS = {
         Reducer("Chosen<float>", _FLOAT32, "", 4, (2,), scatters=False),
         Reducer("General<double>", _FLOAT64, "General<double>", borders=True),
         Reducer("General<i64>", _INT64, "General<i64>", borders=True),
-        *map(_moments, _ORDERS),
+        *(_moments(record) for record in REDUCERS.values() if record.is_moment),
     )
 }
 
@@ -98,9 +97,17 @@ def _named(dtype: dtypes.DType) -> str | int:
     return -1 if dtype.kind == "V" and not dtypes.is_float(dtype) else dtype.name
 
 
-def operand(values: Pointer, dtype: dtypes.DType, extra: Pointer | None = None) -> Fields:
+class Second(NamedTuple):
+    """Of a pair of arrays, which have the same strides."""
+
+    values: Pointer
+    dtype: dtypes.DType
+
+
+def operand(values: Pointer, dtype: dtypes.DType, extra: Pointer | None = None, second: Second | None = None) -> Fields:
     """An array as a kernel's `Terms`."""
-    return {"values": values, "extra": extra, "dtype": _named(dtype)}
+    pair = {"second": second and second.values, "second_dtype": second and second.dtype.name}
+    return {"values": values, "extra": extra, "dtype": _named(dtype), **pair}
 
 
 class Terms(NamedTuple):
@@ -113,10 +120,11 @@ class Terms(NamedTuple):
     extra: Pointer | None = None
     carries: bool = False
     """Whether a later pass needs positions or counts beside the values."""
+    second: Second | None = None
 
     @property
     def fields(self) -> Fields:
-        return operand(self.values, self.dtype, self.extra)
+        return operand(self.values, self.dtype, self.extra, self.second)
 
     def continued(self, values: Pointer, extra: Pointer | None) -> "Terms":
         lift = "itself" if self.reducer.tiles else self.rule["lift"]  # whole states need none, but a constant does
@@ -185,7 +193,7 @@ def terms_of(
     tuned = _tuned(operation, source, dtype, positions) if tunable and not record.skips_nan else ""
     chosen = STRUCTS.get(tuned) or STRUCTS["General<double>" if floating else "General<i64>"]
     if record.is_moment:
-        chosen = STRUCTS[f"Moments<{record.order + record.order % 2}>"]
+        chosen = _moments(record)
     flip = 0 if record.combine != "min" else _SIGN if floating else -1
     if operation == "max" and dtype == dtypes.UINT64:
         flip ^= _SIGN

@@ -90,7 +90,7 @@ def _constant(window: WindowReduce, terms: Terms, copies: int) -> Fields | None:
 
 
 def _dimensions(window: WindowReduce, layout: Layout, positions: bool) -> list[Dimension]:
-    weights = position_weights(layout.shape, window.indexed if positions else ())
+    weights = position_weights(layout.shape, (window.indexed or window.touched) if positions else ())
     found = list(map(Dimension, window.axes, layout.strides, weights, window.counted or [None] * len(weights)))
     for place, axis in enumerate(window.axes):
         if window.border and isinstance(axis, Sliding) and not axis.full:
@@ -111,15 +111,16 @@ def _is_tunable(window: WindowReduce, layout: Layout, dimensions: Sequence[Dimen
 
 def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extra: Pointer | None) -> None:
     """The results are dense in the operand's order. `extra` gets the positions, or the counts of what has none."""
-    (layout,), reducer = program.task.operands, REDUCERS[window.reducer]
-    positions = extra is not None and reducer.selects
+    reducer = REDUCERS[window.reducer]
+    source, layout, second = moves.terms_at(program, 0, reducer.arrays)
+    positions = (extra is not None and reducer.selects) or reducer.picks_an_end
     dimensions = _dimensions(window, layout, positions)
     rounds = reducer.divides and not dtypes.is_float(window.dtype)  # so it must divide once, or a tie would be lost
     wants_count = reducer.keeps_count or rounds or window.statistic.min_count > 0 or extra is not None
     counts = wants_count and not reducer.selects
     tunable = not counts and _is_tunable(window, layout, dimensions)
-    terms = terms_of(Pointer(0), window.reducer, window.source, window.dtype, positions, tunable)
-    terms = terms._replace(carries=terms.carries or (counts and terms.reducer.tiles))
+    terms = terms_of(source, window.reducer, window.source, window.dtype, positions, tunable)
+    terms = terms._replace(carries=terms.carries or (counts and terms.reducer.tiles), second=second)
     average = "total" if not reducer.divides else "by_terms" if counts and not window.counted else "by_count"
     final, taps_done = window_results(window, values, extra, average), 1
 
@@ -158,7 +159,7 @@ def window_reduce(program: Program, window: WindowReduce) -> None:
     if not reducer.has_state:
         return filters.quantile(program, window)
     # Along a border, ties go by tap and not by position. Passes would also load from an empty operand.
-    if window.footprint or (window.border and (winners or program.task.operands[0].size == 0)):
+    if window.footprint or (window.border and (winners or reducer.picks_an_end or program.task.operands[0].size == 0)):
         return filters.reduce(program, window)
     _reduce(program, window, values, winners)
     if reducer.selects and window.statistic.min_count:

@@ -33,10 +33,10 @@ def _case(draw, primitive, flavour="plain"):
 
 def borders(draw):
     typings = [*itertools.product(("sum", "min"), (FLOAT32, FLOAT64, INT64)), ("max", _UINT8), ("mean", FLOAT32)]
-    typings += [("nanmean", FLOAT32), ("logsumexp", FLOAT64), ("std", FLOAT32), ("skew", FLOAT64)]
+    typings += [("nanmean", FLOAT32), ("logsumexp", FLOAT64), ("std", FLOAT32), ("skew", FLOAT64), ("cov", INT64)]
     for (reducer, dtype), axes in itertools.product(typings, _SEPARABLE):
         for border in (_BORDERS[0], draw.one(_BORDERS[1:])):
-            yield _case(draw, WindowReduce(axes, reducer, dtype, dtype, border=border))
+            yield _case(draw, WindowReduce(axes, reducer, dtype, FLOAT64 if reducer == "cov" else dtype, border=border))
     yield _case(draw, WindowReduce((slide(0, 2, 1, 2), slide(3)), "sum", FLOAT32, FLOAT32, border=_BORDERS[0]))
 
 
@@ -45,6 +45,8 @@ def statistics(draw):
     for axes in (*_SEPARABLE, *long, (slide(8, 2, 2), slide(8, 2, 2))):
         yield _case(draw, WindowReduce(axes, "nanvar", FLOAT64, FLOAT64, statistic=Statistic(2, 1)), "outliers")
         yield _case(draw, WindowReduce(axes, "nankurtosis", FLOAT64, FLOAT64, statistic=Statistic(2, 1)))
+        yield _case(draw, WindowReduce(axes, "nancorr", FLOAT32, FLOAT32), "nan")
+    yield _case(draw, WindowReduce(long[0], "nanlast", FLOAT32, FLOAT32), "nan")
     yield _case(draw, WindowReduce(long[0], "nanmax", FLOAT32, FLOAT32, statistic=Statistic(650)), "nan")
     yield _case(draw, WindowReduce(_STAGED, "count", FLOAT32, FLOAT64, statistic=Statistic(12)), "nan")
     squares = [(slide(12, side, 1, side // 2), slide(30, side, 1, side // 2)) for side in (3, 5, 7)]

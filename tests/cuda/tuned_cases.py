@@ -126,9 +126,11 @@ def scatters(draw):
         median = Scatter(Rows((2,), (0,), (4200,), (INT64,), "clip"), "quantile", dtype, dtype)
         median = median._replace(returns="both", statistic=Statistic(method="nearest"))
         yield _case(draw, median, [_skewed(draw, 4200, 2), draw.values(median.operands[1], "ties")])
-    for reducer in ("nanvar", "nankurtosis"):
+    for reducer in ("nanvar", "nankurtosis", "nancov"):
         moments = Scatter(Rows((40, 3), (0,), (3000,), (INT64,), "drop"), reducer, FLOAT32, FLOAT32)
-        yield _case(draw, moments, [_skewed(draw, 3000, 40), draw.values(moments.operands[1], "nan")])
+        yield _case(
+            draw, moments, [_skewed(draw, 3000, 40), *(draw.values(each, "nan") for each in moments.operands[1:])]
+        )
     nodes = Rows((40, 2, 24), (0,), (300,), (INT64,), "drop")
     for dtype in (HALVES[0], FLOAT32, FLOAT64, INT64):
         for primitive in (

@@ -18,7 +18,7 @@ from adjoint_kernels.backends.cuda.catalogue import KERNELS, source
 
 without_gpu = pytest.mark.skipif(bool(K.available_backends()["cuda"]), reason="there is a GPU")
 _USAGE = r"properties for kernel_(\d+)\s+.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
-_WITH_ARRAYS = r"(tile|slide)<(General|Moments)"  # whose loops over a run of states are not unrolled
+_WITH_ARRAYS = r"(tile|slide)<(General|Moments|Comoments)"  # whose loops over a run of states are not unrolled
 
 
 @pytest.mark.parametrize("file", sorted(path.name for path in SOURCES.glob("*.cu")))

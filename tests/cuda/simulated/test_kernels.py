@@ -45,7 +45,7 @@ def assert_pass(cases):
 def test_the_conformance_suite():
     report = check_backend("cuda")
     declined = [outcome.case.primitive for outcome in report.not_supplied]
-    lacking = {name for name in REDUCERS if name.removeprefix("nan") in ("first", "last", "cov", "corr")}
+    lacking = {name for name in REDUCERS if name.removeprefix("nan") in ("cov", "corr")}
     lacking |= {"rank", "signedrank"}
     whole = [p for p in declined if getattr(p, "reducer", "") not in lacking and not getattr(p, "stepwise", False)]
     assert report and {type(p).__name__ for p in whole} == WITHOUT_KERNELS
@@ -167,11 +167,6 @@ def test_large_integers_are_subtracted_before_they_round(dtype, origin):
             want = call(small, 7)
         with K.use_backend("cuda"):
             np.testing.assert_allclose(call(small + np.array(origin, dtype), origin + 7), want, 1e-12)
-
-
-def test_a_reducer_with_no_kernel_is_named():
-    with pytest.raises(K.BackendError, match="no kernel for WindowReduce with reducer 'corr'"):
-        K.reduce_window((cupy.zeros(4), cupy.zeros(4)), "corr", 2)
 
 
 @pytest.mark.parametrize("backend", ["cuda", "reference"])
