@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: build fuzz gpu-check test test-cuda test-heavy test-patched test-plugin test-wide demo demo-interop docs lint clean
+.PHONY: build fuzz gpu-check gpu-model test test-cuda test-heavy test-patched test-plugin test-wide demo demo-interop docs lint clean
 .PHONY: test-patched-sample cpu-threads dashboard bench-compare bench-peers bench-dropins bench-tasks bench-check
 
 $(BIN)/python:
@@ -64,6 +64,10 @@ test-cuda: .venv/installed .venv/cuda.group
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4 \
 		$(CUDA_TESTS) --capture=sys tests/cuda/simulated
+
+# What each workload of the GPU race would cost, as in `make gpu-model ARGS=pool/`. Needs no GPU.
+gpu-model: .venv/installed .venv/cuda.group
+	PYTHONPATH=. $(BIN)/python tests/cuda/gpu_model.py $(ARGS)
 
 # These two need no network: $(PYTHON) must have Cython and setuptools already, and for the first CuPy and a GPU.
 RESULTS ?= build/gpu-results

@@ -126,7 +126,7 @@ class Queue:
     """Steps that run in order. It keeps the arguments that it last packed, as a loop tends to get the same memory."""
 
     def __init__(self, steps: Sequence[Launch | Gemm], scratch_bytes: Sequence[int] = ()) -> None:
-        self.steps, self._scratch_bytes = steps, scratch_bytes
+        self.steps, self.scratch_bytes = steps, scratch_bytes
         self._last: tuple[object, list[Callable[[], object]]] = (None, [])
 
     @functools.cached_property
@@ -141,7 +141,7 @@ class Queue:
 
     def run(self, addresses: Sequence[int]) -> None:
         """Compiling and allocating, which can fail, come before the first launch."""
-        scratch = list(map(_allocator(), self._scratch_bytes)) if self._scratch_bytes else []
+        scratch = list(map(_allocator(), self.scratch_bytes)) if self.scratch_bytes else []
         key = (cupy.cuda.runtime.getDevice(), [*addresses, *(memory.ptr for memory in scratch)])
         known, calls = self._last
         if key != known:

@@ -8,8 +8,8 @@ import numpy as np
 
 from adjoint_kernels.dropin import ndimage
 from asv_benchmarks.graphs import Layer
-from asv_benchmarks.work import AxisSum, Filter, Gather, Job, Linear, SegmentSum, Work
-from asv_benchmarks.workloads import MICROSCOPE_FRAME, WORKLOADS
+from asv_benchmarks.work import AxisSum, Bag, Depthwise, Filter, Gather, Job, Linear, Moving, Rolling, SegmentSum, Work
+from asv_benchmarks.workloads import MICROSCOPE_FRAME, THREE_YEARS_OF_MINUTES, WORKLOADS
 
 _DISK = np.hypot(*np.ogrid[-3:4, -3:4]) <= 3
 
@@ -39,8 +39,17 @@ _DROP_INS = {
         ("maximum_filter", "15x15", "size", 15),
         ("minimum_filter", "disk of 7", "footprint", _DISK),
         *(("median_filter", f"{side}x{side}", "size", side) for side in (3, 5, 9)),
+        ("correlate", "3x3", "weights", np.arange(1, 10, dtype=np.float32).reshape(3, 3)),
         ("correlate", "7x7", "weights", _DISK.astype(np.float32)),
     )
+}
+
+# Those that the benchmarks lack.
+_OWN = {
+    **_DROP_INS,
+    "window/plain-3x3": Depthwise((1, 1, *MICROSCOPE_FRAME), 3),
+    "statistics/hourly-mean": Rolling(THREE_YEARS_OF_MINUTES, "nanmean", 60),
+    "statistics/hourly-high": Rolling(THREE_YEARS_OF_MINUTES, "nanmax", 60),
 }
 
 # For each target, its workloads and how many times as large they are made. The model of cost takes the same ones.
@@ -48,6 +57,12 @@ _RACED = {
     "stream": {
         "window/frame-dilation": 12,
         "window/frame-box-blur": 12,
+        "window/plain-3x3": 12,
+        "window/monthly-rainfall": 8,
+        "statistics/hourly-mean": 32,
+        "statistics/hourly-high": 32,
+        "statistics/daily-deviation": 32,
+        "image/mobilenet-depthwise": 16,
         "pool/resnet-indices": 12,
         "pool/resnet-indices-nhwc": 12,
         "pool/densenet-avg": 24,
@@ -59,7 +74,7 @@ _RACED = {
     "scatter": {"index/arxiv-messages": 4, "index/albert-token-sums": 16, "index/sky-map-histogram": 3},
     "product": {"dense/llama-batch-8": 1, "dense/pixel-probe": 1},
     "": {
-        "statistics/daily-deviation": 32,
+        "image/convnext-depthwise-gradient": 16,
         "index/dlrm-bags": 5,
         "graph/gcn-messages": 1,
         "graph/gcn-raw-edges": 1,
@@ -72,7 +87,19 @@ _RACED = {
 
 
 # The model simulates a workload with its first axis cut short. These give it another size, where that would mislead.
-MODELLED = {}
+MODELLED = {
+    "window/plain-3x3": Depthwise((1, 1, 256, 2560), 3),
+    "window/monthly-rainfall": Moving((2920, 2, 96), "sum", 30),
+    "index/glove-rows": Gather((10_000,), (40_000, 50)),
+    "index/sky-map-histogram": SegmentSum((750_000,), 262_144, dtype="float64"),
+    "index/arxiv-messages": SegmentSum((65_536, 16), 2_400),
+    "index/albert-token-sums": SegmentSum((8192, 128), 470, zipf=True),
+    "index/dlrm-bags": Bag((128, 100), (5000, 64), zipf=True),
+    "dense/llama-batch-8": Linear((8, 2048), 512),
+    "dense/pixel-probe": Linear((16, 37_632), 10),
+    "dense/vit-projection": Linear((1576, 1024), 1024),
+    **{name: WORKLOADS[name].scaled(1 / 32) for name in _RACED[""] if name.startswith("graph/")},
+}
 
 
 class Workload(NamedTuple):
@@ -87,10 +114,16 @@ class Workload(NamedTuple):
         return functools.partial(self.job.run, mode="drop") if has_index else self.job.run
 
 
-def workloads(shrink, to_device=np.asarray):
+def raced():
+    """Each workload's name, its target, and its work at full size."""
     for target, factors in _RACED.items():
         for name, factor in factors.items():
-            yield Workload(name, target, Job((WORKLOADS | _DROP_INS)[name].scaled(factor / shrink), to_device))
+            yield name, target, (WORKLOADS | _OWN)[name].scaled(factor)
+
+
+def workloads(shrink, to_device=np.asarray):
+    for name, target, work in raced():
+        yield Workload(name, target, Job(work.scaled(1 / shrink), to_device))
 
 
 def by_cupy(on, work, *arrays):

@@ -1,5 +1,4 @@
 import ctypes
-import functools
 
 import numpy as np
 import pytest
@@ -8,10 +7,7 @@ from simulator import library, mock_runtime
 from adjoint_kernels.backends.cuda.arguments import WORDS
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
 
-
-@functools.cache
-def _library(kernel):
-    return library.Library([kernel], sanitized=False)
+_LIBRARY = library.Library((), options=())
 
 
 def _bind(kernel, blocks, arguments):
@@ -19,7 +15,7 @@ def _bind(kernel, blocks, arguments):
     if kernel not in KERNELS:
         return lambda: None
     argument = np.frombuffer(ctypes.string_at(arguments[0], 8 * WORDS[KERNELS[kernel].struct]), np.uint8)
-    return lambda: _library(kernel).launch(kernel, blocks, argument, False)
+    return lambda: _LIBRARY.launch(kernel, blocks, argument, False)
 
 
 mock_runtime.install(_bind)

@@ -4,9 +4,9 @@
 #include <stddef.h>
 #include <string.h>
 
-#define __global__
-#define __grid_constant__
-#define __launch_bounds__(...)
+#ifndef ENTRY
+#define ENTRY
+#endif
 #define __shared__ static  // blocks run one at a time, and each finds what the last one left
 #define INLINE inline
 #define OUTLINE inline

@@ -1,6 +1,7 @@
-"""The kernels' own source, compiled for the host under AddressSanitizer and UndefinedBehaviorSanitizer."""
+"""The kernels' own source, compiled for the host: under sanitizers, or with its loads and stores counted."""
 
 import ctypes
+import functools
 import hashlib
 import os
 import re
@@ -14,11 +15,12 @@ HERE = Path(__file__).parent
 CACHE = HERE.parents[2] / "build" / "simulator"
 _COMMON = ["g++", "-std=c++20", "-fPIC", "-fno-exceptions", "-U_FORTIFY_SOURCE", "-fcf-protection=none", f"-I{HERE}"]
 _COMMON += ["-ffp-contract=off", "-fno-strict-aliasing"]
-_CHECKED = [
+CHECKED = (
     *("-Og", "-g1", "-fno-sanitize-recover=all"),
     "-fsanitize=address,alignment,bounds,signed-integer-overflow,integer-divide-by-zero,shift-exponent",
     *("-fno-sanitize-address-use-after-scope", "--param=asan-stack=0", "--param=asan-use-after-return=0"),
-]
+)
+COUNTED = ("-Og", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-DENTRY=[[gnu::flatten]]")
 _VERDICTS = {1: "the block's threads did not all reach one barrier", 2: "the warp's lanes did not all reach one call"}
 
 
@@ -45,43 +47,70 @@ def _layout_assertions():
 
 def _translation_unit(kernels):
     # Internal linkage, or AddressSanitizer would put no red zones round the shared arrays of templates.
-    lines = ['#include "device.hpp"', "namespace {", catalogue.source(kernels), *_layout_assertions(), "}"]
+    files = dict.fromkeys(catalogue.KERNELS[kernel].file for kernel in kernels)
+    lines = ['#include "device.hpp"', "namespace {", *(f'#include "{file}"' for file in files)]
+    lines += [*_layout_assertions(), "}"]
     for number, kernel in enumerate(kernels):
         struct = catalogue.KERNELS[kernel].struct
-        lines.append(f'extern "C" void entry_{number}(const {struct}* task) {{ kernel_{number}(*task); }}')
-        lines.append(f'extern "C" const int bytes_{number} = sizeof({struct});')
+        lines.append(f'extern "C" ENTRY void entry_{number}(const {struct}* task) {{ {kernel}(*task); }}')
     return "\n".join(lines)
 
 
-def _built(file, kernels, sources, checks):
-    """One file's kernels, so that a change to it leaves the others' builds alone."""
-    text = _translation_unit(kernels)
-    digest = hashlib.sha256(repr((text, _COMMON, checks)).encode())
-    for path in sorted([sources / file, *sources.glob("*.cuh"), *HERE.glob("*.?pp")]):
+def _compiled(arguments, inputs, text=""):
+    """The file that g++ makes, which is kept for as long as its inputs stay the same."""
+    digest = hashlib.sha256(repr((text, _COMMON, arguments)).encode())
+    for path in sorted([*inputs, HERE / "device.hpp"]):
         digest.update(path.read_bytes())
-    path = CACHE / f"{digest.hexdigest()[:16]}.so"
+    path = CACHE / digest.hexdigest()[:16]
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        scheduler, draft = path.with_suffix(".o"), path.with_suffix(".draft")
+        draft = path.with_suffix(f".{os.getpid()}")
         clean = {"PATH": os.environ["PATH"]}  # the compiler itself needs no sanitizer
-        subprocess.run([*_COMMON, "-O2", "-c", HERE / "scheduler.cpp", "-o", scheduler], check=True, env=clean)
-        link = [*_COMMON, *checks, f"-I{sources}", "-shared", "-Wl,-Bsymbolic", scheduler, "-xc++", "-", "-o", draft]
-        subprocess.run(link, input=text.encode(), check=True, env=clean)
+        subprocess.run([*_COMMON, *arguments, "-o", draft], input=text.encode(), check=True, env=clean)
         draft.rename(path)
-    return ctypes.CDLL(str(path))
+    return path
+
+
+def _included(path):
+    names = re.findall(r'#include "(.+)"', path.read_text())
+    return {path}.union(*(_included(path.with_name(name)) for name in names))
+
+
+def build(text, options, inputs=()):
+    """A library of the entry points in `text`, with the scheduler that runs them."""
+    helpers = [HERE / name for name in ("scheduler.cpp", "traffic.cpp")[: 1 + (COUNTED[1] in options)]]
+    objects = [_compiled(("-O2", "-c", helper), [helper]) for helper in helpers]
+    objects.append(_compiled((*options, "-c", "-xc++", "-"), inputs, text))
+    runtimes = options if CHECKED[2] in options else ()
+    return ctypes.CDLL(str(_compiled((*runtimes, "-shared", "-Wl,-Bsymbolic", *objects), [])))
+
+
+def launch(built, entry, blocks, argument, backwards=False):
+    packed = ctypes.c_void_p(argument.ctypes.data), argument.nbytes
+    if verdict := built.launch(getattr(built, entry), *packed, ctypes.c_uint(blocks), ctypes.c_bool(backwards)):
+        raise RuntimeError(_VERDICTS[verdict])
+
+
+def bytes_moved(built):
+    """By the launches since the last call, in a library that is COUNTED."""
+    built.bytes_moved.restype = ctypes.c_uint64
+    return built.bytes_moved()
 
 
 class Library:
-    def __init__(self, kernels=tuple(catalogue.KERNELS), sources=SOURCES, sanitized=True):
-        self._entries = {}
-        for file in dict.fromkeys(catalogue.KERNELS[kernel].file for kernel in kernels):
-            own = [kernel for kernel in kernels if catalogue.KERNELS[kernel].file == file]
-            built = _built(file, own, sources, _CHECKED if sanitized else [])
-            self._entries |= {kernel: (built, number) for number, kernel in enumerate(own)}
+    """When a kernel is first launched, it is compiled with those of `kernels` that share its file."""
+
+    def __init__(self, kernels=tuple(catalogue.KERNELS), sources=SOURCES, options=CHECKED):
+        self._kernels, self._sources, self._options = kernels, sources, options
+        self.find = functools.cache(self._find)
+
+    def _find(self, kernel):
+        file = catalogue.KERNELS[kernel].file
+        together = [each for each in self._kernels if catalogue.KERNELS[each].file == file] or [kernel]
+        inputs = _included(self._sources / file) | set(self._sources.glob("*arguments.cuh"))
+        built = build(_translation_unit(together), (*self._options, f"-I{self._sources}"), inputs)
+        return built, f"entry_{together.index(kernel)}"
 
     def launch(self, kernel, blocks, argument, backwards):
-        built, number = self._entries[kernel]
-        assert argument.nbytes == ctypes.c_int.in_dll(built, f"bytes_{number}").value
-        entry, packed = getattr(built, f"entry_{number}"), ctypes.c_void_p(argument.ctypes.data)
-        if verdict := built.launch(entry, packed, ctypes.c_uint(blocks), ctypes.c_bool(backwards)):
-            raise RuntimeError(f"{kernel}: {_VERDICTS[verdict]}")
+        assert argument.nbytes == 8 * WORDS[catalogue.KERNELS[kernel].struct]
+        launch(*self.find(kernel), blocks, argument, backwards)

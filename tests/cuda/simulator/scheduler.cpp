@@ -10,7 +10,7 @@ Coordinates threadIdx, blockIdx;
 
 namespace {
 
-constexpr int THREADS = 256, WARP = 32, STACK_BYTES = 1 << 16;
+constexpr int THREADS = 256, WARP = 32, STACK_BYTES = (1 << 16) + 256, ARGUMENT_BYTES = 4096;
 enum Stop { FINISHED, AT_BLOCK, AT_WARP };
 enum Verdict { FINE, BLOCK_DIVERGED, WARP_DIVERGED };
 
@@ -19,11 +19,12 @@ struct Fiber {
     Stop stop;
     int line;
     unsigned long long given;
+    char stack[STACK_BYTES];
 } fibers[THREADS];
 
 void* scheduler[5];
 void (*kernel)(const void*);
-const void* argument;
+alignas(16) char argument[ARGUMENT_BYTES];
 unsigned long long exchanged[WARP];
 unsigned votes;
 bool backwards, started;
@@ -48,7 +49,7 @@ void live() {
 [[gnu::noipa]] void create(int thread) {
     static ucontext_t context;
     getcontext(&context);
-    context.uc_stack = {.ss_sp = malloc(STACK_BYTES), .ss_size = STACK_BYTES};
+    context.uc_stack = {.ss_sp = fibers[thread].stack, .ss_size = STACK_BYTES};
     makecontext(&context, live, 0);
     threadIdx.x = thread;
     if (!__builtin_setjmp(scheduler)) setcontext(&context);
@@ -104,9 +105,12 @@ unsigned ballot(int line, unsigned mask, bool vote) {
     return votes;
 }
 
-extern "C" int launch(void (*entry)(const void*), const void* packed, unsigned blocks, bool reversed) {
+extern "C" int launch(void (*entry)(const void*), const void* packed, int bytes, unsigned blocks, bool reversed) {
     for (int thread = 0; thread < THREADS && !started; ++thread) create(thread);
-    started = true, kernel = entry, argument = packed, backwards = reversed;
+    started = true;
+    kernel = entry;
+    backwards = reversed;
+    memcpy(argument, packed, bytes);
     for (unsigned block = 0; block < blocks; ++block) {
         blockIdx.x = backwards ? blocks - 1 - block : block;
         if (const Verdict verdict = run_block()) {

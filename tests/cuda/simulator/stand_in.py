@@ -28,6 +28,8 @@ class Machine(threading.local):
     library = None
     launched = collections.Counter()  # noqa: RUF012
     waits = 0
+    forwarded = collections.Counter()  # noqa: RUF012
+    """The launches of CuPy's own functions, and the bytes of their operands and results."""
 
 
 machine = Machine()
@@ -102,7 +104,16 @@ def wrapped(value, device):
 
 
 _VIEWS = {"broadcast_to", "expand_dims", "moveaxis", "squeeze", "swapaxes", "transpose", "view"}
+_WRITING = {"__iadd__", "__imul__", "__isub__", "__itruediv__", "__setitem__", "copyto", "fill"}
 _WAITING = {"__bool__", "__float__", "__index__", "__int__", "flatnonzero", "item", "nonzero", "tolist", "unique"}
+
+
+def _count(name, arguments, result):
+    arrays = [each for each in arguments if isinstance(each, np.ndarray)]
+    if isinstance(result, np.ndarray) and not any(np.may_share_memory(result, array) for array in arrays):
+        machine.forwarded.update(launches=1, bytes=sum(array.nbytes for array in (*arrays, result)))
+    elif name in _WRITING:
+        machine.forwarded.update(launches=1, bytes=sum(array.nbytes for array in arrays))
 
 
 def _forwarded(path, function):
@@ -114,6 +125,7 @@ def _forwarded(path, function):
         machine.waits += name in _WAITING
         with np.errstate(all="ignore"):
             result = function(*_unwrapped(args, not is_view), **{key: _unwrapped(x) for key, x in kwargs.items()})
+        _count(name, _unwrapped(args, False), result)
         return wrapped(result, args[0].data.device_id if is_view else machine.current)
 
     return call
