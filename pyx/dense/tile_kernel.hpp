@@ -79,6 +79,18 @@ ALWAYS_INLINE void add_products(V& sum, V a, V b) {
     }
 }
 
+#if defined(__aarch64__)
+// sum += factors[LANE] * b. No load may pass it, or the compiler would do them early, and spill sums.
+template <int LANE, class V>
+ALWAYS_INLINE void add_lane_product(V& sum, Vec<Element<V>, 2> factors, V b) {
+    V held = sum;
+    if constexpr (sizeof(Element<V>) == 4)
+        asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(held) : "w"(b), "w"(factors), "i"(LANE) : "memory");
+    else asm volatile("fmla %0.2d, %1.2d, %2.d[%3]" : "+w"(held) : "w"(b), "w"(factors), "i"(LANE) : "memory");
+    sum = held;
+}
+#endif
+
 template <class T, class Weight, int ROWS, int VECTORS>
 ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     constexpr int L = LANES<T>, SUMS = ROWS * VECTORS, PANELS = ceil_div(VECTORS * L, PANEL);
@@ -113,18 +125,39 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
     Vec<T> sums[SUMS];
     unrolled<SUMS>([&](int i) INLINE_LAMBDA { sums[i] = Vec<T>{}; });
     const auto take_steps = [&]<int STEPS>() INLINE_LAMBDA {
-        unrolled<STEPS>([&](int place) INLINE_LAMBDA {
-            Vec<T> strip[VECTORS];
-            unrolled<VECTORS>([&](int v) INLINE_LAMBDA {
-                strip[v] = load_weights<T>(weights + panels[v * L / PANEL] + v * L % PANEL);
+#if defined(__aarch64__)
+        // NEON multiplies by a lane, so one load of x serves two steps. Four steps' weights would not fit.
+        if constexpr (STEPS % 2 == 0)
+            unrolled<STEPS / 2>([&](int pair) INLINE_LAMBDA {
+                Vec<T> strips[2][VECTORS];
+                unrolled<2>([&](int step) INLINE_LAMBDA {
+                    unrolled<VECTORS>([&](int v) INLINE_LAMBDA {
+                        strips[step][v] = load_weights<T>(weights + panels[v * L / PANEL] + v * L % PANEL);
+                    });
+                    weights += row_step;
+                });
+                unrolled<ROWS>([&](int r) INLINE_LAMBDA {
+                    const auto factors = load<T, 2>(x[r / 3] + r % 3 * x_pitch + 2 * pair);
+                    unrolled<2 * VECTORS>([&](auto i) INLINE_LAMBDA {
+                        add_lane_product<i / VECTORS>(sums[r * VECTORS + i % VECTORS], factors,
+                                                      strips[i / VECTORS][i % VECTORS]);
+                    });
+                });
             });
-            unrolled<ROWS>([&](int r) INLINE_LAMBDA {
-                const Vec<T> factor = splat(x[r / 3][r % 3 * x_pitch + place]);
-                unrolled<VECTORS>([&](int v)
-                                      INLINE_LAMBDA { add_products<Weight>(sums[r * VECTORS + v], factor, strip[v]); });
+        else
+#endif
+            unrolled<STEPS>([&](int place) INLINE_LAMBDA {
+                Vec<T> strip[VECTORS];
+                unrolled<VECTORS>([&](int v) INLINE_LAMBDA {
+                    strip[v] = load_weights<T>(weights + panels[v * L / PANEL] + v * L % PANEL);
+                });
+                unrolled<ROWS>([&](int r) INLINE_LAMBDA {
+                    const Vec<T> factor = splat(x[r / 3][r % 3 * x_pitch + place]);
+                    unrolled<VECTORS>(
+                        [&](int v) INLINE_LAMBDA { add_products<Weight>(sums[r * VECTORS + v], factor, strip[v]); });
+                });
+                weights += row_step;
             });
-            weights += row_step;
-        });
         unrolled<TRIOS>([&](int t) INLINE_LAMBDA { x[t] = opaque(x[t] + STEPS); });
     };
     const T* const last = x[0] + (tile.depth & -TILE_UNROLL);
