@@ -8,6 +8,8 @@ ALWAYS_INLINE Vec<float> from_float16(Vec<std::uint16_t, LANES<float>> half) {
     return _mm512_maskz_cvtph_ps(0xffff, __m256i(half));
 #elif defined(__F16C__) && VECTOR_BYTES == 32
     return _mm256_cvtph_ps(__m128i(half));
+#elif defined(__aarch64__)
+    return vcvt_f32_f16(float16x4_t(half));
 #else
     using Bits = Vec<std::int32_t>;
     const Bits bits = __builtin_convertvector(half, Bits), size = bits & 0x7fff;
@@ -24,6 +26,8 @@ ALWAYS_INLINE Vec<std::uint16_t, LANES<float>> to_float16(Vec<float> value) {
     return Half(_mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__F16C__) && VECTOR_BYTES == 32
     return Half(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+    return Half(vcvt_f16_f32(value));
 #else
     using Bits = Vec<std::int32_t>;
     const Bits size = Bits(value) & 0x7fffffff;

@@ -40,6 +40,15 @@ ALWAYS_INLINE Vec<T, 4> reduce_lanes(Vec<T> a, Vec<T> b, Vec<T> c, Vec<T> d, Com
 // Lane i of the result is lane picks[i] of `values`.
 template <class V, class Picks>
 ALWAYS_INLINE V permute(V values, Picks picks) {
+#if defined(__aarch64__)
+    // NEON looks up bytes, so each pick becomes the places of its lane's bytes.
+    constexpr std::uint8_t ITEM = sizeof(Element<V>);
+    if constexpr (sizeof(V) == 16 && ITEM >= 4) {
+        const auto words = uint32x4_t(picks), within_lanes = uint32x4_t(iota<std::uint8_t, 16>() % ITEM);
+        const uint32x4_t lanes = (ITEM == 8 ? vtrn1q_u32(words, words) : words) % WIDTH<V>;
+        return V(vqtbl1q_u8(uint8x16_t(values), uint8x16_t(lanes * (ITEM * 0x01010101u) + within_lanes)));
+    }
+#endif
 #if defined(__clang__)
     return __builtin_shufflevector(values, picks);
 #else

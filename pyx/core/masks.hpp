@@ -38,6 +38,10 @@ ALWAYS_INLINE unsigned lane_bits(Mask mask) {
 #if defined(__SSE2__)
     if constexpr (sizeof mask == 16) return WIDE ? _mm_movemask_pd(__m128d(mask)) : _mm_movemask_ps(__m128(mask));
 #endif
+#if defined(__aarch64__)
+    if constexpr (sizeof mask == 16)
+        return vaddvq_u32(uint32x4_t(mask) & (WIDE ? uint32x4_t{1, 0, 2, 0} : uint32x4_t{1, 2, 4, 8}));
+#endif
     unsigned bits = 0;
     for (int lane = 0; lane < WIDTH<Mask>; lane++) bits |= unsigned(mask[lane] != 0) << lane;
     return bits;
@@ -61,6 +65,18 @@ ALWAYS_INLINE V compress(V values, unsigned bits) {
             return picks;
         }();
         return V(_mm256_permutevar8x32_epi32(__m256i(values), _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(PICKS[bits]))));
+    }
+#endif
+#if defined(__aarch64__)
+    if constexpr (sizeof(V) == 16) {
+        static constexpr auto PICKS = [] {  // for each choice, the source of each byte of the result
+            std::array<std::array<std::uint8_t, 16>, 1 << WIDTH<V>> picks{};
+            for (unsigned choice = 0; choice < picks.size(); choice++)
+                for (int byte = 0, count = 0; byte < 16; byte++)
+                    if (choice >> (byte * WIDTH<V> / 16) & 1) picks[choice][count++] = byte;
+            return picks;
+        }();
+        return V(vqtbl1q_u8(uint8x16_t(values), vld1q_u8(PICKS[bits].data())));
     }
 #endif
     Element<V> kept[WIDTH<V>]{};
