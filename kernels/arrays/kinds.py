@@ -161,7 +161,7 @@ class _NumPy(Resident):
         return Layout(array.shape, array.dtype, tuple(stride // size for stride in array.strides))
 
     def empty(self, layout: Layout, like: Array) -> Array:
-        return runtime.empty(*layout)
+        return runtime.new_result(*layout)
 
     def address(self, array: Array) -> int:
         return int(array.__array_interface__["data"][0])

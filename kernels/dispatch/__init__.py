@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from adjoint_kernels.pyx.calls import CallCache
 from adjoint_kernels.pyx.runtime import per_operation, standard_arithmetic
 from adjoint_kernels.registry.protocol import Backend
 
+_PRIMITIVES = frozenset(get_args(Primitive))  # `isinstance` would try them one by one
+
 
 def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None = None) -> Any:
     """The operation's result, or a tuple if it has several. Operands are cast and broadcast to its specs."""
-    if type(operands[0]) is np.ndarray and isinstance(operation, Primitive):
+    if type(operands[0]) is np.ndarray and type(operation) in _PRIMITIVES:
         return _warm_calls(operation).run(operands, {} if out is None else {"out": out})
     return _apply(operation, *operands, out=out)
 
@@ -34,7 +36,7 @@ class _Warm(NamedTuple):
 
 
 @per_operation
-def _warm_calls(primitive: Primitive) -> CallCache:
+def _warm_calls(primitive: Any) -> CallCache:
     """Gradient rules come back to the same primitives, which then take the short way that public ops take."""
 
     def bind(operands: tuple[Array, ...], options: dict[str, Any]) -> tuple[_Warm, list[Array], Any]:

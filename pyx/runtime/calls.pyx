@@ -20,7 +20,7 @@ from libc.string cimport memcmp, memcpy
 import numpy as np
 
 from adjoint_kernels.arrays.kinds import NUMPY, kind_of
-from adjoint_kernels.pyx.runtime import broadcast_view, empty, keep
+from adjoint_kernels.pyx.runtime import broadcast_view, keep, new_result
 
 cnp.import_array()
 
@@ -213,7 +213,7 @@ cdef class Entry:
             operands[place] = broadcast_view(operands[place], layout.shape, layout.strides)
         if out is None:
             for shape, dtype, strides in self.results:
-                operands.append(empty(shape, dtype, strides))
+                operands.append(new_result(shape, dtype, strides))
             arrays = tuple(operands)
         else:
             arrays = tuple(operands) + out

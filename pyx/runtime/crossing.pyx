@@ -1,29 +1,41 @@
 """What every call on plain PyTorch tensors asks of them. In Python, it would take longer than a small kernel does."""
 
+cimport cython
 cimport numpy as cnp
 
+from math import prod
+
 import torch
+from numpy import zeros
 from torch.autograd import forward_ad
 
+from adjoint_kernels.adapters.operations import required_rule, unread
 from adjoint_kernels.arguments import dtype_argument
-from adjoint_kernels.dispatch import apply
-from adjoint_kernels.pyx.runtime import borrow_threads, standard_arithmetic, view_of_tensor
+from adjoint_kernels.arrays.kinds import NUMPY
+from adjoint_kernels.dispatch import apply, copy_into
+from adjoint_kernels.primitives.composites import as_tuple
+from adjoint_kernels.primitives.geometry import Layout, Spec
+from adjoint_kernels.pyx.runtime import (
+    advise_huge_pages,
+    borrow_memory,
+    borrow_threads,
+    broadcast_view,
+    cache_limits,
+    standard_arithmetic,
+    view_at,
+)
 
 cnp.import_array()
+
+include "storages.pxi"
+include "tensors.pxi"
+include "recording.pxi"
 
 cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter, strided = torch.strided
 cdef object are_transforms_active = torch._C._are_functorch_transforms_active, is_tracing = torch._C._is_tracing
 cdef object count_modes = torch._C._len_torch_dispatch_stack, has_torch_function = torch.overrides.has_torch_function
-cdef object unwrap_if_dead = torch._C._functorch.unwrap_if_dead, tensor_of = torch.from_numpy
 cdef object is_grad_enabled = torch.is_grad_enabled, get_num_threads = torch.get_num_threads
 cdef object is_inference_mode = torch.is_inference_mode_enabled, increment_version = torch._C._increment_version
-cdef dict dtypes = {}
-
-
-cpdef cnp.dtype numpy_dtype(dtype):
-    if (found := dtypes.get(dtype)) is None:
-        found = dtypes[dtype] = dtype_argument(dtype, "buifc", "the tensor's dtype")
-    return found
 
 
 cpdef bint is_transforming() except -1:
@@ -55,32 +67,32 @@ cpdef bint is_recorded(operands) except -1:
     return False
 
 
-cpdef to_numpy(tensor):
-    if cnp.PyArray_CheckExact(tensor):
-        return tensor
-    tensor = unwrap_if_dead(tensor)  # a finished `torch.func` transform leaves wrappers behind
-    cdef cnp.dtype dtype = numpy_dtype(tensor.dtype)
-    # Otherwise its memory holds its values.
-    if tensor.is_neg() or tensor._is_zerotensor() or (dtype.kind == b"c" and tensor.is_conj()):
-        tensor = torch.empty_like(tensor).copy_(tensor.detach())
-    return view_of_tensor(tensor, dtype)
+@cython.final
+cdef class for_pytorch:
+    """A block whose kernels run on PyTorch's threads. If it `lends`, their results are in PyTorch's memory too."""
 
+    cdef object lender, threads_before, lender_before
 
-cpdef from_numpy(cnp.ndarray array):
-    return tensor_of(array.view("int16")).view(torch.bfloat16) if array.descr.kind == b"V" else tensor_of(array)
+    def __cinit__(self, bint lends=True):
+        self.lender = lent if lends else None
 
+    def __enter__(self):
+        self.threads_before, self.lender_before = borrow_threads(get_num_threads()), borrow_memory(self.lender)
 
-def on_pytorch_threads(function, *args, **kwargs):
-    before = borrow_threads(get_num_threads())
-    try:
-        return function(*args, **kwargs)
-    finally:
-        borrow_threads(before)
+    def __exit__(self, *error):
+        borrow_threads(self.threads_before)
+        borrow_memory(self.lender_before)
 
 
 def run_on_cpu(operation, tensors):
-    results = on_pytorch_threads(apply, operation, *[to_numpy(tensor) for tensor in tensors])
-    return tuple([from_numpy(result) for result in results]) if type(results) is tuple else (from_numpy(results),)
+    with for_pytorch():
+        results = apply(operation, *[to_numpy(tensor) for tensor in tensors])
+        return tuple([as_result(result) for result in results]) if type(results) is tuple else (as_result(results),)
+
+
+cpdef run_into(operation, operands, out):
+    with for_pytorch(lends=False):
+        apply(operation, *[to_numpy(x) for x in operands], out=tuple([to_numpy(y) for y in out]))
 
 
 cdef list views_of(tuple values, tuple out):
@@ -118,7 +130,7 @@ def fill_on_cpu(operation, operands, tuple out):
     """Returns whether it could."""
     cdef list arrays = views_of(tuple(operands), out)
     if arrays is not None:
-        on_pytorch_threads(apply, operation, *arrays[:len(operands)], out=tuple(arrays[len(operands):]))
+        run_into(operation, arrays[:len(operands)], arrays[len(operands):])
         increment_version(out)
     return arrays is not None
 
@@ -130,9 +142,9 @@ def call_on_views(function, tuple operands, out, tuple options):
         return NotImplemented
     if out is None:
         arrays.append(None)
-    with standard_arithmetic():
-        found = on_pytorch_threads(function, *arrays, *options)
+    with standard_arithmetic(), for_pytorch(lends=out is None):
+        found = function(*arrays, *options)
+        results = [out if each is arrays[len(operands)] else as_result(each) for each in as_tuple(found)]
     if out is not None:
         increment_version((out,))
-    results = [out if each is arrays[len(operands)] else from_numpy(each) for each in (found if type(found) is tuple else (found,))]
     return tuple(results) if type(found) is tuple else results[0]

@@ -10,7 +10,8 @@ cdef extern from "runtime/block_cache.hpp" namespace "block_cache" nogil:
         void unlock()
 
     Mutex cache_lock "block_cache::lock"
-    const size_t SMALLEST_KEPT
+    const size_t SMALLEST_KEPT, MOST_BLOCKS_KEPT
+    size_t budget() noexcept
     void* allocate(size_t size) noexcept
     void release(void* block) noexcept
     void advise_huge(void* start, size_t bytes) noexcept
@@ -101,19 +102,18 @@ def broadcast_view(cnp.ndarray array, tuple shape, tuple strides):
     return view
 
 
-def view_of_tensor(tensor, cnp.dtype dtype):
-    """A PyTorch tensor's memory. `Tensor.numpy()` would forbid resizing its storage ever after."""
-    cdef size_t address = tensor.data_ptr()
-    shape = tensor.shape
-    if address <= <size_t> tensor.storage_offset() * dtype.itemsize:
-        if 0 not in shape:
-            raise ValueError(f"a tensor has shape {tuple(shape)} but no memory: has its storage been freed?")
-        return cnp.ndarray(shape, dtype)
-    array = new_array(<tuple> shape, dtype, tensor.stride(), <void*> address)
-    cnp.set_array_base(array, tensor)
+def view_at(size_t address, shape, cnp.dtype dtype, tuple strides, owner):
+    """Of another library's memory, which `owner` keeps alive."""
+    array = new_array(<tuple> shape, dtype, strides, <void*> address)
+    cnp.set_array_base(array, owner)
     return array
 
 
 def advise_huge_pages(cnp.ndarray array):
     """For a dense array in another library's memory, before it is first written."""
     advise_huge(cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
+
+
+def cache_limits():
+    """The most blocks that the cache keeps, and the most bytes."""
+    return MOST_BLOCKS_KEPT, budget()

@@ -149,13 +149,13 @@ class _PyTorch(Kind):
 
     def spec(self, array: Array) -> Spec:
         views.checked_dtype(array)
-        return views.spec_of(array)
+        return crossing.spec_of(array)
 
     def dtype(self, array: Array) -> DType:
         return views.checked_dtype(array)
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        return array.to(views.torch_dtype(dtype))
+        return array.to(crossing.torch_dtype(dtype))
 
     def constant(self, values: Any, like: Array) -> Array:
         view = np.asarray(values).view()

@@ -70,7 +70,7 @@ def _fake_results(text: str, tensors: list[Tensor], sizes: list[Any], records: b
     specs = (recording(operation).operation if records else operation).results
     order = library.results_order(operation, list(map(_example_layout, operands)))
     first = [torch.library.get_ctx().new_dynamic_size()] if is_ragged(operation) else []
-    return [_empty((*first, *shape[len(first) :]), order, views.torch_dtype(t), tensors[0]) for shape, t in specs]
+    return [_empty((*first, *shape[len(first) :]), order, crossing.torch_dtype(t), tensors[0]) for shape, t in specs]
 
 
 @call_op.register_vmap
@@ -125,7 +125,7 @@ def _set_up(ctx: Any, inputs: tuple[str, list[Tensor], list[Any], bool], output:
     ]
     ctx.set_materialize_grads(False)
     kept = [None if n in ctx.spared else tensor for n, tensor in enumerate(tensors)]
-    ctx.save_for_backward(*kept, *autograd.kept_outputs(forward, output if has_outputs else ()))
+    ctx.save_for_backward(*kept, *crossing.kept_outputs(forward, output if has_outputs else ()))
 
 
 def _backward(context: Any, cotangents: list[Tensor | None]) -> tuple[Any, ...]:

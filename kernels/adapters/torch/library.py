@@ -59,11 +59,11 @@ def results_order(operation: Operation, operands: Sequence[Layout]) -> Sequence[
 
 
 def _layout(tensor: Tensor) -> Layout:
-    return Layout(*views.spec_of(tensor), tuple(map(int, tensor.stride())))
+    return Layout(*crossing.spec_of(tensor), tuple(map(int, tensor.stride())))
 
 
 def laid_out(tensor: Tensor, order: Sequence[int] | None, apart_from: Sequence[Tensor] = ()) -> Tensor:
-    layout = Layout.dense(views.spec_of(tensor), order)
+    layout = Layout.dense(crossing.spec_of(tensor), order)
     is_own = not any(torch._C._is_alias_of(tensor, other) for other in apart_from)
     return tensor if is_own and tensor.stride() == layout.strides else views.empty(layout, tensor).copy_(tensor)
 
@@ -75,14 +75,16 @@ def _placeholders(text: str, operands: list[Tensor]) -> list[Tensor]:
         order = results_order(operation, list(map(_layout, operands)))
         return [views.empty(Layout.dense(spec, order), operands[0]) for spec in operation.results]
     length = torch.library.get_ctx().new_dynamic_size()
-    return [operands[0].new_empty((length, *shape[1:]), dtype=views.torch_dtype(t)) for shape, t in operation.results]
+    return [
+        operands[0].new_empty((length, *shape[1:]), dtype=crossing.torch_dtype(t)) for shape, t in operation.results
+    ]
 
 
 def _checked(text: str, operands: Sequence[Tensor]) -> Operation:
     """A traced program may be given other tensors, which the operation would silently cast and broadcast."""
     node = from_text(text)
     for tensor, traced in zip(operands, node.operands, strict=True):
-        if traced not in (None, given := views.spec_of(tensor)):
+        if traced not in (None, given := crossing.spec_of(tensor)):
             raise (ValueError if given.dtype == traced.dtype else TypeError)(
                 f"this program was traced with a tensor of shape {traced.shape} and dtype {traced.dtype}, "
                 f"but was given shape {given.shape} and dtype {given.dtype}; trace it again"
@@ -92,7 +94,7 @@ def _checked(text: str, operands: Sequence[Tensor]) -> Operation:
 
 def guarded(tensor: Tensor) -> Tensor:
     """A copy, through a node that checks it. `torch.jit.trace` would fix its sizes in slices and reshapes."""
-    shape, dtype = views.spec_of(tensor)
+    shape, dtype = crossing.spec_of(tensor)
     return run(Expand(shape, (), dtype), [tensor])[0]
 
 
@@ -113,7 +115,7 @@ def run(operation: Operation, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """A `Reducer` holds the user's functions, which no text can: it runs as the calls that it makes."""
     if isinstance(operation, Fold):
         return as_tuple(operation.run(*conform(operation, operands, kind_of(operands[0]))))
-    return tuple(library_op(to_text(operation, tuple(map(views.spec_of, operands))), list(operands)))
+    return tuple(library_op(to_text(operation, tuple(map(crossing.spec_of, operands))), list(operands)))
 
 
 def _set_up(ctx: Any, inputs: tuple[str, list[Tensor]], output: list[Tensor]) -> None:
@@ -122,11 +124,11 @@ def _set_up(ctx: Any, inputs: tuple[str, list[Tensor]], output: list[Tensor]) ->
     forward = recording(operation)
     found = output if forward.operation == operation else ()
     wanted = [x.requires_grad for x in operands] if found else None
-    ctx.save_for_backward(*autograd.save(ctx, replace(forward, operation=operation), operands, found, wanted))
+    ctx.save_for_backward(*crossing.save(ctx, replace(forward, operation=operation), operands, found, wanted))
 
 
 def _backward(context: Any, cotangents: list[Tensor | None]) -> tuple[None, list[Tensor | None]]:
-    return None, autograd.gradients(context, context.needs_input_grad[1], cotangents)
+    return None, crossing.gradients(context, context.needs_input_grad[1], cotangents, autograd.pull)
 
 
 library_op.register_autograd(_backward, setup_context=_set_up)
@@ -143,13 +145,13 @@ class Transformable(torch.autograd.Function):
 
     @staticmethod
     def setup_context(context: Any, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
-        saved = autograd.save(context, inputs[0], inputs[1:], outputs, None)
+        saved = crossing.save(context, inputs[0], inputs[1:], outputs, None)
         context.save_for_backward(*saved)
         context.save_for_forward(*saved)
 
     @staticmethod
     def backward(context: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *autograd.gradients(context, context.needs_input_grad[1:], cotangents)
+        return None, *crossing.gradients(context, context.needs_input_grad[1:], cotangents, autograd.pull)
 
     @staticmethod
     def jvp(context: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:

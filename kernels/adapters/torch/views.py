@@ -1,7 +1,6 @@
 """Checks tensors, and runs operations into their memory on either device."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,13 +12,9 @@ from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives.composites import Operation, as_tuple
 from adjoint_kernels.primitives.geometry import Array, Layout, Spec
-from adjoint_kernels.pyx.crossing import numpy_dtype, on_pytorch_threads, to_numpy
+from adjoint_kernels.pyx import crossing
+from adjoint_kernels.pyx.crossing import numpy_dtype, torch_dtype
 from adjoint_kernels.registry.protocol import BackendError
-
-
-@functools.cache
-def torch_dtype(dtype: DType) -> torch.dtype:
-    return getattr(torch, dtype.name)
 
 
 def checked_dtype(tensor: Tensor) -> DType:
@@ -28,10 +23,6 @@ def checked_dtype(tensor: Tensor) -> DType:
     if hasattr(tensor, "get_mask"):
         raise TypeError(f"a {type(tensor).__name__} means more than its values; pass its .to_tensor(value)")
     return numpy_dtype(tensor.dtype)
-
-
-def spec_of(tensor: Tensor) -> Spec:
-    return Spec(tuple(map(int, tensor.shape)), numpy_dtype(tensor.dtype))  # `int` fixes a symbolic size
 
 
 def to_cupy(tensor: Tensor) -> Array:
@@ -71,7 +62,7 @@ def check_place(tensors: Sequence[Tensor]) -> None:
 def run_into(operation: Operation, tensors: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     """Fill `out`. On a GPU, the work is queued on PyTorch's current stream."""
     if not out[0].is_cuda:
-        on_pytorch_threads(apply, operation, *map(to_numpy, tensors), out=tuple(map(to_numpy, out)))
+        crossing.run_into(operation, tensors, out)
         return
     with _on_current_stream(out[0]):
         apply(operation, *map(to_cupy, tensors), out=tuple(map(to_cupy, out)))

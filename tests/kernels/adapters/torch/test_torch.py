@@ -266,6 +266,61 @@ def test_the_storage_of_an_operand_stays_resizable():
         K.sum(tail)
 
 
+@pytest.mark.parametrize("name", EVERY)
+def test_results_and_gradients_have_storage_of_their_own_that_can_be_resized(name):
+    case = EVERY[name]
+    found = list(parts(case(*map(torch.tensor, case.arrays))))
+    if name in DIFFERENTIABLE:
+        function, inputs = case.of_floats(leaf)
+        result = function(*inputs)
+        found += result, *torch.autograd.grad(result, inputs, torch.ones_like(result))
+    for tensor in found:
+        assert tensor.untyped_storage().nbytes() >= tensor.nbytes  # so no earlier one shared it
+        tensor.untyped_storage().resize_(0)
+
+
+def test_a_result_can_grow():
+    assert K.max_pool(torch.ones(1, 1, 4), (2,)).resize_(100)[:2].tolist() == [1, 1]
+
+
+def large_result(value):
+    return K.max_pool(torch.full((1, 1, 300_007), float(value)), (1,))
+
+
+def test_a_large_result_takes_the_memory_of_one_that_was_freed():
+    address = large_result(1).data_ptr()
+    other = torch.ones(300_007)  # which malloc would put in its place
+    assert large_result(2).data_ptr() == address != other.data_ptr()
+
+
+HOLDERS = {
+    "view": lambda y: y[0, 0, 5:],
+    "array": lambda y: y.numpy(),
+    "storage": lambda y: y.untyped_storage(),
+    "graph": lambda y: y * torch.ones_like(y, requires_grad=True),
+}
+
+
+@pytest.mark.parametrize("name", HOLDERS)
+def test_a_large_result_is_never_reused_while_anything_holds_its_memory(name):
+    result = large_result(1)
+    address, _holder = result.data_ptr(), HOLDERS[name](result)
+    del result
+    assert large_result(2).data_ptr() != address
+
+
+@pytest.mark.parametrize("spoil", [lambda y: y.numpy(), lambda y: y.share_memory_(), lambda y: y.resize_(400_000)])
+def test_a_large_result_owes_nothing_to_the_one_before(spoil):
+    spoil(large_result(1))
+    storage = large_result(2).untyped_storage()
+    assert (storage.nbytes(), storage.resizable(), storage.is_shared()) == (4 * 300_007, True, False)
+
+
+def test_a_result_too_large_for_memory_is_a_memory_error():
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        K.segment_sum(torch.ones(1), [0], 2**58)
+
+
 TRACED = {
     "sum": lambda x: K.sum(x),
     "updates": lambda x: K.scatter_add(x, [0, 0], x[0]),
