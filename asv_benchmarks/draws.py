@@ -6,6 +6,9 @@ from collections.abc import Callable
 from random import Random
 
 from asv_benchmarks.graphs import LAYERS, GroupedStatistic, Layer
+from asv_benchmarks.ranges import Trailing
+from asv_benchmarks.resampling import Deform, Distances, Resize, Warp
+from asv_benchmarks.scans import Cumulative, Discounted, Smoothed
 from asv_benchmarks.work import (
     AxisSum,
     Bag,
@@ -72,6 +75,11 @@ def statistics(dice: Dice) -> Work:
     return Rolling(dice.series(length), dice.choice(["nanmean", "nanstd", "nanmedian"]), length, dtype="float64")
 
 
+def ranges(dice: Dice) -> Work:
+    reducer, groups = dice.choice(["mean", "max", "std", "median"]), dice.choice([1, dice.size(2, 500)])
+    return Trailing((dice.size(FEWEST_VALUES, 500_000),), reducer, groups * dice.size(4, 1000), groups, dtype="float64")
+
+
 def image(dice: Dice) -> Work:
     rank, side = (3, dice.odd(3, 5)) if dice.one_in(4) else (2, dice.odd(3, 21))
     dtype = dice.choice(["uint8", "float32"])
@@ -83,6 +91,23 @@ def image(dice: Dice) -> Work:
             Depthwise(dice.images(), dice.odd(3, 7), dice.choice([1, 1, 2]), gradient=dice.one_in(3)),
         ]
     )
+
+
+def scans(dice: Dice) -> Work:
+    return dice.choice(
+        [
+            Cumulative(dice.series(2), dice.choice(["sum", "max", "nanlast"]), dtype="float64"),
+            Cumulative((dice.rows(),), "sum", dice.size(2, 5000), dtype="float64"),
+            Smoothed((dice.rows(),), dice.size(2, 1000), dtype="float64"),
+            Discounted((dice.size(16, 2048), dice.size(4, 1024)), gradient=dice.one_in(3)),
+        ]
+    )
+
+
+def resampling(dice: Dice) -> Work:
+    plane, grid = dice.grid(2, 8), dice.grid(dice.choice([2, 3]), 8, 500_000)
+    order = dice.choice([1, 3])
+    return dice.choice([Resize(grid, order), Warp(plane, 1), Deform(grid, order), Distances(grid, dice.size(4, 5000))])
 
 
 def pool(dice: Dice) -> Work:
@@ -130,7 +155,8 @@ def axes(dice: Dice) -> Work:
 
 
 FAMILIES: dict[str, Callable[[Dice], Work]] = {
-    family.__name__: family for family in (window, statistics, image, pool, index, groups, graph, dense, axes)
+    family.__name__: family
+    for family in (window, statistics, ranges, image, scans, resampling, pool, index, groups, graph, dense, axes)
 }
 
 

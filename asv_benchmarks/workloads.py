@@ -50,6 +50,7 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "heatmap-peaks-gradient": Filter((17, 192, 144), "max", (1, 7, 7), gradient=True),
     },
     "statistics": {
+        "hourly-volatility": Moving(THREE_YEARS_OF_MINUTES, "std", 60, dtype="float64"),
         "daily-deviation": Rolling(THREE_YEARS_OF_MINUTES, "nanstd", 1440, dtype="float64"),
         "monthly-variance": Rolling((365, 96, 192), "nanvar", 30),
         "hourly-median": Rolling(THREE_YEARS_OF_MINUTES, "nanmedian", 60, dtype="float64"),
@@ -62,6 +63,8 @@ FAMILIES: dict[str, dict[str, Work]] = {
         "symbols-daily-std": Trailing((1_000_000,), "std", 86400, groups=500, dtype="float64"),
     },
     "image": {
+        "photo-smoothing": Bordered((1500, 2000), "mean", 3, dtype="uint8"),
+        "photo-despeckling": Bordered((1500, 2000), "median", 3, dtype="uint8"),
         "frame-median": Bordered(MICROSCOPE_FRAME, "median", 5),
         "photo-median": Bordered((1500, 2000), "median", 15, dtype="uint8"),
         "mri-median": Bordered((48, 160, 160), "median", 3),

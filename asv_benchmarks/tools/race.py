@@ -5,6 +5,7 @@ The table and the chart go to build/peers. A race of every workload against ever
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -28,6 +29,8 @@ PAUSE_SECONDS = 0.06  # idle threads spin for a while, and would slow the next c
 SHORTEST_SAMPLE_SECONDS = 1e-4
 OUT_OF_THE_RUNNING = 2.5  # a peer this many times slower than the best one gets no further turn
 TOLERANCE = 1e-3  # of the largest value; some peers keep one float32 running sum over millions of terms
+# We reuse freed blocks. So that no peer pays for fresh pages either, glibc is told to keep all that it has had.
+FAIR_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40), "MALLOC_ARENA_MAX": "1"}
 
 
 class DisagreementError(Exception):
@@ -99,6 +102,7 @@ def run_once(workloads: dict[str, Work]) -> dict[str, Standing]:
 def median_of_runs(workloads: dict[str, Work], count: int) -> dict[str, Standing]:
     """Each run has a process of its own, since a peer's time varies more between processes than within one."""
     runs = []
+    os.environ.update(FAIR_ALLOCATOR)
     for number in range(1, count + 1):
         print(f"Run {number} of {count}", flush=True)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

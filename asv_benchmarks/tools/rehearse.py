@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import itertools
+import os
 import pkgutil
 from collections.abc import Iterator
 
@@ -43,6 +44,7 @@ def main() -> None:
     for suite in suites():
         rehearse(suite)
     exec(Import().timeraw_beyond_numpy()[0])
+    os.environ["TORCH_COMPILE_DISABLE"] = "1"  # compiling the peers' layers would take minutes
     works = [*(work.scaled(1 / 8) for work in WORKLOADS.values()), *draws.drawn(2, seed=0).values()]
     checked = sum(len(race.checked_contenders(work)) - 1 for work in works)
     print(f"Peers: {checked} results agree with ours ({', '.join(peers.installed())})")

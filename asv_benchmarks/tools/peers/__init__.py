@@ -5,21 +5,23 @@ converting arrays, packing weights where the work allows it) is done before the 
 """
 
 import importlib
-import importlib.util
+import importlib.metadata
 import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from asv_benchmarks.work import Job
 
-# Each library under the name that imports it, and that of its distribution.
+# Each library under the name that its module here has, and that of its distribution.
 LIBRARIES = {
     "numpy": "numpy",
     "scipy": "scipy",
     "bottleneck": "bottleneck",
     "numbagg": "numbagg",
     "pandas": "pandas",
+    "talib": "TA-Lib",
     "cv2": "opencv-python-headless",
+    "ipp": "ipp",
     "torch": "torch",
     "jax": "jax",
     "onnxruntime": "onnxruntime",
@@ -39,7 +41,7 @@ Entries = Iterator[Entry]
 
 
 def installed() -> list[str]:
-    return [library for library in LIBRARIES if importlib.util.find_spec(library)]
+    return [library for library, name in LIBRARIES.items() if any(importlib.metadata.distributions(name=name))]
 
 
 def entries(job: Job) -> Entries:

@@ -49,6 +49,8 @@ def bordered(work: Bordered, job: Job) -> Entries:
     (x,), element = job.operands, work.mask.astype(np.uint8)
     if x.ndim == 2 and work.reducer == "max":
         yield Entry("OpenCV", lambda: cv2.dilate(x, element, borderType=cv2.BORDER_REPLICATE))
+    elif x.ndim == 2 and work.reducer == "mean":
+        yield Entry("OpenCV", lambda: cv2.blur(x, element.shape, borderType=cv2.BORDER_REPLICATE))
     elif x.ndim == 2 and not work.is_disk and (work.side <= 5 or x.dtype == np.uint8):
         yield Entry("OpenCV", lambda: cv2.medianBlur(x, work.side))
 

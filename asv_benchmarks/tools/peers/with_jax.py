@@ -62,7 +62,7 @@ def entries(work: Work, job: Job) -> Entries:
 
 @entries.register
 def moving(work: Moving, job: Job) -> Entries:
-    if work.length <= LONGEST_WINDOW:
+    if work.length <= LONGEST_WINDOW and work.reducer != "std":
         yield entry(job, lambda x: reduce_window(x, work.reducer, along(0, work.length, x.ndim)))
 
 

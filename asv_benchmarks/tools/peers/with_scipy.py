@@ -25,7 +25,8 @@ def moving(work: Moving, job: Job) -> Entries:
     filter1d, scale = (
         (ndimage.maximum_filter1d, 1) if work.reducer == "max" else (ndimage.uniform_filter1d, work.length)
     )
-    yield Entry("SciPy", lambda: filter1d(x, work.length, axis=0), lambda y: y[whole] * scale)
+    if work.reducer != "std":
+        yield Entry("SciPy", lambda: filter1d(x, work.length, axis=0), lambda y: y[whole] * scale)
 
 
 @entries.register
@@ -43,7 +44,7 @@ def image_filter(work: Filter, job: Job) -> Entries:
 @entries.register
 def bordered(work: Bordered, job: Job) -> Entries:
     (x,), mask = job.operands, work.mask
-    if x.ndim > 2 or x.size * mask.size < MOST_READS:
+    if work.reducer != "mean" and (x.ndim > 2 or x.size * mask.size < MOST_READS):  # it truncates a mean twice
         rank_filter = ndimage.maximum_filter if work.reducer == "max" else ndimage.median_filter
         yield Entry("SciPy", lambda: rank_filter(x, footprint=mask, mode="nearest"))
 

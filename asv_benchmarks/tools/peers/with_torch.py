@@ -197,12 +197,16 @@ def graph_layer(work: Layer, job: Job) -> Entries:
     }
     if not (work.gradient and work.name == "max"):  # it shares a gradient among ties
         yield entry("PyTorch", job, lambda *operands: layers[work.name](*operands[:-2]))
+    if work.name in ("softmax", "scores") and source.is_cpu:  # fusing spares them a copy of each edge's rows
+        torch.compiler.reset()  # or it would stop compiling after a few shapes
+        fused = torch.compile(layers[work.name], dynamic=False)
+        yield entry("torch.compile", job, lambda *operands: fused(*operands[:-2]))
     if work.name in ("mean", "max") or (work.name == "weighted sum" and work.shape[1] == 1):
         yield from sparse_products(work, job, floats[1][:, 0] if floats[1:] else None)
 
 
 def sparse_products(work: Layer, job: Job, weights: Tensor | None) -> Entries:
-    """A compressed row for each target. It takes no gradient for the weights."""
+    """A compressed row for each target, which is also a bag of its sources. The weights are sorted with the edges."""
     *_, source, target = tensors(job)
 
     def compressed() -> Tensor:
@@ -210,13 +214,22 @@ def sparse_products(work: Layer, job: Job, weights: Tensor | None) -> Entries:
         values = torch.ones(len(order)) if weights is None else weights[order]
         return torch.sparse_csr_tensor(starts, source[order], values, (work.nodes,) * 2, check_invariants=False)
 
-    matrix, reducer = compressed(), {"weighted sum": "sum", "max": "amax"}.get(work.name, work.name)
+    matrix, mode = compressed(), work.name.removeprefix("weighted ")
 
     def product(x: Tensor, *_: Tensor) -> Tensor:
-        return torch.sparse.mm(compressed() if work.raw_edges else matrix, x.flatten(1), reducer).view_as(x)
+        rows = compressed() if work.raw_edges else matrix
+        return torch.sparse.mm(rows, x.flatten(1), mode.replace("max", "amax")).view_as(x)
 
-    if not (work.gradient and weights is not None):
+    def bags(x: Tensor, *_: Tensor) -> Tensor:
+        rows = compressed() if work.raw_edges else matrix
+        options = {"mode": mode, "per_sample_weights": None if weights is None else rows.values()}
+        return functional.embedding_bag(rows.col_indices(), x.flatten(1), rows.crow_indices()[:-1], **options).view_as(
+            x
+        )
+
+    if not (work.gradient and weights is not None):  # sorted weights get no gradient
         yield entry("PyTorch CSR", job, product)
+        yield entry("PyTorch embedding_bag", job, bags)
 
 
 @entries.register
