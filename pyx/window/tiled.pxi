@@ -76,6 +76,7 @@ cdef extern from "window/tiled/kernels.hpp" namespace "window":
     Kernel* make_moving(Tiling, Slide, i64 window, vector[Tiling] others, Statistic) except +
     Kernel* make_square_median(Tiling, Slide, Statistic) except +
     Kernel* make_histograms(Tiling, Slide, i64 height, Statistic) except +
+    Kernel* make_nested_merges(Tiling, Slide, Statistic) except +
     Kernel* make_sorted_windows(Tiling, Slide, Statistic) except +
     Kernel* make_ranked_tiles(Tiling, Slide, Statistic) except +
     Kernel* make_correlation(Tiling, vector[Filter], Channels, Summing) except +
@@ -102,6 +103,10 @@ def square_median(tiling, slide, statistic):
 
 def histograms(tiling, slide, height, statistic):
     return wrap(make_histograms(fields(tiling), fields(slide), height, fields(statistic)))
+
+
+def nested_merges(tiling, slide, statistic):
+    return wrap(make_nested_merges(fields(tiling), fields(slide), fields(statistic)))
 
 
 def sorted_windows(tiling, slide, statistic):

@@ -14,6 +14,7 @@ from adjoint_kernels.backends.cpu.window.tiled import (
     heights,
     histograms,
     moving,
+    nested_merges,
     ranked_tiles,
     ranks,
     runs,
@@ -108,7 +109,13 @@ def _is_box(choice: Choice) -> bool:
     return not (choice.window.footprint or edges.needs_counting(choice.window))
 
 
-_OF_QUANTILES = (square_median.KERNEL, histograms.KERNEL, sorted_windows.KERNEL, ranked_tiles.KERNEL)
+_OF_QUANTILES = (
+    square_median.KERNEL,
+    histograms.KERNEL,
+    nested_merges.KERNEL,
+    sorted_windows.KERNEL,
+    ranked_tiles.KERNEL,
+)
 _WHOLE_AXES: Kernel[Choice] = Kernel(
     "whole axes", lambda choice: whole_axes.plan(choice.task, choice.window, choice.target)
 )

@@ -54,6 +54,11 @@ class Columns : public Kernel {
     // So has each of two sources a layer of `in`.
     i64 layer_size() const { return layer_size_; }
 
+    // The most outputs that a column has.
+    i64 longest_column() const {
+        return ceil_div(tiles_.tiling.dims[slide_.dim].tile, std::max<i64>(slide_.segments, 1));
+    }
+
     // Calls column(in, out, pitch, outputs), where the vectors of a column lie `pitch` values apart.
     template <class Column>
     void each_column(const Tile& tile, const Scratch& scratch, Column column) const {
@@ -113,8 +118,7 @@ class Columns : public Kernel {
 
     i64 block_size() const {
         if (!slide_.segments) return 0;
-        return (ceil_div(tiles_.tiling.dims[slide_.dim].tile, slide_.segments) + halo()) * tiles_.pitches[slide_.dim] *
-               L;
+        return (longest_column() + halo()) * tiles_.pitches[slide_.dim] * L;
     }
 
     const i64 layer_size_ = round_up(std::max(tiles_.size, block_size()), L) + Tiles::SPARE_VECTORS * L;

@@ -51,6 +51,9 @@ Kernel* make_moving(Tiling tiling, Slide slide, i64 window, std::vector<Tiling> 
 Kernel* make_square_median(Tiling tiling, Slide slide, Statistic statistic);
 // For a rectangle of bytes, whose rows lie next to each other.
 Kernel* make_histograms(Tiling tiling, Slide slide, i64 height, Statistic statistic);
+// For floats, and two or more adjacent taps along the dim alone.
+Kernel* make_nested_merges(Tiling tiling, Slide slide, Statistic statistic);
+// These two take any window.
 Kernel* make_sorted_windows(Tiling tiling, Slide slide, Statistic statistic);
 Kernel* make_ranked_tiles(Tiling tiling, Slide slide, Statistic statistic);
 

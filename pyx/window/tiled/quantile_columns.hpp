@@ -1,5 +1,7 @@
 // What the quantile kernels with a window in each lane share: the treatment of NaN.
 #pragma once
+#include <span>
+
 #include "window/tiled/columns.hpp"
 
 namespace window {
@@ -15,6 +17,9 @@ class QuantileColumns : public Columns<T> {
     // `is_ragged` says that the tile has NaN, each of which is to count as no term.
     virtual void run_columns(const Tile& tile, const Scratch& scratch, bool is_ragged) const = 0;
 
+    // The offsets at which an entry finds a NaN if its window has one. It may move the tile's NaNs to make them fewer.
+    virtual std::span<const i64> gather_nans(T*) const { return this->slide_.taps; }
+
   private:
     void run_tile(const Tile& tile, const char* source, const Scratch& scratch) const final {
         constexpr T ZERO = 0;
@@ -25,16 +30,16 @@ class QuantileColumns : public Columns<T> {
             run_columns(tile, scratch, has_nan || tile.has_gaps());
             if (!has_nan || this->statistic_.reducer == Reducer::nanquantile) return;
             if (tile.has_gaps()) tile.fill_gaps(scratch.in, &ZERO, sizeof(T));
+            const std::span<const i64> taps = gather_nans(scratch.in);
             for (i64 layer = 0; layer < this->layers_; layer++)
-                propagate_nans(scratch.in, scratch.out + layer * this->layer_size());
+                propagate_nans(scratch.in, taps, scratch.out + layer * this->layer_size());
         } else {
             run_columns(tile, scratch, false);
         }
     }
 
     // Every window that has a NaN gives one.
-    void propagate_nans(const T* in, T* out) const {
-        const std::vector<i64>& taps = this->slide_.taps;
+    void propagate_nans(const T* in, std::span<const i64> taps, T* out) const {
         for (i64 i = 0, end = this->tiles_.size - *std::max_element(taps.begin(), taps.end()); i < end; i += LANES<T>) {
             Vec<T> result = load(out + i);
             for (i64 tap : taps) result = with_nans_of(result, load(in + i + tap), Vec<T>{});

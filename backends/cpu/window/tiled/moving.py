@@ -11,8 +11,6 @@ _MEAN_TAPS = range(3, 257)  # with fewer or more, a pass for each axis finds a m
 _CYCLES_PER_PART = 4  # to take a term into a state
 _STEPS_PER_OUTPUT = 3  # a term into a suffix, another into a prefix, and their join
 
-_MEAN_TAPS = range(3, 257)  # for other windows, a pass along the axis is faster
-
 
 def accepts(window: WindowReduce) -> bool:
     reducer = REDUCERS[window.reducer]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, quantiles_of
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, quantiles_of, round_up
 from adjoint_kernels.backends.cpu.window.tiled.records import Slide, Statistic
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of, trimmed
 from adjoint_kernels.plugin import REDUCERS, Layout, Plan, Sliding, WindowReduce, dtypes, refuse_vast
@@ -55,22 +55,28 @@ class SlidingJob:
 
         return [dim.in_strands() if gains(dim) else dim for dim in dims]
 
-    def in_columns(self, working: dtypes.DType, start: float, step: float) -> Route:
-        """For a kernel with a window in each lane, that takes so many cycles to start, and then for each output."""
+    def in_columns(self, working: dtypes.DType, start: float, step: float, block: int = 1) -> Route:
+        """For a kernel with a window in each lane, that takes so many cycles to start, and then for each output.
+
+        It takes a column's outputs `block` at a time.
+        """
         tiles = Tiles(self.dims, working, self.target)
         dim, lanes = (tiles.touched or [tiles.row_dim])[0], tiles.lanes
         transposes = len(tiles.touched) <= 1 and math.prod(tiles.tile[dim + 1 :]) < _LEAST_FILL * lanes
         if transposes:
             tiles.units[dim - 1], tiles.aligns = lanes, False
+        is_segmented = transposes and math.prod(tiles.tile[:dim]) < lanes
+        tiles.units[dim] = max(tiles.units[dim], block * lanes if is_segmented and block > 1 else block)
 
         def in_segments() -> tuple[float, int]:
             lines, outputs, extents = math.prod(tiles.tile[:dim]), tiles.tile[dim], tiles.extents
             inner, halo = math.prod(extents[dim + 1 :]), extents[dim] - outputs
             if not transposes:
-                return lines * ceil_div(inner, lanes) * (start + outputs * step), 0
+                return lines * ceil_div(inner, lanes) * (start + round_up(outputs, block) * step), 0
             fixed, each = start + halo * lanes / 2 + _COLUMN_CYCLES, step + lanes
             counts = {1, min(lanes // math.gcd(lines, lanes), outputs), min(max(lanes // lines, 1), outputs)}
-            return min((ceil_div(lines * n, lanes) * inner * (fixed + ceil_div(outputs, n) * each), n) for n in counts)
+            lengths = {n: round_up(ceil_div(outputs, n), block) for n in counts}
+            return min((ceil_div(lines * n, lanes) * inner * (fixed + lengths[n] * each), n) for n in counts)
 
         tiles.cut(
             self.target.machine.tile_bytes // self.layers,

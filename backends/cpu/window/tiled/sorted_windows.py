@@ -20,7 +20,7 @@ _COMPARED = {np.dtype(a): np.dtype(b) for a, b in zip("?BbhH", "BBhhH", strict=T
 def lane_dtype(job: SlidingJob) -> dtypes.DType | None:
     """What a quantile can be found in with a window in each lane. Only floats can mark a term as missing."""
     window, source = job.window, job.window.source
-    if window.returns != "values" or job.taps > MOST_TAPS:
+    if window.returns != "values":
         return None
     if dtypes.is_float(source):
         return dtypes.working(dtypes.promote(source, window.dtype))
@@ -34,7 +34,7 @@ def lane_dtype(job: SlidingJob) -> dtypes.DType | None:
 
 
 def accepts(job: SlidingJob) -> bool:
-    return lane_dtype(job) is not None
+    return job.taps <= MOST_TAPS and lane_dtype(job) is not None
 
 
 @functools.lru_cache(maxsize=1)
