@@ -66,6 +66,72 @@ struct AboutLastTerm : InSums<R> {
     }
 };
 
+// Where NaN is skipped, sums are measured from a block's last number. That serves every window that starts no later.
+template <class R>
+struct AboutLastNumber : InSums<R> {
+    using S = State<R>;
+    using V = Vec<double>;
+    using Term = OneOrParts<V, R::ARRAYS>;
+    using Plain = AboutLastTerm<typename R::template Skipping<false>>;
+    static constexpr i64 LEAST_TAPS = 8;  // with fewer, too many blocks end in a NaN
+    static constexpr int SHIFTS = 1;
+
+    struct Kept {
+        V count;
+        typename Plain::Sums sums;
+    };
+
+    // The first number in each lane, and the terms that were passed on the way. `steps` is the most of those.
+    struct Found {
+        Term number;
+        V passed;
+        i64 steps;
+    };
+
+    ALWAYS_INLINE static auto is_number(Term term) {
+        if constexpr (R::ARRAYS == 1) return term == term;
+        else return R::At::has_no_nan(term);
+    }
+
+    ALWAYS_INLINE static Term either(auto is_first, Term first, Term second) {
+        return make_parts<R::ARRAYS>([&](int array) INLINE_LAMBDA {
+            if constexpr (R::ARRAYS == 1) return is_first ? first : second;
+            else return is_first ? first.part[array] : second.part[array];
+        });
+    }
+
+    // Among `count` terms from `place` on. There is at least one.
+    ALWAYS_INLINE static Found first_number(auto term_at, i64 place, i64 step, i64 count) {
+        Found found{term_at(place), V{}, 0};
+        while (any_lane(~is_number(found.number))) {
+            const auto has_one = is_number(found.number);
+            found.passed += has_one ? V{} : splat(1.0);
+            found.steps++;
+            if (found.steps == count) break;
+            found.number = either(has_one, found.number, term_at(place + found.steps * step));
+        }
+        return found;
+    }
+
+    ALWAYS_INLINE static S before(Term shift) { return Plain::before(shift); }
+    ALWAYS_INLINE static S before_prefix(Term shift, Term) { return Plain::before(shift); }
+    ALWAYS_INLINE static S prepended(S run, Term term, i64 number) { return appended(run, term, number); }
+    ALWAYS_INLINE static S appended(S run, Term term, i64 number) {
+        const Term shift = make_parts<R::ARRAYS>([&](int array) INLINE_LAMBDA { return run.part[SHIFTS + array]; });
+        S longer = Plain::appended(run, either(is_number(term), term, shift), number);
+        longer.part[0] = run.part[0] + (is_number(term) ? splat(1.0) : V{});
+        return longer;
+    }
+    ALWAYS_INLINE static Kept kept(S suffix) { return {suffix.part[0], Plain::kept(suffix)}; }
+    ALWAYS_INLINE static S joined(Kept suffix, S prefix) {
+        prefix.part[0] += suffix.count;
+        return Plain::joined(suffix.sums, prefix);
+    }
+};
+
+template <class Run>
+constexpr bool SEEKS_NUMBERS = requires { typename Run::Found; };
+
 // R skips NaN, since tiles have gaps. `skips_nan` says whether the reducer that was asked for does.
 template <class R, class T = typename R::Lane>
 class Moving : public Columns<T> {
@@ -79,7 +145,7 @@ class Moving : public Columns<T> {
         : Columns<T>(std::move(tiling), std::move(slide), statistic),
           others_(others.begin(), others.end()),
           window_(window),
-          suffixes_(std::min(window, this->tiles_.tiling.dims[this->slide_.dim].tile)),
+          suffixes_(std::min(window, this->longest_column())),
           skips_nan_(skips_nan) {
         if (1 + others_.size() != R::ARRAYS) throw std::invalid_argument("each array of a reducer needs a tiling");
         const Tiles& tiles = this->tiles_;
@@ -105,6 +171,7 @@ class Moving : public Columns<T> {
         const auto run = [&]<class Run>(Run) {
             this->each_column(tile, scratch, [&](const T* in, T* out, i64 pitch, i64 outputs) {
                 run_column<Run>(in, out, pitch, outputs, suffixes, tile.prefetcher, of_second);
+                if constexpr (SEEKS_NUMBERS<Run>) mend_column<Run>(in, out, pitch, outputs);
             });
         };
         if constexpr (HAS_RUNNING<R>) {
@@ -114,7 +181,9 @@ class Moving : public Columns<T> {
                 return window_ <= AboutLastTerm<Plain>::MOST_TAPS ? run(AboutLastTerm<Plain>{}) : run(InSums<Plain>{});
             for (int array = 0; !skips_nan_ && array < R::ARRAYS; array++)
                 spoil_by_infinities(tile, scratch.in + array * this->layer_size());
-            run(InSums<R>{});
+            if (window_ >= AboutLastNumber<R>::LEAST_TAPS && window_ <= AboutLastTerm<Plain>::MOST_TAPS)
+                run(AboutLastNumber<R>{});
+            else run(InSums<R>{});
         } else run(InStates<R>{});
     }
 
@@ -146,24 +215,66 @@ class Moving : public Columns<T> {
             if constexpr (KEEPS_COUNT<Own>) count = Own::count(run);
             pending = count >= least ? Run::radicand(run, ddof) : splat(NONE);
         };
-        for (i64 first = 0; first < outputs; first += window) {
-            const i64 wanted = std::min(window, outputs - first), last = first + window - 1;
-            S run = Run::before(term_at(last));
-            V count{};  // a whole number, so this much can be kept by subtracting
-            for (i64 i = window - 1; i >= 0; i--) {
-                run = Run::prepended(run, term_at(first + i), i);
-                count += presence_at(first + i);
-                if (i < wanted) suffixes[i] = Run::kept(run);
+        const auto shift_of = [=](i64 first) INLINE_LAMBDA {
+            if constexpr (SEEKS_NUMBERS<Run>) return Run::first_number(term_at, first + window - 1, -1, window).number;
+            else return term_at(first + window - 1);
+        };
+        auto shift = shift_of(0);
+        S suffix = Run::before(shift);
+        V count{};  // a whole number, so this much can be kept by subtracting
+        for (i64 i = window - 1; i >= 0; i--) {
+            suffix = Run::prepended(suffix, term_at(i), i);
+            count += presence_at(i);
+            if (i < outputs) suffixes[i] = Run::kept(suffix);
+        }
+        // Each step waits for the one before, so a block's prefixes are found side by side with the next one's
+        // suffixes.
+        // Those take the slots that its own leave free, and so lie the other way round.
+        for (i64 first = 0, turn = 1;; first += window, turn = -turn) {
+            const i64 wanted = std::min(window, outputs - first), last = first + window - 1, next = last + 1;
+            const bool has_next = next < outputs;
+            put(first, suffix, count);
+            S prefix = Run::before_prefix(shift, term_at(last + (wanted > 1)));
+            if (has_next) {
+                shift = shift_of(next);
+                suffix = Run::before(shift);
             }
-            put(first, run, count);
-            if (wanted > 1) run = Run::before_prefix(term_at(last), term_at(last + 1));
-            for (i64 i = 1; i < wanted; i++) {
-                run = Run::appended(run, term_at(last + i), i);
+            auto* slot = suffixes + (turn > 0 ? 1 : window - 1);
+            for (i64 i = 1; i < wanted; i++, slot += turn) {
+                prefix = Run::appended(prefix, term_at(last + i), i);
                 count += presence_at(last + i) - presence_at(first + i - 1);
-                put(first + i, Run::joined(suffixes[i], run), count);
+                put(first + i, Run::joined(*slot, prefix), count);
+                if (!has_next) continue;
+                suffix = Run::prepended(suffix, term_at(next + window - i), window - i);
+                *slot = Run::kept(suffix);
             }
+            if (!has_next) break;
+            suffix = Run::prepended(suffix, term_at(next), 0);
+            count += presence_at(last + window) - presence_at(last);
         }
         store(out + (outputs - 1) * pitch, Run::root(pending));
+    }
+
+    // A window that starts after its block's last number holds only a prefix, which is summed again from a term of its
+    // own.
+    template <class Run>
+    [[gnu::noinline]] void mend_column(const T* in, T* out, i64 pitch, i64 outputs) const {
+        const i64 window = window_, layer = this->layer_size();
+        const V least = splat(T(this->statistic_.min_count)), ddof = splat(T(this->statistic_.ddof));
+        const auto term_at = [=](i64 i) INLINE_LAMBDA { return load_term<R>(Whole{}, in + i * pitch, layer); };
+        for (i64 first = 0; first < outputs; first += window) {
+            const i64 wanted = std::min(window, outputs - first), last = first + window - 1;
+            const auto before = Run::first_number(term_at, last, -1, window);
+            if (window - before.steps >= wanted || wanted == 1) continue;
+            S run = Run::before(Run::first_number(term_at, last + 1, 1, wanted - 1).number);
+            for (i64 i = 1; i < wanted; i++) {
+                run = Run::appended(run, term_at(last + i), i);
+                if (i < window - before.steps) continue;
+                const V found = R::count(run) >= least ? Run::root(Run::radicand(run, ddof)) : splat(NONE);
+                T* const result = out + (first + i) * pitch;
+                store(result, before.passed >= T(window - i) ? found : load(result));
+            }
+        }
     }
 
     const std::vector<Tiles> others_;
