@@ -107,3 +107,13 @@ def test_other_kinds_of_array(rng):
     compiled = torch.compile(Weighted(), backend="aot_eager", fullgraph=True)
     for module in (Weighted(), compiled, torch.export.export(Weighted(), (tensor,)).module()):
         assert_same(torch.autograd.grad(module(tensor).sum(), tensor)[0].numpy(), wanted)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_doubles_that_float32_cannot_tell_apart(kernel, rng, gaps):
+    x = rng.standard_normal(3000) * 10.0 ** rng.choice([0, 0, 0, 0, -60, 60], 3000)
+    x[:1000] = rng.standard_normal(1000)
+    x[700:2000:97] = x[699:1999:97] * (1 - 1e-12)
+    x[rng.random(3000) < gaps] = NAN
+    want = pd.Series(x).rolling(40, 20).rank().to_numpy()
+    assert_same(K.reduce_window(x, "rank", 40, padding="causal", min_count=20), want)
