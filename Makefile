@@ -98,7 +98,7 @@ demo: build .venv/demo.group
 	$(BIN)/python examples/train_digits.py
 	$(BIN)/python examples/train_embeddings.py
 
-# Downloads 140 MB of weights, and writes 10 GB to a temporary folder.
+# Downloads 490 MB of weights, and writes 10 GB to a temporary folder.
 # transformers brings a package named `kernels`, which the demo does not need, and which would hide this library's alias.
 demo-interop: build .venv/interop.group
 	$(BIN)/python -m pip uninstall --quiet --yes kernels
