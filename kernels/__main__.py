@@ -14,6 +14,7 @@ import sys
 from typing import NoReturn
 
 from adjoint_kernels.patching import Patch, programs
+from adjoint_kernels.patching.imports import when_imported
 
 
 def describe() -> None:
@@ -50,7 +51,19 @@ def run(words: list[str]) -> None:
     patched = Patch((), always="--always" in options, warns=True)
     if "--report" in options:
         atexit.register(lambda: print(patched.report(), file=sys.__stderr__))
+    when_imported("torch", _keep_freed_tensors)
     programs.run(program, arguments, is_module)
+
+
+def _keep_freed_tensors() -> None:
+    """Each step of a model frees all its activations, and the next would spend up to half its time on page faults.
+
+    `patch` does not do this, since it cannot be undone.
+    """
+    from adjoint_kernels.pyx import runtime
+
+    _, pool_bytes = runtime.cache_limits()
+    runtime.keep_freed_heap(4 * pool_bytes)
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -17,6 +17,9 @@ cdef extern from "runtime/block_cache.hpp" namespace "block_cache" nogil:
     void advise_huge(void* start, size_t bytes) noexcept
     size_t capacity(void* block) noexcept
 
+cdef extern from "runtime/platform/heap.hpp" namespace "platform":
+    cpdef void keep_freed_heap(size_t bytes)
+
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct PyDataMemAllocator:
         void* (*malloc)(void* context, size_t size) noexcept nogil

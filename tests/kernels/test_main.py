@@ -1,6 +1,7 @@
 """`python -m adjoint_kernels`."""
 
 import os
+import platform
 import subprocess
 import sys
 
@@ -84,6 +85,23 @@ def test_an_unknown_version_is_named_in_one_line(tmp_path):
     (tmp_path / "job.py").write_text("import bottleneck")
     status, _, errors = python("-m", "adjoint_kernels", "job.py", folder=tmp_path)
     assert (status, errors.count("\n")) == (0, 1) and "bottleneck is left alone: its version is 9.0.1" in errors
+
+
+STEPS = """
+import resource, torch
+for step in range(3):
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    activations = [bytearray(4 << 20) for _ in range(25)]
+    del activations
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told")
+def test_a_pytorch_program_reuses_the_pages_that_it_frees(tmp_path):
+    (tmp_path / "torch.py").write_text("__version__ = '0.1'")
+    (tmp_path / "job.py").write_text(STEPS)
+    assert int(python("-m", "adjoint_kernels", "job.py", folder=tmp_path)[1]) < 25
 
 
 def test_the_extension_of_ipython(tmp_path, monkeypatch):
