@@ -7,6 +7,7 @@ A module holds nothing but its mark, so that no copy of it can lead back to the 
 import bisect
 import functools
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,8 +15,7 @@ import torch
 from torch import nn
 
 from adjoint_kernels.patching.routes import stand_in
-from adjoint_kernels.patching.tables import routes_of
-from adjoint_kernels.patching.tables.torch.seam import CpuKernel, keep_from_compiler
+from adjoint_kernels.patching.tables import LIBRARIES, routes_of
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -82,6 +82,13 @@ class _Scope(threading.local):
 
 @functools.cache
 def _install() -> None:
+    try:
+        LIBRARIES["torch"].check_version()
+    except LookupError as refusal:
+        warnings.warn(f"accelerate leaves PyTorch alone: {refusal}", stacklevel=4)
+        return
+    from adjoint_kernels.patching.tables.torch.seam import CpuKernel, keep_from_compiler
+
     scope, call_module = _Scope(), nn.Module._call_impl
     for route in routes_of("torch"):
         assert isinstance(route.seam, CpuKernel)

@@ -1,8 +1,5 @@
 """Each library is patched once, for as long as any patch of it is in force."""
 
-import re
-import sys
-
 from adjoint_kernels.patching.imports import when_imported
 from adjoint_kernels.patching.reports import Log
 from adjoint_kernels.patching.routes import stand_in
@@ -41,7 +38,7 @@ class LibrarySwitch:
             return
         self._has_tried = True
         try:
-            self._check_version()
+            LIBRARIES[self.name].check_version()
             routes = routes_of(self.name)
             originals = [route.seam.original() for route in routes]
             stand_ins = [stand_in(route, original, self) for route, original in zip(routes, originals, strict=True)]
@@ -51,12 +48,6 @@ class LibrarySwitch:
         else:
             for route, original, routed in zip(routes, originals, stand_ins, strict=True):
                 self._undos.append(route.seam.replace(original, routed))
-
-    def _check_version(self) -> None:
-        library = LIBRARIES[self.name]
-        version = sys.modules[library.module.partition(".")[0]].__version__
-        if not library.oldest <= tuple(map(int, re.findall(r"\d+", version)[:2])) <= library.newest:
-            raise LookupError(f"its version is {version}, and {library.versions} are known to work")
 
     def _tell(self) -> None:
         for log in self.patches if self._refusal else ():

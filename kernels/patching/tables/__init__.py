@@ -4,6 +4,8 @@ One is imported when its library is, and must be quick to import: it leaves the 
 """
 
 import importlib
+import re
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +25,12 @@ class Library(NamedTuple):
     def versions(self) -> str:
         return "{}.{} to {}.{}".format(*self.oldest, *self.newest)
 
+    def check_version(self) -> None:
+        """Of a library that has been imported."""
+        version = sys.modules[self.module.partition(".")[0]].__version__
+        if not self.oldest <= tuple(map(int, re.findall(r"\d+", version)[:2])) <= self.newest:
+            raise LookupError(f"its version is {version}, and {self.versions} are known to work")
+
 
 LIBRARIES: dict[str, Library] = {
     "scipy": Library("scipy.ndimage", (1, 16), (1, 17)),
@@ -30,7 +38,7 @@ LIBRARIES: dict[str, Library] = {
     "pandas": Library("pandas", (2, 3), (3, 1)),
     "xarray": Library("xarray", (2025, 12), (2026, 9)),
     "flox": Library("flox", (0, 10), (0, 11), serves="xarray"),
-    "torch": Library("torch", (2, 13), (2, 13)),
+    "torch": Library("torch", (2, 13), (2, 16)),
     "torch_geometric": Library("torch_geometric", (2, 7), (2, 8)),
 }
 

@@ -1,6 +1,7 @@
 """`accelerate`. Its routes are the patch's, and are tested with that."""
 
 import copy
+import functools
 import io
 import pickle
 
@@ -13,6 +14,7 @@ from torch.ao import quantization
 from torch.utils.flop_counter import FlopCounterMode
 
 import adjoint_kernels as K
+from adjoint_kernels.dropin import nn as dropin_nn
 from adjoint_kernels.dropin.nn import accelerate
 from adjoint_kernels.patching.tables.torch import products
 
@@ -117,3 +119,12 @@ def test_counting_operations_and_vectorised_jacobians(plain, x):
         jacobian = torch.autograd.functional.jacobian(lambda x, each=each: each(x).sum((0, 1)), x, vectorize=True)
         found.append((counter.get_total_flops(), jacobian))
     torch.testing.assert_close(*found)
+
+
+def test_an_unknown_version_of_pytorch_is_left_alone(monkeypatch, plain, x):
+    monkeypatch.setattr(torch, "__version__", "9.0.1")
+    monkeypatch.setattr(dropin_nn, "_install", functools.cache(dropin_nn._install.__wrapped__))
+    want = plain(x)
+    with pytest.warns(UserWarning, match="leaves PyTorch alone: its version is 9.0.1") as caught:
+        torch.testing.assert_close(accelerate(plain)(x), want)
+    assert [warning.filename for warning in caught] == [__file__]
