@@ -18,7 +18,8 @@ from adjoint_kernels.pyx import runtime
 
 _FEW_THREADS = 2  # that start together, so that a task for each is enough
 _MOST_CHAINS = 256  # in one part of k, whose sums then move to float64
-_SHORTEST_PART = 256  # that is cut for the sake of many cores
+_SHORTEST_PART, _PART_UNIT = 256, 32  # that is cut for the sake of threads, and what its length is a multiple of
+_LONG_PART = 1024  # whose sums take no time to add up, beside the time to find them
 _FEW_RESULTS = 128 << 10  # up to here, threads share the parts of k
 _MANY_ROWS = 64  # that stream past the held ones of a dot product, and repay care over those
 _MOST_BLOCK_ROWS, _MOST_BLOCK_COLUMNS = 264, 4096  # of register tiles
@@ -34,20 +35,30 @@ _LAST_TASK_LAG = 0.15  # of a task, by which threads miss finishing together
 _FINER_TASKS = 4  # times the fewest, which is the other number that is tried
 _PART_TASKS = 16  # for each thread, where they share the parts of k
 _EVEN_PARTS = 0.85  # of the longest part, below which the mean would leave threads idle
-_THIN_BLOCK = 64  # rows or columns of a block that reads its operands again at little cost
-_THIN_DOTS, _WIDE_SWEEP = 16, 2048  # its columns for dot products, and for fewer rows than that
+_THIN_ROWS, _THIN_COLUMNS = 64, 32  # of a block that reads its operands again at little cost
+_THIN_DOTS, _WIDE_SWEEP = 16, 2048  # its columns for dot products, and for a sweep along the weights
 
 # Dot products end in a sum across lanes, which so many values of k repay for each held row.
 _DEPTH_PER_HELD_ROW = 16
-_MOST_HELD_ROWS = 24  # beyond which register tiles are faster
+_MOST_HELD_ROWS, _MOST_PACKED_HELD = 24, 12  # beyond which other kernels are faster, for plain and for packed weights
+_LARGE_BATCH = 1024
 _THIN_BYTES = 128  # of the results of one row, which fill vectors badly
 # Long chains read memory fastest, but the held rows share a cache. Vectors of a whole line need the first level.
 _FEW_HELD_ROWS, _LONG_CHAIN_BYTES, _SHORT_CHAIN_BYTES = 12, 16 << 10, 4 << 10
 _HELD_KILOBYTES, _LEAST_CHAIN_KILOBYTES = 16, 2  # of all the held rows in the first level, and of each
 
+# Grouped dot products hold up to so many rows, in chains that the second cache holds of them all.
+_MOST_GROUPED_ROWS, _GROUPED_CHAIN_BYTES = 72, 3 << 10
+_GROUPED_RESULTS = 6 << 10  # in a block of a few rows, which the first cache holds until they are transposed
+_LEAST_GROUPED_DEPTH = 12
+_LONG_DOT = 48  # vectors, after which the sum across all of a vector's lanes costs less than idle groups do
+# These count vector multiply-adds that take as long.
+_GROUPED_RESULT_COST = 4  # summing a result's group, and storing it
+_TRANSPOSING_COST = 6  # for each vector of weights that register tiles must transpose
+
 # Weights that lie along n are swept along if their runs have so many bytes: for few rows, and for more.
 _SWEPT_BYTES_FOR_FEW, _SWEPT_BYTES_FOR_MORE = 256, 1024
-_SWEEP_CHAIN, _SHORT_SWEEP_CHAIN, _SHORT_SWEEP = 16, 32, 512  # a sweep of fewer columns can afford more streams
+_SWEEP_CHAIN, _SLOW_SWEEP_CHAIN, _SHORT_SWEEP = 16, 32, 512  # fewer columns, or more rows, can afford more streams
 _STREAMED_DEPTH = 4096  # values of k in the panels that one block reads from end to end
 _STREAMED_ROW_BYTES = 512  # a longer row of x is worth fetching a tile at a time
 _SHORTEST_PAIRS_DEPTH, _FEWEST_PAIR_COLUMNS = 16, 4  # that repay copying into pairs
@@ -61,6 +72,7 @@ _PACKED_COLUMN_COST, _CACHED_COLUMN_COST, _COLUMN_COST = 2, 12, 24  # each block
 _BLOCK_COST, _SWEEP_BLOCK_COST = 100, 4000  # narrow blocks cut a sweep short
 _SHORT_ROWS_BLOCK_COST = 1000  # each lays the weights out again
 _DOT_ROW_COST = 8
+_GROUPED_ROW_COST = 16  # each block lays its held rows side by side again
 _MOST_HELD_BLOCK, _MOST_STREAMED_BLOCK = 48, 1024  # rows of dot products
 
 
@@ -86,6 +98,7 @@ class Product(NamedTuple):
     low: float
     high: float
     method: int
+    swapped: bool
     chain: int
     cached: bool
     order: int
@@ -104,6 +117,7 @@ class Matrix(NamedTuple):
     step: int
     """Along k."""
     rows: int
+    in_panels: bool = False
 
     @property
     def layout(self) -> MatrixLayout:
@@ -128,6 +142,16 @@ class Job(NamedTuple):
     def work(self) -> float:
         return self.item * (self.x.rows + _EDGE) * (self.product.n + _EDGE) * (self.product.k + _EDGE) / _TERMS_PER_MOVE
 
+    @property
+    def lanes(self) -> int:
+        return int(self.compiled.VECTOR_BYTES // self.item)
+
+    def plain(self) -> "Job":
+        """With the weights as a plain matrix, which a lone panel also is."""
+        if not self.weights.in_panels:
+            return self
+        return self._replace(weights=self.weights._replace(axes=[Loop(self.weights.rows, (1, 1))], in_panels=False))
+
     def is_cached(self, rows: int, item: int) -> bool:
         """Whether so many rows are likely to be in cache already, and so need no prefetching."""
         return rows * self.product.k * item <= 2 * self.target.machine.table_bytes
@@ -141,6 +165,7 @@ class Tuning(NamedTuple):
     cached: bool = True
     order: int = 0
     x_streams: bool = False
+    swapped: bool = False
 
 
 class Blocks(NamedTuple):
@@ -187,8 +212,11 @@ class Blocks(NamedTuple):
 def plan(task: Task, target: Target) -> Plan:
     product, (x, weights, *bias) = task.primitive, task.operands
     assert isinstance(product, Matmul)
+    in_panels, outputs = product.packed, Loop(weights.shape[0], (weights.strides[0], 1))
     if product.packed and product.k and weights.strides[2] != 1:
-        return via_dense_copy(task, 1, target, plan)
+        if product.n > PANEL:
+            return via_dense_copy(task, 1, target, plan)
+        in_panels, outputs = False, Loop(product.n, (weights.strides[2], 1))
     x_step, weights_step = (x.strides[-1], weights.strides[1]) if product.k > 1 or product.packed else (1, 1)
     has_few_rows = math.prod(product.rows) < min(product.k // _DEPTH_PER_HELD_ROW, product.n)
     is_thin = product.n * weights.dtype.itemsize <= _THIN_BYTES and has_few_rows
@@ -201,7 +229,7 @@ def plan(task: Task, target: Target) -> Plan:
     job = Job(
         product,
         Matrix(x.dtype, merged_loops(loops)[::-1] or [Loop(1, (0, 1))], x_step, math.prod(product.rows)),
-        Matrix(weights.dtype, [Loop(weights.shape[0], (weights.strides[0], 1))], weights_step, product.n),
+        Matrix(weights.dtype, [outputs], weights_step, product.n, in_panels),
         bias[0].strides[0] if bias else None,
         dtypes.working(product.dtype).itemsize,
         target,
@@ -219,28 +247,36 @@ def _planned(job: Job, tuning: Tuning, blocks: Blocks) -> Plan:
     return Plan(f"{packed}, {slicing} along k", runtime.Driver(kernel if workers > 1 else kernel(1), workers))
 
 
-def _part_for_many_cores(job: Job, tuning: Tuning) -> int:
-    """A large product with few results is cut along k too, since thin blocks would each read an operand again."""
-    machine, m, n, k = job.target.machine, job.x.rows, job.product.n, job.product.k
-    if job.product.packed or m * n > _FEW_RESULTS or job.work < machine.large_bytes:
-        return max(k, 1)
+def _thin_blocks(job: Job, tuning: Tuning) -> int:
+    """How many blocks the result has before they would spend much of their time on reading the operands again."""
+    compiled, m, n = job.compiled, job.x.rows, job.product.n
+    if tuning.order == compiled.WeightOrder.along_n and tuning.chain <= _THIN_ROWS:
+        return ceil_div(m if tuning.swapped else n, _WIDE_SWEEP)
     few, many = sorted((m, n))
-    wide = (
-        _THIN_DOTS if tuning.method == job.compiled.Method.dots else _WIDE_SWEEP if few < _THIN_BLOCK else _THIN_BLOCK
+    return ceil_div(few, _THIN_ROWS) * ceil_div(
+        many, _THIN_DOTS if tuning.method == compiled.Method.dots else _THIN_COLUMNS
     )
-    parts = ceil_div(machine.least_tasks, ceil_div(few, _THIN_BLOCK) * ceil_div(many, wide))
+
+
+def _longest_part(job: Job, tuning: Tuning) -> int:
+    """A product with few results is cut along k too, so that threads can share it."""
+    machine, k, longest = job.target.machine, job.product.k, _MOST_CHAINS * tuning.chain
+    may_cut = not job.product.packed and job.x.rows * job.product.n <= _FEW_RESULTS and k > _SHORTEST_PART
+    tasks = machine.least_tasks if job.work >= machine.large_bytes else min(machine.workers(job.work), _FEW_THREADS)
+    parts = ceil_div(tasks, _thin_blocks(job, tuning)) if may_cut else 1
     if parts == 1:
-        return k
-    return even_piece(job.depth, max(ceil_div(k, parts), _SHORTEST_PART), min(tuning.chain, _SHORTEST_PART))
+        return min(max(k, 1), longest)
+    return min(even_piece(job.depth, max(ceil_div(k, parts), _SHORTEST_PART), _PART_UNIT), longest)
 
 
 def _kernel(job: Job, tuning: Tuning, blocks: Blocks, threads: int) -> object:
     """Only the cuts along k affect rounding, so the blocks, and whether parts run side by side, follow the threads."""
     product, m, n, k = job.product, job.x.rows, job.product.n, job.product.k
-    longest = min(_MOST_CHAINS * tuning.chain, _part_for_many_cores(job, tuning))
+    longest = _longest_part(job, tuning)
     parts = k // product.k_slice * ceil_div(product.k_slice, longest) + ceil_div(k % product.k_slice, longest)
     at_once, per_task, tasks_each = 0, 0, 1
-    if threads > 1 and parts > 1 and m * n <= _FEW_RESULTS:
+    needs_parts = k >= parts * _LONG_PART or _thin_blocks(job, tuning) < _FINER_TASKS * threads
+    if threads > 1 and parts > 1 and m * n <= _FEW_RESULTS and needs_parts:
         at_once = even_piece(parts, max(job.target.machine.scratch_bytes // round_up(m * n * job.item, _CACHE_LINE), 1))
         per_task = ceil_div(at_once, _PART_TASKS * threads)
         if k > _EVEN_PARTS * parts * min(product.k_slice, longest):
@@ -254,7 +290,7 @@ def _kernel(job: Job, tuning: Tuning, blocks: Blocks, threads: int) -> object:
         x=job.x.layout,
         weights=job.weights.layout,
         dtype=dtype_member(product.dtype),
-        packed=product.packed,
+        packed=job.weights.in_panels,
         biased=job.bias_stride is not None,
         bias_stride=job.bias_stride or 0,
         low=product.clamp[0],
@@ -270,20 +306,23 @@ def _kernel(job: Job, tuning: Tuning, blocks: Blocks, threads: int) -> object:
 
 
 def _tiles(job: Job, x: Matrix, weights: Matrix, method: int) -> tuple[Tuning, Blocks]:
-    compiled, m, n, k, packed = job.compiled, x.rows, weights.rows, job.product.k, job.product.packed
+    compiled, m, n, k, packed = job.compiled, x.rows, weights.rows, job.product.k, weights.in_panels
     cached, chain, order = job.is_cached(n, weights.dtype.itemsize), compiled.LONGEST_CHAIN, compiled.WeightOrder.other
+    swept_rows = compiled.SWEPT_ROWS if weights.dtype.itemsize == job.item else compiled.FEW_ROWS
     if packed:
         order = compiled.WeightOrder.packed
     elif (
-        weights.step != 1
+        not job.product.packed
+        and weights.step != 1
         and weights.axes[0].strides[0] == 1
-        and n * job.item > (_SWEPT_BYTES_FOR_FEW if m <= compiled.FEW_ROWS else _SWEPT_BYTES_FOR_MORE)
+        and n * job.item > (_SWEPT_BYTES_FOR_FEW if m <= swept_rows else _SWEPT_BYTES_FOR_MORE)
     ):
         # A short chain lets a group hold long runs of n, which is what matters while the rows are few.
         order, chain = compiled.WeightOrder.along_n, round_up(2 * min(m, chain // 2), compiled.SHORTEST_CHAIN)
-        if m <= compiled.FEW_ROWS:
+        if m <= compiled.FEW_ROWS and n >= _SHORT_SWEEP:
             chain = compiled.SHORTEST_CHAIN if m <= compiled.FEWEST_ROWS else _SWEEP_CHAIN
-            chain = _SHORT_SWEEP_CHAIN if n < _SHORT_SWEEP else chain
+        elif m <= swept_rows:
+            chain = _SLOW_SWEEP_CHAIN
     unit, most_columns = max(PANEL, compiled.tile_bytes(m) // job.item), _MOST_BLOCK_COLUMNS
     if packed and m <= compiled.FEWEST_ROWS and not cached:  # memory is the limit, so read each panel from end to end
         most_columns = min(unit * ceil_div(_STREAMED_DEPTH, k), most_columns)
@@ -300,8 +339,8 @@ def _plan_tiles(job: Job) -> Plan:
 
 
 def _plan_swapped_tiles(job: Job) -> Plan:
-    tuning, blocks = _tiles(job, job.weights, job.x, job.compiled.Method.swapped_tiles)
-    return _planned(job, tuning, blocks.swapped())
+    tuning, blocks = _tiles(job, job.weights, job.x, job.compiled.Method.tiles)
+    return _planned(job, tuning._replace(swapped=True), blocks.swapped())
 
 
 def _plan_pair_tiles(job: Job) -> Plan:
@@ -328,8 +367,7 @@ def _pair_tiles_suit(job: Job) -> bool:
 
 def _plan_dots(job: Job) -> Plan:
     compiled, (held, streamed) = job.compiled, sorted((job.x.rows, job.weights.rows))
-    if job.product.packed:  # one panel is a plain matrix, and the chains must suit every batch
-        job = job._replace(weights=job.weights._replace(axes=[Loop(job.weights.rows, (1, 1))]))
+    if job.product.packed:  # the chains must suit every batch
         held, streamed = job.weights.rows, max(job.x.rows, _MANY_ROWS)
     chain_bytes = _LONG_CHAIN_BYTES if held <= _FEW_HELD_ROWS else _SHORT_CHAIN_BYTES
     if compiled.VECTOR_BYTES == _CACHE_LINE and streamed >= _MANY_ROWS:
@@ -344,11 +382,22 @@ def _plan_dots(job: Job) -> Plan:
         _DOT_ROW_COST,
         _BLOCK_COST,
     )
-    return _planned(job, tuning, blocks if job.x.rows <= job.weights.rows else blocks.swapped())
+    return _planned(job.plain(), tuning, blocks if job.x.rows <= job.weights.rows else blocks.swapped())
+
+
+def _plan_grouped_dots(job: Job) -> Plan:
+    compiled, chain = job.compiled, _GROUPED_CHAIN_BYTES // job.item
+    # The transpose adds the bias after the last chain, so that a batch may choose it only if there is just one.
+    swapped = job.x.rows > job.weights.rows or (job.product.packed and job.depth > chain)
+    tuning = Tuning(compiled.Method.grouped_dots, chain, swapped=swapped)
+    unit = compiled.GROUPED_ROWS * compiled.GROUPED_VECTORS
+    most_streamed = max(_MOST_STREAMED_BLOCK, _GROUPED_RESULTS // min(job.x.rows, job.weights.rows))
+    blocks = Blocks(_MOST_GROUPED_ROWS, most_streamed, unit, PANEL, _GROUPED_ROW_COST, _DOT_ROW_COST, _BLOCK_COST)
+    return _planned(job.plain(), tuning, blocks.swapped() if swapped else blocks)
 
 
 def _plan_short_rows(job: Job) -> Plan:
-    lanes = job.compiled.VECTOR_BYTES // job.item
+    lanes = job.lanes
     blocks = Blocks(_MOST_SHORT_ROWS, lanes, lanes, lanes, row_cost=0, column_cost=0, block_cost=_SHORT_ROWS_BLOCK_COST)
     return _planned(job, Tuning(job.compiled.Method.short_rows, lanes), blocks)
 
@@ -365,15 +414,34 @@ def _dots_accept(job: Job) -> bool:
     return job.depth == 0 or not job.product.packed or job.weights.rows <= PANEL
 
 
+def _held_and_streamed(job: Job) -> tuple[Matrix, Matrix]:
+    """With packed weights no choice may depend on the batch, so it is taken to be large."""
+    if job.product.packed:
+        return job.weights, job.x._replace(rows=max(_LARGE_BATCH, job.weights.rows), step=1)
+    return (job.x, job.weights) if job.x.rows <= job.weights.rows else (job.weights, job.x)
+
+
 def _dots_suit(job: Job) -> bool:
     """They end in a sum across lanes, which only a long row pays for. They also serve a k of 0."""
-    if job.product.packed:  # no row may be short enough for another kernel to take it in a larger batch
-        lanes = job.compiled.VECTOR_BYTES // job.item
-        return job.depth == 0 or (
-            job.depth > lanes and job.weights.rows <= min(job.depth // _DEPTH_PER_HELD_ROW, lanes // 2)
-        )
-    few, streamed = (job.x, job.weights) if job.x.rows <= job.weights.rows else (job.weights, job.x)
-    return job.depth == 0 or (streamed.step == 1 and few.rows <= min(job.depth // _DEPTH_PER_HELD_ROW, _MOST_HELD_ROWS))
+    held, streamed = _held_and_streamed(job)
+    most = min(job.depth // _DEPTH_PER_HELD_ROW, _MOST_PACKED_HELD if job.product.packed else _MOST_HELD_ROWS)
+    widens = streamed.dtype.itemsize < job.item and held.rows <= job.compiled.HELD_ROWS
+    is_long = job.depth >= _LONG_DOT * job.lanes or (job.depth > job.lanes and (held.rows == 1 or widens))
+    return job.depth == 0 or (streamed.step == 1 and held.rows <= most and is_long)
+
+
+def _grouped_dots_suit(job: Job) -> bool:
+    """They are faster than register tiles where those would transpose the weights, or leave lanes idle."""
+    compiled, (held, streamed) = job.compiled, _held_and_streamed(job)
+    most = _MOST_PACKED_HELD if job.product.packed else _MOST_GROUPED_ROWS
+    # A large batch of rows that each fit in a vector has a kernel of its own, with the tiles' bits.
+    if streamed.step != 1 or held.rows > most or job.depth <= max(_LEAST_GROUPED_DEPTH, job.lanes):
+        return False
+    m, n = streamed.rows if job.product.packed else job.x.rows, job.weights.rows
+    vectors = job.depth / job.lanes
+    grouped = streamed.rows * (round_up(held.rows, compiled.GROUPED_ROWS) * vectors + held.rows * _GROUPED_RESULT_COST)
+    transposed = n * _TRANSPOSING_COST if job.weights.step == 1 and not job.product.packed else 0
+    return bool(grouped < (m * round_up(n, _CACHE_LINE // job.item) + transposed) * vectors)
 
 
 def _swapped_tiles_suit(job: Job) -> bool:
@@ -390,6 +458,12 @@ KERNELS: tuple[Kernel[Job], ...] = (
         _plan_dots,
         _dots_accept,
         _dots_suit,
+    ),
+    Kernel(
+        "several dot products to a vector",
+        _plan_grouped_dots,
+        lambda job: job.depth and _dots_accept(job),
+        _grouped_dots_suit,
     ),
     Kernel(
         "register tiles of the transpose",

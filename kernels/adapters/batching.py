@@ -6,6 +6,7 @@ from typing import Any
 
 from adjoint_kernels.adapters.operations import with_rank
 from adjoint_kernels.ops.dense.batched import BatchedProduct
+from adjoint_kernels.ops.dense.layer import OfTransposes
 from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.moments.rules import MomentSlopes
 from adjoint_kernels.ops.windows.correlation import KeptWeights
@@ -42,6 +43,8 @@ def at_once(
     operation: Operation, operands: Sequence[Array], mapped: Sequence[bool], size: int
 ) -> tuple[Operation, list[Array], int] | None:
     """That operation, its operands and its results' mapped axis; or None if it takes a loop."""
+    if isinstance(operation, OfTransposes):
+        return at_once(operation.product, list(map(operation.turned, operands, range(2))), mapped, size)
     whole, axis = _widened(operation, mapped, size)
     if whole is None:
         return None

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from adjoint_kernels import registry
 from adjoint_kernels.dispatch import apply, copy_into
 from adjoint_kernels.dispatch.launches import Launch, prepare
+from adjoint_kernels.ops.dense.layer import OfTransposes
 from adjoint_kernels.primitives import Primitive
 from adjoint_kernels.primitives.composites import Operation, as_tuple
-from adjoint_kernels.primitives.geometry import Array, Layout, Spec
+from adjoint_kernels.primitives.geometry import Array, Layout, Shape, Spec
 from adjoint_kernels.pyx import runtime
 from adjoint_kernels.registry.protocol import Backend
 
@@ -19,7 +20,10 @@ _HUGE_PAGES_FROM = 4 << 20  # bytes
 
 def filler(operation: Operation, given: Sequence[Spec], wanted: Sequence[Spec], backend: Backend | None) -> Fill:
     """The function `fill(*operands, *results)`, of arrays in C order. A result's may be of a narrower dtype."""
-    launch = _launch(operation, given, backend or registry.named("cpu"))
+    if isinstance(operation, OfTransposes):
+        launch = _launch(operation.product, given, backend or registry.named("cpu"), operation.places)
+    else:
+        launch = _launch(operation, given, backend or registry.named("cpu"))
     fill = _by_apply(operation, len(given), backend) if launch is None else _by_launch(launch, given, wanted)
     results = enumerate(wanted, len(given))
     large = [place for place, (shape, dtype) in results if math.prod(shape) * dtype.itemsize >= _HUGE_PAGES_FROM]
@@ -32,14 +36,19 @@ def filler(operation: Operation, given: Sequence[Spec], wanted: Sequence[Spec], 
     return fill_huge_pages if large else fill
 
 
-def _launch(operation: Operation, given: Sequence[Spec], backend: Backend) -> Launch | None:
+def _launch(operation: Operation, given: Sequence[Spec], backend: Backend, transposed: Shape = ()) -> Launch | None:
     """If one kernel call does it, on operands that need at most a cast to a wider integer."""
     if not isinstance(operation, Primitive) or backend.device != "cpu":
         return None
     pairs = list(zip(given, operation.operands, strict=True))
     if any(own.dtype != spec.dtype and not own.dtype.kind == spec.dtype.kind == "i" for own, spec in pairs):
         return None
-    layouts = tuple(Layout.dense(Spec(own.shape, spec.dtype)).broadcast_to(spec.shape) for own, spec in pairs)
+    layouts = tuple(
+        Layout.dense(spec, (1, 0))
+        if place in transposed
+        else Layout.dense(Spec(own.shape, spec.dtype)).broadcast_to(spec.shape)
+        for place, (own, spec) in enumerate(pairs)
+    )
     launch = prepare(operation, layouts, backend)
     return launch if all(result.is_dense() for result in launch.results) else None
 
@@ -57,7 +66,11 @@ def _by_apply(operation: Operation, count: int, backend: Backend | None) -> Fill
 def _by_launch(launch: Launch, given: Sequence[Spec], wanted: Sequence[Spec]) -> Fill:
     run, count = launch.plan.run, len(given)
     cast = [(place, x.dtype) for place, x in enumerate(launch.operands) if x.dtype != given[place].dtype]
-    spread = [(place, x.shape, x.strides) for place, x in enumerate(launch.operands) if x.shape != given[place].shape]
+    spread = [
+        (place, x.shape, x.strides)
+        for place, x in enumerate(launch.operands)
+        if x.shape != given[place].shape or not x.is_dense()
+    ]
     narrowed = [(count + place, y) for place, y in enumerate(launch.results) if y.dtype != wanted[place].dtype]
 
     def fill(*buffers: Array) -> None:

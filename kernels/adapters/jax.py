@@ -254,6 +254,7 @@ def _fold(operation: Fold, operands: Sequence[Array]) -> Any:
 
 class _Jax(Kind):
     name, xp, classes, takes_out = "JAX", jnp, (jax.Array, jax.core.Tracer), False
+    has_views = False
 
     def cast(self, array: Array, dtype: DType) -> Array:
         return super().cast(array, _held(dtype))

@@ -12,6 +12,7 @@ from adjoint_kernels.ops.bags.embedding import ByParts
 from adjoint_kernels.ops.bags.sparse import SparseBagScatter
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.dense.batched import BatchedProduct
+from adjoint_kernels.ops.dense.layer import OfTransposes
 from adjoint_kernels.ops.dense.squeezed import Squeezed
 from adjoint_kernels.ops.indexing.packed import Grouping
 from adjoint_kernels.ops.indexing.scatters import FlatGather
@@ -52,7 +53,7 @@ _RECORDS = {
         "scans": (Series,),
         "statistics": (Statistic,),
         "ops.axes": (Expand, Squeezed),
-        "ops.dense": (BatchedProduct,),
+        "ops.dense": (BatchedProduct, OfTransposes),
         "ops.bags": (ByParts,),
         "ops.bag_rules": (BagDots,),
         "ops.indexing": (FlatGather, Grouping),

@@ -37,6 +37,8 @@ class Kind:
     """Those of its arrays, as against the library's other objects."""
     differentiable = True
     takes_out = True
+    has_views = True
+    """Whether a transpose costs no copy."""
 
     def spec(self, array: Array) -> Spec:
         return Spec(array.shape, array.dtype)

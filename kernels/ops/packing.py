@@ -12,11 +12,13 @@ from adjoint_kernels.arguments import Operand, dtype_argument, operand
 from adjoint_kernels.arrays.kinds import NUMPY, Resident, kind_of, resident_kind
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives import PANEL
-from adjoint_kernels.primitives.geometry import Array, Layout, Shape, Spec
+from adjoint_kernels.primitives.geometry import Array, Layout, Spec
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
 PICKLE_VERSION = 2  # version 1 has no checksum
 _CACHE_LINE = 64
+# A lone panel of so few outputs, and rows this long, lies along k in memory. Dot products then skip its padding.
+_FEW_OUTPUTS, _LONG_ROW = 12, 64
 
 _derived: dict[int, dict[object, Array]] = {}  # by the id of NumPy panels, which are immutable
 
@@ -91,7 +93,7 @@ def pack_weights(weights: Array, *, dtype: Any = None) -> PackedWeights:
     matrix = kind_of(given.array).resident(given.array, "weights")
     kind, (n, k) = resident_kind(matrix), given.shape
     with standard_arithmetic(), kind.located([matrix]):
-        panels, whole = _empty_panels(kind, (-(-n // PANEL), k, PANEL), stored, matrix), n // PANEL
+        panels, whole = _empty_panels(kind, n, k, stored, matrix), n // PANEL
         panels[:whole] = matrix[: whole * PANEL].reshape(whole, PANEL, k).swapaxes(1, 2)
         panels[whole:] = 0
         panels[whole:, :, : n % PANEL] = matrix[whole * PANEL :].T
@@ -147,7 +149,7 @@ def restore(state: Any) -> PackedWeights:
     dtype = dtype_argument(name, "f", "the dtype of pickled weights")
     if len(data) != (size := math.prod(shape) * dtype.itemsize):
         raise ValueError(f"this pickle of packed weights is damaged: it has {len(data)} bytes of data, not {size}")
-    panels = _empty_panels(NUMPY, shape, dtype, None)
+    panels = _empty_panels(NUMPY, n, k, dtype, None)
     panels.view(f"u{dtype.itemsize}")[...] = np.frombuffer(data, f"<u{dtype.itemsize}").reshape(shape)
     return PackedWeights(panels, n)
 
@@ -156,9 +158,11 @@ def _checksum(n: int, k: int, dtype_name: str, data: bytes) -> int:
     return zlib.crc32(data, zlib.crc32(f"{n} {k} {dtype_name}".encode()))
 
 
-def _empty_panels(kind: Resident, shape: Shape, dtype: DType, like: Array) -> Array:
+def _empty_panels(kind: Resident, n: int, k: int, dtype: DType, like: Array) -> Array:
     """They start on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape)
+    size = -(-n // PANEL) * k * PANEL
     flat = kind.empty(Layout.dense(Spec((size + _CACHE_LINE // dtype.itemsize,), dtype)), like)
     start = -kind.address(flat) % _CACHE_LINE // dtype.itemsize
-    return flat[start : start + size].reshape(shape)
+    if kind is NUMPY and 0 < n <= _FEW_OUTPUTS and k >= _LONG_ROW:
+        return flat[start : start + size].reshape((1, PANEL, k)).swapaxes(1, 2)
+    return flat[start : start + size].reshape((-(-n // PANEL), k, PANEL))

@@ -15,6 +15,12 @@ constexpr i64 odd_lines(i64 count) {
     return round_up(count, LINE) | LINE;
 }
 
+// Keeps the compiler from trading a pointer or a stride for several others.
+ALWAYS_INLINE auto opaque(auto value) {
+    asm("" : "+r"(value));
+    return value;
+}
+
 // The fewest tiles that cover some rows. They are of near-equal height, since a last one of a row or two is slow.
 struct Split {
     i64 first, count, least, taller;
@@ -120,4 +126,12 @@ struct Block {
     const Clamp<T>* clamp;  // or null
     T* sums;
     i64 pitch;
+};
+
+// A method of finding blocks.
+template <class T>
+struct Multiplier {
+    virtual ~Multiplier() = default;
+    virtual i64 scratch_bytes(i64 rows, i64 columns) const = 0;
+    virtual void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const = 0;
 };

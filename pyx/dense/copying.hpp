@@ -49,34 +49,38 @@ ALWAYS_INLINE Vec<T, N> load_groups(const T* from, i64 stride) {
                     load_groups<T, N / 2>(from + N / 2 / GROUP<T> * stride, stride));
 }
 
-// Turns a vector's worth of lines, one group long, into a group's worth of vectors.
-template <class T>
+// Turns N lines, one group long, into a group's worth of vectors.
+template <int N, class T>
 ALWAYS_INLINE void transpose_groups(const T* from, i64 line_stride, T* to, i64 pitch) {
-    const auto lines = [&](int first)
-                           INLINE_LAMBDA { return load_groups(from + first * line_stride, GROUP<T> * line_stride); };
-    const auto store_pair = [&](int first, Vec<T> a, Vec<T> b) INLINE_LAMBDA {
+    using V = Vec<T, N>;
+    const auto lines = [&](int first) INLINE_LAMBDA {
+        return load_groups<T, N>(from + first * line_stride, GROUP<T> * line_stride);
+    };
+    const auto store_pair = [&](int first, V a, V b) INLINE_LAMBDA {
         store(to + first * pitch, interleave<0>(a, b));
         store(to + (first + 1) * pitch, interleave<1>(a, b));
     };
     if constexpr (GROUP<T> == 2) {
         store_pair(0, lines(0), lines(1));
     } else {
-        const Vec<T> a = lines(0), b = lines(1), c = lines(2), d = lines(3);
+        const V a = lines(0), b = lines(1), c = lines(2), d = lines(3);
         store_pair(0, interleave<0>(a, c), interleave<0>(b, d));
         store_pair(2, interleave<1>(a, c), interleave<1>(b, d));
     }
 }
 
 // to[j * pitch + i] = from[i * line_stride + j]. The last steps overlap the ones before.
-template <class T>
+template <class T, int L = LANES<T>>
 [[gnu::noinline]] void transpose_lines(const T* from, i64 line_stride, i64 lines, i64 length, T* to, i64 pitch) {
-    constexpr int L = LANES<T>, G = GROUP<T>;
+    constexpr int G = GROUP<T>;
+    if constexpr (L > G)
+        if (lines < L) return transpose_lines<T, G>(from, line_stride, lines, length, to, pitch);
     if (lines < L || length < G) return copy_lines(from, 1, line_stride, length, lines, to, pitch);
     for (i64 line = 0; line < lines; line += L) {
         const i64 i = std::min(line, lines - L);
         for (i64 place = 0; place < length; place += G) {
             const i64 j = std::min(place, length - G);
-            transpose_groups(from + i * line_stride + j, line_stride, to + j * pitch + i, pitch);
+            transpose_groups<L>(from + i * line_stride + j, line_stride, to + j * pitch + i, pitch);
         }
     }
 }

@@ -9,9 +9,10 @@ from kernel cimport DType, Kernel, fields, i64, wrap
 cdef extern from "dense/product.hpp":
     cpdef enum:
         VECTOR_BYTES, TILE_ROWS, HELD_ROWS, STREAMED_ROWS, LONGEST_CHAIN, SHORTEST_CHAIN, FEW_ROWS, FEWEST_ROWS
+        GROUPED_ROWS, GROUPED_VECTORS, GROUPED_COLUMNS, SWEPT_ROWS
 
     cpdef enum class Method:
-        tiles, swapped_tiles, dots, short_rows, pair_tiles
+        tiles, dots, grouped_dots, short_rows, pair_tiles
 
     cpdef enum class WeightOrder:
         packed, along_n, other
@@ -28,7 +29,7 @@ cdef extern from "dense/product.hpp":
         i64 m, k, n, k_slice, bias_stride
         MatrixLayout x, weights
         DType dtype
-        bool packed, biased, cached, x_streams
+        bool packed, biased, swapped, cached, x_streams
         double low, high
         Method method
         WeightOrder order

@@ -10,7 +10,8 @@ constexpr int DOT_LEAD = 32;  // cache lines by which the prefetches of a stream
 
 template <class T>
 struct DotTile {
-    Rows<T> held, streamed;
+    Rows<T> held;
+    Rows<void> streamed;
     i64 streamed_rows, depth;
     T* sums;
     i64 sums_held_stride, sums_streamed_stride;
@@ -18,45 +19,45 @@ struct DotTile {
     bool streams;  // the tile fetches the streamed rows itself, and then those after them
 };
 
-template <class T, int ROWS>
+template <class T, class Streamed, int ROWS>
 void add_dots(DotTile<T>& tile) {
     constexpr int L = LANES<T>, S = STREAMED_ROWS;
-    constexpr i64 LINE = CACHE_LINE / sizeof(T);
-    const T *held[ROWS], *streamed[S];  // rows past the last repeat the first
+    constexpr i64 LINE = CACHE_LINE / sizeof(Streamed);
+    const T* held[ROWS];
+    const Streamed* streamed[S];  // rows past the last repeat the first
     unrolled<ROWS>([&](int h) INLINE_LAMBDA { held[h] = tile.held.data + h * tile.held.pitch; });
     unrolled<S>([&](int s) INLINE_LAMBDA {
-        streamed[s] = tile.streamed.data + (s < tile.streamed_rows ? s : 0) * tile.streamed.pitch;
+        streamed[s] =
+            static_cast<const Streamed*>(tile.streamed.data) + (s < tile.streamed_rows ? s : 0) * tile.streamed.pitch;
     });
 
     Vec<T> sums[ROWS * S];
     unrolled<ROWS * S>([&](int i) INLINE_LAMBDA { sums[i] = Vec<T>{}; });
     i64 place = 0;
-    const auto take_step = [&](auto read) INLINE_LAMBDA {
+    const auto take_step = [&](auto access) INLINE_LAMBDA {
         Vec<T> right[S];
-        unrolled<S>([&](int s) INLINE_LAMBDA { right[s] = read(streamed[s] + place); });
+        unrolled<S>([&](int s) INLINE_LAMBDA { right[s] = load_as<T>(access, streamed[s] + place); });
         unrolled<ROWS>([&](int h) INLINE_LAMBDA {
-            const Vec<T> left = read(held[h] + place);
+            const Vec<T> left = access.get(held[h] + place);
             unrolled<S>([&](int s) INLINE_LAMBDA { add_product(sums[h * S + s], left, right[s]); });
         });
         place += L;
     };
-    const auto whole = [](const T* from) INLINE_LAMBDA { return load(from); };
     const i64 depth = tile.depth, lead = std::min(DOT_LEAD * LINE, depth);
     while (place + DOT_TURN * L <= depth) {
         tile.next.advance();
-        if (!tile.streams) {
-            for (int i = 0; i < DOT_TURN; i += 2) unrolled<2>([&](int) INLINE_LAMBDA { take_step(whole); });
+        if (std::is_same_v<Streamed, T> && !tile.streams) {
+            for (int i = 0; i < DOT_TURN; i += 2) unrolled<2>([&](int) INLINE_LAMBDA { take_step(Whole{}); });
             continue;
         }
         const i64 ahead = place + lead < depth ? lead : lead - depth + S * tile.streamed.pitch;
         for (int i = 0; i < DOT_TURN; i += LINE / L) {
             unrolled<S>([&](int s) INLINE_LAMBDA { prefetch(streamed[s], place + ahead); });
-            unrolled<LINE / L>([&](int) INLINE_LAMBDA { take_step(whole); });
+            unrolled<LINE / L>([&](int) INLINE_LAMBDA { take_step(Whole{}); });
         }
     }
-    while (place + L <= depth) take_step(whole);
-    const i64 rest = depth - place;
-    if (rest) take_step([rest](const T* from) INLINE_LAMBDA { return load_first(from, rest); });
+    while (place + L <= depth) take_step(Whole{});
+    if (place < depth) take_step(Partial{depth - place});
 
     const i64 streamed_rows = tile.streamed_rows;
     unrolled<ROWS>([&](int h) INLINE_LAMBDA {
@@ -67,13 +68,13 @@ void add_dots(DotTile<T>& tile) {
     });
 }
 
-template <class T>
+template <class T, class Streamed>
 constexpr auto DOT_KERNELS = []<int... I>(std::integer_sequence<int, I...>) {
-    return std::array{add_dots<T, I + 1>...};
+    return std::array{add_dots<T, Streamed, I + 1>...};
 }(std::make_integer_sequence<int, HELD_ROWS>{});
 
 template <class T>
-class Dots {
+class Dots final : public Multiplier<T> {
   public:
     explicit Dots(const Product& product)
         : holds_x_(product.m <= product.n),
@@ -81,11 +82,11 @@ class Dots {
           chain_(product.chain),
           pitch_(odd_lines<T>(std::min(product.k, chain_))) {}
 
-    i64 scratch_bytes(i64 rows, i64 columns) const {
+    i64 scratch_bytes(i64 rows, i64 columns) const override {
         return Arena::bytes(STREAMED_ROWS * pitch_, sizeof(T)) + (holds_x_ ? rows : columns) * pitch_ * sizeof(T);
     }
 
-    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const {
+    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const override {
         const Side of_x{x, block.rows, block.pitch}, of_weights{weights, block.columns, 1};
         const Range depth = block.depth;
         const i64 chain_length = even_piece(depth.count, chain_, DOT_TURN * LANES<T>);
@@ -107,12 +108,25 @@ class Dots {
         i64 sums_stride;
     };
 
+    using DotKernels = std::array<void (*)(DotTile<T>&), HELD_ROWS>;
+
+    // The kernels that widen a half type as they load it, or null for any other matrix.
+    static const DotKernels* widening_kernels(const Matrix& streamed) {
+        if constexpr (std::is_same_v<T, float>) {
+            if (streamed.lies_as<Float16>()) return &DOT_KERNELS<T, Float16>;
+            if (streamed.lies_as<BFloat16>()) return &DOT_KERNELS<T, BFloat16>;
+        }
+        return nullptr;
+    }
+
     void add_chain(const Side& held, const Side& streamed, Range chain, Range next_chain, T* sums, Arena arena) const {
         T* const streamed_copy = arena.take<T>(STREAMED_ROWS * pitch_);
         const Range all = streamed.rows;
         const bool worth_aligning = all.count >= MANY_ROWS;
         const Rows<T> held_rows = held.matrix.provide(held.rows, chain, !worth_aligning, arena.rest<T>(), pitch_);
         const Split tiles(held.rows, HELD_ROWS);
+        const DotKernels* const widening = tiles.count == 1 ? widening_kernels(streamed.matrix) : nullptr;
+        const DotKernels& kernels = widening ? *widening : DOT_KERNELS<T, T>;
         DotTile<T> tile;
         tile.depth = chain.count;
         tile.sums_held_stride = held.sums_stride;
@@ -126,11 +140,16 @@ class Dots {
                                  : streamed.matrix.region(all.from(all.first, STREAMED_ROWS), next_chain),
                              tiles.count * (chain.count / (DOT_TURN * LANES<T>))};
             tile.held = held_rows;
-            tile.streamed = streamed.matrix.provide(rows, chain, true, streamed_copy, pitch_);
+            if (widening) {
+                tile.streamed = {streamed.matrix.at(rows.first, chain.first), streamed.matrix.stride};
+            } else {
+                const Rows<T> provided = streamed.matrix.provide(rows, chain, true, streamed_copy, pitch_);
+                tile.streamed = {provided.data, provided.pitch};
+            }
             tile.streamed_rows = rows.count;
             tile.sums = sums + (rows.first - all.first) * streamed.sums_stride;
             for (i64 t = 0; t < tiles.count; t++) {
-                DOT_KERNELS<T>[tiles[t].count - 1](tile);
+                kernels[tiles[t].count - 1](tile);
                 tile.held.data += tiles[t].count * held_rows.pitch;
                 tile.sums += tiles[t].count * held.sums_stride;
             }

@@ -2,6 +2,9 @@
 #pragma once
 #include "core/caches.hpp"
 
+// Zen 5, with AVX-512, keeps the most misses in flight from the first level. Zen 3 does from the second.
+constexpr Cache AHEAD = VECTOR_BYTES == 64 ? Cache::first : Cache::second;
+
 // `runs` runs of `bytes` each, `pitch` bytes apart.
 struct Region {
     const char* first = nullptr;
@@ -34,7 +37,7 @@ class Lookahead {
                                  stop = std::min<std::uintptr_t>(end, first + left);
             std::uintptr_t line = first;
             do {
-                prefetch<CACHE>(reinterpret_cast<const char*>(line), 0);
+                prefetch<AHEAD>(reinterpret_cast<const char*>(line), 0);
                 line += CACHE_LINE;
             } while (line < stop);
             if (line < end) line_ = line;
@@ -45,9 +48,6 @@ class Lookahead {
     }
 
   private:
-    // Zen 5, with AVX-512, keeps the most misses in flight from the first level. Zen 3 does from the second.
-    static constexpr Cache CACHE = VECTOR_BYTES == 64 ? Cache::first : Cache::second;
-
     ALWAYS_INLINE void start_next_run() {
         runs_--;
         start_ += pitch_;

@@ -5,7 +5,7 @@
 #include "core/access.hpp"
 #include "dense/tile_kernel.hpp"
 
-class PairTiles {
+class PairTiles final : public Multiplier<float> {
     using Half = std::uint16_t;
     using Words = Vec<std::uint32_t>;
     static constexpr int L = LANES<float>;
@@ -15,12 +15,12 @@ class PairTiles {
     explicit PairTiles(const Product& product)
         : packed_(product.packed), cached_(product.cached), x_streams_(product.x_streams) {}
 
-    i64 scratch_bytes(i64 rows, i64) const {
+    i64 scratch_bytes(i64 rows, i64) const override {
         return Arena::bytes(round_up(rows, PANEL) * PITCH, 4) + Arena::bytes(4 * PANEL * PAIRS, 4) +
                Arena::bytes(PANEL * PITCH, 4);
     }
 
-    void run(const Matrix& x, const Matrix& weights, const Block<float>& block, Arena arena) const {
+    void run(const Matrix& x, const Matrix& weights, const Block<float>& block, Arena arena) const override {
         const auto [rows, columns, depth, bias, clamp, sums, pitch] = block;
         float* const x_copy = arena.take<float>(round_up(rows.count, PANEL) * PITCH);
         float* const strips = arena.take<float>(4 * PANEL * PAIRS);

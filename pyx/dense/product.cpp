@@ -5,8 +5,10 @@
 #include <stdexcept>
 
 #include "dense/dots.hpp"
+#include "dense/grouped_dots.hpp"
 #include "dense/short_rows.hpp"
-#include "dense/swapped_tiles.hpp"
+#include "dense/swapped.hpp"
+#include "dense/tiles.hpp"
 #include "runtime/cpu_features.hpp"
 #if defined(__AVX512F__)
 #include "dense/pair_tiles.hpp"
@@ -51,12 +53,34 @@ void add_to_totals(const T* sums, double* totals, i64 count, bool first) {
     for (; i < count; i++) totals[i] = first ? sums[i] : totals[i] + sums[i];
 }
 
-template <class T, class Multiply>
+template <class T>
+std::unique_ptr<Multiplier<T>> multiplier_for(Product product) {
+    if (product.swapped) {
+        product.swapped = false;
+        std::swap(product.m, product.n);
+        std::swap(product.x, product.weights);
+        return std::make_unique<Swapped<T>>(multiplier_for<T>(product));
+    }
+    switch (product.method) {
+        case Method::tiles: return std::make_unique<Tiles<T>>(product);
+        case Method::dots: return std::make_unique<Dots<T>>(product);
+        case Method::grouped_dots: return std::make_unique<GroupedDots<T>>(product);
+        case Method::short_rows: return std::make_unique<ShortRows<T>>(product);
+        case Method::pair_tiles: break;
+    }
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<T, float>)
+        if (has_pair_tiles()) return std::make_unique<PairTiles>(product);
+#endif
+    throw std::invalid_argument("this CPU has no instruction for pairs of bfloat16");
+}
+
+template <class T>
 class ProductKernel final : public Kernel {
   public:
     explicit ProductKernel(const Product& product)
         : product_(product),
-          method_(product),
+          method_(multiplier_for<T>(product)),
           parts_(product.k, product.k_slice, product.longest_part),
           clamp_{T(product.low), T(product.high)},
           clamps_(product.low > -INFINITY || product.high < INFINITY),
@@ -71,6 +95,8 @@ class ProductKernel final : public Kernel {
     }
 
   private:
+    static constexpr i64 BAND_SUMS = 8 << 10;  // that are worth adding up on a thread of their own
+
     struct Call {
         Matrix x, weights;
         const char* bias;
@@ -78,7 +104,7 @@ class ProductKernel final : public Kernel {
     };
 
     static i64 bytes_of(i64 count) { return Arena::bytes(count, sizeof(T)); }
-    i64 multiply_bytes() const { return bytes_of(grid_.columns) + method_.scratch_bytes(grid_.rows, grid_.columns); }
+    i64 multiply_bytes() const { return bytes_of(grid_.columns) + method_->scratch_bytes(grid_.rows, grid_.columns); }
 
     void multiply(const Call& call, Range rows, Range columns, i64 part, T* sums, i64 pitch, Arena arena) const {
         Block<T> block{rows, columns, parts_[part], nullptr, clamps_ && parts_.count() == 1 ? &clamp_ : nullptr,
@@ -89,7 +115,7 @@ class ProductKernel final : public Kernel {
             copy_block(product_.dtype, bias, 0, product_.bias_stride, 1, columns.count, bias_copy, 0);
             block.bias = bias_copy;
         }
-        method_.run(call.x, call.weights, block, arena);
+        method_->run(call.x, call.weights, block, arena);
     }
 
     void share_blocks(const Call& call, const Team& team) const {
@@ -130,10 +156,17 @@ class ProductKernel final : public Kernel {
                     multiply(call, rows, columns, part, sums + (part - first) * pitch + rows.first * n + columns.first,
                              n, Arena(scratch));
             });
-            for (i64 i = 0; i < parts.count; i++) add_to_totals(sums + i * pitch, totals, m * n, first + i == 0);
+            const i64 bands = std::clamp<i64>(m * n * parts.count / BAND_SUMS, 1, std::min<i64>(m, team.threads));
+            team.run(bands, 0, [&](i64 band, char*) {
+                const Range rows = piece_of(m, bands, band);
+                T* const own = sums + rows.first * n;
+                for (i64 i = 0; i < parts.count; i++)
+                    add_to_totals(own + i * pitch, totals + rows.first * n, rows.count * n, first + i == 0);
+                if (parts.end() < parts_.count()) return;
+                round_totals(totals + rows.first * n, own, rows.count * n);
+                write(call, rows, {0, n}, own);
+            });
         }
-        round_totals(totals, sums, m * n);
-        write(call, {0, m}, {0, n}, sums);
     }
 
     void round_totals(const double* totals, T* sums, i64 count) const {
@@ -156,27 +189,12 @@ class ProductKernel final : public Kernel {
     }
 
     const Product product_;
-    const Multiply method_;
+    const std::unique_ptr<const Multiplier<T>> method_;
     const Parts parts_;
     const Clamp<T> clamp_;
     const bool clamps_, writes_in_place_;
     const Grid grid_;
 };
-
-template <class T>
-Kernel* make_in(const Product& product) {
-    switch (product.method) {
-        case Method::tiles: return new ProductKernel<T, Tiles<T>>(product);
-        case Method::swapped_tiles: return new ProductKernel<T, SwappedTiles<T>>(product);
-        case Method::dots: return new ProductKernel<T, Dots<T>>(product);
-        case Method::short_rows: return new ProductKernel<T, ShortRows<T>>(product);
-        case Method::pair_tiles: break;
-    }
-#if defined(__AVX512F__)
-    if (has_pair_tiles()) return new ProductKernel<float, PairTiles>(product);
-#endif
-    throw std::invalid_argument("this CPU has no instruction for pairs of bfloat16");
-}
 
 }  // namespace
 
@@ -189,5 +207,6 @@ bool has_pair_tiles() {
 }
 
 Kernel* make_product(const Product& product) {
-    return product.dtype == DType::f64 ? make_in<double>(product) : make_in<float>(product);
+    if (product.dtype == DType::f64) return new ProductKernel<double>(product);
+    return new ProductKernel<float>(product);
 }

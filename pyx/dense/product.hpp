@@ -17,7 +17,7 @@ struct MatrixLayout {
     i64 step;
 };
 
-enum class Method { tiles, swapped_tiles, dots, short_rows, pair_tiles };
+enum class Method { tiles, dots, grouped_dots, short_rows, pair_tiles };
 
 enum class WeightOrder {
     packed,
@@ -27,8 +27,11 @@ enum class WeightOrder {
 
 // The shapes of the compiled loops, which the planner reads.
 constexpr int TILE_ROWS = REGISTERS * 3 / 8, HELD_ROWS = REGISTERS / 4, STREAMED_ROWS = 3;
+constexpr int GROUPED_ROWS = VECTOR_BYTES / 16;  // of x, in one vector of grouped dot products
+constexpr int GROUPED_VECTORS = 3, GROUPED_COLUMNS = REGISTERS / 4;
 constexpr i64 LONGEST_CHAIN = 512, SHORTEST_CHAIN = 8;
-constexpr i64 FEW_ROWS = 6;     // with more, it pays to widen half types once, and to gather runs of n
+constexpr i64 SWEPT_ROWS = 24;  // with more, it pays to gather runs of n
+constexpr i64 FEW_ROWS = 6;     // with more, it pays to widen half types once
 constexpr i64 FEWEST_ROWS = 3;  // these leave a product bound by memory alone
 
 // Few rows take a wider strip, for enough independent sums, and to stream several panels from memory at once.
@@ -43,8 +46,9 @@ struct Product {
     double low, high;
 
     Method method;
-    i64 chain;    // the most values of k that are summed in registers
-    bool cached;  // the operand that streams past needs no prefetching
+    bool swapped;  // the method finds the transpose, with x and the weights in each other's places
+    i64 chain;     // the most values of k that are summed in registers
+    bool cached;   // the operand that streams past needs no prefetching
     WeightOrder order;
     bool x_streams;  // its rows are long and far away, so they come in a tile at a time
 

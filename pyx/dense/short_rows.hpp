@@ -6,13 +6,13 @@
 #include "dense/block.hpp"
 
 template <class T>
-class ShortRows {
+class ShortRows final : public Multiplier<T> {
   public:
     explicit ShortRows(const Product& product) : k_(product.k), packed_(product.packed) {}
 
-    i64 scratch_bytes(i64 rows, i64) const { return Arena::bytes(rows * k_, sizeof(T)); }
+    i64 scratch_bytes(i64 rows, i64) const override { return Arena::bytes(rows * k_, sizeof(T)); }
 
-    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const {
+    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const override {
         const i64 k = block.depth.count, n = block.columns.count, together = L / std::max(k, n);
         T by_place[L * L];
         copy_block(weights.dtype, weights.at(0, block.depth.first), weights.step, packed_ ? 1 : weights.stride, k, n,

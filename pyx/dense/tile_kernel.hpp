@@ -44,13 +44,6 @@ template <class T>
     }
 }
 
-// Keeps the compiler from trading the pointer for several others.
-template <class T>
-ALWAYS_INLINE const T* opaque(const T* pointer) {
-    asm("" : "+r"(pointer));
-    return pointer;
-}
-
 // Two bfloat16 that are neighbours along k: side by side, or as two rows of a panel hold them.
 struct Pair {
     std::uint16_t halves[2];
@@ -116,8 +109,8 @@ ALWAYS_INLINE void multiply_strip(Tile<T>& tile, size_t column) {
         if (i % VECTORS * VECTOR_BYTES % CACHE_LINE == 0) __builtin_prefetch(place + 2 * L - 1);
     });
 
-    // The hardware keeps up with a sweep only where there is little arithmetic.
-    for (i64 place = 0; ROWS > 1 && ROWS <= FEW_ROWS && tile.sweeps && place < tile.depth; place++)
+    // The hardware keeps up with a sweep, unless several rows take whole cache lines at a step.
+    for (i64 place = 0; VECTOR_BYTES == CACHE_LINE && ROWS > 1 && tile.sweeps && place < tile.depth; place++)
         unrolled<ceil_div(VECTORS * L * sizeof(Weight), CACHE_LINE)>([&](int line) INLINE_LAMBDA {
             prefetch(reinterpret_cast<const char*>(weights + place * row_step), (SWEEP_LEAD + line) * CACHE_LINE);
         });

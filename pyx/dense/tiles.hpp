@@ -4,7 +4,7 @@
 #include "dense/weight_strips.hpp"
 
 template <class T>
-class Tiles {
+class Tiles final : public Multiplier<T> {
   public:
     explicit Tiles(const Product& product)
         : order_(product.order),
@@ -14,23 +14,20 @@ class Tiles {
           depth_(std::min(product.k, chain_)),
           x_pitch_(odd_lines<T>(depth_)) {}
 
-    i64 scratch_bytes(i64 rows, i64 columns) const {
+    i64 scratch_bytes(i64 rows, i64 columns) const override {
         return Arena::bytes(rows * x_pitch_, sizeof(T)) + Arena::bytes(rows * own_pitch(columns), sizeof(T)) +
                WeightStrips<T>::scratch_size(depth_, columns) * sizeof(T);
     }
 
-    void run(const Matrix& x, const Matrix& weights, Block<T> block, Arena arena) const {
+    void run(const Matrix& x, const Matrix& weights, const Block<T>& block, Arena arena) const override {
         const auto [rows, columns, depth, bias, clamp, sums, pitch] = block;
         const i64 length = even_piece(depth.count, chain_, TILE_UNROLL), own = own_pitch(columns.count);
         T* const x_copy = arena.take<T>(rows.count * x_pitch_);
         T* const own_sums = arena.take<T>(rows.count * own);
         const WeightStrips<T> strips(weights, order_, rows.count, columns, length, arena.rest<T>());
-        if (own) {
-            block.sums = own_sums;
-            block.pitch = own;
-        }
+        const Block<T> summed{rows, columns, depth, bias, clamp, own ? own_sums : sums, own ? own : pitch};
         for (i64 start = depth.first; start < depth.end(); start += length) {
-            multiply_chain(x, x_copy, strips, block, depth.from(start, length), depth.from(start + length, length));
+            multiply_chain(x, x_copy, strips, summed, depth.from(start, length), depth.from(start + length, length));
         }
         if (own) copy_lines(own_sums, own, 1, rows.count, columns.count, sums, pitch);
     }
@@ -63,7 +60,7 @@ class Tiles {
         tile.pitch = block.pitch;
         tile.addend_pitch = first ? 0 : block.pitch;
         for (Range group = first_group; group.count > 0; group = strips.group_at(group.end())) {
-            const auto [weights, kernels] = strips.provide(group, chain);
+            const auto [weights, kernels] = strips.provide(group, chain, last);
             const i64 column = group.first - columns.first, strip_count = strips.strips_in(group);
             const bool brings_x = by_tiles && column == 0;
             Region next;

@@ -22,7 +22,8 @@ class WeightStrips {
           direct_(direct_kernels(rows)),
           scratch_(scratch) {
         const i64 unit = std::max<i64>(width_, PANEL);
-        group_width_ = sweeps() ? columns.count : std::max<i64>(GROUP_VALUES / (depth * unit), 1) * unit;
+        group_width_ =
+            sweeps() && rows <= TILE_ROWS ? columns.count : std::max<i64>(GROUP_VALUES / (depth * unit), 1) * unit;
         // With little arithmetic to hide behind, the hardware's own prefetching is the faster.
         streams_ = sweeps() || (direct_ && rows <= FEWEST_ROWS);
     }
@@ -38,8 +39,10 @@ class WeightStrips {
     }
 
     // Returns the strips, and the kernels that read them.
-    std::pair<Strips, const TileKernel<T>*> provide(Range group, Range chain) const {
-        const bool whole = is_packed() || group.count >= width_;  // only panels may be read past the last column
+    std::pair<Strips, const TileKernel<T>*> provide(Range group, Range chain, bool is_last) const {
+        // A kernel reads up to a panel past the last column. That is padding, or else it comes before a later row's
+        // end.
+        const bool whole = is_packed() || group.count >= width_ || (!is_last && weights_.step >= PANEL);
         if (!direct_ || !whole) return {copy(group, chain), TILE_KERNELS<T, T, TILE_ROWS>.data()};
         return {{at(group.first, chain.first), weights_.step, is_packed() ? weights_.stride : PANEL, 1}, direct_};
     }
@@ -58,7 +61,7 @@ class WeightStrips {
     const TileKernel<T>* direct_kernels(i64 rows) const {
         if (order_ == WeightOrder::other) return nullptr;
         // Strips narrower than a panel leave gaps, which waste the cache.
-        if (is_packed() ? width_ < PANEL && rows > 4 * TILE_ROWS : rows > FEW_ROWS) return nullptr;
+        if (is_packed() ? width_ < PANEL && rows > 4 * TILE_ROWS : rows > SWEPT_ROWS) return nullptr;
         if (stores<T>(weights_.dtype)) return TILE_KERNELS<T, T, TILE_ROWS>.data();
         if constexpr (std::is_same_v<T, float>) {
             if (rows <= FEW_ROWS && weights_.dtype == DType::f16) return TILE_KERNELS<T, Float16, FEW_ROWS>.data();

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import integer, is_sequence, operand, scalar
-from adjoint_kernels.arrays.kinds import namespace, only
+from adjoint_kernels.arrays.kinds import kind_of, namespace, only
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative, per_operation
+from adjoint_kernels.dispatch.gradients import Derivative, Multilinear, per_operation
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.packing import PackedWeights, columns, matrix_operand, panels_operand, transposed_panels
-from adjoint_kernels.primitives import AxisReduce, Matmul
-from adjoint_kernels.primitives.geometry import Array, Shape
+from adjoint_kernels.primitives import AxisReduce, Matmul, Primitive
+from adjoint_kernels.primitives.geometry import Array, Shape, Spec
 
 K_BLOCK_BYTES = 16384
 _NO_CLAMP = (-math.inf, math.inf)
@@ -76,6 +76,57 @@ def _bounds(clamp: Any, dtype: DType) -> tuple[float, float]:
     return low, high
 
 
+class OfTransposes(NamedTuple):
+    """A plain product whose weights, and perhaps x, are given as their transposes. A kernel reads them as they lie."""
+
+    product: Matmul
+    transposes_x: bool
+
+    algorithm = "a product, on transposed strides"
+
+    @property
+    def places(self) -> Shape:
+        return (0, 1) if self.transposes_x else (1,)
+
+    @property
+    def operands(self) -> tuple[Spec, ...]:
+        specs = enumerate(self.product.operands)
+        return tuple(Spec(spec.shape[::-1], spec.dtype) if place in self.places else spec for place, spec in specs)
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return self.product.results
+
+    @property
+    def primitives(self) -> tuple[Primitive, ...]:
+        return (self.product,)
+
+    def turned(self, array: Array, place: int) -> Array:
+        """An operand as the product takes it, or the reverse."""
+        return array.swapaxes(-1, -2) if place in self.places else array
+
+    def run(self, *operands: Array) -> Array:
+        return apply(self.product, *map(self.turned, operands, range(2)))
+
+
+class OfTransposesDerivative(Multilinear[OfTransposes], of=OfTransposes):
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        product, turned = self.operation.product, self.operation.turned
+        plain = MatmulDerivative(product, list(map(turned, self.given, range(2))), ())
+        return turned(plain.gradient(place, cotangent), place)
+
+    def tangent(self, tangents: Sequence[Array | None]) -> Array:
+        pairs = (tangents[0], self.given[1]), (self.given[0], tangents[1])
+        first, *others = (apply(self.operation, a, b) for a, b in pairs if a is not None and b is not None)
+        return sum(others, first)
+
+
+def _of_transposes(product: Matmul, x: Array, weights: Array, transposes_x: bool) -> Array:
+    if not kind_of(x).has_views:
+        return apply(OfTransposes(product, transposes_x), x, weights)
+    return apply(product, x.T if transposes_x else x, weights.T)
+
+
 @per_operation
 def _transposes(product: Matmul) -> tuple[Matmul, Matmul, AxisReduce]:
     """What gives the gradients of x, of the weights and of the bias."""
@@ -115,14 +166,16 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
         product, back, (x, weights, *_) = self.operation, _transposes(self.operation)[place], self.given
         if place == 0 and product.packed and (panels := transposed_panels(weights, product.n)) is not None:
             return apply(_transposes(product)[0]._replace(packed=True), cotangent, panels)
+        if place == 0 and product.packed:
+            return apply(back, cotangent, columns(weights, product.n))
         if place == 0:
-            return apply(back, cotangent, columns(weights, product.n) if product.packed else weights.T)
+            return _of_transposes(back, cotangent, weights, transposes_x=False)
         if place == 2:
             return apply(back, cotangent)
         if len(product.rows) != 1:
             batch = math.prod(product.rows)
             cotangent, x = cotangent.reshape((batch, product.n)), x.reshape((batch, product.k))
-        return apply(back, cotangent.T, x.T)
+        return _of_transposes(back, cotangent, x, transposes_x=True)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         product, (x, weights), (x_tangent, weights_tangent) = self.operation, self.given[:2], tangents[:2]

@@ -75,6 +75,20 @@ def test_arrays_in_another_order_or_with_no_elements(rng):
     assert jax.jit(segments)(X[:0], INDEX[:0]).tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize("shape", [(40, 70, 3), (20, 20, 20)])
+def test_the_gradients_of_a_dense_layer_transpose_nothing(rng, shape):
+    m, k, n = shape
+    x, weights, cotangent = (rng.random(each, np.float32) for each in ((m, k), (n, k), (m, n)))
+
+    def gradients(x, weights):
+        return jax.vjp(K.fully_connected, x, weights)[1](jnp.asarray(cotangent))
+
+    assert "stablehlo.transpose" not in jax.jit(gradients).lower(x, weights).as_text()
+    for run in (gradients, jax.jit(gradients)):
+        for got, want in zip(run(x, weights), K.vjp(K.fully_connected, x, weights)[1](cotangent), strict=True):
+            assert_same(np.asarray(got), want)
+
+
 def test_a_backend_goes_by_its_name_if_that_finds_it():
     def text(backend):
         return xla.call_text(TOTAL, TOTAL.operands, [X.dtype], backend)

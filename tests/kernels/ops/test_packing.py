@@ -22,6 +22,10 @@ from adjoint_kernels.ops import packing
         (1500, 2, None),
         (16, 1, None),
         (200, 7, 400),
+        (45, 5, None),
+        (700, 11, None),
+        (2500, 9, 8000),
+        (900, 13, None),
     ],
 )
 def test_a_row_has_the_same_bits_in_any_batch(cpu, rng, stored, k, n, block):

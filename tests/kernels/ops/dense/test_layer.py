@@ -53,6 +53,9 @@ EDGES = [
     *itertools.product((1, 8), (35,), around(1024, 4096)),
     *itertools.product((64, 95, 4200), (1, 2, 3, 4, 5, 8, 9, 16, 17), (1, 2, 3, 4, 5, 8, 9, 16, 17)),
     *itertools.product((1, 3, 8, 12), around(1280, 2048), (300,)),
+    *itertools.product((2, 3, 7, 26), (*range(17, 21), *around(64, 768)), (21, 90)),
+    *itertools.product((90, 2100), (18, 67), (2, 3, 6, 13)),
+    *itertools.product((7, 24, 25), (70, 1500), (83, 700)),
     (2, 1100, 700),
     (60, 1100, 150),
     (30, 1030, 600),
@@ -137,7 +140,9 @@ def test_half_types_round_once(backend, dtype):
 
 
 @each_way
-@pytest.mark.parametrize("shape", [(1, 50_000, 20), (7, 9000, 300), (300, 300, 300), (2000, 20, 3), (270, 4200, 250)])
+@pytest.mark.parametrize(
+    "shape", [(1, 50_000, 20), (7, 9000, 300), (300, 300, 300), (20_000, 20, 3), (3, 900, 300), (270, 4200, 250)]
+)
 def test_same_bits_at_any_thread_count(cpu, rng, held, shape):
     m, k, n = shape
     x, weights = rng.random((m, k), "float32"), held(rng.random((n, k), "float32"))
@@ -145,7 +150,7 @@ def test_same_bits_at_any_thread_count(cpu, rng, held, shape):
 
 
 @each_way
-@pytest.mark.parametrize("shape", [(3, 75, 21), (14, 9, 21), (80, 9, 3)])
+@pytest.mark.parametrize("shape", [(3, 75, 21), (14, 9, 21), (80, 9, 3), (80, 21, 3), (9, 70, 83)])
 def test_nan_and_infinity_stay_in_their_own_row_and_column(backend, rng, held, shape):
     x, weights, bias = layer(rng, *shape)
     x[1, -1], weights[-1, 0] = np.nan, np.inf
