@@ -36,6 +36,7 @@ class Bound:
         self.operands = [operand._replace(array=None) for operand in operands]
         self.literals = [place for place, operand in enumerate(operands) if operand.literal]
         self.launch = launch  # set if one kernel call on NumPy arrays is all that it takes
+        self.shortcut = kind.shortcut(operation)
         self.signatures: dict[Any, Any] = {}  # of the derivatives that have been asked for
 
 

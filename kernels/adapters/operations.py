@@ -1,8 +1,12 @@
 """What the adapters ask of an operation, whichever it is."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from adjoint_kernels.dispatch.gradients import Derivative, per_operation, rule_for
 from adjoint_kernels.dtypes import is_float
@@ -34,6 +38,15 @@ class Recording:
         """Whether a gradient takes only tens of microseconds."""
         return sum(math.prod(shape) for shape, _ in (*self.operation.operands, *self.operation.results)) < 2**17
 
+    @cached_property
+    def rule(self) -> type[Derivative[Any]]:
+        return required_rule(self.operation)
+
+    @cached_property
+    def unread(self) -> Callable[[tuple[bool, ...]], frozenset[int]]:
+        """It spares each call the hashing of the operation."""
+        return functools.cache(functools.partial(unread, self.operation))
+
 
 @per_operation
 def recording(operation: Operation) -> Recording:
@@ -48,6 +61,12 @@ def unread(operation: Operation, wanted: tuple[bool, ...]) -> frozenset[int]:
     """The places of the operands whose values play no part in the wanted gradients."""
     rule, places = rule_for(operation), [place for place, is_wanted in enumerate(wanted) if is_wanted]
     return frozenset(rule.ignores(operation, places) if rule else ())
+
+
+@functools.lru_cache(maxsize=1024)
+def stand_in(spec: Spec) -> Array:
+    """For an operand that is unread."""
+    return np.broadcast_to(np.zeros((), spec.dtype), spec.shape)
 
 
 @per_operation

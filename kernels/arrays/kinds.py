@@ -76,6 +76,10 @@ class Kind:
         """`array`, copied if writing to it would fail or would change one of `others`."""
         return array
 
+    def shortcut(self, operation: Any) -> Callable[[list[Array]], Any] | None:
+        """What to try before `call`, if there is no `out`. Given the operands, it may return NotImplemented."""
+        return None
+
     def call(self, call: PublicCall, operation: Any, operands: Sequence[Array], out: Any) -> Any:
         """Run a public call, which has been checked and found to be this operation."""
         return self.apply(operation, operands, out)
@@ -212,7 +216,7 @@ class _Placeholders(Kind):
 
 
 @functools.lru_cache(maxsize=256)
-def _kind_of_class(cls: type) -> Kind:
+def kind_of_class(cls: type) -> Kind:
     if cls is Placeholder:
         return _Placeholders()
     for base in cls.__mro__:
@@ -225,7 +229,7 @@ def _kind_of_class(cls: type) -> Kind:
 def kind_of(value: object) -> Kind:
     """NUMPY for anything that belongs to no other kind."""
     cls: type = type(value)
-    return NUMPY if cls is np.ndarray else _kind_of_class(cls)
+    return NUMPY if cls is np.ndarray else kind_of_class(cls)
 
 
 def resident_kind(array: Array) -> Resident:

@@ -1,7 +1,7 @@
 """Run an operation: bring its operands to the backend, provide the results, and honour `out`."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -29,10 +29,18 @@ def apply(operation: Operation, *operands: Array, out: tuple[Array, ...] | None 
     return _apply(operation, *operands, out=out)
 
 
+def applier(operation: Operation) -> Callable[[tuple[Array, ...], dict[str, Any]], Any]:
+    """`apply` of one operation to NumPy arrays, given as a tuple and a dict of options. It has less to look up."""
+    if type(operation) in _PRIMITIVES:
+        return _warm_calls(operation).run
+    return lambda operands, options: apply(operation, *operands, **options)
+
+
 class _Warm(NamedTuple):
     operation: Primitive
     launch: Launch | None
     literals: tuple[int, ...] = ()
+    shortcut: None = None
 
 
 @per_operation

@@ -19,7 +19,7 @@ from libc.string cimport memcmp, memcpy
 
 import numpy as np
 
-from adjoint_kernels.arrays.kinds import NUMPY, kind_of
+from adjoint_kernels.arrays.kinds import NUMPY, kind_of_class
 from adjoint_kernels.pyx.runtime import broadcast_view, keep, new_result
 
 cnp.import_array()
@@ -138,7 +138,7 @@ cdef int put_value(Key* key, value) except -1:
     if isinstance(value, number):
         raw = value.tobytes()
         return put(key, NUMBER) and put_named(key, cls) and put_bytes(key, raw, len(raw))
-    if kind_of(value) is not NUMPY:
+    if kind_of_class(cls) is not NUMPY:
         return put_foreign(key, value)
     # An immutable holder of arrays, such as packed weights, lists what it holds.
     parts = getattr(value, "_call_parts", None)
@@ -193,12 +193,12 @@ cdef class Entry:
     """A checked call, with the places of its operands and its `out` among the key's arrays."""
 
     cdef bytes spelling
-    cdef object bound, named, kernel
+    cdef object bound, named, kernel, shortcut
     cdef tuple operands, out, results
     cdef list broadcasts
 
     def __cinit__(self, bound, list operands):
-        self.bound, launch = bound, bound.launch
+        self.bound, self.shortcut, launch = bound, bound.shortcut, bound.launch
         if launch is not None:
             self.kernel, self.results = launch.plan.run, tuple([tuple(layout) for layout in launch.results])
             self.broadcasts = [
@@ -207,6 +207,8 @@ cdef class Entry:
 
     cdef run(self, list operands, tuple out, apply, args, kwargs):
         cdef Py_ssize_t count = len(operands)
+        if self.shortcut is not None and out is None and (result := self.shortcut(operands)) is not NotImplemented:
+            return result
         if self.kernel is None:
             return apply(self.bound, operands, out, args, kwargs)
         for place, layout in self.broadcasts:

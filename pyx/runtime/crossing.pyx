@@ -3,23 +3,20 @@
 cimport cython
 cimport numpy as cnp
 
-from math import prod
-
 import torch
-from numpy import zeros
 from torch.autograd import forward_ad
 
-from adjoint_kernels.adapters.operations import required_rule, unread
+from adjoint_kernels.adapters.operations import recording, stand_in
 from adjoint_kernels.arguments import dtype_argument
 from adjoint_kernels.arrays.kinds import NUMPY
-from adjoint_kernels.dispatch import apply, copy_into
+from adjoint_kernels.dispatch import applier, apply, copy_into
+from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.geometry import Layout, Spec
 from adjoint_kernels.pyx.runtime import (
     advise_huge_pages,
     borrow_memory,
     borrow_threads,
-    broadcast_view,
     cache_limits,
     standard_arithmetic,
     view_at,
@@ -36,6 +33,8 @@ cdef object are_transforms_active = torch._C._are_functorch_transforms_active, i
 cdef object count_modes = torch._C._len_torch_dispatch_stack, has_torch_function = torch.overrides.has_torch_function
 cdef object is_grad_enabled = torch.is_grad_enabled, get_num_threads = torch.get_num_threads
 cdef object is_inference_mode = torch.is_inference_mode_enabled, increment_version = torch._C._increment_version
+cdef object is_autocasting = torch._C._is_any_autocast_enabled
+cdef dict no_options = {}
 
 
 cpdef bint is_transforming() except -1:
@@ -84,10 +83,45 @@ cdef class for_pytorch:
         borrow_memory(self.lender_before)
 
 
-def run_on_cpu(operation, tensors):
+cdef tuple applied(run, tensors):
     with for_pytorch():
-        results = apply(operation, *[to_numpy(tensor) for tensor in tensors])
+        results = run(tuple([to_numpy(tensor) for tensor in tensors]), no_options)
         return tuple([as_result(result) for result in results]) if type(results) is tuple else (as_result(results),)
+
+
+def run_on_cpu(operation, tensors):
+    return applied(applier(operation), tensors)
+
+
+@cython.final
+cdef class DirectCall:
+    """An operation on plain CPU tensors, without the dispatcher. `record` is the `apply` of an autograd function."""
+
+    cdef object operation, record, run, forward, run_forward
+
+    def __cinit__(self, record, operation):
+        self.operation, self.record, self.run = operation, record, applier(operation)
+
+    def __call__(self, operands):
+        """As a `Kind`'s shortcut."""
+        if is_autocasting() or not are_plain_on_cpu(operands):
+            return NotImplemented
+        cdef tuple found = self.results(operands)
+        return found if len(found) > 1 else found[0]
+
+    cpdef tuple results(self, operands):
+        if not is_recorded(operands):
+            return applied(self.run, operands)
+        if self.run_forward is None:
+            self.forward = recording(self.operation)
+            self.run_forward = applier(self.forward.operation)
+        return self.record(self, *operands)[: self.forward.results]
+
+
+def direct_forward(context, DirectCall call, *operands):
+    outputs = applied(call.run_forward, operands)
+    context.to_save = tuple(save(context, call.forward, operands, outputs, context.needs_input_grad[1:]))
+    return outputs
 
 
 cpdef run_into(operation, operands, out):

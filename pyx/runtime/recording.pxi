@@ -3,17 +3,17 @@
 cdef object is_vectorized = torch._C._functorch.is_legacy_batchedtensor
 
 
-def save(context, forward, operands, outputs, wanted):
+cpdef list save(context, forward, operands, outputs, wanted):
     """The tensors that the wanted gradients read, so that the rest can be freed or changed in place. None wants all."""
     cdef list tensors = list(operands)
     cdef dict others = {}
-    spared = () if wanted is None else unread(forward.operation, tuple(wanted))
+    spared = () if wanted is None else forward.unread(tuple(wanted))
     for place, x in enumerate(operands):
         if cnp.PyArray_CheckExact(x) or place in spared:
             others[place] = x if cnp.PyArray_CheckExact(x) else spec_of(x)
             tensors[place] = None
     context.recording, context.others, context.count = forward, others, len(tensors)
-    context.set_materialize_grads(False)
+    context.materialize_grads = False
     return tensors + kept_outputs(forward, outputs)
 
 
@@ -31,11 +31,16 @@ cpdef tuple saved(context):
 
 
 def gradients(context, wanted, cotangents, pull):
-    """One for each operand, or None. `pull(operation, operands, outputs, places, cotangents)` gives the wanted ones."""
+    """One for each operand, or None.
+
+    `pull(operation, operands, outputs, places, cotangents)` gives the wanted ones, if they cannot be found on arrays.
+    """
     cdef list found = [None] * len(wanted), places = [place for place in range(len(wanted)) if wanted[place]]
     if places and given(cotangents):
         operands, outputs = saved(context)
-        for place, gradient in zip(places, pull(context.recording.operation, operands, outputs, places, cotangents)):
+        forward = context.recording
+        pulled = pull_on_arrays(forward, operands, outputs, places, cotangents)
+        for place, gradient in zip(places, pulled or pull(forward.operation, operands, outputs, places, cotangents)):
             found[place] = gradient
     return found
 
@@ -46,18 +51,19 @@ cpdef list given(cotangents):
 
 cdef saved_array(value):
     if type(value) is Spec:
-        shape, dtype = <tuple> value
-        return broadcast_view(zeros((), dtype), shape, (0,) * len(shape))
+        return stand_in(value)
     return None if value is None else to_numpy(value)
 
 
-def pull_on_arrays(operation, operands, outputs, places, cotangents):
+cdef list pull_on_arrays(forward, operands, outputs, places, cotangents):
     """The gradients, if nothing will differentiate or trace them. Otherwise None."""
-    cotangent = given(cotangents)[0]
+    cotangent, operation = given(cotangents)[0], forward.operation
+    if type(operation) is Fold:  # whose functions take tensors
+        return None
     if is_grad_enabled() or is_vectorized(cotangent) or not are_plain_on_cpu([cotangent, *operands]):
         return None
     seed = to_numpy(cotangent)
     arrays, found = [saved_array(x) for x in operands], [saved_array(y) for y in outputs]
     with for_pytorch():
-        pulled = required_rule(operation)(operation, arrays, found or None).pullback(places, seed)
+        pulled = forward.rule(operation, arrays, found or None).pullback(places, seed)
         return [cotangent if gradient is seed else as_result(gradient) for gradient in pulled]

@@ -1,7 +1,8 @@
 # Tensors as arrays, and arrays as tensors.
 
 cdef object unwrap_if_dead = torch._C._functorch.unwrap_if_dead, tensor_of = torch.from_numpy
-cdef object empty_strided = torch.empty_strided, cpu = torch.device("cpu")
+cdef object empty_strided = torch._C._dynamo.guards._empty_strided_cpu  # half the cost of the public one
+cdef object cpu = torch.device("cpu"), new_tuple = tuple.__new__
 cdef dict numpy_dtypes = {}, torch_dtypes = {}
 
 
@@ -18,8 +19,8 @@ cpdef torch_dtype(cnp.dtype dtype):
 
 
 cpdef spec_of(tensor):
-    shape = tuple([int(size) for size in tensor.shape])  # `int` fixes a symbolic size
-    return tuple.__new__(Spec, (shape, numpy_dtype(tensor.dtype)))
+    shape = tuple([size if type(size) is int else int(size) for size in <tuple> tensor.shape])  # fixes a symbolic size
+    return new_tuple(Spec, (shape, numpy_dtype(tensor.dtype)))
 
 
 cpdef to_numpy(tensor):
@@ -47,14 +48,16 @@ cpdef from_numpy(cnp.ndarray array):
 
 cpdef new_tensor(tuple shape, cnp.dtype dtype, tuple strides):
     """Uninitialised, with the strides of a dense layout."""
-    size = dtype.itemsize * prod(shape)
+    size = <object> dtype.itemsize
+    for extent in shape:
+        size *= extent
     if size < SMALLEST_KEPT:
-        return empty_strided(shape, strides, dtype=torch_dtype(dtype), device=cpu)
+        return empty_strided(shape, strides, torch_dtype(dtype))
     if (storage := idle_storage(size)) is None:
         storage = new_storage(size)
     if storage is None:
         raise MemoryError(f"cannot allocate a tensor of shape {shape} and dtype {dtype}")
-    tensor = empty_strided((), (), dtype=torch_dtype(dtype), device=cpu).set_(storage, 0, shape, strides)
+    tensor = empty_strided((), (), torch_dtype(dtype)).set_(storage, 0, shape, strides)
     keep_storage(storage, size)
     return tensor
 

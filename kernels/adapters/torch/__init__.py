@@ -48,18 +48,9 @@ _register(PackedIndex, flattened, unflattened)
 _register(bounds.Ranges, bounds.flattened, bounds.unflattened, to_dumpable_context=list, from_dumpable_context=tuple)
 
 
-def _directly(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:
-    """For plain tensors on the CPU."""
-    if not crossing.is_recorded(operands):
-        return crossing.run_on_cpu(operation, operands)
-    forward = recording(operation)
-    outputs: Sequence[Tensor] = autograd.run_direct(forward, *operands)
-    return outputs[: forward.results]
-
-
 def _results(operation: Any, operands: Sequence[Array]) -> Sequence[Tensor]:
     if type(operation) not in _IN_TENSOR_OPS and crossing.are_plain_on_cpu(operands):
-        return _directly(operation, operands)
+        return autograd.direct_call(operation).results(operands)
     operands = together(operands)
     if type(operation) in _IN_TENSOR_OPS:
         operands = list(map(library.guarded, operands)) if torch._C._is_tracing() else operands
@@ -190,16 +181,15 @@ class _PyTorch(Kind):
         shared = _repeats(array) or any(torch._C._is_alias_of(array, other) for other in others)
         return array.clone() if shared else array
 
+    def shortcut(self, operation: Any) -> crossing.DirectCall | None:
+        return None if type(operation) in _IN_TENSOR_OPS else autograd.direct_call(operation)
+
     def call(self, call: PublicCall, operation: Any, operands: Sequence[Array], out: Any) -> Any:
         found: Any = NotImplemented
         if call[0].__name__ in autocast.NAMES and torch._C._is_any_autocast_enabled():
             found = autocast.call(*call)
-        if found is NotImplemented:
-            if not crossing.are_plain_on_cpu(operands):
-                found = traced(*call)
-            elif out is None and type(operation) not in _IN_TENSOR_OPS:
-                found = _directly(operation, operands)
-                return found if len(found) > 1 else found[0]
+        if found is NotImplemented and not crossing.are_plain_on_cpu(operands):
+            found = traced(*call)
         return self.apply(operation, operands, out) if found is NotImplemented else found
 
     def apply(self, operation: Any, operands: Sequence[Array], out: Any) -> Any:

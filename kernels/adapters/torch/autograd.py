@@ -1,17 +1,17 @@
 """How autograd gets an operation's gradients and tangents."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from adjoint_kernels.adapters.operations import Recording, required_rule
+from adjoint_kernels.adapters.operations import required_rule
 from adjoint_kernels.arrays.kinds import together
 from adjoint_kernels.dispatch.gradients import Derivative
-from adjoint_kernels.ops.reducer.folds import Fold
 from adjoint_kernels.primitives.composites import Operation, is_variadic
-from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.primitives.geometry import Spec
 from adjoint_kernels.pyx import crossing
 
 
@@ -32,11 +32,7 @@ def pull(
     places: Sequence[int],
     cotangents: Sequence[Tensor | None],
 ) -> list[Tensor]:
-    """A gradient that nothing will differentiate or trace takes the shorter way, on arrays."""
-    if type(operation) is not Fold and (
-        found := crossing.pull_on_arrays(operation, operands, outputs, places, cotangents)
-    ):
-        return found
+    """The gradients by PyTorch's ops and ours, so that they can be differentiated or traced."""
     given = crossing.given(cotangents)
     cotangent: Any = given[0]
     if any(map(_is_vectorized, given)):
@@ -92,11 +88,7 @@ def _will_be_used(node: Any) -> bool:
 class Direct(torch.autograd.Function):
     """For plain CPU tensors: the derivative without the dispatcher, at a fraction of its cost per call."""
 
-    @staticmethod
-    def forward(context: Any, forward: Recording, *operands: Array) -> tuple[Tensor, ...]:
-        outputs = crossing.run_on_cpu(forward.operation, operands)
-        context.save_for_backward(*crossing.save(context, forward, operands, outputs, context.needs_input_grad[1:]))
-        return outputs
+    forward = staticmethod(crossing.direct_forward)
 
     @staticmethod
     def backward(context: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -107,5 +99,6 @@ class Direct(torch.autograd.Function):
         return None, *crossing.gradients(context, wanted, cotangents, pull)
 
 
-# The Python wrapper round `apply` serves only `torch.func`, and would cost a sixth of the call.
-run_direct = super(torch.autograd.Function, Direct).apply
+# PyTorch's wrappers round these two serve options that are not used here, and would cost a fifth of the call.
+Direct._backward_cls.apply = Direct.backward
+direct_call = functools.partial(crossing.DirectCall, super(torch.autograd.Function, Direct).apply)
