@@ -10,7 +10,7 @@ import pytest
 from support import ROOT
 
 IGNORED = re.compile(
-    r'//.*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^#(?:.*\\\n)*.*|\b(?:UNROLLED|WHOLLY_UNROLLED)\b', re.MULTILINE
+    r"'\\?.'|" r'//.*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^#(?:.*\\\n)*.*|\b(?:UNROLLED|WHOLLY_UNROLLED)\b', re.MULTILINE
 )
 TEMPLATE_ARGUMENTS = re.compile(r"(?:(?<=[\w\]])|(?<=template ))<(?:[^<>;]| [<>]+=? )*(?<! )>")
 HEAD = re.compile(
