@@ -1,6 +1,7 @@
 """All that a backend imports: the protocol, the primitives' contracts and their geometry."""
 
 from adjoint_kernels import dtypes
+from adjoint_kernels.arrays.derived import derived_once
 from adjoint_kernels.arrays.indices import check_indices, resolve_index
 from adjoint_kernels.primitives import (
     PANEL,
@@ -139,6 +140,7 @@ __all__ = [
     "WindowReduce",
     "check_indices",
     "check_interface",
+    "derived_once",
     "dtypes",
     "merged_axes",
     "merged_loops",

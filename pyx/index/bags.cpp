@@ -10,7 +10,7 @@ class Check : public IndexKernel {
     Check(const Problem& problem, const Schedule& schedule) : IndexKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        return BagStarts(problem_, schedule_, arrays, team).sound && is_sound(arrays, team);
+        return BagStarts(problem_, arrays, team).sound && is_sound(arrays, team);
     }
 };
 
@@ -19,7 +19,7 @@ class BagReduction : public GroupKernel {
     BagReduction(const Problem& problem, const Schedule& schedule) : GroupKernel(problem, schedule) {}
 
     bool run(char* const* arrays, const Team& team) const override {
-        const BagStarts starts(problem_, schedule_, arrays, team);
+        const BagStarts starts(problem_, arrays, team);
         if (!starts.sound || (problem_.guarded && !is_sound(arrays, team))) return false;
         return reduce(arrays, team, Bags(*this, arrays, starts));
     }

@@ -23,10 +23,17 @@ class EdgeReduction : public GroupKernel {
             : Grouping(grouped.groups()), kernel(kernel), arrays(arrays), grouped(grouped) {}
 
         Found describe(Range members, Members& into) const override {
-            into.first_row = grouped.first_of_run(members);
-            if (into.first_row >= 0)
-                return kernel.sources_.list(arrays, {into.first_row, members.count}, 0, NOWHERE, into.offsets);
-            if (!grouped.list(members, into.rows)) return Found::fault;
+            const Problem& problem = kernel.problem_;
+            const auto list_sources = [&](Range edges) {
+                return kernel.sources_.list(arrays, edges, 0, NOWHERE, into.offsets);
+            };
+            const bool reads_edges = !problem.sources_are_grouped || problem.weights.given() || problem.has_positions;
+            if (reads_edges) {
+                into.first_row = grouped.first_of_run(members);
+                if (into.first_row < 0 && !grouped.list(members, into.rows)) return Found::fault;
+            }
+            if (problem.sources_are_grouped) return list_sources(members);
+            if (into.first_row >= 0) return list_sources({into.first_row, members.count});
             return kernel.sources_.pick(arrays, into.rows, members.count, NOWHERE, into.offsets);
         }
 

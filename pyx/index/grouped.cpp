@@ -55,6 +55,13 @@ i64 GroupedRows::first_of_run(Range members) const {
     return any_lane(jumps) ? -1 : first;
 }
 
+bool GroupedRows::seems_scattered() const {
+    const i64 kept = groups_.starts[groups_.count];
+    const Range sample = Range{0, kept}.from(kept / 2, AHEAD);
+    i64 rows[AHEAD];
+    return sample.count && list(sample, rows) && !are_consecutive(rows, sample.count);
+}
+
 void GroupedRows::sort(const Offsets& index, i64 rows, const Team& team) {
     const SortedUpdates& sorted = sorted_.emplace(index, rows, problem_.slots, tasks_, arrays_, team);
     sound = sorted.sound;
@@ -72,7 +79,7 @@ void GroupedRows::sort(const Offsets& index, i64 rows, const Team& team) {
 
 void GroupedRows::take_groups(i64 rows, const Team& team) {
     const i64 planes = rows / problem_.plane_rows, slots = problem_.slots / planes;
-    const BagStarts& given = given_.emplace(problem_.starts, slots + 1, problem_.plane_rows, tasks_, arrays_, team);
+    const BagStarts& given = given_.emplace(problem_.starts, slots + 1, problem_.plane_rows, arrays_, team);
     sound = given.sound;
     if (!sound) return;
     convert_ = converter(problem_.order.dtype, DType::i64);

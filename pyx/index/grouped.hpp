@@ -1,8 +1,17 @@
 // The rows of an index in groups, one for each bag or slot, and how tasks share groups of any lengths evenly.
 #pragma once
 #include <optional>
+#include <span>
 
 #include "index/sorting.hpp"
+
+// How many of the numbers from 0 pass a test that none passes after one has failed. No step is a branch to mispredict.
+ALWAYS_INLINE i64 count_passing(i64 count, auto passes) {
+    if (!count) return 0;
+    i64 low = 0;
+    for (; count > 1; count -= count / 2) low += count / 2 & -i64(passes(low + count / 2));
+    return low + passes(low);
+}
 
 // Group g has the members from starts[g] up to starts[g + 1]. One of more than PIECE is long. It is cut into pieces,
 // which any task may take, so that it does not leave threads idle.
@@ -23,6 +32,9 @@ struct Groups {
 
     i64 row_of(i64 group) const { return by_run ? by_run->slot(group) : group; }
     Range members_of(i64 group) const { return {starts[group], starts[group + 1] - starts[group]}; }
+    i64 group_of(i64 member) const {
+        return count_passing(count, [&](i64 group) { return starts[group + 1] <= member; });
+    }
 
     // Among any PIECE members, one long group at most begins, and one at most has a later piece that begins.
     i64 piece_number(i64 group, i64 member) const { return member / PIECE * 2 + (member == starts[group]); }
@@ -40,8 +52,9 @@ struct Groups {
                 on_piece(piece_number(at.group, at.member), Range{at.member, piece_end - at.member});
                 at = {at.group + (piece_end == group_end), piece_end};
             } else {
-                const i64* const most = starts + std::min(end.group, at.group + height);
-                const i64 last = std::upper_bound(starts + at.group, most + 1, at.member + PIECE) - starts - 1;
+                const i64 most = std::min(end.group - at.group, height), *const ends = starts + at.group + 1;
+                const i64 limit = at.member + PIECE;
+                const i64 last = at.group + count_passing(most, [=](i64 g) { return ends[g] <= limit; });
                 on_groups(Range{at.group, last - at.group});
                 at = {last, starts[last]};
             }
@@ -64,25 +77,43 @@ struct Groups {
     Place start_of(i64 tasks, i64 task) const {
         if (task == 0 || task == tasks) return task ? Place{count, starts[count]} : Place{0, starts[0]};
         const i64 work = cut(starts[count] + count, tasks, task);
-        const i64* const next = std::partition_point(
-            starts, starts + count, [&](const i64& start) { return start + (&start - starts) <= work; });
-        const i64 group = std::max<i64>(next - starts - 1, 0);
+        const i64 group = std::max<i64>(count_passing(count, [&](i64 g) { return starts[g] + g <= work; }) - 1, 0);
         if (group == count) return {group, starts[group]};
         const i64 within = std::min(work - starts[group] - group, starts[group + 1] - starts[group] - 1);
         return {group, starts[group] + std::max<i64>(within, 0) / PIECE * PIECE};
     }
 };
 
+// The long groups that the tasks of a walk have met, in any order.
+class LongGroups {
+  public:
+    LongGroups(const Groups& groups, const Team& team) : groups_(groups), found_(team, groups.most_pieces() / 2) {}
+
+    // To be called once for each piece.
+    void note(i64 piece, Range members) {
+        const bool is_first = piece % 2;
+        if (is_first) found_[count_.fetch_add(1, std::memory_order_relaxed)] = groups_.group_of(members.first);
+    }
+
+    std::span<const i64> all() const { return {static_cast<const i64*>(found_), size_t(count_)}; }
+
+  private:
+    const Groups& groups_;
+    const Buffer<i64> found_;
+    std::atomic<i64> count_ = 0;
+};
+
 // Where each bag starts in the index, and then the index's length. A copy, so what was checked is what is used.
 class BagStarts {
   public:
-    BagStarts(const Problem& problem, const Schedule& schedule, char* const* arrays, const Team& team)
-        : BagStarts(problem.offsets, problem.bags, problem.lookup.rows, schedule.index_tasks, arrays, team) {}
+    BagStarts(const Problem& problem, char* const* arrays, const Team& team)
+        : BagStarts(problem.offsets, problem.bags, problem.lookup.rows, arrays, team) {}
 
     // With no `offsets`, the bags are equally long.
-    BagStarts(const View& offsets, i64 bags, i64 rows, i64 most_tasks, char* const* arrays, const Team& team)
+    BagStarts(const View& offsets, i64 bags, i64 rows, char* const* arrays, const Team& team)
         : starts_(team, bags + 1) {
-        const i64 tasks = std::min(most_tasks, bags / LEAST_TASK + 1);
+        // Each thread copies about those that it will read, so they never pass from one core's cache to another's.
+        const i64 tasks = std::min<i64>(team.threads, bags / LEAST_TASK + 1);
         const Convert convert = converter(offsets.dtype, DType::i64);
         i64* const starts = starts_;
         const i64 length = bags ? rows / bags : 0;
@@ -107,7 +138,7 @@ class BagStarts {
     bool sound;
 
   private:
-    static constexpr i64 LEAST_TASK = 16 * TILE;  // bags, which take as long as waking a thread
+    static constexpr i64 LEAST_TASK = TILE;  // bags, which take as long to pass between cores as a launch does
 
     const Buffer<i64> starts_;
 };
@@ -129,6 +160,9 @@ class GroupedRows {
 
     // The first member's row if their rows are consecutive, as in a grouped index that was sorted already. Or else -1.
     i64 first_of_run(Range members) const;
+
+    // Whether a sample of the members has rows that are not consecutive.
+    bool seems_scattered() const;
 
     bool sound;
 

@@ -13,11 +13,11 @@ class GroupKernel::Worker {
           weights_(weights),
           stage_(stage) {}
 
-    bool reduce(i64 task, Flag& has_long_groups) {
+    bool reduce(i64 task) {
         const Groups::Share share = call_.grouping.share(kernel_.schedule_.tasks, task);
         last_member_ = share.end.member;
         const auto on_piece = [&](i64 piece, Range members) {
-            has_long_groups.raise();
+            if (columns_.first == 0) call_.long_groups.note(piece, members);
             fold_piece(piece, members);
         };
         call_.grouping.walk(share, kernel_.height_, [&](Range groups) { fold_groups(groups); }, on_piece);
@@ -62,7 +62,7 @@ class GroupKernel::Worker {
     void fold_into_result(GroupBatch& batch) const {
         const View &background = problem_.background, &result = problem_.result;
         const i64 item = size_of(result.dtype);
-        u64 empty;
+        u64 empty = 0;
         batch.divides = problem_.reducer == Reducer::mean;
         batch.narrows = item < kernel_.states_.item;
         batch.after = {call_.arrays[result.place] + columns_.first * item, result.pitch()};
@@ -70,7 +70,8 @@ class GroupKernel::Worker {
             batch.before = {call_.arrays[background.place] + columns_.first * item, background.pitch()};
         } else {
             converter(background.dtype, problem_.term)(&background.constant, 1, &empty, 1, 1);
-            batch.empty = &empty;
+            const bool adds = batch.divides || problem_.reducer == Reducer::sum;
+            if (empty || !adds) batch.empty = &empty;  // a sum of nothing is 0 anyway
         }
         batch.streams = kernel_.schedule_.streams && starts_a_line(batch.after.data);
         if (call_.grouping.skips_empty)
@@ -114,9 +115,7 @@ class GroupKernel::Worker {
         const void* const weights = is_weighted ? weights_of(members, starts_[groups], found) : nullptr;
         if (problem_.has_positions && members.first_row >= 0) count_up(positions_, {members.first_row, listed.count});
         if (found != Found::all_valid) remove_dropped(groups);
-        const View& source = problem_.source;
-        const char* const rows =
-            displaced(source.data(call_.arrays), columns_.first * source.step * kernel_.source_.item);
+        const char* const rows = kernel_.source_.at(call_.arrays, 0, columns_.first);
         const Schedule& schedule = kernel_.schedule_;
         if (problem_.lifts) lift_to_stage(starts_[groups]);
         else if (schedule.stages) copy_to_stage(rows, starts_[groups]);
@@ -235,23 +234,26 @@ bool GroupKernel::reduce(char* const* arrays, const Team& team, const Grouping& 
     const i64 pieces = grouping.most_pieces();
     const Buffer<char> piece_states(team, pieces * states_.loops.parts * problem_.width * states_.item);
     const Buffer<i64> piece_counts(team, pieces);
-    const Call call{arrays, grouping, piece_states, piece_counts};
+    LongGroups long_groups(grouping, team);
+    const Call call{arrays, grouping, long_groups, piece_states, piece_counts};
     const i64 tile_bytes = states_.loops.parts * Arena::bytes(schedule_.in_result ? 0 : height_ * schedule_.block);
     const i64 most_heads = has_heads() ? (schedule_.block - 1) / problem_.head_width + 2 : problem_.weights.given();
     const i64 weight_bytes = Arena::bytes((PIECE + AHEAD) * most_heads + LANES<float>, states_.item);
     const i64 stage_bytes = stage_layers() * Arena::bytes(PIECE * schedule_.block);
-    Flag fault, has_long_groups;
+    Flag fault;
     run_blocks(team, schedule_.tasks, tile_bytes + weight_bytes + stage_bytes,
                [&](i64 task, Range columns, char* tile) {
                    Worker worker(*this, call, columns, tile, tile + tile_bytes, tile + tile_bytes + weight_bytes);
-                   if (!worker.reduce(task, has_long_groups)) fault.raise();
+                   if (!worker.reduce(task)) fault.raise();
                    if (schedule_.streams) end_streams();
                });
-    if (fault || !has_long_groups) return !fault;
+    if (fault) return false;
+    const std::span<const i64> merged = long_groups.all();
+    const i64 count = merged.size(), tasks = std::min(count, pieces * schedule_.block / LEAST_MERGED + 1);
     const i64 merge_bytes = 2 * totals_.loops.parts * Arena::bytes(schedule_.block);
-    run_blocks(team, schedule_.tasks, merge_bytes, [&](i64 task, Range columns, char* scratch) {
-        grouping.each_long_group(grouping.share(schedule_.tasks, task),
-                                 [&](i64 group) { merge_pieces(call, group, columns, scratch); });
+    run_blocks(team, tasks, merge_bytes, [&](i64 task, Range columns, char* scratch) {
+        const Range own = piece_of(count, tasks, task);
+        for (const i64 group : merged.subspan(own.first, own.count)) merge_pieces(call, group, columns, scratch);
     });
     return true;
 }

@@ -59,6 +59,7 @@ class GroupKernel : public IndexKernel {
     struct Call {
         char* const* arrays;
         const Grouping& grouping;
+        LongGroups& long_groups;
         char* piece_states;
         i64* piece_counts;
     };
@@ -73,7 +74,8 @@ class GroupKernel : public IndexKernel {
     class Worker;
 
     static constexpr int MOST_ARRAYS = 2;
-    static constexpr i64 MOST_STATES = 4 * TILE;  // of a batch, which then stay in the first-level cache
+    static constexpr i64 LEAST_MERGED = 16 * TILE;  // states for a task, which take as long as waking a thread
+    static constexpr i64 MOST_STATES = 4 * TILE;    // of a batch, which then stay in the first-level cache
 
     const States states_{problem_, problem_.term}, totals_{problem_, problem_.total};
     const FoldGroups fold_ =

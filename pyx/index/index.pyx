@@ -33,7 +33,7 @@ cdef extern from "index/problem.hpp":
     cdef struct Schedule:
         i64 tasks, index_tasks, block, planes, planes_at_once, chunks, owners
         int bucket_bits, page_bits
-        bool in_result, every_slot, far, remote, streams, halves, carries, stages, scales
+        bool in_result, every_slot, far, remote, streams, halves, carries, stages, scales, revisits
 
     cdef struct Quantile:
         double q
@@ -46,7 +46,7 @@ cdef extern from "index/problem.hpp":
         Reducer reducer
         double ddof
         DType term, total
-        bool lifts, has_positions, starts_from_background, counts, guarded, in_place
+        bool lifts, has_positions, starts_from_background, counts, guarded, in_place, sources_are_grouped
 
 cdef extern from "index/kernels.hpp":
     cdef struct Layer:

@@ -84,6 +84,7 @@ struct Schedule {
     bool carries;     // tables of sums stay in float32, with `Carries`
     bool stages;      // rows are copied before they are read
     bool scales;      // and then multiplied by their weights
+    bool revisits;    // groups only find totals, and results come from a second pass in the rows' own order
 };
 
 struct Problem {
@@ -96,8 +97,9 @@ struct Problem {
     i64 bags;
     View order,
         starts;  // of an index that comes grouped: its rows by slot, and where each slot's begin. Ranges need no order.
-    Lookup sources;  // for edges, whose targets are the lookup: the rows of `source` that they read, in bytes
-    i64 head_width;  // the columns that share a weight, or make one dot product
+    Lookup sources;            // for edges, whose targets are the lookup: the rows of `source` that they read, in bytes
+    bool sources_are_grouped;  // they are listed in the targets' `order`, and not in the edges' own
+    i64 head_width;            // the columns that share a weight, or make one dot product
 
     Reducer reducer;
     double ddof;

@@ -13,7 +13,7 @@ class SortedScatter : public GroupKernel {
     bool run(char* const* arrays, const Team& team) const override {
         const i64 tasks = schedule_.index_tasks;
         const bool ragged = problem_.offsets.given(), ownerless = ragged && problem_.bags == 0;
-        const BagStarts bag_starts(problem_, schedule_, arrays, team);
+        const BagStarts bag_starts(problem_, arrays, team);
         if (!bag_starts.sound || (ownerless && !is_sound(arrays, team))) return false;
         const i64 rows = ownerless ? 0 : problem_.lookup.rows;
         const GroupedRows grouped(problem_, schedule_, index_, rows, arrays, team);

@@ -99,6 +99,10 @@ def empty(tuple shape, cnp.dtype dtype, tuple strides):
     return new_array(shape, dtype, strides, NULL)
 
 
+def address(cnp.ndarray array not None):
+    return <size_t> cnp.PyArray_DATA(array)
+
+
 def broadcast_view(cnp.ndarray array, tuple shape, tuple strides):
     view = new_array(shape, array.descr, strides, cnp.PyArray_DATA(array))
     cnp.set_array_base(view, array)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
-from adjoint_kernels.backends.cpu.index.groups import Grouped, plan_dots, plan_sorted
+from adjoint_kernels.backends.cpu.index.groups import Grouped, for_threads, plan_dots, plan_sorted
 from adjoint_kernels.backends.cpu.index.problem import Axis, Lookup, Problem, View, flat_view
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, dtype_member
 from adjoint_kernels.plugin import REDUCERS, BagDots, BagReduce, BagScatter, Loop, OnBags, Plan, Reduction, Task
@@ -71,8 +71,9 @@ def _plan_reduction(job: Job) -> Plan:
         REDUCERS[reduction.reducer], reduction.returns, task.operands[0].strides[0] * reduction.source.itemsize
     )
     schedule = grouped.schedule(folded, folded.bags, folded.slots, target)
-    kernel = target.compiled("index").bag_reduction(folded, schedule)
-    return problem.driven(kernel, task, target, grouped.work(folded, folded.bags))
+    work = grouped.work(folded, folded.bags)
+    kernel = for_threads(target.compiled("index").bag_reduction, folded, schedule, work, target.machine)
+    return problem.driven(kernel, task, target, work)
 
 
 def _plan_transpose(job: Job) -> Plan:

@@ -3,10 +3,19 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.folding import Roles, fold
-from adjoint_kernels.backends.cpu.index.groups import ROW_BYTES, STAGED_BLOCK, Grouped, plan_dots, sort_tasks
+from adjoint_kernels.backends.cpu.index.groups import (
+    ROW_BYTES,
+    STAGED_BLOCK,
+    Grouped,
+    for_threads,
+    plan_dots,
+    sort_tasks,
+)
 from adjoint_kernels.backends.cpu.index.problem import Axis, Problem, Schedule, View, flat_lookup, loops_of
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member
 from adjoint_kernels.plugin import (
@@ -21,11 +30,15 @@ from adjoint_kernels.plugin import (
     SegmentSoftmax,
     Spec,
     Task,
+    derived_once,
     dtypes,
     merged_loops,
 )
 
 _SOFTMAX_PASSES = 4  # over each term: its copy to a tile, and three there
+_MOST_REVISITED_BYTES = 16  # of a row of a softmax; wider ones cost more to compute twice than to scatter
+_LEAST_GROUPED_BYTES = 256  # of a row of dots; narrower ones cost less to read than a result does to scatter
+_LEAST_KEPT_EDGES = 2048  # fewer are picked sooner than what is kept for them is found
 
 
 class Job(NamedTuple):
@@ -103,8 +116,31 @@ def _plan_reduction(job: Job) -> Plan:
     folded = grouped.from_zeros(folded)
     schedule = grouped.schedule(folded, folded.slots, edges.source.table[0], target)
     schedule = schedule._replace(index_tasks=sort_tasks(target, edges.shape[0], folded.slots))
-    kernel = target.compiled("index").edge_reduction(folded, schedule)
-    return problem.driven(kernel, task, target, grouped.work(folded, folded.slots), problem.how_grouped(folded))
+    work, make = grouped.work(folded, folded.slots), target.compiled("index").edge_reduction
+
+    def planned(own: Problem) -> Plan:
+        kernel = for_threads(make, own, schedule, work, target.machine)
+        return problem.driven(kernel, task, target, work, problem.how_grouped(own))
+
+    usual = planned(folded)
+    if not (edges.source.grouped and edges.target.grouped) or edges.shape[0] < _LEAST_KEPT_EDGES:
+        return usual
+    (part,) = folded.sources.parts
+    kept = part.values._replace(place=count + len(task.results), rows=[Axis(edges.shape[0], 1)])
+    sources = folded.sources._replace(parts=[part._replace(values=kept)])
+    in_order, order_place = planned(folded._replace(sources=sources, sources_are_grouped=True)), folded.order.place
+
+    def run(*arrays: Array) -> None:
+        neighbours = derived_once(_neighbours, arrays[order_place], arrays[1])
+        usual.run(*arrays) if neighbours is None else in_order.run(*arrays, neighbours)
+
+    return Plan(usual.algorithm, run)
+
+
+def _neighbours(order: Array, sources: Array) -> Array | None:
+    """The edges' sources in the order of their targets, unless they lie in that order already."""
+    neighbours = sources.take(order)
+    return None if np.array_equal(neighbours, sources) else neighbours
 
 
 def _plan_dots(job: Job) -> Plan:
@@ -116,7 +152,9 @@ def _plan_dots(job: Job) -> Plan:
     folded = job.along(dots.edges, b.strides[0] * b.dtype.itemsize)._replace(
         result=job.matrix(last + 1), term=dtype_member(term), background=job.matrix(last)
     )
-    schedule, work = plan_dots(folded, dots.edges.source.table[0], dots.sources, term, target)
+    schedule, work = plan_dots(folded, task.operands[0].shape[0] + b.shape[0], dots.sources, term, target)
+    if not schedule.far or folded.width * b.dtype.itemsize < _LEAST_GROUPED_BYTES:
+        folded = folded._replace(order=View(), starts=View())
     return problem.driven(target.compiled("index").edge_dots(folded, schedule), task, target, work)
 
 
@@ -143,6 +181,7 @@ def _plan_softmax(job: Job) -> Plan:
     tasks = ceil_div(target.machine.tasks(work), ceil_div(width, STAGED_BLOCK))
     is_sparse = folded.slots > problem.SPARSE * rows
     schedule = Schedule(tasks, sort_tasks(target, rows, 0), min(width, STAGED_BLOCK), every_slot=not is_sparse)
+    schedule = schedule._replace(revisits=not is_sparse and width * term.itemsize <= _MOST_REVISITED_BYTES)
     kernel = target.compiled("index").segment_softmax(folded, schedule, softmax.log)
     return problem.driven(kernel, task, target, work, problem.how_grouped(folded))
 
@@ -155,7 +194,7 @@ KERNELS: tuple[Kernel[Job], ...] = (
     ),
     Kernel("gather both ends and dot", _plan_dots, lambda job: isinstance(job.task.primitive, EdgeDots)),
     Kernel(
-        "three passes over each segment after a sort",
+        "normalise batches of segments after a sort",
         _plan_softmax,
         lambda job: isinstance(job.task.primitive, SegmentSoftmax),
     ),

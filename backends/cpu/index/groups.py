@@ -1,6 +1,6 @@
 """Plans the reduction of groups of rows, which bags and sorted scatters share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.index.problem import (
@@ -16,12 +16,15 @@ from adjoint_kernels.backends.cpu.index.problem import (
     term_dtype,
     total_dtype,
 )
+from adjoint_kernels.backends.cpu.machine import Machine
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member, even_piece
 from adjoint_kernels.plugin import Reduction, dtypes
 
 STAGED_BLOCK = 64  # columns; a piece of so many is copied to a core's own cache
 _LEAST_BLOCK_BYTES = 256  # narrower blocks of a row waste too much of what is fetched with them
 _CACHE_SHARE = 4  # rows read at random stay in the shared cache only if they take at most 1 in so many of its bytes
+_NEAR_SHARE = 2  # and in a core's own, beside the index and the results
+_TASKS_FOR_A_THREAD, _LONGER = 6, 8  # which let threads end together; any more tasks are so many times the least
 _MOST_HEADS = 32  # of a block, whose weights are copied together
 ROW_BYTES = 32  # of work for each member and each group, besides their values
 
@@ -100,12 +103,22 @@ class Grouped(NamedTuple):
             index_tasks=index_tasks(target, members + groups),
             block=block,
             in_result=in_result,
-            far=source_bytes > machine.core_cache_bytes,
+            far=source_bytes > machine.core_cache_bytes / _NEAR_SHARE,
             remote=source_bytes > machine.shared_cache_bytes / _CACHE_SHARE,
             streams=in_result and is_large and lies_in_lines and self.dtype.itemsize == item and not problem.in_place,
             stages=stages,
             scales=self.scales(problem),
         )
+
+
+def for_threads(
+    make: Callable[[Problem, Schedule], object], problem: Problem, schedule: Schedule, work: float, machine: Machine
+) -> Callable[[int], object]:
+    """The kernel for each number of threads, where no cut changes a result. Each task starts with a search."""
+    long_tasks = schedule.tasks * machine.tasks(work / _LONGER) // machine.tasks(work)
+    return lambda threads: make(
+        problem, schedule._replace(tasks=min(schedule.tasks, max(long_tasks, _TASKS_FOR_A_THREAD * threads)))
+    )
 
 
 def sort_tasks(target: Target, rows: int, groups: int) -> int:
@@ -115,7 +128,7 @@ def sort_tasks(target: Target, rows: int, groups: int) -> int:
 def plan_dots(
     problem: Problem, source_rows: int, dtypes_read: Sequence[dtypes.DType], term: dtypes.DType, target: Target
 ) -> tuple[Schedule, float]:
-    """The schedule, and the work."""
+    """The schedule, and the work. `source_rows` are those that are read at random."""
     (first, second), width, rows = dtypes_read, problem.head_width, problem.lookup.rows
     is_strided = width > 1 and (problem.source.step, problem.background.step) != (1, 1)
     stages = is_strided or first != second or not same_bits(dtypes.working(first), term)
@@ -124,7 +137,7 @@ def plan_dots(
         tasks=min(target.machine.tasks(work), rows),
         index_tasks=index_tasks(target, rows),
         block=even_piece(width, STAGED_BLOCK if stages else PIECE, BLOCK_UNIT),
-        far=source_rows * problem.width * first.itemsize > target.machine.core_cache_bytes,
+        far=source_rows * problem.width * first.itemsize > target.machine.core_cache_bytes / _NEAR_SHARE,
         stages=stages,
     )
     return schedule, work

@@ -104,6 +104,7 @@ class Problem(NamedTuple):
     order: View = View()
     starts: View = View()
     sources: Lookup = Lookup()
+    sources_are_grouped: bool = False
     head_width: int = 1
     reducer: int = REDUCER_MEMBERS[SUM.name]
     second: View = View()
@@ -148,6 +149,7 @@ class Schedule(NamedTuple):
     carries: bool = False
     stages: bool = False
     scales: bool = False
+    revisits: bool = False
 
 
 def row_axes(loops: Sequence[Loop], array: int, unit: int = 1) -> RowAxes:

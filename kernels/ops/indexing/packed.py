@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint_kernels.arguments import LARGEST, Operand, choice, index_operand, on_host
+from adjoint_kernels.arrays.derived import mark_immutable
 from adjoint_kernels.arrays.indices import check_range, resolve_index
 from adjoint_kernels.arrays.kinds import cast, namespace
 from adjoint_kernels.dtypes import INT64, DType, for_index
@@ -106,7 +107,11 @@ class Grouping:
         check_range("index", index := operands[0].copy(), size, self.mode)
         index = resolve_index(index, size, self.mode)
         order, slots = sorted_stably(xp.where(index < 0, size, index), size + 1)
-        return tuple(each.astype(dtype) for each in (index, order, xp.searchsorted(slots, xp.arange(size + 1))))
+        index, order = index.astype(dtype), order.astype(dtype)
+        if xp is np:
+            mark_immutable(index)
+            mark_immutable(order)
+        return index, order, xp.searchsorted(slots, xp.arange(size + 1)).astype(dtype)
 
 
 def sorted_stably(slots: Array, size: int) -> tuple[Array, Array]:

@@ -218,3 +218,17 @@ def test_other_refusals():
         K.embedding_bag_backward(TABLE, [[0]], 3)
     with pytest.raises(TypeError, match="embedding_bag_backward has no gradient"):
         K.vjp(K.embedding_bag_backward, np.ones((1, 2)), [[0]], 3)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("width", [8, 17, 32, 50, 64, 100, 128, 129, 200, 300, 1030])
+def test_each_column_of_a_row_is_rounded_once_to_even(cpu, rng, dtype, width):
+    table = rng.integers(-256, 257, (40, width)).astype(dtype)  # whose sums are exact in float32, and often tie
+    table[0, ::3], table[1, ::2], table[2, ::5] = np.inf, -np.inf, np.nan
+    index, weights = rng.integers(0, 40, (30, 3)), rng.integers(1, 9, (30, 3)).astype(dtype)
+    rows = table[index].astype("float32")
+    with np.errstate(invalid="ignore"):
+        weighted = (rows * weights.astype("float32")[..., None]).sum(1)
+        assert_same(K.embedding_bag(table, index, weights=weights), weighted.astype(dtype))
+        assert_same(K.embedding_bag(table, index), rows.sum(1).astype(dtype))
+        assert_same(K.embedding_bag(table, index, reducer="max"), rows.max(1).astype(dtype))

@@ -110,6 +110,23 @@ def test_the_same_bits_at_any_thread_count(cpu, rng):
     assert_same_bits_at_any_thread_count(lambda: both_ways(K.segment_softmax, scores, target, nodes))
 
 
+@pytest.mark.parametrize("width", [5, 16, 32, 100])
+@pytest.mark.parametrize("sorted_end", [0, 1, None])
+def test_packed_edges_in_any_order(cpu, rng, width, sorted_end):
+    nodes, count = 1500, 6000
+    ends = (nodes * rng.random((3, count)) ** 4).astype(int) - (rng.random((3, count)) < 0.01) * nodes
+    target, *sources = ends if sorted_end is None else ends[:, np.argsort(ends[sorted_end], kind="stable")]
+    (x, y), weights = rng.integers(-9, 9, (2, nodes, width)).astype("float32"), rng.integers(-9, 9, count, "int8")
+    packed_target = K.pack_index(target, nodes, mode="drop")
+    for source in sources:  # what is kept for the first must not serve the second
+        packed, is_kept = (K.pack_index(source, nodes, mode="drop"), packed_target), (source >= 0) & (target >= 0)
+        want = np.zeros_like(x)
+        np.add.at(want, target, x[source] * (weights * is_kept)[:, None])
+        for _ in range(2):
+            assert_same(K.aggregate(x, *packed, nodes, weights=weights.astype("float32")), want)
+        assert_same(K.edge_dot(x, y, *packed), np.where(is_kept, (x[source] * y[target]).sum(1), 0))
+
+
 def test_a_hub_is_summed_accurately(cpu):
     edges = np.zeros(3_000_000, np.int32)
     assert K.aggregate(np.float32([0.1]), edges, edges, 1) == pytest.approx(300_000, 1e-5)

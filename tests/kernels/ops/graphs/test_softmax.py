@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from support import assert_close, assert_same
+from support import assert_close, assert_same, assert_same_bits_at_any_thread_count
 
 import adjoint_kernels as K
 
@@ -21,6 +21,31 @@ def test_softmax_of_short_and_long_segments(backend, rng, log, row):
     np.testing.assert_array_equal(
         K.segment_softmax(data.T, index, 6, axis=-1, log=log).T, K.segment_softmax(data, index, 6, log=log)
     )
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("heads", [1, 3, 4, 8])
+@pytest.mark.parametrize("order", [np.sort, np.copy])
+def test_many_segments_with_moderate_and_large_terms(cpu, rng, log, heads, order):
+    size, count = 900, 12_000
+    index = order(((size + 1) * rng.random(count) ** 3).astype(int))  # the first is long, and the last is dropped
+    data, cotangent = rng.standard_normal((2, count, heads), "float32")
+    data += np.select([index % 200 == 7, index % 200 == 107, index % 2 == 0], [300, -300, 35], -35)[:, None]
+
+    def both_ways():
+        result, pullback = K.vjp(K.segment_softmax, data, K.pack_index(index, size, mode="drop"), size, log=log)
+        return result, *pullback(cotangent)
+
+    def totals(terms):
+        return np.stack([np.bincount(index, column)[index] for column in terms.T], 1)
+
+    (result, gradient), is_kept = both_ways(), index[:, None] < size
+    powers = np.exp(data.astype(float))
+    want = is_kept * powers / totals(powers)
+    np.testing.assert_allclose(np.exp(result) if log else result, want, 3e-6)
+    slopes = cotangent - want * totals(cotangent) if log else want * (cotangent - totals(want * cotangent))
+    assert_close(gradient, is_kept * slopes)
+    assert_same_bits_at_any_thread_count(both_ways)
 
 
 @pytest.mark.parametrize("log", [False, True])
