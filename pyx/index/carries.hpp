@@ -31,6 +31,11 @@ class Carries {
             carried[column] += std::exchange(table[slot * width_ + column], -0.0f);
     }
 
+    // Whether none of some slots has had a carry.
+    static bool has_none(const i64* counts, Range slots) {
+        return std::all_of(counts + slots.first, counts + slots.end(), [](i64 count) { return count < PERIOD; });
+    }
+
     // The whole sums of some slots.
     void read(const float* table, const i64* counts, Range slots, double* totals) const {
         convert_run(table + slots.first * width_, 1, totals, 1, slots.count * width_);

@@ -40,6 +40,7 @@ struct Cell {
 
     ALWAYS_INLINE void add_run(const auto* terms, i64 length) {
         if constexpr (HAS_RUNNING<R>) R::Running::absorb_run(state, terms, length);
+        else if constexpr (R::SELECTS) state = R::combine(state, extreme_of_run<R>(terms, length));
         else state = R::combine(state, state_of_run<R>(terms, length));
     }
 

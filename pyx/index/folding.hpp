@@ -43,6 +43,13 @@ ALWAYS_INLINE State<R, T> state_of_run(const Term* terms, i64 length) {
     return make_state<R>([&](int p) INLINE_LAMBDA { return part_of<R>(state, p)[0]; });
 }
 
+// The same for an extreme. Of 0.0 and -0.0 it is the earlier, as when the terms are taken in order.
+template <class R, class T>
+ALWAYS_INLINE T extreme_of_run(const T* terms, i64 length) {
+    const T best = state_of_run<R>(terms, length);
+    return std::is_floating_point_v<T> && best == 0 ? *std::find(terms, terms + length - 1, best) : best;
+}
+
 // The place of the first of some terms that is `best`, or is NaN.
 template <class T>
 ALWAYS_INLINE i64 place_of(T best, const T* terms, i64 length) {
@@ -64,7 +71,7 @@ ALWAYS_INLINE void absorb_run(Positioned<R, T>, T* states, i64 part_pitch, const
         store_state<Own>(access, states + column, part_pitch, Own::combine(earlier, later));
     };
     if (width == 1) {
-        const T best = state_of_run<R>(terms, rows.count);
+        const T best = extreme_of_run<R>(terms, rows.count);
         if (!R::beats(*states, best))
             merge(Exactly<1>{}, 0, Own::lift(best, rows.first + place_of(best, terms, rows.count)));
         return;

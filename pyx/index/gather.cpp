@@ -15,6 +15,33 @@ struct Copies {
     bool far;
 };
 
+// So many rows of BYTES are put together in a register, which spares all their stores but one.
+template <int BYTES>
+constexpr int PACKED = BYTES == 2 || BYTES == 4 ? 4
+                       : BYTES == 8             ? 2
+                                                : 1;
+
+// Copies COUNT rows, which lie at row(0), row(1) and so on, to consecutive places.
+template <int BYTES, int COUNT>
+ALWAYS_INLINE void copy_packed(auto row, char* to) {
+    constexpr int N = PACKED<BYTES>;
+    using Word = std::conditional_t<BYTES == 2, std::uint16_t, std::conditional_t<BYTES == 4, std::uint32_t, u64>>;
+    const auto word = [&](int k) INLINE_LAMBDA {
+        Word value;
+        std::memcpy(&value, row(k), sizeof value);
+        return value;
+    };
+    unrolled<COUNT / N>([&](int v) INLINE_LAMBDA {
+        if constexpr (N == 1) std::memcpy(to + v * BYTES, row(v), BYTES);
+        else {
+            const auto words = [&]<int... I>(std::integer_sequence<int, I...>) INLINE_LAMBDA {
+                return Vec<Word, N>{word(v * N + I)...};
+            }(std::make_integer_sequence<int, N>{});
+            std::memcpy(to + v * sizeof words, &words, sizeof words);
+        }
+    });
+}
+
 // Dense rows of BYTES, or unless EXACT of up to twice that, as one or two moves.
 template <int BYTES, bool EXACT>
 struct ShortRow {
@@ -95,18 +122,31 @@ void copy_rows(const Copies& given) {
     else each_row([](i64) {});
 }
 
-// Copies rows of BYTES as it reads their index, up to the first that is out of range. Returns how many.
-template <int BYTES, class Value>
-i64 copy_by_index(const Value* index, i64 count, u64 limit, const char* table, i64 pitch, char* result) {
-    const auto copies = [=](i64 k) INLINE_LAMBDA {
-        const i64 row = __atomic_load_n(index + k, __ATOMIC_RELAXED);
-        if (u64(row) >= limit) return false;
-        std::memcpy(result + k * BYTES, table + row * pitch, BYTES);
-        return true;
-    };
+// For rows of BYTES from a table in cache, to consecutive places.
+template <int BYTES>
+void copy_near_rows(const Copies& given) {
+    constexpr int BATCH = 8;
+    const Copies rows = given;
+    const auto row = [&](i64 k) INLINE_LAMBDA { return displaced(rows.table, rows.offsets[k]); };
     i64 k = 0;
-    while (k + 4 <= count && copies(k) && copies(k + 1) && copies(k + 2) && copies(k + 3)) k += 4;
-    while (k < count && copies(k)) k++;
+    for (; k + BATCH <= rows.count; k += BATCH)
+        copy_packed<BYTES, BATCH>([&](int i) INLINE_LAMBDA { return row(k + i); }, rows.result + k * BYTES);
+    for (; k < rows.count; k++) std::memcpy(rows.result + k * BYTES, row(k), BYTES);
+}
+
+// Copies consecutive rows of BYTES as it reads their index, until it nears its end or one that is out of range. Returns
+// how many.
+template <int BYTES, class Value>
+i64 copy_by_index(const Value* index, i64 count, u64 limit, const char* table, char* result) {
+    constexpr int BATCH = 4;
+    i64 k = 0;
+    for (; k + BATCH <= count; k += BATCH) {
+        u64 rows[BATCH];
+        unrolled<BATCH>([&](int i) INLINE_LAMBDA { rows[i] = __atomic_load_n(index + k + i, __ATOMIC_RELAXED); });
+        if (rows[0] >= limit || rows[1] >= limit || rows[2] >= limit || rows[3] >= limit) [[unlikely]]
+            break;
+        copy_packed<BYTES, BATCH>([&](int i) INLINE_LAMBDA { return table + rows[i] * BYTES; }, result + k * BYTES);
+    }
     return k;
 }
 
@@ -132,7 +172,10 @@ class Gather : public IndexKernel {
     static constexpr i64 LEAST_STREAMED = 8 * CACHE_LINE;  // of a row whose ends share their lines with other rows
 
     template <int BYTES = 1>
-    static Copier dense_copier(i64 bytes) {
+    Copier dense_copier(i64 bytes) const {
+        if constexpr (PACKED<BYTES> > 1)
+            if (bytes == BYTES && !schedule_.far && problem_.result.pitch() * item_ == BYTES)
+                return copy_near_rows<BYTES>;
         if constexpr (BYTES == CACHE_LINE)
             return bytes == BYTES ? copy_rows<ShortRow<BYTES, true>> : copy_rows<LongRow<Stores::cached>>;
         else if (bytes == BYTES) return copy_rows<ShortRow<BYTES, true>>;
@@ -161,14 +204,19 @@ class Gather : public IndexKernel {
     }
 
     // Short rows of a table in cache take no longer to copy than their offsets take to list. Returns how many are done.
-    template <class Value, int BYTES = 1>
+    template <int BYTES = 1>
     i64 copy_plainly(char* const* arrays, Range own) const {
         if constexpr (BYTES <= CACHE_LINE / 2) {
-            if (problem_.width * item_ != BYTES) return copy_plainly<Value, 2 * BYTES>(arrays, own);
+            if (problem_.width * item_ != BYTES) return copy_plainly<2 * BYTES>(arrays, own);
             const IndexPart& part = problem_.lookup.parts[0];
-            if (const Value* const index = index_.plain<Value>(arrays))
-                return copy_by_index<BYTES>(index + own.first, own.count, part.limit, arrays[problem_.source.place],
-                                            part.slots.pitch(), arrays[problem_.result.place] + own.first * BYTES);
+            const Offsets::Plain index = index_.plain(arrays, own);
+            if (!index.values || part.slots.pitch() != BYTES) return 0;
+            const auto copy = [&]<class Value>(Value) {
+                return copy_by_index<BYTES>(reinterpret_cast<const Value*>(index.values), own.count, part.limit,
+                                            arrays[problem_.source.place] + index.origin,
+                                            arrays[problem_.result.place] + own.first * BYTES);
+            };
+            return index.are_long ? copy(i64{}) : copy(std::int32_t{});
         }
         return 0;
     }
@@ -179,7 +227,7 @@ class Gather : public IndexKernel {
         const bool is_dense =
             columns.count == problem_.width && result.rows.size() == 1 && result.pitch() == columns.count;
         if (!schedule_.far && has_dense_rows && is_dense) {
-            const i64 done = copy_plainly<i64>(arrays, own) + copy_plainly<std::int32_t>(arrays, own);
+            const i64 done = copy_plainly(arrays, own);
             own = {own.first + done, own.count - done};
         }
         const char* const source = displaced(arrays[table.place], columns.first * table.step * item_);

@@ -54,6 +54,7 @@ cdef extern from "index/kernels.hpp":
         i64 offset
 
     Kernel* make_gather(Problem, Schedule) except +
+    Kernel* make_turned_gather(Problem, Schedule) except +
     Kernel* make_private_tables(Problem, Schedule) except +
     Kernel* make_partition(Problem, Schedule) except +
     Kernel* make_sorted_scatter(Problem, Schedule) except +
@@ -72,6 +73,10 @@ def check(problem, schedule):
 
 def gather(problem, schedule):
     return wrap(make_gather(fields(problem), fields(schedule)))
+
+
+def turned_gather(problem, schedule):
+    return wrap(make_turned_gather(fields(problem), fields(schedule)))
 
 
 def private_tables(problem, schedule):

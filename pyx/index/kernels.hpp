@@ -9,6 +9,7 @@ struct Layer {
 };
 
 Kernel* make_gather(const Problem& problem, const Schedule& schedule);
+Kernel* make_turned_gather(const Problem& problem, const Schedule& schedule);
 
 Kernel* make_private_tables(const Problem& problem, const Schedule& schedule);
 Kernel* make_partition(const Problem& problem, const Schedule& schedule);

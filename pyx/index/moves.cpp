@@ -46,7 +46,7 @@ void transpose(const char* from, i64 from_pitch, i64 lines, i64 length, char* to
 // For an array whose columns are dense. Returns how many rows it has moved, which is all but a few.
 template <bool READS>
 i64 Access::move_transposed(char* corner, i64 rows, i64 width, char* dense) const {
-    const auto turn = item == 4 ? transpose<4> : transpose<8>;
+    const auto turn = item == 2 ? transpose<2> : item == 4 ? transpose<4> : transpose<8>;
     alignas(CACHE_LINE) u64 stored[TILE + LANES<u64>];
     char* const turned = reinterpret_cast<char*>(stored);
     const i64 height = sizeof(u64) * TILE / item / width;
@@ -54,7 +54,10 @@ i64 Access::move_transposed(char* corner, i64 rows, i64 width, char* dense) cons
     while (std::min(height, rows - done) >= VECTOR_BYTES / item) {
         const i64 count = std::min(height, rows - done);
         char *const own = corner + done * item, *const values = dense + done * width * working_item_;
-        if constexpr (READS) {
+        if (same_type_ && (!READS || width >= VECTOR_BYTES / item)) {  // so that no store spills
+            if (READS) turn(own, view.step, width, count, values, width);
+            else turn(values, width, count, width, own, view.step);
+        } else if constexpr (READS) {
             turn(own, view.step, width, count, turned, width);
             in_(turned, 1, values, 1, count * width);
         } else {
@@ -68,9 +71,9 @@ i64 Access::move_transposed(char* corner, i64 rows, i64 width, char* dense) cons
 
 template <bool READS>
 ALWAYS_INLINE void Access::move(char* const* arrays, Tile tile, char* dense) const {
-    constexpr i64 LEAST_TURNED = 4;  // columns, and bytes of a value
+    constexpr i64 LEAST_TURNED = 4;  // columns
     const i64 width = tile.columns.count, pitch = view.pitch();
-    const bool is_transposed = pitch == 1 && view.step != 1 && std::min(width, item) >= LEAST_TURNED;
+    const bool is_transposed = pitch == 1 && view.step != 1 && width >= LEAST_TURNED && item > 1;
     for (i64 done = 0, rows; done < tile.rows.count; done += rows) {
         rows = view.run(tile.rows.first + done, tile.rows.count - done);
         char* const corner = const_cast<char*>(at(arrays, tile.rows.first + done, tile.columns.first));

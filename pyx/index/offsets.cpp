@@ -32,6 +32,9 @@ Offsets::Offsets(const Lookup& lookup) : lookup_(lookup) {
     }
     const std::vector<Axis>& axes = lookup.origins.rows;
     if (axes.size() > 1 || axes[0].stride != 0) find_pattern(axes);
+    may_be_plain_ = parts_.size() == 1 && is_linear_ && !lookup.ranged && axes[0].stride == 0 &&
+                    parts_[0].view.pitch() == 1 &&
+                    (stores<i64>(parts_[0].view.dtype) || stores<std::int32_t>(parts_[0].view.dtype));
 }
 
 Found Offsets::list(char* const* arrays, Range rows, i64 shift, i64 nowhere, i64* offsets) const {

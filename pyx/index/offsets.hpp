@@ -19,13 +19,20 @@ class Offsets {
     // The same for rows that are listed, of a flat index that has one part and no origins.
     Found pick(char* const* arrays, const i64* rows, i64 count, i64 nowhere, i64* offsets) const;
 
-    // The index where it lies, if it is one dense array of `Value` that needs only scaling. Otherwise null.
-    template <class Value>
-    const Value* plain(char* const* arrays) const {
-        const View& values = lookup_.parts[0].values;
-        const bool is_plain = parts_.size() == 1 && is_linear_ && !lookup_.ranged && pattern_.empty() &&
-                              values.rows.size() == 1 && values.pitch() == 1;
-        return is_plain && stores<Value>(values.dtype) ? reinterpret_cast<const Value*>(values.data(arrays)) : nullptr;
+    // Some values of the index where they lie, unchecked. They are dense, and their rows share one origin.
+    struct Plain {
+        const char* values = nullptr;
+        bool are_long;  // int64, or else int32
+        i64 origin;
+    };
+
+    // Its `values` are null unless the index is one such array, whose values in range need only scaling.
+    Plain plain(char* const* arrays, Range rows) const {
+        const View &values = lookup_.parts[0].values, &origins = lookup_.origins;
+        if (!may_be_plain_ ||
+            std::min(values.run(rows.first, rows.count), origins.run(rows.first, rows.count)) < rows.count)
+            return {};
+        return {parts_[0].at(arrays, rows.first, 0), parts_[0].item == sizeof(i64), origins.offset(rows.first)};
     }
 
     // Looks at the whole index.
@@ -60,6 +67,7 @@ class Offsets {
     const Lookup& lookup_;
     std::vector<Access> parts_;
     bool is_linear_ = true;  // each part's slots have one stride
+    bool may_be_plain_;
     std::vector<i64> pattern_;
     i64 period_ = 1, span_;
 };

@@ -13,11 +13,12 @@ class Partition : public TableKernel {
   public:
     Partition(const Problem& problem, const Schedule& schedule) : TableKernel(problem, schedule) {
         require(problem.width <= PIECE, "a partition copies rows of at most half a tile");
+        require(!schedule.carries, "a partition's tables have no room for carries");
     }
 
     bool run(char* const* arrays, const Team& team) const override {
         const i64 chunks = schedule_.chunks;
-        const i64 tables = 1 + schedule_.halves, each = chunks / tables, bytes = table_bytes(bucket_slots_);
+        const i64 tables = 1 + schedule_.halves, each = chunks / tables, bytes = table_bytes(bucket_slots_, 0);
         const Buffer<char> records(team, chunks * most_records_ * record_bytes_);
         const Buffer<Segment> segments(team, chunks * most_segments_);
         Flag fault;
@@ -33,7 +34,7 @@ class Partition : public TableKernel {
         team.run(buckets_, tables * bytes, [&](i64 bucket, char* memory) {
             const Range slots = Range{0, problem_.slots}.from(bucket * bucket_slots_, bucket_slots_);
             const auto folded = [&](i64 half) {
-                const Table table = table_in(memory + half * bytes, arrays, {slots, {0, problem_.width}});
+                const Table table = table_in(memory + half * bytes, arrays, {slots, {0, problem_.width}}, half == 0);
                 open(arrays, table, half == 0);
                 fold_bucket(arrays, table, segments + half * each * most_segments_ + bucket, each);
                 return table;
@@ -161,9 +162,17 @@ class Partition : public TableKernel {
         Segment waiting{};  // its records are fetched while those before them are folded
         i64 folded = 0;
         const auto fold_waiting = [&] {
-            if (!waiting.records) return fold_undealt(arrays, table, waiting.rows);
-            table.fold({waiting.records, waiting.records + sizeof(Place), record_bytes_, record_bytes_,
-                        waiting.rows.count, folded});
+            if (!waiting.rows.count) return;
+            // This is the index's second reading. If another thread has changed it since, strays are passed over.
+            if (!waiting.records) return void(fold_rows(arrays, table, waiting.rows));
+            const Updates records{.places = {waiting.records, record_bytes_, false},
+                                  .slots = {0, table.tile.rows.count},
+                                  .terms = waiting.records + sizeof(Place),
+                                  .term_pitch = record_bytes_,
+                                  .count = waiting.rows.count,
+                                  .position = folded};
+            loops_of(table).fold(table, records);
+            recentre_some(table, records);
             folded += waiting.rows.count;
         };
         for (i64 chunk = 0; chunk < chunks; chunk++)
@@ -182,21 +191,6 @@ class Partition : public TableKernel {
         for (i64 i = 0; i < count; i += LANES<i64>)
             differences |= load(slots + std::min(i, count - LANES<i64>)) ^ slots[0];
         return !any_lane((differences & -bucket_slots_) != 0);
-    }
-
-    void fold_undealt(char* const* arrays, const Table& table, Range rows) const {
-        if (!rows.count) return;
-        alignas(CACHE_LINE) i64 places[PIECE];
-        index_.list(arrays, rows, -table.tile.rows.first, -1, places);
-        // This is the index's second reading, and another thread may have changed it since the first.
-        Vec<i64> strays{};
-        each_vector<i64>(rows.count, [&, slots = table.tile.rows.count](i64 i, auto access) INLINE_LAMBDA {
-            const Vec<i64> place = access.get(places + i);
-            const Vec<i64> is_stray = (place < 0) | (place >= slots);
-            access.put(places + i, place | is_stray);
-            strays |= is_stray;
-        });
-        fold_rows(arrays, table, rows, places, any_lane(strays) ? Found::drops : Found::all_valid);
     }
 
     const i64 bucket_slots_ = i64(1) << schedule_.bucket_bits, buckets_ = ceil_div(problem_.slots, bucket_slots_);

@@ -1,6 +1,8 @@
 // Quantiles of segments: the rows are grouped by slot, and each group's terms are copied out and searched.
-// The schedule has `tasks` and `index_tasks`, and a block is one column.
+// The schedule has `tasks` and `index_tasks`, and a block is one column. With `stages`, the terms themselves are
+// sorted.
 #include "core/selection.hpp"
+#include "index/counting.hpp"
 #include "index/grouped.hpp"
 #include "index/kernels.hpp"
 #include "index/states.hpp"
@@ -11,68 +13,93 @@ class SegmentQuantile : public IndexKernel {
   public:
     // The layers' q ascend.
     SegmentQuantile(const Problem& problem, const Schedule& schedule, std::vector<Layer> layers)
-        : IndexKernel(problem, schedule), layers_(std::move(layers)) {}
+        : IndexKernel(problem, schedule), layers_(std::move(layers)) {
+        require(!schedule.stages || (problem.width == 1 && !problem.has_positions),
+                "only the terms of one column are dealt");
+    }
 
     bool run(char* const* arrays, const Team& team) const override {
-        const GroupedRows grouped(problem_, schedule_, index_, problem_.lookup.rows, arrays, team);
-        if (!grouped.sound) return false;
+        if (!schedule_.stages) {
+            const GroupedRows grouped(problem_, schedule_, index_, problem_.lookup.rows, arrays, team);
+            return grouped.sound && select(arrays, team, {grouped.groups(), &grouped, nullptr});
+        }
+        const CountingSort sort(index_, problem_.lookup.rows, problem_.slots, schedule_.index_tasks, arrays, team);
+        if (!sort.sound) return false;
+        const Buffer<char> dealt(team, sort.is_sorted ? 0 : problem_.lookup.rows * size_of(problem_.term));
+        if (dealt) sort.deal(terms_, size_of(problem_.term), dealt);
+        return select(arrays, team, {{problem_.slots, sort.starts()}, nullptr, dealt});
+    }
+
+  private:
+    // The members of the groups are listed `rows`, or else `dealt` terms, or else the rows in their own order.
+    struct Segments {
+        Groups groups;
+        const GroupedRows* rows;
+        const char* dealt;
+    };
+
+    bool select(char* const* arrays, const Team& team, const Segments& segments) const {
         switch (problem_.term) {
-            case DType::f32: return Call<float>(*this, arrays, grouped).run(team);
-            case DType::f64: return Call<double>(*this, arrays, grouped).run(team);
-            case DType::i64: return Call<i64>(*this, arrays, grouped).run(team);
-            case DType::u64: return Call<u64>(*this, arrays, grouped).run(team);
+            case DType::f32: return Call<float>(*this, arrays, segments).run(team);
+            case DType::f64: return Call<double>(*this, arrays, segments).run(team);
+            case DType::i64: return Call<i64>(*this, arrays, segments).run(team);
+            case DType::u64: return Call<u64>(*this, arrays, segments).run(team);
             default: throw std::invalid_argument("the index kernels find no quantiles in that dtype");
         }
     }
 
-  private:
     template <class T>
     class Call {
       public:
-        Call(const SegmentQuantile& kernel, char* const* arrays, const GroupedRows& grouped)
-            : kernel_(kernel), arrays_(arrays), grouped_(grouped) {}
+        Call(const SegmentQuantile& kernel, char* const* arrays, const Segments& segments)
+            : kernel_(kernel), arrays_(arrays), segments_(segments) {}
 
-        // Short groups are finished at once. A long one takes three steps, so that many tasks can share it: a sample
+        // Most groups are finished at once. A vast one takes three steps, so that many tasks can share it: a sample
         // brackets the quantiles, each piece keeps its terms within the bracket, and only those are searched.
         bool run(const Team& team) {
             const i64 tasks = kernel_.schedule_.tasks, members = groups_.starts[groups_.count];
             const i64 pieces = groups_.most_pieces(), layers = std::ssize(layers_);
             const Buffer<Piece> all_pieces(team, pieces * problem_.width);
-            Flag has_long_groups;
+            Flag has_vast_groups;
+            const i64 longest = std::min(members, VAST);
             const auto each_share = [&](auto work) {
-                kernel_.run_blocks(team, tasks, Scratch::bytes(layers), [&](i64 task, Range columns, char* room) {
-                    work(groups_.share(tasks, task), columns.first, all_pieces + columns.first * pieces,
-                         Scratch(room, layers));
-                });
+                kernel_.run_blocks(team, tasks, Scratch::bytes(layers, longest),
+                                   [&](i64 task, Range columns, char* room) {
+                                       work(groups_.share(tasks, task), columns.first,
+                                            all_pieces + columns.first * pieces, Scratch(room, layers, longest));
+                                   });
             };
             each_share([&](Groups::Share share, i64 column, Piece* own, Scratch scratch) {
                 groups_.walk(
                     share, PIECE, [&](Range groups) { finish_short(groups, column, scratch); }, [](i64, Range) {});
                 groups_.each_long_group(share, [&](i64 group) {
-                    has_long_groups.raise();
+                    if (!is_vast(group)) return finish_long(group, column, own, scratch);
+                    has_vast_groups.raise();
                     bracket(group, column, own);
                 });
             });
-            if (!has_long_groups) return !fault_;
+            if (!has_vast_groups) return !fault_;
             const Buffer<T> kept(team, members * problem_.width),
                 spare(team, layers > 1 ? members * problem_.width : 0);
             each_share([&](Groups::Share share, i64 column, Piece* own, Scratch) {
                 groups_.walk(
                     share, PIECE, [](Range) {},
                     [&](i64 piece, Range some) {
-                        sift(own[piece], some, column, kept + column * members + some.first);
+                        if (!own[piece].is_done) sift(own[piece], some, column, kept + column * members + some.first);
                     });
             });
             each_share([&](Groups::Share share, i64 column, Piece* own, Scratch scratch) {
                 groups_.each_long_group(share, [&](i64 group) {
+                    if (!is_vast(group)) return;
                     const i64 start = column * members + groups_.starts[group];
-                    finish_long(group, column, own, kept + start, layers > 1 ? spare + start : nullptr, scratch);
+                    finish_vast(group, column, own, kept + start, layers > 1 ? spare + start : nullptr, scratch);
                 });
             });
             return !fault_;
         }
 
       private:
+        static constexpr i64 VAST = 32 * TILE;  // terms, beyond which a group outgrows a core's cache
         static constexpr T LOWEST =
             std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
         static constexpr T HIGHEST = std::is_floating_point_v<T> ? -LOWEST : std::numeric_limits<T>::max();
@@ -82,6 +109,7 @@ class SegmentQuantile : public IndexKernel {
         struct Piece {
             T least = LOWEST, most = HIGHEST;
             i64 below = 0, kept = 0, numbers = 0;
+            bool is_done = false;
         };
 
         // The results of consecutive groups.
@@ -93,31 +121,51 @@ class SegmentQuantile : public IndexKernel {
             i64 rows[PIECE];
         };
 
-        // Each has an entry for every layer.
         struct Scratch {
+            // These have an entry for every layer.
             Results* results;
             Selected<T>* found;
             i64* ranks;
+            // These have room for the `longest` group that is not vast. Only several layers need the second.
+            T *terms, *spare;
 
-            static i64 bytes(i64 layers) {
+            static i64 bytes(i64 layers, i64 longest) {
                 return Arena::bytes(layers, sizeof(Results)) + Arena::bytes(layers, sizeof(Selected<T>)) +
-                       Arena::bytes(layers);
+                       Arena::bytes(layers) + (1 + (layers > 1)) * Arena::bytes(longest, sizeof(T));
             }
 
-            Scratch(char* room, i64 layers) {
+            Scratch(char* room, i64 layers, i64 longest) {
                 Arena arena(room);
                 results = arena.take<Results>(layers);
                 found = arena.take<Selected<T>>(layers);
                 ranks = arena.take<i64>(layers);
+                terms = arena.take<T>(longest);
+                spare = layers > 1 ? arena.take<T>(longest) : nullptr;
             }
         };
 
+        bool is_vast(i64 group) const { return groups_.members_of(group).count > VAST; }
+
+        // Copies the terms of at most a piece of members. Their `rows` are written too, if the segments list them.
         void fetch(Range members, i64 column, i64* rows, T* terms) {
-            if (!grouped_.list(members, rows)) {
-                fault_.raise();
-                fill(rows, members.count, i64(0));
-            }
-            kernel_.terms_.copy_listed(arrays_, rows, members.count, {column, 1}, terms, 1);
+            if (segments_.dealt) {
+                std::copy_n(reinterpret_cast<const T*>(segments_.dealt) + members.first, members.count, terms);
+            } else if (segments_.rows) {
+                if (!segments_.rows->list(members, rows)) {
+                    fault_.raise();
+                    fill(rows, members.count, i64(0));
+                }
+                kernel_.terms_.copy_listed(arrays_, rows, members.count, {column, 1}, terms, 1);
+            } else kernel_.terms_.copy(arrays_, {members, {column, 1}}, terms);
+        }
+
+        void fetch(Range members, i64 column, T* terms) {
+            i64 rows[PIECE];
+            fetch(members, column, rows, terms);
+        }
+
+        static bool has_nan(const T* terms, i64 count) {
+            return count_if(terms, count, [](Vec<T> x) INLINE_LAMBDA { return x != x; });
         }
 
         static void keep(Piece& piece, const T* terms, i64 count, T* kept) {
@@ -130,11 +178,10 @@ class SegmentQuantile : public IndexKernel {
 
         void finish_short(Range groups, i64 column, Scratch scratch) {
             const i64 first = groups_.starts[groups.first];
-            i64 rows[PIECE];
             T terms[PIECE], upper[PIECE], lower[PIECE];
             const i64 count = groups_.starts[groups.end()] - first;
-            fetch({first, count}, column, rows, terms);
-            const bool has_nan = count_if(terms, count, [](Vec<T> x) INLINE_LAMBDA { return x != x; });
+            fetch({first, count}, column, terms);
+            const bool has_gaps = has_nan(terms, count);
             for (size_t k = 0; k < layers_.size(); k++)
                 kernel_.background_.copy(arrays_, {groups, {column, 1}}, scratch.results[k].terms);
             for (i64 g = 0; g < groups.count; g++) {
@@ -143,39 +190,47 @@ class SegmentQuantile : public IndexKernel {
                 if (!members.count) continue;
                 Piece all{.kept = members.count, .numbers = members.count};
                 T* const own = terms + (members.first - first);
-                if (has_nan) keep(all, own, members.count, own);
+                if (has_gaps) keep(all, own, members.count, own);
                 answer(members, column, all, own, upper, lower, scratch, g);
             }
             write(groups, column, scratch.results);
         }
 
+        void finish_long(i64 group, i64 column, Piece* pieces, Scratch scratch) {
+            const Range members = groups_.members_of(group);
+            groups_.each_piece(group, [&](i64 piece, Range some) {
+                pieces[piece].is_done = true;
+                fetch(some, column, scratch.terms + (some.first - members.first));
+            });
+            Piece all{.kept = members.count, .numbers = members.count};
+            if (has_nan(scratch.terms, members.count)) keep(all, scratch.terms, members.count, scratch.terms);
+            answer(members, column, all, scratch.terms, scratch.terms, scratch.spare, scratch, 0);
+            write({group, 1}, column, scratch.results);
+        }
+
         // A rank in a sample strays from its due by about half the root of the sample's size at most.
         void bracket(i64 group, i64 column, Piece* pieces) {
-            constexpr i64 SAMPLE = PIECE, MARGIN = 40, LEAST_SAMPLED = 8 * SAMPLE;
+            constexpr i64 SAMPLE = PIECE, MARGIN = 40;
             const Range members = groups_.members_of(group);
             Piece bounds, sample;
-            if (members.count >= LEAST_SAMPLED) {
-                i64 rows[SAMPLE];
-                T terms[SAMPLE], scratch[SAMPLE];
-                for (i64 k = 0, step = members.count / SAMPLE; k < SAMPLE; k++)
-                    fetch({members.first + k * step + k * k % step, 1}, column, rows + k, terms + k);
-                keep(sample, terms, SAMPLE, terms);
-                const i64 first = i64(sample.kept * layers_.front().quantile.q) - MARGIN;
-                const i64 last = i64(sample.kept * layers_.back().quantile.q) + MARGIN;
-                if (first >= 0) bounds.least = Selection<T>::of(terms, sample.kept, first, scratch).low;
-                if (last < sample.kept) bounds.most = Selection<T>::of(terms, sample.kept, last, scratch).low;
-            }
+            T terms[SAMPLE], scratch[SAMPLE];
+            for (i64 k = 0, step = members.count / SAMPLE; k < SAMPLE; k++)
+                fetch({members.first + k * step + k * k % step, 1}, column, terms + k);
+            keep(sample, terms, SAMPLE, terms);
+            const i64 first = i64(sample.kept * layers_.front().quantile.q) - MARGIN;
+            const i64 last = i64(sample.kept * layers_.back().quantile.q) + MARGIN;
+            if (first >= 0) bounds.least = Selection<T>::of(terms, sample.kept, first, scratch).low;
+            if (last < sample.kept) bounds.most = Selection<T>::of(terms, sample.kept, last, scratch).low;
             groups_.each_piece(group, [&](i64 piece, Range) { pieces[piece] = bounds; });
         }
 
         void sift(Piece& piece, Range members, i64 column, T* kept) {
-            i64 rows[PIECE];
             T terms[PIECE];
-            fetch(members, column, rows, terms);
+            fetch(members, column, terms);
             keep(piece, terms, members.count, kept);
         }
 
-        void finish_long(i64 group, i64 column, Piece* pieces, T* kept, T* spare, Scratch scratch) {
+        void finish_vast(i64 group, i64 column, Piece* pieces, T* kept, T* spare, Scratch scratch) {
             const Range members = groups_.members_of(group);
             const auto joined = [&](bool starts_again) {
                 Piece all;
@@ -259,10 +314,10 @@ class SegmentQuantile : public IndexKernel {
 
         const SegmentQuantile& kernel_;
         char* const* const arrays_;
-        const GroupedRows& grouped_;
+        const Segments& segments_;
         const Problem& problem_ = kernel_.problem_;
         const std::span<const Layer> layers_ = kernel_.layers_;
-        const Groups& groups_ = grouped_.groups();
+        const Groups& groups_ = segments_.groups;
         Flag fault_;
     };
 

@@ -20,17 +20,8 @@ auto digits(const i64* keys, i64 low, int bits) {
 }
 
 [[gnu::noinline]] void deal_keys(const i64* keys, i64 count, int low, int bits, i64* next, i64* dealt) {
-    i64 places[PIECE];
-    for (const Range some : PartsOf{{0, count}, PIECE}) {
-        const i64* const own = keys + some.first;
-        tally(some.count, digits(own, low, bits), next, [&](i64 k, i64 place) INLINE_LAMBDA {
-            places[k] = place;
-            prefetch_to_write(dealt, place);
-        });
-        fetching_ahead(
-            some.count, [&](i64 k) INLINE_LAMBDA { return places[k]; },
-            [=](i64 k, i64 place) INLINE_LAMBDA { dealt[place] = own[k]; });
-    }
+    for (const Range some : PartsOf{{0, count}, PIECE})
+        deal_values(keys + some.first, some.count, digits(keys + some.first, low, bits), next, dealt);
 }
 
 }  // namespace
@@ -102,6 +93,7 @@ i64* SortedUpdates::sort(const Team& team, i64* keys, i64* spare, i64 count, int
     int top = std::min({bits, int(std::bit_width(u64(count / BUCKET))), MOST_TOP_BITS});
     if (top < 2 && count < 2 * BUCKET) return sort_in_cache(keys, spare, count, bits);
     if (bits <= MOST_TOP_BITS + MOST_BITS) top = std::max(top, bits - MOST_BITS);  // which leaves one pass
+    if (bits <= MOST_BITS && pieces << bits <= count / 2) top = bits;              // which leaves none
     const int rest = bits - top;
     const i64 buckets = i64(1) << top;
     const i64 pitch = buckets + PAGE / sizeof(i64);  // or prefetchers steal each other's counts

@@ -2,6 +2,20 @@
 #pragma once
 #include "index/offsets.hpp"
 
+// Writes each of at most PIECE values to the place that is `next` for its bin. The places are all found first, so
+// that no store waits for its address.
+template <class T>
+ALWAYS_INLINE void deal_values(const T* values, i64 count, auto bin_of, i64* next, T* dealt) {
+    i64 places[PIECE];
+    tally(count, bin_of, next, [&](i64 k, i64 place) INLINE_LAMBDA {
+        places[k] = place;
+        prefetch_to_write(dealt, place);
+    });
+    fetching_ahead(
+        count, [&](i64 k) INLINE_LAMBDA { return places[k]; },
+        [=](i64 k, i64 place) INLINE_LAMBDA { dealt[place] = values[k]; });
+}
+
 // The updates by slot and then by position. Each is one key: its slot above its row in the index.
 class SortedUpdates {
   public:

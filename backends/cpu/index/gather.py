@@ -9,6 +9,7 @@ from adjoint_kernels.backends.cpu.index.problem import (
     INDEX_BYTES,
     LINE_BYTES,
     MODES,
+    Axis,
     IndexPart,
     Lookup,
     Problem,
@@ -28,12 +29,17 @@ _BLOCKS_PER_TASK = 4  # a block of columns may be as wide as a task's values ove
 _REREADS, _LEAST_COPIED = 2, 2**13  # reads of each row, and of values in all, that repay a copy of a strided table
 _ROW_BYTES = 32  # of work for a long row in cache, besides a quarter of the bytes that it moves
 _LONG_PLANE_BYTES = 512  # the hardware cannot follow a few reads of each of such planes
+_TURNED_BYTES, _LEAST_TURNED = 16, 4  # a block of turned planes has so many bytes for each slot, and at least so many
+_TURNED_LOOPS = 2  # over the planes, and over the index
+_LEAST_TURNED_ROWS = 64  # which fill a vector of any width
 
 
 class Job(NamedTuple):
     task: Task
     gather: Gather
     target: Target
+    loops: list[Loop]
+    """Over the result, in the order of its memory. Each has a stride for the table, each index and the result."""
 
 
 def plan(task: Task, target: Target) -> Plan:
@@ -46,17 +52,17 @@ def plan(task: Task, target: Target) -> Plan:
     is_reread = result.size >= max(_REREADS * table.size, _LEAST_COPIED)
     if has_rows and is_reread and table.strides[-1] not in (0, 1) and not table.is_dense():
         return via_dense_copy(task, _TABLE, target, plan)
-    return target.choose(KERNELS, Job(task, gather, target))
+    lookup = gather.lookup
+    indices = (lookup.spread(index.strides) for index in task.operands[1 : 1 + len(lookup.limits)])
+    strides = zip(lookup.carried(table.strides), *indices, result.strides, strict=True)
+    loops = merged_loops(sorted(map(Loop, result.shape, strides), key=lambda loop: -loop.strides[_RESULT]))
+    return target.choose(KERNELS, Job(task, gather, target, loops))
 
 
 def _plan_rows(job: Job) -> Plan:
     """Rows follow the result's memory. Its innermost axis is the columns, if the index is the same all along it."""
-    (task, (lookup, dtype), target), item = job, job.gather.dtype.itemsize
-    (table, *indices), (result,), machine = task.operands[: 1 + len(lookup.limits)], task.results, target.machine
-    strides = zip(
-        lookup.carried(table.strides), *(lookup.spread(x.strides) for x in indices), result.strides, strict=True
-    )
-    loops = merged_loops(sorted(map(Loop, result.shape, strides), key=lambda loop: -loop.strides[_RESULT]))
+    task, (lookup, dtype), target, loops = job._replace(loops=job.loops.copy())
+    (table, *indices), item, machine = task.operands[: 1 + len(lookup.limits)], dtype.itemsize, target.machine
     columns = loops.pop() if loops and not any(loops[-1].strides[1:_RESULT]) else Loop(1, (0,))
     # Otherwise, planes that share a long index and stay in cache together are the columns, and share its offsets.
     planes_at_once = machine.core_cache_bytes // _CACHE_SHARE // max(math.prod(lookup.limits) * item, 1)
@@ -101,4 +107,47 @@ def _plan_rows(job: Job) -> Plan:
     return problem.driven(kernel, task, target, work if schedule.far else in_cache)
 
 
-KERNELS = (Kernel("gather", _plan_rows),)
+def _can_turn(job: Job) -> bool:
+    """Whether the result is dense planes, which share an index into one axis of the table."""
+    lookup, loops = job.gather.lookup, job.loops
+    if len(lookup.axes) > 1 or len(loops) != _TURNED_LOOPS or job.gather.dtype.itemsize == 1:
+        return False
+    planes, rows = loops
+    shares_index = not any(planes.strides[1:_RESULT])
+    return shares_index and not rows.strides[_TABLE] and rows.strides[_RESULT] == 1 and lookup.limits[0] > 0
+
+
+def _turned_block(job: Job) -> int:
+    return max(_TURNED_BYTES // job.gather.dtype.itemsize, _LEAST_TURNED)
+
+
+def _turning_suits(job: Job) -> bool:
+    (planes, rows), (slots,), block = job.loops, job.gather.lookup.limits, _turned_block(job)
+    fits = slots * block * job.gather.dtype.itemsize <= job.target.machine.core_cache_bytes
+    return fits and planes.size >= block and rows.size >= max(_REREADS * slots, _LEAST_TURNED_ROWS)
+
+
+def _plan_turned(job: Job) -> Plan:
+    task, (lookup, dtype), target, (planes, rows) = job
+    (table, index, *_), (slots,), machine = task.operands, lookup.limits, target.machine
+    part = IndexPart(View(1, dtype_member(index.dtype), row_axes([rows], 1)), slots, View(rows=[Axis(slots, 1)]))
+    folded = Lookup(rows.size, [part], MODES[lookup.mode], ranged=getattr(lookup, "ranged", False))
+    source = View(_TABLE, dtype_member(dtype), [Axis(slots, table.strides[lookup.axes[0]])], planes.strides[_TABLE])
+    result = View(len(task.operands), source.dtype, [Axis(rows.size, 1)], planes.strides[_RESULT])
+    turned = Problem(folded, slots, planes.size, source, result, task.protected)
+    work, block = 2 * planes.size * rows.size * dtype.itemsize, min(_turned_block(job), planes.size)
+
+    def kernel(threads: int) -> object:
+        """Each task turns its planes again, so the rows are cut only for threads that would have no block."""
+        tasks = ceil_div(min(_BLOCKS_PER_TASK * (threads - 1) + 1, machine.tasks(work)), ceil_div(planes.size, block))
+        tasks = max(min(tasks, rows.size // slots), 1)
+        schedule = Schedule(tasks, problem.index_tasks(target, rows.size), block)
+        return target.compiled("index").turned_gather(turned, schedule)
+
+    return problem.driven(kernel, task, target, work)
+
+
+KERNELS = (
+    Kernel("gather from planes side by side", _plan_turned, accepts=_can_turn, suits=_turning_suits),
+    Kernel("gather", _plan_rows),
+)

@@ -44,8 +44,9 @@ _NARROW_BRIEF = 4  # so many times the work is still brief for narrow rows, whic
 _SELECTION_BYTES = 64  # of work, for each term of a quantile
 
 # Private tables. Clearing and merging one is worth it for so many times as much work in updates:
-_UPDATES_PER_TABLE, _UPDATES_PER_TWO_TABLES = 12, 3  # in a brief scatter, and for its first two tables
-_UPDATES_PER_LONG_TABLE = 0.5  # in a long one, which would otherwise be partitioned at more than twice the cost
+_UPDATES_PER_TABLE = 48  # whatever the number of threads, since it then costs a few hundredths
+_UPDATES_PER_THREAD = 3  # if it gives work to a thread that would have none
+_LEAST_LONG_TABLES = 4  # a long scatter that affords fewer is cut in halves, which many threads can partition
 _SPILL = 8  # a brief scatter's table may be so many times what a core's cache holds, and lie in the shared cache
 _SIDE_BY_SIDE = 8  # planes, which fill a vector of float64
 _LEAST_FILL = 0.75  # of those vectors, below which the transposition does not pay
@@ -53,13 +54,17 @@ _LEAST_TURNED_ROWS = 16  # fewer are transposed a value at a time
 
 # Two halves.
 _MOST_OWNING_THREADS = 4  # with more, each would read nearly every line of narrow updates for the few that it owns
-_UPDATES_PER_SLOT = 8  # with fewer, clearing and merging two large tables costs more than a partition
+_WIDE_UPDATES_PER_SLOT = 8  # with fewer, clearing and merging two large tables costs more than a sort
+_NARROW_UPDATES_PER_SLOT = 0.75  # or than a partition
+_LARGEST_HALF = 2.25  # times `large_bytes`; two larger tables are in no cache
 _SAMPLES = 32  # of an index, that show whether it is sorted
 
 # Partitions.
 _MOST_BUCKETS = 1024  # each has a line of the cache that is being written
 _CACHE_SHARE = 4  # a bucket's table takes 1 in so many bytes of a core's cache, through which its records stream too
 _LEAST_PAGE, _MOST_PAGE = 16, 256  # records: turning a page is slow, and a large one is left mostly empty
+
+_TERMS_PER_COUNT = 2  # a counting sort suits quantiles if there are so many terms for each count that it keeps
 
 _BY_SIZE = {dtype.itemsize: dtype for dtype in map(np.dtype, ("uint8", "uint16", "float32", "int64"))}
 
@@ -116,10 +121,25 @@ class Job:
         return self.work < self.machine.large_bytes * (_NARROW_BRIEF if self.is_narrow else 1)
 
     @property
+    def threads(self) -> int:
+        """That would run it now. Only for what `explain` says, since a plan outlives the setting."""
+        return min(runtime.threads(), self.machine.workers(self.work))
+
+    @property
+    def rounds(self) -> bool:
+        """Whether the bits depend on where the updates are cut. If not, the cut may follow the number of threads."""
+        return dtypes.is_float(self.term) and not self.reducer.selects
+
+    @property
+    def carries(self) -> bool:
+        """Whether a private table of long sums stays in float32. Its rows must outweigh the counts that it needs."""
+        is_plain_sum = self.reducer.adds and not self.reducer.skips_nan
+        return is_plain_sum and self.total != self.term and self.block * self.term.itemsize > _NARROW_BYTES
+
+    @property
     def must_sort(self) -> bool:
         """So that the cost in place does not depend on the target's size, and unused slots are not converted."""
-        rounds = dtypes.is_float(self.term) and not self.reducer.selects
-        may_be_in_place = self.task.in_place or (rounds and self.scatter.fill is None)
+        may_be_in_place = self.task.in_place or (self.rounds and self.scatter.fill is None)
         converts = self.scatter.dtype != self.total and not self.reducer.replaces
         return (may_be_in_place or converts) and self.is_sparse and self.slots * self.width > TILE
 
@@ -144,6 +164,12 @@ class Job:
         """Of a table's states for one block of columns, with any count."""
         parts = 2 if self.has_positions else len(self.reducer.state)
         return self.block * self.total.itemsize * parts + dtypes.INT64.itemsize * self.counts
+
+    @property
+    def table_bytes(self) -> int:
+        """Of the private table for one block of one plane."""
+        carried = self.block * self.term.itemsize + dtypes.INT64.itemsize
+        return self.plane_slots * (carried if self.carries else self.slot_bytes)
 
     def problem(
         self, folded: Folded, term: dtypes.DType, total: dtypes.DType, stored_as: dtypes.DType | None = None
@@ -173,16 +199,18 @@ class Job:
             counts=self.counts,
         ).grouped_as(scatter.lookup, self.task, folded.indices.start)
 
-    def in_tables(self, merges: bool) -> tuple[Problem, bool]:
-        """The problem for the kernels that fold into tables, and whether those are the result itself."""
+    def in_tables(self, merges: bool, carries: bool = False) -> tuple[Problem, bool]:
+        """The problem for the kernels that fold into tables, and whether the first can be the result itself."""
         replaces = self.reducer.replaces
         # Only by positions can the tables of a replacement be merged. Otherwise it just moves bits.
         has_positions = self.has_positions or (merges and replaces)
         bits = _BY_SIZE[self.scatter.dtype.itemsize] if replaces and not has_positions else None
         folded = self.problem(self.folded, *((self.term, self.total) if bits is None else (bits, bits, bits)))
-        is_simple = len(self.reducer.state) == 1 and not (merges or has_positions or folded.counts)
+        is_simple = len(self.reducer.state) == 1 and not (
+            has_positions or folded.counts or (merges and self.task.protected)
+        )
         lies_dense = folded.result.is_plain(self.width) and (self.slots == 1 or folded.result.pitch == self.width)
-        holds_states = bits is not None or problem.same_bits(self.scatter.dtype, self.total)
+        holds_states = bits is not None or problem.same_bits(self.scatter.dtype, self.term if carries else self.total)
         in_result = is_simple and lies_dense and holds_states and self.block == self.width
         counts = folded.counts or (self.task.in_place and not in_result)  # only slots that have updates may be written
         return folded._replace(has_positions=has_positions, counts=counts), in_result
@@ -212,16 +240,15 @@ def plan(task: Task, target: Target) -> Plan:
     return large_integers.unless_large(task, job.updates, target, usual, lambda: _plan_sorted(job, exact=True))
 
 
-def _chunks(job: Job) -> int:
-    """The tables for each block of each plane. Clearing and merging them must cost little beside the updates."""
+def _chunks(job: Job, threads: int = 2) -> int:
+    """The tables for each block of each plane: as many as cost next to nothing, or as give those threads one each."""
     wanted = min(job.machine.tasks(job.work / 2), job.machine.least_tasks)
-    if wanted <= job.panels:
+    if wanted <= job.panels or threads == 1:
         return 1
     updates_bytes = job.plane_rows * (job.block * job.term.itemsize + 2 * INDEX_BYTES)
-    tables = updates_bytes / (job.plane_slots * job.slot_bytes)  # that are as much work
-    brief = max(tables / _UPDATES_PER_TABLE, min(tables / _UPDATES_PER_TWO_TABLES, 2))
-    affordable = int(brief if job.is_brief else tables / _UPDATES_PER_LONG_TABLE)
-    return 1 << max(min(ceil_div(2 * wanted - 1, job.panels), affordable), 1).bit_length() - 1
+    tables = updates_bytes / job.table_bytes  # that are as much work
+    affordable = max(tables / _UPDATES_PER_TABLE, min(tables / _UPDATES_PER_THREAD, threads))
+    return 1 << max(min(ceil_div(2 * wanted - 1, job.panels), int(affordable)), 1).bit_length() - 1
 
 
 def _tables_accept(job: Job) -> bool:
@@ -231,18 +258,19 @@ def _tables_accept(job: Job) -> bool:
 def _tables_suit(job: Job) -> bool:
     machine = job.machine
     may_spill = job.is_brief and job.is_narrow and not job.counts
-    if job.must_sort or job.plane_slots * job.slot_bytes > machine.table_bytes * (_SPILL if may_spill else 1):
+    if job.must_sort or job.table_bytes > machine.table_bytes * (_SPILL if may_spill else 1):
         return False
     if job.block * job.term.itemsize >= _WIDE_BYTES:
-        return job.work < 2 * machine.thread_bytes and job.total == job.term
-    return job.is_brief or job.panels * _chunks(job) >= machine.least_tasks
+        return job.work < 2 * machine.thread_bytes and (job.total == job.term or job.carries)
+    most_chunks = _chunks(job) if job.rounds else _chunks(job, machine.least_tasks)
+    return job.is_brief or job.panels * most_chunks >= _LEAST_LONG_TABLES
 
 
 def _side_by_side_suits(job: Job) -> bool:
     """One update of a whole vector repays the transposition of the updates and of the result."""
     turned = job.side_by_side
     assert turned
-    is_quick = min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) >= dtypes.FLOAT32.itemsize
+    is_quick = min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) > 1  # bytes are turned one at a time
     is_dense = turned.folded.view(job.updates).pitch == 1
     is_wide = (
         turned.width >= _SIDE_BY_SIDE or job.reducer.is_moment
@@ -252,37 +280,47 @@ def _side_by_side_suits(job: Job) -> bool:
     return is_quick and is_dense and fills_vectors and has_updates and _tables_suit(turned)
 
 
-def _plan_tables(job: Job) -> Plan:
-    chunks, machine, block = _chunks(job), job.machine, job.block
-    folded, in_result = job.in_tables(merges=chunks > 1)
-    plane_bytes = job.plane_slots * job.slot_bytes
-    tasks = machine.tasks(job.panels * chunks * plane_bytes) if chunks > 1 else min(machine.tasks(job.work), job.planes)
-    at_once = min(max(machine.first_cache_bytes // 2 // plane_bytes, 1), job.planes)
+def _tables_kernel(job: Job, chunks: int, threads: int, halves: bool = False) -> object:
+    """In a long scatter, threads that have no table of their own share out the slots of one."""
+    machine, tables = job.machine, job.panels * chunks
+    owners = min(ceil_div(threads, tables), job.plane_slots) if halves or not job.is_brief else 1
+    folded, in_result = job.in_tables(merges=chunks > 1, carries=job.carries)
+    is_shared = chunks * owners > 1
     schedule = Schedule(
-        tasks, problem.index_tasks(job.target, job.rows), block, job.planes, at_once, chunks, in_result=in_result
+        tasks=machine.tasks(tables * job.table_bytes) if is_shared else min(machine.tasks(job.work), job.planes),
+        index_tasks=problem.index_tasks(job.target, job.rows),
+        block=job.block,
+        planes=job.planes,
+        planes_at_once=min(max(machine.first_cache_bytes // 2 // job.table_bytes, 1), job.planes),
+        chunks=chunks,
+        in_result=in_result,
+        far=job.table_bytes > machine.core_cache_bytes,
+        owners=owners,
+        halves=halves,
+        carries=job.carries,
     )
-    kernel = job.target.compiled("index").private_tables(folded, schedule)
-    return job.driven(kernel, job.work, f", one for each of {chunks} chunks of the updates" * (chunks > 1))
+    return job.target.compiled("index").private_tables(folded, schedule)
 
 
-def _carries(job: Job) -> bool:
-    """Whether a large table stays in float32. Its rows must outweigh the counts that it then needs."""
-    return (
-        job.reducer.adds
-        and not job.reducer.skips_nan
-        and job.total != job.term
-        and job.block * job.term.itemsize > _NARROW_BYTES
-    )
+def _plan_tables(job: Job) -> Plan:
+    def chunks(threads: int) -> int:
+        return _chunks(job) if job.rounds else _chunks(job, threads)
+
+    shown = chunks(job.threads)
+    details = f", one for each of {shown} chunks of the updates" * (shown > 1)
+    return job.driven(lambda threads: _tables_kernel(job, chunks(threads), threads), job.work, details)
 
 
 def _halves_suit(job: Job) -> bool:
-    """They read the updates in order, which memory delivers twice as fast as it does sorted ones."""
+    """They read the updates once and in order, which memory delivers twice as fast as it does sorted ones."""
     large = job.machine.large_bytes
-    if job.must_sort or job.is_grouped or job.has_positions or job.scatter.source != job.term or job.planes > 1:
+    if job.must_sort or job.is_grouped or job.has_positions or job.planes > 1:
         return False
-    fits = job.slots * (job.row_bytes if _carries(job) else job.slot_bytes) <= large and job.row_bytes <= _WIDE_BYTES
+    if job.is_narrow and not job.reducer.replaces:  # whose tables would need positions
+        return job.table_bytes <= _LARGEST_HALF * large and job.rows >= _NARROW_UPDATES_PER_SLOT * job.slots
+    fits = job.table_bytes <= large and job.row_bytes <= _WIDE_BYTES and job.scatter.source == job.term
     is_long = job.is_narrow or job.rows * job.row_bytes > 2 * large
-    return fits and is_long and job.rows >= _UPDATES_PER_SLOT * job.slots
+    return fits and is_long and job.rows >= _WIDE_UPDATES_PER_SLOT * job.slots
 
 
 def _plan_halves(job: Job) -> Plan:
@@ -290,29 +328,26 @@ def _plan_halves(job: Job) -> Plan:
 
     All those ways give the same bits, so the choice may follow the number of threads.
     """
-    (folded, _), compiled = job.in_tables(merges=True), job.target.compiled("index")
-    tasks = job.machine.tasks(2 * job.panels * job.plane_slots * job.slot_bytes)
-    schedule = Schedule(tasks, 0, job.block, job.planes, chunks=2, far=True, halves=True, carries=_carries(job))
-    may_partition = job.is_narrow and job.panels == 1 and not folded.has_positions
+    has_buckets = job.is_narrow and job.panels == 1 and not job.has_positions
 
     def partitions(threads: int) -> bool:
-        return may_partition and min(threads, job.machine.workers(job.work)) > _MOST_OWNING_THREADS
+        # Running moments are recentred by their place in the updates, which a partition loses.
+        return has_buckets and threads > _MOST_OWNING_THREADS and not job.reducer.is_moment
 
     def kernel(threads: int) -> object:
         if partitions(threads):
-            buckets = _buckets(job)
-            return compiled.partition(folded, buckets._replace(chunks=round_up(buckets.chunks, 2), halves=True))
-        owners = min(ceil_div(threads, 2 * job.panels), job.plane_slots)
-        return compiled.private_tables(folded, schedule._replace(owners=owners))
+            return _partition_kernel(job, halves=job.rounds)
+        return _tables_kernel(job, 2 if job.rounds or threads > 1 else 1, threads, halves=True)
 
-    halves, in_order = job.driven(kernel, job.work), (_plan_partition if may_partition else _plan_sorted)(job)
+    halves, in_order = job.driven(kernel, job.work), (_plan_partition if has_buckets else _plan_sorted)(job)
     place, step = job.folded.indices.start, ceil_div(job.rows, _SAMPLES)
 
     def run(*arrays: Array) -> None:
         sample = arrays[place].flat[::step]
-        (in_order if np.all(sample[1:] >= sample[:-1]) else halves).run(*arrays)
+        (in_order if (sample[1:] >= sample[:-1]).all() else halves).run(*arrays)
 
-    method = "each with a partition by destination" if partitions(runtime.threads()) else "in two large tables"
+    in_tables = "in two large tables" if job.rounds or job.threads > 1 else "in one large table"
+    method = "through a partition by destination" if partitions(job.threads) else in_tables
     return Plan(f", {method}, unless the index looks sorted", run)
 
 
@@ -328,10 +363,17 @@ def _buckets(job: Job) -> Schedule:
     return Schedule(buckets, chunks, job.width, chunks=chunks, bucket_bits=bucket_bits, page_bits=page_bits)
 
 
+def _partition_kernel(job: Job, halves: bool = False) -> object:
+    (folded, in_result), schedule = job.in_tables(merges=halves), _buckets(job)
+    chunks = round_up(schedule.chunks, 2) if halves else schedule.chunks
+    return job.target.compiled("index").partition(
+        folded, schedule._replace(chunks=chunks, in_result=in_result, halves=halves)
+    )
+
+
 def _plan_partition(job: Job) -> Plan:
-    (folded, in_result), schedule = job.in_tables(merges=False), _buckets(job)
-    kernel = job.target.compiled("index").partition(folded, schedule._replace(in_result=in_result))
-    return job.driven(kernel, job.work, f" into {schedule.tasks} buckets, but for tiles that are sorted already")
+    details = f" into {_buckets(job).tasks} buckets, but for tiles that are sorted already"
+    return job.driven(_partition_kernel(job), job.work, details)
 
 
 def _plan_sorted(job: Job, exact: bool = False) -> Plan:
@@ -355,7 +397,14 @@ def _plan_quantiles(job: Job) -> Plan:
     schedule = Schedule(ceil_div(machine.tasks(work), width), sort_tasks(job.target, rows, folded.slots), 1)
     quantiles, size = quantiles_of(job.scatter.statistic), job.task.results[0].size
     layers = sorted(Layer(quantile, number * size) for number, quantile in enumerate(quantiles))
-    kernel = job.target.compiled("index").segment_quantile(folded, schedule, layers)
+    may_count = width == 1 and not (job.is_grouped or job.has_winners) and folded.slots < MOST_POSITIONS - 1
+
+    def kernel(threads: int) -> object:
+        """Both sorts are stable, so they give the same bits."""
+        counts = may_count and threads * folded.slots * _TERMS_PER_COUNT <= rows
+        chosen = schedule._replace(index_tasks=threads, stages=True) if counts else schedule
+        return job.target.compiled("index").segment_quantile(folded, chosen, layers)
+
     return job.driven(kernel, work, problem.how_grouped(folded))
 
 
@@ -386,7 +435,7 @@ KERNELS: tuple[Kernel[Job], ...] = (
     Kernel(
         "two halves of the updates",
         _plan_halves,
-        accepts=lambda job: _tables_accept(job) and job.plane_slots and not job.reducer.is_moment,
+        accepts=lambda job: _tables_accept(job) and job.plane_slots,
         suits=_halves_suit,
     ),
     Kernel(

@@ -307,3 +307,52 @@ def test_explain_names_the_kernel_that_runs_at_each_thread_count(cpu, rng, monke
             K.segment_sum(updates, index, 100)
         assert [words for words in set(made) if words in algorithm] == [made[-1]]
         assert ("partition" in algorithm) == (count > 4)
+
+
+@pytest.mark.parametrize("reducer", ["max", "nanmin", "argmax", "nanlast", "nanmean", "var", "nanstd"])
+@pytest.mark.parametrize("kind", ["skewed", "sorted", "padded"])
+@pytest.mark.parametrize(("size", "row"), [(3, ()), (40, (3,)), (400, ()), (3000, ()), (30, (20,))])
+def test_tables_that_follow_the_thread_count_change_no_bit(cpu, rng, size, row, kind, reducer):
+    index, data = ids(rng, kind, 9000, size), sample(rng, (9000, *row), ties=True)
+    data[data > 0] = rng.choice([0.0, -0.0], (data > 0).sum())
+    data[rng.random(data.shape) < 2e-4] = np.nan
+
+    def call():
+        """Which NaN comes out is no part of the contract."""
+        return np.nan_to_num(K.segment_reduce(data, index, size, reducer, mode="drop", fill_value=9), nan=99)
+
+    with K.use_backend("reference"):
+        wanted = call()
+    with K.use_backend(CpuBackend(cpu, TINY_MACHINE)):
+        np.testing.assert_allclose(call(), wanted, 1e-5, 1e-6)
+        assert_same_bits_at_any_thread_count(call)
+
+
+@pytest.mark.parametrize("kind", ["uniform", "sorted", "a straggler", "padded"])
+@pytest.mark.parametrize("size", [1, 50, 12_000])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_medians_whichever_sort_the_thread_count_picks(cpu, rng, dtype, size, kind):
+    index, data = ids(rng, kind, 70_000, size), rng.integers(-999, 999, 70_000).astype(dtype)
+    order = np.lexsort((data, index))
+    starts = np.searchsorted(index[order], np.arange(size + 1))
+    has_terms, middles = starts[1:] > starts[:-1], starts[:-1] + starts[1:] - 1
+    wanted = data[order[middles // 2]] / 2 + data[order[-(-middles // 2) % len(data)]] / 2
+
+    def call():
+        return K.segment_reduce(data, index, size, "median", mode="drop")
+
+    assert np.array_equal(call(), np.where(has_terms, wanted, np.nan), equal_nan=True)
+    assert_same_bits_at_any_thread_count(call)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int64"])
+@pytest.mark.parametrize(("planes", "size", "count"), [(8, 1, 64), (11, 30, 1001), (70, 300, 5000)])
+def test_gather_of_columns(cpu, rng, planes, size, count, dtype):
+    table, index = before_an_unreadable_page(sample(rng, (planes, size), dtype)), rng.integers(-1, size, count)
+    for workers in (1, 5):
+        with threads(workers):
+            assert_same(K.gather(table, index, axis=1, mode="wrap"), table[:, index])
+            assert_same(K.gather(table, index, axis=1, mode="drop"), np.where(index < 0, 0, table[:, index]))
+    index[-1] = size
+    with pytest.raises(IndexError, match="outside the valid range"):
+        K.gather(table, index.clip(0), axis=1)
