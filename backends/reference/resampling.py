@@ -67,6 +67,11 @@ def _taps(spline: Spline, at: Array, size: int, derivative: int = 0) -> tuple[li
             taps += _rippled(spline, places, weights, size)
         else:
             taps.append(_Tap(_sources(spline, places, size), weights))
+    if spline.prefilter and spline.border.mode == "constant" and not derivative:
+        # The spline passes through the constant. What rounding leaves of the other weights would spread a NaN.
+        is_beyond = (at == cells) & ((at < 0) | (at >= size))
+        taps = [_Tap(places, np.where(is_beyond, 0, weights)) for places, weights in taps]
+        taps.append(_Tap(np.full(at.shape, _CONSTANT), 1.0 * is_beyond))
     return taps, lost
 
 

@@ -160,6 +160,8 @@ def weights_gradient(forward: Correlate, x: Array, weights: Sequence[Array], cot
     """For one array of a separable filter, the others are applied to x first."""
     if len(weights) == 1:
         return apply(WindowDots(forward), x, cotangent)
+    if 0 in cotangent.shape:  # x need not be filtered, which could be vast
+        return namespace(cotangent).zeros_like(weights[number])
     wide, own = dtypes.working(forward.dtype), forward.weights[number]
     others = [place for place in range(len(weights)) if place != number]
     if forward.border and (value := forward.border.value):

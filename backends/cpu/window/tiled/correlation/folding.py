@@ -1,5 +1,6 @@
 """Plans a window that is longer than its axis: taps that always read the same input become one."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -71,6 +72,15 @@ def suits(job: Job) -> bool:
     return spared * job.taps[_number(job, place)] * (job.result.size + TAP_PRODUCTS) > FOLD_PRODUCTS
 
 
+def _differ_in_sign(taps: Array, starts: Array, along: int) -> bool:
+    signs = np.sign(taps)
+    return bool((np.minimum.reduceat(signs, starts, along) != np.maximum.reduceat(signs, starts, along)).any())
+
+
+def _has_infinity(x: Array, border: Border | None) -> bool:
+    return dtypes.is_float(x.dtype) and bool(np.isinf(x).any() or (border and np.isinf(border.value)))
+
+
 def plan(job: Job, plan_job: Callable[[Job], Plan]) -> Plan:
     place, fold = _best(job)  # type: ignore[misc]
     own, number = job.correlation, _number(job, place)
@@ -81,10 +91,14 @@ def plan(job: Job, plan_job: Callable[[Job], Plan]) -> Plan:
     layouts = replaced(job.weights, number, Layout.dense(weights.spec))
     algorithm, run_folded = plan_job(Job(folded, job.source, job.result, layouts, job.target))
     order, starts = fold.groups(own.axes[place].window)
+    unfolded = functools.cache(job.plan)
 
     @np.errstate(all="ignore")
     def run(x: Array, *arrays: Array) -> None:
-        totals = np.add.reduceat(arrays[number].astype(wide).take(order, along), starts, along)
-        run_folded(x, *replaced(arrays, number, np.ascontiguousarray(totals)))
+        taps = arrays[number].astype(wide).take(order, along)
+        if _differ_in_sign(taps, starts, along) and _has_infinity(x, own.border):  # their sum would hide a NaN
+            unfolded().run(x, *arrays)
+        else:
+            run_folded(x, *replaced(arrays, number, np.ascontiguousarray(np.add.reduceat(taps, starts, along))))
 
     return Plan(f": {algorithm}", run)

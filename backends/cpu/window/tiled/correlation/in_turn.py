@@ -63,21 +63,21 @@ def plan(job: Job, plan_job: Callable[[Job], Plan]) -> Plan:
         own = rest._replace(axes=replaced(rest.axes, place, Sliding(length, length)))
         return plan_job(Job(own, middle, job.result._replace(shape=own.results[0].shape), others, job.target))
 
-    slabs = []
-    for start in range(0, outputs, thickness):
+    @functools.cache  # as they are reached, so that a result that is too large is refused first
+    def plan_slab(start: int) -> tuple[Plan, Layout, Plan, tuple[slice, ...]]:
         part = range(start, min(start + thickness, outputs))
         own = first._replace(axes=replaced(first.axes, place, first.axes[place].only(part)))
         middle = Layout.dense(own.results[0], order)
         begin = plan_job(Job(own, job.source, middle, job.weights[number : number + 1], job.target))
-        slabs.append((begin, middle, plan_rest(middle), (*[slice(None)] * place, slice(part.start, part.stop))))
+        return begin, middle, plan_rest(middle), (*[slice(None)] * place, slice(part.start, part.stop))
 
     def run(x: Array, *arrays: Array) -> None:
         *weights, result = arrays
         leading = weights.pop(number)
-        for begin, middle, end, box in slabs:
+        for begin, middle, end, box in map(plan_slab, range(0, outputs, thickness)):
             between = runtime.empty(*middle)
             begin.run(x, leading, between)
             end.run(between, *weights, result[box])
             del between  # so that the next slab takes its memory
 
-    return Plan(f": {slabs[0][0].algorithm}", run)
+    return Plan(f": {plan_slab(0)[0].algorithm}", run)
