@@ -90,4 +90,5 @@ def separable(problem, stages, order, copies, planes):
 
 
 include "flood.pxi"
+include "permuted.pxi"
 include "tiled.pxi"

@@ -5,7 +5,7 @@ from typing import Any
 from adjoint_kernels.backends.cpu import large_integers
 from adjoint_kernels.backends.cpu.axes import series
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
-from adjoint_kernels.backends.cpu.window import edges, operands, repeats, splits, whole_axes
+from adjoint_kernels.backends.cpu.window import edges, operands, permuted, repeats, splits, whole_axes
 from adjoint_kernels.backends.cpu.window.direct import fused, unpool
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
@@ -41,6 +41,10 @@ class Choice:
     @cached_property
     def in_lanes(self) -> Job | None:
         return in_lanes(self.job)
+
+    @cached_property
+    def permuting(self) -> permuted.Permuting:
+        return permuted.Permuting(self.job)
 
     @cached_property
     def passes(self) -> Passes:
@@ -103,6 +107,16 @@ def _runs_suit(choice: Choice) -> bool:
     ):
         return False
     return max(choice.passes.interleave) > 1 and choice.job.dims[-1].source_stride == 1
+
+
+def _permuting_suits(choice: Choice) -> bool:
+    """Three narrower kernels are faster on some of their work."""
+    job = choice.job
+    if (fused.accepts(job) and fused.excels(job)) or (unpool.accepts(job) and unpool.excels(job)):
+        return False
+    if repeats.accepts(choice.window) and repeats.excels(job):
+        return False
+    return choice.permuting.has_few_reads() and (choice.permuting.saves_a_pass() or bool(choice.in_lanes))
 
 
 def _is_box(choice: Choice) -> bool:
@@ -168,6 +182,12 @@ _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
     _RUNS._replace(suits=always),
 )
 _PLAIN: tuple[Kernel[Choice], ...] = (
+    Kernel(
+        "one pass that permutes taps into lanes",
+        lambda choice: choice.permuting.plan(),
+        accepts=lambda choice: permuted.accepts(choice.job) and choice.permuting.is_modest,
+        suits=_permuting_suits,
+    ),
     Kernel(
         "repeats of each input",
         lambda choice: repeats.plan(choice.task, choice.window, choice.target),

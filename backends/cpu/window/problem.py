@@ -44,6 +44,11 @@ class Dim(NamedTuple):
         return self.axis.untouched and self.counted.untouched
 
     @property
+    def reads(self) -> float:
+        """The windows that hold each input, or the inputs of each window if the outputs are more."""
+        return self.axis.most_taps * self.axis.outputs / max(self.axis.size, self.axis.outputs, 1)
+
+    @property
     def loop(self) -> Loop:
         return Loop(self.axis.size, (self.source_stride, self.position_stride))
 

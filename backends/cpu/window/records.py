@@ -1,4 +1,4 @@
-"""The structs of pyx/window/problem.hpp and kernels.hpp, which explain their fields."""
+"""The structs of pyx/window/problem.hpp, kernels.hpp and permuted/permuted.hpp, which explain their fields."""
 
 from typing import NamedTuple
 
@@ -45,6 +45,16 @@ class Walking(NamedTuple):
     row_tiles: int
     block_lines: int
     streams: bool
+
+
+class Grouping(NamedTuple):
+    channels: int
+    cycle: int
+    group: int
+    first_regular: int
+    end_regular: int
+    tile: list[int]
+    prefetches: bool
 
 
 class Stretch(NamedTuple):

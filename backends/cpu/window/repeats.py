@@ -5,8 +5,11 @@ import math
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.copies import plan_copy
 from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.backends.cpu.window.problem import Job
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Loop, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
+
+_FEW_COPIES = 8
 
 
 def accepts(window: WindowReduce) -> bool:
@@ -21,6 +24,12 @@ def accepts(window: WindowReduce) -> bool:
         and (a.base_dilation == a.window or a.size == 1)
         for a in window.axes
     )
+
+
+def excels(job: Job) -> bool:
+    """Whether it beats the permuting kernel, as it does unless each pixel of channels has only a few copies."""
+    *outer, last = job.dims
+    return not (outer and last.untouched and outer[-1].axis.outputs <= _FEW_COPIES * outer[-1].axis.size)
 
 
 def plan(task: Task, window: WindowReduce, target: Target) -> Plan:

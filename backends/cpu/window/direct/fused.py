@@ -3,7 +3,7 @@
 import math
 
 from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, Dim, Job, with_lines
-from adjoint_kernels.plugin import Plan, Sliding
+from adjoint_kernels.plugin import Plan, Sliding, dtypes
 
 MOST_READS = 9  # of each input; beyond this, a pass for each axis is less work
 MOST_SPACED_READS = 3  # the same, for dilated windows over channels
@@ -13,6 +13,11 @@ LINES_AT_ONCE = 4  # with fewer, the fused kernel waits on one long chain of com
 MOST_PIXEL_CHANNELS = 256  # more fill whole rows by themselves
 _WIDEST_INTEGER = 2  # bytes, that it has loops for
 _WIDE_ROW = 4  # vectors, which the separable kernel takes at once
+# Where it beats the permuting kernel.
+_SHARED_READS = 1.5  # of each input, by windows over channels
+_PAIR, _FILLED_ROW = 2, 2  # at stride 1: with more taps than these, in rows of so many vectors
+_LEAST_FILL = 2 / 3  # of a vector, by a row of positions at stride 2
+_MOST_UNROLLED = 3  # taps a side, at stride 2
 
 
 def accepts(job: Job) -> bool:
@@ -47,6 +52,23 @@ def suits(job: Job) -> bool:
     reads = count * math.prod([min(dim.axis.outputs / dim.axis.size, 1) for dim in dims])
     spaced = any(isinstance(d.axis, Sliding) and d.axis.dilation * d.axis.base_dilation > 1 for d in dims)
     return reads <= (MOST_SPACED_READS if spaced and dims[-1].untouched else MOST_READS)
+
+
+def excels(job: Job) -> bool:
+    """Whether it beats the permuting kernel too: on rows that fill its vectors, where windows share or unroll taps."""
+    (*outer, last), has_positions = job.dims, job.window.returns != "values"
+    if not suits(job):
+        return False
+    if last.untouched:
+        overlaps = math.prod([dim.reads for dim in outer]) > _SHARED_READS
+        return overlaps and (last.axis.outputs >= job.lanes or getattr(outer[-1].axis, "stride", 0) == 1)
+    assert isinstance(last.axis, Sliding)
+    if last.axis.stride == 1:
+        return last.axis.window > _PAIR and last.axis.outputs >= _FILLED_ROW * job.lanes
+    if has_positions:
+        return last.axis.outputs >= _LEAST_FILL * job.lanes
+    is_square = bool(outer) and not outer[-1].untouched and last.axis.window <= _MOST_UNROLLED
+    return is_square and job.working == dtypes.FLOAT32 and last.axis.outputs > job.lanes
 
 
 def plan(job: Job) -> Plan:

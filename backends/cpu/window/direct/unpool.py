@@ -10,6 +10,7 @@ from adjoint_kernels.plugin import Along, Plan, Scatter, Sliding, Task, WindowRe
 MOST_OVERLAP = 9  # windows that meet at an input; with more, other kernels have less work
 MOST_CHANNEL_OVERLAP = 4  # the same, for a sum over channels, which the fused kernel does well
 _LEAST_FILL = 0.75  # of a vector, by a row of outputs
+_LONG_ROW = 3  # vectors, which repay the start of each row
 LEAST_LANES, LEAST_ROW = 8, 48  # with fewer, winners are better scattered one by one
 
 
@@ -30,6 +31,12 @@ def suits(job: Job) -> bool:
     return last.axis.outputs >= _LEAST_FILL * job.lanes and not (
         last.untouched and _overlap(job) > MOST_CHANNEL_OVERLAP
     )
+
+
+def excels(job: Job) -> bool:
+    """Whether it beats the permuting kernel too."""
+    last = job.dims[-1]
+    return suits(job) and last.axis.outputs >= (1 if last.untouched else _LONG_ROW) * job.lanes
 
 
 def plan(job: Job) -> Plan:

@@ -123,8 +123,7 @@ class Passes:
         return ", then ".join(passes) or "a copy"
 
     def _method(self, place: int) -> str:
-        axis, count = self.axes[place], self.axes[place].most_taps
-        reads = count * axis.outputs / max(axis.size, axis.outputs)
+        axis, count, reads = self.axes[place], self.axes[place].most_taps, self.job.dims[place].reads
         if place >= self.narrow:
             plain = isinstance(axis, Sliding) and axis.base_dilation == 1
             contiguous = self.inner[place] == 1 and (isinstance(axis, Bins) or axis.dilation == 1)

@@ -127,11 +127,13 @@ def test_pools_of_every_width(cpu, rng, width):
 @pytest.mark.parametrize("shape", [(1, 64, 7, 7), (3, 47, 13, 13), (5, 131, 4, 9), (2, 70, 11), (1, 65, 3, 4, 5)])
 def test_small_planes_in_lanes(cpu, rng, shape, dtype):
     x, window = sample(rng, shape, dtype, ties=True, special=True), (3,) * len(shape[2:])
-    assert "a plane in each lane" in str(K.explain(K.max_pool, x, window, 2, 1))
-    for op in (K.max_pool, K.max_pool_with_indices):
-        assert_matches_reference(op, x, window, 2, 1)
-        assert_matches_reference(op, x[:, 1:], window)
-    assert_matches_reference(K.avg_pool, sample(rng, shape, dtype), window, 2, 1, count_include_pad=False)
+    engine = "a pass for each axis" if dtype in ("f2", "i8") else "one fused pass"
+    with K.use_backend(CpuBackend(cpu, forced=f"{engine} with a plane in each lane")):
+        assert "a plane in each lane" in str(K.explain(K.max_pool, x, window, 2, 1))
+        for op in (K.max_pool, K.max_pool_with_indices):
+            assert_matches_reference(op, x, window, 2, 1)
+            assert_matches_reference(op, x[:, 1:], window)
+        assert_matches_reference(K.avg_pool, sample(rng, shape, dtype), window, 2, 1, count_include_pad=False)
 
 
 def pullback_of(op, x, *args, **options):
