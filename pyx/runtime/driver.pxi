@@ -21,6 +21,7 @@ cdef extern from "core/kernel.hpp" nogil:
 @cython.final
 cdef class Driver:
     """Calls a kernel on at most `workers` threads. `on_fault(arrays)` raises the error for a bad index.
+    For other values that the kernel refuses, it does the work another way and returns True.
 
     `kernel` is a capsule. Or, where the best cut of the work depends on the number of threads, it is a function from
     that number to a capsule. `table_bytes` is about the size of any lists that it holds, of taps or of tiles.
@@ -71,8 +72,7 @@ cdef class Driver:
         finally:
             float_mode.note_overflow()
             float_mode.leave(own_mode)
-        if not sound:
-            self.on_fault(arrays)
+        if not sound and self.on_fault(arrays) is not True:
             raise IndexError("an index was out of range, and was changed by another thread during the call")
 
 

@@ -92,3 +92,4 @@ def separable(problem, stages, order, copies, planes):
 include "flood.pxi"
 include "permuted.pxi"
 include "tiled.pxi"
+include "bands.pxi"

@@ -6,6 +6,7 @@ from adjoint_kernels.backends.cpu import large_integers
 from adjoint_kernels.backends.cpu.axes import series
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, always
 from adjoint_kernels.backends.cpu.window import edges, operands, permuted, repeats, splits, whole_axes
+from adjoint_kernels.backends.cpu.window.bands import reductions
 from adjoint_kernels.backends.cpu.window.direct import fused, unpool
 from adjoint_kernels.backends.cpu.window.planes import in_lanes
 from adjoint_kernels.backends.cpu.window.problem import Job, job_for
@@ -49,6 +50,10 @@ class Choice:
     @cached_property
     def passes(self) -> Passes:
         return Passes(self.job)
+
+    @cached_property
+    def on_bands(self) -> reductions.Job:
+        return reductions.Job(self.window, self.task.operands[0], self.task.results[0], self.target)
 
     @cached_property
     def sliding(self) -> SlidingJob:
@@ -124,7 +129,7 @@ def _is_box(choice: Choice) -> bool:
 
 
 _OF_QUANTILES = (
-    square_median.KERNEL,
+    *square_median.KERNELS,
     histograms.KERNEL,
     nested_merges.KERNEL,
     sorted_windows.KERNEL,
@@ -156,6 +161,12 @@ _RUNS: Kernel[Choice] = Kernel(
     accepts=lambda choice: runs.accepts(choice.window),
     suits=_runs_suit,
 )
+_BANDS: Kernel[Choice] = Kernel(
+    "bands of lines",
+    lambda choice: reductions.plan(choice.on_bands),
+    accepts=lambda choice: reductions.accepts(choice.on_bands),
+    suits=lambda choice: reductions.suits(choice.on_bands),
+)
 _HEIGHTS: Kernel[Choice] = Kernel(
     "every tap with its height",
     lambda choice: heights.plan(choice.window, choice.task.operands[0], choice.task.results[0], choice.target),
@@ -167,6 +178,7 @@ _MIN_COUNT: Kernel[Choice] = Kernel(
 )
 _WITH_OPTIONS: tuple[Kernel[Choice], ...] = (
     _MIN_COUNT,
+    _BANDS,
     Kernel(
         "one axis, then the others",
         lambda choice: splits.plan_in_turn(choice.task, choice.window, choice.target, plan),
@@ -211,6 +223,7 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
         lambda choice: Passes(choice.in_lanes or choice.job).plan(),
         accepts=lambda choice: choice.in_lanes,
     ),
+    _BANDS,
     Kernel(
         "one fused pass over every tap",
         lambda choice: fused.plan(choice.job),
@@ -228,6 +241,6 @@ KERNELS: tuple[Kernel[Any], ...] = (
     _HEIGHTS,
     _LONG_SUMS,
     _MOVING,
-    *_WITH_OPTIONS[:-1],
+    *[each for each in _WITH_OPTIONS[:-1] if each is not _BANDS],
     *_PLAIN,
 )

@@ -1,20 +1,10 @@
 // The kernels that work on padded tiles. Taps are offsets within a tile.
 #pragma once
 #include "core/quantiles.hpp"
+#include "window/steps.hpp"
 #include "window/tiled/tiles.hpp"
 
 namespace window {
-
-// A term of a step: one of the buffers, shifted. Buffer 0 starts with the tile.
-struct Shifted {
-    i64 buffer, shift;
-};
-
-// The first `length` entries of `buffer` become the combination of the terms.
-struct Step {
-    i64 buffer, length;
-    std::vector<Shifted> terms;
-};
 
 // Any reducer with a state, over any footprint. The last step gives the outputs. `problem` has the arithmetic.
 Kernel* make_runs(Tiling tiling, const Problem& problem, std::vector<Step> steps, i64 taps);

@@ -65,8 +65,6 @@ void interleave(const Word* from, i64 stride, i64 planes, i64 length, Word* to, 
     });
 }
 
-i64 modulo(i64 value, i64 period) { return value % period + (value % period < 0) * period; }
-
 }  // namespace
 
 Tiles::Tiles(Tiling given)
@@ -190,20 +188,7 @@ void Tile::prefetch(const char* source, const char* results) const {
 
 i64 Tile::source_of(const TileDim& dim, i64 place) const {
     if (dim.base_dilation > 1) place = place % dim.base_dilation ? -1 : place / dim.base_dilation;
-    if (u64(place) < u64(dim.size)) return place;
-    switch (const Padding padding = tiles.tiling.padding) {
-        case Padding::none:
-        case Padding::constant: break;
-        case Padding::edge: return place < 0 ? 0 : dim.size - 1;
-        case Padding::wrap: return modulo(place, dim.size);
-        case Padding::reflect:
-        case Padding::symmetric: {
-            const i64 repeats_edge = padding == Padding::symmetric;
-            const i64 period = std::max<i64>(2 * (dim.size - 1 + repeats_edge), 1), phase = modulo(place, period);
-            return std::min(phase, period - repeats_edge - phase);
-        }
-    }
-    return -1;
+    return window::source_of(place, dim.size, tiles.tiling.padding);
 }
 
 void Tile::add_runs(const TileDim& dim, i64 to, i64 first, i64 count) {

@@ -8,12 +8,11 @@
 #include "core/access.hpp"
 #include "core/converter.hpp"
 #include "core/range.hpp"
+#include "window/padding.hpp"
 #include "window/prefetch.hpp"
 #include "window/problem.hpp"
 
 namespace window {
-
-enum class Padding { none, constant, edge, reflect, symmetric, wrap };
 
 // So many entries, one stride apart, from the place `start` after a tile's first tap.
 struct Segment {

@@ -3,6 +3,8 @@
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Kernel
+from adjoint_kernels.backends.cpu.window.bands.geometry import Arithmetic, Bands, Image, image_of
+from adjoint_kernels.backends.cpu.window.steps import Steps
 from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.backends.cpu.window.tiled.sorted_windows import lane_dtype
 from adjoint_kernels.plugin import Plan
@@ -27,4 +29,21 @@ def _plan(job: SlidingJob) -> Plan:
     return job.plan(job.in_columns(np.dtype(lane_dtype(job)), comparisons, comparisons / 2), job.compiled.square_median)
 
 
-KERNEL = Kernel("merging networks", _plan, _accepts)
+def _image(job: SlidingJob) -> Image | None:
+    return image_of(job.window.axes, job.source, job.result) if not job.window.statistic.q_axis else None
+
+
+def _plan_on_bands(job: SlidingJob) -> Plan:
+    window, working, image = job.window, np.dtype(lane_dtype(job)), _image(job)
+    assert image
+    arithmetic = Arithmetic("median", window.source, working, working, window.dtype, window.border)
+    cycles, band_bytes = image.lines.axis.window**3 / 2, job.target.machine.tile_bytes
+    bands, steps = Bands(image, arithmetic, ("none", "none"), cycles, band_bytes, job.target), Steps(may_overlap=False)
+    steps.add([(0, tap) for tap in bands.taps().tolist()])
+    return bands.plan(steps)
+
+
+KERNELS: tuple[Kernel[SlidingJob], ...] = (
+    Kernel("merging networks on bands of lines", _plan_on_bands, lambda job: _accepts(job) and _image(job)),
+    Kernel("merging networks", _plan, _accepts),
+)

@@ -1,6 +1,8 @@
 """A correlation on padded tiles: how they are cut, and where each weight's tap lies in one."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +52,17 @@ class Summing(NamedTuple):
     mends_means: bool
 
 
+def on_fault(plan: Callable[[], Plan]) -> Callable[[tuple[Array, ...]], bool]:
+    """For a kernel that pads with zeros, and so refuses factors that are not finite: it runs that plan instead."""
+    planned = functools.cache(plan)
+
+    def run(arrays: tuple[Array, ...]) -> bool:
+        planned().run(*arrays)
+        return True
+
+    return run
+
+
 class Job:
     """For the gradient of the weights, `result` is still the correlation's, which that reads."""
 
@@ -80,6 +93,10 @@ class Job:
         return dtypes.FLOAT32 if is_narrow else dtypes.FLOAT64
 
     @property
+    def lanes(self) -> int:
+        return int(self.target.compiled("window").VECTOR_BYTES // self.working.itemsize)
+
+    @property
     def has_spare_digits(self) -> bool:
         """Whether float64 sums are so much finer than the operand and the result that their rounding cannot show."""
         own = self.correlation
@@ -97,9 +114,8 @@ class Job:
         axes = self.correlation.axes
         channels = tuple([stride * axis.untouched for stride, axis in zip(self.strides(0), axes, strict=True)])
         dims = dims_of(axes, self.source, self.result, weights=channels)
-        lanes = self.target.compiled("window").VECTOR_BYTES // self.working.itemsize
         planes = max((dim for dim in dims if dim.axis.untouched), key=lambda dim: dim.axis.size, default=None)
-        if planes and planes.axis.size >= lanes >= 2 * dims[-1].axis.outputs and not dims[-1].axis.untouched:
+        if planes and planes.axis.size >= self.lanes >= 2 * dims[-1].axis.outputs and not dims[-1].axis.untouched:
             dims.append(dims.pop(dims.index(planes)))  # short rows leave lanes empty, so each plane gets a lane
         inner = dims[-1:] if dims and dims[-1].strides[_WEIGHTS] else []
         outer = [dim for dim in dims if dim.strides[_WEIGHTS] and dim not in inner]
