@@ -16,8 +16,25 @@ def axis_reduce(reduction: AxisReduce, *arrays: Array) -> Array | tuple[Array, .
     return rounded(np.asarray(total / np.float64(reduction.terms)), reduction.dtype) if reducer.divides else total
 
 
+def _quantile_slopes(reduction: AxisReduce, x: Array, cotangent: Array) -> Array:
+    last = tuple(range(x.ndim - len(reduction.axes), x.ndim))
+    moved = np.moveaxis(x, reduction.axes, last)
+    lines = moved.reshape((*moved.shape[: x.ndim - len(last)], reduction.terms))
+    ranks = lines.argsort(kind="stable").argsort()
+    counts = (lines == lines).sum(-1, keepdims=True)
+    passes = counts >= (1 if REDUCERS[reduction.reducer].skips_nan else reduction.terms)
+    gradient, qs = np.zeros(lines.shape), reduction.statistic.qs
+    for q, own in zip(qs, cotangent.reshape((len(qs), *counts.shape)), strict=True):
+        lower, weight = reduction.statistic._replace(q=q).ranks(counts)
+        shares = (ranks == lower) * (1 - weight) + (ranks == lower + 1) * weight
+        gradient += np.where(passes & (shares != 0), shares * own, 0)
+    return np.moveaxis(gradient.reshape(moved.shape), last, reduction.axes)
+
+
 def axis_slopes(slopes: AxisSlopes, x: Array, cotangent: Array) -> Array:
     reduction, reducer, x = slopes.of, REDUCERS[slopes.of.reducer], x.astype(np.float64)
+    if not reducer.has_state:
+        return _quantile_slopes(reduction, x, cotangent)
     is_term = x == x if reducer.skips_nan else np.ones(x.shape, bool)
 
     def total(values: Array) -> Array:

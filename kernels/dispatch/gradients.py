@@ -147,7 +147,7 @@ def _fit(array: Array, spec: Spec) -> Array:
 
 
 def rule_for(operation: Operation) -> type[Derivative[Any]] | None:
-    if each_quantile(operation):
+    if each_quantile(operation) and not isinstance(operation, AxisReduce):  # whose own rule takes them all at once
         return OfEachQuantile
     if type(operation) not in Derivative.rules:
         import_module("adjoint_kernels.public")  # which registers them all

@@ -325,7 +325,10 @@ class AxisSlopes(NamedTuple):
     @staticmethod
     def takes(reduction: AxisReduce) -> bool:
         is_plain = reduction.source == reduction.dtype in (FLOAT32, FLOAT64) and not reduction.statistic.min_count
-        return is_plain and reduction.reducer in ("nansum", "nanmean", "logsumexp", "var", "std", "nanvar", "nanstd")
+        name = reduction.reducer.removeprefix("nan")
+        if name == "quantile":  # one that is a single term needs only its position
+            return is_plain and bool(reduction.statistic.q_axis or not reduction.statistic.reads_one_term)
+        return is_plain and (reduction.reducer in ("nansum", "nanmean") or name in ("logsumexp", "var", "std"))
 
     @property
     def dtype(self) -> DType:

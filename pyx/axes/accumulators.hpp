@@ -138,6 +138,7 @@ void take_at_once(const Intake& intake) {
 }
 
 // That of R. Those that are tuned widen half types as they load them, and the means that gradients ask for float32.
+// So do the sums of the commonest integers, where that takes one instruction.
 template <class R, class T = typename R::Lane>
 auto taking_at_once(DType term) {
     if constexpr (std::is_same_v<R, Sum<float>> || std::is_same_v<R, Extreme<float, true>>) {
@@ -146,6 +147,10 @@ auto taking_at_once(DType term) {
     }
     if constexpr (std::is_same_v<R, Sum<double>> || std::is_same_v<R, NanMean<double>>)
         if (term == DType::f32) return take_at_once<Lifting<R>, float>;
+    if constexpr (WIDENS_INTEGERS && std::is_same_v<R, Sum<std::int32_t>>)
+        if (term == DType::u8) return take_at_once<Lifting<R>, std::uint8_t>;
+    if constexpr (WIDENS_INTEGERS && std::is_same_v<R, Sum<i64>>)
+        if (term == DType::i32) return take_at_once<Lifting<R>, std::int32_t>;
     return take_at_once<Lifting<R>, T>;
 }
 

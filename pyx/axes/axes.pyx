@@ -9,7 +9,7 @@ from kernel cimport DType, Interpolation, Kernel, Reducer, fields, i64, wrap
 
 cdef extern from "axes/plans.hpp":
     cpdef enum:
-        VECTOR_BYTES, MOST_RESULTS, CONVERTED, MOST_SEARCHED
+        VECTOR_BYTES, MOST_RESULTS, CONVERTED, MOST_SEARCHED, WIDENS_INTEGERS
 
     cdef struct Axis:
         i64 size, stride, result_stride, second_stride
@@ -43,7 +43,7 @@ cdef extern from "axes/plans.hpp":
         Walk walk
         Schedule schedule
         Finishing finishing
-        bool along_lines, converts, subtracts, has_values, has_positions
+        bool along_lines, gathers, converts, subtracts, has_values, has_positions
         int operands
 
     cdef struct Slopes:
@@ -64,7 +64,7 @@ cdef extern from "axes/plans.hpp":
         Walk walk
         bool along_lines, sorts
         i64 group, tasks
-        bool has_values, has_positions
+        bool has_values, has_positions, gives_slopes
 
     cdef struct Trails:
         Reducer reducer

@@ -8,6 +8,7 @@ constexpr i64 MOST_RESULTS = 2048;  // in a tile, whose running states stay in t
 constexpr i64 CONVERTED = 4096;     // values at a time
 constexpr i64 MOST_SEARCHED =
     127;  // lines of a panel in which a winner is sought across them, since a byte counts them
+constexpr bool WIDENS_INTEGERS = VECTOR_BYTES > 16;  // whether sums read uint8 and int32 where they lie
 
 // Which terms go to which result.
 struct Walk {
@@ -55,6 +56,7 @@ struct Reduction {
     Schedule schedule;
     Finishing finishing;
     bool along_lines;  // whether the inner loops run along the innermost reduced axis
+    bool gathers;      // whether a panel is first copied together, with a lane for each result of the tile
     bool converts;     // whether terms are copied, to be contiguous and of their type
     bool subtracts;    // whether they are integers, which are converted as their distances from each result's first
     bool has_values, has_positions;
@@ -74,7 +76,8 @@ struct Slopes {
 Kernel* make_slopes(const Slopes& slopes);
 
 // The results of each quantile are an array of their own, and the terms are walked in row-major order if their
-// positions are wanted.
+// positions are wanted. If it gives slopes, the results are a cotangent. Each is added to the terms that its quantile
+// reads, in a gradient that has the second strides.
 struct Ranking {
     std::vector<Quantile> quantiles;
     i64 quantile_stride;  // in the result
@@ -85,7 +88,7 @@ struct Ranking {
     bool sorts;        // a vector's worth of results at once, by a network
     i64 group;         // results whose terms are copied together: a vector's worth at most
     i64 tasks;
-    bool has_values, has_positions;
+    bool has_values, has_positions, gives_slopes;
 };
 
 Kernel* make_ranking(const Ranking& ranking);

@@ -14,7 +14,7 @@ template <class T>
 class RankingKernel final : public Kernel, Ranking, Walk {
     using V = Vec<T>;
     using Counts = Vec<Bits<T>>;
-    static constexpr int L = LANES<T>;
+    static constexpr int L = LANES<T>, D = LANES<double>;
     static constexpr bool HAS_NAN = std::is_floating_point_v<T>;
     using Answer = std::conditional_t<HAS_NAN, double, T>;
     static constexpr i64 TRANSPOSED = 64;  // terms of each result at a time
@@ -56,11 +56,9 @@ class RankingKernel final : public Kernel, Ranking, Walk {
             for (i64 number = own.first; number < own.end(); number++) {
                 const Range columns = Range{0, kept[0].size}.from(number % groups_across_ * group, group);
                 const Offsets first = locate(kept, 1, number / groups_across_, start).moved(kept[0], columns.first);
-                const Group results{arrays[0] + first.source * item_, columns.count};
-                i64* const positions =
-                    has_positions ? reinterpret_cast<i64*>(arrays[1 + has_values]) + first.result : nullptr;
-                if (sorts) sort(results, scratch, positions);
-                else select(results, scratch, positions);
+                const Group results{arrays[0] + first.source * item_, columns.count, arrays, first};
+                if (sorts) sort(results, scratch);
+                else select(results, scratch);
                 for (i64 q = 0; has_values && q < qs; q++)
                     write_(scratch.answers + q * L, 1,
                            arrays[1] + (first.result + q * quantile_stride) * size_of(result), kept[0].result_stride,
@@ -75,6 +73,15 @@ class RankingKernel final : public Kernel, Ranking, Walk {
     struct Group {
         const char* source;
         i64 count;
+        char* const* arrays;
+        Offsets first;
+    };
+
+    // What a quantile reads in each lane: the term of a rank, and the next one with a weight.
+    struct Ends {
+        Counts ranks;
+        T lows[L], highs[L];
+        double weights[L];
     };
 
     struct Scratch {
@@ -131,8 +138,8 @@ class RankingKernel final : public Kernel, Ranking, Walk {
         }
     }
 
-    void sort(Group results, const Scratch& scratch, i64* positions) const {
-        V* const given = positions ? scratch.rows + sorted_rows() : scratch.rows;
+    void sort(Group results, const Scratch& scratch) const {
+        V* const given = has_positions ? scratch.rows + sorted_rows() : scratch.rows;
         if (along_lines) {
             const char* lines[L];
             read_lines(results, scratch, lines);
@@ -148,24 +155,82 @@ class RankingKernel final : public Kernel, Ranking, Walk {
         const i64 fewest = skips_nan ? std::max<i64>(across_lanes<Extreme<Bits<T>, false>>(numbers)[0], 1) : terms_;
         const i64 lowest = quantiles[ascending_.front()].of(fewest).rank;
         sort_rows(rows, sorted_rows(), {lowest, quantiles[ascending_.back()].of(terms_).rank + 2 - lowest});
-        Counts ranks{};
-        V lows{};
         for (size_t q = 0; q < quantiles.size(); q++) {
-            const Reading usual = quantiles[q].of(terms_);
-            for (i64 lane = 0; lane < results.count; lane++) {
-                const auto [rank, weight] = fewest < terms_ ? quantiles[q].of(std::max<i64>(numbers[lane], 1)) : usual;
-                const T low = rows[rank][lane], high = rows[rank + (weight > 0)][lane];
-                scratch.answers[q * L + lane] =
-                    is_missing(numbers[lane]) ? answers_.missing : answer(low, high, weight);
-                if (!positions) continue;
-                ranks[lane] = rank;
-                lows[lane] = low;
-            }
+            const Ends ends = ends_of(quantiles[q], rows, numbers, fewest);
+            if (has_values) answer_each(ends, numbers, scratch.answers + q * L);
+            if (!has_positions) continue;
+            const Counts lower = places_of(load(ends.lows), ends.ranks, given);
+            const Counts upper = gives_slopes ? places_of(load(ends.highs), ends.ranks + 1, given) : lower;
+            for (i64 lane = 0; lane < results.count; lane++)
+                if (!gives_slopes) position(results, lane) = is_missing(numbers[lane]) ? -1 : lower[lane];
+                else if (!is_missing(numbers[lane]))
+                    pass_back(results, lane, q, lower[lane], upper[lane], ends.weights[lane]);
         }
-        if (!positions) return;
-        const Counts places = places_of(lows, ranks, given);
-        for (i64 lane = 0; lane < results.count; lane++)
-            positions[lane * kept[0].result_stride] = is_missing(numbers[lane]) ? -1 : places[lane];
+    }
+
+    // The lanes differ little in how many numbers they have, so each count is tried in turn.
+    ALWAYS_INLINE Ends ends_of(Quantile quantile, const V* rows, Counts numbers, i64 fewest) const {
+        Ends ends;
+        Vec<double> counts[L / D], weights[L / D] = {};
+        Counts ranks{};
+        V lows{}, highs{};
+        in_doubles(numbers, counts);
+        for (i64 count = fewest; count <= terms_; count++) {
+            const Reading reading = quantile.of(count);
+            const auto has_count = numbers == Bits<T>(count);
+            ranks = has_count ? splat(Bits<T>(reading.rank)) : ranks;
+            lows = has_count ? rows[reading.rank] : lows;
+            highs = has_count ? rows[reading.rank + (reading.weight > 0)] : highs;
+            unrolled<L / D>([&](int i) INLINE_LAMBDA {
+                weights[i] = counts[i] == double(count) ? splat(reading.weight) : weights[i];
+            });
+        }
+        ends.ranks = ranks;
+        store(ends.lows, lows);
+        store(ends.highs, highs);
+        unrolled<L / D>([&](int i) INLINE_LAMBDA { store(ends.weights + i * D, weights[i]); });
+        return ends;
+    }
+
+    ALWAYS_INLINE static void in_doubles(Counts numbers, Vec<double> (&counts)[L / D]) {
+        std::int32_t narrow[L];
+        store(narrow, __builtin_convertvector(numbers, Vec<std::int32_t, L>));
+        unrolled<L / D>([&](int i) INLINE_LAMBDA { counts[i] = load_as<double>(Whole{}, narrow + i * D); });
+    }
+
+    ALWAYS_INLINE void answer_each(const Ends& ends, Counts numbers, Answer* answers) const {
+        if constexpr (HAS_NAN)
+            if (result != DType::boolean) {
+                Vec<double> counts[L / D];
+                in_doubles(numbers, counts);
+                return unrolled<L / D>([&](int i) INLINE_LAMBDA {
+                    const Vec<double> between =
+                        interpolate(load_as<double>(Whole{}, ends.lows + i * D),
+                                    load_as<double>(Whole{}, ends.highs + i * D), load(ends.weights + i * D));
+                    store(answers + i * D, counts[i] < double(least_numbers()) ? splat(answers_.missing) : between);
+                });
+            }
+        for (int lane = 0; lane < L; lane++)
+            answers[lane] = is_missing(numbers[lane]) ? answers_.missing
+                                                      : answer(ends.lows[lane], ends.highs[lane], ends.weights[lane]);
+    }
+
+    i64& position(Group results, i64 lane) const {
+        return reinterpret_cast<i64*>(results.arrays[1 + has_values])[results.first.moved(kept[0], lane).result];
+    }
+
+    // Shares a result's cotangent between the terms at two places. One with no weight gets none, even of an infinity.
+    void pass_back(Group results, i64 lane, i64 q, i64 lower, i64 upper, double weight) const {
+        if constexpr (HAS_NAN) {
+            const Offsets own = results.first.moved(kept[0], lane);
+            const T cotangent = reinterpret_cast<const T*>(results.arrays[1])[own.result + q * quantile_stride];
+            const auto add = [&](i64 place, T share) {
+                const Offsets at = reduced.size() == 1 ? own.moved(reduced[0], place) : locate(reduced, 0, place, own);
+                if (share != 0) reinterpret_cast<T*>(results.arrays[2])[at.second] += cotangent * share;
+            };
+            add(lower, 1 - T(weight));
+            if (weight > 0) add(upper, T(weight));
+        }
     }
 
     i64 sorted_rows() const { return round_up(terms_, SORTED_AT_ONCE); }
@@ -181,7 +246,7 @@ class RankingKernel final : public Kernel, Ranking, Walk {
         return places;
     }
 
-    void select(Group results, const Scratch& scratch, i64* positions) const {
+    void select(Group results, const Scratch& scratch) const {
         const char* lines[L];
         read_lines(results, scratch, lines);
         for (i64 lane = 0; lane < results.count; lane++) {
@@ -191,13 +256,21 @@ class RankingKernel final : public Kernel, Ranking, Walk {
             for (size_t k = 0; k < quantiles.size(); k++) {
                 const i64 q = ascending_[k];
                 const Selected<T>& found = scratch.selected[k];
-                scratch.answers[q * L + lane] = is_missing(numbers)
-                                                    ? answers_.missing
-                                                    : answer(found.low, found.high, quantiles[q].of(numbers).weight);
+                if (is_missing(numbers)) {
+                    scratch.answers[q * L + lane] = answers_.missing;
+                    continue;
+                }
+                const double weight = quantiles[q].of(numbers).weight;
+                scratch.answers[q * L + lane] = answer(found.low, found.high, weight);
+                if (!gives_slopes) continue;
+                const i64 lower = position_of(found.low, found.ties, line);
+                const i64 upper =
+                    weight > 0 ? position_of(found.high, found.high == found.low ? found.ties + 1 : 0, line) : lower;
+                pass_back(results, lane, q, lower, upper, weight);
             }
-            if (positions)
-                positions[lane * kept[0].result_stride] =
-                    is_missing(numbers) ? -1 : position_of(*scratch.selected, line);
+            if (has_positions && !gives_slopes)
+                position(results, lane) =
+                    is_missing(numbers) ? -1 : position_of(scratch.selected->low, scratch.selected->ties, line);
         }
     }
 
@@ -214,16 +287,17 @@ class RankingKernel final : public Kernel, Ranking, Walk {
         return numbers;
     }
 
-    // Equal terms rank by their positions.
-    i64 position_of(const Selected<T>& found, const T* line) const {
-        for (i64 place = 0, ties = found.ties;; place += L) {
-            unsigned equal = lane_bits(load_first(line + place, std::min<i64>(terms_ - place, L)) == found.low);
+    // Of the term of this value that has so many equal ones before it.
+    i64 position_of(T value, i64 ties, const T* line) const {
+        for (i64 place = 0;; place += L) {
+            unsigned equal = lane_bits(load_first(line + place, std::min<i64>(terms_ - place, L)) == value);
             for (; equal && ties > 0; ties--) equal &= equal - 1;
             if (equal) return place + std::countr_zero(equal);
         }
     }
 
-    bool is_missing(i64 numbers) const { return skips_nan ? numbers == 0 : numbers < terms_; }
+    i64 least_numbers() const { return skips_nan ? 1 : terms_; }
+    bool is_missing(i64 numbers) const { return numbers < least_numbers(); }
 
     ALWAYS_INLINE Answer answer(T low, T high, double weight) const {
         if (HAS_NAN && result == DType::boolean) return std::rint(answers_.between(low, high, weight));

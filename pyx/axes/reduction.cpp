@@ -96,18 +96,31 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
                            kept[1].second_stride == tile.width * kept[0].second_stride;
         i64 panels = 0;
         bool in_totals = false;
+        const auto start_panel = [&] {
+            if (panels == most_panels) {
+                carry(scratch, count, in_totals);
+                running_.clear(scratch.running, count);
+                in_totals = true;
+                panels = 0;
+            }
+            panels++;
+        };
         running_.clear(scratch.running, count);
         for (i64 term = own.first; term < own.end();) {
+            if (gathers) {
+                start_panel();
+                const Panel<void> panel = reader_.gather(arrays[0], tile.corner.source, count,
+                                                         own.from(term, Schedule::run), scratch.converted);
+                take_({panel, first_term.result + term * inner.result_stride, inner.result_stride, scratch.running,
+                       scratch.spare});
+                term += panel.lines;
+                continue;
+            }
             const Range line{term % inner.size, std::min(own.end() - term, inner.size - term % inner.size)};
             const Offsets outer = locate(reduced, 1, term / inner.size, first_term);
             const i64 lines = lines_joined(Range{0, own.end()}.from(term, joined * inner.size));
             for (i64 place = line.first; place < line.end(); place += Schedule::run) {
-                if (panels == most_panels) {
-                    carry(scratch, count, in_totals);
-                    running_.clear(scratch.running, count);
-                    in_totals = true;
-                    panels = 0;
-                }
+                start_panel();
                 for (i64 row = 0; row < (joins ? 1 : tile.height); row++) {
                     const Stretch stretch{tile.corner.moved(kept[1], row), outer.moved(inner, place),
                                           joins ? tile.size() : tile.width, line.from(place, Schedule::run).count,
@@ -115,7 +128,6 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
                     take_stretch(arrays, stretch, scratch.running.after(row * tile.width * fold * running_item_),
                                  scratch);
                 }
-                panels++;
                 if (are_settled_ && are_settled_(scratch.running, count)) return false;
             }
             term += line.count * lines;
@@ -218,12 +230,19 @@ class ReductionKernel final : public Kernel, Reduction, Walk, Schedule {
         if (stride == tile.width * step) return convert(values, 1, corner, step, tile.size());
         if (stride == 1 && tile.height > tile.width && tile.height >= SHORTEST_COLUMN)  // the result runs down the tile
             return with_size(item, [&]<class Value>(Value) {
-                Value column[MOST_RESULTS];
-                for (i64 i = 0; i < tile.width; i++) {
-                    for (i64 row = 0; row < tile.height; row++)
-                        std::memcpy(column + row, values + (row * tile.width + i) * sizeof(Value), sizeof(Value));
-                    convert(column, 1, corner + i * step * result_item, 1, tile.height);
-                }
+                constexpr i64 ROWS = 256, COLUMNS = SLICE / sizeof(Value);
+                alignas(CACHE_LINE) char block[COLUMNS][ROWS * sizeof(Value)];
+                i64 offsets[ROWS];
+                for (i64 row = 0; row < ROWS; row++) offsets[row] = row * tile.width * item;
+                for (const Range rows : PartsOf{{0, tile.height}, ROWS})
+                    for (const Range columns : PartsOf{{0, tile.width}, COLUMNS}) {
+                        const char* const first = values + (rows.first * tile.width + columns.first) * item;
+                        transpose_runs<Value>(first, offsets, rows.count, columns.count, values + tile.size() * item,
+                                              block[0], sizeof block[0]);
+                        for (i64 i = 0; i < columns.count; i++)
+                            convert(block[i], 1, corner + (rows.first + (columns.first + i) * step) * result_item, 1,
+                                    rows.count);
+                    }
             });
         for (i64 row = 0; row < tile.height; row++)
             convert(values + row * tile.width * item, 1, corner + row * stride * result_item, step, tile.width);

@@ -54,9 +54,18 @@ ALWAYS_INLINE auto is_extreme(auto term, auto best) {
 }
 
 // The place of the first term of a line that is its extreme, or `length` and more if there is none.
-template <bool SKIPS, class T>
-ALWAYS_INLINE i64 find_in_line(const T* line, i64 length, T best) {
+template <class T, bool MAX, bool SKIPS>
+ALWAYS_INLINE i64 find_in_line(Extreme<T, MAX, SKIPS>, const T* line, i64 length, T best) {
+    constexpr int VECTORS = 4;  // that one test passes over
     i64 place = 0;
+    for (; best == best && place + VECTORS * LANES<T> < length; place += VECTORS * LANES<T>) {
+        Vec<T> own = Extreme<T, MAX>::identity();
+        unrolled<VECTORS>([&](int v) INLINE_LAMBDA {
+            const Vec<T> terms = load(line + place + v * LANES<T>);
+            own = MAX ? larger(terms, own) : smaller(terms, own);
+        });
+        if (any_lane(own == best)) break;
+    }
     for (; place + LANES<T> < length; place += LANES<T>) {
         const auto found = is_extreme<SKIPS>(load(line + place), splat(best));
         if (any_lane(found)) return place + first_lane(found);
@@ -99,8 +108,8 @@ void take_extremes(const Intake& intake) {
         const i64* const leading = intake.running.as<i64>()[1];
         for (i64 i = 0; i < results; i++) {
             const bool loses = leading[i] >= 0 && leading[i] < intake.position && !Wide::beats(values[i], leaders[i]);
-            const i64 place = loses ? panel.length
-                                    : find_in_line<R::SKIPS_NAN>(panel.data + i * panel.stride, panel.length, bests[i]);
+            const i64 place =
+                loses ? panel.length : find_in_line(R{}, panel.data + i * panel.stride, panel.length, bests[i]);
             positions[i] = place < panel.length ? intake.position + place * intake.position_step : Own::NONE;
         }
     } else {

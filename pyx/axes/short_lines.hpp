@@ -5,7 +5,7 @@
 
 // The sums and the pools of channels and small planes, which alone repay a loop for each length.
 template <class R, class Term, class T = typename R::Lane>
-constexpr bool HAS_SHORT_LOOPS = (std::is_same_v<Term, T> || IS_HALF<Term>) &&
+constexpr bool HAS_SHORT_LOOPS = !(std::is_same_v<Term, float> && std::is_same_v<T, double>) &&
                                  (std::is_same_v<R, Sum<T>> || (R::IS_EXTREME && std::is_floating_point_v<T>));
 
 // Of lines of N values, takes value J of each from vector AT, and keeps the other lanes.

@@ -162,6 +162,12 @@ _CASCADES: tuple[Kernel[Job], ...] = (
 _USUAL: tuple[Kernel[Job], ...] = (
     Kernel("a copy", lambda job: plan_copy(job.kept, job.reduction.dtype.itemsize, job.target), _only_copies),
     Kernel("outer axes first, then along lines", _plan_outer_axes, _has_outer_axes, _outer_axes_suit),
+    Kernel(
+        "cascaded across gathered lines",
+        lambda job: cascades.plan(job, along=False, gathers=True),
+        cascades.can_gather,
+        cascades.suits_gathering,
+    ),
     *_CASCADES,
     Kernel("the only term", _plan_one_term, _ranks_one_term),
     Kernel(

@@ -9,8 +9,10 @@ from adjoint_kernels.plugin import Loop, Plan, dtypes
 from adjoint_kernels.pyx import runtime
 
 _UINT8 = dtypes.DType("uint8")
+_WIDENED = (_UINT8, dtypes.INT32), (dtypes.INT32, dtypes.INT64)  # as they are loaded, by a plain sum
 _WORD = 4  # bytes, in the narrow lanes that sums run in
 _VARIANCE_ORDER = 2
+_CONTIGUOUS = Loop(1, (1, 1, 1))
 
 # These count values.
 _SMALLEST_PANEL = 32  # that are worth a call of an inner loop
@@ -18,6 +20,9 @@ _SMALLEST_TILE = 128  # that are worth one, if the longest kept axis could be re
 _JOINED_LINE = 256  # in the lines of all the results, which a call takes as long as to copy
 _SHORTEST_LINE = 8  # that is worth converting on its own
 _LINES_AT_ONCE = 4  # along lines; a lone line is read as so many
+_GATHERED_RESULTS = 128, 512  # in a tile whose terms are copied together: for many terms, and for few
+_GATHERED_PANEL = 192  # in the largest panel of contiguous results that is better copied so
+_GATHERED_LINE = 4  # and in the longest contiguous line of terms
 _STREAMS = 8  # lines that are read at once, across lines
 _WIDE_TILE = 64  # short lines, which together make a run of memory that the hardware prefetches
 _COLUMN_UNIT = 16  # the lanes of the widest vector of float32
@@ -79,6 +84,7 @@ class Reduction(NamedTuple):
     schedule: Schedule
     finishing: Finishing
     along_lines: bool
+    gathers: bool
     converts: bool
     subtracts: bool
     has_values: bool
@@ -94,6 +100,7 @@ class Panels(NamedTuple):
     run: int
     most_panels: int
     share_unit: int
+    most_results: int = _NEVER
 
 
 def _selecting_types(job: Job) -> tuple[dtypes.DType, dtypes.DType]:
@@ -130,7 +137,9 @@ def types_of(job: Job) -> Types:
         term, state = _selecting_types(job)
         return Types(source, term, state, state, dtype)
     term = running = _running_dtype(job)
-    if (running == dtypes.FLOAT32 and reducer.is_tuned) or (running == dtypes.INT64 and source == dtypes.UINT64):
+    widens_integers = (source, running) in _WIDENED and job.target.compiled("axes").WIDENS_INTEGERS
+    is_same_bits = running == dtypes.INT64 and source == dtypes.UINT64
+    if is_same_bits or (reducer.is_tuned and (running == dtypes.FLOAT32 or widens_integers)):
         term = source
     elif dtypes.working(source) == dtypes.FLOAT32 and (reducer.divides or reducer.is_tuned or _is_variance(job)):
         term = dtypes.FLOAT32
@@ -153,13 +162,17 @@ def _subtracts(job: Job) -> bool:
     return job.reducer.is_moment and job.reduction.source in (dtypes.INT64, dtypes.UINT64)
 
 
+def _follows(outer: Loop, inner: Loop) -> bool:
+    """Whether two reduced loops' positions are those of one."""
+    return outer.strides[RESULT] == inner.size * inner.strides[RESULT]
+
+
 def _joins_lines(job: Job) -> bool:
     """Whether a few results have so many short lines that those are better copied end to end."""
     line, *outer = job.reduced
     if not (outer and job.reduces_innermost and line.size >= _SHORTEST_LINE) or _subtracts(job):
         return False
-    follows = outer[0].strides[RESULT] == line.size * line.strides[RESULT]  # in their positions
-    return follows and job.kept[0].size * line.size <= _JOINED_LINE and outer[0].size >= _LINES_AT_ONCE
+    return _follows(outer[0], line) and job.kept[0].size * line.size <= _JOINED_LINE and outer[0].size >= _LINES_AT_ONCE
 
 
 def _arranged(job: Job) -> Job:
@@ -189,13 +202,35 @@ def suits_along(job: Job) -> bool:
     return along != (has_gaps and not _reads_in_place(job, line))
 
 
+def can_gather(job: Job) -> bool:
+    """Whether either the terms or a few results are contiguous, and any positions are evenly spaced."""
+    results, terms = job.kept[0], job.reduced[0]
+    if not job.reducer.has_state or job.reducer.arrays > 1:
+        return False
+    has_runs = results.size <= _GATHERED_RESULTS[0] if results.strides[SOURCE] == 1 else terms.strides[SOURCE] == 1
+    return has_runs and all(map(_follows, job.reduced[1:], job.reduced))
+
+
+def suits_gathering(job: Job) -> bool:
+    results, terms, reducer = job.kept[0], job.reduced[0], job.reducer
+    if results.size * job.kept[1].size < _GATHERED_RESULTS[0]:
+        return False
+    if results.strides[SOURCE] == 1:
+        return results.size * terms.size <= _GATHERED_PANEL
+    if reducer.is_costly or job.has_positions:
+        return terms.size <= 2 * _GATHERED_LINE
+    has_short_loops = not reducer.skips_nan and (reducer.adds or reducer.compares)
+    return terms.size <= _GATHERED_LINE and not has_short_loops
+
+
 class _Planner:
-    def __init__(self, job: Job, along: bool) -> None:
-        job = _arranged(job)
+    def __init__(self, job: Job, along: bool, gathers: bool) -> None:
+        job, self.gathers = job if gathers else _arranged(job), gathers
         self.job, self.along, self.types = job, along, types_of(job)
         self.compiled, self.machine, reducer = job.target.compiled("axes"), job.target.machine, job.reducer
         self.joins = along and _joins_lines(job)
-        self.converts = self.joins or not _reads_in_place(job, (job.reduced if along else job.kept)[0])
+        line = _CONTIGUOUS if gathers else (job.reduced if along else job.kept)[0]
+        self.converts = self.joins or not _reads_in_place(job, line)
         # Those that search for a position or a centre pass over a panel again, and then merge its states.
         self.revisits = reducer.is_costly or job.has_positions
         self.term_bytes = (self.types.term if job.has_positions else self.types.running).itemsize
@@ -250,6 +285,22 @@ class _Planner:
         in_a_panel = min(max(job.reduced[0].size // fold, _STREAMS), lines)
         return Panels(width, fold, fold * lines, max(_ACROSS_STEPS // in_a_panel, 1), _STREAMS * fold)
 
+    def gathered(self) -> Panels:
+        job, columns, values = self.job, self.job.kept[0].size, self.compiled.CONVERTED
+        fewest, most = _GATHERED_RESULTS
+        results = min(max(values // job.terms // _COLUMN_UNIT * _COLUMN_UNIT, fewest), most)
+        width = min(even_piece(columns, results, _COLUMN_UNIT), columns)
+        lines = min(values // results, job.terms)
+        rows_ascend = job.kept[1].strides[SOURCE] >= (columns - 1) * job.kept[0].strides[SOURCE]
+        return Panels(
+            width,
+            1,
+            lines,
+            max(_ACROSS_STEPS // lines, 1),
+            lines,
+            results if width == columns and rows_ascend else width,
+        )
+
     def _fold(self, most_joined: int) -> int:
         """Narrow lines that lie end to end are read several at a time, as one."""
         (columns, strides), (lines, line_strides) = self.job.kept[0], self.job.reduced[0]
@@ -268,9 +319,11 @@ class _Planner:
 
     def reduction(self) -> tuple[Reduction, float]:
         job, types, reducer = self.job, self.types, self.job.reducer
-        width, fold, run, most_panels, share_unit = self.along_lines() if self.along else self.across_lines()
+        panels = self.gathered() if self.gathers else self.along_lines() if self.along else self.across_lines()
+        width, fold, run, most_panels, share_unit, most_results = panels
         columns, rows = job.kept[0].size, job.kept[1].size
-        height = max(min(self.compiled.MOST_RESULTS // (width * fold), self.worth_a_task // width, rows), 1)
+        most_results = min(most_results, self.compiled.MOST_RESULTS // fold, self.worth_a_task)
+        height = max(min(most_results // width, rows), 1)
         height, joined = (1, self.most_values // _LINES_AT_ONCE // run) if self.joins else (height, 1)
         tiles = ceil_div(columns, width) * ceil_div(rows, height) * job.results // (columns * rows)
         work = job.results * (job.terms + 2) * self.term_work / 2
@@ -291,6 +344,7 @@ class _Planner:
             Schedule(width, height, fold, joined, run, self.most_values, most_panels, share, max(tiles // tasks, 1)),
             Finishing(job.divisor, job.reduction.statistic.ddof, job.reduction.statistic.min_count),
             along_lines=self.along,
+            gathers=self.gathers,
             converts=self.converts,
             subtracts=_subtracts(self.job),
             has_values=job.has_values,
@@ -300,11 +354,11 @@ class _Planner:
         return reduction, work
 
 
-def described(job: Job, along: bool) -> tuple[Reduction, float]:
+def described(job: Job, along: bool, gathers: bool = False) -> tuple[Reduction, float]:
     """With its work."""
-    return _Planner(job, along).reduction()
+    return _Planner(job, along, gathers).reduction()
 
 
-def plan(job: Job, along: bool) -> Plan:
-    reduction, work = described(job, along)
+def plan(job: Job, along: bool, gathers: bool = False) -> Plan:
+    reduction, work = described(job, along, gathers)
     return Plan("", runtime.Driver(job.target.compiled("axes").reduction(reduction), job.target.machine.workers(work)))

@@ -91,7 +91,7 @@ def job_for(task: Task, target: Target, divisor: int | None = None) -> Job:
     assert isinstance(reduction, AxisReduce)
     reducer, terms = REDUCERS[reduction.reducer], reduction.terms
     is_ordered = reduction.returns != "values" or not reducer.commutes
-    second_strides = task.operands[1].strides if reducer.arrays > 1 else (0,) * len(x.shape)
+    second_strides = task.operands[1].strides if len(task.operands) > 1 else (0,) * len(x.shape)
     result_strides = iter(task.results[0].strides[len(reduction.statistic.q_axis) :])
     kept: list[Loop] = []
     reduced: list[Loop] = []

@@ -29,6 +29,7 @@ class Ranking(NamedTuple):
     tasks: int
     has_values: bool
     has_positions: bool
+    gives_slopes: bool
 
 
 def _term_dtype(job: Job) -> dtypes.DType:
@@ -62,7 +63,7 @@ def suits_sorting(job: Job) -> bool:
     return job.terms <= _SORTED_PER_LANE * min(_filling_lanes(job).kept[0].size, _lanes(job))
 
 
-def plan(job: Job, sorts: bool) -> Plan:
+def plan(job: Job, sorts: bool, gives_slopes: bool = False) -> Plan:
     reduction, machine, term, lanes = job.reduction, job.target.machine, _term_dtype(job), _lanes(job)
     if job.has_positions:  # equal terms rank in row-major order
         job = job._replace(
@@ -91,5 +92,6 @@ def plan(job: Job, sorts: bool) -> Plan:
         tasks=min(machine.tasks(work), groups),
         has_values=job.has_values,
         has_positions=job.has_positions,
+        gives_slopes=gives_slopes,
     )
     return Plan("", runtime.Driver(job.target.compiled("axes").ranking(ranking), machine.workers(work)))

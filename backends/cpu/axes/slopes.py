@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cpu.axes import cascades
+from adjoint_kernels.backends.cpu.axes import cascades, ranking
 from adjoint_kernels.backends.cpu.axes.job import SINGLE, job_for
 from adjoint_kernels.backends.cpu.copies import Axis, axes_of, via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Target
-from adjoint_kernels.plugin import REDUCERS, AxisSlopes, Layout, Loop, Plan, Spec, Task, dtypes, merged_loops
+from adjoint_kernels.plugin import REDUCERS, Array, AxisSlopes, Layout, Loop, Plan, Spec, Task, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
 
 
@@ -20,12 +20,27 @@ class Slopes(NamedTuple):
     tasks: int
 
 
+def _plan_quantiles(search: Task, target: Target) -> Plan:
+    """`search` finds the terms that they read. Its second operand is the gradient, and its result the cotangent."""
+    job = job_for(search, target)
+    pass_back = ranking.plan(job, ranking.can_sort(job) and ranking.suits_sorting(job), gives_slopes=True).run
+
+    def run(x: Array, cotangent: Array, gradient: Array) -> None:
+        gradient.fill(0)
+        pass_back(x, cotangent, gradient)
+
+    return Plan("zeros, then the terms that each quantile reads", run)
+
+
 def plan(task: Task, target: Target) -> Plan:
     primitive, (x, cotangent), (gradient,) = task.primitive, task.operands, task.results
     assert isinstance(primitive, AxisSlopes)
     reduction, reducer, order = primitive.of, REDUCERS[primitive.of.reducer], gradient.order
     if not gradient.size:
         return Plan("nothing to compute", lambda *arrays: None)
+    if not reducer.has_state:
+        search = reduction._replace(keepdims=True, returns="positions")
+        return _plan_quantiles(Task(search, (x, gradient), (cotangent,)), target)
     if not cotangent.is_dense(order):
         return via_dense_copy(task, 1, target, plan, order)
     steps = cotangent.broadcast_to(x.shape).strides

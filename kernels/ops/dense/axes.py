@@ -9,8 +9,9 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import PerAxis, axes_argument, flag, is_sequence, operand
 from adjoint_kernels.arrays.kinds import NUMPY, cast, namespace
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative, per_operation
+from adjoint_kernels.dispatch.gradients import Derivative, OfEachQuantile, per_operation
 from adjoint_kernels.dispatch.launches import backend_for
+from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.dense.squeezed import OfWindow, squeezing
 from adjoint_kernels.ops.integer_means import exactly
@@ -167,7 +168,9 @@ class AxisDerivative(Derivative[AxisReduce], of=AxisReduce):
         reducer = REDUCERS[operation.reducer]
         if reducer.adds and not reducer.skips_nan:
             return cls
-        return _BySlopes if AxisSlopes.takes(operation) else OfWindow
+        if AxisSlopes.takes(operation):
+            return _BySlopes if reducer.has_state else _OfQuantiles
+        return _in_primitives(operation)
 
     @classmethod
     def ignores(cls, operation: AxisReduce, places: Sequence[int]) -> Iterable[int]:
@@ -189,6 +192,14 @@ class AxisDerivative(Derivative[AxisReduce], of=AxisReduce):
         return apply(self.operation, tangents[0])
 
 
+def _in_primitives(reduction: AxisReduce) -> type[Derivative[Any]]:
+    return OfEachQuantile if reduction.statistic.q_axis else OfWindow
+
+
+def _has_kernel(cotangent: Array) -> bool:
+    return type(cotangent) is np.ndarray and backend_for(NUMPY).device == "cpu"
+
+
 @per_operation
 def _slopes(reduction: Any) -> tuple[AxisSlopes, Shape]:
     """With the shape of its cotangent."""
@@ -196,11 +207,31 @@ def _slopes(reduction: Any) -> tuple[AxisSlopes, Shape]:
     return slopes, slopes.operands[1].shape
 
 
+def _by_kernel(reduction: Any, x: Array, cotangent: Array) -> Array:
+    slopes, kept = _slopes(reduction)
+    return apply(slopes, x, cotangent.reshape(kept))
+
+
 class _BySlopes(OfWindow):
     """On the CPU, one kernel takes the place of the many passes over the terms that the window's rule makes."""
 
     def gradients(self, places: Sequence[int], cotangent: Array) -> Sequence[Array]:
-        if type(cotangent) is not np.ndarray or backend_for(NUMPY).device != "cpu":
+        if not _has_kernel(cotangent):
             return super().gradients(places, cotangent)
-        slopes, kept = _slopes(self.operation)
-        return [apply(slopes, self.given[0], cotangent.reshape(kept))]
+        return [_by_kernel(self.operation, self.given[0], cotangent)]
+
+
+class _OfQuantiles(Derivative[AxisReduce]):
+    """Likewise. That kernel finds the terms again, so the forward pass records nothing."""
+
+    @cached_property
+    def in_primitives(self) -> Derivative[Any]:
+        return _in_primitives(self.operation)(self.operation, self.given)
+
+    def gradient(self, place: int, cotangent: Array) -> Array:
+        if not _has_kernel(cotangent):
+            return self.in_primitives.gradient(place, cotangent)
+        return _by_kernel(self.operation, self.given[0], cotangent)
+
+    def tangent(self, tangents: Sequence[Array | None]) -> Array:
+        return self.in_primitives.tangent(tangents)

@@ -77,6 +77,8 @@ def quantiles(draw: Draw) -> Iterator[Case]:
 def slopes(draw: Draw) -> Iterator[Case]:
     for reducer, dtype in itertools.product(_NAMES, (FLOAT32, FLOAT64) * 3):
         statistic = Statistic(ddof=draw.one((0, 1)) if REDUCERS[reducer].is_moment else 0)
+        if not REDUCERS[reducer].has_state:
+            statistic = Statistic(q=draw.one(_QS), method=draw.one(("linear", *get_args(Method))))
         reduction = AxisReduce(*_geometry(draw), reducer, dtype, dtype, statistic=statistic)
         if AxisSlopes.takes(reduction):
             (terms, cotangent), flavour = AxisSlopes(reduction).operands, draw.one(("plain", "ties", "nan"))

@@ -61,7 +61,9 @@ class LineMargins {
                 highest = std::max(highest, own);
             }
             // A load that ends within the line does not wait for the patch before.
-            Patch patch{{}, direction > 0 ? byte : byte + 1 - PATCH, std::clamp<i64>(line_bytes - PATCH, 0, lowest)};
+            // Its spare bytes stay whole values, whose sums will not overflow.
+            Patch patch{iota<Byte, PATCH>(), direction > 0 ? byte : byte + 1 - PATCH,
+                        std::clamp<i64>(line_bytes - PATCH, 0, lowest)};
             for (int i = 0; i < count; i++) patch.picks[direction > 0 ? i : PATCH - 1 - i] = sources[i] - patch.from;
             patches_.push_back(patch);
             byte += count * direction;

@@ -273,11 +273,11 @@ template <class T>
 Splittable* make_for(const Problem& problem, const Grouping& grouping) {
     const auto fold = with_reducer<T>(problem.reducer, [&]<class R>(R) -> typename Permuted<T>::Fold {
         constexpr bool IS_MAX = std::is_same_v<R, Extreme<T, true>>, ADDS = std::is_same_v<typename R::Monoid, Sum<T>>;
+        constexpr bool TAKES_HALVES = IS_MAX || (ADDS && !R::LIFTS);
         if constexpr (IS_MAX)
             if (problem.has_positions) return fold_for<FirstMaximum<T>, true>(problem);
         if constexpr (ADDS || R::IS_EXTREME || std::is_same_v<R, NanMean<T>>)
-            if (!problem.has_positions)
-                return fold_for < AnyOrder<Folding<R>>, IS_MAX || (ADDS && !R::LIFTS) > (problem);
+            if (!problem.has_positions) return fold_for<AnyOrder<Folding<R>>, TAKES_HALVES>(problem);
         return nullptr;
     });
     return new Permuted<T>(problem, grouping, fold);

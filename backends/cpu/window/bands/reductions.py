@@ -83,7 +83,7 @@ def accepts(job: Job) -> bool:
 
 
 def suits(job: Job) -> bool:
-    """Windows with no border or footprint have other kernels, which are better for tiny planes and tall float windows."""
+    """Plain windows have other kernels too, which are better for tiny planes and tall windows of floats."""
     image, arithmetic = job.image, job.arithmetic
     assert image and arithmetic
     if job.window.border or job.window.footprint or image.is_volume:

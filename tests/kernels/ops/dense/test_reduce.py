@@ -81,6 +81,15 @@ def test_against_peers_at_sizes_that_reach_every_loop(cpu, rng, reducer):
             assert_close(K.reduce(x, reducer, axes), PEERS[reducer](as_rows(x, axes)), 30)
 
 
+@pytest.mark.parametrize("reducer", ["argmax", "var", "nanmean", "nanmin"])
+def test_coarsening_by_a_reshape(cpu, rng, reducer):
+    for side, dtype in itertools.product((2, 3, 4), ("float32", "float64", "uint8")):
+        for shape, axes in [((9, side, 301, side), (1, 3)), ((301, side, 5 * side), (1,))]:
+            x = before_an_unreadable_page(rng.integers(0, 99, shape).astype(dtype))
+            assert_close(K.reduce(x, reducer, axes), PEERS[reducer](as_rows(x, axes)), 30)
+    assert "gathered" in K.explain(K.reduce, x, reducer, axes).algorithm
+
+
 @pytest.mark.parametrize("reducer", [*NAMES, K.Quantile(0.3, "nearest"), K.Quantile(QS)], ids=str)
 def test_it_gives_what_one_window_gives(backend, rng, reducer):
     for dtype, axes in zip(REALS, itertools.cycle(subsets(3))):

@@ -118,6 +118,10 @@ def test_points_that_are_not_finite(backend, order, mode):
     assert_close(K.sample([1.0, 2.0, 4.0], [[np.nan, np.inf, -np.inf]], order=order, pad_mode=mode), np.array(want), 4)
 
 
+def test_a_spline_passes_through_its_constant_beside_a_nan(backend):
+    assert_same(K.sample([1.0, np.nan, 3.0], [[-2.0, -1.0, 3.0]], order=3, pad_value=7), np.full(3, 7.0))
+
+
 def test_a_huge_point_is_in_the_right_period(backend):
     x = np.arange(7.0)
     assert_same(K.sample(x, [[2.0**60, -(2.0**40) - 0.5]], pad_mode="wrap"), np.array([2**60 % 7, -(2**40) % 7 - 0.5]))

@@ -81,6 +81,12 @@ def test_padding_contributes_nothing_beside_an_infinite_factor(cpu, rng, options
         np.testing.assert_allclose(got, wanted)
 
 
+def test_an_empty_result_of_a_vast_array_gives_its_weights_no_gradient(cpu):
+    x, weights = np.broadcast_to(1.0, (2**40, 2)), (np.ones(2), np.ones(3))
+    result, pullback = K.vjp(K.correlate, x, weights, wrt=1)
+    assert result.size == 0 and not np.concatenate(*pullback(result)).any()
+
+
 def test_dtypes_of_correlations(backend):
     x = np.uint8([250, 251, 3, 4])
     assert_same(K.correlate(x, [1, -1]), np.array([-1, 248, -1]))

@@ -29,6 +29,14 @@ def test_taps_that_read_the_same_input_are_folded(cpu, rng, border):
         assert_same(K.correlate(*call, axis=1, **border), in_one_pass(cpu, *call, axis=1, **border))
 
 
+def test_folded_weights_of_both_signs_keep_the_nan_of_an_infinity(cpu):
+    x, weights = np.ones((4000, 1)), np.r_[-1.0, np.ones(39)]
+    x[7] = np.inf
+    options = {"padding": "same", "axis": 1, "pad_mode": "edge"}
+    assert "folded" in K.explain(K.correlate, x, weights, **options).algorithm
+    assert_same(K.correlate(x, weights, **options), np.where(x == 1, 38.0, np.nan))
+
+
 @pytest.mark.parametrize("border", BORDERS)
 def test_a_wide_filter_takes_one_axis_and_then_the_others(cpu, rng, border):
     x, weights = rng.integers(0, 9, (20, 30, 40)), tuple(rng.integers(-3, 4, taps) for taps in (19, 25, 33))
@@ -38,7 +46,7 @@ def test_a_wide_filter_takes_one_axis_and_then_the_others(cpu, rng, border):
 
 
 def test_a_wide_filter_of_a_volume_goes_slab_by_slab(rng):
-    x, weights = rng.random((200, 128, 128)), tuple(rng.random(taps) for taps in (41, 81, 81))
+    x, weights = rng.random((200, 128, 128)), tuple(rng.random(taps) for taps in (41, 81, 101))
     options, out = {"padding": "same", "pad_mode": "reflect"}, np.empty_like(x)
     assert "one axis, then the others" in K.explain(K.correlate, x, weights, **options).algorithm
     assert peak_bytes(lambda: K.correlate(x, weights, out=out, **options))[1] < x.nbytes / 2
