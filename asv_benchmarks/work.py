@@ -116,6 +116,9 @@ class Moving(Work):
     def call(self, *operands: Array) -> partial[Any]:
         return partial(public("reduce_window"), *operands, self.reducer, self.length, axis=0)
 
+    def scaled(self, factor: float) -> Self:
+        return super().scaled(max(factor, self.length / self.shape[0]))
+
 
 @dataclass(frozen=True)
 class Rolling(Work):

@@ -41,7 +41,7 @@ class Driver:
         self,
         kernel: object,
         workers: int,
-        on_fault: Callable[[tuple[Any, ...]], None] | None = None,
+        on_fault: Callable[[tuple[Any, ...]], bool | None] | None = None,
         table_bytes: int = 0,
     ) -> None: ...
     def __call__(self, *arrays: Any) -> None: ...

@@ -31,7 +31,13 @@ def _known(array: Array) -> _Immutable | None:
 
 
 def derived_once(derive: Callable[[Array, Array], Array | None], first: Array, second: Array) -> Array | None:
-    """`derive(first, second)`, which runs once for two NumPy arrays that are immutable. For any others it is None."""
+    """`derive(first, second)`, which runs once for two NumPy arrays that are immutable. For any others it is None.
+
+    The arrays that a packed index adds to a task's operands are immutable.
+
+    >>> derived_once(np.add, np.ones(2), np.ones(2)) is None
+    True
+    """
     holder, key = _known(first), _known(second)
     if not (holder and key):
         return None

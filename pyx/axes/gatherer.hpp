@@ -8,17 +8,16 @@
 
 constexpr i64 SLICE = 16;  // bytes of a run that are moved at once
 
-// Value j of the run that starts `offsets[i]` bytes after `from` becomes value i of line j. The offsets ascend. They
-// are read, and the lines are filled, to a multiple of `VECTOR_BYTES` values. A run is read to a whole slice unless
-// that would pass `end`, so there must be room for a slice's worth of lines.
+// Value j of the run that starts `offsets[i]` bytes after `from` becomes value i of line j. The offsets ascend. The
+// lines are filled to whole vectors. A run is read to a whole slice unless that would pass `end`, so there must be room
+// for a slice's worth of lines.
 template <class Value>
 [[gnu::noinline]] void transpose_runs(const char* from, const i64* offsets, i64 runs, i64 length, const char* end,
                                       char* lines, i64 pitch) {
     constexpr int L = LANES<Value>, ITEM = sizeof(Value);
-    const i64 last = offsets[runs - 1];
     for (i64 first = 0; first < runs; first += L) {
         const char* starts[L];
-        for (int i = 0; i < L; i++) starts[i] = from + std::min(offsets[first + i], last);
+        for (int i = 0; i < L; i++) starts[i] = from + offsets[std::min(first + i, runs - 1)];
         const i64 bytes = std::max(length * ITEM, end - starts[L - 1] >= SLICE ? SLICE : 0);
         Interleaver<ITEM>::gather(starts, bytes, lines + first * ITEM, pitch);
     }
@@ -52,7 +51,6 @@ class Gatherer {
         for (i64 row = 0; reduction.gathers && transposes() && row < reduction.schedule.height; row++)
             for (i64 i = 0; i < width_; i++)
                 offsets_.push_back((row * walk_.kept[1].stride + i * walk_.kept[0].stride) * item_);
-        offsets_.resize(round_up(offsets_.size(), VECTOR_BYTES));
     }
 
     // Of scratch, for a panel and one more line.

@@ -232,12 +232,17 @@ class Locator {
     ALWAYS_INLINE V fold_ends(V& first, V (&weights)[TAPS]) const {
         V places[TAPS], inside{}, shed_low{}, shed_high{};
         const bool ripples = TAPS == 4 && has_tails_, is_constant = extension_ == Extension::constant;
+        // The spline passes through the constant. What rounding leaves of the ripple there would spread a NaN.
+        const V cell = first + T(BEFORE), beyond = larger(-cell, cell - last_);
+        const V whole_steps_out = is_constant && total_ != 0 ? (weights[TAPS - 1] == 0 ? beyond : V{}) : V{};
         unrolled<TAPS>([&](int tap) INLINE_LAMBDA {
             const V place = first + T(tap);
             places[tap] = clamped(place, 0, std::max<T>(last_, 0));
             if (!ripples && !is_constant) return;
             const V steps = larger(larger(-place, place - last_), V{});
-            const V kept = ripples ? weights[tap] * decayed(steps) : steps == 0 ? weights[tap] : V{};
+            const V kept = ripples      ? (whole_steps_out > 0 ? V{} : weights[tap] * decayed(steps))
+                           : steps == 0 ? weights[tap]
+                                        : V{};
             const V shed = weights[tap] - kept;
             shed_low += place < 0 ? shed : V{};
             shed_high += place < 0 ? V{} : shed;

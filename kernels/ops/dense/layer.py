@@ -82,7 +82,9 @@ class OfTransposes(NamedTuple):
     product: Matmul
     transposes_x: bool
 
-    algorithm = "a product, on transposed strides"
+    @property
+    def algorithm(self) -> str:
+        return "a product, on transposed strides"
 
     @property
     def places(self) -> Shape:
@@ -163,19 +165,20 @@ class MatmulDerivative(Derivative[Matmul], of=Matmul):
         return super().gradients(places, self.masked(cotangent))
 
     def gradient(self, place: int, cotangent: Array) -> Array:
-        product, back, (x, weights, *_) = self.operation, _transposes(self.operation)[place], self.given
+        product, (x, weights, *_) = self.operation, self.given
+        for_x, for_weights, for_bias = _transposes(product)
         if place == 0 and product.packed and (panels := transposed_panels(weights, product.n)) is not None:
-            return apply(_transposes(product)[0]._replace(packed=True), cotangent, panels)
+            return apply(for_x._replace(packed=True), cotangent, panels)
         if place == 0 and product.packed:
-            return apply(back, cotangent, columns(weights, product.n))
+            return apply(for_x, cotangent, columns(weights, product.n))
         if place == 0:
-            return _of_transposes(back, cotangent, weights, transposes_x=False)
+            return _of_transposes(for_x, cotangent, weights, transposes_x=False)
         if place == 2:
-            return apply(back, cotangent)
+            return apply(for_bias, cotangent)
         if len(product.rows) != 1:
             batch = math.prod(product.rows)
             cotangent, x = cotangent.reshape((batch, product.n)), x.reshape((batch, product.k))
-        return _of_transposes(back, cotangent, x, transposes_x=True)
+        return _of_transposes(for_weights, cotangent, x, transposes_x=True)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         product, (x, weights), (x_tangent, weights_tangent) = self.operation, self.given[:2], tangents[:2]

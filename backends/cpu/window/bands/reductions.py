@@ -46,12 +46,12 @@ class Job:
         return self._of_extremes() if reducer.compares else self._of_sums() if reducer.adds else None
 
     def _of_extremes(self) -> Arithmetic | None:
-        window, fold = self.window, "max" if self.reducer.prefers_largest else "min"
+        window, is_max = self.window, self.reducer.prefers_largest
         compared = _UINT8 if window.source == dtypes.BOOL else window.source
         if window.source != window.dtype or compared not in _NARROW + _FLOATS:
             return None
-        gap = dtypes.identity(window.reducer, window.dtype)
-        return Arithmetic(fold, compared, compared, window.dtype, window.dtype, window.border, gap)
+        dtype, gap = window.dtype, dtypes.identity(window.reducer, window.dtype)
+        return Arithmetic("max" if is_max else "min", compared, compared, dtype, dtype, window.border, gap)
 
     def _of_sums(self) -> Arithmetic | None:
         window, divides, working = self.window, self.reducer.divides, working_dtype(self.window)
@@ -66,9 +66,9 @@ class Job:
         else:
             return None
         divisor = _divisor(terms) if source == _UINT8 and finished != dtypes.FLOAT64 else None
-        fold, working = "mean" if divides else "sum", _UINT16 if divisor else working
-        finished = _UINT16 if working == dtype == _UINT16 else finished
-        return Arithmetic(fold, source, working, finished, dtype, border, 0, divisor or Divisor(terms))
+        working = _UINT16 if divisor else working
+        finished, divisor = _UINT16 if working == dtype == _UINT16 else finished, divisor or Divisor(terms)
+        return Arithmetic("mean" if divides else "sum", source, working, finished, dtype, border, 0, divisor)
 
 
 def _is_separable(job: Job, image: Image, working: dtypes.DType) -> bool:
@@ -95,10 +95,10 @@ def suits(job: Job) -> bool:
     return not is_tall or row_bytes * lines.size <= job.target.machine.table_bytes
 
 
-def _sharing(taps: int, arithmetic: Arithmetic) -> str:
+def _sharing(taps: int, adds_integers: bool) -> str:
     if taps == LEAST_SHARED:
         return "three_taps"
-    if arithmetic.fold in ("sum", "mean") and not dtypes.is_float(arithmetic.working):
+    if adds_integers:
         return "fours" if taps <= _LONGEST_SUM_IN_FOURS else "running"
     return "fours" if taps <= _LONGEST_IN_FOURS else "eights"
 
@@ -112,7 +112,8 @@ def _doubled(taps: int, pixel: int, may_overlap: bool) -> Steps:
 
 def _plan_passes(job: Job, image: Image, arithmetic: Arithmetic) -> Plan:
     steps = _doubled(image.columns.axis.window, image.pixel, job.reducer.selects)
-    planes, lines = (_sharing(dim.axis.window, arithmetic) for dim in (image.planes, image.lines))
+    adds_integers = job.reducer.adds and not dtypes.is_float(arithmetic.working)
+    planes, lines = (_sharing(dim.axis.window, adds_integers) for dim in (image.planes, image.lines))
     cycles = sum(len(terms) + 1 for terms in steps.steps) + _DOWN_CYCLES * (1 + image.is_volume)
     band_bytes = job.target.machine.first_cache_bytes // 2
     return Bands(

@@ -84,7 +84,7 @@ def test_padding_contributes_nothing_beside_an_infinite_factor(cpu, rng, options
 def test_an_empty_result_of_a_vast_array_gives_its_weights_no_gradient(cpu):
     x, weights = np.broadcast_to(1.0, (2**40, 2)), (np.ones(2), np.ones(3))
     result, pullback = K.vjp(K.correlate, x, weights, wrt=1)
-    assert result.size == 0 and not np.concatenate(*pullback(result)).any()
+    assert result.size == 0 and not np.concatenate(pullback(result)[1]).any()
 
 
 def test_dtypes_of_correlations(backend):

@@ -2,8 +2,7 @@
 
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
-from adjoint_kernels.backends.cpu.window.bands import weights
-from adjoint_kernels.backends.cpu.window.tiled.correlation import dots, folding, in_turn, phases
+from adjoint_kernels.backends.cpu.window.tiled.correlation import dots, folding, in_turn, on_bands, phases
 from adjoint_kernels.backends.cpu.window.tiled.correlation.job import Job
 from adjoint_kernels.plugin import Correlate, Plan, Task, WindowDots
 
@@ -25,7 +24,7 @@ def _chosen(job: Job) -> Plan:
 _DOTS: Kernel[Job] = Kernel("a dot product for each tap", dots.plan)
 _OF_CORRELATIONS: tuple[Kernel[Job], ...] = (
     Kernel("weights folded onto a short axis", lambda job: folding.plan(job, _chosen), folding.accepts, folding.suits),
-    Kernel("weighted bands of lines", weights.plan, weights.accepts),
+    Kernel("weighted bands of lines", on_bands.plan, on_bands.accepts),
     Kernel(
         "a correlation along one axis, then the others",
         lambda job: in_turn.plan(job, _chosen),
