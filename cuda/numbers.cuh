@@ -2,6 +2,7 @@
 #pragma once
 #include "hardware.cuh"
 #include "index_arguments.cuh"
+#include "resampling_arguments.cuh"
 #include "window_arguments.cuh"
 
 using u16 = unsigned short;

@@ -4,7 +4,19 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from adjoint_kernels.backends.cuda import blas, device, filters, graphs, index, product, window
+from adjoint_kernels.backends.cuda import (
+    blas,
+    device,
+    distances,
+    filters,
+    graphs,
+    index,
+    product,
+    ranges,
+    resampling,
+    scans,
+    window,
+)
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program
 from adjoint_kernels.backends.cuda.reducers import has_kernels
 from adjoint_kernels.plugin import (
@@ -15,16 +27,27 @@ from adjoint_kernels.plugin import (
     BagReduce,
     BagScatter,
     Correlate,
+    Deposit,
+    Distances,
     EdgeDots,
     EdgeReduce,
+    ExponentialMean,
     Gather,
+    GroupOrder,
     Indirect,
     Matmul,
     Plan,
+    RangeReduce,
+    Recurrence,
+    Resize,
+    Sample,
+    SampleSlopes,
+    Scan,
     Scatter,
     SegmentSoftmax,
     Shape,
     Task,
+    Trailing,
     WindowDots,
     WindowReduce,
     check_indices,
@@ -46,6 +69,17 @@ _PLANNERS: dict[type, Callable[[Program, Any], None]] = {
     EdgeDots: graphs.edge_dots,
     SegmentSoftmax: graphs.segment_softmax,
     Matmul: product.matmul,
+    Scan: scans.scan,
+    Recurrence: scans.recurrence,
+    ExponentialMean: scans.exponential_mean,
+    GroupOrder: ranges.group_order,
+    Trailing: ranges.trailing,
+    RangeReduce: ranges.range_reduce,
+    Sample: resampling.sample,
+    Deposit: resampling.deposit,
+    SampleSlopes: resampling.sample_slopes,
+    Resize: resampling.resize,
+    Distances: distances.distances,
 }
 
 
@@ -53,6 +87,8 @@ class CudaBackend:
     name, device = "cuda", "cuda"
 
     def plan(self, task: Task) -> Plan | None:
+        if isinstance(task.primitive, RangeReduce):  # which takes every reducer, and several q at once
+            return self._plan(task)
         reducer = getattr(task.primitive, "reducer", None)
         is_stepwise = isinstance(task.primitive, Correlate) and task.primitive.stepwise
         is_pair = isinstance(window := task.primitive, WindowReduce) and REDUCERS[window.reducer].arrays > 1

@@ -61,6 +61,34 @@ def _products() -> Iterator[tuple[str, Kernel]]:
         yield from ((f"dots<{weights}, {form}>", kernel) for form in ("1, true", "8, true", "8, false"))
 
 
+def _series() -> Iterator[tuple[str, Kernel]]:
+    general = ["General<double>", "General<i64>"]
+    moments = [reducer.name for reducer in STRUCTS.values() if not reducer.tiles]
+    for kind in (*(f"Running<{name}>" for name in ("Sum<double>", *general)), "Recurring"):
+        yield f"scan<{kind}>", Kernel("scan.cu", "Scan", 3)
+    for kind in (*(f"Running<{name}>" for name in moments), "Smoothing"):
+        yield f"scan<{kind}>", Kernel("scan.cu", "Scan", 1 if "Comoments" in kind else 2)
+    yield "recur_in_order", Kernel("scan.cu", "Scan")
+    for name in (*general, "WeightedPowers", *moments):
+        yield f"reduce_ranges<{name}>", Kernel("ranges.cu", "RangeTree", 2 if name in moments else 4)
+    yield from ((f"{step}_ranks", Kernel("ranges.cu", "WaveletLevel")) for step in ("mark", "move"))
+    yield "rank_ranges", Kernel("ranges.cu", "RangeRanks")
+    yield "line_keys", Kernel("ranges.cu", "LineKeys")
+    yield "group_starts", Kernel("ranges.cu", "GroupStarts")
+    yield "trail", Kernel("ranges.cu", "Trail")
+
+
+def _resampling() -> Iterator[tuple[str, Kernel]]:
+    yield "sample<float>", Kernel("sample.cu", "Sampling", 3)
+    yield "sample<double>", Kernel("sample.cu", "Sampling", 2)
+    yield "deposit", Kernel("sample.cu", "Deposit", 2)
+    yield "settle", Kernel("sample.cu", "Settle")
+    yield "sample_slopes", Kernel("sample.cu", "SampleSlopes", 2)
+    yield "matrix_slopes", Kernel("sample.cu", "MatrixSlopes")
+    yield "prefilter", Kernel("prefilter.cu", "Prefilter")
+    yield from ((name.lower(), Kernel("distances.cu", name)) for name in ("Gaps", "Envelope"))
+
+
 def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
     for pack in sorted({1, reducer.pack}):
         direct = Kernel(
@@ -85,6 +113,7 @@ def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
 
 
 KERNELS = dict(itertools.chain(_lookups(), _groups(), _stencils(), _products(), *map(_reductions, STRUCTS.values())))
+KERNELS.update(itertools.chain(_series(), _resampling()))
 KERNELS["censor"] = Kernel("window.cu", "Censor")
 
 

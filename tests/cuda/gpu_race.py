@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import importlib.util
 import json
 import statistics
@@ -69,7 +70,10 @@ def _peers(on, workload):
         on_host.cotangent = on.to_host(job.cotangent)
 
     def shared(library):
-        return importlib.import_module(f"asv_benchmarks.tools.peers.with_{library}").entries(job.work, on_host)
+        peer = importlib.import_module(f"asv_benchmarks.tools.peers.with_{library}")
+        if library == "torch" and hasattr(job.work, "in_torch"):
+            return [peer.entry("PyTorch", on_host, functools.partial(job.work.in_torch, peer.functional))]
+        return peer.entries(job.work, on_host)
 
     if run := by_cupy(on, job.work, *job.operands):
         yield "CuPy", contextlib.nullcontext(), lambda: [Entry("CuPy", run)], on.to_host

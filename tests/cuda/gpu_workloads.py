@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from gpu_own_work import Ranged, Resample, Upsample
 
 from adjoint_kernels.dropin import ndimage
 from asv_benchmarks.graphs import Layer
+from asv_benchmarks.resampling import Deform, Distances, Resize, Warp
+from asv_benchmarks.scans import Cumulative, Discounted
 from asv_benchmarks.work import AxisSum, Bag, Depthwise, Filter, Gather, Job, Linear, Moving, Rolling, SegmentSum, Work
 from asv_benchmarks.workloads import MICROSCOPE_FRAME, THREE_YEARS_OF_MINUTES, WORKLOADS
 
@@ -50,6 +53,17 @@ _OWN = {
     "window/plain-3x3": Depthwise((1, 1, *MICROSCOPE_FRAME), 3),
     "statistics/hourly-mean": Rolling(THREE_YEARS_OF_MINUTES, "nanmean", 60),
     "statistics/hourly-high": Rolling(THREE_YEARS_OF_MINUTES, "nanmax", 60),
+    "scans/running-total": Cumulative(THREE_YEARS_OF_MINUTES, "sum"),
+    "scans/discounted-returns": Discounted((2048, 1024)),
+    "ranges/hourly-mean": Ranged((1_000_000,), "mean", 3600, dtype="float64"),
+    "ranges/minute-median": Ranged((1_000_000,), "median", 60),
+    "resampling/mosaic-warp": Warp((8192, 8192), 1),
+    "resampling/mosaic-distances": Distances((4096, 4096), 5000),
+    "resampling/large-deformation": Deform((1024, 128, 128), 1),
+    "resampling/planes-turned": Resample((256, 256, 256)),
+    "resampling/planes-turned-gradient": Resample((256, 256, 256), gradient=True),
+    "resampling/features-upsampled": Upsample((1024, 64, 64)),
+    "resampling/features-upsampled-gradient": Upsample((1024, 64, 64), gradient=True),
 }
 
 # For each target, its workloads and how many times as large they are made. The model of cost takes the same ones.
@@ -69,6 +83,17 @@ _RACED = {
         "pool/resnet-gradient": 12,
         "pool/resnet-gradient-nhwc": 12,
         "index/glove-rows": 12,
+        "scans/running-total": 32,
+        "scans/running-high": 16,
+        "scans/accumulated-rainfall": 8,
+        "scans/sensor-gaps": 16,
+        "scans/smoothed-price": 16,
+        "scans/discounted-returns": 16,
+        "resampling/mosaic-warp": 1,
+        "resampling/large-deformation": 2,
+        "resampling/planes-turned": 2,
+        "resampling/photo-resize": 4,
+        "resampling/features-upsampled": 4,
     },
     "filter": dict.fromkeys(_DROP_INS, 3),
     "scatter": {"index/arxiv-messages": 4, "index/albert-token-sums": 16, "index/sky-map-histogram": 3},
@@ -81,6 +106,13 @@ _RACED = {
         "graph/transformer-scores": 1,
         "graph/gat-softmax": 1,
         "dense/vit-projection": 3,
+        "scans/account-balances": 8,
+        "ranges/hourly-mean": 16,
+        "ranges/minute-median": 4,
+        "resampling/mri-cubic-resize": 16,
+        "resampling/planes-turned-gradient": 1,
+        "resampling/features-upsampled-gradient": 2,
+        "resampling/mosaic-distances": 1,
         "axes/bias-gradient": 32,
     },
 }
@@ -95,6 +127,13 @@ MODELLED = {
     "index/arxiv-messages": SegmentSum((65_536, 16), 2_400),
     "index/albert-token-sums": SegmentSum((8192, 128), 470, zipf=True),
     "index/dlrm-bags": Bag((128, 100), (5000, 64), zipf=True),
+    "scans/accumulated-rainfall": Cumulative((2920, 96), "sum"),
+    "scans/sensor-gaps": Cumulative((40_000, 24), "nanlast", dtype="float64"),
+    "scans/discounted-returns": Discounted((32_768, 32)),
+    "resampling/mosaic-warp": Warp((1024, 1024), 1),
+    "resampling/mosaic-distances": Distances((520, 520), 5000),
+    "resampling/large-deformation": Deform((128, 64, 128), 1),
+    "resampling/photo-resize": Resize((256, 256, 3), 1, colours=True),
     "dense/llama-batch-8": Linear((8, 2048), 512),
     "dense/pixel-probe": Linear((16, 37_632), 10),
     "dense/vit-projection": Linear((1576, 1024), 1024),
@@ -111,6 +150,7 @@ class Workload(NamedTuple):
     def ours(self):
         """Indices use mode="drop", since no peer waits for the device to check them either."""
         has_index = any(array.dtype.kind == "i" for array in self.job.operands)
+        has_index &= not isinstance(self.job.work, Cumulative)  # its labels need no check
         return functools.partial(self.job.run, mode="drop") if has_index else self.job.run
 
 
@@ -147,6 +187,17 @@ def by_cupy(on, work, *arrays):
             return lambda: x @ arrays[1].T + arrays[2]
         case AxisSum():
             return lambda: getattr(x, work.reducer)(work.axes)
+        case Cumulative(reducer="sum", groups=0):
+            return lambda: x.cumsum(0)
+        case Warp():
+            return lambda: on.ndimage.affine_transform(*arrays, order=work.order, mode="nearest")
+        case Deform():
+            return lambda: on.ndimage.map_coordinates(*arrays, order=work.order, mode="nearest")
+        case Resize():
+            factors = (*np.divide(work.new_sides, work.sides), *[1] * work.colours)
+            return lambda: on.ndimage.zoom(x, factors, order=work.order, mode="nearest", grid_mode=True)
+        case Distances():
+            return lambda: on.ndimage.distance_transform_edt(x)
     return None
 
 

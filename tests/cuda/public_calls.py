@@ -21,6 +21,9 @@ _heads, _others = _rng.standard_normal((7, 2, 4)), _rng.integers(0, 7, 10)
 _picture, _series = _image[0, 0], np.where(_rows > 1, np.nan, _rows)
 _wide = _rng.standard_normal((256, 512)) / 16
 _bytes = (_picture * 40 + 128).astype(np.uint8)
+_points, _turn = _rng.uniform(-1, 7, (2, 5, 4)), np.array([[0.9, -0.3, 1.1], [0.3, 0.9, -0.4]])
+with K.use_backend("reference"):  # since `make gpu-check` builds no kernels for the CPU
+    _RANGES = K.rolling_ranges(3, by=_index % 2)
 
 
 def _with_packed(op):
@@ -78,6 +81,15 @@ QUEUED = [
     (K.reduce, (_image, "median", 3), {}),
     (K.mean, (_image, 1), {"keepdims": True}),
     (K.expand_dims, (_table, 1), {}),
+    *((K.scan, (_rows, each, 0), {"reverse": True}) for each in ("mean", "max", "prod", "logsumexp", "std")),
+    (K.scan, (_series, "nanlast", 0), {"by": _index, "min_count": 2}),
+    (K.recurrence, (_rows, _scales[:, None], 0), {"by": _index % 2}),
+    (K.exponential_mean, (_series, 0.3, 0), {}),
+    *((K.reduce_ranges, (_rows, each, _RANGES), {}) for each in ("mean", "max", "logsumexp", "var", "median")),
+    (K.sample, (_image, _points), {**_PLANE, "pad_mode": "reflect"}),
+    (K.sample_transpose, (_points[0], _points, (6, 8)), {}),
+    (K.warp, (_picture, _turn), {"order": 3, "pad_mode": "edge"}),
+    (K.resize, (_image, (9, 5)), _PLANE),
 ]
 # These do, to check indices or offsets.
 WAITING = [
@@ -138,6 +150,15 @@ PLAIN = [
             (ndimage.white_tophat, (3,), {}),
         )
     ),
+    (K.distance_transform, (_picture > -1, (1, 2.5)), {}),
+    (bottleneck.push, (_series, 2, 0), {}),
+    (ndimage.zoom, (_bytes, 1.5), {}),
+    (ndimage.shift, (_picture, 1.25), {"order": 1}),
+    (ndimage.rotate, (_picture, 20), {"mode": "mirror"}),
+    (ndimage.affine_transform, (_picture, _turn), {"order": 0}),
+    (ndimage.map_coordinates, (_picture, _points), {"mode": "grid-wrap"}),
+    (ndimage.spline_filter, (_picture,), {}),
+    (ndimage.distance_transform_edt, (_picture > -1,), {}),
     (ndimage.gaussian_gradient_magnitude, (_picture, 1.0), {}),
     (ndimage.binary_dilation, (_picture > 1, None, -1, _picture > -1), {}),
     (ndimage.black_tophat, (_bytes,), {"structure": np.eye(3) * 200.5}),
@@ -162,7 +183,11 @@ def capturable():
     """Those of EVERY that a CUDA graph can hold. The others wait, or copy a table of indices from the host."""
 
     def copies(op, args, options):
-        return "pad_mode" in options if op is K.reduce_window_transpose else any(arg is _PRODUCT for arg in args)
+        return (
+            "pad_mode" in options
+            if op is K.reduce_window_transpose
+            else any(arg is _PRODUCT or arg is _RANGES for arg in args)
+        )
 
     return [(name, call, calls) for name, call, calls in EVERY if calls is QUEUED and not copies(*call)]
 

@@ -5,6 +5,8 @@ import itertools
 
 import filter_cases
 import numpy as np
+import resampling_cases
+import series_cases
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.backends.reference.window import window_reduce
@@ -190,6 +192,7 @@ def large_products(draw):
 
 
 FAMILIES = (windows, gradients, scatters, products, drifts, large_products, *filter_cases.FAMILIES)
+FAMILIES += (*series_cases.FAMILIES, *resampling_cases.FAMILIES)
 
 
 def cases_of(family, seed=0):

@@ -199,6 +199,7 @@ def rotate(
         raise ValueError(f"axes must be two different axes of an array of rank {x.ndim}, not {axes!r}")
     matrix, sides = _turn(float(angle), tuple(x.shape[axis] for axis in plane), bool(reshape))
     shape = tuple(sides[plane.index(axis)] if axis in plane else size for axis, size in enumerate(x.shape))
+    x, matrix = together([x, matrix])
     return resampled(warped, Output(output, x, shape=shape), (matrix, plane, sides), order, mode, cval, prefilter)
 
 

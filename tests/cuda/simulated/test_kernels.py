@@ -18,23 +18,7 @@ from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.reducers import REDUCERS
 from adjoint_kernels.testing import Report, check_backend, check_case
 
-WITHOUT_KERNELS = {
-    "Ages",
-    "AxisSlopes",
-    "Lifted",
-    "Flood",
-    "GroupOrder",
-    "RangeReduce",
-    "Trailing",
-    "Sample",
-    "SampleSlopes",
-    "Deposit",
-    "Resize",
-    "Distances",
-    "Scan",
-    "Recurrence",
-    "ExponentialMean",
-}
+WITHOUT_KERNELS = {"Ages", "AxisSlopes", "Lifted", "Flood"}  # which are asked only of a backend for the CPU
 
 
 def assert_pass(cases):
@@ -49,13 +33,6 @@ def test_the_conformance_suite():
     lacking |= {"rank", "signedrank"}
     whole = [p for p in declined if getattr(p, "reducer", "") not in lacking and not getattr(p, "stepwise", False)]
     assert report and {type(p).__name__ for p in whole} == WITHOUT_KERNELS
-
-
-def test_an_op_without_a_kernel_says_where_to_run_it():
-    with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for Resize.* 'cpu' backend"):
-        K.resize(cupy.asarray(np.ones(3)), 5)
-    with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for RangeReduce"):
-        K.reduce_ranges(cupy.asarray(np.ones(3)), "sum", K.Ranges([0], [2]))
 
 
 def test_every_kernel_passes_cases_of_its_own():
@@ -200,5 +177,5 @@ def test_so_is_their_mean():
 
 
 def test_a_rank_is_refused():
-    with pytest.raises(K.BackendError, match=r"no kernel for .*rank"):
+    with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for .*rank.* 'cpu' backend"):
         K.reduce_window(cupy.asarray(np.ones(3)), "rank", 2)

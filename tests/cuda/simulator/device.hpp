@@ -41,11 +41,21 @@ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return __uint128_t(a) * b >> 64; }
 
-template <class T>
-void atomicAdd(T* to, T value) {
-    static_assert(T(1) / 2 == 0, "a floating-point atomic would make the bits depend on timing");
-    *to += value;
-}
+#define ATOMIC(name, result)                                                                          \
+    template <class T>                                                                                \
+    T name(T* to, T value) {                                                                          \
+        static_assert(T(1) / 2 == 0, "a floating-point atomic would make the bits depend on timing"); \
+        const T old = *to;                                                                            \
+        *to = result;                                                                                 \
+        return old;                                                                                   \
+    }
+ATOMIC(atomicAdd, old + value)
+ATOMIC(atomicOr, old | value)
+ATOMIC(atomicMax, old < value ? value : old)
+ATOMIC(atomicMin, value < old ? value : old)
+
+inline void __threadfence() {}
+inline void __nanosleep(unsigned) { __builtin_trap(); }  // every block that has started is done, so none may be awaited
 
 inline float from_float16(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short to_float16(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
