@@ -14,6 +14,7 @@ enum DType { BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, FLO
 enum Operation { SUM, PROD, LOGSUMEXP, MAX, REPLACE, FIRST };
 enum Lift { ITSELF, NONZERO, NOT_NAN, SIGNED_BITS, UNSIGNED_BITS };
 enum Statistic { VAR, STD, SKEW, KURTOSIS, COV, CORR };
+enum Wanted { OF_QUANTILE, OF_RANK, OF_SIGNEDRANK };
 enum Method { LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST };
 enum Stage { EXPONENTIALS, PRODUCTS, SOFTMAX, LOG_SOFTMAX, GRADIENT, LOG_GRADIENT };
 enum Mode { DROP, WRAP, CLIP, LOCATED };
@@ -62,9 +63,10 @@ struct Results {
     double ddof;
 };
 
+// Or the rank of the last term.
 struct Quantile {
-    double q;
-    KNOWN i64 method, skips_nan;
+    KNOWN double q;
+    KNOWN i64 wanted, method, skips_nan;
 };
 
 // Makes the results that have too few terms missing.
@@ -95,6 +97,7 @@ struct Total {
     void* result;
     const void* bias;
     KNOWN i64 dtype, lanes;
+    KNOWN i64 is_lone;  // there is one part
     i64 count, size, bias_stride;
     Divisor columns;
     double low, high;

@@ -13,22 +13,52 @@ INLINE i64 first_entry(const SegmentQuantiles& task, i64 key) {
     return low;
 }
 
+// A selection reads its terms many times, so they are first laid side by side. Rows are read, and columns written.
+template <class Key>
+INLINE void column_keys(const ColumnKeys& task) {
+    constexpr int CELLS = 4 * THREADS;
+    __shared__ Key cells[CELLS + WARP];
+    const int pitch = task.depth.value + 1;  // odd, so that a row's cells lie in different banks
+    i64 first_number = blockIdx.x;
+    const i64 first_column = peel(first_number, task.across) * task.width.value;
+    first_number *= task.depth.value;
+#pragma unroll
+    for (int done = 0; done < CELLS; done += THREADS) {
+        int row = done + threadIdx.x;
+        const int column = peel(row, task.width);
+        const i64 entry = task.order[lesser(first_number + row, task.size - 1)];
+        const i64 along = visit(task.walk, lesser(first_column + column, task.columns - 1)).at[0];
+        const i64 offset = (task.rows ? task.rows[entry] : entry) * task.row_stride + along;
+        cells[column * pitch + row] = key_of<Key>(task.terms.values, task.terms.dtype, offset);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int done = 0; done < CELLS; done += THREADS) {
+        int column = done + threadIdx.x;
+        const int row = peel(column, task.depth);
+        if (first_column + column < task.columns && first_number + row < task.size)
+            static_cast<Key*>(task.keys)[(first_column + column) * task.size + first_number + row] = cells[column * pitch + row];
+    }
+}
+
+template <class Key>
 INLINE void segment_quantiles(const SegmentQuantiles& task) {
     const Team team(task.lanes);
     i64 slot = team.number;
-    const Offsets column = visit(task.walk, peel(slot, task.columns));
+    const i64 column = peel(slot, task.columns);
     if (slot >= task.slots) return;
     const i64 begin = first_entry(task, slot), end = first_entry(task, slot + 1);
     if (begin >= end) return;
+    const Key* const terms = static_cast<const Key*>(task.terms) + column * task.size;
     const auto each = [&](auto visit) {
 #pragma unroll 1
-        for (i64 number = begin + team.lane; number < end; number += team.lanes) {
-            const i64 entry = task.order[number], row = task.rows ? task.rows[entry] : entry;
-            const i64 offset = row * task.row_stride + column.at[0];
-            visit(key_of<u64>(task.terms.values, task.terms.dtype, offset), modulo(entry, task.plane));
-        }
+        for (i64 number = begin + team.lane; number < end; number += team.lanes) visit(terms[number], number);
     };
-    select<u64, i64>(task.quantile, task.results, task.terms.dtype, slot * task.slot_stride + column.at[1], each, team);
+    const i64 offset = slot * task.slot_stride + visit(task.walk, column).at[1];
+    select<Key, i64>(task.quantile, task.results, task.source, offset, each, team);
+    i64* const positions = task.results.extra;
+    if (team.lane == 0 && positions && positions[offset] >= 0)
+        positions[offset] = modulo(task.order[positions[offset]], task.plane);
 }
 
 template <class Value>

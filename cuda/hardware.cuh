@@ -5,8 +5,10 @@
 // switches on them is inlined.
 #ifdef VARIANT
 #define UNROLL_KNOWN _Pragma("unroll")
+constexpr bool IS_VARIANT = true;
 #else
 #define UNROLL_KNOWN _Pragma("unroll 1")
+constexpr bool IS_VARIANT = false;
 #endif
 
 #ifdef __CUDA_ARCH__

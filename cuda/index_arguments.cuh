@@ -74,16 +74,18 @@ struct RowDots {
     Walk walk;  // the heads: the left table, the right one
 };
 
-// One pass of a radix sort. `counts` has a row of digit counts for each block, and `totals` for each 32 blocks.
+// One pass of a radix sort, by the digit of `bits` bits at `shift`. Each key takes a word of cargo along, which by
+// default is its number. `counts` has a row of digit counts for each block, and `totals` for each 32 blocks.
 // A single block needs neither.
 struct Sort {
     const void* keys;
-    const void* order;
+    const void* cargo;
     void* sorted_keys;
-    void* sorted_order;
+    void* sorted_cargo;
     void* counts;
     u64* totals;
-    i64 count, shift, per_block, blocks;
+    KNOWN i64 bits;
+    i64 count, shift, per_block, blocks, cargo_stride;
 };
 
 // Entry i sends row `rows[order[i]]` of the terms to slot `keys[i]`, and stands for `counts[i]` terms.
@@ -103,15 +105,27 @@ struct Segments {
     Walk walk;      // the packs of a row: the terms, the results, the weights
 };
 
-// The entries are as for Segments. A team of `lanes` threads takes one column of one slot.
-struct SegmentQuantiles {
+// The keys of sorted entries' terms, column after column. A block takes `depth` entries of `width` columns.
+struct ColumnKeys {
     Terms terms;
+    const i64* order;
+    const i64* rows;
+    void* keys;
+    KNOWN Divisor width, depth;
+    i64 size, row_stride, columns;
+    Divisor across;
+    Walk walk;  // the columns: the terms
+};
+
+// The terms are those of ColumnKeys. A team of `lanes` threads takes one column of one slot.
+struct SegmentQuantiles {
+    const void* terms;
     Quantile quantile;
     Results results;
     const i64* keys;
     const i64* order;
-    const i64* rows;
-    i64 size, slots, lanes, row_stride, slot_stride;
+    KNOWN i64 source, lanes;
+    i64 size, slots, slot_stride;
     Divisor columns, plane;
     Walk walk;  // the columns: the terms, the results
 };

@@ -3,7 +3,6 @@
 #include "arguments.cuh"
 
 enum Form { ENTERING, LEAVING, SLOPES, FACTORS };
-enum Wanted { OF_QUANTILE, OF_RANK, OF_SIGNEDRANK };
 
 // The lines along one axis of up to three arrays. Results are dense, as (outer, that axis, inner).
 struct Lines {
@@ -111,7 +110,6 @@ struct RangeRanks {
     Bounds bounds;
     Sorted sorted;
     Wavelet wavelet;
-    KNOWN i64 wanted;
     Divisor outputs;
     Lines lines;
 };

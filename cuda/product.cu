@@ -232,19 +232,20 @@ INLINE void dots(const Product& task) {
     if (lane < ROWS * COLUMNS) work.store(lane / COLUMNS, lane % COLUMNS, own);
 }
 
-// Adds any bias and the parts in double, with one thread or one warp for each result, and clamps.
+// Adds any bias and the parts, in double if there are several, with one thread or one warp for each result, and clamps.
 template <class T>
 INLINE void total(const Total& task) {
     const bool by_warps = task.lanes > 1;
     const i64 result = by_warps ? thread_number() / WARP : thread_number();
     const int lane = by_warps ? threadIdx.x % WARP : 0;
     if (result >= task.size) return;
-    double sum = 0;
-    if (task.bias && lane == 0)
-        sum = read_as<T>(task.bias, task.dtype, modulo(result, task.columns) * task.bias_stride);
+    const T* const parts = static_cast<const T*>(task.parts) + result;
+    const i64 column = modulo(result, task.columns);
+    const T bias = task.bias && lane == 0 ? read_as<T>(task.bias, task.dtype, column * task.bias_stride) : 0;
+    if (task.is_lone) return finish<T>(task.result, task.dtype, result, bias + parts[0], task.low, task.high);
+    double sum = bias;
 #pragma unroll 4
-    for (i64 part = lane; part < task.count; part += task.lanes)
-        sum += static_cast<const T*>(task.parts)[part * task.size + result];
+    for (i64 part = lane; part < task.count; part += task.lanes) sum += parts[part * task.size];
     if (by_warps) sum = sum_of_lanes(sum);
     if (lane == 0) finish<T>(task.result, task.dtype, result, sum, task.low, task.high);
 }

@@ -1,4 +1,4 @@
-// Quantiles, found without moving any term. `each(visit)` calls `visit(key, place)` for a thread's share of the terms.
+// Quantiles and ranks, found without moving any term. `each(visit)` calls `visit(key, place)` for a thread's share of the terms.
 #pragma once
 #include "reducers.cuh"
 
@@ -78,6 +78,13 @@ INLINE void store_quantile(const Results& results, int source, i64 offset, Key l
     } else {
         write_any(results.values, results.dtype, offset, between(real_of(low), real_of(high), weight));
     }
+}
+
+// Of a term that so many of the `numbers` lie below, and so many do not exceed.
+INLINE void store_rank(const Quantile& quantile, const Results& results, i64 offset, i64 below, i64 up_to, i64 numbers) {
+    const double twice = below + up_to;
+    const double rank = quantile.wanted == OF_RANK ? (twice + 1) / 2 : (twice - numbers) / larger<i64>(numbers - 1, 1);
+    write_any(results.values, results.dtype, offset, rank);
 }
 
 // ---- Selection, by one thread or by several that share the terms
@@ -175,6 +182,32 @@ INLINE void select(const Quantile& quantile, const Results& results, int source,
     const Index smaller = low ? split_at<Index, Key>(low - 1, each, threads).count : 0;
     const u64 place = key_of_rank(rank.lower - smaller, GREATEST<u64>, equals, threads);
     if (threads.lane == 0) results.extra[offset] = place;
+}
+
+// Stores the rank of the term that has the last place. Each thread meets its places in rising order.
+template <class Key, class Index, class Each, class Threads>
+INLINE void rank_last(const Quantile& quantile, const Results& results, int source, i64 offset, Each each,
+                      const Threads& threads) {
+    const auto most = [&](auto own) { return threads.pooled(own, [](auto a, auto b) { return larger(a, b); }); };
+    const auto total = [&](Index own) { return threads.pooled(own, [](Index a, Index b) { return a + b; }); };
+    Index last_place = -1, below = 0, up_to = 0, numbers = 0;
+    Key last = 0;
+    each([&](Key key, Index place) {
+        last = key;
+        last_place = place;
+    });
+    last = most(most(last_place) == last_place ? last : 0);
+    each([&](Key key, Index) {
+        below += key < last;
+        up_to += key <= last;
+        numbers += key <= last_number<Key>(source);
+    });
+    below = total(below);
+    up_to = total(up_to);
+    numbers = total(numbers);
+    if (threads.lane > 0) return;
+    if (last > last_number<Key>(source) || is_missing(quantile, results, numbers, numbers)) store_missing(results, offset);
+    else store_rank(quantile, results, offset, below, up_to, numbers);
 }
 
 // ---- Batcher's merge exchange, unrolled so that the keys stay in registers

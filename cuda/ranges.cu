@@ -222,14 +222,12 @@ INLINE void rank_ranges(const RangeRanks& task) {
     const i64 numbers = source < FLOAT16 ? end - start : count_below(task, range, greatest);
     if (is_missing(task.quantile, results, numbers, end - start)) return store_missing(results, offset);
 
-    if (task.wanted != OF_QUANTILE) {
+    if (task.quantile.wanted != OF_QUANTILE) {
         const i64 last = visit(lines.walk, line).at[0] + row_of_place(task.bounds, end - 1) * lines.strides[0];
         const u64 key = key_of_term(task.terms, sorted.wide, last);
         if (key == greatest && source >= FLOAT16) return store_missing(results, offset);
-        const double twice =
-            count_below(task, range, key) + (key == greatest ? numbers : count_below(task, range, key + 1));
-        const double rank = task.wanted == OF_RANK ? (twice + 1) / 2 : (twice - numbers) / larger<i64>(numbers - 1, 1);
-        return write_any(results.values, results.dtype, offset, rank);
+        const i64 up_to = key == greatest ? numbers : count_below(task, range, key + 1);
+        return store_rank(task.quantile, results, offset, count_below(task, range, key), up_to, numbers);
     }
     const Rank<i64> rank(task.quantile, numbers);
     const i64 lower = select_rank(task.wavelet, range, rank.lower);

@@ -44,6 +44,11 @@ struct Sum : Tuned<T> {
     static INLINE Value value(const Rule&, Value total) { return total; }
 };
 
+// A sum in double of any dtype, which can be stored as any.
+struct Precise : Sum<Any<double>> {
+    using Next = Precise;
+};
+
 // The sum of the terms whose recorded position is the given one: the gradient of a maximum, as a gather.
 template <class T>
 struct Chosen : Sum<T> {
@@ -87,6 +92,31 @@ struct ArgMax : Tuned<T> {
         return best ? flipped(bits_as<float>(rank & SIGN ? rank ^ SIGN : ~rank), rule) : number<float>(rule.empty);
     }
     static INLINE i64 extra(u64 best) { return best ? int(LAST - u32(best)) : -1; }
+};
+
+// A sum or a maximum of floats with the count of its terms, for NaN that is passed over and for `min_count`.
+template <class T>
+struct Counted : Tuned<Any<T>> {
+    using Next = Counted;
+    static constexpr bool sums = true, has_extra = true, reads_extra = true;
+
+    struct alignas(2 * sizeof(T)) State {
+        T value;
+        int count;
+    };
+
+    static INLINE State none(const Rule& rule) { return {rule.operation == SUM ? 0 : -T(infinity()), 0}; }
+    static INLINE State term(const Rule& rule, T x, int) { return resume(rule, x, !rule.skips_nan || x == x, 0); }
+    static INLINE State resume(const Rule& rule, T x, i64 count, int) {
+        return {count ? flipped(x, rule) : none(rule).value, int(count)};
+    }
+    static INLINE State combine(const Rule& rule, State a, State b) {
+        return {rule.operation == SUM ? a.value + b.value : larger(a.value, b.value), a.count + b.count};
+    }
+    static INLINE T value(const Rule& rule, State state) {
+        return state.count ? flipped(state.value, rule) : number<T>(rule.empty);
+    }
+    static INLINE i64 extra(State state) { return state.count; }
 };
 
 // Every reducer on every dtype, in double or in 64-bit integers. Scans and ranges of floats also take it in 32 bits.
@@ -136,6 +166,10 @@ template <class R>
 using Int = typename R::Index;
 template <class R>
 constexpr bool is_general = same<Int<R>, i64>;
+template <class R>
+constexpr bool is_counted = same<R, Counted<float>> || same<R, Counted<double>>;
+template <class R>
+constexpr bool reads_any = same<typename R::Stored, Any<typename R::Value>>;
 template <class R, int N>
 using States = Pack<typename R::State, N>;
 
@@ -197,11 +231,11 @@ INLINE States<R, N> load(const Terms& terms, const Rule& rule, i64 origin, Int<R
         return {R::pair(side_of(rule, terms.values, terms.dtype, offset),
                         side_of(rule, terms.second, terms.second_dtype, offset))};
     Pack<typename R::Value, N> values;
-    if constexpr (!is_general<R>)
+    if constexpr (!reads_any<R>)
         values = read<Stored, N>(static_cast<const Stored*>(terms.values) + origin, terms.dtype, near);
     else values.at[0] = lifted<typename R::Value>(rule, terms.values, terms.dtype, offset);
     if constexpr (R::reads_extra) {
-        if (!is_general<R> || terms.extra) {
+        if (!reads_any<R> || terms.extra) {
             const auto extra = load_pack<N>(terms.extra + offset);
             States<R, N> states;
 #pragma unroll
@@ -228,9 +262,11 @@ template <class R, int N>
 INLINE void store_values(const Results& results, const Rule& rule, i64 offset, States<R, N> states,
                          typename R::Value count) {
     using Value = typename R::Value;
-    if constexpr (same<R, General<double>>)  // only what does not select has a count in its state
-        if (rule.operation < MAX && larger<i64>(R::extra(states.at[0]), 0) < results.min_count)
+    if constexpr (same<R, General<double>> || is_counted<R>) {
+        const bool has_count = is_counted<R> || rule.operation < MAX;
+        if (has_count && larger<i64>(R::extra(states.at[0]), 0) < results.min_count)
             return store_missing(results, offset);
+    }
     Pack<Value, N> values;
     if (results.has_init) {
         const auto init = R::term(plain(rule), number<Value>(results.init), -1);
@@ -240,7 +276,7 @@ INLINE void store_values(const Results& results, const Rule& rule, i64 offset, S
 #pragma unroll
     for (int i = 0; i < N; ++i) values.at[i] = R::value(rule, states.at[i]);
     if constexpr (R::sums) {
-        if constexpr (is_general<R>)
+        if constexpr (is_general<R> || is_counted<R>)
             if (results.average == BY_TERMS) count = larger<i64>(R::extra(states.at[0]), 0);
         if (results.average != TOTAL) {
 #pragma unroll

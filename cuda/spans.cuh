@@ -32,11 +32,15 @@ struct Source {
     bool outside;  // the place holds the constant, or nothing
 };
 
-// With no branch, so that the loads of several taps overlap.
+// With no branch in a variant, so that the loads of several taps overlap.
 template <bool Bordered, class Index>
 INLINE Source<Index> source_of(const Border& border, Index place) {
     if (!Bordered) return {place, false};
-    const Index phase = modulo(place + Index(border.shift), border.period), size = border.size;
-    const Index input = lesser(phase, Index(border.mirror) - phase) - Index(border.low);
+    const Index size = border.size;
+    Index input = place - Index(border.low);
+    if (border.repeats) {
+        const Index phase = modulo(place + Index(border.shift), border.period);
+        input = lesser(phase, Index(border.mirror) - phase);
+    }
     return {clipped<Index>(input, 0, size - 1), border.cuts && (input < 0 || input >= size)};
 }

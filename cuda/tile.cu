@@ -1,180 +1,116 @@
-// Windows of stride 1 over one or two axes: down the columns into shared memory, and then along its rows.
+// Windows of up to three axes, on a patch of states. An axis of stride 1 is reduced by a sweep, and any other tap by
+// tap.
+#include "patches.cuh"
 #include "reducers.cuh"
-#include "spans.cuh"
 
-constexpr int RUN = 8;
-template <class R>
-constexpr int UNROLL = is_general<R> ? 1 : 2 * RUN;  // the general reducer is calls anyway
-
-// RUN neighbouring windows, which share all but their first and last few taps. Nothing is subtracted.
-// `core` stands for any further taps that all of them share. `tap` may be asked for a few beyond the last window.
-template <class R, class Tap>
-INLINE void run(const Rule& rule, int window, typename R::State core, Tap tap, typename R::State (&results)[RUN]) {
-    const int middle = window > RUN ? window - RUN : 0;
-    typename R::State ends[2 * RUN - 1];
-#pragma unroll(UNROLL<R>)
-    for (int i = 0; i < 2 * RUN - 1; ++i) ends[i] = tap(i < RUN ? i : i + middle);
-    if (window < RUN) {
-#pragma unroll(UNROLL<R>)
-        for (int i = 0; i < RUN; ++i) results[i] = ends[i];
-#pragma unroll(UNROLL<R>)
-        for (int step = 1; step < RUN - 1; ++step) {
-            if (step >= window) continue;
-#pragma unroll(UNROLL<R>)
-            for (int i = 0; i < RUN; ++i) results[i] = R::combine(rule, results[i], ends[i + step]);
-        }
-        return;
+// RUN neighbouring windows of at least RUN taps share all but their first and last few. Nothing is subtracted.
+// `core` stands for any further taps that all of them share.
+template <class R, class State>
+INLINE Pack<State, RUN> shared_run(const Rule& rule, const Sweep& sweep, const State* first, State core) {
+    const int window = sweep.window, pitch = sweep.tap_pitch;
+    const State* const later = first + int(sweep.jump);
+    Pack<State, RUN> results;
+#pragma unroll(IS_VARIANT && sizeof(State) <= 16 ? 8 : 1)
+    for (int tap = RUN; tap < window; ++tap) core = R::combine(rule, core, later[tap * pitch]);
+#pragma unroll
+    for (int i = RUN - 1; i >= 0; --i) {
+        core = R::combine(rule, first[i * pitch], core);
+        results.at[i] = core;
     }
-#pragma unroll 1
-    for (int batch = RUN; batch < window; batch += 4)
-#pragma unroll(UNROLL<R>)
-        for (int i = 0; i < 4; ++i) {
-            const auto state = tap(batch + i);
-            core = R::combine(rule, core, batch + i < window ? state : R::none(rule));
-        }
-    results[RUN - 1] = R::combine(rule, ends[RUN - 1], core);
-#pragma unroll(UNROLL<R>)
-    for (int i = RUN - 2; i >= 0; --i) results[i] = R::combine(rule, ends[i], results[i + 1]);
-    auto tail = R::none(rule);
-#pragma unroll(UNROLL<R>)
+    State tail = later[window * pitch];
+#pragma unroll
     for (int i = 1; i < RUN; ++i) {
-        tail = R::combine(rule, tail, ends[RUN - 1 + i]);
-        results[i] = R::combine(rule, results[i], tail);
+        if (i > 1) tail = R::combine(rule, tail, later[(window + i - 1) * pitch]);
+        results.at[i] = R::combine(rule, results.at[i], tail);
     }
+    return results;
 }
 
-// Where a column of shared memory lies in the result.
-template <class Index>
-struct Place {
-    Index plane, row, column;  // those of its strip's first output
-    int within;
-    bool busy;
+template <class R, class State>
+INLINE Pack<State, RUN> separate_run(const Rule& rule, const Sweep& sweep, const State* first) {
+    Pack<State, RUN> results;
+#pragma unroll
+    for (int i = 0; i < RUN; ++i) results.at[i] = first[i * int(sweep.output_pitch)];
+#pragma unroll(IS_VARIANT && sizeof(State) <= 8 ? RUN : 1)
+    for (int tap = 1; tap < int(sweep.window); ++tap)
+#pragma unroll
+        for (int i = 0; i < RUN; ++i) {
+            const int cell = i * int(sweep.output_pitch) + tap * int(sweep.tap_pitch);
+            results.at[i] = R::combine(rule, results.at[i], first[cell]);
+        }
+    return results;
+}
 
-    INLINE Place(const Tile& task, int shared_column) {
-        within = peel(shared_column, task.width);
-        plane = Index(blockIdx.x) * Index(task.strips) + shared_column;
-        column = peel(plane, task.across) * Index(task.kept);
-        row = peel(plane, task.down) * RUN;
-        busy = shared_column < task.strips && plane < task.planes;
-    }
-    INLINE Index column_in(const Tile& task, int i) const { return column + within + (row + i) * Index(task.shear); }
-    INLINE Index row_in(const Tile& task, int i) const { return task.shear ? 0 : row + i; }
-    INLINE bool has_output(const Tile& task, int i) const {
-        const bool inside = row_in(task, i) < task.rows.outputs && column_in(task, i) < task.columns.outputs;
-        return busy && within < task.kept && inside;
-    }
-};
+template <class R>
+INLINE typename R::State core_of(const Tile& task, const Box<Int<R>>& box, const Lattice& runs, const Point& run) {
+    using Index = Int<R>;
+    if (!task.cores.values) return R::none(task.rule);
+    Index offset = 0;
+    box.each_axis([&](const PatchAxis&, int a) {
+        const Index own = box.numbers[a] * Index(runs.sizes[a].value) + run.at[a];
+        offset += lesser(own, Index(task.last_cores[a])) * Index(task.core_strides[a]);
+    });
+    return load<typename R::Next, 1>(task.cores, plain(task.rule), 0, offset, 0).at[0];
+}
 
-template <class R, bool Bordered = false>
+template <class R>
 INLINE void tile(const Tile& task) {
     using Index = Int<R>;
     using State = typename R::State;
-    using Next = typename R::Next;
-    __shared__ State shared[RUN][THREADS + 1];  // with the odd pitch, neither direction has bank conflicts
-    const Line &rows = task.rows, &columns = task.columns;
     const Rule& rule = task.rule;
-    const Place<Index> own(task, threadIdx.x);
-    const auto core_at = [&](i64 offset) { return load<Next, 1>(task.cores, plain(rule), offset, 0, 0).at[0]; };
-    State states[RUN];
+    const Box<Index> box(task.patch);
+    State* const cells = in_patch<State>();
 
-    if (own.busy) {
-        // With cores along the rows, a strip holds the windows' first taps and then their last ones.
-        const bool late = columns.skipped && own.within >= task.kept;
-        const Index shift = (late ? Index(columns.skipped - task.kept) + RUN : 0) - Index(columns.low);
-        const Index top = own.row_in(task, 0) - Index(rows.low);
-        const Index last_row = clipped<Index>(top + Index(rows.window + rows.skipped) + RUN - 2, 0, rows.size - 1);
-        const State constant = Bordered ? state_of<R>(rule, task.constant) : R::none(rule);
-        const auto term = [&](Index row, Index column) {
-            const Index y = clipped<Index>(row, 0, last_row), x = clipped<Index>(column, 0, columns.size - 1);
-            const Index along = divide(x, task.channels);
-            const auto down = source_of<Bordered>(rows.border, y), across = source_of<Bordered>(columns.border, along);
-            const Index input = x + (across.input - along) * Index(task.channels.value);
-            const Index offset = down.input * Index(rows.stride) + input * Index(columns.stride);
-            const Index position = y * Index(rows.weight) + along * Index(columns.weight);
-            const State state = load<R, 1>(task.terms, rule, own.plane * task.plane_stride, offset, position).at[0];
-            const State filled = down.outside | across.outside ? constant : state;
-            return (y == row) & (x == column) ? filled : R::none(rule);
-        };
-        if (rows.window == 1) {
-#pragma unroll(UNROLL<R>)
-            for (int i = 0; i < RUN; ++i) states[i] = term(top + (task.shear ? 0 : i), own.column_in(task, i) + shift);
-        } else {
-            const Index column = own.column_in(task, 0);
-            State core = R::none(rule);
-            if (rows.skipped && column < columns.outputs)
-                core = core_at((own.plane * task.down.value + own.row / RUN) * columns.outputs + column);
-            const auto tap = [&](int i) { return term(top + i + (i < RUN ? 0 : Index(rows.skipped)), column + shift); };
-            run<R>(rule, rows.window, core, tap, states);
-        }
-#pragma unroll(UNROLL<R>)
-        for (int i = 0; i < RUN; ++i) shared[i][threadIdx.x] = states[i];
-    }
+    const State constant = state_of<R>(rule, task.constant);
+    box.stage(
+        [&](const Spot<Index>& spot) { return load<R, 1>(task.terms, rule, 0, spot.offset, spot.position).at[0]; },
+        [&](int cell, State state, bool is_outside) { cells[cell] = is_outside ? constant : state; });
+    __syncthreads();
 
-    if (columns.window > 1) {
-        int unit = threadIdx.x / RUN;
-        const int row = threadIdx.x % RUN, step = task.step.value, phase = peel(unit, task.step);
-        const int first = unit * step * RUN + phase, jump = columns.skipped ? int(task.kept) - RUN : 0;
-        const Place<Index> place(task, first);
-        const bool busy = place.has_output(task, row);
-        __syncthreads();
-        if (busy) {
-            State core = R::none(rule);
-            const i64 line = place.plane * rows.outputs + place.row_in(task, row);
-            if (columns.skipped)
-                core = core_at(line * ((columns.outputs + RUN - 1) / RUN) + place.column_in(task, row) / RUN);
-            const int last = columns.window + RUN - 2;
-            const auto tap = [&](int i) {
-                return shared[row][first + (i < RUN ? i * step : lesser(i, last) * step + jump)];
-            };
-            run<R>(rule, columns.window, core, tap, states);
-        }
-        __syncthreads();
-        if (busy) {
-#pragma unroll(UNROLL<R>)
-            for (int i = 0; i < RUN; ++i) shared[row][first + i * step] = states[i];
-        }
-        __syncthreads();
-    }
+    each_of(task.patch.sweeps, task.patch.swept, [&](const Sweep& sweep, int) {
+        sweep_in_place(sweep, cells, [&](const State* first, const Point& run) {
+            if (sweep.window < RUN || sweep.tap_pitch != sweep.output_pitch) return separate_run<R>(rule, sweep, first);
+            return shared_run<R>(rule, sweep, first, core_of<R>(task, box, sweep.runs, run));
+        });
+    });
 
-    if (!own.has_output(task, 0)) return;
-    const Index shear = task.shear, row = own.row_in(task, 0), column = own.column_in(task, 0);
-    const Index pitch = shear ? shear : Index(columns.outputs);
-    const Index room = shear ? Index(columns.outputs) - column : lesser<Index>(Index(rows.outputs) - row, RUN) * pitch;
-    const i64 origin = (own.plane * rows.outputs + row) * columns.outputs + column;
-#pragma unroll 1
-    for (int i = 0; i < RUN && i * pitch < room; ++i) {
+    box.each_output([&](i64 output, const Point& point, int first) {
+        State state = cells[first];
+        each_tap(task.patch, [&](const Tap<int>& tap) {
+            if (tap.number > 0) state = R::combine(rule, state, cells[first + tap.cell]);
+        });
         typename R::Value count = 1;
-        if (R::sums && task.results.average == BY_COUNT) {
-            count = span_of(rows.counted, shear ? 0 : row + i).count;
-            count *= span_of(columns.counted, divide(column + i * shear, task.channels)).count;
-        }
-        store<R, 1>(task.results, rule, origin + i * pitch, {shared[i][threadIdx.x]}, count);
-    }
+        if (R::sums && task.results.average == BY_COUNT)
+            box.each_axis([&](const PatchAxis&, int a) { count *= span_of(task.counted[a], box.own(point, a)).count; });
+        store<R, 1>(task.results, rule, output, {state}, count);
+    });
 }
 
-// One axis with no shared memory, for states that are too large for a tile of them.
-template <class R>
-INLINE void slide(const Slide& task) {
-    using State = typename R::State;
-    const Line& line = task.line;
-    i64 plane = thread_number();
-    const i64 channel = peel(plane, task.channels), first = peel(plane, task.runs) * RUN;
-    if (plane >= task.planes) return;
-
-    const i64 origin = plane * task.plane_stride + channel * task.channel_stride;
-    const State constant = state_of<R>(task.rule, task.constant);
-    const auto tap = [&](int i) {
-        const i64 place = first - line.low + i + (i < RUN ? 0 : line.skipped);
-        if (place < 0 || place >= line.size) return R::none(task.rule);
-        const auto [input, outside] = source_of<true>(line.border, place);
-        return outside ? constant : load<R, 1>(task.terms, task.rule, origin, input * line.stride, 0).at[0];
+// The gradient of a window maximum: each input adds up the terms of the windows that chose it. The inputs of one stride
+// share their cells, since a window that does not hold one of them cannot have chosen it.
+template <class Stored>
+INLINE void winners(const Tile& task) {
+    struct alignas(8) Choice {
+        float term;
+        int position;
     };
-    State core = R::none(task.rule), states[RUN];
-    if (line.skipped) core = load<R, 1>(task.cores, plain(task.rule), thread_number(), 0, 0).at[0];
-    run<R>(task.rule, line.window, core, tap, states);
-#pragma unroll 1
-    for (int i = 0; i < RUN && first + i < line.outputs; ++i) {
-        const i64 offset = (plane * line.outputs + first + i) * task.channels.value + channel;
-        store<R, 1>(task.results, task.rule, offset, {states[i]}, 1);
-    }
+    const Box<int> box(task.patch);
+    Choice* const cells = in_patch<Choice>();
+    const auto load = [&](const Spot<int>& spot) {
+        const float term = read<Stored, 1>(task.terms.values, task.terms.dtype, spot.offset).at[0];
+        return Choice{term, int(task.terms.extra[spot.offset])};
+    };
+    box.stage(load, [&](int cell, Choice choice, bool is_outside) { cells[cell] = is_outside ? Choice{} : choice; });
+    __syncthreads();
+
+    box.each_output([&](i64 output, const Point& point, int first) {
+        int position = 0;
+        box.each_axis([&](const PatchAxis& axis, int a) { position += box.own(point, a) * int(axis.track.weight); });
+        float sum = 0;
+        each_tap(task.patch, [&](const Tap<int>& tap) {
+            const Choice choice = cells[first + tap.cell];
+            sum += choice.position == position ? choice.term : 0;
+        });
+        write_result<Stored, 1>(task.results.values, task.results.dtype, output, {sum});
+    });
 }

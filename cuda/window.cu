@@ -3,9 +3,10 @@
 #include "spans.cuh"
 
 // A thread computes a pack of N outputs in each of its planes, over up to three axes, loading K x K taps at a time.
-template <class R, int N, int K>
+template <class R, int N>
 INLINE void direct(const Direct& task) {
     using Index = Int<R>;
+    constexpr int K = is_general<R> ? 1 : 2;
     constexpr bool looks_back = R::reads_extra && !R::has_extra;  // Chosen, which wants the output's own position
     Index rest = thread_number();
     const Index place = peel(rest, task.plane_packs), first_plane = rest * Index(task.repeat);
@@ -56,7 +57,7 @@ INLINE void direct(const Direct& task) {
 }
 
 // Long windows along one axis, and whole axes. Lanes take the taps in turn, and then combine as a tree.
-template <class R, int N, bool Bordered = false>
+template <class R, int N>
 INLINE void fold(const Fold& task) {
     using Index = Int<R>;
     constexpr int BATCH = is_general<R> ? 1 : N == 1 ? 8 : 4;
@@ -76,14 +77,15 @@ INLINE void fold(const Fold& task) {
         const Span<Index> span = span_of(window.axis, output);
         const Index begin = part * Index(task.chunk), end = lesser<Index>(begin + Index(task.chunk), span.count);
         const i64 origin = plane * task.plane_stride + pack * task.pack_stride;
-        const auto constant = Bordered ? state_of<R>(task.rule, task.constant) : R::none(task.rule);
+        const bool bordered = N == 1 && task.bordered;
+        const auto constant = bordered ? state_of<R>(task.rule, task.constant) : R::none(task.rule);
 #pragma unroll 1
         for (Index batch = begin + lane; batch < end; batch += BATCH * lanes)
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
                 const Index tap = batch + i * lanes;
                 const Index place = span.first + lesser(tap, end - 1) * Index(window.axis.step.value);
-                const auto [input, outside] = source_of<Bordered>(window.border, place);
+                const auto [input, outside] = bordered ? source_of<true>(window.border, place) : Source<Index>{place};
                 const Index offset = input * Index(window.stride), position = input * Index(window.weight);
                 auto terms = load<R, N>(task.terms, task.rule, origin, offset, position);
                 if (outside) terms.at[0] = constant;

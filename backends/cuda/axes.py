@@ -1,9 +1,11 @@
-"""Window axes as the kernels take them."""
+"""Window axes, and passes over a few of them, as the kernels take them."""
 
 import math
 from typing import NamedTuple
 
 from adjoint_kernels.backends.cuda.arguments import Fields
+from adjoint_kernels.backends.cuda.program import cover
+from adjoint_kernels.backends.cuda.reducers import Terms
 from adjoint_kernels.plugin import Bins, Border, Loop, Shape, Sliding, WindowAxis, merged_axes
 
 
@@ -14,17 +16,15 @@ class Padding(NamedTuple):
     low: int = 0
     border: Border | None = None
 
-    def fields(self, places: int) -> Fields:
-        """For an axis with so many places."""
+    def fields(self) -> Fields:
         size, low, border = self
-        if border is None or border.mode in ("constant", "edge"):
-            period, shift, mirror, cuts = max(places, 1), 0, 2 * places, border is None or not border.copies
-        else:
-            repeats_edge = border.mode == "symmetric"
-            period = size if border.mode == "wrap" else max(2 * (size - 1 + repeats_edge), 1)
-            mirror = 2 * period if border.mode == "wrap" else period - repeats_edge
-            shift, low, cuts = -low % period, 0, False
-        return {"period": period, "shift": shift, "mirror": mirror, "low": low, "size": size, "cuts": cuts}
+        period = border.period(size) if border else 0
+        if not (border and period):
+            cuts = border is None or not border.copies
+            return {"period": 1, "shift": 0, "mirror": 0, "low": low, "size": size, "repeats": False, "cuts": cuts}
+        mirror = 2 * period if border.mode == "wrap" else period - (border.mode == "symmetric")
+        phases = {"period": period, "shift": -low % period, "mirror": mirror}
+        return {**phases, "low": 0, "size": size, "repeats": True, "cuts": False}
 
 
 class Dimension(NamedTuple):
@@ -50,7 +50,7 @@ class Dimension(NamedTuple):
 
     @property
     def border(self) -> Fields:
-        return (self.padding or Padding(self.size)).fields(self.axis.size)
+        return (self.padding or Padding(self.size)).fields()
 
     @property
     def taps(self) -> int:
@@ -77,6 +77,43 @@ class Dimension(NamedTuple):
         }
 
 
+class Pass(NamedTuple):
+    """The input is `(planes, *windows, channels)`, and the result is dense in the same order."""
+
+    terms: Terms
+    planes: Loop
+    windows: tuple[Dimension, ...]
+    channels: Loop
+    constant: Fields | None = None
+    """What a constant border holds."""
+
+    @property
+    def bordered(self) -> bool:
+        return any(window.padding for window in self.windows)
+
+    @property
+    def outputs(self) -> int:
+        return self.planes.size * math.prod(window.axis.outputs for window in self.windows) * self.channels.size
+
+    def pack(self, wanted: int) -> int:
+        """`wanted` if that many channels can be loaded as one, given aligned arrays, and otherwise 1."""
+        numbers = (self.channels.size, *self.planes.strides, *(window.stride for window in self.windows))
+        return (
+            wanted
+            if self.channels.strides == (1,) and not self.bordered and math.gcd(wanted, *numbers) == wanted
+            else 1
+        )
+
+    def fields(self, results: Fields) -> Fields:
+        return {"terms": self.terms.fields, "rule": self.terms.rule, "results": results}
+
+    def over_partials(self, terms: Terms, size: int, window: Dimension) -> "Pass":
+        """A pass along the same axis of what this one leaves, which has `size` entries there."""
+        channels = self.channels.size
+        windows = (window._replace(stride=channels, weight=0, padding=None),)
+        return Pass(terms, Loop(self.planes.size, (size * channels,)), windows, Loop(channels, (1,)))
+
+
 def untouched(size: int) -> Sliding:
     return Sliding(size, size)
 
@@ -101,6 +138,16 @@ def axis_fields(axis: WindowAxis) -> Fields:
         start, reach = -axis.low, axis.span - 1
     steps = {"base": base, "dilation": dilation, "step": dilation // math.gcd(base, dilation)}
     return {"pace": pace, "start": start, "reach": reach, "end": (axis.size - 1) * base, **steps}
+
+
+def trimmed(axis: WindowAxis) -> Sliding:
+    """The same windows, less the taps that lie in the padding for every output."""
+    if isinstance(axis, Bins):
+        bins = axis_fields(axis)
+        axis = Sliding(axis.size, axis.outputs, bins["reach"] + 1, bins["pace"], -bins["start"], bins["base"])
+    first = max(cover(axis.low - (axis.outputs - 1) * axis.stride, axis.dilation), 0)
+    stop = min(((axis.size - 1) * axis.base_dilation + axis.low) // axis.dilation + 1, axis.window)
+    return axis._replace(window=stop - first, low=axis.low - first * axis.dilation) if stop > first else axis
 
 
 def magnitude(axis: WindowAxis) -> int:

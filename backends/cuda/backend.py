@@ -91,9 +91,6 @@ class CudaBackend:
             return self._plan(task)
         reducer = getattr(task.primitive, "reducer", None)
         is_stepwise = isinstance(task.primitive, Correlate) and task.primitive.stepwise
-        is_pair = isinstance(window := task.primitive, WindowReduce) and REDUCERS[window.reducer].arrays > 1
-        if is_pair and (window.footprint or (window.border and task.operands[0].size == 0)):  # type: ignore[union-attr]
-            return None
         if type(task.primitive) not in _PLANNERS or is_stepwise or (reducer and not has_kernels(REDUCERS[reducer])):
             return None
         return plan_each_quantile(task, self._plan)

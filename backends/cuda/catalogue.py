@@ -9,6 +9,7 @@ from adjoint_kernels.backends.cuda.reducers import STRUCTS, Reducer
 THREADS = 256
 WARP = 32
 GATHERED_WORDS = {1: "u8, 1", 2: "u16, 1", 4: "u32, 1", 8: "u64, 1", 16: "u64, 2"}  # by their size
+SORTED_WORDS = {(4, 4): "int, u32", (4, 8): "int, u64", (8, 8): "i64, u64"}  # by the sizes of a key and its cargo
 NETWORKS = (9, 25)  # the numbers of taps that are sorted in registers
 STAGED_REDUCERS = ("Sum<float>", "Max<float>", "MaxBytes")  # the tuned ones that take footprints
 
@@ -24,32 +25,40 @@ class Kernel(NamedTuple):
 def _lookups() -> Iterator[tuple[str, Kernel]]:
     yield from ((name.lower(), Kernel("lookup.cu", name)) for name in ("Check", "Locate", "Convert", "Inscribe"))
     yield from ((f"gather<{word}>", Kernel("lookup.cu", "Gather")) for word in GATHERED_WORDS.values())
-    for index, blocks in (("int", 4), ("i64", 3)):
+    for index in ("int", "i64"):
         yield f"entries<{index}>", Kernel("lookup.cu", "Entries")
-        yield from (
-            (f"{step}<{index}>", Kernel("sort.cu", "Sort", blocks)) for step in ("count_digits", "place_digits")
-        )
+        yield f"count_digits<{index}>", Kernel("sort.cu", "Sort")
+    for (_, cargo_bytes), words in SORTED_WORDS.items():
+        yield f"place_digits<{words}>", Kernel("sort.cu", "Sort", 4 if cargo_bytes == 4 else 3)
 
 
 def _groups() -> Iterator[tuple[str, Kernel]]:
-    yield "segment_quantiles", Kernel("groups.cu", "SegmentQuantiles", 3)
+    for key in ("u32", "u64"):
+        yield f"column_keys<{key}>", Kernel("groups.cu", "ColumnKeys")
+        yield f"segment_quantiles<{key}>", Kernel("groups.cu", "SegmentQuantiles", 3)
     yield from ((f"softmax<{value}>", Kernel("groups.cu", "Softmax")) for value in ("float", "double"))
     for stored in ("Half", "float", "Any<double>", "Any<i64>"):
         yield f"row_dots<{stored}>", Kernel("groups.cu", "RowDots")
 
 
 def _stencils() -> Iterator[tuple[str, Kernel]]:
-    kernel, wide = Kernel("stencil.cu", "Stencil"), Kernel("stencil.cu", "Stencil", 2)
     general = [reducer.name for reducer in STRUCTS.values() if reducer.general and reducer.name != "Comoments"]
-    yield from ((f"reduce_taps<{name}, Staged>", kernel) for name in STAGED_REDUCERS)
-    yield "correlate<float, Staged>", kernel
+    yield from ((f"reduce_taps<{name}, Staged>", Kernel("stencil.cu", "Staged")) for name in STAGED_REDUCERS)
     for reader in ("Staged", "Far"):
-        yield from ((f"reduce_taps<{name}, {reader}>", wide) for name in general)
-        yield from ((f"correlate<{value}, {reader}>", kernel) for value in ("double", "i64"))
-    for key, fitting in (("u32", kernel), ("u64", wide)):
-        yield f"select_taps<{key}>", fitting
-        yield from ((f"sort_taps<{key}, {taps}>", fitting) for taps in NETWORKS)
-    yield from (("window_dots", kernel), ("select_far_taps", wide))
+        yield from ((f"reduce_taps<{name}, {reader}>", Kernel("stencil.cu", reader, 2)) for name in general)
+    for key, blocks in (("u32", 4), ("u64", 2)):
+        yield f"select_taps<{key}>", Kernel("stencil.cu", "Staged", 2)
+        yield from ((f"sort_taps<{key}, {taps}>", Kernel("stencil.cu", "Staged", blocks)) for taps in NETWORKS)
+    yield from ((name, Kernel("stencil.cu", "Far", 2)) for name in ("select_far_taps", "reduce_pair_taps"))
+    yield from _correlations()
+
+
+def _correlations() -> Iterator[tuple[str, Kernel]]:
+    for value in ("float", "double", "i64"):
+        yield f"correlate<{value}, Staged>", Kernel("correlate.cu", "Staged", 2)
+        yield f"separable<{value}>", Kernel("correlate.cu", "Staged", 4 if value == "float" else 2)
+    yield from ((f"correlate<{value}, Far>", Kernel("correlate.cu", "Far", 2)) for value in ("double", "i64"))
+    yield "window_dots", Kernel("correlate.cu", "Far")
 
 
 def _products() -> Iterator[tuple[str, Kernel]]:
@@ -94,27 +103,23 @@ def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
         direct = Kernel(
             "window.cu", "Direct", 2 if not reducer.tiles else 3 if reducer.general else 4 if pack > 1 else 5
         )
-        yield from ((f"direct<{reducer.name}, {pack}, {side}>", direct) for side in reducer.sides)
+        yield f"direct<{reducer.name}, {pack}>", direct
         if reducer.scatters:
             blocks = 2 if not reducer.tiles else 3 if pack > 1 or reducer.general else 4
             yield f"segments<{reducer.name}, {pack}>", Kernel("segments.cu", "Segments", blocks)
+    if reducer.scatters:
+        yield f"narrow_segments<{reducer.name}>", Kernel("segments.cu", "Segments", 2 if reducer.general else 4)
     if reducer.next:
-        wide = reducer.partial.itemsize == 8 or reducer.name == "ArgMax<float, true>"
-        blocks = 2 if wide else 3 if reducer.name.startswith("ArgMax") else 4
         fold = Kernel("window.cu", "Fold", 4 if reducer.tiles else 2)
-        for bordered in ("", ", true")[: 1 + reducer.borders]:
-            yield f"fold<{reducer.name}, 1{bordered}>", fold
-            if reducer.tiles:
-                yield f"tile<{reducer.name}{bordered}>", Kernel("tile.cu", "Tile", 2 if bordered else blocks)
-        if reducer.fold_pack > 1:
-            yield f"fold<{reducer.name}, {reducer.fold_pack}>", fold
-        if not reducer.tiles:
-            yield f"slide<{reducer.name}>", Kernel("tile.cu", "Slide", 2)
+        yield from ((f"fold<{reducer.name}, {pack}>", fold) for pack in sorted({1, reducer.fold_pack}))
+        blocks = {4: 4, 8: 4, 16: 2, 32: 2}.get(reducer.state_bytes, 1)  # a thread holds a run of states
+        yield f"tile<{reducer.name}>", Kernel("tile.cu", "Tile", blocks)
 
 
 KERNELS = dict(itertools.chain(_lookups(), _groups(), _stencils(), _products(), *map(_reductions, STRUCTS.values())))
 KERNELS.update(itertools.chain(_series(), _resampling()))
 KERNELS["censor"] = Kernel("window.cu", "Censor")
+KERNELS |= {f"winners<{stored}>": Kernel("tile.cu", "Tile") for stored in ("Half", "float")}
 
 
 def source(kernels: Sequence[str]) -> str:

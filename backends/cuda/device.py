@@ -38,26 +38,35 @@ _variants: set[str] = set()
 
 
 def _architecture(device: int) -> int:
-    architecture = int(cupy.cuda.Device(device).compute_capability)
-    if architecture < _OLDEST_ARCHITECTURE:
-        raise BackendError(
-            f"GPU {device} has compute capability {architecture / 10}, and the kernels need 7.0 or later"
-        )
-    return architecture
+    """What to compile for. A GPU also runs the code of an earlier one that has the same major version."""
+    own, offered = int(cupy.cuda.Device(device).compute_capability), nvrtc.getSupportedArchs()
+    capability = f"GPU {device} has compute capability {own / 10}"
+    if own < _OLDEST_ARCHITECTURE:
+        raise BackendError(f"{capability}, and the kernels need 7.0 or later")
+    if not (usable := [each for each in offered if own // 10 * 10 <= each <= own]):
+        version = ".".join(map(str, nvrtc.getVersion()))
+        remedy = "the extra cuda12 has an older one" if own < min(offered) else "install a newer one"
+        raise BackendError(f"{capability}, which NVRTC {version} cannot compile for; {remedy}")
+    return int(max(usable))
 
 
 def require() -> None:
+    """That the kernels can be compiled for some GPU."""
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise BackendError(f"CuPy finds no NVIDIA GPU with a driver that it can use ({error})") from error
     if count == 0:
         raise BackendError("CuPy finds no NVIDIA GPU")
-    _architecture(max(range(count), key=lambda device: int(cupy.cuda.Device(device).compute_capability)))
     try:
         nvrtc.getVersion()
     except (ImportError, RuntimeError) as error:
         raise BackendError(f"CuPy cannot load NVRTC, which the extras cuda12 and cuda13 install ({error})") from error
+    for device in range(1, count):
+        with contextlib.suppress(BackendError):
+            _architecture(device)
+            return
+    _architecture(0)
 
 
 def compile_source(text: str, architecture: int, *options: str) -> tuple[bytes, str]:
@@ -135,7 +144,7 @@ class Queue:
 
     def _bound(self, step: Launch | Gemm, text: str, device: int, addresses: Sequence[int]) -> Callable[[], object]:
         if isinstance(step, Gemm):
-            return lambda: blas.multiply(step, addresses, _is_capturing())
+            return lambda: blas.multiply(step, addresses)
         arguments = (step.argument.bound(addresses),)
         return functools.partial(_function(text, device), (step.blocks,), (THREADS,), arguments)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from adjoint_kernels.backends.cuda import dots, lookups, moves, segments, window
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
-from adjoint_kernels.backends.cuda.program import Program, extents
+from adjoint_kernels.backends.cuda.program import Program, count_of, extents
 from adjoint_kernels.backends.cuda.reducers import (
     average_of,
     destination,
@@ -99,12 +99,17 @@ def scatter(program: Program, primitive: Scatter) -> None:
     axes = extents(updates.shape, *lookups.spread(lookup, index_strides, key_strides), row_strides, order=order)
     (_, (step,)), *uneven = extents(updates.shape, row_strides, order=order)
     numbering = Numbering(indices, axes, {"scale": scale, "first_slot": first_slot})
-    entries = segments.grouped(program, terms.reducer, numbering, bool(uneven), limit, lookups.order_at(lookup, first))
-    entries = entries._replace(row_stride=row_stride * (1 if uneven else step), plane=plane)
-
     _, result_strides = lookups.spread(lookup, index_strides, result.strides)
     across = sorted(set(range(len(updates.shape))) - set(order), key=lambda axis: -abs(result_strides[axis]))
     columns = extents(updates.shape, updates.strides, result_strides, order=across)
+
+    order_at = lookups.order_at(lookup, first)
+    needs_order = uneven or positions or order_at is not None or not record.has_state
+    if count_of(columns) == 1 and segments.can_carry(terms) and not needs_order:
+        terms, entries = segments.carried(program, terms, row_stride * step, numbering, limit)
+    else:
+        entries = segments.grouped(program, terms.reducer, numbering, bool(uneven), limit, order_at)
+        entries = entries._replace(row_stride=row_stride * (1 if uneven else step), plane=plane)
     results = destination(values, positions, primitive.dtype, average_of(primitive.reducer))
     results = with_statistic(results, primitive.reducer, primitive.statistic)
     slots = Slots(results, slot_stride, first_slot, primitive.include_self and primitive.fill is None)

@@ -74,10 +74,16 @@ def inscribe(program: Program, data: bytes) -> Pointer:
     return result
 
 
-def total(program: Program, parts: Pointer, count: int, size: int, dtype: dtypes.DType, final: Fields) -> None:
-    """Add up `count` arrays of `size` floats. `final` has the result and its dtype, and any bias or bounds."""
-    lanes = WARP if count > WARP else 1
+def total(
+    program: Program, parts: Pointer, count: int, size: int, dtype: dtypes.DType, final: Fields, is_wide: bool = False
+) -> None:
+    """Add up `count` arrays of `size` floats. `final` has the result and its dtype, and any bias or bounds.
+
+    Many arrays take a warp for each sum, unless they are said to be wide. That changes the order of addition.
+    """
+    lanes = WARP if count > WARP and not is_wide else 1
     fields = {"bias": None, "bias_stride": 0, "columns": 1, "low": -math.inf, "high": math.inf, **final}
+    fields["is_lone"] = count == 1
     program.launch(
         f"total<{STORED[dtype.name]}>", size * lanes, parts=parts, count=count, size=size, lanes=lanes, **fields
     )

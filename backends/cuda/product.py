@@ -13,7 +13,6 @@ from adjoint_kernels.plugin import PANEL, Layout, Matmul, dtypes
 _TILE = (64, 128)
 _PIECES = 32  # in a part
 _LEAST_PART, _MOST_PART = 512, 4096
-_FEW_ROWS = 16
 
 
 class Cut(NamedTuple):
@@ -54,7 +53,7 @@ def matmul(program: Program, product: Matmul) -> None:
     def row_strides(x: Layout) -> list[int]:
         return [axis.strides[0] for axis in extents(product.rows, x.strides)]
 
-    few = m <= _FEW_ROWS and k > 0
+    few = m <= large_products.FEW_ROWS and k > 0
     vectors = x.strides[-1] == 1 and row_strides(x)[0] % 4 == 0 and program.aligned(x_at)
     if x.dtype != working or len(row_strides(x)) > 1 or (few and not vectors):
         x_at, x = moves.convert(program, x_at, x, working)

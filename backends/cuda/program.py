@@ -12,6 +12,7 @@ from adjoint_kernels.plugin import Loop, Shape, Task, dtypes, merged_loops
 VECTOR_BYTES = 16
 BUSY_THREADS = 2**18  # enough to fill a large GPU. It is no property of the device, so that bits are not either.
 MOST_FLOAT32_TERMS = 1024  # that are added one after another, which bounds a float32 sum's error
+WORKSPACE_BYTES = 32 * 2**20  # for cuBLAS, whose manual advises this much for an H100
 
 
 class Launch(NamedTuple):
@@ -26,10 +27,11 @@ class Matrix(NamedTuple):
     values: Pointer
     transposed: bool
     leading: int
+    batch_stride: int
 
 
 class Gemm(NamedTuple):
-    """`result = a @ b`, or `result += a @ b`, with a dense result of `m` rows and `n` columns."""
+    """`result = a @ b`, or `result += a @ b`, with a dense result of `m` rows and `n` columns for each batch."""
 
     a: Matrix
     b: Matrix
@@ -37,8 +39,11 @@ class Gemm(NamedTuple):
     m: int
     n: int
     k: int
+    batches: int
     source: dtypes.DType
+    dtype: dtypes.DType
     adds: bool
+    workspace: Pointer
 
     @property
     def kernel(self) -> str:

@@ -119,7 +119,7 @@ def _by_ranks(program: Program, reduction: RangeReduce, results: Fields) -> None
     order, outputs = program.task.results[0].order, reduction.result_shape[reduction.axis]
     lines = Lines([x.layout], reduction.axis, tuple(axis - 1 for axis in order if axis) if statistic.q_axis else order)
     fields = {**blank("RangeRanks"), "terms": operand(x.values, reduction.source), "bounds": bounds}
-    fields |= {"wanted": f"of_{REDUCERS[reduction.reducer].plain.name}", "outputs": outputs, "lines": lines.fields}
+    fields |= {"outputs": outputs, "lines": lines.fields}
     if lines.steps:
         terms = ordering.sorted_terms(program, x.values, lines, bounds)
         fields |= {"sorted": terms.fields, "wavelet": _wavelet(program, terms)}

@@ -13,7 +13,7 @@ _SIGN = -(2**63)
 # For each `combine` of the table of reducers, its member of `Operation`. A minimum is the maximum of flipped values.
 _OPERATIONS = {
     **{name: name for name in ("sum", "prod", "logsumexp", "max", "replace", "first")},
-    **{"min": "max", "last": "replace", "count": "sum", "moments": "sum", "quantile": "sum"},
+    **{"min": "max", "last": "replace", "count": "sum", "moments": "sum", "quantile": "sum", "rank": "sum"},
 }
 
 STORED = {"float16": "Half", "bfloat16": "Half", "float32": "float", "float64": "double"}
@@ -27,12 +27,8 @@ class Reducer(NamedTuple):
     """The reducer of that pass."""
     pack: int = 1
     """How many neighbouring channels a thread takes, where the layout allows."""
-    sides: tuple[int, ...] = (1,)
-    """The sides of the squares of taps that `direct` is unrolled for."""
     fold_pack: int = 1
     scatters: bool = True
-    borders: bool = False
-    """Whether it has kernels for padding that is filled."""
 
     @property
     def general(self) -> bool:
@@ -40,8 +36,17 @@ class Reducer(NamedTuple):
 
     @property
     def tiles(self) -> bool:
-        """Whether a tile of its states fits shared memory."""
+        """Whether its state is no more than a value and a position or a count."""
         return self.partial.kind != "V"
+
+    @property
+    def counts(self) -> bool:
+        return self.name.startswith("Counted")
+
+    @property
+    def state_bytes(self) -> int:
+        has_extra = self.name.startswith(("General", "Counted", "ArgMax"))
+        return max(self.partial.itemsize, 4) * (1 + has_extra)
 
     @property
     def key(self) -> tuple[str, int]:
@@ -53,7 +58,7 @@ def _moments(record: Reduction) -> Reducer:
     """It leaves whole states, which have no dtype. An odd order takes the next one's, which fill whole vectors."""
     order = record.order + record.order % 2
     name, parts = ("Comoments", 8) if record.arrays > 1 else (f"Moments<{order}>", order + 2)
-    return Reducer(name, np.dtype((np.void, 8 * parts)), name, borders=True)
+    return Reducer(name, np.dtype((np.void, 8 * parts)), name)
 
 
 def has_kernels(record: Reduction) -> bool:
@@ -63,20 +68,23 @@ def has_kernels(record: Reduction) -> bool:
 STRUCTS = {
     reducer.name: reducer
     for reducer in (
-        Reducer("Sum<Half>", _FLOAT32, "Sum<float>", 8, (2, 3), 8),
-        Reducer("Sum<float>", _FLOAT32, "Sum<float>", 4, (2, 3), 4, borders=True),
-        Reducer("Sum<double>", _FLOAT64, "Sum<double>", 2, (2,), borders=True),
-        Reducer("Max<Half>", _FLOAT32, "Max<float>", 8, (2, 3)),
-        Reducer("Max<float>", _FLOAT32, "Max<float>", 4, (2, 3), borders=True),
-        Reducer("Max<double>", _FLOAT64, "Max<double>", 1, (2,), borders=True),
-        Reducer("MaxBytes", _UINT8, "MaxBytes", 1, (2,), scatters=False, borders=True),
-        Reducer("ArgMax<Half>", _FLOAT32, "ArgMax<float, true>", 4, (2, 3)),
-        Reducer("ArgMax<float>", _FLOAT32, "ArgMax<float, true>", 4, (2, 3)),
-        Reducer("ArgMax<float, true>", _FLOAT32, "ArgMax<float, true>", 1, (2,)),
-        Reducer("Chosen<Half>", _FLOAT32, "", 4, (2,), scatters=False),
-        Reducer("Chosen<float>", _FLOAT32, "", 4, (2,), scatters=False),
-        Reducer("General<double>", _FLOAT64, "General<double>", borders=True),
-        Reducer("General<i64>", _INT64, "General<i64>", borders=True),
+        Reducer("Sum<Half>", _FLOAT32, "Sum<float>", 8, 8),
+        Reducer("Sum<float>", _FLOAT32, "Sum<float>", 4, 4),
+        Reducer("Sum<double>", _FLOAT64, "Sum<double>", 2),
+        Reducer("Precise", _FLOAT64, "Precise", scatters=False),
+        Reducer("Max<Half>", _FLOAT32, "Max<float>", 8),
+        Reducer("Max<float>", _FLOAT32, "Max<float>", 4),
+        Reducer("Max<double>", _FLOAT64, "Max<double>"),
+        Reducer("MaxBytes", _UINT8, "MaxBytes", scatters=False),
+        Reducer("ArgMax<Half>", _FLOAT32, "ArgMax<float, true>", 4),
+        Reducer("ArgMax<float>", _FLOAT32, "ArgMax<float, true>", 4),
+        Reducer("ArgMax<float, true>", _FLOAT32, "ArgMax<float, true>"),
+        Reducer("Chosen<Half>", _FLOAT32, "", 4, scatters=False),
+        Reducer("Chosen<float>", _FLOAT32, "", 4, scatters=False),
+        Reducer("Counted<float>", _FLOAT32, "Counted<float>", scatters=False),
+        Reducer("Counted<double>", _FLOAT64, "Counted<double>", scatters=False),
+        Reducer("General<double>", _FLOAT64, "General<double>"),
+        Reducer("General<i64>", _INT64, "General<i64>"),
         *(_moments(record) for record in REDUCERS.values() if record.is_moment),
     )
 }
@@ -159,8 +167,15 @@ def window_results(window: WindowReduce, values: Pointer | None, extra: Pointer 
     return with_statistic(results, window.reducer, window.statistic)
 
 
+def key_for(dtype: dtypes.DType) -> tuple[str, int]:
+    """The unsigned type in which its values are ordered, and the size of that."""
+    return ("u64", 8) if dtype.itemsize == 8 else ("u32", 4)
+
+
 def quantile_fields(reducer: str, statistic: Statistic) -> Fields:
-    return {"q": statistic.q, "method": statistic.method, "skips_nan": REDUCERS[reducer].skips_nan}
+    record = REDUCERS[reducer]
+    wanted = f"of_{record.plain.name}"
+    return {"wanted": wanted, "q": statistic.q, "method": statistic.method, "skips_nan": record.skips_nan}
 
 
 def _tuned(operation: str, source: dtypes.DType, dtype: dtypes.DType, positions: bool) -> str:

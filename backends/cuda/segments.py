@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from adjoint_kernels.backends.cuda import lookups, moves
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, blank
-from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
+from adjoint_kernels.backends.cuda.catalogue import SORTED_WORDS, THREADS, WARP
 from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, count_of, cover, power_of_two, walk
-from adjoint_kernels.backends.cuda.reducers import Reducer, Terms
+from adjoint_kernels.backends.cuda.reducers import Reducer, Terms, key_for
+from adjoint_kernels.backends.cuda.sorting import Cargo, Sort
 from adjoint_kernels.plugin import Loop
 
-_SORT_TILE = 8 * THREADS
-_MOST_SORT_BLOCKS = 1024
-_SORT_GROUP = 32
 _MOST_CHUNK = 64
+_NARROW_ROW = 4  # of fewer columns, the threads of one chunk would read too little of each sector of keys
+_LEAST_WARP_CHUNK, _LONE_WARP_CHUNK, _MOST_WARP_CHUNK = 256, 1024, 4096
+_KEY_TILE = 4 * THREADS  # as cuda/groups.cu has it
 
 
 class Entries(NamedTuple):
@@ -65,50 +66,44 @@ def numbered(
 def grouped(
     program: Program, reducer: Reducer, numbering: Numbering, wants_sources: bool, limit: int, order_at: int | None
 ) -> Entries:
-    """Entries that are sorted by their keys, which are below `limit`. A packed index has its order at `order_at`."""
+    """Entries that are sorted by their keys, which are below `limit`. A packed index has its order at `order_at`.
+
+    The sort is stable, so that no rounding depends on how threads are scheduled.
+    """
     count = count_of(numbering.axes)
     if order_at is None:
-        return _sorted(program, reducer, numbering, wants_sources, limit)
+        sort = Sort(program, reducer.key, count, limit)
+        keys, sources = numbered(program, reducer.key, numbering, wants_sources, **sort.to_clear)
+        keys, numbers = sort.launch(keys, Cargo(None, reducer.key[1]))
+        return Entries(count, keys, 0, sources, numbers)
     order, given = program.scratch(count, reducer.key[1]), lookups.indices_at(program, order_at, "drop", count)
     fields = {"order": given, "order_stride": program.task.operands[order_at].strides[0], "sorted_order": order}
     keys, sources = numbered(program, reducer.key, numbering, wants_sources, **fields)
     return Entries(count, keys, 0, sources, order)
 
 
-def _sorted(program: Program, reducer: Reducer, numbering: Numbering, wants_sources: bool, limit: int) -> Entries:
-    """Stably, so that no rounding depends on how threads are scheduled."""
-    (index, itemsize), count = reducer.key, count_of(numbering.axes)
-    per_block = cover(cover(count, _SORT_TILE), _MOST_SORT_BLOCKS) * _SORT_TILE
-    blocks, shifts = cover(count, per_block), range(0, limit.bit_length(), 8)
-    per_pass = cover(blocks, _SORT_GROUP) * THREADS if blocks > 1 else 0
-    counts = program.scratch(blocks * THREADS, 4) if per_pass else None
-    totals = program.scratch(len(shifts) * per_pass, 8) if per_pass else None
-    cleared = {"totals": totals, "total_count": len(shifts) * per_pass}
-    keys, sources = numbered(program, reducer.key, numbering, wants_sources, **cleared)
-    entries = Entries(count, keys, 0, sources)
-    # Each pass reads one pair of keys and order, and writes the other.
-    pairs = [(program.scratch(count, itemsize), program.scratch(count, itemsize))]
-    if len(shifts) > 1:
-        pairs.append((keys, program.scratch(count, itemsize)))
-    for number, shift in enumerate(shifts):
-        keys, order = pairs[number % 2]
-        for kernel in ("count_digits", "place_digits") if blocks > 1 else ("place_digits",):
-            program.launch(
-                f"{kernel}<{index}>",
-                blocks * THREADS,
-                keys=entries.keys,
-                order=entries.order,
-                sorted_keys=keys,
-                sorted_order=order,
-                counts=counts,
-                totals=totals and totals._replace(offset=number * per_pass * 8),
-                count=count,
-                shift=shift,
-                per_block=per_block,
-                blocks=blocks,
-            )
-        entries = entries._replace(keys=keys, order=order)
-    return entries
+def can_carry(terms: Terms) -> bool:
+    return terms.second is None and (terms.reducer.key[1], terms.dtype.itemsize) in SORTED_WORDS
+
+
+def carried(program: Program, terms: Terms, stride: int, numbering: Numbering, limit: int) -> tuple[Terms, Entries]:
+    """Sort entries that have one term each, along with their terms. That saves a read from anywhere for each."""
+    key, count = terms.reducer.key, count_of(numbering.axes)
+    sort = Sort(program, key, count, limit)
+    keys, _ = numbered(program, key, numbering, False, **sort.to_clear)
+    keys, values = sort.launch(keys, Cargo(terms.values, terms.dtype.itemsize, stride))
+    assert values is not None
+    return terms._replace(values=values), Entries(count, keys, 1, plane=count)
+
+
+def _chunk(entries: Entries, packs: int, is_narrow: bool) -> int:
+    """Long enough to leave few partial results, or none, and short enough to fill a GPU."""
+    per_thread = entries.size * packs / BUSY_THREADS
+    if is_narrow:
+        least = _LONE_WARP_CHUNK if entries.size <= _LONE_WARP_CHUNK else _LEAST_WARP_CHUNK
+        return power_of_two(per_thread * WARP, least, _MOST_WARP_CHUNK)
+    least = _MOST_CHUNK if entries.size <= _MOST_CHUNK else 8 if entries.counts is None else 32
+    return power_of_two(per_thread, least, _MOST_CHUNK)
 
 
 def reduce(
@@ -122,21 +117,20 @@ def reduce(
     strides = (stride for axis in outer for stride in axis.strides[:2])
     fits = math.gcd(terms.reducer.pack, last.size, entries.row_stride, slots.stride, *strides)
     pack = fits if fits == terms.reducer.pack and last.strides in ((1, 1), (1, 1, 0)) else 1
-    closed = chunk is not None or entries.size <= _MOST_CHUNK
-    if chunk is None:
-        least = _MOST_CHUNK if closed else 8 if entries.counts is None else 32
-        chunk = power_of_two(entries.size * count_of(columns) / pack / BUSY_THREADS, least, _MOST_CHUNK)
-    pack = pack if program.streams(terms, slots.results) else 1
+    width = count_of(columns)
+    is_narrow, closed = chunk is None and width < _NARROW_ROW, chunk is not None
+    chunk = chunk or _chunk(entries, width if is_narrow else width // pack, is_narrow)
+    pack = pack if program.streams(terms, slots.results) and not is_narrow else 1
     packs = [*outer, Loop(last.size // pack, tuple(stride * pack for stride in last.strides))]
-    chunks, width = cover(entries.size, chunk), count_of(columns)
+    chunks = cover(entries.size, chunk)
 
     partials, keys, counts = None, None, None
-    if not closed:
+    if chunks > 1 and not closed:
         partials, later = program.partials(terms, 2 * chunks * width)
         keys, counts = (program.scratch(2 * chunks, terms.reducer.key[1]) for _ in range(2))
     program.launch(
-        f"segments<{terms.reducer.name}, {pack}>",
-        chunks * count_of(packs),
+        f"narrow_segments<{terms.reducer.name}>" if is_narrow else f"segments<{terms.reducer.name}, {pack}>",
+        chunks * count_of(packs) * (WARP if is_narrow else 1),
         **entries._asdict(),
         terms=terms.fields,
         rule=terms.rule,
@@ -165,17 +159,32 @@ def select(
     program: Program, terms: Terms, quantile: Fields, entries: Entries, columns: list[Loop], slots: Slots, limit: int
 ) -> None:
     """The quantile of each run of keys, which are below `limit`."""
-    lanes = team_for(entries.size / limit)
+    (key, key_bytes), count = key_for(terms.dtype), count_of(columns)
+    keys, width = program.scratch(count * entries.size, key_bytes), power_of_two(2 * count - 1, 1, WARP)
+    depth, lanes = _KEY_TILE // width, team_for(entries.size / limit)
     program.launch(
-        "segment_quantiles",
-        limit * count_of(columns) * lanes,
-        **{name: getattr(entries, name) for name in ("keys", "order", "rows", "size", "row_stride", "plane")},
+        f"column_keys<{key}>",
+        cover(count, width) * cover(entries.size, depth) * THREADS,
+        **{name: getattr(entries, name) for name in ("order", "rows", "size", "row_stride")},
         terms=terms.fields,
+        keys=keys,
+        width=width,
+        depth=depth,
+        columns=count,
+        across=cover(count, width),
+        walk=walk(columns),
+    )
+    program.launch(
+        f"segment_quantiles<{key}>",
+        limit * count * lanes,
+        **{name: getattr(entries, name) for name in ("keys", "order", "size", "plane")},
+        terms=keys,
+        source=terms.dtype.name,
         quantile=quantile,
         results=slots.results,
         slots=limit,
         lanes=lanes,
         slot_stride=slots.stride,
-        columns=count_of(columns),
+        columns=count,
         walk=walk(columns),
     )

@@ -1,72 +1,30 @@
-"""The geometry of windows that are taken tap by tap, and the boxes of outputs that blocks stage them for."""
+"""Windows that are taken tap by tap: from a patch where one fits, and otherwise from global memory."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from adjoint_kernels.backends.cuda import moves, patches
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer, blank
-from adjoint_kernels.backends.cuda.axes import Padding, axis_fields, magnitude, untouched
+from adjoint_kernels.backends.cuda.axes import magnitude, untouched
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
-from adjoint_kernels.backends.cuda.program import BUSY_THREADS, Program, cover, power_of_two
-from adjoint_kernels.backends.cuda.reducers import fits_32_bits, operand
-from adjoint_kernels.plugin import Array, Bins, Border, Layout, Loop, Sliding, WindowAxis, dtypes, merged_axes
+from adjoint_kernels.backends.cuda.patches import MOST_UNROLLED_TAPS, Axis, Patch, Room
+from adjoint_kernels.backends.cuda.program import Program, cover
+from adjoint_kernels.backends.cuda.reducers import Second, fits_32_bits, operand
+from adjoint_kernels.plugin import Array, Border, Layout, Sliding, dtypes, merged_axes
 
-_PATCH_BYTES = 2**15
-_SWEEPS = 3  # the windowed axes that a staged window can have
-
-
-class Axis(NamedTuple):
-    """One of a stencil's axes. The companion is a correlation's weights, or the cotangent of its result."""
-
-    sliding: Sliding
-    stride: int
-    place: int
-    """What a step along the window adds to a tap's number."""
-    weight: int = 0
-    by_tap: int = 0
-    by_output: int = 0
-
-    @property
-    def loop(self) -> Loop:
-        return Loop(self.sliding.size, (self.stride, self.weight, self.by_output))
-
-    def patch(self, outputs: int) -> int:
-        """The places that so many neighbouring outputs read."""
-        return (outputs - 1) * self.sliding.stride + self.sliding.span
-
-    def fields(self, border: Border | None, box: int) -> Fields:
-        axis = self.sliding
-        padding = Padding(max((axis.size - 1) * axis.base_dilation + 1, 0), axis.low, None if axis.full else border)
-        return {
-            **{name: getattr(self, name) for name in ("stride", "place", "weight", "by_tap", "by_output")},
-            "border": padding.fields(len(axis.reach)),
-            "outputs": axis.outputs,
-            "window": axis.window,
-            "base": axis.base_dilation,
-            "pace": axis.stride,
-            "dilation": axis.dilation,
-            "box": box,
-            "boxes": cover(axis.outputs, box),
-            "patch": self.patch(box),
-        }
-
-
-def trimmed(axis: WindowAxis) -> Sliding:
-    """The same windows, less the taps that lie in the padding for every output."""
-    if isinstance(axis, Bins):
-        bins = axis_fields(axis)
-        axis = Sliding(axis.size, axis.outputs, bins["reach"] + 1, bins["pace"], -bins["start"], bins["base"])
-    first = max(cover(axis.low - (axis.outputs - 1) * axis.stride, axis.dilation), 0)
-    stop = min(((axis.size - 1) * axis.base_dilation + axis.low) // axis.dilation + 1, axis.window)
-    return axis._replace(window=stop - first, low=axis.low - first * axis.dilation) if stop > first else axis
+_MOST_UNROLLED_BYTES = 352  # of an unrolled window's terms or weights, which the compiler keeps in registers
+_LONG_ROW = 16  # taps, over which the work of finding a row in global memory counts for little
 
 
 def axes_of(slidings: Sequence[Sliding], layout: Layout) -> list[Axis]:
     """With the taps numbered in row-major order."""
     places = (math.prod(axis.window for axis in slidings[number + 1 :]) for number in range(len(slidings)))
-    return list(map(Axis, slidings, layout.strides, places))
+    return [
+        Axis(axis, stride, place=place) for axis, stride, place in zip(slidings, layout.strides, places, strict=True)
+    ]
 
 
 def border_value(border: Border | None, dtype: dtypes.DType) -> Array:
@@ -78,78 +36,123 @@ def _joined(outer: Axis, inner: Axis, size: int) -> Axis | None:
     return inner._replace(sliding=untouched(size)) if outer.sliding.untouched and inner.sliding.untouched else None
 
 
-class Stencil:
-    """Its outputs are numbered in the memory order of its operand."""
+def _far_axis(axis: Axis) -> Fields:
+    steps = {"pace": axis.sliding.stride, "dilation": axis.sliding.dilation}
+    sizes = {"outputs": axis.sliding.outputs, "window": axis.sliding.window, "place": axis.place}
+    return {"track": axis.track(), **steps, **sizes, "by_tap": axis.by_tap, "by_output": axis.by_output}
 
-    def __init__(self, values: Pointer, layout: Layout, axes: Sequence[Axis], border: Border | None) -> None:
-        self._values, self._layout, self._border = values, layout, border
+
+class Stencil:
+    """Its outputs are numbered with the axes nested in `order`, by default the operand's."""
+
+    def __init__(
+        self,
+        values: Pointer,
+        layout: Layout,
+        axes: Sequence[Axis],
+        border: Border | None,
+        mask: Array | None = None,
+        order: Iterable[int] | None = None,
+        second: Second | None = None,
+    ) -> None:
+        self._terms = operand(values, layout.dtype, None, second)
+        self._dtype, self._border, self._mask = layout.dtype, border, mask
         self.taps = math.prod(axis.sliding.window for axis in axes)
+        self.terms = self.taps if mask is None else int(mask.sum())
         self.outputs = math.prod(axis.sliding.outputs for axis in axes)
-        kept = [axes[number] for number in layout.order if axes[number].sliding != untouched(1)]
-        self._axes = merged_axes(kept, _joined)[::-1]
+        self.is_gapless = border is not None or all(axis.sliding.full for axis in axes)
+        kept = [axes[number]._replace(border=border) for number in order or layout.order]
+        kept = [axis for axis in kept if axis.sliding != untouched(1)]
+        self.axes = merged_axes(kept, _joined)[::-1] or [Axis(untouched(1), 0)]
         """Innermost first."""
 
-    def _patch(self, box: Sequence[int]) -> int:
-        return math.prod(map(Axis.patch, self._axes, box))
-
-    def box(self, cell_bytes: int) -> list[int] | None:
-        """The outputs that a block takes along each axis, or None if too few of them fit shared memory."""
-        slidings, room = [axis.sliding for axis in self._axes], _PATCH_BYTES // cell_bytes
-        reaches = [sum(abs(each) * (axis.sliding.size + 1) for each in axis.loop.strides) for axis in self._axes]
-        reaches += [abs(axis.by_tap) * axis.sliding.window for axis in self._axes]
-        is_narrow = fits_32_bits(2 * self.outputs, sum(reaches), *(4 * magnitude(axis) for axis in slidings))
-        box, most = [1] * len(slidings), THREADS * power_of_two(self.outputs / BUSY_THREADS, 1, 8)
-        if not is_narrow or self._patch(box) > room or sum(axis.window > 1 for axis in slidings) > _SWEEPS:
+    def patch(self, cell_bytes: int) -> Patch | None:
+        """None if too few outputs fit shared memory. A companion, or a sweep's weights, take a cell for each value."""
+        slidings = [axis.sliding for axis in self.axes]
+        reaches = [sum(abs(each) * (axis.sliding.size + 1) for each in axis.loop.strides) for axis in self.axes]
+        reaches += [abs(axis.by_tap) * axis.sliding.window for axis in self.axes]
+        if not fits_32_bits(2 * self.outputs, sum(reaches), *(4 * magnitude(axis) for axis in slidings)):
             return None
+        reserved = sum(axis.sliding.window for axis in self.axes if axis.swept) * cell_bytes
+        patch = patches.best(self.axes, Room(cell_bytes + (not self.is_gapless), cell_bytes, reserved))
+        return patch if patch and math.prod(patch.box) >= min(WARP, self.outputs) else None
 
-        def cost(box: list[int]) -> tuple[int, float]:
-            """First a warp's loads must be neighbours, and then the halo small."""
-            run = 1
-            for size, axis in zip(box, slidings, strict=True):
-                run *= size
-                if size < axis.outputs:
-                    break
-            return -min(run, WARP), self._patch(box) / math.prod(box)
-
-        while True:
-            grown = ([*box[:i], min(2 * box[i], axis.outputs), *box[i + 1 :]] for i, axis in enumerate(slidings))
-            fitting = [each for each in grown if each != box and math.prod(each) <= most and self._patch(each) <= room]
-            if not fitting:
-                return box if math.prod(box) >= min(WARP, self.outputs) else None
-            box = min(fitting, key=cost)
-
-    def _sweeps(self, box: Sequence[int]) -> list[dict[str, int]]:
-        sweeps, pitch = {}, 1
-        for axis, size in zip(self._axes, box, strict=True):
-            if axis.sliding.window > 1:
-                taps, dilation = axis.sliding.window, axis.sliding.dilation
-                sweeps[axis.place] = {"taps": taps, "pitch": pitch * dilation, "by_tap": axis.by_tap}
-            pitch *= axis.patch(size)
-        unused = [{"taps": 1, "pitch": 0, "by_tap": 0}] * (_SWEEPS - len(sweeps))
-        return [sweeps[place] for place in sorted(sweeps)] + unused
-
-    def cells(self, box: Sequence[int], taps: Sequence[int]) -> list[int]:
-        """Where these taps of a window lie in the patch."""
-        sweeps = self._sweeps(box)[::-1]
-        steps = np.unravel_index(taps, [sweep["taps"] for sweep in sweeps])
-        return list(np.dot([sweep["pitch"] for sweep in sweeps], steps))
-
-    def launch(self, program: Program, kernel: str, box: Sequence[int] | None, threads: int = 0, **fields: Any) -> None:
-        """A block for each `box`, or else `threads`, by default one for each output."""
-        border, dtype, sizes = self._border, self._layout.dtype, box or [1] * len(self._axes)
-        axes = [axis.fields(border, size) for axis, size in zip(self._axes, sizes, strict=True)]
-        geometry = {
-            "terms": operand(self._values, dtype),
-            "constant": int.from_bytes(border_value(border, dtype).tobytes(), "little", signed=True),
-            "fills": border is not None,
-            "gapless": border is not None or all(axis.sliding.full for axis in self._axes),
-            "outputs": self.outputs,
-            "taps": self.taps,
-            "rank": len(axes),
-            "axes": axes,
-            "box": math.prod(sizes),
-            "patch": self._patch(sizes),
-            "sweeps": [] if box is None else self._sweeps(box),
+    def _filter(self, program: Program, **fields: Any) -> Fields:
+        footprint, holes = None, bytes(MOST_UNROLLED_TAPS // 8)
+        if self._mask is not None and self.taps > MOST_UNROLLED_TAPS:
+            footprint = moves.inscribe(program, np.packbits(self._mask).tobytes())
+        elif self._mask is not None:
+            holes = np.packbits(~self._mask, bitorder="little").tobytes().ljust(len(holes), b"\0")
+        return {
+            **blank("Filter"),
+            "terms": self._terms,
+            "constant": int.from_bytes(border_value(self._border, self._dtype).tobytes(), "little", signed=True),
+            "fills": self._border is not None,
+            "footprint": footprint,
+            "holes": np.frombuffer(holes, np.int64).tolist(),
+            **fields,
         }
-        threads = threads or self.outputs if box is None else math.prod(axis["boxes"] for axis in axes) * THREADS
-        program.launch(kernel, threads, **{**blank("Stencil"), **geometry, **fields})
+
+    def _listed(self, patch: Patch) -> list[int]:
+        """Where a window's terms lie in the patch."""
+        loops = patch.loops()[::-1]
+        taps = np.arange(self.taps) if self._mask is None else np.flatnonzero(self._mask)
+        steps = np.unravel_index(taps, [loop["taps"] for loop in loops])
+        return list(np.dot([loop["pitch"] for loop in loops], steps))
+
+    def staged(
+        self,
+        program: Program,
+        kernel: str,
+        patch: Patch,
+        cell_bytes: int,
+        weights: dict[int, Fields] | None = None,
+        lists: bool = False,
+        **fields: Any,
+    ) -> None:
+        """Launch a block for each box. `weights` are those of each swept axis, in the order of the sweeps."""
+        companions_at = patch.cells * cell_bytes
+        end, sweeps = companions_at + math.prod(patch.companions) * cell_bytes, {}
+        for number, own in (weights or {}).items():
+            sweeps[number] = {**own, "weights_at": end}
+            end += self.axes[number].sliding.window * cell_bytes
+        unrolled = self.taps <= MOST_UNROLLED_TAPS and self.terms * cell_bytes <= _MOST_UNROLLED_BYTES
+        cells = self._listed(patch) if lists else []
+        program.launch(
+            kernel,
+            patch.blocks * THREADS,
+            filter=self._filter(program, **fields),
+            patch=patch.fields(unrolled, sweeps),
+            companions=patches.lattice(patch.companions),
+            companions_at=companions_at,
+            present_at=0 if self.is_gapless else end,
+            listed=len(cells),
+            cells=cells,
+        )
+
+    @property
+    def _inner(self) -> int:
+        """The axis of a far window's rows: the nearest in memory of those that are long, or else the longest."""
+        keys = [(-min(axis.sliding.window, _LONG_ROW), abs(axis.stride)) for axis in self.axes]
+        return keys.index(min(keys))
+
+    @property
+    def row_length(self) -> int:
+        return self.axes[self._inner].sliding.window
+
+    def far(self, program: Program, kernel: str, lanes_along: int = 1, lanes_across: int = 1, **fields: Any) -> None:
+        """Launch so many threads for each output, along its window's rows and across them."""
+        axes = list(map(_far_axis, self.axes))
+        program.launch(
+            kernel,
+            self.outputs * lanes_along * lanes_across,
+            filter=self._filter(program, **fields),
+            rank=len(axes),
+            inner=self._inner,
+            axes=axes,
+            along=axes[self._inner],
+            outputs=self.outputs,
+            rows=cover(self.taps, self.row_length),
+            lanes_along=lanes_along,
+            lanes_across=lanes_across,
+        )

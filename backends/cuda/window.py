@@ -3,10 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from adjoint_kernels.backends.cuda import filters, moves, passes, stencils
+from adjoint_kernels.backends.cuda import filters, moves, passes, stencils, tiles
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
-from adjoint_kernels.backends.cuda.axes import Dimension, Padding, magnitude, merged, position_weights, untouched
-from adjoint_kernels.backends.cuda.passes import Pass
+from adjoint_kernels.backends.cuda.axes import Dimension, Padding, Pass, magnitude, merged, position_weights, untouched
 from adjoint_kernels.backends.cuda.program import Program, count_of, extents
 from adjoint_kernels.backends.cuda.reducers import (
     STORED,
@@ -63,7 +62,7 @@ def _next_pass(terms: Terms, dimensions: list[Dimension]) -> tuple[Pass, int, in
         step = _as_pass(terms, dimensions, start, stop)
         if step is None:
             continue
-        suits = passes.suits_direct(step, 9) or passes.suits_tile(step)
+        suits = passes.suits_direct(step, 9) or tiles.patch_for(step)
         if start == stop - 1 or (suits and all(each.active for each in step.windows)):
             return step, start, stop
     return None
@@ -100,26 +99,38 @@ def _dimensions(window: WindowReduce, layout: Layout, positions: bool) -> list[D
 
 
 def _is_tunable(window: WindowReduce, layout: Layout, dimensions: Sequence[Dimension]) -> bool:
-    if window.precise:
-        return False
     periods = [4 * (each.size + each.axis.size) for each in dimensions if each.padding]
-    if periods and dtypes.working(window.source) != window.source:  # the half types have no kernels for borders
-        return False
     counted = map(magnitude, window.counted or ())
     return _is_narrow([each.axis for each in dimensions], layout) and fits_32_bits(*periods, *counted)
 
 
-def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extra: Pointer | None) -> None:
-    """The results are dense in the operand's order. `extra` gets the positions, or the counts of what has none."""
+def _tuned_further(terms: Terms, window: WindowReduce, counts: bool) -> Terms:
+    """For sums and maxima of floats that the plain tuned reducers cannot take, and that want no positions."""
+    operation = terms.rule["operation"]
+    if terms.reducer.name != "General<double>" or operation not in ("sum", "max") or terms.rule["lift"] != "itself":
+        return terms
+    if not (counts or terms.rule["skips_nan"] or operation == "max"):
+        return terms._replace(reducer=STRUCTS["Precise"])
+    ends = window.source, window.dtype
+    is_single = not window.precise and all(dtypes.is_float(dtype) and dtype.itemsize <= 4 for dtype in ends)
+    return terms._replace(reducer=STRUCTS["Counted<float>" if is_single else "Counted<double>"])
+
+
+def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extra: Pointer | None) -> Terms:
+    """The results are dense in the operand's order. `extra` gets the positions, or the counts of what has none.
+
+    Returns what the last pass read.
+    """
     reducer = REDUCERS[window.reducer]
     source, layout, second = moves.terms_at(program, 0, reducer.arrays)
     positions = (extra is not None and reducer.selects) or reducer.picks_an_end
     dimensions = _dimensions(window, layout, positions)
     rounds = reducer.divides and not dtypes.is_float(window.dtype)  # so it must divide once, or a tie would be lost
     wants_count = reducer.keeps_count or rounds or window.statistic.min_count > 0 or extra is not None
-    counts = wants_count and not reducer.selects
-    tunable = not counts and _is_tunable(window, layout, dimensions)
-    terms = terms_of(source, window.reducer, window.source, window.dtype, positions, tunable)
+    counts, tunable = wants_count and not (reducer.selects and positions), _is_tunable(window, layout, dimensions)
+    is_plain = tunable and not counts and not window.precise
+    terms = terms_of(source, window.reducer, window.source, window.dtype, positions, is_plain)
+    terms = _tuned_further(terms, window, counts) if tunable and not positions else terms
     terms = terms._replace(carries=terms.carries or (counts and terms.reducer.tiles), second=second)
     average = "total" if not reducer.divides else "by_terms" if counts and not window.counted else "by_count"
     final, taps_done = window_results(window, values, extra, average), 1
@@ -135,7 +146,8 @@ def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extr
         step = step._replace(constant=_constant(window, terms, 1 if average == "by_count" else taps_done))
         dimensions[start:stop] = [Dimension(untouched(each.axis.outputs), 0) for each in step.windows]
         if not any(each.active for each in dimensions):
-            return passes.launch_best(program, step, final)
+            passes.launch_best(program, step, final)
+            return terms
         results, terms = program.partials(terms, step.outputs, "total" if average == "by_terms" else average)
         if step.outputs:
             passes.launch_best(program, step, results)
@@ -143,7 +155,7 @@ def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extr
 
 
 def _censor(program: Program, window: WindowReduce, results: Fields) -> None:
-    """The state of a maximum has no count, so `min_count` takes a reduction of its own."""
+    """A state that has a position has no count, so `min_count` takes a reduction of its own."""
     size = program.task.results[0].size
     counting = (
         window._replace(reducer="nansum") if REDUCERS[window.reducer].skips_nan else window._replace(reducer="sum")
@@ -161,8 +173,8 @@ def window_reduce(program: Program, window: WindowReduce) -> None:
     # Along a border, ties go by tap and not by position. Passes would also load from an empty operand.
     if window.footprint or (window.border and (winners or reducer.picks_an_end or program.task.operands[0].size == 0)):
         return filters.reduce(program, window)
-    _reduce(program, window, values, winners)
-    if reducer.selects and window.statistic.min_count:
+    terms = _reduce(program, window, values, winners)
+    if reducer.selects and window.statistic.min_count and not terms.reducer.counts:
         _censor(program, window, destination(values, winners, window.dtype))
 
 
@@ -194,8 +206,15 @@ def gather_winners(program: Program, scatter: Scatter) -> bool:
     active = [place for place, each in enumerate(dimensions) if each.active]
     terms = terms_of(Pointer(1), "sum", dtype, dtype, False, True)._replace(reducer=reducer, extra=Pointer(0))
     step = _as_pass(terms, dimensions, active[0], active[-1] + 1) if active else None
-    if step is None or len(step.windows) > 3 or not passes.suits_direct(step, _MOST_OVERLAP):
+    if step is None or len(step.windows) > 3:
         return False
-    terms = terms._replace(values=moves.dense(program, Pointer(1), updates, order))
-    passes.direct(program, step._replace(terms=terms), destination(program.result(), None, dtype))
+    patch = tiles.winners_patch(step)
+    if patch is None and not passes.suits_direct(step, _MOST_OVERLAP):
+        return False
+    step = step._replace(terms=terms._replace(values=moves.dense(program, Pointer(1), updates, order)))
+    results = destination(program.result(), None, dtype)
+    if patch:
+        tiles.launch(program, f"winners<{STORED[dtype.name]}>", step, patch, results)
+    else:
+        passes.direct(program, step, results)
     return True

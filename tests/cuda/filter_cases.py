@@ -49,6 +49,8 @@ def statistics(draw):
     yield _case(draw, WindowReduce(long[0], "nanlast", FLOAT32, FLOAT32), "nan")
     yield _case(draw, WindowReduce(long[0], "nanmax", FLOAT32, FLOAT32, statistic=Statistic(650)), "nan")
     yield _case(draw, WindowReduce(_STAGED, "count", FLOAT32, FLOAT64, statistic=Statistic(12)), "nan")
+    for axes in ((slide(300, 40, 1, 39),), (slide(13_000, 12_990, 5),)):
+        yield _case(draw, WindowReduce(axes, "rank", FLOAT64, FLOAT64), "ties")
     squares = [(slide(12, side, 1, side // 2), slide(30, side, 1, side // 2)) for side in (3, 5, 7)]
     for axes, dtype in itertools.product((*squares, _FAR, long[1], (Bins(30, 7),)), (FLOAT32, FLOAT64)):
         window = WindowReduce(axes, "nanquantile", dtype, dtype, statistic=Statistic(q=0.3))
@@ -59,7 +61,7 @@ def statistics(draw):
 
 def footprints(draw):
     typings = [("sum", FLOAT32), ("min", FLOAT32), ("max", _UINT8), ("max", FLOAT64), ("sum", INT64)]
-    typings += [("var", FLOAT32), ("skew", FLOAT32)]
+    typings += [("var", FLOAT32), ("skew", FLOAT32), ("cov", FLOAT32)]
     huge = (slide(130, 130), slide(131, 130))  # whose bits take two launches to write
     for (reducer, dtype), axes in (*itertools.product(typings, (_STAGED, _FAR)), (typings[0], huge)):
         mask = packed_bits(draw.arrays.random([axis.window for axis in axes]) < 0.7)

@@ -79,8 +79,8 @@ def planned(work):
 
 
 def _product_bytes(gemm):
-    result = gemm.m * gemm.n * max(gemm.source.itemsize, 4)
-    return (gemm.m + gemm.n) * gemm.k * gemm.source.itemsize + result * (1 + gemm.adds)
+    result = gemm.m * gemm.n * gemm.dtype.itemsize
+    return gemm.batches * ((gemm.m + gemm.n) * gemm.k * gemm.source.itemsize + result * (1 + gemm.adds))
 
 
 def traffic(work, shrink=1):

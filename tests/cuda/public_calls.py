@@ -130,7 +130,7 @@ PLAIN = [
     *(
         (getattr(bottleneck, name), (_series, 3, 2, 0), {})
         for name in bottleneck.RUNS_HERE
-        if name.startswith("move_") and name != "move_rank"  # cuda has no kernel for ranks
+        if name.startswith("move_")
     ),
     *(
         (function, (picture, *args), options)

@@ -110,10 +110,11 @@ def _skewed(draw, shape, size):
 
 
 def scatters(draw):
-    for (reducer, dtype, returns), width in itertools.product(_REDUCTIONS[:14], (3, 8)):
-        scatter = Scatter(Rows((40, width), (0,), (300,), (INT64,), "drop"), reducer, dtype, dtype, None, True, returns)
+    for (reducer, dtype, returns), width in itertools.product(_REDUCTIONS[:14], (1, 3, 5, 8)):
+        rows = Rows((40, width), (0,), (1100 if width == 1 else 300,), (INT64,), "drop")
+        scatter = Scatter(rows, reducer, dtype, dtype, None, True, returns)
         target, _, updates = (draw.values(spec, draw.flavour(dtype, reducer)) for spec in scatter.operands)
-        yield _case(draw, scatter, [target, _skewed(draw, 300, 40), updates], in_place=returns == "values")
+        yield _case(draw, scatter, [target, _skewed(draw, rows.index_shape, 40), updates], in_place=returns == "values")
     for size, dtype in ((255, FLOAT32), (256, INT64), (70_000, FLOAT32)):
         scatter = Scatter(Rows((size,), (0,), (6500,), (INT64,), "drop"), "sum", dtype, dtype)
         yield _case(draw, scatter, [_skewed(draw, 6500, size), draw.values(scatter.operands[1])])
@@ -128,10 +129,12 @@ def scatters(draw):
         median = Scatter(Rows((2,), (0,), (4200,), (INT64,), "clip"), "quantile", dtype, dtype)
         median = median._replace(returns="both", statistic=Statistic(method="nearest"))
         yield _case(draw, median, [_skewed(draw, 4200, 2), draw.values(median.operands[1], "ties")])
-    for reducer in ("nanvar", "nankurtosis", "nancov"):
-        moments = Scatter(Rows((40, 3), (0,), (3000,), (INT64,), "drop"), reducer, FLOAT32, FLOAT32)
+    wide = Scatter(Rows((3, 37), (0,), (70,), (INT64,), "drop"), "nanquantile", FLOAT32, FLOAT32)
+    yield _case(draw, wide, [_skewed(draw, 70, 3), draw.values(wide.operands[1], "nan")])
+    for reducer, width in itertools.product(("nanvar", "nankurtosis", "nancov"), (2, 5)):
+        moments = Scatter(Rows((40, width), (0,), (1500,), (INT64,), "drop"), reducer, FLOAT32, FLOAT32)
         yield _case(
-            draw, moments, [_skewed(draw, 3000, 40), *(draw.values(each, "nan") for each in moments.operands[1:])]
+            draw, moments, [_skewed(draw, 1500, 40), *(draw.values(each, "nan") for each in moments.operands[1:])]
         )
     nodes = Rows((40, 2, 24), (0,), (300,), (INT64,), "drop")
     for dtype in (HALVES[0], FLOAT32, FLOAT64, INT64):
@@ -189,6 +192,9 @@ def large_products(draw):
         rows, clamp = draw.one(((96,), (2, 48))), draw.one(((-20.0, 30.0), (-np.inf, np.inf)))
         product = Matmul(rows, 2700, 65, tuple(sources), dtype, draw.one((2700, 1300)), draw.coin(), clamp)
         yield _case(draw, product, list(map(draw.values, product.operands)), layout)
+    for dtype, k_slice in ((half, 600), (half, 300), (single, 600), (single, 300)):  # which cuBLAS may finish
+        product = Matmul((17,), 600, 1700, (dtype, dtype), dtype, k_slice, True)
+        yield _case(draw, product, list(map(draw.values, product.operands)))
 
 
 FAMILIES = (windows, gradients, scatters, products, drifts, large_products, *filter_cases.FAMILIES)

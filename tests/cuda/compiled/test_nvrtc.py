@@ -18,7 +18,6 @@ from adjoint_kernels.backends.cuda.catalogue import KERNELS, source
 
 without_gpu = pytest.mark.skipif(bool(K.available_backends()["cuda"]), reason="there is a GPU")
 _USAGE = r"properties for kernel_(\d+)\s+.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
-_WITH_ARRAYS = r"(tile|slide)<(General|Moments|Comoments)"  # whose loops over a run of states are not unrolled
 
 
 @pytest.mark.parametrize("file", sorted(path.name for path in SOURCES.glob("*.cu")))
@@ -35,10 +34,7 @@ def test_every_kernel_compiles_and_stays_in_registers(file):
             }
             assert code.startswith(b"\x7fELF") and "warning" not in log, log
             assert sorted(usage) == sorted(kernels) != []
-            assert [kernel for kernel, (_, spills) in usage.items() if spills] == []
-            assert [
-                kernel for kernel, (stack, _) in usage.items() if stack and not re.match(_WITH_ARRAYS, kernel)
-            ] == []
+            assert {kernel: used for kernel, used in usage.items() if any(used)} == {}
 
 
 def test_denormals_are_kept_and_nothing_is_fused():
@@ -66,7 +62,8 @@ def test_cupy_has_what_the_stand_in_takes_for_granted():
 
 
 def test_cublas_is_missing_or_has_what_is_called():
-    functions = ("cublasCreate_v2", "cublasDestroy_v2", "cublasSetStream_v2", "cublasGemmEx")
+    functions = ("cublasCreate_v2", "cublasSetMathMode", "cublasSetStream_v2", "cublasSetWorkspace_v2")
+    functions += ("cublasGemmEx", "cublasGemmStridedBatchedEx")
     assert blas.is_installed() == all(hasattr(blas._library(), name) for name in functions)
 
 

@@ -90,10 +90,24 @@ def test_damaged_machine_code_is_compiled_again(monkeypatch, tmp_path, damage):
     assert device.machine_code("check", 90) == code and path.read_bytes() == whole
 
 
-def test_a_gpu_that_is_too_old(monkeypatch):
-    monkeypatch.setattr(stand_in.Device, "compute_capability", "61")
-    with pytest.raises(K.BackendError, match=r"compute capability 6\.1, and the kernels need 7\.0"):
+@pytest.mark.parametrize(
+    "capability, reason",
+    [
+        ("61", r"6\.1, and the kernels need 7\.0"),
+        ("70", r"7\.0, which NVRTC .* cannot compile for; the extra cuda12"),
+        ("120", r"12\.0, which NVRTC .* cannot compile for; install a newer"),
+    ],
+)
+def test_a_gpu_that_cannot_be_compiled_for_is_refused_at_once(monkeypatch, capability, reason):
+    monkeypatch.setattr(stand_in.Device, "compute_capability", capability)
+    with pytest.raises(K.BackendError, match=f"compute capability {reason}"):
         device.require()
+
+
+def test_one_usable_gpu_will_do_and_takes_the_nearest_code(monkeypatch):
+    monkeypatch.setattr(stand_in.Device, "compute_capability", property(lambda gpu: ("120", "89")[gpu.id]))
+    device.require()
+    assert device._architecture(1) == 86
 
 
 def test_a_warm_call_packs_its_arguments_once(monkeypatch):

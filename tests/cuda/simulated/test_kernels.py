@@ -1,5 +1,6 @@
 """The kernels on the simulator, with the backend's own plans, grids and arguments."""
 
+import concurrent.futures
 import mmap
 from fractions import Fraction
 
@@ -9,13 +10,14 @@ import gpu_check
 import numpy as np
 import pytest
 import tuned_cases
-from simulator import stand_in
+from simulator import cublas, stand_in
 
 import adjoint_kernels as K
 from adjoint_kernels import registry
-from adjoint_kernels.backends.cuda import blas, passes, segments, stencils
+from adjoint_kernels.backends.cuda import blas, large_products, passes, patches, segments, sorting
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
-from adjoint_kernels.reducers import REDUCERS
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.primitives.ages import Ages
 from adjoint_kernels.testing import Report, check_backend, check_case
 
 WITHOUT_KERNELS = {"Ages", "AxisSlopes", "Lifted", "Flood"}  # which are asked only of a backend for the CPU
@@ -29,9 +31,7 @@ def assert_pass(cases):
 def test_the_conformance_suite():
     report = check_backend("cuda")
     declined = [outcome.case.primitive for outcome in report.not_supplied]
-    lacking = {name for name in REDUCERS if name.removeprefix("nan") in ("cov", "corr")}
-    lacking |= {"rank", "signedrank"}
-    whole = [p for p in declined if getattr(p, "reducer", "") not in lacking and not getattr(p, "stepwise", False)]
+    whole = [primitive for primitive in declined if not getattr(primitive, "stepwise", False)]
     assert report and {type(p).__name__ for p in whole} == WITHOUT_KERNELS
 
 
@@ -42,11 +42,13 @@ def test_every_kernel_passes_cases_of_its_own():
 
 
 def test_the_cuts_of_tasks_too_large_to_simulate(monkeypatch):
-    """Threads that take several planes or long chunks, and sorting blocks that take several tiles."""
+    """Threads that take several planes or long chunks, sorting blocks that take several tiles, and chained products."""
     monkeypatch.setattr(passes, "BUSY_THREADS", 16)
     monkeypatch.setattr(segments, "BUSY_THREADS", 16)
-    monkeypatch.setattr(stencils, "BUSY_THREADS", 16)
-    monkeypatch.setattr(segments, "_MOST_SORT_BLOCKS", 2)
+    monkeypatch.setattr(patches, "BUSY_THREADS", 16)
+    monkeypatch.setattr(sorting, "BUSY_THREADS", 512)
+    monkeypatch.setattr(large_products, "_MOST_BATCHED_RESULTS", 0)
+    assert_pass(tuned_cases.cases_of(tuned_cases.large_products))
     for family in (tuned_cases.windows, tuned_cases.gradients, tuned_cases.scatters, *filter_cases.FAMILIES):
         assert_pass(tuned_cases.cases_of(family, seed=1)[::5])
     assert_pass([case for case in tuned_cases.cases_of(tuned_cases.scatters) if case.operands[0].size == 6500])
@@ -93,10 +95,18 @@ def test_which_products_go_to_cublas(monkeypatch):
         x, weights = (cupy.zeros((rows, k), "float32") for rows in (m, n))
         return K.explain(K.fully_connected, x, pack(weights)).algorithm
 
-    assert algorithm(256, 512, 256) == "cuBLAS"
-    kept = algorithm(8, 4096, 1024), algorithm(32, 2**17, 32), algorithm(256, 512, 256, K.pack_weights)
+    assert algorithm(256, 512, 256) == algorithm(17, 1024, 1024) == "cuBLAS"
+    kept = algorithm(16, 4096, 1024), algorithm(256, 512, 256, K.pack_weights)
     monkeypatch.setattr(blas, "is_installed", lambda: False)
     assert not any("cuBLAS" in each for each in (*kept, algorithm(257, 512, 256)))
+
+
+def test_a_long_product_is_one_call_of_cublas_and_threads_share_a_handle():
+    x, before = cupy.asarray(np.ones((32, 2**16), np.float32)), sum(each.calls for each in cublas.handles[1:])
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        results = [K.fully_connected(x, x), pool.submit(K.fully_connected, x, x).result()]
+    assert all((result.get() == 2**16).all() for result in results)
+    assert sum(each.calls for each in cublas.handles[1:]) == before + 2 and len(cublas.handles[1:]) <= 2  # GPUs
 
 
 def test_a_packed_index_is_neither_checked_nor_sorted_again():
@@ -176,6 +186,6 @@ def test_so_is_their_mean():
     assert K.reduce_window(cupy.asarray(x), "mean", (1, 3), dtype="int64").get().ravel().tolist() == exact
 
 
-def test_a_rank_is_refused():
-    with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for .*rank.* 'cpu' backend"):
-        K.reduce_window(cupy.asarray(np.ones(3)), "rank", 2)
+def test_a_primitive_without_a_kernel_says_where_to_run_it():
+    with pytest.raises(K.BackendError, match=r"'cuda' has no kernel for Ages.* 'cpu' backend"):
+        apply(Ages((3,), 0, "nanmax", 2, 1, np.dtype(float)), cupy.asarray(np.ones(3)))

@@ -34,9 +34,11 @@ unsigned ballot(int line, unsigned mask, bool vote);
 #define __syncthreads() wait_for_block(__LINE__)
 #define __syncwarp() meet_warp(__LINE__, ~0u, 0)
 #define __ballot_sync(mask, vote) ballot(__LINE__, mask, vote)
+#define __shfl_sync(mask, value, lane) from_lane(__LINE__, mask, value, lane)
 #define __shfl_xor_sync(mask, value, bits) from_lane(__LINE__, mask, value, OWN_LANE ^ (bits))
 #define __shfl_up_sync(mask, value, by) from_lane(__LINE__, mask, value, OWN_LANE - (int(OWN_LANE) < (by) ? 0 : (by)))
 
+inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return __uint128_t(a) * b >> 64; }

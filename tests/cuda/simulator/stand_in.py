@@ -228,6 +228,7 @@ module.cuda = types.SimpleNamespace(
     nvrtc=_namespace(
         "cuda.nvrtc",
         getVersion=lambda: (0, 0),
+        getSupportedArchs=lambda: (75, 80, 86, 90),
         createProgram=lambda text, *names: text,
         compileProgram=lambda program, options: None,
         getCUBIN=str.encode,
