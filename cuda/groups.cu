@@ -37,7 +37,8 @@ INLINE void column_keys(const ColumnKeys& task) {
         int column = done + threadIdx.x;
         const int row = peel(column, task.depth);
         if (first_column + column < task.columns && first_number + row < task.size)
-            static_cast<Key*>(task.keys)[(first_column + column) * task.size + first_number + row] = cells[column * pitch + row];
+            static_cast<Key*>(task.keys)[(first_column + column) * task.size + first_number + row] =
+                cells[column * pitch + row];
     }
 }
 

@@ -1,4 +1,5 @@
-// Quantiles and ranks, found without moving any term. `each(visit)` calls `visit(key, place)` for a thread's share of the terms.
+// Quantiles and ranks, found without moving any term. `each(visit)` calls `visit(key, place)` for a thread's share of
+// the terms.
 #pragma once
 #include "reducers.cuh"
 
@@ -81,7 +82,8 @@ INLINE void store_quantile(const Results& results, int source, i64 offset, Key l
 }
 
 // Of a term that so many of the `numbers` lie below, and so many do not exceed.
-INLINE void store_rank(const Quantile& quantile, const Results& results, i64 offset, i64 below, i64 up_to, i64 numbers) {
+INLINE void store_rank(const Quantile& quantile, const Results& results, i64 offset, i64 below, i64 up_to,
+                       i64 numbers) {
     const double twice = below + up_to;
     const double rank = quantile.wanted == OF_RANK ? (twice + 1) / 2 : (twice - numbers) / larger<i64>(numbers - 1, 1);
     write_any(results.values, results.dtype, offset, rank);
@@ -206,7 +208,8 @@ INLINE void rank_last(const Quantile& quantile, const Results& results, int sour
     up_to = total(up_to);
     numbers = total(numbers);
     if (threads.lane > 0) return;
-    if (last > last_number<Key>(source) || is_missing(quantile, results, numbers, numbers)) store_missing(results, offset);
+    if (last > last_number<Key>(source) || is_missing(quantile, results, numbers, numbers))
+        store_missing(results, offset);
     else store_rank(quantile, results, offset, below, up_to, numbers);
 }
 

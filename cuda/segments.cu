@@ -1,8 +1,8 @@
 // Reduces runs of equal keys, which is all of a scatter or a bag once its entries are sorted.
 //
-// A thread, or a warp if rows are narrow, takes a fixed chunk of entries for one pack of columns, so a hot key costs no more than any other.
-// A run that crosses its chunk's edge is left as a partial result. Each chunk leaves two entries, for its two
-// edges, and those are a shorter task of the same form.
+// A thread, or a warp if rows are narrow, takes a fixed chunk of entries for one pack of columns, so a hot key costs no
+// more than any other. A run that crosses its chunk's edge is left as a partial result. Each chunk leaves two entries,
+// for its two edges, and those are a shorter task of the same form.
 #include "indices.cuh"
 #include "reducers.cuh"
 
@@ -28,7 +28,9 @@ struct Chunk {
     Index begin, end, key_before, key_after;
     Offsets columns;
 
-    static INLINE bool exists(const Segments& task, i64 unit) { return divide(unit, task.packs) * task.chunk < task.size; }
+    static INLINE bool exists(const Segments& task, i64 unit) {
+        return divide(unit, task.packs) * task.chunk < task.size;
+    }
 
     INLINE Chunk(const Segments& of, i64 unit) : task(of), number(unit) {
         pack = peel(number, task.packs);

@@ -105,7 +105,8 @@ INLINE void place_digits(const Sort& task) {
             const Index number = first + i * WARP + lane;
             keys[i] = number < end ? static_cast<const Index*>(task.keys)[number] : -1;
             cargo[i] = number;
-            if (number < end && task.cargo) cargo[i] = static_cast<const Cargo*>(task.cargo)[number * task.cargo_stride];
+            if (number < end && task.cargo)
+                cargo[i] = static_cast<const Cargo*>(task.cargo)[number * task.cargo_stride];
         }
         __syncthreads();
 

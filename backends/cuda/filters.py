@@ -23,7 +23,17 @@ from adjoint_kernels.backends.cuda.reducers import (
     window_results,
 )
 from adjoint_kernels.backends.cuda.stencils import Stencil, axes_of
-from adjoint_kernels.plugin import REDUCERS, Correlate, Heights, Layout, Sliding, Weights, WindowDots, WindowReduce, dtypes
+from adjoint_kernels.plugin import (
+    REDUCERS,
+    Correlate,
+    Heights,
+    Layout,
+    Sliding,
+    Weights,
+    WindowDots,
+    WindowReduce,
+    dtypes,
+)
 
 _LEAST_SHARE = 32  # of the outputs, for a thread of `window_dots`
 _MOST_REREADS = 2.5  # of a separable filter's input, beyond which a pass for each axis moves less

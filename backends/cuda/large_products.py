@@ -70,7 +70,9 @@ def _operand(program: Program, place: int, dtype: dtypes.DType) -> tuple[Pointer
     return values, extents(tuple(rows), layout.strides)[0].strides[0], layout.strides[-1] if k > 1 else 1
 
 
-def _queue(program: Program, product: Matmul, source: dtypes.DType, sums: Pointer, dtype: dtypes.DType, how: str) -> None:
+def _queue(
+    program: Program, product: Matmul, source: dtypes.DType, sums: Pointer, dtype: dtypes.DType, how: str
+) -> None:
     """The pieces are "apart", each in its own sums, or are "chained" in the same ones, which may be "biased" already.
 
     In cuBLAS's terms the result is transposed, so the weights come first.
@@ -115,4 +117,6 @@ def multiply(program: Program, product: Matmul, working: dtypes.DType, final: Fi
     sums = program.scratch(parts * size, working.itemsize)
     _queue(program, product, source, sums, working, "apart" if parts > 1 else "chained")
     bias = {"bias": Pointer(2), "bias_stride": program.task.operands[2].strides[0]} if product.biased else {}
-    moves.total(program, sums, parts, size, working, {**final, **bias, "columns": product.n}, is_wide=size >= _LEAST_WIDE)
+    moves.total(
+        program, sums, parts, size, working, {**final, **bias, "columns": product.n}, is_wide=size >= _LEAST_WIDE
+    )

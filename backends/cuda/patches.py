@@ -4,7 +4,7 @@ import bisect
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from adjoint_kernels.backends.cuda.arguments import Fields
@@ -219,7 +219,7 @@ class Patch(NamedTuple):
                 "companion_pitch": pitch if axis.by_output else 0,
             }
 
-    def fields(self, unrolled: bool, weights: dict[int, Fields] | None = None) -> Fields:
+    def fields(self, unrolled: bool, weights: Mapping[int, Fields] | None = None) -> Fields:
         """`weights` has the further fields of each axis's sweep, in their order. By default the outermost is first."""
         swept = weights or {number: {} for number in reversed(range(len(self.axes))) if self.axes[number].swept}
         places = lattice(self.extents)

@@ -97,8 +97,8 @@ def _wavelet(program: Program, terms: Sorted) -> Fields:
         program.scratch(levels * words, dtype.itemsize),
         scratch_array(program, Spec((words,), np.dtype("uint8")), (0,)),
     )
-    wavelet = {"bits": program.scratch(levels * words, 4), "counts": counts, "dtype": dtype.name}
-    wavelet |= {"size": size, "words": words, "levels": levels}
+    bits = program.scratch(levels * words, 4)
+    wavelet = {"bits": bits, "counts": counts, "dtype": dtype.name, "size": size, "words": words, "levels": levels}
     scanner = Scanner(program, Series((words,), 0), (0,))
     ranks, moved = (program.scratch(size, dtype.itemsize) for _ in range(2))
     fields = {"wavelet": wavelet, "sorted": terms.fields, "tallies": tallies.values}

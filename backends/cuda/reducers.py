@@ -174,7 +174,7 @@ def key_for(dtype: dtypes.DType) -> tuple[str, int]:
 
 def quantile_fields(reducer: str, statistic: Statistic) -> Fields:
     record = REDUCERS[reducer]
-    wanted = f"of_{record.plain.name}"
+    wanted = f"of_{(record if record.ranks else record.plain).name}"
     return {"wanted": wanted, "q": statistic.q, "method": statistic.method, "skips_nan": record.skips_nan}
 
 

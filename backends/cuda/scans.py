@@ -88,7 +88,7 @@ class Scanner:
     def smooth(self, mean: ExponentialMean, arrays: Sequence[Placed], result: Pointer) -> None:
         results = {**destination(result, None, mean.dtype), "min_count": min(max(mean.min_count, 1), 2**62)}
         weight = 1 if mean.adjust else 1 / max(mean.alpha, sys.float_info.min)
-        options = {"adjust": mean.adjust, "decay": 1 - mean.alpha, "weight": weight}
+        options: dict[str, Any] = {"adjust": mean.adjust, "decay": 1 - mean.alpha, "weight": weight}
         self._launch(
             "Smoothing", _SMOOTHING_BYTES, arrays, results=results, empty=number(mean.empty, mean.dtype), **options
         )

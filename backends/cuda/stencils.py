@@ -1,7 +1,7 @@
 """Windows that are taken tap by tap: from a patch where one fits, and otherwise from global memory."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,7 @@ class Stencil:
         kernel: str,
         patch: Patch,
         cell_bytes: int,
-        weights: dict[int, Fields] | None = None,
+        weights: Mapping[int, Fields] | None = None,
         lists: bool = False,
         **fields: Any,
     ) -> None:

@@ -46,6 +46,12 @@ def statistics(draw):
         yield _case(draw, WindowReduce(axes, "nanvar", FLOAT64, FLOAT64, statistic=Statistic(2, 1)), "outliers")
         yield _case(draw, WindowReduce(axes, "nankurtosis", FLOAT64, FLOAT64, statistic=Statistic(2, 1)))
         yield _case(draw, WindowReduce(axes, "nancorr", FLOAT32, FLOAT32), "nan")
+    bins = (Bins(7, 3), Bins(5, 4))  # which no patch takes
+    for reducer in ("var", "skew", "cov"):
+        yield _case(draw, WindowReduce(bins, reducer, FLOAT64, FLOAT64))
+    for axes in (bins, _SEPARABLE[0], long[1]):
+        yield _case(draw, WindowReduce(axes, "nanmean", FLOAT64, FLOAT64), "nan")
+        yield _case(draw, WindowReduce(axes, "sum", FLOAT32, FLOAT32, precise=True))
     yield _case(draw, WindowReduce(long[0], "nanlast", FLOAT32, FLOAT32), "nan")
     yield _case(draw, WindowReduce(long[0], "nanmax", FLOAT32, FLOAT32, statistic=Statistic(650)), "nan")
     yield _case(draw, WindowReduce(_STAGED, "count", FLOAT32, FLOAT64, statistic=Statistic(12)), "nan")

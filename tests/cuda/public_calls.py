@@ -127,11 +127,7 @@ PLAIN = [
     (_with_packed(K.gather), (_table, _index), {}),
     (_with_packed(functools.partial(K.segment_reduce, size=7, reducer="median")), (_rows, _index), {}),
     (_with_packed(functools.partial(K.aggregate, size=7)), (_table, _others, _index), {}),
-    *(
-        (getattr(bottleneck, name), (_series, 3, 2, 0), {})
-        for name in bottleneck.RUNS_HERE
-        if name.startswith("move_")
-    ),
+    *((getattr(bottleneck, name), (_series, 3, 2, 0), {}) for name in bottleneck.RUNS_HERE if name.startswith("move_")),
     *(
         (function, (picture, *args), options)
         for picture in (_picture, _bytes)

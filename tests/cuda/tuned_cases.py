@@ -95,12 +95,13 @@ def windows(draw):
 def gradients(draw):
     """Of a window maximum, with the windows known."""
     overlapping = [(slide(2), slide(9, 5, 1, 2), slide(11, 4, 1, 1, dilation=2)), (slide(90, 50, 1, 10),)]
-    for axes, dtype in itertools.product([*_POOLS, *overlapping, (Bins(7, 3), slide(4), Bins(5, 8))], FLOATS):
+    aligned = [*_POOLS, (Bins(7, 3), Bins(5, 4), slide(16))]
+    for axes, dtype in itertools.product([*aligned, *overlapping, (Bins(7, 3), slide(4), Bins(5, 8))], FLOATS):
         window = _window(axes, "max", dtype, "both")
         _, winners = window_reduce(window, draw.values(window.operands[0], "ties"))
         lookup = Along(window.operands[0].shape, window.indexed, winners.shape, INT64, "skip", True, axes)
         scatter = Scatter(lookup, "sum", dtype, dtype)
-        layout = "contiguous" if axes in _POOLS else draw.one(("contiguous", "fortran", "sliced"))
+        layout = "contiguous" if axes in aligned else draw.one(("contiguous", "fortran", "sliced"))
         yield _case(draw, scatter, [winners, draw.values(scatter.operands[1])], layout)
 
 
