@@ -31,13 +31,12 @@ struct Positions {
         matrix = entries;
         if (task.placing != POINTS_BY_MATRIX) return;
         const int row = threadIdx.x / 4, column = threadIdx.x % 4;
-        i64 offset = task.last_column;
-        each_of(task.grid, task.grid_rank, [&](const GridAxis& axis, int number) {
-            if (number == column) offset = axis.in_points;
-        });
-        each_of(task.axes, task.rank, [&](const SampledAxis& axis, int number) {
-            if (number == row) offset += axis.in_points;
-        });
+        // The compiler would turn tests into subscripts, which put the whole argument on the stack.
+        i64 offset = (column >= int(task.grid_rank)) * task.last_column;
+        each_of(task.grid, task.grid_rank,
+                [&](const GridAxis& axis, int number) { offset += (1 << column >> number & 1) * axis.in_points; });
+        each_of(task.axes, task.rank,
+                [&](const SampledAxis& axis, int number) { offset += (1 << row >> number & 1) * axis.in_points; });
         if (row < int(task.rank)) entries[row][column] = read_real(task.points, task.points_dtype, offset);
         __syncthreads();
     }

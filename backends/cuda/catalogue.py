@@ -112,7 +112,7 @@ def _reductions(reducer: Reducer) -> Iterator[tuple[str, Kernel]]:
     if reducer.next:
         fold = Kernel("window.cu", "Fold", 4 if reducer.tiles else 2)
         yield from ((f"fold<{reducer.name}, {pack}>", fold) for pack in sorted({1, reducer.fold_pack}))
-        blocks = {4: 4, 8: 4, 16: 2, 32: 2}.get(reducer.state_bytes, 1)  # a thread holds a run of states
+        blocks = {4: 4, 8: 4, 16: 2}.get(reducer.state_bytes, 1)  # a thread holds a run of states
         yield f"tile<{reducer.name}>", Kernel("tile.cu", "Tile", blocks)
 
 

@@ -21,7 +21,7 @@ from adjoint_kernels.primitives.composites import as_tuple
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for pattern in ("*.md", "docs/*.md", "examples/*/README.md")
+    for pattern in ("*.md", "docs/*.md", "cuda/README.md", "examples/*/README.md")
     for path in sorted(ROOT.glob(pattern))
 }
 PUBLIC = {name: getattr(K, name) for name in K.__all__}
