@@ -30,7 +30,7 @@ struct Positions {
         __shared__ double entries[3][4];
         matrix = entries;
         if (task.placing != POINTS_BY_MATRIX) return;
-        const int row = threadIdx.x / 4, column = threadIdx.x % 4;
+        const int row = lesser<int>(threadIdx.x / 4, 3), column = threadIdx.x % 4;
         // The compiler would turn tests into subscripts, which put the whole argument on the stack.
         i64 offset = (column >= int(task.grid_rank)) * task.last_column;
         each_of(task.grid, task.grid_rank,

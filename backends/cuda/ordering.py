@@ -22,7 +22,7 @@ class Sorted(NamedTuple):
     @property
     def fields(self) -> Fields:
         fields = self._asdict()
-        return {"count": fields.pop("size"), **fields}
+        return dict(count=fields.pop("size"), **fields)
 
 
 def _sorted_by(program: Program, keys: Pointer, count: int, bits: int) -> tuple[Pointer, Pointer, dtypes.DType]:

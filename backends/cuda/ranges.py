@@ -127,8 +127,11 @@ def _by_ranks(program: Program, reduction: RangeReduce, results: Fields) -> None
         values = results["values"] and Pointer(
             results["values"].place, turn * lines.number * outputs * reduction.dtype.itemsize
         )
-        fields["quantile"] = quantile_fields(reduction.reducer, statistic._replace(q=q))
-        program.launch("rank_ranges", lines.number * outputs, **fields | {"results": {**results, "values": values}})
+        own = {
+            "results": {**results, "values": values},
+            "quantile": quantile_fields(reduction.reducer, statistic._replace(q=q)),
+        }
+        program.launch("rank_ranges", lines.number * outputs, **fields | own)
 
 
 def range_reduce(program: Program, reduction: RangeReduce) -> None:

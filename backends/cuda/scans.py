@@ -115,8 +115,8 @@ def scan(program: Program, running: Scan) -> None:
     if running.statistic.min_count and (record.selects or multiplies_floats):  # whose states have no count
         size = program.task.results[0].size
         counts = program.scratch(size, 8)
-        counting = "nansum" if record.skips_nan else "sum"
-        scanner.reduce(counting, arrays, dtypes.FLOAT64, destination(None, counts, dtypes.FLOAT64))
+        only_counts = destination(None, counts, dtypes.FLOAT64)
+        scanner.reduce("nansum" if record.skips_nan else "sum", arrays, dtypes.FLOAT64, only_counts)
         program.launch("censor", size, results=results, counts=counts, count=size)
 
 

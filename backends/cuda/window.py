@@ -106,10 +106,11 @@ def _is_tunable(window: WindowReduce, layout: Layout, dimensions: Sequence[Dimen
 
 def _tuned_further(terms: Terms, window: WindowReduce, counts: bool) -> Terms:
     """For sums and maxima of floats that the plain tuned reducers cannot take, and that want no positions."""
-    operation = terms.rule["operation"]
-    if terms.reducer.name != "General<double>" or operation not in ("sum", "max") or terms.rule["lift"] != "itself":
+    record = REDUCERS[window.reducer]
+    is_general = terms.reducer.name == "General<double>" and terms.rule["lift"] == "itself"
+    if not (is_general and (record.adds or record.compares)):
         return terms
-    if not (counts or terms.rule["skips_nan"] or operation == "max"):
+    if not (counts or record.skips_nan or record.compares):
         return terms._replace(reducer=STRUCTS["Precise"])
     ends = window.source, window.dtype
     is_single = not window.precise and all(dtypes.is_float(dtype) and dtype.itemsize <= 4 for dtype in ends)
