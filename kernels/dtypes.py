@@ -20,7 +20,9 @@ def kind(dtype: DType) -> str:
     """NumPy's one-letter kind, with bfloat16 as "f", and "?" for a dtype that no op takes."""
     if dtype.type.__name__ == "bfloat16":
         return "f"
-    return dtype.kind if dtype.char in "?bBhHiIlLqQnNefdFD" and dtype.isbuiltin != 2 else "?"
+    # By width: where a long double is no wider than a double, NumPy holds the two dtypes equal.
+    is_narrow = dtype.itemsize <= (16 if dtype.kind == "c" else 8)
+    return dtype.kind if dtype.kind in _KINDS and is_narrow and dtype.isbuiltin != 2 else "?"
 
 
 def is_float(dtype: DType) -> bool:

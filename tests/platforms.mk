@@ -1,5 +1,6 @@
 # Tests of other builds and on other CPUs. docs/platforms.md describes them. Options for pytest go in ARGS.
-.PHONY: sanitize sanitize-quick sanitize-lookups sanitize-threads test-clang test-old-cpus test-aarch64 test-installs
+.PHONY: sanitize sanitize-quick sanitize-lookups sanitize-threads test-clang test-old-cpus test-installs
+.PHONY: wheels test-wheels bench-wheels check-ports
 
 need = @command -v $1 >/dev/null || { echo "make $@ needs $1: $2"; exit 1; }
 
@@ -67,21 +68,25 @@ test-old-cpus: build .venv/test.group
 	$(call test-on-x86,Nehalem,baseline)
 	$(call test-on-x86,Haswell,avx2)
 
-ARM := $(CURDIR)/build/aarch64
-ARM_CXX ?= aarch64-linux-gnu-g++
-$(ARM)/packages: | $(BIN)/python
-	$(call need,micromamba,see https://mamba.readthedocs.io)
-	micromamba create --quiet --yes --prefix $(ARM)/python --platform linux-aarch64 --channel conda-forge python=3.11
-	$(PIP) --target $@ --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --python-version 3.11 \
-		--only-binary :all: hypothesis ml_dtypes numpy pytest threadpoolctl
+# Wheels go in dist/, as in `make wheels VERSION=3.14t TARGETS=windows-x64`.
+VERSION := 3.12
+TARGETS := linux-x64 linux-arm64 windows-x64 macos-arm64
+wheels: .venv/build.group .venv/wheels.group
+	$(BIN)/python -m wheels build $(VERSION) $(TARGETS)
 
-test-aarch64: .venv/installed $(ARM)/packages
-	$(call need,qemu-aarch64,apt-get install qemu-user)
-	$(call need,$(ARM_CXX),apt-get install g++-aarch64-linux-gnu)
-	CXX="$(ARM_CXX)" LDCXXSHARED="$(ARM_CXX) -shared" SETUPTOOLS_EXT_SUFFIX=.so KERNELS_BUILD_ISAS=baseline \
-		CPPFLAGS="-I$(ARM)/python/include/python3.11 -I$(ARM)/packages/numpy/_core/include" $(call build-apart,aarch64)
-	$(EMULATED) PYTHONPATH=$(ARM)/lib:$(ARM)/packages qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM)/python/bin/python \
-		-m pytest $(CORE) tests/backends/cpu/test_page_edges.py -k baseline $(ARGS)
+test-wheels: $(addprefix test-wheel-,$(filter-out macos-%,$(TARGETS)))
+test-wheel-linux-arm64: SETTINGS := $(EMULATED)
+test-wheel-linux-arm64: SELECTED := $(CORE) tests/backends/cpu/test_page_edges.py -k baseline
+test-wheel-%: .venv/wheels.group
+	$(SETTINGS) $(BIN)/python -m wheels test $(VERSION) $* $(SELECTED) $(ARGS)
+
+bench-wheels: .venv/wheels.group
+	$(BIN)/python -m wheels time $(VERSION)
+
+# The dense family has the most code that is written for one kind of CPU.
+FAMILIES := dense
+check-ports: .venv/wheels.group
+	$(BIN)/python -m wheels check $(FAMILIES)
 
 # Installs the last commit, for the Python that $(PYTHON) names.
 test-installs: .venv/test.group

@@ -23,4 +23,5 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: pyproject.toml
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from support import TESTS, assert_same
+from support.processes import on_linux
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.reference import ReferenceBackend
@@ -13,6 +14,7 @@ from fuzz.checks import check
 from fuzz.recipes import RECIPES
 
 
+@on_linux
 def test_generated_calls(cpu):
     seed = sum(cpu.encode()) * 1000
     command = [sys.executable, "-m", "fuzz", "--isa", cpu, "--seed", str(seed), "--cases", "2700", "--seconds", "60"]

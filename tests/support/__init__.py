@@ -92,13 +92,21 @@ def held(rng, array):
     return LAYOUTS[pick(rng, ["C"] * 3 + list(LAYOUTS))](array)
 
 
+def _forbid(address, size):
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.c_uint32()
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
+
+
 def against_a_page(array, edge):
     """A copy with the same strides, whose lowest ("start") or highest ("end") byte is next to an unreadable one."""
     page, (low, high) = mmap.PAGESIZE, byte_bounds(array) if array.size else (array.ctypes.data,) * 2
     room = -(-(high - low) // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for fence in (0, page + room):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
+        _forbid(ctypes.c_void_p(memory.ctypes.data + fence), ctypes.c_size_t(page))
     start = page if edge == "start" else page + room - (high - low)
     ctypes.memmove(memory.ctypes.data + start, low, high - low)
     return np.ndarray(array.shape, array.dtype, memory, start + array.ctypes.data - low, array.strides)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+with_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 with_plain_malloc = pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer has a heap")
 
 # For a new interpreter: a threaded call of each family, with the value that all of its result has.

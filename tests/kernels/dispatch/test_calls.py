@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import LAYOUTS, assert_same, python, sample
+from support.processes import with_fork
 
 import adjoint_kernels as K
 from adjoint_kernels.op import bind
@@ -161,6 +162,7 @@ def test_eight_threads_call_at_once(rng):
         assert list(pool.map(work, inputs)) == list(map(work, inputs))
 
 
+@with_fork
 def test_a_forked_child_can_use_threads():
     code = """
         import os

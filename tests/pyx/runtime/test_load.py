@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ import pytest
 from fuzz.draw import Draw
 from fuzz.recipes import RECIPES
 from support import bits, python, threads
-from support.processes import EACH_FAMILY, on_linux, with_plain_malloc
+from support.processes import EACH_FAMILY, on_linux, with_fork, with_plain_malloc
 
 import adjoint_kernels as K
 
@@ -31,6 +32,11 @@ def test_eight_threads_make_generated_calls():
     assert found == 8 * [[hash(tuple(bits(call.run()))) for call in calls]]
 
 
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python")
+def test_no_module_turns_the_gil_back_on():
+    assert python(EACH_FAMILY + "    import sys; print(work(), sys._is_gil_enabled())") == "True False"
+
+
 def test_eight_threads_overflow_the_caches():
     ones = np.ones(18_000)
 
@@ -41,6 +47,7 @@ def test_eight_threads_overflow_the_caches():
         assert all(pool.map(work, range(8)))
 
 
+@with_fork
 def test_forks_while_another_thread_is_in_a_kernel():
     code = """
     import signal, threading

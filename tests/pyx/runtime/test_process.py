@@ -2,7 +2,7 @@
 
 import pytest
 from support import python
-from support.processes import EACH_FAMILY, on_linux, with_plain_malloc
+from support.processes import EACH_FAMILY, on_linux, with_fork, with_plain_malloc
 
 DENORMALS = """
     tiny = np.full(2**21, 71362, "int32").view("float32")  # 1e-40
@@ -87,6 +87,7 @@ def test_a_call_on_torch_tensors_survives_when_no_thread_can_start():
     assert python(code, OMP_NUM_THREADS="2") == "512.0"
 
 
+@with_fork
 @pytest.mark.parametrize("imported", ["before", "after"])
 def test_a_child_of_a_process_whose_torch_has_threads(imported):
     code = f"""
@@ -103,6 +104,7 @@ def test_a_child_of_a_process_whose_torch_has_threads(imported):
     assert python(code, prelude="", OMP_NUM_THREADS="2", PYTHONWARNINGS="ignore") == "0"
 
 
+@with_fork
 def test_no_lock_crosses_a_fork():
     code = """
     import os, signal, threading

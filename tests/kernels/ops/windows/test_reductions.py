@@ -1,3 +1,4 @@
+import contextlib
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ from support import COMPLEXES, FLOATS, LAYOUTS, REALS, assert_close, assert_same
 from support.window_loops import geometries, loop_windows
 
 import adjoint_kernels as K
+from adjoint_kernels import dtypes
 from adjoint_kernels.dtypes import is_float
 
 REDUCERS = ["sum", "prod", "max", "min", "mean", "logsumexp", "any", "all", "argmax", "argmin"]
@@ -166,12 +168,19 @@ def test_bad_arguments(error, message, arguments, options):
         (["a", "b"], "x has dtype <U1"),
         ([1j, 2], "x has dtype complex128"),
         (np.array([1, 2], "datetime64[s]"), "x has dtype datetime64"),
-        (np.array([1, 2], np.longdouble), "64 bits at most"),
     ],
 )
 def test_unsupported_input(x, message):
     with pytest.raises(TypeError, match=message):
         K.reduce_window(x, "max", 2)
+
+
+def test_a_long_double_is_taken_only_where_it_is_a_double():
+    x = np.array([1, 2], np.longdouble)
+    dtypes.kind.cache_clear()
+    with contextlib.nullcontext() if x.itemsize == 8 else pytest.raises(TypeError, match="64 bits at most"):
+        assert K.reduce_window(x, "sum", 2) == 3
+    assert K.reduce_window(x.astype("float64"), "sum", 2) == 3
 
 
 def test_transpose_checks_the_cotangent():
