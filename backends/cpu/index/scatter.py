@@ -47,13 +47,14 @@ _SELECTION_BYTES = 64  # of work, for each term of a quantile
 _UPDATES_PER_TABLE = 48  # whatever the number of threads, since it then costs a few hundredths
 _UPDATES_PER_THREAD = 3  # if it gives work to a thread that would have none
 _LEAST_LONG_TABLES = 4  # a long scatter that affords fewer is cut in halves, which many threads can partition
+_LEAST_OWNERS = 8  # of one table's slots. Each sifts the whole index, so fewer take longer than one thread does
 _SPILL = 8  # a brief scatter's table may be so many times what a core's cache holds, and lie in the shared cache
 _SIDE_BY_SIDE = 8  # planes, which fill a vector of float64
 _LEAST_FILL = 0.75  # of those vectors, below which the transposition does not pay
 _LEAST_TURNED_ROWS = 16  # fewer are transposed a value at a time
 
 # Two halves.
-_MOST_OWNING_THREADS = 4  # with more, each would read nearly every line of narrow updates for the few that it owns
+_LEAST_PARTITIONING_THREADS = 8  # a partition is some four times the work of the two tables
 _WIDE_UPDATES_PER_SLOT = 8  # with fewer, clearing and merging two large tables costs more than a sort
 _NARROW_UPDATES_PER_SLOT = 0.75  # or than a partition
 _LARGEST_HALF = 2.25  # times `large_bytes`; two larger tables are in no cache
@@ -281,9 +282,11 @@ def _side_by_side_suits(job: Job) -> bool:
 
 
 def _tables_kernel(job: Job, chunks: int, threads: int, halves: bool = False) -> object:
-    """In a long scatter, threads that have no table of their own share out the slots of one."""
+    """In a long scatter, threads that have no table of their own share out the slots of one, if they are many."""
     machine, tables = job.machine, job.panels * chunks
-    owners = min(ceil_div(threads, tables), job.plane_slots) if halves or not job.is_brief else 1
+    is_far = job.table_bytes > machine.core_cache_bytes
+    repays_sifting = (halves or not job.is_brief) and (is_far or not job.is_narrow)
+    owners = min(threads // tables, job.plane_slots) if repays_sifting and threads >= _LEAST_OWNERS * tables else 1
     folded, in_result = job.in_tables(merges=chunks > 1, carries=job.carries)
     is_shared = chunks * owners > 1
     schedule = Schedule(
@@ -294,7 +297,7 @@ def _tables_kernel(job: Job, chunks: int, threads: int, halves: bool = False) ->
         planes_at_once=min(max(machine.first_cache_bytes // 2 // job.table_bytes, 1), job.planes),
         chunks=chunks,
         in_result=in_result,
-        far=job.table_bytes > machine.core_cache_bytes,
+        far=is_far,
         owners=owners,
         halves=halves,
         carries=job.carries,
@@ -332,7 +335,7 @@ def _plan_halves(job: Job) -> Plan:
 
     def partitions(threads: int) -> bool:
         # Running moments are recentred by their place in the updates, which a partition loses.
-        return has_buckets and threads > _MOST_OWNING_THREADS and not job.reducer.is_moment
+        return has_buckets and threads >= _LEAST_PARTITIONING_THREADS and not job.reducer.is_moment
 
     def kernel(threads: int) -> object:
         if partitions(threads):

@@ -301,12 +301,12 @@ def test_explain_names_the_kernel_that_runs_at_each_thread_count(cpu, rng, monke
     for words, name in (("two large tables", "private_tables"), ("partition by destination", "partition")):
         make = getattr(compiled, name)
         monkeypatch.setattr(compiled, name, lambda *plan, words=words, make=make: made.append(words) or make(*plan))
-    for count in (1, 8, 2, 4, 5, 32):  # the kernel for each count is made as it first runs
+    for count in (1, 8, 2, 4, 9, 32):  # the kernel for each count is made as it first runs
         with K.use_backend(backend), threads(count):
             algorithm = K.explain(K.segment_sum, updates, index, 100).algorithm
             K.segment_sum(updates, index, 100)
         assert [words for words in set(made) if words in algorithm] == [made[-1]]
-        assert ("partition" in algorithm) == (count > 4)
+        assert ("partition" in algorithm) == (count >= 8)
 
 
 @pytest.mark.parametrize("reducer", ["max", "nanmin", "argmax", "nanlast", "nanmean", "var", "nanstd"])
