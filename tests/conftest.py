@@ -6,6 +6,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from support import EXAMPLES
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cpu import CpuBackend
@@ -16,7 +17,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("EXAMPLES", "60")),
+    max_examples=EXAMPLES,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

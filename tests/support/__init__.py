@@ -21,6 +21,7 @@ from adjoint_kernels.primitives.composites import as_tuple
 
 ROOT = Path(__file__).parents[2]
 TESTS = ROOT / "tests"
+EXAMPLES = int(os.environ.get("EXAMPLES", "60"))  # how many cases a test draws
 
 FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")]
@@ -198,7 +199,7 @@ def assert_same_bits_at_any_thread_count(call):
         with threads(count):
             return bits(call())
 
-    assert bits_on(1) == bits_on(2) == bits_on(5)
+    assert bits_on(1) == bits_on(2) == bits_on(5) == bits_on(17)
 
 
 # It puts many tasks, tiles, chunks and buckets into arrays that the reference can check quickly.

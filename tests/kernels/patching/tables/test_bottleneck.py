@@ -1,21 +1,18 @@
 """Drawn calls of Bottleneck, odd and faulty ones among them, give the same with and without the patch."""
 
 import functools
-import os
 import pickle
 
 import bottleneck
 import numpy as np
 import pytest
 from bottleneck import move_max
-from support import LAYOUTS, sample
+from support import EXAMPLES, LAYOUTS, sample
 from support.patched import one, rarely, share_taken
 
 import adjoint_kernels as K
 from adjoint_kernels.dropin import bottleneck as dropin
 from adjoint_kernels.patching.tables.bottleneck import ROUTES
-
-COUNT = int(os.environ.get("EXAMPLES", "60"))
 
 
 def draw(name, rng):
@@ -48,7 +45,7 @@ def draw(name, rng):
 
 @pytest.mark.parametrize("name", [route.seam.path for route in ROUTES])
 def test_drawn_calls(name):
-    assert share_taken("bottleneck", functools.partial(draw, name), COUNT, 200) > 0.15
+    assert share_taken("bottleneck", functools.partial(draw, name), EXAMPLES, 200) > 0.15
 
 
 def test_whatever_the_dropin_runs_is_routed():

@@ -1,8 +1,12 @@
 """Patched pandas gives what pandas gives, and its calls are really taken."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
+from support import EXAMPLES
+from support.patched import one, rarely, share_taken
 
 import adjoint_kernels as K
 
@@ -92,6 +96,50 @@ def test_pairs(table, window, name):
 @pytest.mark.parametrize("options", [{"span": 9}, {"halflife": 3, "adjust": False, "min_periods": 4}, {"com": 0}])
 def test_exponential_means(table, selection, options):
     assert_taken_and_equal(lambda: SELECTIONS[selection](table).ewm(**options).mean(), rtol=1e-12)
+
+
+def draw_table(rng):
+    rows = int(rarely(rng, rng.integers(5, 200), 0, 1))
+    x = np.round(rng.normal(one(rng, 0, 50), 3, rows), one(rng, 0, 1, 9))
+    x[rng.random(rows) < one(rng, 0, 0.1, 0.8)] = rarely(rng, np.nan, np.inf)
+    x = pd.array(x, rarely(rng, "float64", "float32", "Float64", "object"))
+    n = rng.integers(0, 9, rows).astype(one(rng, "int64", "uint8", "bool"))
+    times = pd.to_datetime(rng.integers(0, one(rng, 2, 6), rows).cumsum(), unit="s").as_unit(one(rng, "s", "ns"))
+    keys = {"key": pd.Categorical(rng.choice(list("cab"), rows), list("abcd")), "side": rng.integers(0, 2, rows)}
+    return pd.DataFrame({"x": x, "n": n, **keys}, rarely(rng, times, times[::-1]))
+
+
+def draw_windows(rng, selected):
+    length = rarely(rng, one(rng, int(rng.integers(1, 30)), f"{rng.integers(1, 40)}s"), 0, -1, 500)
+    options = {"min_periods": rarely(rng, one(rng, None, 1, 2), 0, 40), "center": rng.random() < 0.3}
+    options |= {"closed": one(rng, None, None, "left", "both", "neither"), "step": rarely(rng, None, 2)}
+    return selected.rolling(length, **options) if rng.random() < 0.85 else selected.expanding(one(rng, 0, 1, 4))
+
+
+def draw(name, rng):
+    def function():
+        selected = one(rng, *SELECTIONS.values())(draw_table(rng))
+        if name == "ewm":
+            options = {"adjust": one(rng, True, False), "ignore_na": one(rng, True, False)}
+            found = selected.ewm(alpha=rarely(rng, rng.random(), 1, 2), min_periods=one(rng, 0, 3), **options).mean()
+        elif name == "rank":
+            options = {"ascending": one(rng, True, False), "pct": one(rng, True, False)}
+            found = draw_windows(rng, selected).rank(rarely(rng, "average", "min", "max"), **options)
+        elif name == "quantile":
+            method = one(rng, "linear", "lower", "higher", "midpoint", "nearest")
+            found = draw_windows(rng, selected).quantile(rarely(rng, rng.random(), 0, 0.5, 1, 2), method)
+        else:
+            found = STATISTICS[name](draw_windows(rng, selected))
+        values = np.square(found.to_numpy()) if name == "std" else found.to_numpy()  # a root magnifies pandas' drift
+        return type(found), [(axis.names, axis.tolist()) for axis in found.axes], values.copy()
+
+    return function, (), {}
+
+
+@pytest.mark.parametrize("name", [*STATISTICS, "rank", "ewm"])
+def test_drawn_calls(name):
+    tolerance = {"skew": 1e9, "kurt": 1e9, "var": 1e4, "std": 1e4}.get(name, 200)  # pandas' running moments drift
+    assert share_taken("pandas", functools.partial(draw, name), EXAMPLES, tolerance) > 0.15
 
 
 def test_the_mean_of_equal_terms_is_that_term():

@@ -1,7 +1,6 @@
 """Drawn calls of `scipy.ndimage`, odd and faulty ones among them, give the same with and without the patch."""
 
 import functools
-import os
 
 import cloudpickle
 import dask.array
@@ -11,13 +10,12 @@ import pytest
 import skimage
 from dask_image import ndfilters
 from scipy import ndimage
-from support import LAYOUTS, sample
+from support import EXAMPLES, LAYOUTS, sample
 from support.patched import assert_alike, one, rarely, share_taken
 
 import adjoint_kernels as K
 from adjoint_kernels.dropin.originals import SCIPY
 
-COUNT = int(os.environ.get("EXAMPLES", "60"))
 MODES = "reflect", "constant", "nearest", "mirror", "wrap"
 DTYPES = (
     "bool",
@@ -150,7 +148,7 @@ TO_ROUNDING = """
 
 @pytest.mark.parametrize("name", SAME_BITS + TO_ROUNDING)
 def test_filters(name):
-    assert share_taken("scipy", functools.partial(draw_filter, name), COUNT, 8 * (name in TO_ROUNDING)) > 0.15
+    assert share_taken("scipy", functools.partial(draw_filter, name), EXAMPLES, 8 * (name in TO_ROUNDING)) > 0.15
 
 
 def draw_resampling(name, rng):
@@ -232,7 +230,7 @@ OTHERS = [
     ("name", "draw", "tolerance"), [(name, draw, most) for draw, names, most in OTHERS for name in names]
 )
 def test_interpolation_and_measurements(name, draw, tolerance):
-    assert share_taken("scipy", functools.partial(draw, name), COUNT, tolerance) > 0.1
+    assert share_taken("scipy", functools.partial(draw, name), EXAMPLES, tolerance) > 0.1
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "float32", "float64"])

@@ -12,6 +12,7 @@ import pytest
 import support
 import torch
 import torch.nn.functional as F
+from support import EXAMPLES
 from support.torch_calls import assert_same_outcome, outcome
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
@@ -57,7 +58,7 @@ def test_a_sample_of_pytorchs_own_cases():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16])
 def test_products(dtype):
     draw, calls = random.Random(0), []
-    for _ in range(12):
+    for _ in range(EXAMPLES // 5):
         m, k, n = draw.choices([1, 2, 17, 40], k=3)
         a, b, bias = (in_any_order(draw, values(*shape, dtype=dtype)) for shape in ((3, m, k), (3, k, n), (m, n)))
         calls += [(torch.bmm, a, b), (torch.mm, a[0], b[0]), (F.linear, a, b[0].T, bias[0])]
@@ -68,7 +69,7 @@ def test_products(dtype):
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_pools_with_ties_nan_and_infinities(rank):
     draw, calls = random.Random(rank), []
-    for _ in range(50):
+    for _ in range(EXAMPLES):
         x = torch.randn(*draw.choices([1, 3], k=draw.choice([1, 2, 2])), *draw.choices([1, 5, 8, 9], k=rank)).round()
         x = in_any_order(draw, x.masked_fill(x < 0.5, draw.choice([0, 0, 0, math.nan, -math.inf])).requires_grad_())
         taps, stride, size, dilation = (draw.choices(range(1, most), k=rank) for most in (4, 4, 7, 3))
@@ -86,7 +87,7 @@ def test_pools_with_ties_nan_and_infinities(rank):
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_depthwise_convolutions(rank):
     draw, calls = random.Random(rank), []
-    for _ in range(40):
+    for _ in range(EXAMPLES):
         taps, stride, dilation = (draw.choices(range(1, most), k=rank) for most in (5, 4, 3))
         x = in_any_order(draw, values(draw.choice([1, 2]), 3, *draw.choices([1, 7, 8, 12], k=rank)))
         weight, bias = in_any_order(draw, values(3, 1, *taps)), draw.choice([None, values(3), values(3), values(1)])
@@ -103,7 +104,7 @@ def test_gathers_and_scatters():
     def without_self(x, *args):
         return x.scatter_reduce(*args, include_self=False)
 
-    for _ in range(30):
+    for _ in range(EXAMPLES // 2):
         shape, axis = draw.choices([1, 3, 4], k=draw.choice([1, 2, 3])), draw.choice([0, -1])
         x = in_any_order(draw, values(*shape))
         line = torch.randint(draw.choice([0, 0, 0, -1]), shape[axis] + draw.choice([0, 0, 0, 1]), (6,))

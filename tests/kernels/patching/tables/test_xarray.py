@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
+from support import EXAMPLES
 from support.patched import one, rarely
 
 import adjoint_kernels as K
@@ -127,13 +128,13 @@ def share_taken(call, seeds, chunks=None):
 @pytest.mark.parametrize("call", [rolling, whole, coarse, quantiles, groups, weighted, along])
 def test_each_engines_answers_warnings_and_errors(call, engine):
     with xr.set_options(**ENGINES[engine]):
-        assert share_taken(call, range(40)) > 0.15
+        assert share_taken(call, range(EXAMPLES * 2 // 3)) > 0.15
 
 
 @pytest.mark.parametrize("call", [rolling, whole, coarse, groups, along])
 def test_dask_stays_lazy(call):
     with xr.set_options(use_bottleneck=call is along):
-        assert share_taken(call, range(25), {"time": 24}) > 0.15
+        assert share_taken(call, range(EXAMPLES // 2), {"time": 24}) > 0.15
 
 
 def test_workers_that_never_patched(rng):

@@ -1,16 +1,13 @@
 """The kernel on bands against the reference, at sizes that cross its strips, bands, slabs and tasks."""
 
-import os
-
 import numpy as np
 import pytest
-from support import TINY_MACHINE, assert_close, assert_same, assert_same_bits_at_any_thread_count, sample
+from support import EXAMPLES, TINY_MACHINE, assert_close, assert_same, assert_same_bits_at_any_thread_count, sample
 from support.filters import MODES
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cpu import CpuBackend
 
-CASES = int(os.environ.get("EXAMPLES", "60"))
 NARROW = ["uint8", "uint8", "int16", "uint16"]
 
 
@@ -57,7 +54,7 @@ def compare(cpu, rng, kernel, op, *args, scale=None, **options):
 @pytest.mark.parametrize("reducer", ["max", "min", "sum", "mean"])
 def test_boxes_and_footprints(cpu, rng, reducer):
     ran, selects = 0, reducer in ("max", "min")
-    for _ in range(CASES):
+    for _ in range(EXAMPLES):
         rank, dtype = rng.choice([2, 2, 3]), rng.choice([*NARROW, "float32", "float64", *["bool"] * selects])
         x, axes = picture(rng, dtype, rank, special=rng.random() < 0.3)
         window = tuple(rng.choice([2, 3, 3, 4, 5, 6, 7, 10, 13, 20][: 16 - 3 * rank], rank))
@@ -68,7 +65,7 @@ def test_boxes_and_footprints(cpu, rng, reducer):
             options["dtype"] = x.dtype if reducer == "mean" else "int32"
         scale = 100 if x.dtype.kind == "f" and not selects else None
         ran += compare(cpu, rng, "bands of lines", K.reduce_window, x, reducer, window, scale=scale, **options)
-    assert ran > CASES / 3
+    assert ran > EXAMPLES / 3
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "uint16"])
@@ -95,18 +92,18 @@ def test_any_byte_but_zero_is_true(cpu, rng):
 
 def test_medians(cpu, rng):
     ran = 0
-    for _ in range(CASES):
+    for _ in range(EXAMPLES):
         x, axes = picture(rng, rng.choice([*NARROW, "float16", "float32", "float64"]), 2, special=rng.random() < 0.4)
         window = (rng.choice([3, 5, 7]),) * 2
         options = geometry(rng, window, axes) | {"dtype": x.dtype}
         ran += compare(cpu, rng, "merging networks on bands of lines", K.reduce_window, x, "median", window, **options)
-    assert ran > CASES / 3
+    assert ran > EXAMPLES / 3
 
 
 def test_weights(cpu, rng):
     """They are multiples of a quarter, so every sum of integers is exact, and ties are common."""
     ran = 0
-    for _ in range(CASES):
+    for _ in range(EXAMPLES):
         rank, dtype = rng.choice([2, 2, 3]), rng.choice([*NARROW, "float32", "float64"])
         x, axes = picture(rng, dtype, rank, special=rng.random() < 0.3)
         window = tuple(rng.choice([3, 3, 4, 5, 8, 11][: 12 - 3 * rank], rank))
@@ -115,7 +112,7 @@ def test_weights(cpu, rng):
         options = geometry(rng, window, axes) | ({"dtype": x.dtype} if rng.random() < 0.7 else {})
         scale = 100 if x.dtype.kind == "f" else None
         ran += compare(cpu, rng, "weighted bands of lines", K.correlate, x, weights, scale=scale, **options)
-    assert ran > CASES / 3
+    assert ran > EXAMPLES / 3
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
