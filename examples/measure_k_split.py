@@ -1,4 +1,4 @@
-"""Print what cutting k into slices buys `fully_connected` in time and accuracy, as the tables in docs/dense.md."""
+"""Print what cutting k into slices buys `fully_connected` in time and accuracy."""
 
 import statistics
 import time
