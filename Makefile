@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
 .PHONY: build fuzz gpu-check gpu-model test test-cuda test-heavy test-patched test-plugin test-wide demo demo-interop docs lint clean
-.PHONY: test-patched-sample cpu-threads dashboard bench-compare bench-peers bench-dropins bench-tasks bench-check
+.PHONY: test-patched-sample cpu-threads dashboard bench-compare bench-peers bench-programs bench-dropins bench-tasks bench-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -91,6 +91,8 @@ test-wide: build .venv/test.group
 include tests/platforms.mk
 
 demo: build .venv/demo.group
+	$(BIN)/python examples/programs/cells.py
+	$(BIN)/python -m adjoint_kernels examples/programs/cells.py
 	$(BIN)/python examples/pool_photograph.py
 	$(BIN)/python examples/filter_photograph.py
 	$(BIN)/python examples/align_photographs.py
@@ -113,7 +115,7 @@ docs: build .venv/test.group .venv/docs.group
 		$(addprefix adjoint_kernels.,dropin.bottleneck dropin.ndimage dropin.torch_scatter dropin.nn plugin)
 	@echo "Open build/api/index.html"
 
-# docs/benchmarks.md describes these six. Options go in ARGS, as in `make bench-peers ARGS=--help`.
+# docs/benchmarks.md describes these. Options go in ARGS, as in `make bench-peers ARGS=--help`.
 TOOLS := asv_benchmarks/tools
 $(TOOLS)/node_modules: $(TOOLS)/package-lock.json
 	npm ci --prefix $(TOOLS) --ignore-scripts --no-audit --no-fund
@@ -126,6 +128,9 @@ bench-compare: .venv/installed .venv/asv.group
 
 bench-peers: build .venv/peers.group
 	$(BIN)/python -m asv_benchmarks.tools.race $(ARGS)
+
+bench-programs: build .venv/test.group
+	$(BIN)/python -m asv_benchmarks.tools.whole_programs $(ARGS)
 
 bench-dropins: build .venv/peers.group
 	$(BIN)/python -m asv_benchmarks.tools.sweep $(ARGS)
@@ -144,9 +149,9 @@ lint: .venv/build.group .venv/lint.group
 	$(BIN)/clang-format --dry-run --Werror $$(find pyx cuda -name "*.[ch]pp" -o -name "*.cu" -o -name "*.cuh")
 	rm -rf build/typed && mkdir -p build/typed
 	cp -r kernels build/typed/adjoint_kernels && cp -r backends pyx build/typed/adjoint_kernels
-	cp -r examples/plugin/src/adjoint_kernels_precise asv_benchmarks build/typed
+	cp -r examples/plugin/src/adjoint_kernels_precise asv_benchmarks wheels build/typed
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy \
-		-p adjoint_kernels -p adjoint_kernels_precise -p asv_benchmarks
+		-p adjoint_kernels -p adjoint_kernels_precise -p asv_benchmarks -p wheels
 
 clean:
 	rm -rf build .venv/installed

@@ -42,16 +42,17 @@ SHIPPED_ISAS = ["baseline", "avx2", "avx512"] if TARGET.endswith(("x86_64", "amd
 OLDEST_MACOS = "11.0"  # whose C++ library can wait on an atomic
 # Contraction is off so that rounding never depends on which loop the compiler gave an element to.
 FLAGS = ["-std=c++20", "-O2", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
-SILENCED = ["-Wno-psabi", "-Wno-unused-function"]  # no vector crosses between builds, and Cython writes spare helpers
+# No vector crosses between builds, Cython writes spare helpers, and masks are joined by `&`.
+SILENCED = ["-Wno-psabi", "-Wno-unused-function", "-Wno-bitwise-conditional-parentheses"]
 DIRECTIVES = "language_level=3,boundscheck=False,wraparound=False,cdivision=True,freethreading_compatible=True"
 USER_FLAGS = shlex.split(os.environ.get("KERNELS_BUILD_FLAGS", ""))
 
-# One use of each thing that an older or foreign compiler lacks.
+# One use of each thing that an older or foreign compiler lacks. Zig's linker for macOS crashes without an export.
 PROBE = """
 #include <thread>
 typedef float Pair __attribute__((vector_size(8)));
 Pair swapped(Pair pair, auto) { return __builtin_shufflevector(pair, pair, 1, 0); }
-Pair probe(Pair pair) { return swapped(pair, sizeof(std::thread)); }
+[[gnu::visibility("default")]] Pair probe(Pair pair) { return swapped(pair, sizeof(std::thread)); }
 """
 UNFIT_COMPILER = """adjoint-kernels needs a C++20 compiler: GCC 12 or later, or Clang 14 or later.
 The compiler in use is missing, or failed a small test for the reason printed above.

@@ -76,7 +76,7 @@ def _windows_faults(data: bytes, entry: str, python: Python) -> Iterator[str]:
 
 
 def _macos_faults(data: bytes, entry: str, python: Python) -> Iterator[str]:
-    (module,) = lief.MachO.parse(data) or ()
+    (module,) = lief.MachO.parse(data)
     if module.header.cpu_type.name.lower() != python.target.machine:
         yield "is for another CPU"
     if f"_{entry}" not in {symbol.name for symbol in module.exported_symbols}:

@@ -9,7 +9,7 @@ from pathlib import Path
 from wheels.targets import TARGETS
 from wheels.tools import ROOT, clang, compiler, run
 
-_FLAGS = ["-std=c++20", "-O0", "-g0", "-Ipyx", "-Wno-psabi", "-c"]
+_FLAGS = ["-std=c++20", "-O0", "-g0", "-Ipyx", "-w", "-c"]
 
 
 def _commands() -> list[list[str]]:

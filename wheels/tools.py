@@ -112,9 +112,9 @@ class Python(NamedTuple):
         tags = [self.target.tag]
         if self.target.system == "linux":
             tags += [f"manylinux_2_{minor}_{self.target.machine}" for minor in range(17, int(GLIBC[2:]))]
-        options = ["--quiet", "--no-compile", "--upgrade", "--only-binary=:all:", "--target", self.site_packages]
+        options = ["--quiet", "--no-compile", "--no-warn-conflicts", "--upgrade", "--only-binary=:all:"]
         options += [f"--python-version={self.version.rstrip('t')}", f"--abi=cp{self.abi}"]
         options += [f"--platform={tag}" for tag in tags]
         present = {path.name.partition("-")[0].lower() for path in self.site_packages.glob("*.dist-info")}
         if missing := [name for name in packages if re.split("[<>=]", name)[0].replace("-", "_") not in present]:
-            run(sys.executable, "-m", "pip", "install", *options, *missing)
+            run(sys.executable, "-m", "pip", "install", *options, "--target", self.site_packages, *missing)

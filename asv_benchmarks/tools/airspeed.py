@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from asv_benchmarks.tools import machine
 
-QUICK_PROFILE = r"^(families|overhead)\."
+QUICK_PROFILE = r"^(families|overhead|programs)\."
 SOME_FAILED = 2  # the status of an `asv run` that went through, though a build or a benchmark failed
 
 

@@ -20,7 +20,7 @@ import adjoint_kernels as K
 from adjoint_kernels.primitives.composites import as_tuple
 
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text("utf-8")
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
     for pattern in ("*.md", "docs/*.md", "cuda/README.md", "examples/*/README.md")
     for path in sorted(ROOT.glob(pattern))
 }
