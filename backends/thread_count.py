@@ -3,10 +3,12 @@
 import contextlib
 import math
 import os
+import sys
 
 from adjoint_kernels.pyx import runtime
 
 MOST_THREADS = 1024
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup v2, then v1
 
 
 def configure() -> None:
@@ -40,7 +42,7 @@ def _read(path: str) -> str:
 def usable_cores(cgroups: str = "/sys/fs/cgroup") -> int:
     """The cores that this process may run on, or its container's quota if that is less."""
     cores = max(runtime.allowed_cores(), 1)
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
+    for files in _QUOTA_FILES if sys.platform == "linux" else ():
         with contextlib.suppress(OSError):
             quota, period = " ".join(_read(f"{cgroups}/{name}") for name in files).split()
             if quota.isdecimal():

@@ -23,6 +23,7 @@ def test_the_thread_count_comes_from_the_environment(environment, printed):
     assert python("print(K.get_num_threads())", **environment).endswith(printed)
 
 
+@on_linux
 @pytest.mark.parametrize(
     ("files", "limited"),
     [

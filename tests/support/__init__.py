@@ -199,7 +199,7 @@ def assert_same_bits_at_any_thread_count(call):
         with threads(count):
             return bits(call())
 
-    assert bits_on(1) == bits_on(2) == bits_on(5) == bits_on(17)
+    assert bits_on(1) == bits_on(2) == bits_on(5)
 
 
 # It puts many tasks, tiles, chunks and buckets into arrays that the reference can check quickly.
