@@ -44,6 +44,8 @@ OLDEST_MACOS = "11.0"  # whose C++ library can wait on an atomic
 FLAGS = ["-std=c++20", "-O2", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 # No vector crosses between builds, Cython writes spare helpers, and masks are joined by `&`.
 SILENCED = ["-Wno-psabi", "-Wno-unused-function", "-Wno-bitwise-conditional-parentheses"]
+# GCC collects its garbage only beyond 512 MB, which saves about a tenth of its time. Clang has no use for that.
+FLAGS += ["--param=ggc-min-heapsize=524288", "-Wno-unused-command-line-argument"]
 DIRECTIVES = "language_level=3,boundscheck=False,wraparound=False,cdivision=True,freethreading_compatible=True"
 USER_FLAGS = shlex.split(os.environ.get("KERNELS_BUILD_FLAGS", ""))
 
