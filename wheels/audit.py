@@ -18,6 +18,8 @@ _WINDOWS_LIBRARIES = r"kernel32\.dll|ntdll\.dll|api-ms-win-crt-[\w-]+\.dll"
 _MACOS_LIBRARIES = r"/usr/lib/libSystem\.B\.dylib"
 _NEWEST_VERSIONS = {"GLIBC": GLIBC, "GCC": "7.0.0"}  # of the symbols that manylinux allows
 
+lief.logging.disable()  # it remarks on a sound module
+
 
 def faults(wheel: Path, python: Python) -> Iterator[str]:
     with zipfile.ZipFile(wheel) as archive:
@@ -76,10 +78,11 @@ def _windows_faults(data: bytes, entry: str, python: Python) -> Iterator[str]:
 
 
 def _macos_faults(data: bytes, entry: str, python: Python) -> Iterator[str]:
-    (module,) = lief.MachO.parse(data)
+    architectures = lief.MachO.parse(data)  # which owns the module
+    (module,) = architectures
     if module.header.cpu_type.name.lower() != python.target.machine:
         yield "is for another CPU"
-    if f"_{entry}" not in {symbol.name for symbol in module.exported_symbols}:
+    if f"_{entry}" not in (own := {symbol.name for symbol in module.exported_symbols}):
         yield f"lacks {entry}"
     if module.has_rpath:
         yield "has a search path"
@@ -89,12 +92,13 @@ def _macos_faults(data: bytes, entry: str, python: Python) -> Iterator[str]:
         yield f"is not for macOS {MACOS}"
     needed = [each.name for each in module.libraries if each.command != lief.MachO.LoadCommand.TYPE.ID_DYLIB]
     yield from _unknown(needed, _MACOS_LIBRARIES)
-    # The linker leaves whatever it cannot find to be looked up when the module is loaded.
+    # The linker leaves to the loader whatever it cannot find, and what another library may replace, such as `new`.
     for binding in module.bindings:
-        if not binding.has_library and binding.symbol.name not in _exports(python.executable):
+        if not binding.has_library and binding.symbol.name not in own | _exports(python.executable):
             yield f"needs {binding.symbol.name!s}, which Python lacks"
 
 
 @functools.cache
 def _exports(program: Path) -> set[str]:
-    return {str(symbol.name) for symbol in lief.parse(program).exported_symbols}
+    parsed = lief.parse(program)
+    return {str(symbol.name) for symbol in parsed.exported_symbols}

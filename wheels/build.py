@@ -34,7 +34,8 @@ def build(python: Python) -> Path:
     tag = python.target.tag
     objects, staging = ROOT / "build/wheels" / tag / "objects", ROOT / "build/wheels" / tag / "staging"
     shutil.rmtree(staging, ignore_errors=True)
-    steps = ["build", "--build-base", staging, "--build-temp", objects]
+    # A module for macOS is named by the path that it was linked to, so that path is relative.
+    steps = ["build", "--build-base", staging.relative_to(ROOT), "--build-temp", objects]
     steps += ["bdist_wheel", "--plat-name", tag, "--dist-dir", staging]
     run(sys.executable, "-W", "ignore", "setup.py", "--quiet", *steps, **_variables(python))
     interpreter, abi, _ = python.tag.split("-")
