@@ -92,7 +92,8 @@ class Python(NamedTuple):
     @property
     def prefix(self) -> Path:
         package = f"python-freethreading={self.version[:-1]}" if self.is_free_threaded else f"python={self.version}"
-        return _environment(f"python-{self.version}-{self.target.subdir}", self.target.subdir, package)
+        packages = [package, *["libstdcxx"] * (self.target.system == "linux")]  # NumPy needs one for the old glibc
+        return _environment(f"python-{self.version}-{self.target.subdir}", self.target.subdir, *packages)
 
     @property
     def executable(self) -> Path:

@@ -13,10 +13,11 @@ def run(program: str, arguments: list[str], is_module: bool) -> None:
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
     sys.argv[:] = ["-m" if is_module else program, *arguments]
+    path = os.path.abspath(program) if sys.platform == "win32" else os.path.join(os.getcwd(), program)
     try:
         if is_module:
             runpy._run_module_as_main(program)  # type: ignore[attr-defined]
-        elif pkgutil.get_importer(path := os.path.join(os.getcwd(), program)):  # a folder or a zip file
+        elif pkgutil.get_importer(path):  # a folder or a zip file
             sys.path[: not sys.flags.safe_path] = [path]
             runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
         else:
@@ -34,7 +35,7 @@ def _run_script(path: str, main: ModuleType) -> None:
         with open(path, "rb") as file:
             source = file.read()
     except OSError as error:
-        print(f"{sys.executable}: can't open file {path!r}: [Errno {error.errno}] {error.strerror}", file=sys.stderr)
+        print(f"{sys.orig_argv[0]}: can't open file {path!r}: [Errno {error.errno}] {error.strerror}", file=sys.stderr)
         sys.exit(2)
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(path))

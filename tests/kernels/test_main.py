@@ -105,6 +105,7 @@ def test_a_pytorch_program_reuses_the_pages_that_it_frees(tmp_path):
 
 
 def test_the_extension_of_ipython(tmp_path, monkeypatch):
+    pytest.importorskip("IPython")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     call = "bn.move_max(np.ones(10**6), 3)"
     cell = [

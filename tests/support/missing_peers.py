@@ -23,6 +23,8 @@ class Missing:
         self._library = library
 
     def __getattr__(self, name):
+        if name == "__name__":
+            return self._library
         if name.startswith(("_", "pytest")):  # pytest looks at all that a file holds
             raise AttributeError(name)
         return self
@@ -44,8 +46,8 @@ builtins.__import__ = import_or_stand_in
 
 
 def skipped_if_for_a_peer(report):
-    """The import may have been the library's own, or in another process."""
-    named = re.findall(r"No module named \\?'(\w+)", str(report.longrepr)) if report.failed else []
+    """The import may have been the library's own, in an example of the manual, or in another process."""
+    named = re.findall(r"No module named \\?'?(\w+)", f"{report.longrepr} {report.capstdout}") if report.failed else []
     for library in MISSING.intersection(named):
         report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {library}")
     return report

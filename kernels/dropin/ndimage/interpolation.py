@@ -203,11 +203,19 @@ def rotate(
     return resampled(warped, Output(output, x, shape=shape), (matrix, plane, sides), order, mode, cval, prefilter)
 
 
+def _cosine_and_sine(radians: float) -> tuple[float, float]:
+    """Of at most an eighth of a turn, by their series. Their last bits decide ties, and differ between C libraries."""
+    bits = 120
+    angle, terms = int(radians * 2**bits), [2**bits]
+    for power in range(1, 28):
+        terms.append(terms[-1] * angle // power >> bits)
+    return (sum(terms[::4]) - sum(terms[2::4])) / terms[0], (sum(terms[1::4]) - sum(terms[3::4])) / terms[0]
+
+
 def _turn(degrees: float, sides: Shape, reshape: bool) -> tuple[Array, Shape]:
     """The matrix that keeps the centre, and the sides of the result. Right angles are exact."""
     quarters = math.floor(abs(degrees) / 90 + 0.5)
-    rest = math.radians(abs(degrees) - 90 * quarters)
-    cosine, sine = math.cos(rest), math.sin(rest)
+    cosine, sine = _cosine_and_sine(math.radians(abs(degrees) - 90 * quarters))
     for _ in range(quarters % 4):
         cosine, sine = -sine, cosine
     sine *= math.copysign(1, degrees)

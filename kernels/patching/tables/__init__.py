@@ -33,10 +33,10 @@ class Library(NamedTuple):
 
 
 LIBRARIES: dict[str, Library] = {
-    "scipy": Library("scipy.ndimage", (1, 16), (1, 17)),
+    "scipy": Library("scipy.ndimage", (1, 16), (1, 18)),
     "bottleneck": Library("bottleneck", (1, 4), (1, 6)),
     "pandas": Library("pandas", (2, 3), (3, 1)),
-    "xarray": Library("xarray", (2025, 12), (2026, 9)),
+    "xarray": Library("xarray", (2025, 12), (2026, 12)),
     "flox": Library("flox", (0, 10), (0, 11), serves="xarray"),
     "torch": Library("torch", (2, 13), (2, 16)),
     "torch_geometric": Library("torch_geometric", (2, 7), (2, 8)),

@@ -1,5 +1,6 @@
 """Bottleneck's compiled functions. Other dtypes than those that it compiles for go to its slow ones, as before."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from adjoint_kernels.patching.seams import Attribute
 from adjoint_kernels.patching.tables.arrays import in_c_order, is_finite
 from adjoint_kernels.patching.tables.sizes import worthwhile
 
-_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "int32", "int64")))
+# Two C types can share a width, and Bottleneck compiles for only one. On Windows its build decides which.
+_TYPES = "fdq" if sys.platform == "win32" else "fdil"
 _FIRST_VALUES = 256
 
 
@@ -26,7 +28,8 @@ def _route(
 
 
 def _is_plain(call: Arguments) -> bool:
-    return type(call.a) is np.ndarray and call.a.dtype in _DTYPES and bool(call.a.ndim and call.a.size)
+    a = call.a
+    return type(a) is np.ndarray and a.dtype.char in _TYPES and a.dtype.isnative and bool(a.ndim and a.size)
 
 
 def _has_whole_options(call: Arguments) -> bool:

@@ -38,6 +38,7 @@ def test_the_targets(load):
     assert [meets("filter", ours, 0, {"CuPy": 3}) for ours in (1, 1.1)] == [True, False]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the check is for Linux, and ends groups of processes")
 def test_a_stage_that_fails_or_hangs_is_reported(load, capsys, tmp_path):
     attempt = load("gpu_check").attempt
     assert attempt("fine", ["echo", "words"], 60) and "words" in capsys.readouterr().out
@@ -67,6 +68,7 @@ def test_the_cpu_is_timed_at_each_thread_count(load, capsys):
 
 @pytest.mark.parametrize("sanitizer", ["compute-sanitizer", None])
 def test_the_stages_fit_the_time_and_go_on_after_a_failure(load, monkeypatch, tmp_path, sanitizer):
+    pytest.importorskip("torch")
     check, commands = load("gpu_check"), []
     monkeypatch.setattr(check.shutil, "which", lambda name: sanitizer)
     monkeypatch.setattr(check, "attempt", lambda name, command, seconds: commands.append(command) or name != "cupy")

@@ -1,5 +1,6 @@
 """JAX on several devices, which a process can only choose before its first array."""
 
+import pytest
 from support import TESTS, python
 
 ON_TWO_DEVICES = """
@@ -42,6 +43,7 @@ for kind in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit):
 
 
 def test_gradients_under_shard_map_and_of_sharded_arrays():
+    pytest.importorskip("jax")
     names = ["window reducer", "avg_pool", "gather", "scatter mean", "bag max", "defined"]
     printed = python(f"NAMES = {names}" + ON_TWO_DEVICES, timeout=300, PYTHONPATH=str(TESTS))
     assert printed.splitlines() == [

@@ -1,5 +1,6 @@
 """`aggregate` and `edge_dot` against plain loops, and what holds for every op on graphs."""
 
+import sys
 import tracemalloc
 
 import numpy as np
@@ -217,4 +218,4 @@ def test_the_gradients_of_a_weighted_maximum_take_a_few_times_the_inputs_memory(
     pullback(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3.5 * x.nbytes
+    assert peak < (3.5 + (sys.platform == "win32")) * x.nbytes  # there NumPy reuses no temporary for a product

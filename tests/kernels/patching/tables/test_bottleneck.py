@@ -17,7 +17,7 @@ from adjoint_kernels.patching.tables.bottleneck import ROUTES
 
 def draw(name, rng):
     shape = [int(rarely(rng, rng.integers(2, 25), 0, 1)) for _ in range(rarely(rng, one(rng, 1, 2, 3), 0))]
-    dtype = rarely(rng, one(rng, "float32", "float64", "float64", "int32", "int64"), "float16", "uint8", "bool")
+    dtype = rarely(rng, one(rng, "float32", "float64", "float64", "int32", "int64"), "float16", "uint8", "bool", "q")
     a = sample(rng, shape, dtype, ties=rng.random() < 0.3, special=rng.random() < 0.1)
     if a.dtype.kind == "f":
         a[rng.random(shape) < one(rng, 0, 0, 0.2, 0.9)] = np.nan
@@ -46,6 +46,13 @@ def draw(name, rng):
 @pytest.mark.parametrize("name", [route.seam.path for route in ROUTES])
 def test_drawn_calls(name):
     assert share_taken("bottleneck", functools.partial(draw, name), EXAMPLES, 200) > 0.15
+
+
+@pytest.mark.parametrize("dtype", ["i", "l", "q", ">f8"])
+def test_equal_dtypes_that_bottleneck_tells_apart(dtype):
+    want = bottleneck.nanmax(a := np.arange(9, dtype=dtype))
+    with K.patch("bottleneck", always=True):
+        assert repr(bottleneck.nanmax(a)) == repr(want)
 
 
 def test_whatever_the_dropin_runs_is_routed():
