@@ -77,6 +77,8 @@ wheels: .venv/build.group .venv/wheels.group
 test-wheels: $(addprefix test-wheel-,$(filter-out macos-%,$(TARGETS)))
 test-wheel-linux-arm64: SETTINGS := $(EMULATED)
 test-wheel-linux-arm64: SELECTED := $(CORE) tests/backends/cpu/test_page_edges.py -k baseline
+# Wine 8 lacks a function with which pip copies the plugin's files.
+test-wheel-windows-x64: SELECTED := -k "not the_plugin_in_the_manual_installs"
 test-wheel-%: .venv/wheels.group
 	$(SETTINGS) $(BIN)/python -m wheels test $(VERSION) $* $(SELECTED) $(ARGS)
 

@@ -18,12 +18,12 @@ _ON_WINDOWS = ["colorama", "tzdata"]  # this machine's pip does not see that tho
 def _under_wine(python: Python) -> list[str]:
     for module in python.prefix.glob("DLLs/_wmi*.pyd"):
         module.unlink()  # it crashes Wine 8, and Python does without it
-    # Python's own C library comes first, since Wine's lacks functions that NumPy calls.
+    # Python's own C library comes first, since Wine's lacks functions that NumPy calls. A debugger would wait.
     return [
         "env",
         f"WINEPREFIX={TOOLS / 'wine'}",
         "WINEDEBUG=-all",
-        "WINEDLLOVERRIDES=ucrtbase=n,b",
+        "WINEDLLOVERRIDES=ucrtbase=n,b;winedbg.exe=d",
         "wine",
         str(python.executable),
     ]

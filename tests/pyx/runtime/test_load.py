@@ -1,6 +1,7 @@
 """Many threads, forks, long runs and short memory."""
 
 import contextlib
+import ctypes
 import itertools
 import os
 import sys
@@ -101,6 +102,8 @@ def test_many_short_calls_on_more_threads_than_cores():
 @pytest.mark.parametrize("count", [10_000, pytest.param(1_000_000, marks=pytest.mark.heavy)])
 def test_calls_with_changing_shapes_do_not_leak(count):
     """What is kept on purpose is dropped before each count. A leak of one small object in four calls would show."""
+    if not hasattr(ctypes.CDLL(None), "mallinfo2"):
+        pytest.skip("needs glibc 2.33")
     code = f"""
     import contextlib, ctypes, gc, itertools, sys
     from adjoint_kernels.pyx import runtime
