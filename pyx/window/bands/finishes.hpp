@@ -61,11 +61,17 @@ struct MeanOfBytes {
         return may_tie ? mean & ~(Vec<Word>(mean * count == raised) & 1) : mean;
     }
 
-    // Compilers make one instruction of this.
+    // Each compiler makes one instruction of its own spelling of this.
     ALWAYS_INLINE static Vec<Word> high_halves(Vec<Word> a, Vec<Word> b) {
+#if defined(__clang__)
+        using Wide = Vec<std::uint32_t, LANES<Word>>;
+        const Wide products = __builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide);
+        return __builtin_convertvector(products >> 16, Vec<Word>);
+#else
         Vec<Word> products;
         for (int lane = 0; lane < LANES<Word>; lane++) products[lane] = unsigned(a[lane]) * b[lane] >> 16;
         return products;
+#endif
     }
 };
 
