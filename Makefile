@@ -29,11 +29,11 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 	@touch $@
 
 build: .venv/installed
-	@echo "Compiling the kernels that changed; all of them take a few minutes"
+	@echo "Compiling the kernels that changed; all of them take about ten minutes on two cores"
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
 test: build .venv/test.group
-	$(BIN)/python -m pytest --numprocesses=auto
+	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
 
 # Arrays of more than 2**31 elements, and a million calls that must not leak. Needs 6 GB of memory.
 test-heavy: build .venv/test.group

@@ -6,11 +6,10 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from support import EXAMPLES
+from support import EXAMPLES, ISAS
 
 import adjoint_kernels as K
 from adjoint_kernels.backends.cpu import CpuBackend
-from adjoint_kernels.pyx import runtime
 
 settings.register_profile(
     "seeded",
@@ -24,11 +23,11 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--isa", action="append", help="test this instruction set only (default: all that the CPU has)")
+    parser.addoption("--isa", action="append", help="test this instruction set only (default: all that are built)")
 
 
 def pytest_generate_tests(metafunc):
-    isas = metafunc.config.getoption("isa") or runtime.supported_isas()
+    isas = metafunc.config.getoption("isa") or ISAS
     if "backend" in metafunc.fixturenames:
         metafunc.parametrize("backend", ["reference", *isas], indirect=True)
     if "cpu" in metafunc.fixturenames:

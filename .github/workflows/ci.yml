@@ -25,3 +25,5 @@ jobs:
           cache-dependency-path: pyproject.toml
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+        env:
+          KERNELS_BUILD_ISAS: baseline avx2 avx512

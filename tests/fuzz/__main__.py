@@ -13,9 +13,9 @@ import warnings
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+from support import ISAS
 
 from adjoint_kernels.backends.cpu import CpuBackend
-from adjoint_kernels.pyx import runtime
 from fuzz.checks import check
 from fuzz.recipes import RECIPES
 
@@ -35,7 +35,7 @@ def options():
     given = parser.parse_args()
     if unknown := set(given.functions) - set(RECIPES):
         parser.error(f"there is no recipe for {', '.join(sorted(unknown))}")
-    given.functions, given.isa = given.functions or list(RECIPES), given.isa or runtime.supported_isas()
+    given.functions, given.isa = given.functions or list(RECIPES), given.isa or ISAS
     return given
 
 

@@ -6,16 +6,17 @@ import subprocess
 import sys
 
 import pytest
+from support import ISAS
 
 import adjoint_kernels as K
 
 
 def test_command_describes_the_installation():
-    variables = {"KERNELS_BACKEND": "Reference", "KERNELS_ISA": "baseline", "KERNELS_NUM_THREADS": "3"}
+    variables = {"KERNELS_BACKEND": "Reference", "KERNELS_ISA": ISAS[0], "KERNELS_NUM_THREADS": "3"}
     printed = subprocess.check_output([sys.executable, "-m", "adjoint_kernels"], env=os.environ | variables, text=True)
     lines = printed.splitlines()
     assert lines[:2] == [f"adjoint-kernels {K.__version__}", "backend cpu: usable"]
-    assert lines[-3:] == ["selected backend: reference", "instruction set: baseline", "threads: 3"]
+    assert lines[-3:] == ["selected backend: reference", f"instruction set: {ISAS[0]}", "threads: 3"]
 
 
 PROGRAM = """

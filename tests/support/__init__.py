@@ -18,10 +18,13 @@ import adjoint_kernels as K
 from adjoint_kernels.backends.cpu.machine import Machine
 from adjoint_kernels.dtypes import is_float
 from adjoint_kernels.primitives.composites import as_tuple
+from adjoint_kernels.pyx import runtime
 
 ROOT = Path(__file__).parents[2]
 TESTS = ROOT / "tests"
 EXAMPLES = int(os.environ.get("EXAMPLES", "60"))  # how many cases a test draws
+_BUILT = os.environ.get("KERNELS_BUILD_ISAS", "").lower().replace(",", " ").split()
+ISAS = [isa for isa in runtime.supported_isas() if isa in _BUILT or not _BUILT]  # the best is last
 
 FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")]

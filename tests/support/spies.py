@@ -3,11 +3,12 @@
 from adjoint_kernels.backends.cpu import CpuBackend
 from adjoint_kernels.backends.reference import ReferenceBackend
 from adjoint_kernels.plugin import Plan
+from support import ISAS
 
 
 class Counting(CpuBackend):
     def __init__(self):
-        super().__init__("baseline")
+        super().__init__(ISAS[0])
         self.runs = []
 
     def plan(self, task):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import LAYOUTS, assert_same, python, sample
+from support import ISAS, LAYOUTS, assert_same, python, sample
 from support.processes import with_fork
 
 import adjoint_kernels as K
@@ -177,7 +177,7 @@ def test_a_forked_child_can_use_threads():
 
 
 def test_the_instruction_set_can_be_capped():
-    assert python("print(K.explain(K.sum, [1.0]))", KERNELS_ISA="Baseline").endswith("[baseline]")
+    assert python("print(K.explain(K.sum, [1.0]))", KERNELS_ISA=ISAS[0].title()).endswith(f"[{ISAS[0]}]")
     assert "KERNELS_ISA must be one of" in python("K.sum([1.0])", KERNELS_ISA="sse9")
 
 
