@@ -24,6 +24,9 @@ constexpr size_t SMALLEST_MAPPED = 1 << 20;
 
 inline std::mutex lock;
 
+// Under a cap on the process's memory, kept blocks must not starve NumPy or the program itself.
+inline size_t budget() { return std::min(MOST_BYTES_KEPT, platform::memory_limit() / 32); }
+
 #ifdef __SANITIZE_ADDRESS__
 // Exact blocks and no reuse, so that the sanitizer sees every stray access.
 inline void* allocate(size_t bytes) noexcept {
@@ -81,9 +84,6 @@ inline void* reuse(size_t bytes) {
     }
     return nullptr;
 }
-
-// Under a cap on the process's memory, kept blocks must not starve NumPy or the program itself.
-inline size_t budget() { return std::min(MOST_BYTES_KEPT, platform::memory_limit() / 32); }
 
 inline void* allocate(size_t bytes) noexcept {
     if (bytes > PTRDIFF_MAX) return nullptr;
