@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 WIN, LOSS, FAINT = "#2a7ab9", "#d1495b", "#666666"
 ROW_INCHES, MARGIN_INCHES, COLUMN_INCHES = 0.215, 1.1, 6.2
 TALLEST_COLUMN = 20  # in bars; a chart with more has two columns
-TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500)
+TICKS = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
 
 
 class Bar(NamedTuple):
