@@ -192,7 +192,7 @@ class _Case:
             return tuple(part for entry in nested for part in as_tuple(entry))
 
         def pushed(call, seeds):
-            if nested and isinstance(nested[-1], tuple) and isinstance(seeds, list):  # separable weights
+            if nested and isinstance(nested[-1], tuple) and isinstance(seeds, list) and seeds:  # separable weights
                 seeds = [seeds[0], tuple(seeds[1:])]
             return K.jvp(call.op, seeds, *call.args, **call.kwargs)[1]
 

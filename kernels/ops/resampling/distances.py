@@ -9,6 +9,8 @@ from adjoint_kernels.op import Call, op
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.resampling import Distances
 
+_WIDEST_RATIO = 1e100  # of two spacings, whose squares must both fit in float64
+
 
 @op
 def distance_transform(
@@ -26,6 +28,8 @@ def distance_transform(
     data = operand("mask", mask)._replace(role="index")
     axes = axes_argument(axis, data.ndim)
     steps = tuple(map(_step, entries("spacing", spacing, len(axes))))
+    if steps and max(steps) > _WIDEST_RATIO * min(steps):
+        raise ValueError(f"spacing must not differ between axes by a factor of more than {_WIDEST_RATIO}: {steps}")
     return Call(
         Distances(data.shape, axes, steps, FLOAT64 if dtype is None else dtype_argument(dtype, "f")), (data,), out
     )

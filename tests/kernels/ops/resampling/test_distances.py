@@ -63,7 +63,12 @@ def test_it_has_no_gradient():
         K.distance_transform(torch.ones(3, requires_grad=True)).sum().backward()
 
 
-@pytest.mark.parametrize("spacing", [0, -1, np.nan, np.inf, (1, 2, 3)])
+def test_spacings_may_differ_vastly(backend):
+    found = K.distance_transform([[0, 1, 1], [1, 1, 1]], (1e90, 0.3))
+    np.testing.assert_allclose(found, [[0, 0.3, 0.6], [1e90] * 3])
+
+
+@pytest.mark.parametrize("spacing", [0, -1, np.nan, np.inf, (1, 2, 3), (1e300, 0.3)])
 def test_a_bad_spacing_is_named(spacing):
     with pytest.raises(ValueError, match="spacing"):
         K.distance_transform(np.ones((2, 2)), spacing)
