@@ -93,8 +93,9 @@ def _macos_faults(data: bytes, entry: str, python: Python) -> Iterator[str]:
     needed = [each.name for each in module.libraries if each.command != lief.MachO.LoadCommand.TYPE.ID_DYLIB]
     yield from _unknown(needed, _MACOS_LIBRARIES)
     # The linker leaves to the loader whatever it cannot find, and what another library may replace, such as `new`.
+    provided = own | _exports(python.executable)
     for binding in module.bindings:
-        if not binding.has_library and binding.symbol.name not in own | _exports(python.executable):
+        if not binding.has_library and binding.symbol.name not in provided:
             yield f"needs {binding.symbol.name!s}, which Python lacks"
 
 

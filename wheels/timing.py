@@ -3,10 +3,9 @@
 import timeit
 
 from asv_benchmarks.work import Job
-from asv_benchmarks.workloads import FAMILIES
+from asv_benchmarks.workloads import WORKLOADS
 
 _REPEATS = 7
 
-for family, workloads in FAMILIES.items():
-    for name, work in workloads.items():
-        print(f"{family}/{name}", min(timeit.repeat(Job(work).run, number=1, repeat=_REPEATS)))
+for name, work in WORKLOADS.items():
+    print(name, min(timeit.repeat(Job(work).run, number=1, repeat=_REPEATS)))
