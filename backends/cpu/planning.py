@@ -9,6 +9,8 @@ from adjoint_kernels.lazy import import_module
 from adjoint_kernels.plugin import Plan, Statistic, dtypes
 from adjoint_kernels.pyx import runtime
 
+LINE_BYTES = 64  # of a cache
+
 Job = TypeVar("Job")
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.axes import cascades, ranking
+from adjoint_kernels.backends.cpu.axes import cascades, directions, ranking
 from adjoint_kernels.backends.cpu.axes.job import Job, Offsets, job_for
 from adjoint_kernels.backends.cpu.copies import SOURCE, plan_copy
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
@@ -86,7 +86,7 @@ def _has_outer_axes(job: Job) -> bool:
     reducer = job.reducer
     if job.has_positions or not (reducer.adds or reducer.compares) or len(reducer.state) > 1:
         return False
-    return len(job.reduced) > 1 and cascades.suits_along(job) and job.divisor == job.terms
+    return len(job.reduced) > 1 and directions.suits_along(job) and job.divisor == job.terms
 
 
 def _outer_axes_suit(job: Job) -> bool:
@@ -115,7 +115,7 @@ def _plan_outer_axes(job: Job) -> Plan:
         job_for(Task(first, (x,), (partial,)), job.target),
         job_for(Task(second, (partial,), job.task.results), job.target, job.terms),
     )
-    run_first, run_second = (cascades.plan(each, cascades.suits_along(each)).run for each in jobs)
+    run_first, run_second = (cascades.plan(each, directions.suits_along(each)).run for each in jobs)
 
     def run(source: object, result: object) -> None:
         partials = runtime.empty(*partial)
@@ -156,7 +156,7 @@ _SPECIAL: tuple[Kernel[Job], ...] = (
     Kernel("the results, then those with too few terms", _plan_min_count, _counts_apart),
 )
 _CASCADES: tuple[Kernel[Job], ...] = (
-    Kernel("cascaded along lines", lambda job: cascades.plan(job, along=True), _has_state, cascades.suits_along),
+    Kernel("cascaded along lines", lambda job: cascades.plan(job, along=True), _has_state, directions.suits_along),
     Kernel("cascaded across lines", lambda job: cascades.plan(job, along=False), _has_state),
 )
 _USUAL: tuple[Kernel[Job], ...] = (
@@ -165,8 +165,8 @@ _USUAL: tuple[Kernel[Job], ...] = (
     Kernel(
         "cascaded across gathered lines",
         lambda job: cascades.plan(job, along=False, gathers=True),
-        cascades.can_gather,
-        cascades.suits_gathering,
+        directions.can_gather,
+        directions.suits_gathering,
     ),
     *_CASCADES,
     Kernel("the only term", _plan_one_term, _ranks_one_term),

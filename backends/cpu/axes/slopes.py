@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from adjoint_kernels.backends.cpu.axes import cascades, ranking
+from adjoint_kernels.backends.cpu.axes import cascades, directions, ranking
 from adjoint_kernels.backends.cpu.axes.job import SINGLE, job_for
 from adjoint_kernels.backends.cpu.copies import Axis, axes_of, via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Target
@@ -49,7 +49,7 @@ def plan(task: Task, target: Target) -> Plan:
         return via_dense_copy(task, 0, target, plan, order)
     measured = Layout.dense(Spec(cotangent.shape, dtypes.FLOAT64 if reducer.is_moment else x.dtype), order)
     job = job_for(Task(reduction._replace(dtype=measured.dtype, keepdims=True), (x,), (measured,)), target)
-    measuring, work = cascades.described(job, cascades.suits_along(job))
+    measuring, work = cascades.described(job, directions.suits_along(job))
     work += gradient.size * gradient.dtype.itemsize
     slopes = Slopes(
         measuring._replace(finishing=measuring.finishing._replace(gives_slopes=True)),

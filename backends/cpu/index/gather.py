@@ -7,7 +7,6 @@ from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.problem import (
     INDEX_BYTES,
-    LINE_BYTES,
     MODES,
     Axis,
     IndexPart,
@@ -17,7 +16,7 @@ from adjoint_kernels.backends.cpu.index.problem import (
     View,
     row_axes,
 )
-from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member, even_piece
+from adjoint_kernels.backends.cpu.planning import LINE_BYTES, Kernel, Target, ceil_div, dtype_member, even_piece
 from adjoint_kernels.plugin import Along, Gather, Loop, Plan, Rows, Task, merged_loops
 
 _TABLE, _RESULT = 0, -1  # among the kernel's arrays

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.index.problem import (
     BLOCK_UNIT,
-    LINE_BYTES,
     MOST_POSITIONS,
     PIECE,
     TILE,
@@ -17,7 +16,14 @@ from adjoint_kernels.backends.cpu.index.problem import (
     total_dtype,
 )
 from adjoint_kernels.backends.cpu.machine import Machine
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member, even_piece
+from adjoint_kernels.backends.cpu.planning import (
+    LINE_BYTES,
+    REDUCER_MEMBERS,
+    Target,
+    ceil_div,
+    dtype_member,
+    even_piece,
+)
 from adjoint_kernels.plugin import Reduction, dtypes
 
 STAGED_BLOCK = 64  # columns; a piece of so many is copied to a core's own cache

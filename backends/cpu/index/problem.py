@@ -28,7 +28,6 @@ PIECE = TILE // 2  # about the most terms that are combined in float32 one after
 INDEX_BYTES = 8  # of work, for each row that is looked up
 SPARSE = 8  # with more slots than this for each update, visiting them all costs more than the updates do
 
-LINE_BYTES = 64
 BLOCK_UNIT = 16  # columns, which fill whole vectors of every width
 MOST_POSITIONS = 2**31  # that float32 states can hold beside their values, and that one table can have
 MODES = {"raise": runtime.Mode["refuse"], **runtime.Mode.__members__}

@@ -7,8 +7,14 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.index.problem import LINE_BYTES
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Quantile, Target, dtype_member, quantiles_of
+from adjoint_kernels.backends.cpu.planning import (
+    LINE_BYTES,
+    REDUCER_MEMBERS,
+    Quantile,
+    Target,
+    dtype_member,
+    quantiles_of,
+)
 from adjoint_kernels.backends.cpu.ranges.finding import Flat, flat
 from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Plan, RangeReduce, Task, dtypes, merged_loops
 from adjoint_kernels.pyx import runtime
