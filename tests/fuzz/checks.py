@@ -8,12 +8,15 @@ import numpy as np
 from support import threads
 
 import adjoint_kernels as K
-from adjoint_kernels.dtypes import is_float
+from adjoint_kernels.dtypes import is_float, working
 from adjoint_kernels.op import bind
 from adjoint_kernels.primitives.composites import as_tuple
 from fuzz.draw import FLOAT64, Draw
 from fuzz.recipes import RECIPES
 from fuzz.variations import arrays_of, disguised, in_any_layout, odd, spoilt, with_arrays
+
+_SHARE_OF_FLOAT32, _SHARE_OF_FLOAT64 = 2e-5, 1e-11  # of the largest value, by which results may differ
+_TRIALS, _SPREADS = 4, 8  # one more error like those of four trials is seldom eight times their spread
 
 
 def check(name, seed, backend, elements=None, show=False):
@@ -107,7 +110,7 @@ class _Case:
         """A spoilt call may have a window of billions, which a kernel is free to refuse."""
         return isinstance(outcome, MemoryError) and not self.clean.valid
 
-    def compare(self, what, got, want):
+    def compare(self, what, got, want, doubts=None):
         if isinstance(want, MemoryError) or self.is_too_vast(got):  # the reference needs more than the others do
             return
         if isinstance(got, Exception) or isinstance(want, Exception):
@@ -115,12 +118,12 @@ class _Case:
             alike = type(got) is type(want) and mine == theirs  # the rest of a message may show a layout
             assert alike, f"{what} gives {got!r}, but the reference gives {want!r}"
             return
-        for mine, theirs in zip(as_tuple(got), as_tuple(want), strict=True):
+        for place, (mine, theirs) in enumerate(zip(as_tuple(got), as_tuple(want), strict=True)):
             if mine is not None or theirs is not None:
-                self.compare_values(what, mine, theirs)
+                self.compare_values(what, mine, theirs, doubts and (lambda place=place: doubts()[place]))
 
     @np.errstate(all="ignore")
-    def compare_values(self, what, got, want):
+    def compare_values(self, what, got, want, doubt=None):
         assert isinstance(got, np.ndarray), f"{what} gives a {type(got)}"
         if not got.dtype.isnative:  # `out`, or a view
             got = got.astype(got.dtype.newbyteorder())
@@ -129,15 +132,38 @@ class _Case:
             return
         wrong = got != want
         if got.dtype.kind not in "bui":
-            a, b, share = _wide(got), _wide(want), 2e-5
+            a, b, share = _wide(got), _wide(want), _SHARE_OF_FLOAT32
             if got.dtype.char in "dD" and not self.has_narrow_result:
-                share = 1e-11
+                share = _SHARE_OF_FLOAT64
             rounding = 2**-10 if got.dtype == np.float16 else 2**-7 if got.itemsize == 2 else 0
             allowed = rounding * abs(b) + share * self.scale(want)
             wrong = ~((a == b) | ((a != a) & (b != b)) | ((abs(a - b) <= allowed) & np.isfinite(b)))
+            if doubt and wrong.any():
+                wrong &= ~(abs(a - b) <= allowed + doubt())
             got, want = a, b
+        elif self.clean.kwargs.get("order"):  # integers that are rounded from interpolated floats
+            wrong &= ~self.is_nearest(got)
         first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
         assert not wrong.any(), f"{what} gives {got[first]} for {want[first]} at {first}; {wrong.sum()} are wrong"
+
+    def is_nearest(self, integers):
+        """Either neighbour of a half is, since rounding errors decide between them."""
+        ends, clean = np.iinfo(integers.dtype), self.clean
+        exact = _on_reference(clean.op, *clean.args, **clean.kwargs | {"dtype": FLOAT64})
+        return abs(integers - exact.clip(ends.min, ends.max)) <= 0.5 + _SHARE_OF_FLOAT64 * self.scale(exact)
+
+    @np.errstate(all="ignore")
+    def doubts(self, derivatives):
+        """How far one rounding of the terms that cancel moves each of `derivatives(call)`, on the reference.
+
+        That is measured, since no result shows it: the slope of a flat image is 0, but is a sum of large terms.
+        """
+        clean, trials = self.clean, []
+        for _ in range(_TRIALS):
+            moved = {id(x): _rounded_anew(self.draw, x) for x in clean.cancelling}
+            trials.append(as_tuple(_on_reference(derivatives, with_arrays(clean, moved))))
+        spreads = [np.ptp(np.array(parts, FLOAT64), axis=0) for parts in zip(*trials, strict=True)]
+        return [_SPREADS * np.nan_to_num(spread, posinf=0) for spread in spreads]
 
     def scale(self, result):
         return _largest([result, *(array for array in arrays_of(self.clean) if array.dtype.kind in "buifcV")])
@@ -184,7 +210,8 @@ class _Case:
 
         def pulled(call, seeds):
             again, pullback = K.vjp(call.op, *call.args, **call.kwargs)
-            self.compare("vjp's result", again, result)
+            if call is held or call is clean:
+                self.compare("vjp's result", again, result)
             if call is held and call.op is not K.expand_dims:  # a result is the caller's to change
                 for part in as_tuple(again):
                     part[...] = 99
@@ -196,34 +223,50 @@ class _Case:
                 seeds = [seeds[0], tuple(seeds[1:])]
             return K.jvp(call.op, seeds, *call.args, **call.kwargs)[1]
 
+        def doubts_of(function, seeds):
+            return clean.cancelling and functools.cache(lambda: self.doubts(lambda call: function(call, seeds)))
+
         def laid_out(seeds):
             return [seed if seed is None else in_any_layout(draw, seed) for seed in seeds]
 
         gradients, got = _on_reference(pulled, clean, cotangents), _outcome(pulled, held, laid_out(cotangents))
         if self.is_too_vast(got):
             return
-        self.compare("vjp", got, gradients)
+        of_gradients = doubts_of(pulled, cotangents)
+        self.compare("vjp", got, gradients, of_gradients)
         if isinstance(gradients, Exception):
             assert isinstance(gradients, TypeError | MemoryError), f"vjp refuses what the op takes: {gradients!r}"
             return
         assert all(each is None or each.flags.writeable for each in got), "a gradient is read-only"
+        if len(got) > 1 and len(nested) == len(got) and draw.chance(0.2):
+            self.check_one_gradient(cotangents, gradients, of_gradients)
         tangents = [seed if draw.chance(0.9) else None for seed in self.seeds(gradients)]
         tangent = _outcome(pushed, held, laid_out(tangents))
         if draw.chance(0.1) and tangents:
             _outcome(pulled, held, [odd(draw, seed) for seed in cotangents])
             _outcome(pushed, held, odd(draw, tuple(tangents)))
+        doubts = doubts_of(pushed, tangents)
         exact = all(each is None or each.dtype == FLOAT64 for each in (*cotangents, *gradients))
         if not (exact and clean.valid and draw.flavour == "smooth"):
-            self.compare("jvp", tangent, _on_reference(pushed, clean, tangents))
+            self.compare("jvp", tangent, _on_reference(pushed, clean, tangents), doubts)
             return
-        self.check_slope(result, tangents, tangent)
+        self.check_slope(result, tangents, tangent, doubts)
         forward, backward = _products(cotangents, as_tuple(tangent)), _products(tangents, gradients)
         if np.isfinite(forward).all() and np.isfinite(backward).all():
             allowed = 1e-10 * (abs(forward).sum() + abs(backward).sum() + 1)
+            if doubts and abs(forward.sum() - backward.sum()) > allowed:
+                allowed += _products((*cotangents, *tangents), doubts() + of_gradients()).sum()
             assert abs(forward.sum() - backward.sum()) <= allowed, "vjp is not the transpose of jvp"
 
+    def check_one_gradient(self, cotangents, gradients, doubts):
+        held, place = self.held, self.draw.randrange(len(gradients))
+        if gradients[place] is not None:
+            pullback = K.vjp(held.op, *held.args, wrt=[place], **held.kwargs)[1]
+            want = tuple(each if at == place else None for at, each in enumerate(gradients))
+            self.compare("wrt=", pullback(*cotangents), want, doubts)
+
     @np.errstate(all="ignore")
-    def check_slope(self, result, tangents, tangent):
+    def check_slope(self, result, tangents, tangent, doubts):
         """The backends share the gradient rules, so these answer to differences. A maximum may bend on one side."""
         operands = [array for array in arrays_of(self.clean) if is_float(array.dtype)]
         if len(operands) != len(tangents):
@@ -233,8 +276,13 @@ class _Case:
             moved = {id(x): x + step * dx for x, dx in zip(operands, tangents, strict=True) if dx is not None}
             differences.append((as_tuple(with_arrays(self.clean, moved).run())[0] - value) / step)
         errors = abs(np.array([*differences, sum(differences) / 2]) - slope)  # a long product curves on both sides
-        fits = ~np.isfinite(value) | (errors <= 1e-4 * _largest([value, slope])).any(0)
-        assert np.all(fits), "jvp is not the slope of the result"
+        excess = np.where(np.isfinite(value), np.fmin.reduce(errors) - 1e-4 * _largest([value, slope]), 0)
+        assert np.all(excess <= 0) or (doubts and np.all(excess <= doubts()[0])), "jvp is not the slope of the result"
+
+
+def _rounded_anew(draw, x):
+    """In float64, with each value moved by about one rounding of the dtype that `x` is computed in."""
+    return np.asarray(x.astype(FLOAT64) * (1 + np.finfo(working(x.dtype)).eps * draw.arrays.uniform(-1, 1, x.shape)))
 
 
 def _products(these, those):

@@ -14,6 +14,7 @@ from adjoint_kernels.op import bind
 
 FLOAT32, FLOAT64, INT64 = map(np.dtype, ("float32", "float64", "int64"))
 _DTYPES = {"b": [np.dtype(bool)], "i": INTEGERS, "f": [*FLOATS, *[FLOAT32] * 6, FLOAT64, FLOAT64], "c": COMPLEXES}
+PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 LAST = K.Reducer(lambda a, b: b, 0, lambda a, b, cotangent: (0, cotangent))
 
 # About how many elements an operand has, and how often: within a vector, many vectors, and enough for threads.
@@ -27,6 +28,8 @@ class Call(NamedTuple):
     oracle: Callable | None = None
     """Gives the values from the same arguments, where the backends share too much to check each other."""
     valid: bool = True
+    cancelling: tuple = ()
+    """The operands whose terms cancel in a gradient, which is smooth in them."""
 
     def run(self):
         return self.op(*self.args, **self.kwargs)
@@ -74,6 +77,10 @@ class Draw(random.Random):
         rare = (least, 1, 1, 3) if self.elements < 1000 else (1, 3, 16, 32)
         return tuple(self.choice(rare) if self.chance(0.1) else max(size, 1) for size in sizes)
 
+    def narrowed(self, shape):
+        """Usually `shape`, and otherwise one that broadcasts to it."""
+        return shape if self.chance(0.8) else tuple(self.one(n, 1) for n in shape[self.randint(0, len(shape)) :])
+
     def axis(self, place, rank):
         return place - rank if self.chance(0.3) else place
 
@@ -84,6 +91,10 @@ class Draw(random.Random):
         if self.differentiates and "f" in kinds and self.chance(0.97):
             return FLOAT64 if self.flavour == "smooth" else self.choice(_DTYPES["f"])
         return self.choice([dtype for kind in kinds for dtype in _DTYPES[kind]])
+
+    def wider(self, dtype):
+        """Now and then, a `dtype=` that any reducer which takes one allows."""
+        return self.maybe(np.dtype(complex) if dtype.kind == "c" else self.one(FLOAT32, FLOAT64), 0.1)
 
     def array(self, shape, dtype, reducer="sum"):
         if shape and self.flavour != "smooth" and self.chance(0.04):
@@ -120,6 +131,10 @@ class Draw(random.Random):
         if dtype.kind in "bui":
             return self.chance(0.5) if dtype.kind == "b" else self.one(0, 1, 3)
         return self.one(0.0, 1, -2.0, 0.5, 1 + 2j if dtype.kind == "c" else 3.0, self.one(np.inf, -np.inf, np.nan))
+
+    def pad_value(self, dtype):
+        value = self.scalar(dtype)
+        return self.maybe(value, 0.5) if np.isfinite(value) else None
 
     def mode(self, *sizes):
         """One that can serve tables of these sizes."""

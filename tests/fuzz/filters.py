@@ -3,11 +3,9 @@
 import numpy as np
 
 import adjoint_kernels as K
-from adjoint_kernels.dtypes import is_float
-from adjoint_kernels.reducers import REDUCERS, offered_by
-from fuzz.draw import FLOAT32, FLOAT64, LAST, call, kinds, summed_shape
-
-_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+from adjoint_kernels.reducers import offered_by
+from fuzz.draw import FLOAT32, FLOAT64, LAST, PAD_MODES, call, summed_shape
+from fuzz.reductions import reduction
 
 
 def _geometry(draw):
@@ -20,7 +18,7 @@ def _geometry(draw):
     uneven = tuple((draw.randint(-1, n + 1), draw.randint(-1, n + 1)) for n in sizes)
     strides, dilation, base = (tuple(draw.randint(2, 3) if draw.chance(0.12) else 1 for _ in axis) for _ in range(3))
     options = {"axis": axis, "window_dilation": dilation}
-    options |= {"pad_mode": draw.choice(_MODES)} if draw.chance(0.6) else {"base_dilation": base}
+    options |= {"pad_mode": draw.choice(PAD_MODES)} if draw.chance(0.6) else {"base_dilation": base}
     return shape, sizes, (strides, draw.one("same", "same", "valid", "causal", uneven)), options
 
 
@@ -30,38 +28,14 @@ def _window(draw, sizes):
 
 
 def _pad_value(draw, options, dtype):
-    value = draw.scalar(dtype)
-    return draw.maybe(value, 0.5) if options.get("pad_mode") == "constant" and np.isfinite(value) else None
-
-
-def _statistic(draw, name, x, most_terms):
-    """The reducer and its options."""
-    reducer = name
-    if name.endswith("median") and draw.chance(0.6):
-        method = draw.one("linear", "lower", "higher", "nearest", "midpoint")
-        reducer = K.Quantile(draw.one(0, 0.25, 0.5, 0.875, 1), method, name != "median")
-    options = {"ddof": draw.maybe(1, 0.5) if REDUCERS[name].is_moment else None}
-    if is_float(x.dtype) and REDUCERS[name].gradient:
-        options["min_count"] = draw.maybe(max(draw.size(most_terms), 1), 0.4)
-    return reducer, options
-
-
-def _terms(draw, name, x):
-    return (x, draw.array(x.shape, x.dtype, name)) if REDUCERS[name].arrays > 1 else x
+    return draw.pad_value(dtype) if options.get("pad_mode") == "constant" else None
 
 
 def reduce(draw):
     name = draw.choice((*offered_by("axes"), "median", "nanmedian", "nanstd", "argmax"))
-    x = draw.array(draw.shape(draw.one(0, 1, 2, 2, 3, 3, 4)), draw.dtype(kinds(name)), name)
-    reducer, options = _statistic(draw, name, x, max(x.shape, default=1))
-    return call(
-        K.reduce,
-        _terms(draw, name, x),
-        reducer,
-        draw.maybe(draw.axes(x.ndim), 0.9),
-        keepdims=draw.chance(0.3),
-        **options,
-    )
+    shape = draw.shape(draw.one(0, 1, 2, 2, 3, 3, 4))
+    axis, most_terms = draw.maybe(draw.axes(len(shape)), 0.9), max(shape, default=1)
+    return reduction(draw, K.reduce, name, shape, axis, most_terms=most_terms, keepdims=draw.chance(0.3))
 
 
 def filter_window(draw):
@@ -72,19 +46,18 @@ def filter_window(draw):
     name = draw.choice((*offered_by("windows"), "median", "median", "nanstd", "nanmean", "max", "sum"))
     if sum(n > 1 for n in sizes) <= 1 and draw.chance(0.15):
         name = "rank"
-    x, reducer = draw.array(shape, draw.dtype(kinds(name)), name), name
-    if name.endswith("median") and draw.chance(0.6):
-        method = draw.one("linear", "lower", "higher", "nearest", "midpoint")
-        reducer = K.Quantile(draw.one(0, 0.25, 0.5, 0.875, 1, (0.75, 0.25)), method, name != "median")
-    options["ddof"] = (
-        draw.maybe(draw.one(1, 2) if REDUCERS[name].formula.lost == 1 else 1, 0.5) if REDUCERS[name].is_moment else None
-    )
-    options["pad_value"] = _pad_value(draw, options, x.dtype) if name != "prod" else None
-    if name in ("mean", "median") and x.dtype.kind in "iu" and x.itemsize < 8 and draw.chance(0.4):
-        options["dtype"] = x.dtype
-    elif is_float(x.dtype) and REDUCERS[name].gradient:
-        options["min_count"] = draw.maybe(max(draw.size(np.prod(sizes)), 1), 0.4)
-    return call(K.reduce_window, _terms(draw, name, x), reducer, window, *geometry, **options)
+    return reduction(draw, K.reduce_window, name, shape, window, *geometry, most_terms=np.prod(sizes), **options)
+
+
+def filter_heights(draw):
+    shape, sizes, geometry, options = _geometry(draw)
+    x, mask = draw.array(shape, draw.dtype()), draw.arrays.random(sizes) < draw.one(0.3, 0.8, 1)
+    mask.flat[draw.randrange(mask.size)] = True
+    heights = draw.arrays.integers(-12, 13, sizes) / 4
+    dtype = draw.one(x.dtype, draw.dtype())
+    window = K.Footprint(mask, (abs(heights) if dtype.kind == "u" else heights).astype(dtype))
+    reducer, options["pad_value"] = draw.one("max", "min", "nanmax", "nanmin"), _pad_value(draw, options, x.dtype)
+    return call(K.reduce_window, x, reducer, window, *geometry, **options)
 
 
 def filter_transpose(draw):
@@ -109,4 +82,4 @@ def correlate(draw):
     return call(K.correlate, x, weights, *geometry, pad_value=_pad_value(draw, options, x.dtype), **options)
 
 
-RECIPES = {recipe.__name__: recipe for recipe in (reduce, filter_window, filter_transpose, correlate)}
+RECIPES = {recipe.__name__: recipe for recipe in (reduce, filter_window, filter_heights, filter_transpose, correlate)}

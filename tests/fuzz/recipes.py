@@ -8,8 +8,10 @@ import numpy as np
 from support import threads
 
 import adjoint_kernels as K
-from fuzz import dropins, filters, ranges, resampling, scans, statements
-from fuzz.draw import FLOAT32, FLOAT64, INT64, LAST, call, kinds, summed_shape
+from adjoint_kernels.reducers import offered_by
+from fuzz import dropins, filters, ranges, resampling, scans, slots, statements
+from fuzz.draw import FLOAT32, INT64, LAST, call, kinds, summed_shape
+from fuzz.reductions import reduction
 
 _WINDOW_REDUCERS = (
     *("sum", "max", "mean", "sum", "max", "argmax", "min", "prod", "logsumexp", "any", "all", "argmin"),
@@ -17,11 +19,6 @@ _WINDOW_REDUCERS = (
 )
 _ADD = K.Reducer(np.add, 0, lambda a, b, cotangent: (cotangent, cotangent))
 _SUM_AND_FIRST = K.Reducer(lambda a, b: (a[0] + b[0], a[1]), (0, 0), lambda a, b, c: (c, (c[0], 0)))
-
-
-def _wider(draw, dtype):
-    """Now and then, a `dtype=` that any reducer which takes one allows."""
-    return draw.maybe(np.dtype(complex) if dtype.kind == "c" else draw.one(FLOAT32, FLOAT64), 0.1)
 
 
 def _slide(draw, size):
@@ -59,7 +56,7 @@ def reduce_window(draw):
     reducer = draw.choice(_WINDOW_REDUCERS)
     x = draw.array(shape, draw.dtype(kinds(reducer)), reducer)
     if not reducer.startswith(("arg", "any", "all")):
-        options["dtype"] = _wider(draw, x.dtype)
+        options["dtype"] = draw.wider(x.dtype)
     if not reducer.startswith("arg") and not reducer.endswith("mean"):
         options["init"] = draw.maybe(draw.scalar(np.dtype(bool) if reducer in ("any", "all") else x.dtype), 0.2)
     return call(K.reduce_window, x, reducer, *geometry, **options)
@@ -113,11 +110,6 @@ def unpool(op, draw):
     return call(op, values, indices, _arranged(batch, channels, spatial, last), channels_last=last)
 
 
-def _narrowed(draw, shape):
-    """Usually `shape`, and otherwise one that broadcasts to it."""
-    return shape if draw.chance(0.8) else tuple(draw.one(n, 1) for n in shape[draw.randint(0, len(shape)) :])
-
-
 def _rows(draw):
     """A table's shape, an index of it, the shape that is looked up, the sizes that are indexed, and the options."""
     before, after, rank = draw.one(0, 0, 0, 1, 2), draw.one(0, 1, 1, 1, 2), draw.one(0, 1, 1, 1, 1, 2, 3)
@@ -127,9 +119,11 @@ def _rows(draw):
     slots = draw.one(count, max(draw.size(count), 1), count * draw.one(2, 12))
     sizes = draw.shape(draw.one(1, 1, 1, 1, 2, 3), elements=slots)
     mode = draw.mode(*sizes)
-    parts = [draw.index(_narrowed(draw, positions) if i else positions, n, mode) for i, n in enumerate(sizes)]
-    table, looked_up = ((*others[:before], *middle, *others[before:]) for middle in (sizes, positions))
+    parts = [draw.index(draw.narrowed(positions) if i else positions, n, mode) for i, n in enumerate(sizes)]
     index = parts[0] if len(parts) == 1 else tuple(parts)
+    if len(parts) == 1 and rank == 1 and draw.chance(0.15):
+        index = K.pack_index(index, *sizes, mode=mode)
+    table, looked_up = ((*others[:before], *middle, *others[before:]) for middle in (sizes, positions))
     return table, index, looked_up, sizes, {"axis": draw.axis(before, len(table)), "mode": mode}
 
 
@@ -147,7 +141,7 @@ def _along(draw):
 
 def _target_and_updates(draw, table, looked_up, reducer):
     dtype = draw.dtype("fc" if reducer == "mean" else kinds(reducer))
-    updates = draw.array(_narrowed(draw, looked_up), dtype if draw.chance(0.9) else np.dtype(bool), reducer)
+    updates = draw.array(draw.narrowed(looked_up), dtype if draw.chance(0.9) else np.dtype(bool), reducer)
     return draw.array(table, dtype, reducer), draw.scalar(dtype) if draw.chance(0.05) and reducer != "prod" else updates
 
 
@@ -183,29 +177,17 @@ def scatter_along_axis(draw):
     return call(K.scatter_along_axis, target, index, updates, axis, reducer, include_self=draw.chance(0.5), mode=mode)
 
 
-_SEGMENT_STATISTICS = ("var", "nanstd", "median", "nanmedian", "nansum", "nanmean", "nanmin", "nanargmax", "count")
-
-
 def segment_sum(draw):
     _, index, looked_up, sizes, options = _rows(draw)
     data = draw.array(looked_up, draw.dtype("bifc"))
     dtype = draw.choice((INT64, np.dtype("uint8"))) if data.dtype.kind in "bui" and draw.chance(0.1) else None
-    return call(K.segment_sum, data, index, sizes, dtype=dtype or _wider(draw, data.dtype), **options)
+    return call(K.segment_sum, data, index, sizes, dtype=dtype or draw.wider(data.dtype), **options)
 
 
 def segment_reduce(draw):
     _, index, looked_up, sizes, options = _rows(draw)
-    reducer = draw.one(
-        "sum", "prod", "mean", "max", "min", "logsumexp", "argmax", "argmin", *_SEGMENT_STATISTICS, "first", "nanlast"
-    )
-    data = draw.array(looked_up, draw.dtype(kinds(reducer)), reducer)
-    fill = draw.maybe(draw.scalar(INT64 if "arg" in reducer or reducer == "count" else data.dtype))
-    options["min_count"] = (
-        draw.maybe(draw.randint(0, 3))
-        if reducer.endswith(("mean", "var", "std", "median")) and data.dtype.kind != "c"
-        else None
-    )
-    return call(K.segment_reduce, data, index, sizes, reducer, fill_value=fill, **options)
+    name = draw.choice((*offered_by("segments"), "sum", "mean", "max", "median"))
+    return reduction(draw, K.segment_reduce, name, looked_up, index, sizes, most_terms=4, **options)
 
 
 def _bags(draw, size, reducer, dtype):
@@ -290,7 +272,7 @@ def pack_weights(draw):
 
 def over_axes(op, draw):
     x = draw.array(draw.shape(draw.one(0, 1, 2, 2, 3, 3, 4, 6)), draw.dtype("bifc"))
-    return call(op, x, draw.maybe(draw.axes(x.ndim), 0.9), keepdims=draw.chance(0.3), dtype=_wider(draw, x.dtype))
+    return call(op, x, draw.maybe(draw.axes(x.ndim), 0.9), keepdims=draw.chance(0.3), dtype=draw.wider(x.dtype))
 
 
 def expand_dims(draw):
@@ -327,6 +309,7 @@ RECIPES = {
     **resampling.RECIPES,
     **scans.RECIPES,
     **dropins.RECIPES,
+    "torch_scatter": slots.torch_scatter,
     "expand_dims": expand_dims,
     "define": statements.define,
     "parser": statements.garbled,

@@ -3,9 +3,9 @@
 import numpy as np
 
 import adjoint_kernels as K
-from adjoint_kernels.dtypes import is_float
 from adjoint_kernels.reducers import REDUCERS, offered_by
-from fuzz.draw import call, kinds
+from fuzz.draw import call
+from fuzz.reductions import reduction
 
 
 def _series(draw, most=20_000):
@@ -19,19 +19,17 @@ def _series(draw, most=20_000):
 
 
 def scan(draw):
-    reducer = REDUCERS[draw.choice((*offered_by("scans"), "sum", "sum", "max", "nanlast"))]
-    (shape, axis, by), dtype = _series(draw, 100 if reducer.is_moment else 20_000), draw.dtype(kinds(reducer.name))
-    arrays = tuple(draw.array(shape, dtype, reducer.name) for _ in range(reducer.arrays))
-    options = {"reverse": draw.chance(0.3), "by": by, "ddof": draw.maybe(1) if reducer.is_moment else None}
-    options["min_count"] = draw.maybe(draw.randint(0, 4)) if is_float(dtype) and reducer.gradient else None
-    if reducer.order > 2 and draw.differentiates and is_float(dtype):
-        options["min_count"] = 5  # two or three close terms have slopes of which only rounding is left
-    return call(K.scan, arrays if reducer.arrays > 1 else arrays[0], reducer.name, axis, **options)
+    name = draw.choice((*offered_by("scans"), "sum", "sum", "max", "nanlast"))
+    shape, axis, by = _series(draw, 100 if REDUCERS[name].is_moment else 20_000)
+    return reduction(draw, K.scan, name, shape, axis, most_terms=20, reverse=draw.chance(0.3), by=by)
 
 
 def recurrence(draw):
     (shape, axis, by), dtype = _series(draw), draw.dtype("bif")
-    decays = draw.arrays.choice([0, 0.25, 0.5, 1], [draw.one(n, n, 1) for n in shape][draw.randint(0, len(shape)) :])
+    factors = draw.one([0, 0.25, 0.5, 1], [0, 0.25, 0.5, 1], [-1, -0.5, 0.5], [0, 0.5, 1.0625])
+    decays = draw.arrays.choice(factors, [draw.one(n, n, 1) for n in shape][draw.randint(0, len(shape)) :])
+    if shape[axis or 0] > 100:  # a decay that is shared along the axis would overflow
+        decays = np.minimum(decays, 1) if np.ndim(decays) < len(shape) or decays.shape[axis or 0] == 1 else decays
     decay = draw.one(draw.one(0, 0.5, -0.75, 1), np.asarray(decays).astype(draw.dtype("f")))
     return call(K.recurrence, draw.array(shape, dtype), decay, axis, reverse=draw.chance(0.3), by=by)
 

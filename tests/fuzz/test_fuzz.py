@@ -9,8 +9,10 @@ from support import TESTS, assert_same
 from support.processes import on_linux
 
 import adjoint_kernels as K
+from adjoint_kernels.backends.cpu import CpuBackend
 from adjoint_kernels.backends.reference import ReferenceBackend
 from fuzz.checks import check
+from fuzz.draw import call
 from fuzz.recipes import RECIPES
 
 
@@ -45,6 +47,32 @@ def test_one_wrong_element_is_noticed(name):
             check(name, seed, OffByOne(), elements=10_000)
 
 
+def flat_image(draw):
+    draw.differentiates, x = True, np.full((4, 12, 2), 16, "float16")
+    return call(K.warp, x, np.float32([[0.75, 0.75]]), (340,), order=3, pad_mode="reflect", axis=1), (x,)
+
+
+def close_pairs(draw):
+    draw.differentiates, draw.flavour, pair = True, "smooth", tuple(1 + draw.arrays.random((2, 50)) / 100)
+    return call(K.reduce_window, pair, "corr", 2), pair
+
+
+@pytest.mark.parametrize("recipe", [flat_image, close_pairs])
+def test_a_slope_of_zero_is_allowed_the_rounding_of_its_terms(cpu, monkeypatch, recipe):
+    def check_some(cancels):
+        def drawn(draw):
+            found, operands = recipe(draw)
+            return found._replace(cancelling=operands * cancels)
+
+        monkeypatch.setitem(RECIPES, "drawn", drawn)
+        for seed in range(8):
+            check("drawn", seed, CpuBackend(cpu))
+
+    check_some(cancels=True)
+    with pytest.raises(AssertionError, match="vjp"):
+        check_some(cancels=False)
+
+
 @pytest.mark.parametrize("rank", [33, 64])
 def test_as_many_axes_as_numpy_has(backend, rank):
     x = np.arange(3.0).reshape((3,) + (1,) * (rank - 1))
@@ -54,7 +82,7 @@ def test_as_many_axes_as_numpy_has(backend, rank):
 
 
 @pytest.mark.parametrize(
-    "call",
+    "deepen",
     [
         lambda x: K.expand_dims(x, 0),
         lambda x: K.gather(x, [[0]]),
@@ -62,9 +90,9 @@ def test_as_many_axes_as_numpy_has(backend, rank):
         lambda x: K.sum(x.astype(complex)),
     ],
 )
-def test_more_axes_are_refused(call):
+def test_more_axes_are_refused(deepen):
     with pytest.raises(ValueError, match=r"would have 6\d axes, but .* at most 6\d"):
-        call(np.ones((1,) * 64))
+        deepen(np.ones((1,) * 64))
 
 
 def test_an_option_that_is_no_valid_unicode_is_named():
