@@ -1,11 +1,14 @@
-"""Means whose sums overflow, as those of a raster's no-data value do. They are taken again, of scaled terms."""
+"""Means whose sums overflow, as those of a raster's no-data value do. They are taken again, of scaled terms.
 
-from collections.abc import Callable
+A scatter in place has by then overwritten its target, so a mean that includes the target's own value stays infinite.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Spec, Task, dtypes
+from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Scatter, Spec, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
 SCALE = 2.0**-64  # which leaves room for any number of terms, and is exact for all that matter in such a sum
@@ -17,32 +20,35 @@ def mended(task: Task, plan: Callable[[Task], Plan]) -> Plan:
     algorithm, run = plan(task)
     floating = [place for place, layout in enumerate(task.operands) if dtypes.is_float(layout.dtype)]
     is_mean = hasattr(primitive, "reducer") and REDUCERS[primitive.reducer].divides
-    if not is_mean or len(floating) != 1 or dtypes.promote(primitive.source, primitive.dtype) != primitive.dtype:
+    if not is_mean or not floating or dtypes.promote(primitive.source, primitive.dtype) != primitive.dtype:
         return Plan(algorithm, run)
     if primitive.source == np.float16:  # no sum of them overflows float32, and scaling would make them all 0
         return Plan(algorithm, run)
+    places = floating if isinstance(primitive, Scatter) else floating[:1]  # a target holds terms, but weights do not
 
     def mend(*arrays: Array) -> None:
         operands, result = list(arrays[: len(task.operands)]), arrays[len(task.operands)]
         with runtime.standard_arithmetic():
             if np.isfinite(result).all():
                 return
-            terms = operands[floating[0]]
-            operands[floating[0]] = np.multiply(
-                terms, np.array(SCALE, terms.dtype), out=np.empty(terms.shape, terms.dtype)
-            )
-            again = [runtime.empty(*layout) for layout in task.results]
-            plan(_scaled(task, floating[0])).run(*operands, *again)
-            means = again[0] / np.array(SCALE, result.dtype)
-            means = np.where(np.isinf(means), np.nextafter(means, np.zeros_like(means)), means)  # if it rounded up
-            np.copyto(result, means, where=np.isfinite(again[0]) & ~np.isfinite(result))
+            for place in places:
+                terms = operands[place]
+                operands[place] = np.multiply(terms, terms.dtype.type(SCALE), out=np.empty(terms.shape, terms.dtype))
+            scaled = _scaled(task, places)
+            again = runtime.empty(*scaled.results[0])
+            plan(scaled).run(*operands, again)
+            means = again / np.array(SCALE, result.dtype)
+            if not getattr(primitive, "weighted", False):  # then only rounding can take a mean beyond its terms
+                means = np.where(np.isinf(means), np.nextafter(means, np.zeros_like(means)), means)
+            np.copyto(result, means, where=np.isfinite(again) & ~np.isfinite(result))
 
     return Plan(algorithm, runtime.OverflowWatch(run, mend))
 
 
-def _scaled(task: Task, place: int) -> Task:
+def _scaled(task: Task, places: Sequence[int]) -> Task:
     primitive: Any = task.primitive
     if border := getattr(primitive, "border", None):
         primitive = primitive._replace(border=border._replace(value=border.value * SCALE))
-    dense = Layout.dense(Spec(*task.operands[place][:2]))
-    return task._replace(primitive=primitive, operands=(*task.operands[:place], dense, *task.operands[place + 1 :]))
+    operands = [Layout.dense(Spec(x.shape, x.dtype)) if place in places else x for place, x in enumerate(task.operands)]
+    (result,) = task.results  # which has gaps, if it is a scatter's strided target
+    return Task(primitive, tuple(operands), (Layout.dense(Spec(result.shape, result.dtype), result.order),))

@@ -16,6 +16,10 @@ MEANS = {
     "axes": lambda x: K.mean(x, 1),
     "segments": lambda x: K.segment_reduce(x, np.arange(len(x)) % 4, 4, "mean"),
     "bags": lambda x: K.embedding_bag(x, [[0, 1], [2, 3]], reducer="mean"),
+    "weighted bags": lambda x: K.embedding_bag(x, [[0, 1]], reducer="mean", weights=np.ones((1, 2), x.dtype)),
+    "weighted edges": lambda x: K.aggregate(x, [0, 1], [0, 0], 1, "mean", weights=np.array([0.5, 1.5], x.dtype)),
+    "scatter": lambda x: K.scatter_reduce(x[:5], np.arange(len(x)) % 4, x, "mean"),
+    "scatter along an axis": lambda x: K.scatter_along_axis(x[:2], np.zeros(x.shape, int), x, 0, "mean"),
     "move_mean": lambda x: bottleneck.move_mean(x, 4, 1),
 }
 
@@ -27,6 +31,18 @@ def test_the_mean_of_the_lowest_value_is_that_value(cpu, name, dtype):
     for shape in ((16, 8), (512, 256)):
         found = MEANS[name](np.full(shape, lowest, dtype))
         np.testing.assert_allclose((found / lowest).astype(float), 1, rtol=1e-5)
+
+
+def test_a_scatter_into_a_strided_target(cpu):
+    lowest, whole = np.finfo("float32").min, np.full((2, 4), 7, "float32")
+    target = whole[:, ::2]
+    K.scatter_reduce(target, [0, 0], np.float32([[lowest, 1], [lowest, 3]]), "mean", include_self=False, out=target)
+    assert whole.tolist() == [[lowest, 7, 2, 7], [7, 7, 7, 7]]
+
+
+def test_a_weighted_mean_beyond_the_range_is_infinite(cpu):
+    table = np.full((2, 1), np.finfo("float32").min)
+    assert K.embedding_bag(table, [[0, 1]], reducer="mean", weights=np.float32([[2, 2]])).item() == -np.inf
 
 
 def test_the_other_means_keep_their_bits(cpu, rng):
