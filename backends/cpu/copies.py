@@ -42,9 +42,7 @@ def plan_copy(loops: Sequence[Loop], itemsize: int, target: Target) -> Plan:
         merged.remove(contiguous[0])
         merged.insert(1, contiguous[0])
         make = compiled.transpose
-    return Plan(
-        "", runtime.Driver(make(Copying(itemsize, axes_of(merged), machine.tasks(work))), machine.workers(work))
-    )
+    return target.driven(make(Copying(itemsize, axes_of(merged), machine.tasks(work))), work)
 
 
 def via_dense_copy(

@@ -6,10 +6,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from adjoint_kernels.backends.cpu.machine import Machine
 from adjoint_kernels.lazy import import_module
-from adjoint_kernels.plugin import Plan, Statistic, dtypes
+from adjoint_kernels.plugin import Array, Layout, Plan, Statistic, dtypes
 from adjoint_kernels.pyx import runtime
 
 LINE_BYTES = 64  # of a cache
+FLOAT32_COUNTS = 2**24  # it holds every whole number up to this
 
 Job = TypeVar("Job")
 
@@ -50,6 +51,31 @@ class Target(NamedTuple):
                 return Plan(name + details, run)
         raise AssertionError("the last kernel of a list takes every job")
 
+    def driven(
+        self,
+        kernel: object,
+        work: float,
+        details: str = "",
+        on_fault: Callable[[tuple[Array, ...]], bool | None] | None = None,
+        table_bytes: int = 0,
+    ) -> Plan:
+        """The plan that runs a kernel on as many threads as its work repays. `Driver` describes the arguments."""
+        workers = self.machine.workers(work)
+        if workers == 1 and callable(kernel):  # so that the plan of a small call keeps nothing else alive
+            kernel = kernel(1)
+        return Plan(details, runtime.Driver(kernel, workers, on_fault, table_bytes))
+
+
+def through(between: Layout, first: Callable[..., object], then: Callable[..., object]) -> Callable[..., None]:
+    """A run in which `first` makes a temporary array of the first operand, and `then` takes that in its place."""
+
+    def run(x: Array, *others: Array) -> None:
+        held = runtime.empty(*between)
+        first(x, held)
+        then(held, *others)
+
+    return run
+
 
 @functools.cache
 def _compiled(isa: str, family: str) -> Any:
@@ -76,6 +102,21 @@ class Quantile(NamedTuple):
 
 def quantiles_of(statistic: Statistic) -> list[Quantile]:
     return [Quantile(q, runtime.Interpolation[statistic.method]) for q in statistic.qs]
+
+
+def first_layer(result: Layout, statistic: Statistic) -> Layout:
+    """The results of the first q, if there is an axis of them."""
+    return Layout(result.shape[1:], result.dtype, result.strides[1:]) if statistic.q_axis else result
+
+
+def widest_dtype(dtype: dtypes.DType) -> dtypes.DType:
+    """The type of 64 bits that keeps the order of such values."""
+    return dtypes.FLOAT64 if dtypes.is_float(dtype) else dtype if dtype == dtypes.UINT64 else dtypes.INT64
+
+
+def ranking_dtype(dtype: dtypes.DType) -> dtypes.DType:
+    """The narrowest that holds every such value, of those that vectors of terms are ranked in."""
+    return dtype if dtypes.outgrows_floats(dtype) else dtypes.promote(dtype, dtypes.FLOAT32)
 
 
 def ceil_div(count: int, by: int) -> int:

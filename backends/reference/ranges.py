@@ -36,20 +36,13 @@ def range_reduce(reduction: RangeReduce, *arrays: Array) -> tuple[Array, ...]:
     terms = [np.moveaxis(x, reduction.axis, -1).reshape(math.prod(others), size) for x in arrays[: reduction.arrays]]
     starts, ends, order = _bounds(reduction, *arrays[reduction.arrays :])
     shape = (len(terms[0]), len(starts))
-    empty = (
-        np.nan
-        if reduction.statistic.min_count
-        else 0
-        if reduction.weighted
-        else dtypes.identity(reduction.reducer, reduction.dtype)
-    )
+    identity = 0 if reduction.weighted else dtypes.identity(reduction.reducer, reduction.dtype)
+    empty = np.nan if reduction.statistic.min_count else identity
     values, positions = np.full(shape, empty, reduction.dtype), np.full(shape, -1)
     for length in np.unique((ends - starts)[ends > starts]).tolist():
         (chosen,) = np.nonzero(ends - starts == length)
-        rows, at = (
-            order[starts[chosen, None] + np.arange(length)],
-            order[chosen] if reduction.bounds.has_order else chosen,
-        )
+        rows = order[starts[chosen, None] + np.arange(length)]
+        at = order[chosen] if reduction.bounds.has_order else chosen
         values[..., at], taps = _whole_rows(reduction, *(array[..., rows] for array in terms))
         positions[..., at] = np.where(taps < 0, -1, rows[np.arange(len(rows)), taps])
     return tuple(np.moveaxis(each.reshape(*others, -1), -1, reduction.axis) for each in (values, positions))

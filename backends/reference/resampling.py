@@ -41,7 +41,7 @@ def _sources(spline: Spline, places: Array, size: int) -> Array:
 def _brought_near(spline: Spline, at: Array, size: int) -> tuple[Array, Array]:
     """Small positions that read what these do, and which of them have no value."""
     mode, last = spline.border.mode, size - 1
-    period = {"wrap": size, "symmetric": 2 * size, "reflect": max(2 * last, 1)}.get(mode)
+    period = spline.border.period(size)
     lost = ~((at >= 0) & (at <= last)) if spline.beyond == "drop" else ~np.isfinite(at) if period else np.isnan(at)
     at = np.where(lost, 0, at)
     if not period:

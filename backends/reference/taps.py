@@ -33,7 +33,8 @@ from adjoint_kernels.plugin import (
     refuse_vast,
 )
 
-_CONSTANT, _MISSING = -1, -2
+_MISSING = -2  # among the sources of taps, where the border's constant is -1
+_MOST_LISTED = 2**56  # more would overflow a count of bytes
 
 
 def _sources(axis: Any, border: Border | None) -> Array:
@@ -41,7 +42,7 @@ def _sources(axis: Any, border: Border | None) -> Array:
     if isinstance(axis, Bins):
         (first, counts, _), taps = axis.spans(), np.arange(max(axis.most_taps, 1))
         return np.where(taps < counts[:, None], first[:, None] + taps, _MISSING)
-    if max(axis.outputs * axis.window, axis.reach.stop - axis.reach.start if border else 0) > 2**56:
+    if max(axis.outputs * axis.window, axis.reach.stop - axis.reach.start if border else 0) > _MOST_LISTED:
         raise MemoryError(f"the reference backend cannot list the taps of {axis}")
     places = np.arange(axis.outputs)[:, None] * axis.stride + np.arange(axis.window) * axis.dilation
     if border:
@@ -51,7 +52,7 @@ def _sources(axis: Any, border: Border | None) -> Array:
 
 
 def _coordinates(shape: Sequence[int]) -> list[Array]:
-    if math.prod(shape) > 2**56:
+    if math.prod(shape) > _MOST_LISTED:
         raise MemoryError(f"the reference backend cannot list the places of an array of shape {tuple(shape)}")
     numbers = np.arange(math.prod(shape))
     return [numbers // math.prod(shape[axis + 1 :]) % n for axis, n in enumerate(shape)]

@@ -7,7 +7,7 @@ import numpy as np
 from adjoint_kernels.backends.cpu.axes import cascades, directions, ranking
 from adjoint_kernels.backends.cpu.axes.job import Job, Offsets, job_for
 from adjoint_kernels.backends.cpu.copies import SOURCE, plan_copy
-from adjoint_kernels.backends.cpu.planning import Kernel, Target
+from adjoint_kernels.backends.cpu.planning import Kernel, Target, through
 from adjoint_kernels.plugin import Array, AxisReduce, Layout, Lifted, Plan, Spec, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
@@ -116,13 +116,7 @@ def _plan_outer_axes(job: Job) -> Plan:
         job_for(Task(second, (partial,), job.task.results), job.target, job.terms),
     )
     run_first, run_second = (cascades.plan(each, directions.suits_along(each)).run for each in jobs)
-
-    def run(source: object, result: object) -> None:
-        partials = runtime.empty(*partial)
-        run_first(source, partials)
-        run_second(partials, result)
-
-    return Plan("", run)
+    return Plan("", through(partial, run_first, run_second))
 
 
 def _only_copies(job: Job) -> bool:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from adjoint_kernels.backends.cpu.axes.job import Job
 from adjoint_kernels.backends.cpu.copies import SOURCE
+from adjoint_kernels.backends.cpu.planning import widest_dtype
 from adjoint_kernels.plugin import Loop, dtypes
 
 _UINT8 = dtypes.DType("uint8")
@@ -26,7 +27,7 @@ def _selecting_types(job: Job) -> tuple[dtypes.DType, dtypes.DType]:
     """The term's type, and the state's. A position shares its lanes with a value that is as wide."""
     source, is_logical = job.reduction.source, job.reduction.dtype == dtypes.BOOL
     lane = _UINT8 if is_logical else dtypes.working(source)
-    widest = dtypes.FLOAT64 if dtypes.is_float(lane) else lane if lane == dtypes.UINT64 else dtypes.INT64
+    widest = widest_dtype(lane)
     if not job.reducer.compares:
         return widest, widest
     if is_logical and source != dtypes.BOOL and (job.has_positions or source.itemsize > 1):
@@ -49,6 +50,7 @@ def _running_dtype(job: Job) -> dtypes.DType:
 
 
 def types_of(job: Job) -> Types:
+    """A term narrower than the running state needs its loop in `taking_at_once`, in pyx/axes/accumulators.hpp."""
     reducer, source, dtype = job.reducer, job.reduction.source, job.reduction.dtype
     if job.searches:
         return Types(source, source, source, source, dtype)
@@ -78,4 +80,4 @@ def reads_in_place(job: Job, line: Loop) -> bool:
 
 
 def subtracts(job: Job) -> bool:
-    return job.reducer.is_moment and job.reduction.source in (dtypes.INT64, dtypes.UINT64)
+    return job.reducer.is_moment and dtypes.outgrows_floats(job.reduction.source)

@@ -8,7 +8,6 @@ from adjoint_kernels.backends.cpu.axes.job import Job, Walk
 from adjoint_kernels.backends.cpu.copies import SOURCE
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, ceil_div, dtype_member, even_piece, round_up
 from adjoint_kernels.plugin import Loop, Plan, dtypes
-from adjoint_kernels.pyx import runtime
 
 _CONTIGUOUS = Loop(1, (1, 1, 1))
 _WIDE_TILE = 64  # short lines, which together make a run of memory that the hardware prefetches
@@ -23,6 +22,7 @@ _ACROSS_STEPS = 256  # of the running results, in all their panels
 _NEVER = 2**62
 
 _FEW_TERMS = 256  # merging their shares would take as long as summing them
+_NARROWEST_SHARE = 4  # their columns are shared instead, in at least 1 in so many of the widest tile's
 _MOST_SHARES = 64  # which one thread merges
 _LEAST_SHARE = 32  # lines in a share, likewise
 
@@ -126,7 +126,7 @@ class _Planner:
         if self.converts:
             widest = self.most_values // (_LINES_FOR_A_MERGE if self.revisits else STREAMS)
         elif job.terms < _FEW_TERMS:  # they are shared out by columns
-            widest = min(max(self.worth_a_task, tile // 4), tile)
+            widest = min(max(self.worth_a_task, tile // _NARROWEST_SHARE), tile)
         else:
             widest = tile
         widest = min(widest, tile * 2 // len(job.reducer.state))  # so that all the parts stay in cache
@@ -220,4 +220,4 @@ def described(job: Job, along: bool, gathers: bool = False) -> tuple[Reduction, 
 
 def plan(job: Job, along: bool, gathers: bool = False) -> Plan:
     reduction, work = described(job, along, gathers)
-    return Plan("", runtime.Driver(job.target.compiled("axes").reduction(reduction), job.target.machine.workers(work)))
+    return job.target.driven(job.target.compiled("axes").reduction(reduction), work)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from adjoint_kernels.backends.cpu.axes.job import Job, Walk
 from adjoint_kernels.backends.cpu.copies import RESULT
-from adjoint_kernels.backends.cpu.planning import Quantile, ceil_div, dtype_member, quantiles_of
-from adjoint_kernels.plugin import Plan, dtypes, merged_loops
-from adjoint_kernels.pyx import runtime
+from adjoint_kernels.backends.cpu.planning import Quantile, ceil_div, dtype_member, quantiles_of, ranking_dtype
+from adjoint_kernels.plugin import Plan, merged_loops
 
 _SORTED_PER_LANE = 24  # a network is the faster up to so many terms for each lane that it fills
 _TERM_WORK = 4  # ranking a term takes as long as moving it so many times
@@ -32,16 +31,8 @@ class Ranking(NamedTuple):
     gives_slopes: bool
 
 
-def _term_dtype(job: Job) -> dtypes.DType:
-    """The narrowest that holds every term, of those that there are kernels for."""
-    source = job.reduction.source
-    if dtypes.is_float(source) or source in (dtypes.INT64, dtypes.UINT64):
-        return dtypes.working(source)
-    return dtypes.promote(source, dtypes.FLOAT32)
-
-
 def _lanes(job: Job) -> int:
-    return int(job.target.compiled("axes").VECTOR_BYTES // _term_dtype(job).itemsize)
+    return int(job.target.compiled("axes").VECTOR_BYTES // ranking_dtype(job.reduction.source).itemsize)
 
 
 def _filling_lanes(job: Job) -> Job:
@@ -64,7 +55,8 @@ def suits_sorting(job: Job) -> bool:
 
 
 def plan(job: Job, sorts: bool, gives_slopes: bool = False) -> Plan:
-    reduction, machine, term, lanes = job.reduction, job.target.machine, _term_dtype(job), _lanes(job)
+    reduction, machine = job.reduction, job.target.machine
+    term, lanes = ranking_dtype(reduction.source), _lanes(job)
     if job.has_positions:  # equal terms rank in row-major order
         job = job._replace(
             reduced=merged_loops(sorted(job.reduced, key=lambda loop: -loop.strides[RESULT]))[::-1] or job.reduced
@@ -94,4 +86,4 @@ def plan(job: Job, sorts: bool, gives_slopes: bool = False) -> Plan:
         has_positions=job.has_positions,
         gives_slopes=gives_slopes,
     )
-    return Plan("", runtime.Driver(job.target.compiled("axes").ranking(ranking), machine.workers(work)))
+    return job.target.driven(job.target.compiled("axes").ranking(ranking), work)

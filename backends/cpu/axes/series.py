@@ -7,7 +7,6 @@ from typing import NamedTuple
 from adjoint_kernels.backends.cpu.copies import RESULT, SINGLE, Axis, axes_of
 from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member, round_up
 from adjoint_kernels.plugin import REDUCERS, Ages, Loop, Plan, Sliding, Task, WindowReduce, dtypes, merged_loops
-from adjoint_kernels.pyx import runtime
 
 # The bytes that take as long to move as one term takes.
 _AGE_WORK, _SUM_WORK = 48, 16
@@ -46,12 +45,12 @@ def _trails(task: Task, reducer: str, axis: int, window: int, min_count: int) ->
 
 def _driven(
     trails: Trails, task: Task, lanes: int, work: float, make: Callable[[Trails], object], target: Target
-) -> runtime.Driver:
+) -> Plan:
     size, columns, tasks = trails.along.size, trails.others[0].size, target.machine.tasks(work)
     strips = task.results[0].size // (size * columns) * ceil_div(columns, lanes)
     stretch = max(round_up(ceil_div(size, ceil_div(tasks, strips)), trails.window), _LEAST_BLOCKS * trails.window)
     trails = trails._replace(stretch=stretch, tasks=min(tasks, strips * ceil_div(size, stretch)))
-    return runtime.Driver(make(trails), target.machine.workers(work))
+    return target.driven(make(trails), work)
 
 
 def plan_ages(task: Task, target: Target) -> Plan:
@@ -64,7 +63,7 @@ def plan_ages(task: Task, target: Target) -> Plan:
     in_lanes = stride == result_stride == 1 and has_room
     lanes = min(compiled.VECTOR_BYTES // dtypes.FLOAT64.itemsize, columns) if in_lanes else 1
     work = result.size * _AGE_WORK / min(lanes, _MOST_GAIN)
-    run = _driven(trails._replace(in_lanes=in_lanes), task, lanes, work, compiled.ages, target)
+    run = _driven(trails._replace(in_lanes=in_lanes), task, lanes, work, compiled.ages, target).run
     return Plan("van Herk scans with positions" + ", a series in each lane" * in_lanes, run)
 
 
@@ -89,6 +88,4 @@ def suits_sums(window: WindowReduce) -> bool:
 
 def plan_sums(task: Task, window: WindowReduce, target: Target) -> Plan:
     trails = _trails(task, window.reducer, window.touched[0], window.most_taps, window.statistic.min_count)
-    return Plan(
-        "", _driven(trails, task, 1, task.results[0].size * _SUM_WORK, target.compiled("axes").long_sums, target)
-    )
+    return _driven(trails, task, 1, task.results[0].size * _SUM_WORK, target.compiled("axes").long_sums, target)

@@ -7,7 +7,6 @@ from adjoint_kernels.backends.cpu.axes.job import SINGLE, job_for
 from adjoint_kernels.backends.cpu.copies import Axis, axes_of, via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.plugin import REDUCERS, Array, AxisSlopes, Layout, Loop, Plan, Spec, Task, dtypes, merged_loops
-from adjoint_kernels.pyx import runtime
 
 
 class Slopes(NamedTuple):
@@ -59,4 +58,4 @@ def plan(task: Task, target: Target) -> Plan:
         tasks=min(target.machine.tasks(work), gradient.size),
     )
     kernel = target.compiled("axes").slopes(slopes)
-    return Plan("each result's factor, then its terms' slopes", runtime.Driver(kernel, target.machine.workers(work)))
+    return target.driven(kernel, work, "each result's factor, then its terms' slopes")

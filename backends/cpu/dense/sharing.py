@@ -6,7 +6,6 @@ from typing import NamedTuple
 from adjoint_kernels.backends.cpu.dense.job import Job, MatrixLayout
 from adjoint_kernels.backends.cpu.planning import LINE_BYTES, ceil_div, dtype_member, even_piece, round_up
 from adjoint_kernels.plugin import Plan
-from adjoint_kernels.pyx import runtime
 
 _FEW_THREADS = 2  # that start together, so that a task for each is enough
 _LAST_TASK_LAG = 0.15  # of a task, by which threads miss finishing together
@@ -106,11 +105,10 @@ class Blocks(NamedTuple):
 
 def planned(job: Job, tuning: Tuning, blocks: Blocks) -> Plan:
     product = job.product
-    workers, kernel = job.target.machine.workers(job.work), functools.partial(_kernel, job, tuning, blocks)
     slices = max(ceil_div(product.k, product.k_slice), 1)
     slicing = f"{slices} slices of {product.k_slice}" if slices > 1 else f"1 slice of {product.k}"
     packed = " on packed weights" * product.packed
-    return Plan(f"{packed}, {slicing} along k", runtime.Driver(kernel if workers > 1 else kernel(1), workers))
+    return job.target.driven(functools.partial(_kernel, job, tuning, blocks), job.work, f"{packed}, {slicing} along k")
 
 
 def _thin_blocks(job: Job, tuning: Tuning) -> int:

@@ -205,11 +205,7 @@ def same_bits(a: dtypes.DType, b: dtypes.DType) -> bool:
 
 def driven(kernel: object, task: Task, target: Target, work: float, details: str = "") -> Plan:
     primitive: Any = task.primitive
-    on_fault = functools.partial(check_indices, primitive)
-    workers = target.machine.workers(work)
-    if workers == 1 and callable(kernel):  # so that the plan of a small call keeps nothing else alive
-        kernel = kernel(1)
-    return Plan(details, runtime.Driver(kernel, workers, on_fault))
+    return target.driven(kernel, work, details, on_fault=functools.partial(check_indices, primitive))
 
 
 def how_grouped(problem: Problem) -> str:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Target, dtype_member
 from adjoint_kernels.plugin import GroupOrder, Plan, Task, Trailing, dtypes
-from adjoint_kernels.pyx import runtime
 
 _LEAST_DIGIT_BITS, _MOST_DIGIT_BITS = 4, 16  # each value of a digit has a line of the cache that is being written
 _ROWS_PER_COUNT = 32  # so that the counts of as many threads take no longer to add up than the rows do
@@ -51,7 +50,7 @@ def plan_order(task: Task, target: Target) -> Plan:
     work = order.length * _LABEL_BYTES
     bits = min(max((order.length // _ROWS_PER_COUNT).bit_length(), _LEAST_DIGIT_BITS), _MOST_DIGIT_BITS)
     ordering = Ordering(flat(task, 0), order.length, dtype_member(order.dtype), machine.tasks(work), bits)
-    return Plan("", runtime.Driver(target.compiled("ranges").group_order(ordering), machine.workers(work)))
+    return target.driven(target.compiled("ranges").group_order(ordering), work)
 
 
 def plan_starts(task: Task, target: Target) -> Plan:
@@ -72,4 +71,4 @@ def plan_starts(task: Task, target: Target) -> Plan:
         has_nat=trailing.has_nat,
         tasks=machine.tasks(work),
     )
-    return Plan("", runtime.Driver(target.compiled("ranges").trailing(trail), machine.workers(work)))
+    return target.driven(target.compiled("ranges").trailing(trail), work)

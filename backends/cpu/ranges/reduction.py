@@ -13,11 +13,11 @@ from adjoint_kernels.backends.cpu.planning import (
     Quantile,
     Target,
     dtype_member,
+    first_layer,
     quantiles_of,
 )
 from adjoint_kernels.backends.cpu.ranges.finding import Flat, flat
-from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Plan, RangeReduce, Task, dtypes, merged_loops
-from adjoint_kernels.pyx import runtime
+from adjoint_kernels.plugin import REDUCERS, Loop, Plan, RangeReduce, Task, dtypes, merged_loops
 
 _MOST_LINES = 16  # as in pyx/ranges/stage.hpp
 _GROWTH = 4  # a tile has so many ranges for each term of one, so a quarter of the terms are read twice
@@ -106,19 +106,12 @@ def _missing(reduction: RangeReduce, lane: dtypes.DType) -> int:
 def _planned(task: Task, target: Target, make: Callable[[Problem], object], tiling: Tiling, term_bytes: int) -> Plan:
     reduction = task.primitive
     assert isinstance(reduction, RangeReduce)
-    reducer, statistic, bounds, axis = (
-        REDUCERS[reduction.reducer],
-        reduction.statistic,
-        reduction.bounds,
-        reduction.axis,
-    )
+    reducer, statistic = REDUCERS[reduction.reducer], reduction.statistic
+    bounds, axis = reduction.bounds, reduction.axis
     # Each array's place, its layout but for any axis of q, and where it starts.
     arrays = [(place, task.operands[place], 0) for place in range(reduction.arrays)]
-    for place, (shape, dtype, strides) in enumerate(task.results, len(task.operands)):
-        first = len(statistic.q_axis)
-        arrays += [
-            (place, Layout(shape[first:], dtype, strides[first:]), q * strides[0]) for q in range(len(statistic.qs))
-        ]
+    for place, result in enumerate(task.results, len(task.operands)):
+        arrays += [(place, first_layer(result, statistic), q * result.strides[0]) for q in range(len(statistic.qs))]
     others = [
         Loop(size, tuple(x.strides[other] for _, x, _ in arrays))
         for other, size in enumerate(reduction.shape)
@@ -163,7 +156,7 @@ def _planned(task: Task, target: Target, make: Callable[[Problem], object], tili
         lines_at_once=min(LINE_BYTES // reduction.source.itemsize, _MOST_LINES, count) if is_interleaved else 1,
         tasks=target.machine.tasks(work),
     )
-    return Plan("", runtime.Driver(make(problem), target.machine.workers(work), _refuse))
+    return target.driven(make(problem), work, on_fault=_refuse)
 
 
 def _refuse(arrays: object) -> NoReturn:

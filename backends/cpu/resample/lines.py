@@ -10,6 +10,7 @@ from adjoint_kernels.pyx import runtime
 
 _PANEL_ROW_BYTES = 256  # a shorter row costs more to find than to copy
 _SHORTEST_ROW = 8  # values; fewer neighbouring lines are copied a line at a time
+_FEW_VECTORS = 4  # of lines; with fewer, a copy of one vector of them is much of the array
 _FEWEST_LINES = 3  # that repay a vector's width of memory and arithmetic
 
 
@@ -39,15 +40,11 @@ class Pass(NamedTuple):
 
 def panel_width(job: Job, layout: Layout, axis: int, working: dtypes.DType) -> int:
     """1 if the lines are few, and so long that a vector of them would be much of the array."""
-    length, scratch_bytes, vector_bytes = (
-        layout.shape[axis],
-        job.target.machine.scratch_bytes,
-        job.compiled.VECTOR_BYTES,
-    )
+    length, machine, vector_bytes = layout.shape[axis], job.target.machine, job.compiled.VECTOR_BYTES
     lanes, count = vector_bytes // working.itemsize, layout.size // length
-    if count < _FEWEST_LINES or (length * vector_bytes > scratch_bytes and count < 4 * lanes):
+    if count < _FEWEST_LINES or (length * vector_bytes > machine.scratch_bytes and count < _FEW_VECTORS * lanes):
         return 1
-    row_bytes = min(_PANEL_ROW_BYTES, job.target.machine.table_bytes // 2 // length)
+    row_bytes = min(_PANEL_ROW_BYTES, machine.table_bytes // 2 // length)
     return min(max(row_bytes // vector_bytes, 1) * lanes, round_up(count, lanes))
 
 
@@ -76,7 +73,7 @@ def plan_passes(
         if not any(side.by_rows for side in sides):  # a panel is then filled a vector of lines at a time anyway
             width = min(width, job.compiled.VECTOR_BYTES // working.itemsize)
         lines = Lines(dtype_member(working), *sides, result.shape[axis], width, machine.tasks(work))
-        drivers.append(runtime.Driver(make(lines), machine.workers(work)))
+        drivers.append(job.target.driven(make(lines), work).run)
 
     def run(given: Array, wanted: Array) -> None:
         held = runtime.empty(*between) if is_apart else given if spoils else wanted

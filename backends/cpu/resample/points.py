@@ -7,6 +7,7 @@ from adjoint_kernels.backends.cpu.planning import ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.resample.prefilter import into_coefficients, on_coefficients
 from adjoint_kernels.backends.cpu.resample.records import (
     MOST_FLOAT32_TERMS,
+    NARROW_OFFSETS,
     Arithmetic,
     Basis,
     Job,
@@ -30,7 +31,6 @@ from adjoint_kernels.plugin import (
     dtypes,
     merged_loops,
 )
-from adjoint_kernels.pyx import runtime
 
 TABLE, VALUES = 0, 1  # among a loop's strides
 
@@ -90,7 +90,7 @@ def _working(sampling: Sampling, table: Layout, *held: dtypes.DType) -> dtypes.D
     extent = sum(table.shape[axis] * abs(table.strides[axis]) for axis in sampling.axes) * table.dtype.itemsize
     if sampling.spline.prefilter:
         extent = table.size * dtypes.FLOAT32.itemsize * len(sampling.axes)
-    is_vast = extent >= 2**31 or max(table.shape[axis] for axis in sampling.axes) > _LONGEST_IN_FLOAT32
+    is_vast = extent >= NARROW_OFFSETS or max(table.shape[axis] for axis in sampling.axes) > _LONGEST_IN_FLOAT32
     needs_scipys_rounding = sampling.is_matrix and sampling.spline.precise
     return dtypes.FLOAT64 if is_vast or needs_scipys_rounding else working_dtype(sampling.spline, table.dtype, *held)
 
@@ -115,10 +115,8 @@ def _points(sampling: Sampling, given: Layout) -> Points:
     dtype, (coordinate_stride, *strides) = dtype_member(given.dtype), given.strides
     if sampling.is_matrix:
         return Points(dtype, True, True, Walk(sampling.grid, ()), coordinate_stride, strides[0])
-    in_double = not is_exact_in_float32(given.dtype) or sampling.spline.beyond in (
-        "cycle",
-        "fold",
-    )  # moving a position would round it
+    moves_positions = sampling.spline.beyond in ("cycle", "fold")  # which would round them in float32
+    in_double = moves_positions or not is_exact_in_float32(given.dtype)
     return Points(dtype, False, in_double, walk(sampling.grid, strides), coordinate_stride, 0)
 
 
@@ -171,12 +169,7 @@ def _record(job: Job, sampling: Sampling, table: Layout, values: Layout, types: 
         weighs_corners=taps > 1 or isinstance(primitive, Deposit),
         moves=is_copied and is_contiguous and channels <= _MOST_PACKED and table.size > 0,
         points=_points(sampling, job.task.operands[1]),
-        values=Values(
-            types.dtype,
-            grid,
-            walk(sizes, (loop.strides[VALUES] for loop in loops)),
-            channel_stride,
-        ),
+        values=Values(types.dtype, grid, walk(sizes, (loop.strides[VALUES] for loop in loops)), channel_stride),
         block=block,
         spans=max(min(tasks // groups, ceil_div(math.prod(sampling.grid), block)), 1),
         plane_groups=groups,
@@ -192,7 +185,7 @@ def plan_sample(job: Job) -> Plan:
     def plan(table: Layout) -> Plan:
         types = arithmetic(job, sampling.spline, working, table.dtype, result.dtype)
         kernel = job.compiled.sample(_record(job, sampling, table, result, types))
-        return Plan("", runtime.Driver(kernel, job.target.machine.workers(_work(sampling))))
+        return job.target.driven(kernel, _work(sampling))
 
     return on_coefficients(job, sampling.spline.border, _filtered_axes(sampling), working, plan)
 
@@ -207,7 +200,7 @@ def plan_slopes(job: Job) -> Plan:
     def plan(table: Layout) -> Plan:
         types = arithmetic(job, sampling.spline._replace(missing=0), working, table.dtype, cotangent.dtype)
         kernel = job.compiled.slopes(_record(job, sampling, table, cotangent, types), dtype_member(primitive.dtype))
-        return Plan("", runtime.Driver(kernel, job.target.machine.workers(_work(sampling) * len(sampling.axes))))
+        return job.target.driven(kernel, _work(sampling) * len(sampling.axes))
 
     return on_coefficients(job, sampling.spline.border, _filtered_axes(sampling), working, plan)
 
@@ -222,8 +215,6 @@ def plan_deposit(job: Job) -> Plan:
         types = arithmetic(job, sampling.spline, wide, wide, read_as, adds=True)
         record = _record(job, sampling, result._replace(dtype=wide), values, types)
         kernel = job.compiled.deposit(record, dtype_member(result.dtype), result.size)
-        return Plan(
-            "", runtime.Driver(kernel, job.target.machine.workers(_work(sampling) + result.size * wide.itemsize))
-        )
+        return job.target.driven(kernel, _work(sampling) + result.size * wide.itemsize)
 
     return into_coefficients(job, sampling.spline.border, _filtered_axes(sampling), wide, plan)

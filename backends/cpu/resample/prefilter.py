@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adjoint_kernels.backends.cpu.planning import through
 from adjoint_kernels.backends.cpu.resample.lines import Lines, Pass, plan_passes
 from adjoint_kernels.backends.cpu.resample.records import Job
 from adjoint_kernels.plugin import POLE, Array, Border, Layout, Plan, Spec, dtypes
@@ -95,13 +96,7 @@ def on_coefficients(
         return plan(given)
     coefficients = Layout.dense(Spec(given.shape, working), given.order)
     solve, (details, then) = plan_prefilter(job, border, axes, given, coefficients, working), plan(coefficients)
-
-    def run(x: Array, *others: Array) -> None:
-        held = runtime.empty(*coefficients)
-        solve(x, held)
-        then(held, *others)
-
-    return Plan(f"{details}, after a spline's prefilter", run)
+    return Plan(f"{details}, after a spline's prefilter", through(coefficients, solve, then))
 
 
 def into_coefficients(

@@ -11,6 +11,7 @@ from adjoint_kernels.plugin import Loop, Shape, Spline, Task, dtypes, merged_loo
 
 # float32 sums of more terms than this could miss the accuracy that is promised.
 MOST_FLOAT32_TERMS = 1024
+NARROW_OFFSETS = 2**31  # that work in float32 can have, since offsets are as wide as values
 
 
 class Job(NamedTuple):

@@ -3,9 +3,11 @@
 import math
 from typing import NamedTuple
 
+from adjoint_kernels.backends.cpu.copies import RESULT, SOURCE
 from adjoint_kernels.backends.cpu.resample.prefilter import into_coefficients, on_coefficients, plan_prefilter
 from adjoint_kernels.backends.cpu.resample.records import (
     MOST_FLOAT32_TERMS,
+    NARROW_OFFSETS,
     Basis,
     Job,
     SplineRecord,
@@ -16,9 +18,6 @@ from adjoint_kernels.backends.cpu.resample.records import (
     working_dtype,
 )
 from adjoint_kernels.plugin import Layout, Loop, Plan, Resize, Stretch, dtypes, merged_loops
-from adjoint_kernels.pyx import runtime
-
-SOURCE, RESULT = 0, 1  # among a loop's strides
 
 _MOST_CHANNELS = 64  # that are permuted with their row. More make a row of their own.
 _FEW_CHANNELS = 4  # that are better taken as planes than as rows, if there are gaps between them
@@ -101,7 +100,7 @@ def _working(resize: Resize) -> dtypes.DType:
     terms = math.prod((resize.spline.order + 1) * (1 + each.outputs // max(each.size, 1)) for each in resize.stretches)
     if resize.transposed and (terms > MOST_FLOAT32_TERMS or resize.spline.precise):
         return dtypes.FLOAT64
-    is_vast = max(resize.shape + resize.resized, default=0) * _MOST_CHANNELS >= 2**31  # picks are as wide as values
+    is_vast = max(resize.shape + resize.resized, default=0) * _MOST_CHANNELS >= NARROW_OFFSETS
     return dtypes.FLOAT64 if is_vast else working_dtype(resize.spline, resize.source, resize.dtype)
 
 
@@ -135,7 +134,7 @@ def _plan_rows(job: Job, resize: Resize, stretches: dict[int, Stretch], source: 
         tasks=tasks,
     )
     table_bytes = record.keeps_tables * table_values * types.spline.taps * 2 * working.itemsize
-    return Plan("", runtime.Driver(job.compiled.resize(record), machine.workers(work), table_bytes=table_bytes))
+    return job.target.driven(job.compiled.resize(record), work, table_bytes=table_bytes)
 
 
 def plan(job: Job) -> Plan:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from adjoint_kernels.backends.cpu.planning import Kernel, Target, ceil_div, dtype_member, even_piece, round_up
 from adjoint_kernels.plugin import Layout, Loop, Plan, Series, Task, dtypes, merged_loops
-from adjoint_kernels.pyx import runtime
 
 _STAGED = 2048  # values of each array that are converted at a time, and stay in the first-level cache
 _MOST_LINES = 64  # in a tile of short lines, which is enough to hide the cost of finding it
@@ -17,8 +16,10 @@ _WIDE_DEPTH = 4  # steps of wide rows that are read at once; more streams than t
 _NARROW_DEPTH_BYTES = 1024  # narrow rows lie together, so many are one stream
 _LEAST_BLOCKS = 4  # with fewer, the pass that totals them takes all that a second thread would gain
 _FEW_SERIES = 8  # so many are cut into blocks too, once memory is the limit and a second pass in cache is free
+_UNCACHED = 4  # times the machine's large work, from which memory is that limit
 _SHORTEST_RUN = 16  # rows of a sorted group that repay starting a series
 _SMALL_SPAN = 4096  # of labels, whose table is cleared in no time
+_WIDEST_SPAN = 2**31  # of labels, that a table is indexed by
 _SLOTS_FOR_A_ROW = 2  # single states; a larger table is mostly empty, so a hash table numbers the labels first
 
 
@@ -140,7 +141,7 @@ def _block(job: Job, along: bool) -> int:
     machine, steps, series = job.target.machine, job.series.steps, job.layouts[-1].size // job.series.steps
     width = 1 if along else job.lines
     shares = series // width * max(width * job.item_bytes // _NARROWEST_BYTES, 1)
-    is_few = shares == 1 or (shares < _FEW_SERIES and job.total_bytes > 4 * machine.large_bytes)
+    is_few = shares == 1 or (shares < _FEW_SERIES and job.total_bytes > _UNCACHED * machine.large_bytes)
     block = ceil_div(2 * machine.task_bytes, width * job.step_bytes)
     block = round_up(block, job.target.compiled("scan").BLOCK_UNIT if along else _MOST_LINES)
     return block if is_few and job.work.regroups and not job.series.labels and steps >= _LEAST_BLOCKS * block else steps
@@ -172,7 +173,7 @@ def _kernel(job: Job, along: bool, block: int, threads: int) -> Any:
         labels = Array(job.labels, dtype_member(layout.dtype), layout.strides[0])
         rows = ceil_div(steps, machine.tasks(steps * job.step_bytes * walk.width))
         slots = _SLOTS_FOR_A_ROW * steps // (1 if along else arithmetic.lanes)
-        span = max(_SMALL_SPAN, min(slots, 2**31))
+        span = max(_SMALL_SPAN, min(slots, _WIDEST_SPAN))
         return arithmetic.grouped_kernel(walk, Grouping(labels, rows, _SHORTEST_RUN, span, machine.scratch_bytes))
     tiles = math.prod(walk.outer) * ceil_div(walk.lines, walk.width)
     cached_blocks = machine.core_cache_bytes // 2 // (block * walk.width * job.item_bytes * (len(job.work.inputs) + 1))
@@ -185,7 +186,7 @@ def _plan(job: Job, along: bool) -> Plan:
     block = _block(job, along)
     details = ", by group" if job.series.labels else f", in blocks of {block}" if block < job.series.steps else ""
     kernel = functools.partial(_kernel, job, along, block)
-    return Plan(details, runtime.Driver(kernel, job.target.machine.workers(job.total_bytes)))
+    return job.target.driven(kernel, job.total_bytes, details)
 
 
 KERNELS: tuple[Kernel[Job], ...] = (

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import Target
-from adjoint_kernels.backends.cpu.window.problem import FLOAT32_COUNTS, interior
+from adjoint_kernels.backends.cpu.planning import FLOAT32_COUNTS, Target
+from adjoint_kernels.backends.cpu.window.problem import interior
 from adjoint_kernels.backends.cpu.window.splits import Planner, reads_everything
 from adjoint_kernels.backends.cpu.window.tiled import runs
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Spec, Task, WindowReduce, dtypes

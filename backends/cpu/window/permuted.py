@@ -86,7 +86,7 @@ class Permuting:
         grouping = Grouping(self.channels, self._cycle, group, regular.start, regular.stop, self._tile(), prefetches)
         kernel = job.compiled.permuted(job.problem(self.dims, machine.tasks(work)), grouping)
         table_bytes = self._listed_outputs * (self.axis.most_taps * _TAP_BYTES + _OUTPUT_BYTES)
-        return job.driven(kernel, work, f", {group} outputs at a time", table_bytes)
+        return job.target.driven(kernel, work, f", {group} outputs at a time", table_bytes=table_bytes)
 
     @property
     def _saves_a_copy(self) -> bool:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, dtype_member
+from adjoint_kernels.backends.cpu.planning import FLOAT32_COUNTS, REDUCER_MEMBERS, Target, ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.window import records
 from adjoint_kernels.plugin import (
     REDUCERS,
     Layout,
     Loop,
-    Plan,
     Reduction,
     Sliding,
     WindowAxis,
@@ -20,10 +19,8 @@ from adjoint_kernels.plugin import (
     dtypes,
     merged_axes,
 )
-from adjoint_kernels.pyx import runtime
 
 FLOAT32_ADDITIONS = 1024  # in a row, this many roundings stay well within 1e-4
-FLOAT32_COUNTS = 2**24  # it holds every whole number up to this
 INT32_SUMS = 2**31
 POSITION_BYTES = 8
 _LEAST_BLOCK_LINES = 8  # fewer would not repay the start of a walk down them
@@ -75,18 +72,19 @@ class Job(NamedTuple):
         return int(self.compiled.VECTOR_BYTES // self.working.itemsize)
 
     @property
+    def taps(self) -> int:
+        """No window reads more inputs."""
+        return math.prod([dim.axis.most_taps for dim in self.dims])
+
+    @property
     def work(self) -> float:
         """The bytes that one pass reads and writes."""
         window, inputs, outputs = self.window, 1, 1
         for axis in window.axes:
             inputs, outputs = inputs * axis.size, outputs * axis.outputs
-        result_bytes = window.dtype.itemsize * (window.returns != "positions") + POSITION_BYTES * (
-            window.returns != "values"
-        )
-        moved = (
-            inputs * (window.source.itemsize * self.reducer.arrays + POSITION_BYTES * self.has_winners)
-            + outputs * result_bytes
-        )
+        has_values, has_positions = window.returns != "positions", window.returns != "values"
+        input_bytes = window.source.itemsize * self.reducer.arrays + POSITION_BYTES * self.has_winners
+        moved = inputs * input_bytes + outputs * (window.dtype.itemsize * has_values + POSITION_BYTES * has_positions)
         return 2 * moved if self.planes else moved
 
     def problem(self, dims: list[Dim], tasks: int) -> records.Problem:
@@ -124,9 +122,6 @@ class Job(NamedTuple):
         streams = not self.planes and self.work >= machine.shared_cache_bytes
         block_lines = max(machine.run_bytes // max(line_bytes, 1), _LEAST_BLOCK_LINES)
         return records.Walking(channels, row_tiles, block_lines, streams)
-
-    def driven(self, kernel: object, work: float, details: str = "", table_bytes: int = 0) -> Plan:
-        return Plan(details, runtime.Driver(kernel, self.target.machine.workers(work), table_bytes=table_bytes))
 
 
 def job_for(window: WindowReduce, source: Layout, result: Layout, target: Target) -> Job:

@@ -4,10 +4,9 @@ import math
 
 from adjoint_kernels.backends.cpu import axes
 from adjoint_kernels.backends.cpu.copies import plan_copy
-from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.backends.cpu.planning import Target, through
 from adjoint_kernels.backends.cpu.window.problem import Job
-from adjoint_kernels.plugin import REDUCERS, Array, Layout, Loop, Plan, Sliding, Spec, Task, WindowReduce, dtypes
-from adjoint_kernels.pyx import runtime
+from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Plan, Sliding, Spec, Task, WindowReduce, dtypes
 
 _FEW_COPIES = 8
 
@@ -43,10 +42,4 @@ def plan(task: Task, window: WindowReduce, target: Target) -> Plan:
     if not divides:
         return repeat
     divide = axes.plan_quotient(given, source, math.prod([axis.most_taps for axis in window.counted or ()]), target).run
-
-    def run(x: Array, repeated: Array) -> None:
-        quotients = runtime.empty(*source)
-        divide(x, quotients)
-        repeat.run(quotients, repeated)
-
-    return Plan("", run)
+    return Plan("", through(source, divide, repeat.run))

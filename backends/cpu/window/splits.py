@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from adjoint_kernels.backends.cpu.planning import Target
+from adjoint_kernels.backends.cpu.planning import Target, through
 from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Sliding, Task, WindowReduce, dtypes
 from adjoint_kernels.pyx import runtime
 
@@ -29,22 +29,16 @@ def dwarfs_its_arrays(axes: Any, target: Target) -> bool:
 def plan_in_turn(task: Task, whole: WindowReduce, target: Target, plan: Planner) -> Plan:
     """The first axis that is touched, and then the others."""
     axes: Any = whole.axes
-    place, first, rest = whole.touched[0], whole._replace(init=None), whole
+    place = whole.touched[0]
     is_wider = dtypes.is_float(whole.dtype) and not REDUCERS[whole.reducer].selects
     between = dtypes.FLOAT64 if is_wider else whole.dtype
     alone = replaced(tuple(Sliding(axis.size, axis.size) for axis in axes), place, axes[place])
     others = replaced(axes, place, Sliding(axes[place].outputs, axes[place].outputs))
-    first, rest = first._replace(axes=alone, dtype=between), rest._replace(axes=others, source=between)
+    first, rest = whole._replace(axes=alone, dtype=between, init=None), whole._replace(axes=others, source=between)
     middle = Layout.dense(first.results[0], task.results[0].order)
     start = plan(Task(first, task.operands, (middle,)), target)
     end = plan(Task(rest, (middle,), task.results), target)
-
-    def run(x: Array, result: Array) -> None:
-        partial = runtime.empty(*middle)
-        start.run(x, partial)
-        end.run(partial, result)
-
-    return Plan(f": {start.algorithm}", run)
+    return Plan(f": {start.algorithm}", through(middle, start.run, end.run))
 
 
 def reads_everything(axis: Any) -> bool:

@@ -28,6 +28,12 @@ class Step(NamedTuple):
     terms: list[Shifted]
 
 
+def runs_in(offsets: Array, step: int) -> tuple[Array, Array]:
+    """The start and the length of each run of offsets that follow each other `step` apart."""
+    firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != step)
+    return offsets[firsts], np.diff(firsts, append=len(offsets))
+
+
 class Steps:
     """Table 0 is the tile, and step number n makes table n + 1."""
 
@@ -41,11 +47,13 @@ class Steps:
         self.steps.append(terms)
         return len(self.steps)
 
+    def add_taps(self, taps: Array) -> None:
+        """A step that combines the tile itself at these offsets."""
+        self.add([(0, tap) for tap in taps.tolist()])
+
     def reduce(self, table: int, taps: Array, step: int) -> int:
         """The table that combines `table` at these offsets, of which those `step` apart form runs."""
-        taps = taps[np.lexsort((taps, taps % step))]
-        firsts = np.flatnonzero(np.diff(taps, prepend=taps[0]) != step)
-        starts, lengths = taps[firsts], np.diff(firsts, append=len(taps))
+        starts, lengths = runs_in(taps[np.lexsort((taps, taps % step))], step)
         tables, terms = {1: table}, []
         for length in np.unique(lengths).tolist():
             own, pieces = starts[lengths == length].tolist(), self._pieces(tables, length, step)

@@ -6,10 +6,9 @@ from adjoint_kernels.backends.cpu.index import problem
 from adjoint_kernels.backends.cpu.index.problem import TILE
 from adjoint_kernels.backends.cpu.index.scatter import halves, partition, sorting, tables
 from adjoint_kernels.backends.cpu.index.scatter.job import Job
-from adjoint_kernels.backends.cpu.planning import Kernel, Target
+from adjoint_kernels.backends.cpu.planning import Kernel, Target, first_layer
 from adjoint_kernels.backends.cpu.window.direct import unpool
-from adjoint_kernels.plugin import REDUCERS, Along, Layout, Plan, Scatter, Task
-from adjoint_kernels.pyx import runtime
+from adjoint_kernels.plugin import REDUCERS, Along, Plan, Scatter, Task
 
 
 def plan(task: Task, target: Target) -> Plan:
@@ -18,8 +17,7 @@ def plan(task: Task, target: Target) -> Plan:
     if 0 in task.results[0].shape:
         return problem.plan_check(task, target, scatter.fill is None, scatter.lookup.limits, scatter.lookup.mode)
     if scatter.statistic.q_axis:  # the kernel sees the first layer of the result, and how far on the others lie
-        shape, dtype, strides = task.results[0]
-        task = task._replace(results=(Layout(shape[1:], dtype, strides[1:]),))
+        task = task._replace(results=(first_layer(task.results[0], scatter.statistic),))
     (index, updates), is_single = task.operands[-2:], REDUCERS[scatter.reducer].arrays == 1
     is_along = is_single and isinstance(scatter.lookup, Along)
     if is_along and updates.size > TILE and 0 not in (*index.strides, *updates.strides):
@@ -33,15 +31,10 @@ def plan(task: Task, target: Target) -> Plan:
     return large_integers.unless_large(task, job.updates, target, usual, lambda: sorting.plan(job, exact=True))
 
 
-def _plan_winners(job: Job) -> Plan:
-    kernel, work = unpool.winners_kernel(job.task, job.target)
-    return Plan("", runtime.Driver(kernel, job.machine.workers(work)))
-
-
 KERNELS: tuple[Kernel[Job], ...] = (
     Kernel(
         "one pass over the winners that meet at each input",
-        _plan_winners,
+        lambda job: unpool.plan_winners(job.task, job.target),
         accepts=lambda job: unpool.accepts_winners(job.task, job.target),
         suits=lambda job: unpool.suits_winners(job.task, job.target),
     ),

@@ -50,9 +50,7 @@ def _side_by_side_suits(job: Job) -> bool:
     assert turned
     is_quick = min(job.scatter.source.itemsize, job.scatter.dtype.itemsize) > 1  # bytes are turned one at a time
     is_dense = turned.folded.view(job.updates).pitch == 1
-    is_wide = (
-        turned.width >= _SIDE_BY_SIDE or job.reducer.is_moment
-    )  # whose arithmetic repays a vector that is not full
+    is_wide = turned.width >= _SIDE_BY_SIDE or job.reducer.is_moment  # whose arithmetic repays a partial vector
     fills_vectors = is_wide and turned.width >= _LEAST_FILL * round_up(turned.width, _SIDE_BY_SIDE)
     has_updates = turned.plane_rows >= max(turned.plane_slots / 2, _LEAST_TURNED_ROWS)
     return is_quick and is_dense and fills_vectors and has_updates and _suits(turned)

@@ -9,17 +9,16 @@ import numpy as np
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div, dtype_member, round_up
 from adjoint_kernels.backends.cpu.window.bands.records import Banding, Batch, Divisor, Extent, Factors
 from adjoint_kernels.backends.cpu.window.steps import Steps
-from adjoint_kernels.backends.cpu.window.tiled.tiles import PIXEL_BYTES, UNIT, Dim, dims_of
+from adjoint_kernels.backends.cpu.window.tiled.tiles import PIXEL_BYTES, UNIT, Dim, aligned_pitch, dims_of
 from adjoint_kernels.plugin import Array, Border, Layout, Plan, Sliding, dtypes
-from adjoint_kernels.pyx import runtime
 
+NARROW = tuple(map(np.dtype, ("uint8", "int16", "uint16")))  # the integers that the kernel reads as they lie
 LEAST_SHARED, LONGEST = 3, 95  # windows: a shorter one has no lines to share, and van Herk's scans beat a longer one
 _TOGETHER = {"none": 4, "three_taps": 4, "fours": 4, "eights": 8, "running": 4}  # windows, by the C++ `Sharing`
 _PATCH_BYTES = 16  # that filling a margin may write beyond it
 _TALLEST_BAND = 32  # lines; more would save little of its start
 _HALO_SHARE = 3  # a cut is so many times as long as the inputs that it shares with the next, if its buffer allows
 _SHORTEST_STRIP = 8  # vectors
-_SET_STRIDE = 16  # vectors; lines that lie a multiple of this apart fall into few of the cache's sets
 _SLAB_TILES = 4  # the size of a slab, which is passed over only twice
 _WORK_OF_CYCLE = 8  # bytes. A band starts at almost no cost, so threads repay sooner than they do on tiles.
 _STRIP_TABLE_BYTES = 100  # in the kernel's list of them
@@ -125,8 +124,7 @@ class Bands:
         widest = max(band_bytes // item // (least + self.halo), _SHORTEST_STRIP * self.lanes)
         self.strips = self._cuts(columns, widest // image.pixel)
         places = ceil_div(columns.outputs, self.strips) + columns.window - 1
-        vectors = ceil_div(places * image.pixel + _PATCH_BYTES // item, self.lanes)
-        self.pitch = (vectors + (vectors % _SET_STRIDE == 0)) * self.lanes
+        self.pitch = aligned_pitch(places * image.pixel + _PATCH_BYTES // item, self.lanes)
         self.slabs = self._slabs() if image.is_volume else 1
         fitting = min(band_bytes // item // self.pitch - self.halo, _TALLEST_BAND + _HALO_SHARE * self.halo)
         self.height = self._height(ceil_div(lines.outputs, self.slabs), max(fitting // unit * unit, least), unit)
@@ -193,7 +191,6 @@ class Bands:
             tasks=machine.tasks(self.work),
         )
         kernel, table_bytes = self.compiled.bands(banding), self.strips * _STRIP_TABLE_BYTES
-        details = f" in {own.working.type.__name__}, {self.height} lines at a time" + ", in registers" * (
-            not steps.steps
-        )
-        return Plan(details, runtime.Driver(kernel, machine.workers(self.work), instead, table_bytes))
+        details = f" in {own.working.type.__name__}, {self.height} lines at a time"
+        details += ", in registers" * (not steps.steps)
+        return self.target.driven(kernel, self.work, details, instead, table_bytes)

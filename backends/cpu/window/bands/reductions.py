@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import Target
-from adjoint_kernels.backends.cpu.window.bands.geometry import LEAST_SHARED, Arithmetic, Bands, Image, image_of
+from adjoint_kernels.backends.cpu.planning import Target, ceil_div
+from adjoint_kernels.backends.cpu.window.bands.geometry import LEAST_SHARED, NARROW, Arithmetic, Bands, Image, image_of
 from adjoint_kernels.backends.cpu.window.bands.records import Divisor
 from adjoint_kernels.backends.cpu.window.problem import working_dtype
 from adjoint_kernels.backends.cpu.window.separable.stages import doublings
@@ -11,8 +11,8 @@ from adjoint_kernels.backends.cpu.window.steps import Steps
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, Layout, Plan, WindowReduce, dtypes
 
-_UINT8, _INT16, _UINT16 = map(np.dtype, ("uint8", "int16", "uint16"))
-_NARROW, _FLOATS = (_UINT8, _INT16, _UINT16), (dtypes.FLOAT32, dtypes.FLOAT64)
+_UINT8, _UINT16 = map(np.dtype, ("uint8", "uint16"))
+_FLOATS = dtypes.FLOAT32, dtypes.FLOAT64
 _SHORT_BITS = 16
 _LONGEST_IN_FOURS, _LONGEST_SUM_IN_FOURS = 9, 5  # windows; longer ones go in eights, or for integers by running sums
 _MOST_DIRECT_TAPS = 13  # that take one step, with no table of runs
@@ -24,7 +24,7 @@ def _divisor(terms: int) -> Divisor | None:
     """For a sum of so many bytes, if a 16-bit multiplier divides every one of them exactly."""
     shift = (terms - 1).bit_length() - 1
     scale, largest = 1 << _SHORT_BITS + shift, np.iinfo(_UINT8).max * terms + terms // 2
-    multiplier = -(-scale // terms)
+    multiplier = ceil_div(scale, terms)
     is_exact = terms > 1 and largest < 1 << _SHORT_BITS and largest * (multiplier * terms - scale) < scale
     return Divisor(terms, multiplier, shift) if is_exact else None
 
@@ -48,7 +48,7 @@ class Job:
     def _of_extremes(self) -> Arithmetic | None:
         window, is_max = self.window, self.reducer.prefers_largest
         compared = _UINT8 if window.source == dtypes.BOOL else window.source
-        if window.source != window.dtype or compared not in _NARROW + _FLOATS:
+        if window.source != window.dtype or compared not in NARROW + _FLOATS:
             return None
         dtype, gap = window.dtype, dtypes.identity(window.reducer, window.dtype)
         return Arithmetic("max" if is_max else "min", compared, compared, dtype, dtype, window.border, gap)
@@ -61,7 +61,7 @@ class Job:
             return None
         if source in _FLOATS and source == working:
             finished = working
-        elif source in _NARROW and working == dtypes.INT32:
+        elif source in NARROW and working == dtypes.INT32:
             finished = working if not divides else dtype if dtype == source else dtypes.FLOAT64
         else:
             return None
@@ -115,10 +115,8 @@ def _plan_passes(job: Job, image: Image, arithmetic: Arithmetic) -> Plan:
     adds_integers = job.reducer.adds and not dtypes.is_float(arithmetic.working)
     planes, lines = (_sharing(dim.axis.window, adds_integers) for dim in (image.planes, image.lines))
     cycles = sum(len(terms) + 1 for terms in steps.steps) + _DOWN_CYCLES * (1 + image.is_volume)
-    band_bytes = job.target.machine.first_cache_bytes // 2
-    return Bands(
-        image, arithmetic, (planes if image.is_volume else "none", lines), cycles, band_bytes, job.target
-    ).plan(steps)
+    sharing, band_bytes = (planes if image.is_volume else "none", lines), job.target.machine.first_cache_bytes // 2
+    return Bands(image, arithmetic, sharing, cycles, band_bytes, job.target).plan(steps)
 
 
 def _plan_taps(job: Job, image: Image, arithmetic: Arithmetic) -> Plan:
@@ -127,13 +125,10 @@ def _plan_taps(job: Job, image: Image, arithmetic: Arithmetic) -> Plan:
     is_one_step = count <= _MOST_DIRECT_TAPS
     cycles = _DOWN_CYCLES + min(count, 2 * image.columns.axis.window + image.lines.axis.window)
     band_bytes = machine.first_cache_bytes if is_one_step else machine.tile_bytes
-    bands, steps = (
-        Bands(image, arithmetic, ("none", "none"), cycles, band_bytes, job.target),
-        Steps(job.reducer.selects),
-    )
-    taps = bands.taps(window.mask if window.footprint else None)
+    bands = Bands(image, arithmetic, ("none", "none"), cycles, band_bytes, job.target)
+    steps, taps = Steps(job.reducer.selects), bands.taps(window.mask if window.footprint else None)
     if is_one_step:
-        steps.add([(0, tap) for tap in taps.tolist()])
+        steps.add_taps(taps)
     else:
         steps.reduce(0, taps, image.pixel if image.columns.axis.window > image.lines.axis.window else bands.pitch)
     return bands.plan(steps)

@@ -38,11 +38,11 @@ def accepts(job: Job) -> bool:
             return False
         if strides != sorted(strides, reverse=True) or farthest > NARROW_POSITIONS:
             return False
-    return 0 < _taps(dims) <= MOST_TAPS and _arranged(job) is not None
+    return 0 < job.taps <= MOST_TAPS and _arranged(job) is not None
 
 
 def suits(job: Job) -> bool:
-    dims, count = job.dims, _taps(job.dims)
+    dims, count = job.dims, job.taps
     touched, is_wide = [dim for dim in dims if not dim.untouched], dims[-1].axis.outputs >= _WIDE_ROW * job.lanes
     if count > MOST_READS and not job.planes and all(dim.axis.outputs < LINES_AT_ONCE for dim in touched):
         return False
@@ -74,11 +74,8 @@ def excels(job: Job) -> bool:
 def plan(job: Job) -> Plan:
     (dims, channels), work = _arranged(job) or ([], 0), job.work
     tasks = job.target.machine.tasks(work)
-    return job.driven(job.compiled.fused(job.problem(dims, tasks), job.walking(dims, channels), job.planes), work)
-
-
-def _taps(dims: list[Dim]) -> int:
-    return math.prod([dim.axis.most_taps for dim in dims])
+    kernel = job.compiled.fused(job.problem(dims, tasks), job.walking(dims, channels), job.planes)
+    return job.target.driven(kernel, work)
 
 
 def _low(dim: Dim) -> int:

@@ -1,7 +1,6 @@
 """Plans the gradients of pools: sums over windows that hold a few inputs between holes."""
 
 import functools
-import math
 
 from adjoint_kernels.backends.cpu.planning import Target
 from adjoint_kernels.backends.cpu.window.problem import NARROW_POSITIONS, Job, dims_of, with_lines
@@ -28,9 +27,7 @@ def accepts(job: Job) -> bool:
 
 def suits(job: Job) -> bool:
     last = job.dims[-1]
-    return last.axis.outputs >= _LEAST_FILL * job.lanes and not (
-        last.untouched and _overlap(job) > MOST_CHANNEL_OVERLAP
-    )
+    return last.axis.outputs >= _LEAST_FILL * job.lanes and not (last.untouched and job.taps > MOST_CHANNEL_OVERLAP)
 
 
 def excels(job: Job) -> bool:
@@ -40,7 +37,9 @@ def excels(job: Job) -> bool:
 
 
 def plan(job: Job) -> Plan:
-    return job.driven(_kernel(job), job.work)
+    work, dims, job = job.work, with_lines(job.dims), job._replace(working=job.window.dtype)
+    kernel = job.compiled.unpool(job.problem(dims, job.target.machine.tasks(work)), job.walking(dims, 1))
+    return job.target.driven(kernel, work)
 
 
 @functools.lru_cache(maxsize=1)
@@ -71,20 +70,15 @@ def suits_winners(task: Task, target: Target) -> bool:
     return job.lanes >= LEAST_LANES and last.axis.outputs >= (_LEAST_FILL * job.lanes if last.untouched else LEAST_ROW)
 
 
-def winners_kernel(task: Task, target: Target) -> tuple[object, float]:
-    """The kernel, and its work."""
+def plan_winners(task: Task, target: Target) -> Plan:
     job = _of_winners(task, target)
     assert job
-    return _kernel(job), job.work
-
-
-def _overlap(job: Job) -> int:
-    return math.prod([dim.axis.most_taps for dim in job.dims])
+    return plan(job)
 
 
 def _has_loops(job: Job) -> bool:
     last = job.dims[-1]
-    if job.window.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64) or not 0 < _overlap(job) <= MOST_OVERLAP:
+    if job.window.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64) or not 0 < job.taps <= MOST_OVERLAP:
         return False
     if last.source_stride != 1 or any(dim.source_stride < 0 or dim.axis.outputs == 0 for dim in job.dims):
         return False
@@ -93,8 +87,3 @@ def _has_loops(job: Job) -> bool:
     doubles = (axis.stride, axis.base_dilation, axis.dilation) == (1, 2, 1)
     fits_lanes = max(axis.size, axis.outputs, abs(axis.low)) <= NARROW_POSITIONS and axis.window <= 2 * MOST_OVERLAP
     return (doubles or last.untouched) and fits_lanes
-
-
-def _kernel(job: Job) -> object:
-    job, dims = job._replace(working=job.window.dtype), with_lines(job.dims)
-    return job.compiled.unpool(job.problem(dims, job.target.machine.tasks(job.work)), job.walking(dims, 1))

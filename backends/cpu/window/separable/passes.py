@@ -96,7 +96,8 @@ class Passes:
         job, tasks = self.job, self.machine.tasks(self.work)
         stages = [self._stage(place) for place in range(len(self.axes))]
         kernel = job.compiled.separable(job.problem(job.dims, tasks), stages, self.order, self.copies, job.planes)
-        return job.driven(kernel, self.work, f" in {job.working.type.__name__} ({self})", self._table_bytes())
+        details = f" in {job.working.type.__name__} ({self})"
+        return job.target.driven(kernel, self.work, details, table_bytes=self._table_bytes())
 
     def _stage(self, place: int) -> Stage:
         axis, method, compiled = self.axes[place], self.methods[place], self.job.compiled

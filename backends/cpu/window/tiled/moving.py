@@ -1,7 +1,8 @@
 """Plans moving statistics that count their terms, along one axis."""
 
 from adjoint_kernels.backends.cpu.large_integers import LARGEST_EXACT
-from adjoint_kernels.backends.cpu.window.problem import FLOAT32_COUNTS, working_dtype
+from adjoint_kernels.backends.cpu.planning import FLOAT32_COUNTS
+from adjoint_kernels.backends.cpu.window.problem import working_dtype
 from adjoint_kernels.backends.cpu.window.tiled.records import Tiling
 from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Tiles

@@ -3,10 +3,10 @@
 import functools
 import math
 
-from adjoint_kernels.backends.cpu.planning import Kernel
+from adjoint_kernels.backends.cpu.planning import Kernel, widest_dtype
 from adjoint_kernels.backends.cpu.window.tiled.sliding import Route, SlidingJob
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Tiles
-from adjoint_kernels.plugin import Plan, dtypes
+from adjoint_kernels.plugin import Plan
 
 # In cycles.
 _TILE_START = 3000
@@ -20,8 +20,7 @@ _MOST_DIGITS = 3  # of the radix sort, which has one for each byte of a narrow v
 def on_sorted_tiles(job: SlidingJob, start: float, change: float, output: float) -> Route:
     """For a kernel that takes so many cycles for each tap of a line's first window, to replace a tap, and to answer."""
     source = job.window.source
-    working = dtypes.FLOAT64 if dtypes.is_float(source) else source if source == dtypes.UINT64 else dtypes.INT64
-    tiles = Tiles(job.dims, working, job.target, aligns=False)
+    tiles = Tiles(job.dims, widest_dtype(source), job.target, aligns=False)
 
     def changes(d: int) -> float:
         return job.taps * (tiles.dims[d].renewed + 1 / tiles.dims[d].axis.outputs)

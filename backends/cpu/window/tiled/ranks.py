@@ -3,11 +3,11 @@
 import functools
 import math
 
-from adjoint_kernels.backends.cpu.planning import Kernel, ceil_div
+from adjoint_kernels.backends.cpu.planning import Kernel, ceil_div, ranking_dtype
 from adjoint_kernels.backends.cpu.window.tiled.ranked_tiles import on_sorted_tiles
 from adjoint_kernels.backends.cpu.window.tiled.sliding import Route, SlidingJob
 from adjoint_kernels.backends.cpu.window.tiled.tiles import Tiles
-from adjoint_kernels.plugin import Plan, dtypes
+from adjoint_kernels.plugin import Plan
 
 # In cycles.
 _COMPARE, _FINISH = 1.2, 10  # a vector of windows with one tap; and to turn its counts into ranks
@@ -18,9 +18,7 @@ _MOST_COMPARED = 2**22  # taps, whose counts float32 still holds
 
 @functools.lru_cache(maxsize=1)
 def _by_comparisons(job: SlidingJob) -> Route:
-    source = job.window.source
-    working = source if source in (dtypes.INT64, dtypes.UINT64) else dtypes.promote(source, dtypes.FLOAT32)
-    tiles = Tiles(job.dims, working, job.target)
+    tiles = Tiles(job.dims, ranking_dtype(job.window.source), job.target)
     dim = max(tiles.touched or [tiles.row_dim], key=lambda d: tiles.dims[d].axis.window)
 
     def cycles() -> float:

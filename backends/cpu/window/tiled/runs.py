@@ -40,12 +40,10 @@ def plan(window: WindowReduce, source: Layout, result: Layout, target: Target) -
     tiling = tiles.tiling(window.border, window.source, window.source)  # first, since it refuses a vast tile
     steps, table, pitches = Steps(reducer.selects), 0, tiles.pitches
     if window.footprint:
-        along = max(
-            tiles.touched, key=lambda d: tiles.dims[d].axis.window
-        )  # the outermost of equals, for aligned loads
+        along = max(tiles.touched, key=lambda d: tiles.dims[d].axis.window)  # the outermost of equals aligns loads
         steps.reduce(table, tiles.taps(window.mask), tiles.step(along))
     elif window.most_taps <= _MOST_DIRECT_TAPS:
-        steps.add([(table, tap) for tap in tiles.taps().tolist()])
+        steps.add_taps(tiles.taps())
     else:
         for d in tiles.touched:
             table = steps.reduce(table, tiles.entries(d) * pitches[d], tiles.step(d))

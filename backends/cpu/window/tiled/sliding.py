@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, quantiles_of, round_up
+from adjoint_kernels.backends.cpu.planning import REDUCER_MEMBERS, Target, ceil_div, first_layer, quantiles_of, round_up
 from adjoint_kernels.backends.cpu.window.tiled.records import Slide, Statistic
-from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of, trimmed
+from adjoint_kernels.backends.cpu.window.tiled.tiles import Dim, Tiles, dims_of
 from adjoint_kernels.plugin import REDUCERS, Layout, Plan, Sliding, WindowReduce, dtypes, refuse_vast
 
 # A dilated dim is taken in strands if its window is so long, and each strand has so many taps in all its windows.
@@ -25,6 +25,17 @@ class Route(NamedTuple):
     segments: int = 0
 
 
+def _trimmed(axis: Sliding) -> Sliding:
+    """Without the taps that no window can find an input for."""
+    if axis.window <= axis.size:
+        return axis
+    first = max(ceil_div(axis.low - (axis.outputs - 1) * axis.stride, axis.dilation), 0)
+    last = min(((axis.size - 1) * axis.base_dilation + axis.low) // axis.dilation, axis.window - 1)
+    if last < first:
+        return Sliding(axis.size, axis.outputs, low=axis.outputs)
+    return axis._replace(window=last - first + 1, low=axis.low - first * axis.dilation)
+
+
 class SlidingJob:
     def __init__(
         self, window: WindowReduce, source: Layout, result: Layout, target: Target, second: Layout | None = None
@@ -32,11 +43,10 @@ class SlidingJob:
         self.window, self.reducer, self.target = window, REDUCERS[window.reducer], target
         self.source, self.result, self.compiled = source, result, target.compiled("window")
         self.second, self.layers = second, len(window.statistic.qs)
-        if window.statistic.q_axis:
-            result = Layout(result.shape[1:], result.dtype, result.strides[1:])
+        result = first_layer(result, window.statistic)
         axes: Any = window.axes
         axes = [Sliding(axis.size, axis.size) if axis.untouched else axis for axis in axes]
-        axes = axes if window.border or window.footprint else list(map(trimmed, axes))
+        axes = axes if window.border or window.footprint else list(map(_trimmed, axes))
         if not window.footprint:
             refuse_vast(axes)
         self.taps = window.most_taps if window.footprint else math.prod([axis.window for axis in axes])

@@ -28,7 +28,7 @@ def lane_dtype(job: SlidingJob) -> dtypes.DType | None:
     is_plain = window.constant_count is not None and not window.statistic.min_count
     if is_exact and is_plain and window.dtype in (source, dtypes.FLOAT32, dtypes.FLOAT64):
         return _COMPARED[source]
-    if source in (dtypes.INT64, dtypes.UINT64) or window.dtype == dtypes.BOOL:
+    if dtypes.outgrows_floats(source) or window.dtype == dtypes.BOOL:
         return None
     return dtypes.FLOAT32 if is_exact else dtypes.FLOAT64
 

@@ -39,7 +39,7 @@ def _plan_on_bands(job: SlidingJob) -> Plan:
     arithmetic = Arithmetic("median", window.source, working, working, window.dtype, window.border)
     cycles, band_bytes = image.lines.axis.window**3 / 2, job.target.machine.tile_bytes
     bands, steps = Bands(image, arithmetic, ("none", "none"), cycles, band_bytes, job.target), Steps(may_overlap=False)
-    steps.add([(0, tap) for tap in bands.taps().tolist()])
+    steps.add_taps(bands.taps())
     return bands.plan(steps)
 
 

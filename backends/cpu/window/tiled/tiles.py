@@ -92,15 +92,10 @@ def dims_of(axes: Sequence[Any], source: Layout, result: Layout, indexed: Shape 
     return dims
 
 
-def trimmed(axis: Sliding) -> Sliding:
-    """Without the taps that no window can find an input for."""
-    if axis.window <= axis.size:
-        return axis
-    first = max(ceil_div(axis.low - (axis.outputs - 1) * axis.stride, axis.dilation), 0)
-    last = min(((axis.size - 1) * axis.base_dilation + axis.low) // axis.dilation, axis.window - 1)
-    if last < first:
-        return Sliding(axis.size, axis.outputs, low=axis.outputs)
-    return axis._replace(window=last - first + 1, low=axis.low - first * axis.dilation)
+def aligned_pitch(values: int, lanes: int) -> int:
+    """Rows start on whole vectors, but not so that a column falls into few of the cache's sets."""
+    vectors = ceil_div(values, lanes)
+    return (vectors + (vectors % _SET_STRIDE == 0)) * lanes
 
 
 class Tiles:
@@ -130,11 +125,10 @@ class Tiles:
 
     @property
     def pitches(self) -> list[int]:
-        """Long rows start on whole vectors, but not so that a column falls into few of the cache's sets."""
         extents, row = self.extents, self.row_dim
         pitch = extents[row] * self.pixel
         if self.aligns and pitch >= _ALIGNED_ROW * self.lanes:
-            pitch = round_up(pitch, self.lanes) + self.lanes * (ceil_div(pitch, self.lanes) % _SET_STRIDE == 0)
+            pitch = aligned_pitch(pitch, self.lanes)
         return [math.prod(extents[d + 1 : row]) * pitch for d in range(row)] + [self.pixel, 1][: len(extents) - row]
 
     @property
@@ -259,5 +253,5 @@ class Tiles:
         sizes = "x".join(str(tile) for tile, dim in zip(self.tile, self.dims, strict=True) if dim.place >= 0)
         taps = min(math.prod([dim.axis.window for dim in self.dims]), self.size)
         ties = self.size * any(dim.strides[_POSITIONS] for dim in self.dims)  # their order is listed too
-        workers, table_bytes = self.target.machine.workers(self.work), _TAP_BYTES * (taps + ties)
-        return Plan(f"{details}, on tiles of {sizes or 1}", runtime.Driver(kernel, workers, table_bytes=table_bytes))
+        details += f", on tiles of {sizes or 1}"
+        return self.target.driven(kernel, self.work, details, table_bytes=_TAP_BYTES * (taps + ties))

@@ -57,10 +57,6 @@ def _best(job: Job) -> tuple[int, _Fold] | None:
     return min(folds, key=lambda each: each[1].axis.window / axes[each[0]].window, default=None)
 
 
-def _number(job: Job, place: int) -> int:
-    return next(number for number, each in enumerate(job.correlation.weights) if place in each.axes)
-
-
 def accepts(job: Job) -> bool:
     """Weights that cancel would be skipped, though their term must be read."""
     return not (job.correlation.skips_zeros or job.correlation.stepwise) and _best(job) is not None
@@ -69,7 +65,7 @@ def accepts(job: Job) -> bool:
 def suits(job: Job) -> bool:
     place, fold = _best(job)  # type: ignore[misc]
     spared = 1 - fold.axis.window / job.correlation.axes[place].window
-    return spared * job.taps[_number(job, place)] * (job.result.size + TAP_PRODUCTS) > FOLD_PRODUCTS
+    return spared * job.taps[job.weights_along(place)] * (job.result.size + TAP_PRODUCTS) > FOLD_PRODUCTS
 
 
 def _differ_in_sign(taps: Array, starts: Array, along: int) -> bool:
@@ -83,7 +79,7 @@ def _has_infinity(x: Array, border: Border | None) -> bool:
 
 def plan(job: Job, plan_job: Callable[[Job], Plan]) -> Plan:
     place, fold = _best(job)  # type: ignore[misc]
-    own, number = job.correlation, _number(job, place)
+    own, number = job.correlation, job.weights_along(place)
     weights, along = own.weights[number], own.weights[number].axes.index(place)
     wide = dtypes.INT64 if job.working == dtypes.INT64 else dtypes.FLOAT64
     weights = weights._replace(shape=replaced(weights.shape, along, fold.axis.window), dtype=wide)

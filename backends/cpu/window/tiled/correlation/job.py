@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Target, ceil_div, dtype_member
 from adjoint_kernels.backends.cpu.window.problem import FLOAT32_ADDITIONS
+from adjoint_kernels.backends.cpu.window.steps import runs_in
 from adjoint_kernels.backends.cpu.window.tiled.tiles import UNIT, Dim, Tiles, dims_of
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import Array, Correlate, Layout, Plan, Shape, dtypes
@@ -103,6 +104,10 @@ class Job:
         is_narrow = own.source.itemsize <= dtypes.FLOAT32.itemsize
         return dtypes.working(own.dtype) == dtypes.FLOAT32 and is_narrow and not own.stepwise
 
+    def weights_along(self, place: int) -> int:
+        """The number of the array of weights that has taps along that axis."""
+        return next(number for number, each in enumerate(self.correlation.weights) if place in each.axes)
+
     def strides(self, number: int) -> Shape:
         """Of that array of weights, along each axis of x."""
         layout, weights = self.weights[number], self.correlation.weights[number]
@@ -150,9 +155,8 @@ class Job:
                     counts[d] = extents[d]
             return total
 
-        tiles.cut(
-            self.target.machine.tile_bytes * self.working.itemsize // dtypes.FLOAT32.itemsize, cycles
-        )  # as many values
+        values = self.target.machine.tile_bytes // dtypes.FLOAT32.itemsize  # as many in any dtype
+        tiles.cut(values * self.working.itemsize, cycles)
         return tiles
 
     def _chains_along_rows(self, tiles: Tiles, number: int, dims: list[int]) -> bool:
@@ -180,8 +184,8 @@ class Job:
             if self._chains_along_rows(tiles, number, dims):
                 step, order = tiles.lanes, np.argsort(offsets % tiles.lanes, kind="stable")
                 offsets, weights = offsets[order], weights[order]
-            firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != step)
-            chains = list(map(Chain, offsets[firsts].tolist(), np.diff(firsts, append=len(offsets)).tolist()))
+            starts, lengths = runs_in(offsets, step)
+            chains = list(map(Chain, starts.tolist(), lengths.tolist()))
             dtype = dtype_member(self.weights[number].dtype)
             found.append(Filter(number, row_dim, dtype, dims, chains, step, weights.tolist()))
         return found
