@@ -14,9 +14,7 @@ Family: TypeAlias = Literal["windows", "series", "scatters", "segments", "bags",
 Combine: TypeAlias = Literal[
     "sum", "prod", "logsumexp", "max", "min", "replace", "first", "last", "count", "moments", "quantile", "rank"
 ]
-Moment: TypeAlias = tuple[
-    int, ...
-]  # the mean product of the deviations of these arrays: (0, 0) is the first's variance
+Moment: TypeAlias = tuple[int, ...]  # the mean product of these arrays' deviations: (0, 0) is the first's variance
 Powers: TypeAlias = tuple[tuple[Moment, float], ...]  # the product of each of these moments to its power
 
 

@@ -11,7 +11,7 @@ from adjoint_kernels.dispatch import apply, conform, conformed
 from adjoint_kernels.lazy import cached_property, import_module
 from adjoint_kernels.primitives import AxisReduce
 from adjoint_kernels.primitives.composites import Operation, as_tuple, each_quantile, packed
-from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.primitives.geometry import Array, Spec, replaced
 from adjoint_kernels.pyx.runtime import per_operation as per_operation
 from adjoint_kernels.pyx.runtime import standard_arithmetic
 
@@ -113,6 +113,9 @@ class Multilinear(Derivative[Differentiated]):
     def ignores(cls, operation: Differentiated, places: Sequence[int]) -> Iterable[int]:
         return places if len(places) == 1 else ()
 
+    def tangent(self, tangents: Sequence[Array | None]) -> Array:
+        return by_linearity([self.operation] * len(tangents), self.given, tangents)
+
 
 class OfEachQuantile(Derivative[Any]):
     """For an operation of several q, by the rules of its parts."""
@@ -123,12 +126,22 @@ class OfEachQuantile(Derivative[Any]):
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         wide = dtypes.working(self.operation.results[0].dtype)
-        gradients = (cast(part.gradient(place, cotangent[number, ...]), wide) for number, part in enumerate(self.parts))
-        return functools.reduce(operator.add, gradients)
+        return total(cast(part.gradient(place, cotangent[number, ...]), wide) for number, part in enumerate(self.parts))
 
     def tangent(self, tangents: Sequence[Array | None]) -> Array:
         pushed = [part.tangent(tangents) for part in self.parts]
         return namespace(pushed[0]).stack(pushed)
+
+
+def total(terms: Iterable[Array]) -> Array:
+    """Unlike `sum`, it makes no pass to add the first term to 0."""
+    return functools.reduce(operator.add, terms)
+
+
+def by_linearity(operations: Sequence[Any], operands: Sequence[Array], tangents: Sequence[Array | None]) -> Array:
+    """The tangent of what is linear in each operand, given for each the operation that takes its tangent."""
+    moved = (place for place, tangent in enumerate(tangents) if tangent is not None)
+    return total(apply(operations[place], *replaced(operands, place, tangents[place])) for place in moved)
 
 
 def value_specs(operation: Operation) -> list[Spec]:

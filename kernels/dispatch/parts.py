@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 from adjoint_kernels.primitives import Correlate, Gather, Matmul, Primitive, WindowReduce
-from adjoint_kernels.primitives.geometry import Array, Rows, Sliding
+from adjoint_kernels.primitives.geometry import Array, Rows, Sliding, on_axis, replaced
 
 Box: TypeAlias = tuple[Any, ...]  # a subscript
 Part: TypeAlias = tuple[Primitive, Sequence[Array]]
@@ -28,15 +28,11 @@ def parts_of(primitive: Primitive, operands: Sequence[Array], order: Sequence[in
 
 
 def _box(axis: int, outputs: range) -> Box:
-    return (*[slice(None)] * axis, slice(outputs.start, outputs.stop))
-
-
-def _replaced(values: tuple[Any, ...], axis: int, value: Any) -> tuple[Any, ...]:
-    return (*values[:axis], value, *values[axis + 1 :])
+    return on_axis(axis, slice(outputs.start, outputs.stop))
 
 
 def _only(axes: tuple[Any, ...], axis: int, outputs: range) -> tuple[Any, ...]:
-    return _replaced(axes, axis, axes[axis].only(outputs))
+    return replaced(axes, axis, axes[axis].only(outputs))
 
 
 def _part(primitive: Primitive, operands: Sequence[Array], axis: int, outputs: range) -> Part | None:
@@ -52,9 +48,9 @@ def _part(primitive: Primitive, operands: Sequence[Array], axis: int, outputs: r
                 return primitive._replace(axes=_only(axes, axis, outputs)), operands
         case Gather(lookup=Rows(grouped=False) as rows) if axis in rows.spanned:
             along = axis - rows.axes[0]
-            lookup = rows._replace(index_shape=_replaced(rows.index_shape, along, len(outputs)))
+            lookup = rows._replace(index_shape=replaced(rows.index_shape, along, len(outputs)))
             own = [(x - outputs.start).clip(0) if rows.ranged else x[_box(along, outputs)] for x in others]
             return primitive._replace(lookup=lookup), [first, *own]
         case Matmul(rows=rows) if axis < len(rows):
-            return primitive._replace(rows=_replaced(rows, axis, len(outputs))), [first[_box(axis, outputs)], *others]
+            return primitive._replace(rows=replaced(rows, axis, len(outputs))), [first[_box(axis, outputs)], *others]
     return None

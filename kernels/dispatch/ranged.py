@@ -1,11 +1,11 @@
 """A lookup by ranges, for what can take only an index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from adjoint_kernels.arrays.indices import check_bounds, index_place
 from adjoint_kernels.arrays.kinds import namespace
-from adjoint_kernels.primitives.geometry import Array, Layout
+from adjoint_kernels.primitives.geometry import Array, Layout, replaced
 from adjoint_kernels.registry.protocol import Plan, Task
 
 
@@ -19,10 +19,6 @@ def owners(primitive: Any, bounds: Array) -> Array:
     check_bounds(bounds)
     xp = namespace(bounds)
     return xp.searchsorted(bounds, xp.arange(*primitive.lookup.index_shape), side="right") - 1
-
-
-def replaced(operands: Sequence[Any], place: int, operand: Any) -> tuple[Any, ...]:
-    return (*operands[:place], operand, *operands[place + 1 :])
 
 
 def plan_ranged(task: Task, plan: Callable[[Task], Plan | None], takes_ranges: bool) -> Plan | None:

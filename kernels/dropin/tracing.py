@@ -9,13 +9,8 @@ from adjoint_kernels.lazy import loaded
 
 Parameters = ParamSpec("Parameters")
 
-_NEEDED_AT_ONCE = (
-    "footprint",
-    "structure",
-    "index",
-    "output",
-    "distances",
-)  # their values shape the call, or it writes to them
+# Their values shape the call, or it writes to them.
+_NEEDED_AT_ONCE = ("footprint", "structure", "index", "output", "distances")
 
 
 def traceable(function: Callable[Parameters, Any]) -> Callable[Parameters, Any]:

@@ -13,7 +13,7 @@ its kernel takes and fills, in order. These rules hold for all of them:
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
-from adjoint_kernels.dtypes import FLOAT32, FLOAT64, INT64, DType, Scalar, real
+from adjoint_kernels.dtypes import FLOAT32, FLOAT64, DType, Scalar, real
 from adjoint_kernels.primitives.ages import Ages as Ages
 from adjoint_kernels.primitives.borders import Border
 from adjoint_kernels.primitives.correlation import Correlate as Correlate
@@ -23,10 +23,12 @@ from adjoint_kernels.primitives.geometry import (
     Array,
     Bags,
     Lookup,
+    Returns,
     Shape,
     Sliding,
     Spec,
     WindowAxis,
+    returned,
     unpacked_bits,
     whole_windows,
 )
@@ -40,15 +42,7 @@ from adjoint_kernels.primitives.scans import OnSeries
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
-# A max or a min can also say, as int64, which term won: -1 where none did.
-Returns: TypeAlias = Literal["values", "positions", "both"]
-
 PANEL = 16  # outputs per panel of packed weights
-
-
-def _results(shape: Shape, dtype: DType, returns: Returns) -> tuple[Spec, ...]:
-    values, positions = Spec(shape, dtype), Spec(shape, INT64)
-    return {"values": (values,), "positions": (positions,), "both": (values, positions)}[returns]
 
 
 class WindowReduce(NamedTuple):
@@ -113,7 +107,7 @@ class WindowReduce(NamedTuple):
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        return _results((*self.statistic.q_axis, *[axis.outputs for axis in self.axes]), self.dtype, self.returns)
+        return returned((*self.statistic.q_axis, *[axis.outputs for axis in self.axes]), self.dtype, self.returns)
 
     def on_pairs(self) -> "WindowReduce":
         pair = Sliding(2, 2)
@@ -170,7 +164,7 @@ class Scatter(NamedTuple):
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        return _results((*self.statistic.q_axis, *self.lookup.table), self.dtype, self.returns)
+        return returned((*self.statistic.q_axis, *self.lookup.table), self.dtype, self.returns)
 
     def on_pairs(self) -> "Scatter":
         return self._replace(lookup=self.lookup.on_pairs(), source=real(self.source), dtype=real(self.dtype))
@@ -197,7 +191,7 @@ class BagReduce(NamedTuple):
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        return _results((self.bags.bags, self.bags.width), self.dtype, self.returns)
+        return returned((self.bags.bags, self.bags.width), self.dtype, self.returns)
 
 
 class BagScatter(NamedTuple):
@@ -308,7 +302,7 @@ class AxisReduce(NamedTuple):
     @property
     def results(self) -> tuple[Spec, ...]:
         shape = (1 if a in self.axes else n for a, n in enumerate(self.shape) if self.keepdims or a not in self.axes)
-        return _results((*self.statistic.q_axis, *shape), self.dtype, self.returns)
+        return returned((*self.statistic.q_axis, *shape), self.dtype, self.returns)
 
     def on_pairs(self) -> "AxisReduce":
         return self._replace(shape=(*self.shape, 2), source=real(self.source), dtype=real(self.dtype))

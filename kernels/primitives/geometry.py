@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from adjoint_kernels.dtypes import DType
+from adjoint_kernels.dtypes import INT64, DType
 
 Array: TypeAlias = Any  # NumPy's, CuPy's or another library's
 Shape: TypeAlias = tuple[int, ...]
 Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+# A max or a min can also say, as int64, which term won: -1 where none did.
+Returns: TypeAlias = Literal["values", "positions", "both"]
 
 
 class Spec(NamedTuple):
@@ -19,6 +21,11 @@ class Spec(NamedTuple):
 
     shape: Shape
     dtype: DType
+
+
+def returned(shape: Shape, dtype: DType, returns: Returns) -> tuple[Spec, ...]:
+    values, positions = Spec(shape, dtype), Spec(shape, INT64)
+    return {"values": (values,), "positions": (positions,), "both": (values, positions)}[returns]
 
 
 class Layout(NamedTuple):
@@ -63,6 +70,15 @@ class Layout(NamedTuple):
 def repeats(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """Whether such an array is broadcast, so that several of its elements are the same memory."""
     return 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True))
+
+
+def replaced(values: Sequence[Any], place: int, value: Any) -> tuple[Any, ...]:
+    return (*values[:place], value, *values[place + 1 :])
+
+
+def on_axis(axis: int, subscript: Any) -> tuple[Any, ...]:
+    """The subscript of an array that takes the whole of the axes before."""
+    return (*[slice(None)] * axis, subscript)
 
 
 def packed_bits(mask: Array) -> str:

@@ -1,9 +1,9 @@
 """The primitives that find ranges and reduce them. The rules at the top of this package hold for them too."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from adjoint_kernels.dtypes import BOOL, INT64, DType, for_index, real
-from adjoint_kernels.primitives.geometry import Shape, Spec
+from adjoint_kernels.primitives.geometry import Returns, Shape, Spec, replaced, returned
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
 
@@ -58,9 +58,8 @@ class Trailing(NamedTuple):
 
     @property
     def operands(self) -> tuple[Spec, ...]:
-        return (Spec((self.length,), self.source),) * self.has_times + (
-            Spec((self.length,), self.dtype),
-        ) * self.grouped
+        times, firsts = Spec((self.length,), self.source), Spec((self.length,), self.dtype)
+        return (times,) * self.has_times + (firsts,) * self.grouped
 
     @property
     def results(self) -> tuple[Spec, ...]:
@@ -104,7 +103,7 @@ class RangeReduce(NamedTuple):
     reducer: str
     source: DType
     dtype: DType
-    returns: Literal["values", "positions", "both"] = "values"
+    returns: Returns = "values"
     statistic: Statistic = Statistic()
     transposed: bool = False
     weighted: bool = False
@@ -118,7 +117,7 @@ class RangeReduce(NamedTuple):
     def result_shape(self) -> Shape:
         """But for any axis of q."""
         count = self.bounds.length if self.transposed else self.bounds.ranges
-        return (*self.shape[: self.axis], count, *self.shape[self.axis + 1 :])
+        return replaced(self.shape, self.axis, count)
 
     @property
     def operands(self) -> tuple[Spec, ...]:
@@ -127,11 +126,7 @@ class RangeReduce(NamedTuple):
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        values, positions = (
-            Spec((*self.statistic.q_axis, *self.result_shape), self.dtype),
-            Spec(self.result_shape, INT64),
-        )
-        return {"values": (values,), "positions": (positions,), "both": (values, positions)}[self.returns]
+        return returned((*self.statistic.q_axis, *self.result_shape), self.dtype, self.returns)
 
     def on_pairs(self) -> "RangeReduce":
         return self._replace(shape=(*self.shape, 2), source=real(self.source), dtype=real(self.dtype))

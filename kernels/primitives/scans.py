@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from adjoint_kernels.dtypes import INT64, DType, Scalar, identity, real
-from adjoint_kernels.primitives.geometry import Shape, Spec
+from adjoint_kernels.dtypes import DType, Scalar, identity, real
+from adjoint_kernels.primitives.geometry import Returns, Shape, Spec, returned
 from adjoint_kernels.primitives.statistics import Statistic
 
 
@@ -50,7 +50,7 @@ class Scan(NamedTuple):
     reducer: str
     source: DType
     dtype: DType
-    returns: Literal["values", "positions", "both"] = "values"
+    returns: Returns = "values"
     statistic: Statistic = Statistic()
 
     @property
@@ -59,8 +59,7 @@ class Scan(NamedTuple):
 
     @property
     def results(self) -> tuple[Spec, ...]:
-        values, positions = Spec(self.series.shape, self.dtype), Spec(self.series.shape, INT64)
-        return {"values": (values,), "positions": (positions,), "both": (values, positions)}[self.returns]
+        return returned(self.series.shape, self.dtype, self.returns)
 
     @property
     def empty(self) -> Scalar:

@@ -12,7 +12,7 @@ from adjoint_kernels.adapters.operations import PORTABLE, with_rank
 from adjoint_kernels.arrays.conversion import to_numpy
 from adjoint_kernels.arrays.indices import index_place, is_ranged
 from adjoint_kernels.arrays.kinds import NUMPY, Kind, together
-from adjoint_kernels.dispatch.ranged import by_index, owners, replaced
+from adjoint_kernels.dispatch.ranged import by_index, owners
 from adjoint_kernels.ops.dense.axes import Expand
 from adjoint_kernels.ops.indexing.statistics import AtLeast
 from adjoint_kernels.ops.integer_means import IntegerMean
@@ -21,7 +21,7 @@ from adjoint_kernels.ops.windows.floods import Flooding
 from adjoint_kernels.ops.windows.transposes import Transposed
 from adjoint_kernels.primitives import AxisReduce, Correlate, Gather, Matmul, RangeReduce, Scatter, WindowReduce
 from adjoint_kernels.primitives.composites import packed
-from adjoint_kernels.primitives.geometry import Array, Spec
+from adjoint_kernels.primitives.geometry import Array, Spec, replaced
 from adjoint_kernels.primitives.resampling import Resampling, Resize
 from adjoint_kernels.primitives.scans import ExponentialMean, Recurrence, Scan
 

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent, in_whole
+from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent, in_whole, results_of
 from adjoint_kernels.adapters.dask.partials import Partial
 from adjoint_kernels.arrays.kinds import NUMPY
 from adjoint_kernels.dispatch import apply, conform
-from adjoint_kernels.dtypes import FLOAT64, INT64
+from adjoint_kernels.dtypes import INT64
 from adjoint_kernels.ops.moments.states import MomentState
 from adjoint_kernels.primitives import AxisReduce
-from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.statistics import Statistic
 from adjoint_kernels.reducers import REDUCERS
@@ -37,7 +36,7 @@ def reduce_axes(reduction: AxisReduce, operands: Sequence[Array]) -> list[Array]
         regions = [[graph.region(x, piece) for x in operands] for piece in pieces]
         local = reduction._replace(shape=extent(pieces[0]))
         if len(pieces) == 1:
-            return graph.add("block", _whole, [local], *regions[0])
+            return graph.add("block", results_of, [local], *regions[0])
         start, then, finish = _OF_MOMENTS if reducer.is_moment else _OF_OTHERS
         partials = [
             graph.add("partial", start, [reduction, piece], *own) for piece, own in zip(pieces, regions, strict=True)
@@ -45,10 +44,6 @@ def reduce_axes(reduction: AxisReduce, operands: Sequence[Array]) -> list[Array]
         return graph.add("finish", finish, [reduction], graph.tree(then, partials))
 
     return graph.arrays([cuts(1) if axis in reduction.axes else parts[axis] for axis in shown], block)
-
-
-def _whole(reduction: AxisReduce, *chunks: Array) -> tuple[Array, ...]:
-    return as_tuple(apply(reduction, *chunks))
 
 
 def _partial(reduction: AxisReduce, box: Box, chunk: Array) -> Partial:
@@ -65,10 +60,7 @@ def _partial(reduction: AxisReduce, box: Box, chunk: Array) -> Partial:
         return Partial(reduction, values, counts, positions=in_whole(positions, reduced, sizes))
     wide = dtypes.working(reduction.dtype)
     if reducer.divides:
-        local, wide = (
-            local._replace(reducer="nan" * reducer.skips_nan + "sum"),
-            wide if dtypes.kind(wide) in "fc" else FLOAT64,
-        )
+        local, wide = local._replace(reducer="nan" * reducer.skips_nan + "sum"), dtypes.for_mean(wide)
     return Partial(reduction, apply(local._replace(dtype=wide), chunk), counts)
 
 

@@ -13,7 +13,8 @@ from dask.highlevelgraph import HighLevelGraph
 
 from adjoint_kernels import registry
 from adjoint_kernels.arrays.conversion import to_numpy, unlabelled
-from adjoint_kernels.primitives.composites import Operation
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.primitives.composites import Operation, as_tuple
 from adjoint_kernels.primitives.geometry import Array, Shape
 from adjoint_kernels.pyx import runtime
 
@@ -77,6 +78,11 @@ def _task(backend: str, function: Callable[..., Any], are_chunks: Sequence[bool]
             )
     finally:
         runtime.limit_threads(limit)
+
+
+def results_of(operation: Operation, *chunks: Array) -> tuple[Array, ...]:
+    """The task of a block that needs nothing but the operation."""
+    return as_tuple(apply(operation, *chunks))
 
 
 def _piece(box: Box, chunk: Array) -> Array:

@@ -65,10 +65,10 @@ class Partial:
             terms = None if self.terms is None else self.terms + other.terms
             values = _COMBINED[REDUCERS[self.scatter.reducer].combine](self.values, other.values)
             return Partial(self.scatter, values, counts, terms)
-        combine = REDUCERS[self.scatter.reducer].combine
-        if combine in ("replace", "last"):
+        reducer = REDUCERS[self.scatter.reducer]
+        if reducer.prefers_last:
             wins = other.positions > self.positions
-        elif combine == "first":
+        elif reducer.picks_an_end:
             wins = (other.positions >= 0) & ((self.positions < 0) | (other.positions < self.positions))
         else:
             earlier = other.positions < self.positions

@@ -7,16 +7,13 @@ import numpy as np
 from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, between, cuts, extent, held_values
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.primitives.composites import as_tuple
-from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.primitives.geometry import Array, replaced
 from adjoint_kernels.primitives.ranges import Bounds, RangeReduce
 
 
 def reduce_ranges(operation: RangeReduce, operands: Sequence[Array]) -> list[Array]:
     terms, axis, bounds = operands[: operation.arrays], operation.axis, operation.bounds
-    graph, parts = (
-        Graph(operation, operands),
-        [cuts(n, *(x.chunks[a] for x in terms)) for a, n in enumerate(operation.shape)],
-    )
+    graph, parts = Graph(operation, operands), list(map(cuts, operation.shape, *(x.chunks for x in terms)))
     starts, *others = map(held_values, operands[operation.arrays :])
     ends = others[0] if bounds.has_ends else np.arange(1, bounds.ranges + 1, dtype=bounds.dtype)
     if bounds.has_order and len(parts[axis]) > 1:
@@ -33,7 +30,7 @@ def reduce_ranges(operation: RangeReduce, operands: Sequence[Array]) -> list[Arr
     def block(box: Box) -> Key:
         own = box[axis]
         first, end = (0, bounds.length) if bounds.has_order or not own else (int(starts[own.start]), int(ends[own[-1]]))
-        reads = (*box[:axis], range(first, end), *box[axis + 1 :])
+        reads = replaced(box, axis, range(first, end))
         local = operation._replace(
             shape=extent(reads), bounds=Bounds(end - first, len(own), bounds.dtype, True, bounds.has_order)
         )

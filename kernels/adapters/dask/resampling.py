@@ -4,8 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, cuts, extent
-from adjoint_kernels.dispatch import apply
+from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, cuts, extent, results_of
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.resampling import Resize, Spline, Stretch
 
@@ -21,17 +20,13 @@ def resize(operation: Resize, operands: Sequence[Array]) -> list[Array]:
         parts = {axis: _part(stretch, box[axis], operation.spline) for axis, stretch in stretches.items()}
         reads = tuple(parts[axis][1] if axis in parts else outputs for axis, outputs in enumerate(box))
         local = operation._replace(shape=extent(reads), stretches=tuple(stretch for stretch, _ in parts.values()))
-        return graph.add("block", _resize, [local], graph.region(x, reads))
+        return graph.add("block", results_of, [local], graph.region(x, reads))
 
     outputs = [
         _output_cuts(stretches[axis], chunks) if axis in stretches else cuts(x.shape[axis], chunks)
         for axis, chunks in enumerate(x.chunks)
     ]
     return graph.arrays(outputs, block)
-
-
-def _resize(local: Resize, region: Array) -> tuple[Array]:
-    return (apply(local, region),)
 
 
 def _output_cuts(stretch: Stretch, chunks: Sequence[int]) -> Cuts:

@@ -20,7 +20,7 @@ from adjoint_kernels.ops.moments.states import MomentState
 from adjoint_kernels.ops.scans.exponential import Blends
 from adjoint_kernels.ops.scans.series import Along
 from adjoint_kernels.primitives.composites import as_tuple
-from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.primitives.geometry import Array, on_axis
 from adjoint_kernels.primitives.scans import ExponentialMean, OnSeries, Recurrence, Scan, Series
 from adjoint_kernels.reducers import REDUCERS
 
@@ -77,13 +77,9 @@ def _counts(scan: Scan, operands: Sequence[Array]) -> Array:
     return (series.steps - counts if series.reverse else counts + 1).reshape(series.line_shape)
 
 
-def _at(series: Series, steps: slice) -> tuple[slice, ...]:
-    return (*(slice(None),) * series.axis, steps)
-
-
 def _last_step(series: Series, array: Array) -> Array:
     """A copy, so that it does not keep its chunk in memory."""
-    return array[_at(series, slice(1) if series.reverse else slice(-1, None))].copy()
+    return array[on_axis(series.axis, slice(1) if series.reverse else slice(-1, None))].copy()
 
 
 def _added(scan: Scan, start: int, carried: Array | None, terms: Array) -> tuple[Array, Array]:
@@ -114,9 +110,9 @@ def _continued(primitive: Any, start: int, carried: Sequence[Array] | None, *ope
     own, ahead = (slice(-1), slice(-1, None)) if series.reverse else (slice(1, None), slice(1))
     longer = [np.empty_like(operands[0], spec.dtype, shape=shape) for spec in primitive.operands]
     for extended, array, first in zip(longer, operands, (carried[0], 0), strict=False):  # that decay is never read
-        extended[_at(series, own)], extended[_at(series, ahead)] = array, first
+        extended[on_axis(series.axis, own)], extended[on_axis(series.axis, ahead)] = array, first
     found = apply(primitive._replace(series=series._replace(shape=shape)), *longer)
-    values, *places = (each[_at(series, own)] for each in as_tuple(found))
+    values, *places = (each[on_axis(series.axis, own)] for each in as_tuple(found))
     place_ahead, origin = (series.steps, start) if series.reverse else (0, start - 1)
     results = [values, *(np.select([p < 0, p == place_ahead], [-1, carried[1]], p + origin) for p in places)]
     return *results, [_last_step(series, each) for each in results]

@@ -18,7 +18,7 @@ from adjoint_kernels.primitives import Correlate, WindowReduce
 from adjoint_kernels.primitives.borders import Border, refuse_vast
 from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.correlation import Weights
-from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxis
+from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxis, replaced
 
 
 def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequence[Array]) -> list[Array]:
@@ -101,7 +101,7 @@ def _padded(x: Array, axes: Sequence[Sliding], border: Border) -> Array:
         before, (start, stop) = (slice(None),) * place, (axis.reach.start, axis.reach.stop)
         pieces = [x[(*before, slice(max(start, 0), max(stop, 0)))]]
         for at, margin in ((1, range(max(start, axis.size), stop)), (0, range(start, min(stop, 0)))):
-            chunks = (*x.chunks[:place], (len(margin),), *x.chunks[place + 1 :])
+            chunks = replaced(x.chunks, place, (len(margin),))
             if margin and border.copies:
                 sources = border.sources(margin, axis.size)
                 copied = x[(*before, slice(sources.min(), sources.max() + 1))].rechunk({place: -1})

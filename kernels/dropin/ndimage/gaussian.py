@@ -8,11 +8,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import one_axis
-from adjoint_kernels.dropin.ndimage.arguments import (
-    each_axis,
-    filtered_axes,
-    image,
-)
+from adjoint_kernels.dropin.ndimage.arguments import each_axis, filtered_axes, image
 from adjoint_kernels.dropin.ndimage.filters import Filter, Image, converted
 from adjoint_kernels.dropin.ndimage.output import Output
 from adjoint_kernels.dropin.ndimage.passes import Pass, in_passes, summed
@@ -83,10 +79,8 @@ def _laplacian(image: Image, sigma: Any, mode: Any, cval: Any, axes: Any, option
 
 def _gradient_magnitude(image: Image, sigma: Any, mode: Any, cval: Any, axes: Any, options: Any) -> Filter:
     slopes = _derivatives(image, filtered_axes(axes, image.rank), sigma, 1, mode, cval, options)
-    squares, floating = (
-        summed(slopes, image.dtype, lambda slope: slope * slope),
-        dtypes.promote(image.dtype, dtypes.FLOAT32),
-    )
+    squares = summed(slopes, image.dtype, lambda slope: slope * slope)
+    floating = dtypes.promote(image.dtype, dtypes.FLOAT32)
     return squares._replace(run=lambda x: root(converted(squares.run(x), floating))) if slopes else squares
 
 

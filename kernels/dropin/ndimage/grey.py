@@ -6,11 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adjoint_kernels import dtypes
-from adjoint_kernels.dropin.ndimage.arguments import (
-    image,
-    limits_of,
-    within_range,
-)
+from adjoint_kernels.dropin.ndimage.arguments import image, limits_of, within_range
 from adjoint_kernels.dropin.ndimage.filters import Filter, Image, Step, converted, in_turn
 from adjoint_kernels.dropin.ndimage.output import Output
 from adjoint_kernels.dropin.ndimage.windows import Window, warn_of_both
@@ -43,13 +39,8 @@ def _both(first: _Operator, second: _Operator, window: Window, source: DType, dt
 def _difference(larger: _Operator, smaller: _Operator, window: Window, source: DType, dtype: DType) -> Step:
     """With heights, an integer result saturates."""
     saturates = not (window.is_flat or dtypes.is_float(source) or dtypes.is_float(dtype))
-    wide = (
-        window.roomy(source)
-        if saturates
-        else source
-        if source == dtypes.BOOL and window.is_flat
-        else dtypes.promote(source, dtype)
-    )
+    is_binary = source == dtypes.BOOL and window.is_flat
+    wide = window.roomy(source) if saturates or is_binary else dtypes.promote(source, dtype)
     high, low = larger(window, source, wide), smaller(window, source, wide)
     if saturates:
         least, most = (within_range(limit, wide) for limit in limits_of(dtype))

@@ -6,10 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adjoint_kernels.arguments import one_axis
-from adjoint_kernels.dropin.ndimage.arguments import (
-    image,
-    padding_of,
-)
+from adjoint_kernels.dropin.ndimage.arguments import image, padding_of
 from adjoint_kernels.dropin.ndimage.filters import Filter, Image
 from adjoint_kernels.dropin.ndimage.output import Output
 from adjoint_kernels.dropin.ndimage.windows import Window, warn_of_both

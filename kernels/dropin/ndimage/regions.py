@@ -85,9 +85,8 @@ class Segments(Regions):
 @op
 def reduce_by_label(values: Array, numbers: Array, size: int, reducer: str, in_float64: bool) -> Call:
     """A label that nothing has gives 0 for an extreme, as in SciPy, and -1 for its position."""
-    fill = (
-        False if REDUCERS[reducer].compares and REDUCERS[reducer].result == "same" else None
-    )  # which casts to any dtype
+    is_extreme = REDUCERS[reducer].compares and REDUCERS[reducer].result == "same"
+    fill = False if is_extreme else None  # which casts to any dtype
     call: Call = segment_reduce.__wrapped__(values, numbers, size, reducer, mode="drop", fill_value=fill)  # type: ignore[attr-defined]
     operation: Any = call.operation
     is_narrower = in_float64 and operation.results[0].dtype != FLOAT64

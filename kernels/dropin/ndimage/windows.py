@@ -104,10 +104,8 @@ class Window(NamedTuple):
             cval, wanted = self.cval, dtype if dtypes.is_float(dtype) else None
         else:  # whole heights make an erosion undo a dilation exactly, which truncating each result would not
             heights = heights.clip(-_TALLEST, _TALLEST).astype(np.int64)
-            cval, wanted = (
-                math.trunc(within_range(self.cval, source)),
-                np.dtype("uint8") if dtype.kind == "b" else dtype,
-            )
+            cval = math.trunc(within_range(self.cval, source))
+            wanted = np.dtype("uint8") if dtype.kind == "b" else dtype
         border = filling(source, self.mode, cval)
         return _step(reducer, Footprint(self.taps, heights), border, dtype, **self.place, dtype=wanted)
 

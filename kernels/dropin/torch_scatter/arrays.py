@@ -39,10 +39,6 @@ def strides_of(array: Array) -> Any:
     return array.stride() if is_tensor(array) else getattr(array, "strides", array.shape)
 
 
-def along(dim: int, subscript: Any) -> tuple[Any, ...]:
-    return (*[slice(None)] * dim, subscript)
-
-
 def is_floating(array: Array) -> bool:
     return bool(array.is_floating_point()) if is_tensor(array) else dtypes.is_float(array.dtype)
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from adjoint_kernels.dropin.torch_scatter.arrays import (
-    along,
     can_fill,
     cast_like,
     functions_of,
@@ -16,7 +15,7 @@ from adjoint_kernels.dropin.torch_scatter.arrays import (
     stored,
 )
 from adjoint_kernels.dropin.torch_scatter.slots import Slots
-from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.primitives.geometry import Array, on_axis
 
 SEGMENT_REDUCERS = ("sum", "add", "mean", "min", "max")
 _SMALL = 2**15  # values, of which a temporary is not worth avoiding
@@ -50,11 +49,9 @@ def _extremes(slots: Slots, src: Array, out: Array | None, reducer: str) -> tupl
     if out is not None and can_fill(out, src) and slots.overwrites:
         xp = functions_of(src)
         values, positions = slots.reduce(src, reducer, returns="both", out=(out, xp.empty_like(out, dtype=xp.int64)))
-    elif (
-        out is not None and can_fill(out, src) and math.prod(out.shape) > _SMALL
-    ):  # in place, a scatter gives only values
+    elif out is not None and can_fill(out, src) and math.prod(out.shape) > _SMALL:
         positions = slots.reduce(src, reducer, 0, target, "positions")
-        values = slots.fold(src, reducer, out)
+        values = slots.fold(src, reducer, out)  # in place, a scatter gives only values
     else:
         values, positions = slots.reduce(src, reducer, 0, target, "both")
     if type(positions) is np.ndarray:
@@ -92,7 +89,7 @@ def _divided(totals: Array, slots: Slots, src: Array, floors: bool) -> Array:
     is_flat = type(totals) is type(slots.places) is np.ndarray and slots.places.ndim == 1 and not slots.overwrites
     if is_flat and slots.size > _SPARSE * slots.length and totals.size > _SMALL:
         named, places = np.unique(slots.places, return_inverse=True)
-        some = along(slots.dim, named)
+        some = on_axis(slots.dim, named)
         totals[some] = _divided(totals[some], slots._replace(places=places, size=len(named)), src, floors)
         return totals
     counts = cast_like(slots.counts(src), totals)

@@ -4,24 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.dropin.torch_scatter.arrays import along, check_out, functions_of, run, stored
+from adjoint_kernels.dropin.torch_scatter.arrays import check_out, functions_of, run, stored
 from adjoint_kernels.dropin.torch_scatter.reductions import SEGMENT_REDUCERS, check_reduce, reduced
 from adjoint_kernels.dropin.torch_scatter.slots import Slots, last_axis, size_for
-from adjoint_kernels.ops.indexing.slots import resized
-from adjoint_kernels.primitives.geometry import Array
+from adjoint_kernels.primitives.geometry import Array, on_axis, replaced
 
 
 def _reduce(src: Array, indptr: Array, out: Array | None, reduce: str, with_places: bool = False) -> Any:
     slots = Slots.of_ranges(indptr, src.shape, last_axis("indptr", indptr, src))
     if out is not None:
-        check_out(out, resized(src.shape, slots.dim, slots.size))
+        check_out(out, replaced(src.shape, slots.dim, slots.size))
     return reduced(slots, src, out, reduce, with_places)
 
 
 def _gather(src: Array, indptr: Array, out: Array | None) -> Array:
     dim = last_axis("indptr", indptr, src)
     length = out.shape[dim] if out is not None and out.ndim > dim else max(size_for(indptr) - 1, 0)
-    slots = Slots.of_ranges(indptr, shape := resized(src.shape, dim, length), dim)
+    slots = Slots.of_ranges(indptr, shape := replaced(src.shape, dim, length), dim)
     if out is not None:
         check_out(out, shape)
     if slots.size != src.shape[dim] and 0 not in src.shape:
@@ -30,7 +29,7 @@ def _gather(src: Array, indptr: Array, out: Array | None) -> Array:
         return slots.read(src, out)
     if slots.form == "ranges" and type(out) is np.ndarray:
         first, end = max(int(slots.places[0]), 0), int(slots.places[-1])
-        part = out[along(dim, slice(first, end))]
+        part = out[on_axis(dim, slice(first, end))]
         slots._replace(places=slots.places - first if first else slots.places, length=part.shape[dim]).read(src, part)
         return out
     return stored(functions_of(out).where(slots.covered(src), slots.read(src, None), out), out)

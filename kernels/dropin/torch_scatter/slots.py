@@ -19,9 +19,8 @@ from adjoint_kernels.dropin.torch_scatter.arrays import (
 )
 from adjoint_kernels.lazy import loaded
 from adjoint_kernels.ops.indexing.packed import PackedIndex
-from adjoint_kernels.ops.indexing.slots import read_slots, reduce_slots, resized
-from adjoint_kernels.primitives import Returns
-from adjoint_kernels.primitives.geometry import Array, Shape
+from adjoint_kernels.ops.indexing.slots import read_slots, reduce_slots
+from adjoint_kernels.primitives.geometry import Array, Returns, Shape, replaced
 
 
 def size_for(index: Array) -> int:
@@ -56,7 +55,7 @@ def _narrowed(index: Array, shape: Shape, dim: int) -> Array:
     if 0 in shape:  # nothing moves, and an index that spans every axis is empty too
         return functions_of(index).broadcast_to(index, shape)
     if index.shape[dim] != shape[dim]:
-        index = functions_of(index).broadcast_to(index, resized(index.shape, dim, shape[dim]))
+        index = functions_of(index).broadcast_to(index, replaced(index.shape, dim, shape[dim]))
     strides = strides_of(index)
     varying = [axis for axis, n in enumerate(index.shape) if axis == dim or (n > 1 and strides[axis] != 0)]
     other = 0 if len(varying) == 1 else slice(1)
@@ -78,7 +77,7 @@ class Slots(NamedTuple):
         places = _narrowed(index, src.shape, dim)
         if out is not None:
             size = out.shape[dim] if out.ndim > dim else 0
-            check_out(out, resized(src.shape, dim, size))
+            check_out(out, replaced(src.shape, dim, size))
         elif size is None:
             size = size_for(index if 0 in src.shape else places) if src.shape[dim] else 0
         elif is_tensor(size) and not loaded.torch.jit.is_tracing():  # an op remembers no call with a tensor for a size
@@ -101,7 +100,7 @@ class Slots(NamedTuple):
     def to_read(src: Array, index: Array) -> "Slots":
         """What `index` names along its own last axis."""
         dim, length = last_axis("index", index, src), index.shape[-1]
-        return Slots(_narrowed(index, resized(src.shape, dim, length), dim), dim, length, src.shape[dim])
+        return Slots(_narrowed(index, replaced(src.shape, dim, length), dim), dim, length, src.shape[dim])
 
     @property
     def overwrites(self) -> bool:
@@ -132,7 +131,7 @@ class Slots(NamedTuple):
 
     def read(self, src: Array, out: Array | None) -> Array:
         if out is not None:
-            check_out(out, resized(src.shape, self.dim, self.length))
+            check_out(out, replaced(src.shape, self.dim, self.length))
         direct = out if can_fill(out, src) else None
         return stored(read_slots(src, self.places, self.dim, self.length, self.form, out=direct), out)
 
@@ -151,7 +150,7 @@ class Slots(NamedTuple):
 
     def covered(self, src: Array) -> Array:
         """Which places have a slot. It broadcasts against what is read."""
-        shape = resized((1,) * src.ndim if self.places.ndim == 1 else self.places.shape, self.dim, self.size)
+        shape = replaced((1,) * src.ndim if self.places.ndim == 1 else self.places.shape, self.dim, self.size)
         return self.read(functions_of(src).ones(shape, dtype=bool, **beside(src)), None)
 
     def as_segments(self, src: Array) -> tuple[Any, Any, int]:
@@ -166,7 +165,7 @@ class Slots(NamedTuple):
             index if axis == dim or 0 in shape else with_rank(xp.arange(shape[axis], **beside(index)), end - axis, 0)
             for axis in range(first, end)
         ]
-        return tuple(parts), resized(shape, dim, self.size)[first:end], first
+        return tuple(parts), replaced(shape, dim, self.size)[first:end], first
 
 
 def _owners(bounds: Array, length: int) -> Array:

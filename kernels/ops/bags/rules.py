@@ -14,7 +14,7 @@ from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.indices import resolve_index
 from adjoint_kernels.arrays.kinds import cast, constant, namespace, spec_of
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative, Differentiated
+from adjoint_kernels.dispatch.gradients import Derivative, Differentiated, by_linearity, total
 from adjoint_kernels.dtypes import BOOL, INT64, DType
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.indexing.rules import add_up, divided, read, widen
@@ -59,11 +59,9 @@ class Bilinear(Derivative[Differentiated]):
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         operation: Any = self.operation
-        given, moved = self.given, [place for place, tangent in enumerate(tangents) if tangent is not None]
-        if len(moved) > 1:
+        if sum(tangent is not None for tangent in tangents) > 1:
             operation = operation._replace(dtype=dtypes.working(operation.dtype))
-        first, *others = (apply(operation, *given[:place], tangents[place], *given[place + 1 :]) for place in moved)
-        return sum(others, first)
+        return by_linearity([operation] * len(tangents), self.given, tangents)
 
 
 class Weighted(Bilinear[OfRows]):
@@ -169,4 +167,4 @@ class Extremes(Weighted[BagReduce | EdgeReduce]):
         lookup, rows = self.in_table
         parts = [] if tangents[0] is None else [self.times_weights(read(lookup, tangents[0], rows))]
         parts += [] if tangents[-1] is None else [self.times_table(self.winning(tangents[-1]))]
-        return sum(parts[1:], parts[0])
+        return total(parts)

@@ -1,6 +1,5 @@
 """Many matrix products as one operation, which `vmap` makes of per-example gradients."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from adjoint_kernels.arrays.kinds import namespace
@@ -47,8 +46,3 @@ class BatchedDerivative(Derivative[BatchedProduct], of=BatchedProduct):
         sources = product.dtype, product.sources[1 - place]
         back = sliced_product((left.shape[1],), left.shape[2], product.k, sources, product.dtype)
         return apply(BatchedProduct(back, size), left, right.swapaxes(1, 2))
-
-    def tangent(self, tangents: Sequence[Array | None]) -> Array:
-        pairs = (tangents[0], self.given[1]), (self.given[0], tangents[1])
-        first, *others = (apply(self.operation, a, b) for a, b in pairs if a is not None and b is not None)
-        return sum(others, first)

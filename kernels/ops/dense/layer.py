@@ -117,11 +117,6 @@ class OfTransposesDerivative(Multilinear[OfTransposes], of=OfTransposes):
         plain = MatmulDerivative(product, list(map(turned, self.given, range(2))), ())
         return turned(plain.gradient(place, cotangent), place)
 
-    def tangent(self, tangents: Sequence[Array | None]) -> Array:
-        pairs = (tangents[0], self.given[1]), (self.given[0], tangents[1])
-        first, *others = (apply(self.operation, a, b) for a, b in pairs if a is not None and b is not None)
-        return sum(others, first)
-
 
 def _of_transposes(product: Matmul, x: Array, weights: Array, transposes_x: bool) -> Array:
     if not kind_of(x).has_views:

@@ -7,7 +7,7 @@ import numpy as np
 
 from adjoint_kernels.arguments import Operand, index_operand, one_axis, per_axis
 from adjoint_kernels.ops.indexing.packed import PackedIndex, check_size, mode_argument, packed_mode, packed_operands
-from adjoint_kernels.primitives.geometry import Along, Lookup, Mode, Rows, Shape
+from adjoint_kernels.primitives.geometry import Along, Lookup, Mode, Rows, Shape, replaced
 
 
 class Index(NamedTuple):
@@ -126,7 +126,7 @@ def _along(table: Operand, index: Operand, axis: Any, mode: Mode) -> Along:
     chosen = one_axis(axis, table.ndim)
     shape = None
     if index.ndim == table.ndim:
-        shape = broadcast([index.shape, (*table.shape[:chosen], 1, *table.shape[chosen + 1 :])])
+        shape = broadcast([index.shape, replaced(table.shape, chosen, 1)])
     if shape is None:
         raise ValueError(
             f"index has shape {index.shape}, but must have the rank of {table.name}, "

@@ -9,7 +9,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, constant, only, spec_of
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, total
 from adjoint_kernels.dtypes import BOOL, INT64
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.moments.rules import OfMoments
@@ -144,7 +144,7 @@ class ScatterDerivative(Derivative[Scatter], of=Scatter):
         """A slot depends on its own target value alone, so that part of the derivative is its own transpose."""
         parts = [] if target is None else [self.for_target(target)]
         parts += [] if updates is None else [self.from_updates(updates)]
-        return sum(parts[1:], parts[0])
+        return total(parts)
 
     def from_updates(self, tangent: Array) -> Array:
         raise NotImplementedError

@@ -11,8 +11,8 @@ from adjoint_kernels.arguments import Operand, check_cast, dtype_argument, index
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.indexing.lookups import broadcast, single_index
 from adjoint_kernels.ops.indexing.scatters import ON_BOOL
-from adjoint_kernels.primitives import Gather, Returns, Scatter
-from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows, Shape
+from adjoint_kernels.primitives import Gather, Scatter
+from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Returns, Rows, Shape, replaced
 from adjoint_kernels.reducers import REDUCERS
 
 
@@ -34,7 +34,7 @@ def reduce_slots(
     """Each of `size` slots starts from `target`, or else gets `fill` if it is empty. A scalar stands for every term."""
     terms = operand("src", src, term_kinds(REDUCERS[reducer]))
     shape = terms.shape or tuple(index.shape)
-    lookup, indices = _lookup(index, form, dim, resized(shape, dim, integer("dim_size", size, least=0)), shape)
+    lookup, indices = _lookup(index, form, dim, replaced(shape, dim, integer("dim_size", size, least=0)), shape)
     targets = () if target is None else (operand("out", target, "buifc"),)
     result = targets[0].dtype if targets else terms.dtype if dtype is None else dtype_argument(dtype)
     check_cast("src", terms.dtype, result)
@@ -49,13 +49,9 @@ def reduce_slots(
 def read_slots(src: Array, index: Any, dim: int, length: int, form: str, *, out: Array | None = None) -> Call:
     """The value of its slot, for each of `length` positions."""
     table = operand("src", src, "buifc")
-    shape = resized(table.shape, dim, integer("length", length, least=0))
+    shape = replaced(table.shape, dim, integer("length", length, least=0))
     lookup, indices = _lookup(index, form, dim, table.shape, shape)
     return Call(Gather(lookup, table.dtype), (table, *indices), out)
-
-
-def resized(shape: Shape, dim: int, size: int) -> Shape:
-    return (*shape[:dim], size, *shape[dim + 1 :])
 
 
 def _lookup(index: Any, form: str, dim: int, table: Shape, shape: Shape) -> tuple[Lookup, tuple[Operand, ...]]:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from adjoint_kernels.arrays.kinds import cast, namespace
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, total
 from adjoint_kernels.dtypes import FLOAT64
 from adjoint_kernels.ops.moments.samples import Samples, places_of_terms
 from adjoint_kernels.ops.moments.slopes import Slopes
 from adjoint_kernels.primitives import Primitive, Scatter, WindowReduce
-from adjoint_kernels.primitives.geometry import Array, Sliding, Spec
+from adjoint_kernels.primitives.geometry import Array, Sliding, Spec, replaced
 
 _BLOCK = 2**16  # terms, whose few arrays of float64 stay in cache
 _SPANS = 8  # in the shortest block, so that blocks overlap little
@@ -67,7 +67,7 @@ class MomentSlopes(NamedTuple):
         for block in range(blocks):
             outputs = range(axes[place].outputs * block // blocks, axes[place].outputs * (block + 1) // blocks)
             axis, inputs = axes[place].part(outputs)
-            part = self._replace(reduction=self.reduction._replace(axes=(*axes[:place], axis, *axes[place + 1 :])))
+            part = self._replace(reduction=self.reduction._replace(axes=replaced(axes, place, axis)))
             reads, writes = ((*before, slice(each.start, each.stop)) for each in (inputs, outputs))
             of_seed, of_result = (writes, reads) if self.backwards else (reads, writes)
             result[of_result] += part.run(*(x[reads] for x in operands[:-1]), operands[-1][of_seed])
@@ -135,7 +135,7 @@ class OfMoments(Derivative[Any], of=MomentSlopes):
         for place in range(count, len(given)):
             if tangents[place] is not None:
                 parts.append(apply(slopes, *given[:place], tangents[place], *given[place + 1 :]))
-        return sum(parts[1:], parts[0])
+        return total(parts)
 
     @property
     def _slopes(self) -> MomentSlopes:

@@ -6,13 +6,13 @@ polynomial is expanded in the terms' own values, and each power of those is summ
 
 import functools
 import math
-import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from adjoint_kernels.arrays.kinds import only
+from adjoint_kernels.dispatch.gradients import total
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.moments.algebra import Expression, differentiated, expansion
 from adjoint_kernels.ops.moments.samples import Samples, raised
@@ -46,7 +46,7 @@ class Slopes:
     def gradient(self, cotangent: Array) -> Array:
         polynomial = self._polynomial(cotangent)
         return self.samples.of_terms(
-            _total(
+            total(
                 _product(frame.terms, power, self.samples.shared(_kept(frame.members, coefficients)))
                 for frame in self._frames()
                 for power, coefficients in _expanded(polynomial, frame.means).items()
@@ -58,7 +58,7 @@ class Slopes:
 
     def _weighed(self, polynomial: Polynomial, weights: Array) -> Array:
         """Each sample's sum of the polynomial at a term, times that term's weight."""
-        return _total(
+        return total(
             _kept(frame.members, coefficients * self.samples.sums(_product(frame.terms, power, weights)))
             for frame in self._frames()
             for power, coefficients in _expanded(polynomial, frame.means).items()
@@ -148,10 +148,6 @@ def _add(polynomial: Polynomial, power: Moment, coefficients: Array, times: int 
 
 def _product(variables: Sequence[Array], which: Moment, start: Array) -> Array:
     return math.prod((variables[variable] for variable in which), start=start)
-
-
-def _total(arrays: Iterable[Array]) -> Array:
-    return functools.reduce(operator.add, arrays)
 
 
 def _kept(mask: Array, values: Array) -> Array:

@@ -18,12 +18,11 @@ from adjoint_kernels.ops.notation.tiles import Box, Labelled, Tile
 from adjoint_kernels.primitives import (
     AxisReduce,
     Primitive,
-    Returns,
     Scatter,
     WindowReduce,
 )
 from adjoint_kernels.primitives.composites import as_tuple
-from adjoint_kernels.primitives.geometry import Along, Array, Rows, Shape, Sliding
+from adjoint_kernels.primitives.geometry import Along, Array, Returns, Rows, Shape, Sliding
 
 View: TypeAlias = tuple[str, Shape]  # an operand, and an order of its axes
 

@@ -9,7 +9,7 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, constant, namespace, only, spec_of
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, total
 from adjoint_kernels.dtypes import BOOL, FLOAT64, INT64, DType
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.ops.indexing.rules import add_up, read, widen
@@ -151,18 +151,17 @@ class _Multiplied(RangeDerivative):
 
     def gradient(self, place: int, cotangent: Array) -> Array:
         seed = self.if_enough(cast(cotangent, FLOAT64))
-        first, *others = (
+        return total(
             of_terms * self.reduced("sum", only(taken, seed * of_ranges), back=True)
             for taken, of_ranges, of_terms in self.factors
         )
-        return sum(others, first)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         seed = cast(tangents[0], FLOAT64)
-        first, *others = (
+        parts = (
             only(taken, of_ranges * self.reduced("sum", seed * of_terms)) for taken, of_ranges, of_terms in self.factors
         )
-        return self.if_enough(sum(others, first))
+        return self.if_enough(total(parts))
 
     @cached_property
     def factors(self) -> list[tuple[Array, Array, Array]]:
@@ -170,11 +169,8 @@ class _Multiplied(RangeDerivative):
         x = cast(self.operands[0], FLOAT64)
         is_zero, xp = x == 0, namespace(x)
         nonzero, zero, marks = xp.where(is_zero, xp.ones_like(x), x), only(is_zero, x), cast(is_zero, FLOAT64)
-        products, count, zeros = (
-            self.reduced("prod", nonzero),
-            self.reduced("sum", is_zero, dtype=INT64),
-            self.reduced("sum", zero),
-        )
+        products, zeros = self.reduced("prod", nonzero), self.reduced("sum", zero)
+        count = self.reduced("sum", is_zero, dtype=INT64)
         return [
             (count <= 1, xp.where(count == 0, products, products * zeros), only(~is_zero, 1 / nonzero)),
             ((count == 1) | (count == 2), xp.where(count == 1, products, products * zeros), marks),
@@ -235,7 +231,7 @@ class _WeightedPowers(_OfPowers):
         moved, weights = tangents[0], self.operands[1]
         parts = [] if tangents[1] is None else [self.sums(tangents[1])]
         parts += [] if moved is None else [self.sums(weights * moved) - self.sums(weights) * self.top.tangent([moved])]
-        return sum(parts[1:], parts[0])
+        return total(parts)
 
     @cached_property
     def top(self) -> _Selected:

@@ -14,7 +14,7 @@ from adjoint_kernels.arrays.kinds import constant, namespace, spec_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import Scalar
 from adjoint_kernels.primitives import Gather, Scatter
-from adjoint_kernels.primitives.geometry import Array, Integers, Rows, Shape, WindowAxis
+from adjoint_kernels.primitives.geometry import Array, Integers, Rows, Shape, WindowAxis, replaced
 
 Arrays: TypeAlias = tuple[Array, ...]  # one for each component of a variadic reduction
 
@@ -137,7 +137,7 @@ class Spread(NamedTuple):
 
     def forward(self, x: Arrays) -> Arrays:
         shape = x[0].shape
-        slab = _full(x, self.fill, (*shape[: self.axis], 1, *shape[self.axis + 1 :]))
+        slab = _full(x, self.fill, replaced(shape, self.axis, 1))
         return _take(_join(self.axis, slab, x), self.axis, np.cumsum(self.present) * self.present)
 
     def push(self, x: Arrays, tangent: Arrays) -> Arrays:

@@ -13,14 +13,10 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, constant, dtype_of, namespace, only
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative, Multilinear
+from adjoint_kernels.dispatch.gradients import Derivative, Multilinear, total
 from adjoint_kernels.dtypes import FLOAT32, DType
 from adjoint_kernels.primitives.geometry import Array
 from adjoint_kernels.primitives.resampling import Deposit, Resize, Sample, SampleSlopes, Sampling
-
-
-def _total(terms: Iterable[Array]) -> Array:
-    return functools.reduce(operator.add, terms)
 
 
 def _wide(*arrays: Array) -> DType:
@@ -53,14 +49,14 @@ def _moves(sampling: Sampling, change: Array, row: int) -> Array:
     indices = (
         np.arange(sampling.shape[axis], dtype=dtype_of(change)).reshape(shaped([axis])) for axis in sampling.grid_axes
     )
-    return change[row, -1] + _total(
+    return change[row, -1] + total(
         change[row, column] * constant(index, change) for column, index in enumerate(indices)
     )
 
 
 def _for_each_axis(sampling: Sampling, change: Array, term: Callable[[Sampling, Array], Array]) -> Array:
     """The sum of `term(the sampling of slopes, the points' moves)`."""
-    return _total(term(sampling.along(row), _moves(sampling, change, row)) for row in range(len(sampling.axes)))
+    return total(term(sampling.along(row), _moves(sampling, change, row)) for row in range(len(sampling.axes)))
 
 
 def _sample_change(sampling: Sampling, x: Array, points: Array, change: Array, dtype: DType) -> Array:
@@ -94,7 +90,7 @@ class SampleDerivative(Derivative[Sample], of=Sample):
             terms.append(_sample(sampling.linear(), of_x, points, wide))
         if of_points is not None and sampling.spline.order:
             terms.append(_sample_change(sampling, x, points, of_points, wide))
-        return _total(terms) if terms else _zeros(self.operation, points)
+        return total(terms) if terms else _zeros(self.operation, points)
 
 
 class DepositDerivative(Derivative[Deposit], of=Deposit):
@@ -115,7 +111,7 @@ class DepositDerivative(Derivative[Deposit], of=Deposit):
             terms.append(_deposit(sampling, of_y, points, wide))
         if of_points is not None and sampling.spline.order:
             terms.append(_deposit_change(sampling, y, points, of_points, wide))
-        return _total(terms) if terms else _zeros(self.operation, points)
+        return total(terms) if terms else _zeros(self.operation, points)
 
 
 class SlopesDerivative(Derivative[SampleSlopes], of=SampleSlopes):
@@ -132,7 +128,7 @@ class SlopesDerivative(Derivative[SampleSlopes], of=SampleSlopes):
             terms.append(_slopes(sampling.linear(), of_x, points, y, _wide(points)))
         if of_y is not None:
             terms.append(_slopes(sampling, x, points, of_y, _wide(points)))
-        return _total(terms)
+        return total(terms)
 
     def curvature(self, change: Array) -> Array:
         """The product with the matrix of second derivatives, which is its own transpose."""

@@ -85,11 +85,8 @@ class Along(NamedTuple):
         steps, like = self.series.steps, self.labels[0]
         line = Along(self.series._replace(shape=(steps,), axis=0, drops=False), self.labels)
         latest, none = ("min", steps) if self.series.reverse else ("max", -1)
-        xp, places, is_odd = (
-            namespace(like),
-            constant(np.arange(steps), like),
-            line.counts(like, False, dtypes.INT64) % 2 == 1,
-        )
+        xp, places = namespace(like), constant(np.arange(steps), like)
+        is_odd = line.counts(like, False, dtypes.INT64) % 2 == 1
         odd, even = (line.scan(latest, xp.where(mask, places, none), dtypes.INT64) for mask in (is_odd, ~is_odd))
         return xp.where(is_odd, even, odd)
 

@@ -8,12 +8,12 @@ import numpy as np
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import Operand, PerAxis, axes_argument, check_cast, dtype_argument, operand
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Multilinear
+from adjoint_kernels.dispatch.gradients import Multilinear, by_linearity
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.op import Call, op
 from adjoint_kernels.ops.windows.complex_parts import InParts, needs_parts
 from adjoint_kernels.ops.windows.sliding import border_argument, sliding_axes
-from adjoint_kernels.ops.windows.transposes import by_linearity, linear_part, transpose_of, weights_gradient
+from adjoint_kernels.ops.windows.transposes import linear_part, transpose_of, weights_gradient
 from adjoint_kernels.primitives import Correlate, WindowDots
 from adjoint_kernels.primitives.composites import Wrapper
 from adjoint_kernels.primitives.correlation import Weights

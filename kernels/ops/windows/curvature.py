@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from adjoint_kernels import dtypes
 from adjoint_kernels.arrays.kinds import cast, namespace
 from adjoint_kernels.dispatch import apply
-from adjoint_kernels.dispatch.gradients import Derivative
+from adjoint_kernels.dispatch.gradients import Derivative, total
 from adjoint_kernels.ops.reducer import Reducer
 from adjoint_kernels.ops.reducer.folds import FoldDerivative
 from adjoint_kernels.ops.windows.slopes import WindowSlopes, by_pairs
@@ -52,7 +52,7 @@ class SlopesDerivative(Derivative[WindowSlopes], of=WindowSlopes):
         parts = [] if of_seed is None else [self.slopes(of_seed, backwards)]
         if of_x is not None:
             parts.append((self.weighted_hessians if backwards else self.second_tangent)(self.operands[1], of_x))
-        return sum(parts[1:], parts[0])
+        return total(parts)
 
 
 class _OfLogSumExp(SlopesDerivative):

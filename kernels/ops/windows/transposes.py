@@ -12,7 +12,7 @@ from adjoint_kernels.dispatch.gradients import Multilinear, per_operation
 from adjoint_kernels.dtypes import DType
 from adjoint_kernels.primitives import Correlate, Primitive, Scatter, WindowDots, WindowReduce
 from adjoint_kernels.primitives.borders import Border, refuse_vast
-from adjoint_kernels.primitives.geometry import Array, Rows, Sliding, Spec, packed_bits
+from adjoint_kernels.primitives.geometry import Array, Rows, Sliding, Spec, packed_bits, replaced
 
 Linear: TypeAlias = WindowReduce | Correlate
 
@@ -107,7 +107,7 @@ class Transposed(NamedTuple):
         assert border is not None
         first, *others = (place for place, part in enumerate(box) if part != range(sizes[place]))
         for place in (*others, first):
-            table = (*values.shape[:place], sizes[place], *values.shape[place + 1 :])
+            table = replaced(values.shape, place, sizes[place])
             rows = Rows(table, (place,), (len(box[place]),), (dtypes.INT64,), "clip")
             sources = constant(border.sources(box[place], sizes[place]), values)
             if place == first and total is not None:
@@ -141,19 +141,6 @@ class TransposedDerivative(Multilinear[Transposed], of=Transposed):
             return apply(forward, cotangent, *weights)
         assert isinstance(forward, Correlate)
         return weights_gradient(forward, cotangent, weights, given, place - 1)
-
-    def tangent(self, tangents: Sequence[Array | None]) -> Array:
-        return by_linearity([self.operation] * len(tangents), self.given, tangents)
-
-
-def by_linearity(operations: Sequence[Any], operands: Sequence[Array], tangents: Sequence[Array | None]) -> Array:
-    """The tangent of what is linear in each operand, as the operation at the same place is."""
-    first, *others = (
-        apply(operations[place], *operands[:place], tangent, *operands[place + 1 :])
-        for place, tangent in enumerate(tangents)
-        if tangent is not None
-    )
-    return sum(others, first)
 
 
 def weights_gradient(forward: Correlate, x: Array, weights: Sequence[Array], cotangent: Array, number: int) -> Array:
