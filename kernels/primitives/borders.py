@@ -15,7 +15,7 @@ PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 _VAST_TAPS = 2**21  # up to here, a window takes a second or two and a few hundred megabytes at most
 
 
-def refuse_vast(axes: Sequence[WindowAxis]) -> None:
+def refuse_vast(axes: Sequence[WindowAxis], most_taps: int = _VAST_TAPS) -> None:
     """For code that fills in a whole window, if that would be mostly padding and dwarf the arrays.
 
     >>> refuse_vast([Sliding(50, 50, 10**8)])  # doctest: +ELLIPSIS
@@ -24,11 +24,11 @@ def refuse_vast(axes: Sequence[WindowAxis]) -> None:
     """
     sizes = [getattr(axis, "window", 1) for axis in axes]
     overhangs = any(size > 2 * max(axis.size, axis.outputs) for size, axis in zip(sizes, axes, strict=True))
-    if overhangs and math.prod(sizes) > _VAST_TAPS:
+    if overhangs and math.prod(sizes) > most_taps:
         shape = tuple(axis.size for axis in axes)
         raise MemoryError(
             f"a window of {tuple(sizes)} is too vast for an array of shape {shape}, since its padding must be filled "
-            f"in: give it at most {_VAST_TAPS} taps, or twice the array's size along each axis"
+            f"in: give it at most {most_taps} taps, or twice the array's size along each axis"
         )
 
 

@@ -20,6 +20,8 @@ from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.correlation import Weights
 from adjoint_kernels.primitives.geometry import Array, Shape, Sliding, WindowAxis, replaced
 
+_MOST_TAPS = 2**27  # of a window that is mostly border. Each block is given all of it, filled in.
+
 
 def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequence[Array]) -> list[Array]:
     count = len(operation.dtypes) if isinstance(operation, Fold) else 1
@@ -32,6 +34,7 @@ def reduce_windows(operation: WindowReduce | Correlate | Fold, operands: Sequenc
     if borders:
         for axis in () if isinstance(operation, Correlate) else operation.axes:
             refuse_vast([axis])
+        refuse_vast(operation.axes, _MOST_TAPS)
         sources = [borders[0].sources(axis.reach, axis.size) for axis in _sliding(operation)]
         operands = [*(map(_padded, operands, itertools.repeat(_sliding(operation)), borders)), *operands[count:]]
     graph = Graph(operation, operands)

@@ -1,7 +1,6 @@
 """Morphology of masks."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.arguments import integer, on_host
+from adjoint_kernels.arrays.conversion import MOST_AXES
 from adjoint_kernels.arrays.kinds import namespace, together
 from adjoint_kernels.dropin.ndimage.arguments import (
     each_axis,
@@ -28,13 +28,18 @@ from adjoint_kernels.primitives.geometry import Array
 
 _STEPS_PER_TEST = 16  # whether anything still changes
 _MOST_PASSES = 3  # of whole passes, where a flood would do
+_MOST_UNTESTED = 2**16  # passes over another library's array, which may be traced and so have no values
 _ENDLESS = 2**62
 
 
 def generate_binary_structure(rank: int, connectivity: int) -> Array:
     """The neighbours that differ from the centre along at most `connectivity` axes, as a mask that is 3 wide."""
-    steps = np.indices((3,) * max(rank, 0), sparse=True)
-    return np.asarray(sum(step != 1 for step in steps) <= max(connectivity, 1))
+    if rank > MOST_AXES:
+        raise ValueError(f"rank must be at most {MOST_AXES}, not {rank}")
+    moves = np.zeros((3,) * rank, np.uint8)  # whole, so that a vast one is refused before any work
+    for step in np.indices(moves.shape, sparse=True):
+        moves += step != 1
+    return np.asarray(moves <= max(connectivity, 1))
 
 
 class _Element(NamedTuple):
@@ -77,14 +82,27 @@ class _Element(NamedTuple):
             )
 
         def run(x: Array, mask: Array | None = None) -> Array:
-            for done in range(1, iterations + 1) if iterations > 0 else itertools.count():
-                x, before = once(x) if mask is None else x ^ ((x ^ once(x)) & mask), x
-                is_known = type(x) is np.ndarray  # a traced array has no values
-                if (iterations < 1 or (is_known and done % _STEPS_PER_TEST == 0)) and not (x ^ before).any():
-                    break
-            return x
+            return _iterated(once if mask is None else lambda x: x ^ ((x ^ once(x)) & mask), x, iterations)
 
         return run
+
+
+def _iterated(step: Step, x: Array, iterations: int) -> Array:
+    """The results come to repeat, mostly by staying the same. Any longer cycle is found by Brent's method."""
+    done, last, mark, marked = 0, iterations if iterations > 0 else _ENDLESS, x, 0
+    is_tested = type(x) is np.ndarray or last > _MOST_UNTESTED
+    while done < last:
+        x, before, done = step(x), x, done + 1
+        is_due = is_tested and done % _STEPS_PER_TEST == 0
+        if (is_due or iterations < 1) and not (x ^ before).any():
+            break
+        if is_due and not (x ^ mark).any():
+            if iterations < 1:
+                raise ValueError(f"iterations is {iterations}, but with this structure the result never stops changing")
+            last = done + (last - done) % (done - marked)
+        elif is_due and done >= 2 * marked:
+            mark, marked = x, done
+    return x
 
 
 def _morphology(image: Image, reducers: Sequence[str], structure: Any, iterations: Any, *options: Any) -> Filter:

@@ -214,8 +214,9 @@ def _cosine_and_sine(radians: float) -> tuple[float, float]:
 
 def _turn(degrees: float, sides: Shape, reshape: bool) -> tuple[Array, Shape]:
     """The matrix that keeps the centre, and the sides of the result. Right angles are exact."""
-    quarters = math.floor(abs(degrees) / 90 + 0.5)
-    cosine, sine = _cosine_and_sine(math.radians(abs(degrees) - 90 * quarters))
+    within_a_turn = abs(degrees) % 360
+    quarters = math.floor(within_a_turn / 90 + 0.5)
+    cosine, sine = _cosine_and_sine(math.radians(within_a_turn - 90 * quarters))
     for _ in range(quarters % 4):
         cosine, sine = -sine, cosine
     sine *= math.copysign(1, degrees)

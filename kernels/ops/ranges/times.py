@@ -73,25 +73,27 @@ def _number(window: Any) -> Any:
     number = window.item() if getattr(window, "ndim", None) == 0 and window.dtype.kind != "m" else window
     if not isinstance(number, numbers.Real) or isinstance(number, bool | np.timedelta64):
         raise TypeError(f"window must be a number or None, since times are numbers, not {window!r}")
-    if not number >= 0:  # type: ignore[operator]
-        raise ValueError(f"window must be at least 0, not {window}")
-    return number
+    return math.inf if _not_negative(number, window) > sys.float_info.max else number
 
 
 def _duration(window: Any) -> tuple[int, dtypes.DType]:
     """Its count, and the dtype that has its unit."""
     duration = window.to_timedelta64() if hasattr(window, "to_timedelta64") else window  # which keeps nanoseconds
     if isinstance(duration, datetime.timedelta):
-        duration = np.timedelta64(duration)
+        microseconds = duration // datetime.timedelta(microseconds=1)  # NumPy's own count would wrap at 64 bits
+        return _not_negative(microseconds, window), np.dtype("timedelta64[us]")
     if not isinstance(duration, np.timedelta64) or np.datetime_data(duration.dtype)[0] == "generic":
         raise TypeError(
             f"window must be a duration or None, since times have a unit, not {window!r}; "
             'pass np.timedelta64(7, "D"), datetime.timedelta(days=7) or pandas.Timedelta("7D")'
         )
-    count = int.from_bytes(duration.data, sys.byteorder, signed=True)
-    if count < 0:  # as NaT is
+    return _not_negative(int.from_bytes(duration.data, sys.byteorder, signed=True), window), duration.dtype
+
+
+def _not_negative(count: Any, window: Any) -> Any:
+    if not count >= 0:  # nor NaN, nor NaT, which is the lowest integer
         raise ValueError(f"window must be at least 0, not {window}")
-    return count, duration.dtype
+    return count
 
 
 @functools.lru_cache(maxsize=64)

@@ -31,6 +31,11 @@ def _deposit(sampling: Sampling, y: Array, points: Array, dtype: DType) -> Array
     return apply(Deposit(sampling.linear(), dtype_of(y), dtype), y, points)
 
 
+def _has_slopes(sampling: Sampling) -> bool:
+    """With no samples, the other axes may be too vast to list their moves."""
+    return sampling.spline.order > 0 and 0 not in sampling.shape
+
+
 def _slopes(sampling: Sampling, x: Array, points: Array, y: Array, dtype: DType) -> Array:
     if sampling.spline.order == 0:
         return namespace(points).zeros_like(points)
@@ -88,7 +93,7 @@ class SampleDerivative(Derivative[Sample], of=Sample):
         wide, terms = dtypes.working(dtype), []
         if of_x is not None:
             terms.append(_sample(sampling.linear(), of_x, points, wide))
-        if of_points is not None and sampling.spline.order:
+        if of_points is not None and _has_slopes(sampling):
             terms.append(_sample_change(sampling, x, points, of_points, wide))
         return total(terms) if terms else _zeros(self.operation, points)
 
@@ -109,7 +114,7 @@ class DepositDerivative(Derivative[Deposit], of=Deposit):
         wide, terms = dtypes.working(dtype), []
         if of_y is not None:
             terms.append(_deposit(sampling, of_y, points, wide))
-        if of_points is not None and sampling.spline.order:
+        if of_points is not None and _has_slopes(sampling):
             terms.append(_deposit_change(sampling, y, points, of_points, wide))
         return total(terms) if terms else _zeros(self.operation, points)
 
@@ -138,7 +143,7 @@ class SlopesDerivative(Derivative[SampleSlopes], of=SampleSlopes):
         )
 
 
-def _zeros(operation: Sample | Deposit, like: Array) -> Array:
+def _zeros(operation: Sample | Deposit | Resize, like: Array) -> Array:
     shape, dtype = operation.results[0]
     return namespace(like).broadcast_to(cast(constant(np.zeros((), FLOAT32), like), dtype), shape)
 
@@ -147,7 +152,8 @@ class ResizeDerivative(Multilinear[Resize], of=Resize):
     def gradient(self, place: int, cotangent: Array) -> Array:
         resize = self.operation
         back = resize._replace(spline=resize.spline.linear(), source=resize.dtype, dtype=resize.source)
-        return apply(back._replace(transposed=not resize.transposed), cotangent)
+        back = back._replace(transposed=not resize.transposed)
+        return _zeros(back, cotangent) if 0 in cotangent.shape else apply(back, cotangent)
 
     def tangent(self, tangents: Sequence[Array]) -> Array:
         return apply(self.operation._replace(spline=self.operation.spline.linear()), tangents[0])

@@ -1,5 +1,6 @@
 """Weighted sums are taken in SciPy's own order, so that they have its very bits. Uniform filters of floats do not."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _LEAST_WEIGHT = 2.0**-52  # `correlate` skips one that is no larger
 _LEAST_SIGMA = 1e-15
+_FEW_WEIGHTS = 2**10  # a plan for stepwise sums takes microseconds for each weight
 _LARGEST_SUM = 2**31  # C leaves it open what a larger one becomes, in an integer that cannot hold it
 _gaussian_weights = _filters._gaussian_kernel1d
 
@@ -122,16 +124,25 @@ def _gaussian_ns(call: Arguments) -> float:
     return float(getattr(call.input, "ndim", 1) * (4 + 2 * sigma))
 
 
+def _gaussian_taps(call: Arguments) -> float:
+    """At most, along one axis."""
+    return float(2 * max(call.truncate * max(each(call.sigma)), *(radius or 0 for radius in each(call.radius))))
+
+
+def _repays_its_weights(count: Callable[[Arguments], float]) -> Condition:
+    return Condition("more weights than values", lambda call: count(call) <= max(call.input.size, _FEW_WEIGHTS))
+
+
 def _weights_ns(call: Arguments) -> float:
     return 3 + getattr(call.weights, "size", 3) / 2
 
 
 _SUMS = (*FILTER, Condition("sums that SciPy converts in its own way", _has_same_bits))
-_WEIGHTS = Condition("unusual weights", _has_real_weights)
-_OF_LINE = [worthwhile("input", _weights_ns, same_bits=True), *_SUMS, _WEIGHTS]
+_WEIGHTS = Condition("unusual weights", _has_real_weights), _repays_its_weights(lambda call: call.weights.size)
+_OF_LINE = [worthwhile("input", _weights_ns, same_bits=True), *_SUMS, *_WEIGHTS]
 _OF_WINDOW = [*_OF_LINE, PLAIN_AXES, within_image(lambda call: call.weights.shape)]
 _OF_EDGES = [worthwhile("input", 8, same_bits=True), *_SUMS]
-_OF_BLURS = [worthwhile("input", _gaussian_ns, same_bits=True), *_SUMS]
+_OF_BLURS = [worthwhile("input", _gaussian_ns, same_bits=True), *_SUMS, _repays_its_weights(_gaussian_taps)]
 _OF_MEANS = [*FILTER, Condition("means that SciPy's running sum spoils", _has_exact_means)]
 _BORDER = "output, mode, cval"
 _WINDOW = f"input, weights, {_BORDER}, origin, axes"

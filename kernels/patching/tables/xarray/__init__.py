@@ -1,4 +1,4 @@
-"""xarray still picks the variables and labels the results. Those keep the layout of their input, as NumPy's do."""
+"""xarray still picks the variables and labels the results. Moving ones lie as their input does, others in C order."""
 
 from adjoint_kernels.patching.tables.xarray import reductions, rolling, weighted
 

@@ -48,3 +48,12 @@ def test_a_few_steps_on_dask_read_only_the_chunks_near_by(rng):
     lazy = ndimage.binary_dilation(da.from_array(x, (20, 9)), iterations=7)
     assert_same(lazy.compute(), scipy.ndimage.binary_dilation(x, iterations=7))
     assert len(lazy.dask.cull({(lazy.name, 0, 0)})) < 12
+
+
+@pytest.mark.parametrize("kind", [np.asarray, torch.from_numpy])
+def test_a_cycle_of_results_is_followed_only_once(kind):
+    seed, leaps = np.arange(3) == 0, [1, 0, 0, 1, 0]  # the set value goes round the three places
+    for extra in range(3):
+        want = scipy.ndimage.binary_dilation(seed, leaps, 300 + extra)
+        assert want.sum() == 1
+        assert_same(np.asarray(ndimage.binary_dilation(kind(seed), leaps, 3 * 10**12 + extra)), want)

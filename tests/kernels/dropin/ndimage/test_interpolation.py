@@ -145,3 +145,8 @@ def test_errors_are_of_scipys_types(error, name, args, options):
     for module in (ndimage, scipy.ndimage):
         with pytest.raises(error):
             getattr(module, name)(np.eye(3), *args, **options)
+
+
+def test_whole_turns_of_a_vast_angle_change_nothing(rng):
+    x = rng.random((5, 7))
+    np.testing.assert_array_equal(ndimage.rotate(x, 1e18), ndimage.rotate(x, 10**18 % 360))

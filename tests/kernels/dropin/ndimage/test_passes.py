@@ -154,3 +154,8 @@ def test_a_weight_of_zero_has_a_gradient():
 def test_a_vast_gaussian_is_refused(options, words):
     with pytest.raises(ValueError, match=words):
         ndimage.gaussian_filter(np.ones((5, 5)), 2, **options)
+
+
+def test_a_vast_border_of_a_dask_array_is_refused_before_it_is_built():
+    with pytest.raises(MemoryError, match="too vast"):
+        ndimage.gaussian_filter(da.ones((12, 14), chunks=5), 1e4)

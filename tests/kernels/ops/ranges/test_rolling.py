@@ -95,6 +95,7 @@ def test_times_are_compared_exactly(backend):
     assert starts(pd.Timedelta(2), instants) == starts(np.timedelta64(1001, "ps"), instants) == [0, 0, 1]
     assert starts(WEEK + np.timedelta64(1, "ns"), DAYS) == starts(WEEK, DAYS, "both") == [0, 0, 0, 0, 2]
     assert starts(np.timedelta64(10**6, "W"), instants) == [0, 0, 0]  # more nanoseconds than 64 bits hold
+    assert starts(datetime.timedelta(microseconds=2**64), DAYS) == [0] * 5
     assert starts(2**64 - 1, np.array([-(2**63), 0, 2**63 - 1])) == [0, 0, 1]
     assert starts(Fraction(3, 2), np.array([2**63 - 1, 2**63, 2**63 + 1], "uint64")) == [0, 0, 1]
     assert starts(1, [1e17, 1e17, 2e17, np.inf]) == [0, 0, 2, 3]
