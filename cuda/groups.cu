@@ -4,13 +4,7 @@
 
 // The first entry whose key is at least `key`. Dropped entries, which are last, count as the greatest.
 INLINE i64 first_entry(const SegmentQuantiles& task, i64 key) {
-    i64 low = 0, high = task.size;
-    while (low < high) {
-        const i64 middle = low + (high - low) / 2;
-        if (u64(task.keys[middle]) < u64(key)) low = middle + 1;
-        else high = middle;
-    }
-    return low;
+    return first_that(0, task.size, [&](i64 entry) { return u64(task.keys[entry]) >= u64(key); });
 }
 
 // A selection reads its terms many times, so they are first laid side by side. Rows are read, and columns written.
@@ -112,7 +106,6 @@ INLINE void row_dots(const RowDots& task) {
         for (i64 column = lane; column < width; column += lanes)
             total = multiply_add(at(left, a, head.at[0], column), at(right, b, head.at[1], column), total);
     }
-    for (int distance = lanes / 2; distance > 0; distance /= 2)
-        total = multiply_add(__shfl_xor_sync(WHOLE_WARP, total, distance), Wide<Stored>(1), total);
+    total = over_lanes(total, lanes, [](auto a, auto b) { return multiply_add(b, Wide<Stored>(1), a); });
     if (lane == 0 && number < task.count) write_as(task.result, task.dtype, number, total);
 }

@@ -24,9 +24,9 @@ struct Strips {
 // Keys in ascending order, with the number that each had before. They have 64 bits if they are `wide`, or else 32.
 struct Sorted {
     const void* keys;
-    const void* order;
-    KNOWN i64 wide, order_dtype;
-    i64 count;
+    const i64* order;
+    KNOWN i64 wide;
+    i64 size;
 };
 
 // ---- Scans

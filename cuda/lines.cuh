@@ -45,5 +45,3 @@ INLINE void write_index(void* to, int dtype, i64 offset, i64 index) {
     if (dtype == INT32) static_cast<int*>(to)[offset] = index;
     else static_cast<i64*>(to)[offset] = index;
 }
-
-INLINE i64 number_at(const Sorted& sorted, i64 place) { return read_index(sorted.order, sorted.order_dtype, place); }

@@ -60,13 +60,7 @@ INLINE void inscribe(const Inscribe& task) {
 
 // The last bag that starts at or before `number`.
 OUTLINE i64 bag_of(const void* offsets, int dtype, i64 stride, i64 bags, i64 number) {
-    i64 bag = 0;
-    while (bags > 1) {
-        const i64 half = bags / 2;
-        if (read_integer(offsets, dtype, (bag + half) * stride) <= number) bag += half;
-        bags -= half;
-    }
-    return bag;
+    return first_that(1, bags, [=](i64 bag) { return read_integer(offsets, dtype, bag * stride) > number; }) - 1;
 }
 
 template <class Index>

@@ -35,6 +35,30 @@ INLINE To bits_as(From from) {
 
 INLINE i64 thread_number() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
 
+// Joins the values of each `lanes` neighbours in a warp, all of which get the result.
+template <class T, class Join>
+INLINE T over_lanes(T own, int lanes, Join join) {
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+        own = join(own, __shfl_xor_sync(WHOLE_WARP, own, distance));
+    return own;
+}
+
+template <class T>
+INLINE T sum_of_lanes(T own, int lanes = WARP) {
+    return over_lanes(own, lanes, [](T a, T b) { return a + b; });
+}
+
+// The first of the places from `low` up to `high` that passes a test, which all later ones pass too.
+template <class Test>
+INLINE i64 first_that(i64 low, i64 high, Test passes) {
+    while (low < high) {
+        const i64 middle = low + (high - low) / 2;
+        if (passes(middle)) high = middle;
+        else low = middle + 1;
+    }
+    return low;
+}
+
 // These take n >= 0.
 INLINE int divide(int n, const Divisor& by) { return (__umulhi(n, u32(u64(by.magic) >> 32) + 1) + n) >> by.shift; }
 INLINE i64 divide(i64 n, const Divisor& by) { return (__umul64hi(n, u64(by.magic) + 1) + n) >> by.shift; }

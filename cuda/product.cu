@@ -180,13 +180,6 @@ INLINE Pack<Wide<Stored>, 4> read_four(const Stored* from, int dtype, int left) 
     return Aligned ? read<Stored, 4>(from, dtype, 0) : Pack<Wide<Stored>, 4>{one(0), one(1), one(2), one(3)};
 }
 
-template <class T>
-INLINE T sum_of_lanes(T value) {
-#pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, distance);
-    return value;
-}
-
 // Few rows, and weights that are contiguous along k: a warp takes one part of four columns.
 template <class W, int ROWS, bool Aligned>
 INLINE void dots(const Product& task) {

@@ -112,8 +112,7 @@ struct Team {
     template <class T, class Join>
     INLINE T pooled(T own, Join join) const {
         __shared__ T of_warps[THREADS / WARP];
-        for (int distance = WARP / 2; distance > 0; distance /= 2)
-            own = join(own, __shfl_xor_sync(WHOLE_WARP, own, distance));
+        own = over_lanes(own, WARP, join);
         if (lanes == WARP) return own;
         if (lane % WARP == 0) of_warps[lane / WARP] = own;
         __syncthreads();

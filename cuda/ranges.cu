@@ -3,17 +3,6 @@
 #include "lines.cuh"
 #include "quantiles.cuh"
 
-// The first of the places from `low` up to `high` that passes a test, which all later ones pass too.
-template <class Test>
-INLINE i64 first_that(i64 low, i64 high, Test passes) {
-    while (low < high) {
-        const i64 middle = low + (high - low) / 2;
-        if (passes(middle)) high = middle;
-        else low = middle + 1;
-    }
-    return low;
-}
-
 // Bounds that are wrong lead to wrong results, but never outside an array.
 INLINE i64 row_of_place(const Bounds& bounds, i64 place) {
     if (!bounds.order) return place;
@@ -151,7 +140,7 @@ INLINE void move_ranks(const WaveletLevel& task) {
     const Wavelet& wavelet = task.wavelet;
     const i64 place = thread_number();
     if (place >= wavelet.size) return;
-    if (!task.ranks) return write_index(task.moved, wavelet.dtype, number_at(task.sorted, place), place);
+    if (!task.ranks) return write_index(task.moved, wavelet.dtype, task.sorted.order[place], place);
     const i64 rank = read_index(task.ranks, wavelet.dtype, place), ones = ones_before(wavelet, task.level, place);
     write_index(task.moved, wavelet.dtype, rank >> task.level & 1 ? zeros_of(wavelet, task.level) + ones : place - ones,
                 rank);
@@ -195,8 +184,8 @@ INLINE i64 select_rank(const Wavelet& wavelet, Range range, i64 below) {
 // How many keys of the range are less than this one.
 INLINE i64 count_below(const RangeRanks& task, Range range, u64 key) {
     const Sorted& sorted = task.sorted;
-    if (key_at(sorted, sorted.count - 1) < key) return range.end - range.start;
-    const i64 rank = first_that(0, sorted.count, [&](i64 place) { return key_at(sorted, place) >= key; });
+    if (key_at(sorted, sorted.size - 1) < key) return range.end - range.start;
+    const i64 rank = first_that(0, sorted.size, [&](i64 place) { return key_at(sorted, place) >= key; });
     i64 count = 0;
     descend(task.wavelet, range, [&](int level, i64 zeros) {
         count += rank >> level & 1 ? zeros : 0;
@@ -235,7 +224,7 @@ INLINE void rank_ranges(const RangeRanks& task) {
     const u64 high = rank.weight > 0 ? key_at(sorted, select_rank(task.wavelet, range, rank.lower + 1)) : low;
     if (sorted.wide) store_quantile<u64>(results, source, offset, low, high, rank.weight);
     else store_quantile<u32>(results, source, offset, low, high, rank.weight);
-    if (results.extra) results.extra[offset] = row_of_place(task.bounds, number_at(sorted, lower) - line * lines.steps);
+    if (results.extra) results.extra[offset] = row_of_place(task.bounds, sorted.order[lower] - line * lines.steps);
 }
 
 // ---- Finding ranges
@@ -243,12 +232,12 @@ INLINE void rank_ranges(const RangeRanks& task) {
 INLINE void group_starts(const GroupStarts& task) {
     const Sorted& sorted = task.sorted;
     const i64 place = thread_number();
-    if (place >= sorted.count) return;
+    if (place >= sorted.size) return;
     const u64 key = key_at(sorted, place);
-    write_index(task.order, task.dtype, place, number_at(sorted, place));
+    write_index(task.order, task.dtype, place, sorted.order[place]);
     write_index(task.firsts, task.dtype, place,
                 first_that(0, place, [&](i64 at) { return key_at(sorted, at) == key; }));
-    if (number_at(sorted, place) != place) *task.is_sorted = false;
+    if (sorted.order[place] != place) *task.is_sorted = false;
 }
 
 INLINE void trail(const Trail& task) {

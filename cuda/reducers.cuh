@@ -119,23 +119,23 @@ struct Counted : Tuned<Any<T>> {
     static INLINE i64 extra(State state) { return state.count; }
 };
 
-// Every reducer on every dtype, in double or in 64-bit integers. Scans and ranges of floats also take it in 32 bits.
-template <class T, class Extra = i64>
+// Every reducer on every dtype, in double or in 64-bit integers.
+template <class T>
 struct General {
     using Stored = Any<T>;
     using Value = T;
-    using Index = Extra;
+    using Index = i64;
     using Next = General;
     static constexpr bool sums = same<T, double>, has_extra = true, reads_extra = true;
-    static constexpr Extra NOTHING = -2;
+    static constexpr i64 NOTHING = -2;
 
     struct State {
         T value;
-        Extra extra;  // the winner's position or the count of terms, if there is any term
+        i64 extra;  // the winner's position or the count of terms, if there is any term
     };
 
     static INLINE State none(const Rule&) { return {0, NOTHING}; }
-    static INLINE State term(const Rule& rule, T x, Extra position) {
+    static INLINE State term(const Rule& rule, T x, i64 position) {
         return {flipped(x, rule), rule.skips_nan && x != x ? NOTHING : rule.operation < MAX ? 1 : position};
     }
     static INLINE State resume(const Rule& rule, T x, i64 earlier, i64 position) {
@@ -155,7 +155,6 @@ struct General {
         return operation == REPLACE || (operation == MAX && beaten) ? late : early;
     }
     static INLINE i64 accumulate(int operation, i64 a, i64 b) { return operation == SUM ? u64(a) + b : u64(a) * b; }
-    static INLINE float accumulate(int, float a, float b) { return a + b; }
     static INLINE double accumulate(int operation, double a, double b) {
         if (operation != LOGSUMEXP) return operation == SUM ? a + b : a * b;
         return larger(a, b) + log1p(a == b ? 1.0 : exp(-fabs(a - b)));  // equal infinities have no difference
@@ -214,10 +213,15 @@ INLINE Value lifted(const Rule& rule, const void* from, int dtype, i64 offset) {
     return x == x ? 1 : same<Value, double> ? x : 0;  // a NaN that can stay one is then passed over
 }
 
-// One side of a pair, whose dtype may not be the one that the rule was made for.
-INLINE MomentState<2> side_of(Rule rule, const void* from, int dtype, i64 offset) {
+// For one side of a pair, whose dtype may not be the one that the rule was made for.
+INLINE Rule for_side(Rule rule, int dtype) {
     rule.lift = dtype == INT64 ? SIGNED_BITS : dtype == UINT64 ? UNSIGNED_BITS : ITSELF;
-    return Comoments::Side::term(rule, lifted<double>(rule, from, dtype, offset), 0);
+    return rule;
+}
+
+INLINE MomentState<2> side_of(const Rule& rule, const void* from, int dtype, i64 offset) {
+    const Rule own = for_side(rule, dtype);
+    return Comoments::Side::term(own, lifted<double>(own, from, dtype, offset), 0);
 }
 
 // The terms at `origin + near`. Loads that share an origin cost one multiply-add for each address.

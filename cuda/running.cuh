@@ -19,7 +19,7 @@ struct Step {
 INLINE i64 sorted_place(const Scan& task, i64 place) { return task.reverse ? task.lines.steps - 1 - place : place; }
 
 INLINE i64 row_at(const Scan& task, i64 place) {
-    return task.groups.order ? number_at(task.groups, sorted_place(task, place)) : sorted_place(task, place);
+    return task.groups.order ? task.groups.order[sorted_place(task, place)] : sorted_place(task, place);
 }
 
 INLINE double real(u64 word) { return bits_as<double>(word); }
@@ -79,11 +79,8 @@ struct Running {
     }
 
   private:
-    // The two sides of a pair may differ in dtype.
     static INLINE Rule rule_for(const Scan& task, int dtype) {
-        Rule rule = task.rule;
-        if (same<R, Comoments>) rule.lift = dtype == INT64 ? SIGNED_BITS : dtype == UINT64 ? UNSIGNED_BITS : ITSELF;
-        return rule;
+        return same<R, Comoments> ? for_side(task.rule, dtype) : task.rule;
     }
 };
 

@@ -79,8 +79,7 @@ struct TablePatch {
 #pragma unroll
         for (int end = 0; end < 6; ++end) {
             if (end % 3 >= int(task.rank) || !probes) continue;
-            for (int distance = WARP / 2; distance > 0; distance /= 2)
-                own[end] = larger(own[end], __shfl_xor_sync(WHOLE_WARP, own[end], distance));
+            own[end] = over_lanes(own[end], WARP, [](int a, int b) { return larger(a, b); });
             if (thread % WARP == 0) atomicMax(&ends[end], own[end]);
         }
         __syncthreads();
@@ -206,11 +205,6 @@ INLINE void settle(const Settle& task) {
 
 // ---- The gradient for the points
 
-INLINE double sum_over_lanes(double own, int lanes) {
-    for (int distance = lanes / 2; distance > 0; distance /= 2) own += __shfl_xor_sync(WHOLE_WARP, own, distance);
-    return own;
-}
-
 INLINE void sample_slopes(const SampleSlopes& task) {
     const Sampling& sampling = task.sampling;
     const Positions positions(sampling);
@@ -238,7 +232,7 @@ INLINE void sample_slopes(const SampleSlopes& task) {
             const i64 input = starts.at[1] + channel * sampling.channel_strides[1] + point.offset(sampling);
             if (slope != 0) sum = fma(slope, read_as<double>(sampling.values, sampling.values_dtype, input), sum);
         }
-        sum = sum_over_lanes(sum, lanes);
+        sum = sum_of_lanes(sum, lanes);
         if (lane == 0 && number < task.count) write_as(task.result, task.dtype, axis.row * task.count + number, sum);
     });
 }
@@ -258,6 +252,6 @@ INLINE void matrix_slopes(const MatrixSlopes& task) {
         });
         sum = fma(task.slopes[row * task.count + point], double(factor), sum);
     }
-    sum = sum_over_lanes(sum, WARP);
+    sum = sum_of_lanes(sum);
     if (threadIdx.x % WARP == 0) task.parts[warp] = sum;
 }

@@ -87,12 +87,12 @@ class CudaBackend:
     name, device = "cuda", "cuda"
 
     def plan(self, task: Task) -> Plan | None:
-        if isinstance(task.primitive, RangeReduce):  # which takes every reducer, and several q at once
-            return self._plan(task)
         reducer = getattr(task.primitive, "reducer", None)
         is_stepwise = isinstance(task.primitive, Correlate) and task.primitive.stepwise
         if type(task.primitive) not in _PLANNERS or is_stepwise or (reducer and not has_kernels(REDUCERS[reducer])):
             return None
+        if isinstance(task.primitive, RangeReduce):  # which takes several q at once
+            return self._plan(task)
         return plan_each_quantile(task, self._plan)
 
     def _plan(self, task: Task) -> Plan:

@@ -122,23 +122,20 @@ KERNELS["censor"] = Kernel("window.cu", "Censor")
 KERNELS |= {f"winners<{stored}>": Kernel("tile.cu", "Tile") for stored in ("Half", "float")}
 
 
+def _entry_point(kernel: str, number: int, parameter: str) -> str:
+    _, struct, resident_blocks = KERNELS[kernel]
+    bounds = f"__launch_bounds__(THREADS, {resident_blocks})"
+    return f'extern "C" __global__ void {bounds} kernel_{number}(const __grid_constant__ {struct} {parameter})'
+
+
 def source(kernels: Sequence[str]) -> str:
     """A translation unit whose entry points are kernel_0, kernel_1 and so on."""
     lines = [f'#include "{file}"' for file in dict.fromkeys(KERNELS[kernel].file for kernel in kernels)]
-    for number, kernel in enumerate(kernels):
-        _, struct, resident_blocks = KERNELS[kernel]
-        lines.append(
-            f'extern "C" __global__ void __launch_bounds__(THREADS, {resident_blocks}) '
-            f"kernel_{number}(const __grid_constant__ {struct} task) {{ {kernel}(task); }}"
-        )
+    lines += [f"{_entry_point(kernel, number, 'task')} {{ {kernel}(task); }}" for number, kernel in enumerate(kernels)]
     return "\n".join(lines)
 
 
 def variant_source(kernel: str, known: str) -> str:
     """The same kernel_0 as `source` gives, but the compiler knows the fields of its argument that `known` sets."""
-    file, struct, resident_blocks = KERNELS[kernel]
-    return (
-        f'#define VARIANT\n#include "{file}"\n'
-        f'extern "C" __global__ void __launch_bounds__(THREADS, {resident_blocks}) '
-        f"kernel_0(const __grid_constant__ {struct} given) {{\n{struct} task = given;\n{known}\n{kernel}(task); }}"
-    )
+    (file, struct, _), head = KERNELS[kernel], _entry_point(kernel, 0, "given")
+    return f'#define VARIANT\n#include "{file}"\n{head} {{\n{struct} task = given;\n{known}\n{kernel}(task); }}'

@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
-from adjoint_kernels.backends.cuda.program import Program, cover, extents, walk
+from adjoint_kernels.backends.cuda.program import SECTOR, Program, cover, extents, walk
 from adjoint_kernels.plugin import Layout, Shape, Spec
-
-_SECTOR_ELEMENTS = 8  # of float32, that a request should take together
 
 
 class Placed(NamedTuple):
@@ -77,7 +75,7 @@ class Strips(NamedTuple):
     def of(lines: Lines, run: int, most_width: int = THREADS) -> "Strips":
         """As many lanes as a line has runs for, and then as many lines as there are threads for."""
         side = min(lines.inner, WARP)
-        wanted = max(cover(lines.steps, run), min(lines.steps, cover(_SECTOR_ELEMENTS, side)))
+        wanted = max(cover(lines.steps, run), min(lines.steps, cover(SECTOR, side)))
         lanes = min(enclosing_power(wanted), THREADS // side)
         room = min(THREADS // lanes, most_width)
         side = room if lines.inner > side else side

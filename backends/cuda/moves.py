@@ -1,7 +1,8 @@
-"""Small steps that several planners share: gathers, copies, fills, conversions and the total of parts."""
+"""Small steps that several planners share: gathers, copies, fills, conversions, `min_count` and the total of parts."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import GATHERED_WORDS, THREADS, WARP
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program, count_of, cover, extents, walk
 from adjoint_kernels.backends.cuda.reducers import STORED, Second
-from adjoint_kernels.plugin import Layout, Loop, Shape, Spec, dtypes
+from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Shape, Spec, dtypes
 
 
 def sharing(count: int) -> int:
@@ -62,6 +63,15 @@ def clear(program: Program, values: Pointer | None, positions: Pointer | None) -
         fill(program, values, result.size, 0, result.dtype)
     if positions:
         fill(program, positions, result.size, -1, dtypes.INT64)
+
+
+@contextlib.contextmanager
+def censoring(program: Program, reducer: str, results: Fields) -> Iterator[tuple[str, Pointer]]:
+    """`min_count` for a state that has no count. The body counts the terms, by this reducer and into this array."""
+    size = program.task.results[0].size
+    counts = program.scratch(size, 8)
+    yield "nansum" if REDUCERS[reducer].skips_nan else "sum", counts
+    program.launch("censor", size, results=results, counts=counts, count=size)
 
 
 def inscribe(program: Program, data: bytes) -> Pointer:

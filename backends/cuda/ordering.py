@@ -16,17 +16,11 @@ class Sorted(NamedTuple):
     keys: Pointer
     order: Pointer
     wide: bool
-    order_dtype: str
     size: int
 
-    @property
-    def fields(self) -> Fields:
-        fields = self._asdict()
-        return dict(count=fields.pop("size"), **fields)
 
-
-def _sorted_by(program: Program, keys: Pointer, count: int, bits: int) -> tuple[Pointer, Pointer, dtypes.DType]:
-    """Unsigned keys, by 32 bits at a time. With their order and its dtype."""
+def _sorted_by(program: Program, keys: Pointer, count: int, bits: int) -> tuple[Pointer, Pointer]:
+    """Unsigned keys, by 32 bits at a time. With their order."""
     halves, order = 1 + (bits > 32), None
 
     def taken(values: Pointer, itemsize: int, by: Pointer) -> Pointer:
@@ -41,7 +35,7 @@ def _sorted_by(program: Program, keys: Pointer, count: int, bits: int) -> tuple[
         assert step is not None
         keys, order = taken(keys, 4 * halves, step), taken(order, 8, step) if order else step
     assert order is not None
-    return keys, order, dtypes.INT64
+    return keys, order
 
 
 def sorted_terms(program: Program, values: Pointer, lines: Lines, bounds: Fields | None = None) -> Sorted:
@@ -51,10 +45,8 @@ def sorted_terms(program: Program, values: Pointer, lines: Lines, bounds: Fields
     keys, wide = program.scratch(count, key_bytes), key_bytes == 8
     terms = {"terms": operand(values, dtype), "lines": lines.fields, "steps": lines.steps}
     program.launch("line_keys", count, **terms, bounds=bounds, keys=keys, wide=wide)
-    keys, order, order_dtype = _sorted_by(
-        program, keys, count, 8 * (dtype.itemsize if dtype.kind == "u" else key_bytes)
-    )
-    return Sorted(keys, order, wide, order_dtype.name, count)
+    bits = 8 * (dtype.itemsize if dtype.kind == "u" else key_bytes)
+    return Sorted(*_sorted_by(program, keys, count, bits), wide, count)
 
 
 def sorted_labels(program: Program, labels: Placed, dtype: dtypes.DType) -> Sorted:

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 from adjoint_kernels.backends.cuda.arguments import Fields
 from adjoint_kernels.backends.cuda.axes import Padding
 from adjoint_kernels.backends.cuda.catalogue import THREADS
-from adjoint_kernels.backends.cuda.program import BUSY_THREADS, cover, power_of_two
+from adjoint_kernels.backends.cuda.program import BUSY_THREADS, SECTOR, cover, power_of_two
 from adjoint_kernels.plugin import Border, Loop, Shape, Sliding
 
 RUN = 7  # the windows that a thread of a sweep computes together
 PATCH_BYTES = 48 * 2**10
 MOST_UNROLLED_TAPS = 128
 _AXES, _WINDOWED_AXES = 5, 3
-_SECTOR = 8  # the float32 values that memory moves as one
 _UNALIGNED_COST = 1.25  # a warp's 32 values then touch five sectors, not four
 _JUMP_COST = 2  # of the start of each run of neighbouring values, in values
 _BLOCK_COST = 2 * THREADS  # likewise, of setting a block up
@@ -134,11 +133,11 @@ class Patch(NamedTuple):
 
     @property
     def lead(self) -> int:
-        return -self.axes[0].sliding.low % _SECTOR * self.is_aligned
+        return -self.axes[0].sliding.low % SECTOR * self.is_aligned
 
     def extent(self, axis: int, box: int) -> int:
         needed = self.axes[axis].extent(box)
-        return _round_up(self.lead + needed, _SECTOR) if axis == 0 and self.is_aligned else needed
+        return _round_up(self.lead + needed, SECTOR) if axis == 0 and self.is_aligned else needed
 
     @property
     def extents(self) -> list[int]:
@@ -167,13 +166,13 @@ class Patch(NamedTuple):
             run *= size
             if box < axis.sliding.outputs:
                 break
-        factor = (1 + _JUMP_COST / run) * (1 if keeps_sectors and sizes[0] % _SECTOR == 0 else _UNALIGNED_COST)
+        factor = (1 + _JUMP_COST / run) * (1 if keeps_sectors and sizes[0] % SECTOR == 0 else _UNALIGNED_COST)
         return math.prod(sizes) * factor * (1 if _fixed_axes(sizes) else _UNFIXED_COST)
 
     def cost(self) -> float:
         """About the values that the blocks load and store."""
         outputs = [box * axis.spread for axis, box in zip(self.axes, self.box, strict=True)]
-        reads = self._cost_of(self.extents, (self.axes[0].sliding.low + self.lead) % _SECTOR == 0)
+        reads = self._cost_of(self.extents, (self.axes[0].sliding.low + self.lead) % SECTOR == 0)
         return self.blocks * (reads + self._cost_of(outputs, True) + _BLOCK_COST)
 
     def _sweeps(self, order: Sequence[int]) -> Iterator[dict[str, Any]]:
@@ -255,7 +254,7 @@ def _largest(patch: Patch, number: int, room: Room, most: int) -> int:
     if box >= outputs or box == 0:
         return box
     run = RUN if axis.swept else 1
-    unit = next(unit for unit in (run * (1 if number else _SECTOR), run) if unit <= box)
+    unit = next(unit for unit in (run * (1 if number else SECTOR), run) if unit <= box)
     box -= box % unit
     count = cover(outputs, box)
     return _round_up(cover(outputs, count), unit) if count <= _FEW_BOXES else box

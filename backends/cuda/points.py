@@ -8,14 +8,13 @@ from adjoint_kernels.backends.cuda import moves
 from adjoint_kernels.backends.cuda.arguments import Fields
 from adjoint_kernels.backends.cuda.catalogue import THREADS, WARP
 from adjoint_kernels.backends.cuda.lines import Placed, enclosing_power
-from adjoint_kernels.backends.cuda.program import Program, count_of, cover, extents, power_of_two, walk
+from adjoint_kernels.backends.cuda.program import SECTOR, Program, count_of, cover, extents, power_of_two, walk
 from adjoint_kernels.plugin import Border, Layout, Loop, Sampling, Shape, Spec, Stretch
 
 MOST_AXES = 3  # of the table that are sampled at once, and of the grid
 
 _BOX_BYTES = 2**14  # of a block's results. What they read, even if turned or bent, mostly fits a patch of 46 KB.
 _LEAST_STAGED = 4 * THREADS  # results of a block. For fewer, a patch saves less than it takes to find its bounds.
-_SECTOR_ELEMENTS = 8  # of float32
 _PLANES, _CHANNELS = 4, 16  # in a block's group. Planes share their weights, and channels their sectors.
 
 
@@ -67,7 +66,7 @@ class Geometry(NamedTuple):
         channels, results = self.batches[-1].size, _BOX_BYTES // itemsize
         if self.is_interleaved:
             group = min(channels, _CHANNELS)
-            lanes = min(group, _SECTOR_ELEMENTS)
+            lanes = min(group, SECTOR)
         else:
             group, lanes = min(channels, _PLANES), 1
         box = self._box(power_of_two(results / group, 1, results), lanes)
@@ -78,7 +77,7 @@ class Geometry(NamedTuple):
         is_staged = (
             spanned >= _LEAST_STAGED and math.prod(box) * lanes >= THREADS and all(0 < n < 2**30 for n in reaches)
         )
-        return Boxes(group, lanes, box, 0 if not is_staged else 1 if lanes >= _SECTOR_ELEMENTS else _SECTOR_ELEMENTS)
+        return Boxes(group, lanes, box, 0 if not is_staged else 1 if lanes >= SECTOR else SECTOR)
 
     def threads(self, boxes: "Boxes") -> int:
         across = math.prod(cover(axis.size, side) for axis, side in zip(self.grid, boxes.sides, strict=True))

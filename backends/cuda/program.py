@@ -10,6 +10,7 @@ from adjoint_kernels.backends.cuda.reducers import Terms, destination
 from adjoint_kernels.plugin import Loop, Shape, Task, dtypes, merged_loops
 
 VECTOR_BYTES = 16
+SECTOR = 8  # the float32 values that memory moves as one
 BUSY_THREADS = 2**18  # enough to fill a large GPU. It is no property of the device, so that bits are not either.
 MOST_FLOAT32_TERMS = 1024  # that are added one after another, which bounds a float32 sum's error
 WORKSPACE_BYTES = 32 * 2**20  # for cuBLAS, whose manual advises this much for an H100

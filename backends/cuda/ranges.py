@@ -14,9 +14,8 @@ from adjoint_kernels.backends.cuda.reducers import (
     operand,
     quantile_fields,
     terms_of,
-    with_statistic,
 )
-from adjoint_kernels.backends.cuda.scans import Scanner
+from adjoint_kernels.backends.cuda.scans import Scanner, series_results
 from adjoint_kernels.plugin import REDUCERS, GroupOrder, RangeReduce, Series, Spec, Trailing, dtypes
 
 _FAN = 4  # as cuda/ranges.cu has it
@@ -30,7 +29,7 @@ def group_order(program: Program, primitive: GroupOrder) -> None:
     )
     moves.fill(program, is_sorted, 1, True, dtypes.BOOL)
     results = {"order": order, "firsts": firsts, "is_sorted": is_sorted, "dtype": primitive.dtype.name}
-    program.launch("group_starts", primitive.length, sorted=groups.fields, **results)
+    program.launch("group_starts", primitive.length, sorted=groups._asdict(), **results)
 
 
 def trailing(program: Program, trail: Trailing) -> None:
@@ -101,7 +100,7 @@ def _wavelet(program: Program, terms: Sorted) -> Fields:
     wavelet = {"bits": bits, "counts": counts, "dtype": dtype.name, "size": size, "words": words, "levels": levels}
     scanner = Scanner(program, Series((words,), 0), (0,))
     ranks, moved = (program.scratch(size, dtype.itemsize) for _ in range(2))
-    fields = {"wavelet": wavelet, "sorted": terms.fields, "tallies": tallies.values}
+    fields = {"wavelet": wavelet, "sorted": terms._asdict(), "tallies": tallies.values}
     program.launch("move_ranks", size, **fields, ranks=None, moved=ranks, level=levels)
     for level in reversed(range(levels)):
         program.launch("mark_ranks", words * WARP, **fields, ranks=ranks, moved=None, level=level)
@@ -122,7 +121,7 @@ def _by_ranks(program: Program, reduction: RangeReduce, results: Fields) -> None
     fields |= {"outputs": outputs, "lines": lines.fields}
     if lines.steps:
         terms = ordering.sorted_terms(program, x.values, lines, bounds)
-        fields |= {"sorted": terms.fields, "wavelet": _wavelet(program, terms)}
+        fields |= {"sorted": terms._asdict(), "wavelet": _wavelet(program, terms)}
     for turn, q in enumerate(statistic.qs):
         values = results["values"] and Pointer(
             results["values"].place, turn * lines.number * outputs * reduction.dtype.itemsize
@@ -135,14 +134,11 @@ def _by_ranks(program: Program, reduction: RangeReduce, results: Fields) -> None
 
 
 def range_reduce(program: Program, reduction: RangeReduce) -> None:
-    record, size = REDUCERS[reduction.reducer], program.task.results[0].size
-    values, positions = program.values_and_positions(reduction.returns)
-    results = destination(values, positions, reduction.dtype, "by_terms" if record.divides else "total")
-    results = with_statistic(results, reduction.reducer, reduction.statistic)
+    record = REDUCERS[reduction.reducer]
+    results = series_results(program, reduction)
     if not record.has_state:
         return _by_ranks(program, reduction, results)
     _by_tree(program, reduction, results)
     if record.selects and reduction.statistic.min_count:  # its state has no count
-        counts, counting = program.scratch(size, 8), reduction._replace(reducer="nansum" if record.skips_nan else "sum")
-        _by_tree(program, counting, destination(None, counts, reduction.dtype))
-        program.launch("censor", size, results=results, counts=counts, count=size)
+        with moves.censoring(program, reduction.reducer, results) as (counter, counts):
+            _by_tree(program, reduction._replace(reducer=counter), destination(None, counts, reduction.dtype))

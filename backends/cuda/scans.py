@@ -17,7 +17,7 @@ from adjoint_kernels.backends.cuda.reducers import (
     terms_of,
     with_statistic,
 )
-from adjoint_kernels.plugin import REDUCERS, ExponentialMean, Recurrence, Scan, Series, Shape, dtypes
+from adjoint_kernels.plugin import REDUCERS, ExponentialMean, RangeReduce, Recurrence, Scan, Series, Shape, dtypes
 
 # These are as cuda/scan.cu has them.
 _RADIX = 32
@@ -34,7 +34,7 @@ class Scanner:
         if labels:
             sign = 8 * labels.layout.dtype.itemsize - 1
             dropped = number(1 << sign, dtypes.UINT64) if series.drops and labels.layout.dtype.kind == "i" else 0
-            self._fields |= {"groups": ordering.grouped_labels(program, labels).fields, "dropped": dropped}
+            self._fields |= {"groups": ordering.grouped_labels(program, labels)._asdict(), "dropped": dropped}
 
     def _launch(
         self, kind: str, state_bytes: int, arrays: Sequence[Placed], is_fragile: bool = False, **fields: Any
@@ -101,23 +101,24 @@ def _start(program: Program, series: Series) -> tuple[Scanner, list[Placed]]:
     return Scanner(program, series, program.task.results[0].order, labels), arrays
 
 
+def series_results(program: Program, reduction: Scan | RangeReduce) -> Fields:
+    """A mean divides by the count in its state."""
+    average = "by_terms" if REDUCERS[reduction.reducer].divides else "total"
+    results = destination(*program.values_and_positions(reduction.returns), reduction.dtype, average)
+    return with_statistic(results, reduction.reducer, reduction.statistic)
+
+
 def scan(program: Program, running: Scan) -> None:
     (scanner, arrays), record, dtype = _start(program, running.series), REDUCERS[running.reducer], running.dtype
-    results = destination(
-        *program.values_and_positions(running.returns), dtype, "by_terms" if record.divides else "total"
-    )
-    results = with_statistic(results, running.reducer, running.statistic)
+    results = series_results(program, running)
     multiplies_floats = record.gradient == "product" and dtypes.is_float(dtype)
     if multiplies_floats:
         scanner.recur("factors", arrays, results, empty=number(running.empty, dtype))
     else:
         scanner.reduce(running.reducer, arrays, dtype, results, running.empty)
     if running.statistic.min_count and (record.selects or multiplies_floats):  # whose states have no count
-        size = program.task.results[0].size
-        counts = program.scratch(size, 8)
-        only_counts = destination(None, counts, dtypes.FLOAT64)
-        scanner.reduce("nansum" if record.skips_nan else "sum", arrays, dtypes.FLOAT64, only_counts)
-        program.launch("censor", size, results=results, counts=counts, count=size)
+        with moves.censoring(program, running.reducer, results) as (counter, counts):
+            scanner.reduce(counter, arrays, dtypes.FLOAT64, destination(None, counts, dtypes.FLOAT64))
 
 
 def recurrence(program: Program, recurring: Recurrence) -> None:

@@ -8,14 +8,13 @@ from adjoint_kernels.backends.cuda.arguments import Fields
 from adjoint_kernels.backends.cuda.axes import Dimension, Pass, axis_fields, trimmed, untouched
 from adjoint_kernels.backends.cuda.catalogue import THREADS
 from adjoint_kernels.backends.cuda.patches import MOST_UNROLLED_TAPS, RUN, Axis, Patch, Room
-from adjoint_kernels.backends.cuda.program import Program, cover
+from adjoint_kernels.backends.cuda.program import SECTOR, Program, cover
 from adjoint_kernels.plugin import Sliding
 
 _FEW_TAPS = 9  # which are reduced one by one sooner than by sweeps
 _LEAST_SWEPT_OUTPUTS = 4  # fewer would leave most of a run unused
 _MOST_SWEPT_TAPS = {True: 128, False: 32}  # without cores, for small states and for moments
 _MOST_SEPARATE_TAPS = 16  # of windows that do not overlap. In longer ones, the lanes of `fold` load side by side.
-_FEW_CHANNELS = 8  # which do not fill a sector
 _MOST_REREADS = 3  # beyond which a pass for each axis moves less
 
 
@@ -49,7 +48,7 @@ def _gains(step: Pass, windows: Sequence[Sliding]) -> bool:
     if any(axis.outputs > 1 and axis.stride < axis.window for axis in windows):
         return True
     last = windows[-1]
-    return step.channels.size < _FEW_CHANNELS and last.outputs > 1 and 1 < last.window <= _MOST_SEPARATE_TAPS
+    return step.channels.size < SECTOR and last.outputs > 1 and 1 < last.window <= _MOST_SEPARATE_TAPS
 
 
 def patch_for(step: Pass) -> Patch | None:

@@ -155,18 +155,6 @@ def _reduce(program: Program, window: WindowReduce, values: Pointer | None, extr
         dimensions, taps_done = _made_dense(dimensions), taps_done * math.prod(each.taps for each in step.windows)
 
 
-def _censor(program: Program, window: WindowReduce, results: Fields) -> None:
-    """A state that has a position has no count, so `min_count` takes a reduction of its own."""
-    size = program.task.results[0].size
-    counting = (
-        window._replace(reducer="nansum") if REDUCERS[window.reducer].skips_nan else window._replace(reducer="sum")
-    )
-    counts = program.scratch(size, 8)
-    _reduce(program, counting._replace(init=None, statistic=Statistic()), None, counts)
-    results = with_statistic(results, window.reducer, window.statistic)
-    program.launch("censor", size, results=results, counts=counts, count=size)
-
-
 def window_reduce(program: Program, window: WindowReduce) -> None:
     reducer, (values, winners) = REDUCERS[window.reducer], program.values_and_positions(window.returns)
     if not reducer.has_state:
@@ -176,7 +164,9 @@ def window_reduce(program: Program, window: WindowReduce) -> None:
         return filters.reduce(program, window)
     terms = _reduce(program, window, values, winners)
     if reducer.selects and window.statistic.min_count and not terms.reducer.counts:
-        _censor(program, window, destination(values, winners, window.dtype))
+        results = with_statistic(destination(values, winners, window.dtype), window.reducer, window.statistic)
+        with moves.censoring(program, window.reducer, results) as (counter, counts):
+            _reduce(program, window._replace(reducer=counter, init=None, statistic=Statistic()), None, counts)
 
 
 def axis_reduce(program: Program, reduction: AxisReduce) -> None:

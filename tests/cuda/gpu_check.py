@@ -51,7 +51,7 @@ def compile_all():
 
     from adjoint_kernels.backends.cuda import device
 
-    architecture = int(cupy.cuda.Device(cupy.cuda.runtime.getDevice()).compute_capability)
+    architecture = device._architecture(cupy.cuda.runtime.getDevice())
     with concurrent.futures.ThreadPoolExecutor() as pool:
         codes = list(pool.map(lambda kernel: device.machine_code(source([kernel]), architecture), KERNELS))
     print(f"{len(codes)} kernels for sm_{architecture}")

@@ -33,11 +33,11 @@ def _disassembled(cubin):
 
 
 @functools.cache
-def examine(text, *options):
+def examine(text):
     from adjoint_kernels.backends.cuda import device
 
     with mock.patch.object(device, "nvrtc", nvrtc):  # the real one, even beside the stand-in for CuPy
-        cubin, log = device.compile_source(text, 90, "--ptxas-options=-v", *options)
+        cubin, log = device.compile_source(text, 90, "--ptxas-options=-v")
     instructions, labels, loops = [], {}, []
     for label, instruction in re.findall(_LINE, _disassembled(cubin), re.MULTILINE):
         if label:

@@ -14,7 +14,7 @@ from simulator import cublas, stand_in
 
 import adjoint_kernels as K
 from adjoint_kernels import registry
-from adjoint_kernels.backends.cuda import blas, large_products, passes, patches, segments, sorting
+from adjoint_kernels.backends.cuda import arguments, blas, large_products, passes, patches, segments, sorting
 from adjoint_kernels.backends.cuda.catalogue import KERNELS
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.primitives.ages import Ages
@@ -184,6 +184,12 @@ def test_so_is_their_mean():
     x = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, (200, 3))
     exact = [round(Fraction(sum(terms), 3)) for terms in x.tolist()]
     assert K.reduce_window(cupy.asarray(x), "mean", (1, 3), dtype="int64").get().ravel().tolist() == exact
+
+
+def test_a_statistic_without_a_kernel_is_refused_by_ranges_too(monkeypatch):
+    monkeypatch.delitem(arguments.ENUMS, "SKEW")
+    with pytest.raises(K.BackendError, match="'cuda' has no kernel for RangeReduce"):
+        K.reduce_ranges(cupy.asarray(np.ones(5)), "skew", K.Ranges([0], [5]))
 
 
 def test_a_primitive_without_a_kernel_says_where_to_run_it():
