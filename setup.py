@@ -11,6 +11,7 @@ import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -47,6 +48,7 @@ SILENCED = ["-Wno-psabi", "-Wno-unused-function", "-Wno-bitwise-conditional-pare
 # GCC collects its garbage only beyond 512 MB, which saves about a tenth of its time. Clang has no use for that.
 FLAGS += ["--param=ggc-min-heapsize=524288", "-Wno-unused-command-line-argument"]
 DIRECTIVES = "language_level=3,boundscheck=False,wraparound=False,cdivision=True,freethreading_compatible=True"
+PRECOMPILED = Path("pyx/core/precompiled.hpp")
 USER_FLAGS = shlex.split(os.environ.get("KERNELS_BUILD_FLAGS", ""))
 
 # One use of each thing that an older or foreign compiler lacks. Zig's linker for macOS crashes without an export.
@@ -116,6 +118,11 @@ def translation(source: str) -> Path:
     return Path("build/cython", source).with_suffix(".cpp") if source.endswith(".pyx") else Path(source)
 
 
+def inputs(source: str) -> frozenset[Path]:
+    """The files on which a source's object depends."""
+    return included(translation(source))
+
+
 def translate(source: str) -> None:
     target = translation(source)
     if newer_group([source, *files(Path(source).parent, "*.pxi"), *files(Path("pyx"), "*.pxd")], target):
@@ -161,9 +168,13 @@ class BuildExt(build_ext):
         with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
             list(pool.map(translate, {ext.sources[0] for ext in self.extensions}))
             jobs = {self.object_file(ext, source): (ext, source) for ext in self.extensions for source in ext.sources}
+            stale = [job for name, job in jobs.items() if self.force or newer_group(inputs(job[1]), name)]
+            kernels = [(ext, source) for ext, source in stale if self.reads_precompiled(source)]
+            folders = {self.object_folder(ext, source): ext for ext, source in kernels}
+            list(pool.map(self.precompile, folders, folders.values()))
             # Those that include the most come first, so that the cores end together on short ones.
-            in_order = sorted(jobs.values(), key=lambda job: -len(included(translation(job[1]))))
-            list(pool.map(lambda job: self.compile_file(*job), in_order))
+            stale.sort(key=lambda job: -len(inputs(job[1])))
+            list(pool.map(lambda job: self.compile_file(*job), stale))
             list(pool.map(self.link, self.extensions))
 
     def check_compiler(self) -> None:
@@ -187,13 +198,28 @@ class BuildExt(build_ext):
         (name,) = self.compiler.object_filenames([str(translation(source))], output_dir=self.object_folder(ext, source))
         return name
 
+    def is_zig(self) -> bool:
+        return "ziglang" in self.compiler.compiler_cxx
+
+    def reads_precompiled(self, source: str) -> bool:
+        """Cython's files must start with Python's header."""
+        return source.endswith(".cpp") and "runtime" not in Path(source).parts and not self.is_zig()
+
+    def precompile(self, folder: str, ext: Extension) -> None:
+        header = Path(folder, PRECOMPILED.name)
+        header.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(PRECOMPILED, header)
+        command = [*self.compiler.compiler_so_cxx, *ext.extra_compile_args, "-x", "c++-header"]
+        self.spawn([*command, "-c", str(header), "-o", f"{header}.gch"])
+
     def compile_file(self, ext: Extension, source: str) -> None:
-        file, flags = translation(source), ext.extra_compile_args
-        if "ziglang" in self.compiler.compiler_cxx:  # which spells a CPU its own way, and would spend a register
+        folder, flags = self.object_folder(ext, source), ext.extra_compile_args
+        if self.is_zig():  # which spells a CPU its own way, and would spend a register
             flags = [re.sub("x86-64-", "x86_64_", flag) for flag in flags] + ["-fomit-frame-pointer"]
-        if self.force or newer_group(included(file), self.object_file(ext, source)):
-            folder = self.object_folder(ext, source)
-            self.compiler.compile([str(file)], folder, ext.define_macros, ext.include_dirs, extra_postargs=flags)
+        if self.reads_precompiled(source):
+            flags = [*flags, "-include", str(Path(folder, PRECOMPILED.name))]
+        file = str(translation(source))
+        self.compiler.compile([file], folder, ext.define_macros, ext.include_dirs, extra_postargs=flags)
 
     def link(self, ext: Extension) -> None:
         objects = [self.object_file(ext, source) for source in ext.sources]
