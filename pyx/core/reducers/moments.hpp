@@ -287,6 +287,7 @@ struct Deviation : Variance {
 // For this and the next, a `ddof` of 1 corrects the bias and one of 0 leaves it.
 struct Skewness {
     static constexpr int ORDER = 3;
+    static constexpr double LEAST_SQUARES = 0x1p-660;  // below which the cubes underflow
     static constexpr bool TAKES_ROOT = false;
 
     template <class V>
@@ -294,13 +295,14 @@ struct Skewness {
         const V count = sums.part[0], pairs = count * (count - ddof), freedom = count - 2 * ddof;
         const V correction = freedom > 0 ? pairs * reciprocal_root(pairs * freedom * freedom) : all<V>(NOT_A_NUMBER);
         const V unit = reciprocal_root(sums.part[2]);
-        return sums.part[2] > 0 ? (sums.part[3] * unit) * (unit * unit) * correction : all<V>(NOT_A_NUMBER);
+        return sums.part[2] > LEAST_SQUARES ? (sums.part[3] * unit) * (unit * unit) * correction : all<V>(NOT_A_NUMBER);
     }
 };
 
 // In excess of the normal distribution's.
 struct Kurtosis {
     static constexpr int ORDER = 4;
+    static constexpr double LEAST_SQUARES = 0x1p-500;  // below which the fourth powers underflow
     static constexpr bool TAKES_ROOT = false;
 
     template <class V>
@@ -308,6 +310,6 @@ struct Kurtosis {
         const V count = sums.part[0], freedom = count - 3 * ddof, unit = reciprocal(sums.part[2]);
         const V scale = freedom > 0 ? (count - ddof) * reciprocal((count - 2 * ddof) * freedom) : all<V>(NOT_A_NUMBER);
         const V excess = (count + ddof) * (sums.part[4] * unit) * unit - 3 * (count - ddof);
-        return sums.part[2] > 0 ? excess * scale : all<V>(NOT_A_NUMBER);
+        return sums.part[2] > LEAST_SQUARES ? excess * scale : all<V>(NOT_A_NUMBER);
     }
 };

@@ -163,3 +163,11 @@ def test_the_same_bits_at_any_thread_count(cpu, rng, reducer):
 def test_a_bad_pair_is_refused(terms, error, words):
     with pytest.raises(error, match=words):
         K.reduce_window(terms, "cov", 2, axis=-1)
+
+
+@pytest.mark.parametrize(("reducer", "scale"), [("skew", 1e-110), ("kurtosis", 1e-100)])
+def test_powers_that_underflow_give_nan_and_no_wrong_number(cpu, rng, reducer, scale):
+    x = rng.exponential(size=64)
+    assert np.isnan(K.reduce(x * scale, reducer))
+    assert np.isnan(K.reduce_window(x * scale, reducer, 20)).all()
+    np.testing.assert_allclose(K.reduce(x * 1e-60, reducer), K.reduce(x, reducer))
