@@ -289,11 +289,12 @@ class RankingKernel final : public Kernel, Ranking, Walk {
 
     // Of the term of this value that has so many equal ones before it.
     i64 position_of(T value, i64 ties, const T* line) const {
-        for (i64 place = 0;; place += L) {
+        for (i64 place = 0; place < terms_; place += L) {
             unsigned equal = lane_bits(load_first(line + place, std::min<i64>(terms_ - place, L)) == value);
             for (; equal && ties > 0; ties--) equal &= equal - 1;
-            if (equal) return place + std::countr_zero(equal);
+            if (equal) return std::min(place + std::countr_zero(equal), terms_ - 1);
         }
+        return terms_ - 1;  // another thread has changed the terms
     }
 
     i64 least_numbers() const { return skips_nan ? 1 : terms_; }
