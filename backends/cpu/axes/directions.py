@@ -1,9 +1,9 @@
 """Decides which way a cascade's inner loops run: along lines, across them, or across gathered ones."""
 
-from adjoint_kernels.backends.cpu.axes.arithmetic import reads_in_place, subtracts
+from adjoint_kernels.backends.cpu.axes.arithmetic import reads_in_place, subtracts, types_of
 from adjoint_kernels.backends.cpu.axes.job import Job
 from adjoint_kernels.backends.cpu.copies import RESULT, SOURCE
-from adjoint_kernels.plugin import Loop
+from adjoint_kernels.plugin import Loop, dtypes
 
 # These count values.
 _SMALLEST_PANEL = 32  # that are worth a call of an inner loop
@@ -74,5 +74,12 @@ def suits_gathering(job: Job) -> bool:
         return results.size * terms.size <= _GATHERED_PANEL
     if reducer.is_costly or job.has_positions:
         return terms.size <= 2 * _GATHERED_LINE
-    has_short_loops = not reducer.skips_nan and (reducer.adds or reducer.compares)
-    return terms.size <= _GATHERED_LINE and not has_short_loops
+    return terms.size <= _GATHERED_LINE and not _has_short_loops(job)
+
+
+def _has_short_loops(job: Job) -> bool:
+    """As in pyx/axes/short_lines.hpp."""
+    reducer, types = job.reducer, types_of(job)
+    if reducer.skips_nan or (types.term, types.running) == (dtypes.FLOAT32, dtypes.FLOAT64):
+        return False
+    return reducer.adds or (reducer.compares and dtypes.is_float(types.running))
