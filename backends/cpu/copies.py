@@ -45,14 +45,18 @@ def plan_copy(loops: Sequence[Loop], itemsize: int, target: Target) -> Plan:
     return target.driven(make(Copying(itemsize, axes_of(merged), machine.tasks(work))), work)
 
 
+def copier(source: Layout, result: Layout, target: Target) -> Callable[..., object]:
+    loops = list(map(Loop, source.shape, zip(source.strides, result.strides, strict=True)))
+    return plan_copy(loops, source.dtype.itemsize, target).run
+
+
 def via_dense_copy(
     task: Task, place: int, target: Target, plan: Callable[[Task, Target], Plan], order: Sequence[int] | None = None
 ) -> Plan:
     """Plan for an operand whose strides a kernel follows badly or not at all, by copying it to a dense array first."""
     given = task.operands[place]
     dense = Layout.dense(Spec(given.shape, given.dtype), order)
-    loops = list(map(Loop, given.shape, zip(given.strides, dense.strides, strict=True)))
-    fill = plan_copy(loops, given.dtype.itemsize, target).run
+    fill = copier(given, dense, target)
     algorithm, run = plan(task._replace(operands=(*task.operands[:place], dense, *task.operands[place + 1 :])), target)
 
     def copy_and_run(*arrays: Array) -> None:

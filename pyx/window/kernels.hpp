@@ -34,6 +34,23 @@ Splittable* make_unpool(const Problem& problem, Walking walking);
 Splittable* make_separable(const Problem& problem, const std::vector<Stage>& stages, const std::vector<int>& order,
                            bool copies);
 
+struct PixelDim {
+    Axis axis;
+    i64 source_stride, result_stride, weight_stride;
+};
+
+// The arrays are the source, the weights and the result. The first and the last have `dtype`, and dense channels.
+struct Pixels {
+    PixelDim images, lines, columns;
+    i64 channels, channel_weight_stride;
+    DType dtype, weights_dtype;
+    bool prefetches;
+    i64 tasks;
+};
+
+// A correlation of each channel by itself.
+Kernel* make_depthwise(const Pixels& pixels);
+
 // Small, dense planes of so many inputs and outputs, taken `group` at a time.
 struct Planes {
     i64 total, source_stride, inputs, outputs, group;

@@ -59,6 +59,16 @@ cdef extern from "window/kernels.hpp" namespace "window":
     cdef struct Planes:
         i64 total, source_stride, inputs, outputs, group
 
+    cdef struct PixelDim:
+        Axis axis
+        i64 source_stride, result_stride, weight_stride
+
+    cdef struct Pixels:
+        PixelDim images, lines, columns
+        i64 channels, channel_weight_stride, tasks
+        DType dtype, weights_dtype
+        bool prefetches
+
     cdef cppclass Splittable(Kernel):
         pass
 
@@ -67,6 +77,7 @@ cdef extern from "window/kernels.hpp" namespace "window":
     Splittable* make_separable(const Problem& problem, const vector[Stage]& stages, const vector[int]& order,
                                bool copies) except +
     Splittable* make_across_planes(unique_ptr[Splittable] inner, Planes planes) except +
+    Kernel* make_depthwise(const Pixels& pixels) except +
 
 
 cdef object finished(Splittable* kernel, planes):
@@ -83,6 +94,10 @@ def fused(problem, walking, planes):
 
 def unpool(problem, walking):
     return wrap(make_unpool(fields(problem), fields(walking)))
+
+
+def depthwise(pixels):
+    return wrap(make_depthwise(fields(pixels)))
 
 
 def separable(problem, stages, order, copies, planes):

@@ -85,3 +85,22 @@ class Planes(NamedTuple):
     inputs: int
     outputs: int
     group: int
+
+
+class PixelDim(NamedTuple):
+    axis: Axis
+    source_stride: int
+    result_stride: int
+    weight_stride: int
+
+
+class Pixels(NamedTuple):
+    images: PixelDim
+    lines: PixelDim
+    columns: PixelDim
+    channels: int
+    channel_weight_stride: int
+    dtype: int
+    weights_dtype: int
+    prefetches: bool
+    tasks: int

@@ -2,7 +2,7 @@
 
 from adjoint_kernels.backends.cpu.copies import via_dense_copy
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
-from adjoint_kernels.backends.cpu.window.tiled.correlation import dots, folding, in_turn, on_bands, phases
+from adjoint_kernels.backends.cpu.window.tiled.correlation import depthwise, dots, folding, in_turn, on_bands, phases
 from adjoint_kernels.backends.cpu.window.tiled.correlation.job import Job
 from adjoint_kernels.plugin import Correlate, Plan, Task, WindowDots
 
@@ -22,6 +22,10 @@ def _chosen(job: Job) -> Plan:
 
 
 _DOTS: Kernel[Job] = Kernel("a dot product for each tap", dots.plan)
+_TAP_BY_TAP: tuple[Kernel[Job], ...] = (
+    Kernel("weighted pixels in place", depthwise.plan, depthwise.accepts, depthwise.suits),
+    Kernel("weighted taps in register blocks", Job.plan),
+)
 _OF_CORRELATIONS: tuple[Kernel[Job], ...] = (
     Kernel("weights folded onto a short axis", lambda job: folding.plan(job, _chosen), folding.accepts, folding.suits),
     Kernel("weighted bands of lines", on_bands.plan, on_bands.accepts),
@@ -33,10 +37,16 @@ _OF_CORRELATIONS: tuple[Kernel[Job], ...] = (
     ),
     Kernel(
         "a correlation for each phase of the holes",
-        phases.plan,
+        lambda job: phases.plan(job, _TAP_BY_TAP),
         accepts=phases.accepts,
         suits=lambda job: job.result.size * sum(job.taps) > job.target.machine.task_bytes,
     ),
-    Kernel("weighted taps in register blocks", Job.plan),
+    Kernel(
+        "weighted pixels, with the channels moved last",
+        depthwise.plan_transposed,
+        depthwise.accepts_transposed,
+        depthwise.suits_transposed,
+    ),
+    *_TAP_BY_TAP,
 )
 KERNELS = (_DOTS, *_OF_CORRELATIONS)

@@ -114,11 +114,14 @@ class Job:
         strides = tuple([stride * (n > 1) for n, stride in zip(layout.shape, layout.strides, strict=True)])
         return weights.aligned(strides, len(self.correlation.axes), 0)
 
+    @property
+    def channel_strides(self) -> Shape:
+        """Of the weights, along the axes that are untouched."""
+        return tuple([step * axis.untouched for step, axis in zip(self.strides(0), self.correlation.axes, strict=True)])
+
     def _dims(self) -> list[Dim]:
         """Weights that differ along an untouched dim are the same for a whole plane, unless that dim is the last."""
-        axes = self.correlation.axes
-        channels = tuple([stride * axis.untouched for stride, axis in zip(self.strides(0), axes, strict=True)])
-        dims = dims_of(axes, self.source, self.result, weights=channels)
+        dims = dims_of(self.correlation.axes, self.source, self.result, weights=self.channel_strides)
         planes = max((dim for dim in dims if dim.axis.untouched), key=lambda dim: dim.axis.size, default=None)
         if planes and planes.axis.size >= self.lanes >= 2 * dims[-1].axis.outputs and not dims[-1].axis.untouched:
             dims.append(dims.pop(dims.index(planes)))  # short rows leave lanes empty, so each plane gets a lane

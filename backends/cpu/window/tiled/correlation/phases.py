@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Sequence
 
+from adjoint_kernels.backends.cpu.planning import Kernel
 from adjoint_kernels.backends.cpu.window.tiled.correlation.job import Job
 from adjoint_kernels.plugin import Array, Layout, Plan, Sliding
 
@@ -39,7 +40,7 @@ def _sliced(layout: Layout, box: Sequence[slice]) -> Layout:
     return Layout(tuple(map(len, parts)), layout.dtype, strides)
 
 
-def plan(job: Job) -> Plan:
+def plan(job: Job, kernels: Sequence[Kernel[Job]]) -> Plan:
     own, parts = job.correlation, []
     for phases in itertools.product(*map(_phases, own.axes)):
         axes, outputs, taps = zip(*phases, strict=True)
@@ -48,10 +49,10 @@ def plan(job: Job) -> Plan:
         described = tuple(each._replace(shape=part.shape) for each, part in zip(own.weights, weights, strict=True))
         correlation = own._replace(axes=axes, weights=described)
         part = Job(correlation, job.source, _sliced(job.result, outputs), weights, job.target)
-        parts.append((part.plan(), [(...,), *boxes, outputs]))
+        parts.append((job.target.choose(kernels, part), [(...,), *boxes, outputs]))
 
     def run(*arrays: Array) -> None:
         for part, boxes in parts:
             part.run(*map(operator.getitem, arrays, boxes))
 
-    return Plan(parts[0][0].algorithm, run)
+    return Plan(f": {parts[0][0].algorithm}", run)
