@@ -216,6 +216,8 @@ class BuildExt(build_ext):
         folder, flags = self.object_folder(ext, source), ext.extra_compile_args
         if self.is_zig():  # which spells a CPU its own way, and would spend a register
             flags = [re.sub("x86-64-", "x86_64_", flag) for flag in flags] + ["-fomit-frame-pointer"]
+        if source.endswith(".pyx") and "runtime" not in Path(source).parts:  # which only converts records
+            flags = [*flags, "-O1"]
         if self.reads_precompiled(source):
             flags = [*flags, "-include", str(Path(folder, PRECOMPILED.name))]
         file = str(translation(source))

@@ -129,3 +129,10 @@ ALWAYS_INLINE V smaller(V a, V b) {
 #endif
     return a < b ? a : b;
 }
+
+// The absolute values of a vector of floats.
+template <class V>
+ALWAYS_INLINE V magnitude(V values) {
+    using Words = decltype(values < values);
+    return V(Words(values) & ~Words(splat<Element<V>, WIDTH<V>>(-0.0)));
+}

@@ -4,9 +4,6 @@
 
 namespace {
 
-template <class T, class... Others>
-constexpr bool IS_AMONG = (std::is_same_v<T, Others> || ...);
-
 template <class T>
 constexpr bool IS_WHOLE = std::is_integral_v<T> || std::is_same_v<T, Bool>;
 

@@ -21,7 +21,7 @@ constexpr bool IS_HALF = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat1
 
 // Calls visit(T{}) with the type that stores `dtype`.
 template <class Visit>
-ALWAYS_INLINE auto with_type(DType dtype, Visit visit) {
+ALWAYS_INLINE constexpr auto with_type(DType dtype, Visit visit) {
     switch (dtype) {
         case DType::boolean: return visit(Bool{});
         case DType::i8: return visit(std::int8_t{});
@@ -67,7 +67,7 @@ inline i64 size_of(DType dtype) {
 inline bool is_float(DType dtype) { return dtype >= DType::f16; }
 
 template <class T>
-bool stores(DType dtype) {
+constexpr bool stores(DType dtype) {
     return with_type(dtype, [](auto value) { return std::is_same_v<decltype(value), T>; });
 }
 
@@ -161,16 +161,4 @@ void convert_run(const From* __restrict from, i64 from_stride, To* __restrict to
         }
     }
     for (i64 i = 0; i < count; i++) to[i * to_stride] = convert<To>(from[i * from_stride]);
-}
-
-// Reads `count` values of any dtype, `stride` elements apart, as T.
-template <class T>
-[[gnu::noinline]] void read_as(DType dtype, const void* from, i64 stride, T* to, i64 count) {
-    with_type(dtype, [&]<class From>(From) { convert_run(static_cast<const From*>(from), stride, to, 1, count); });
-}
-
-// Writes `count` values as any dtype, `stride` elements apart.
-template <class T>
-[[gnu::noinline]] void write_as(DType dtype, const T* from, void* to, i64 stride, i64 count) {
-    with_type(dtype, [&]<class To>(To) { convert_run(from, 1, static_cast<To*>(to), stride, count); });
 }

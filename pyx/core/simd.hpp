@@ -21,6 +21,9 @@ constexpr int REGISTERS = 32;
 constexpr int REGISTERS = 16;
 #endif
 
+template <class T, class... Others>
+constexpr bool IS_AMONG = (std::is_same_v<T, Others> || ...);
+
 template <class T>
 constexpr int LANES = VECTOR_BYTES / sizeof(T);
 
@@ -38,11 +41,23 @@ using Element = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
 template <class V>
 constexpr int WIDTH = sizeof(V) / sizeof(Element<V>);
 
-// Calls body(i) for i in [0, N), with i a compile-time constant.
-template <int N, class Body>
-ALWAYS_INLINE void unrolled(Body body) {
-    [&]<int... I>(std::integer_sequence<int, I...>)
-        INLINE_LAMBDA { (body(std::integral_constant<int, I>{}), ...); }(std::make_integer_sequence<int, N>{});
+// The compiler optimises a body again in each function that it is inlined through, so this is one function deep.
+template <class Steps>
+struct Unrolled;
+
+template <int... I>
+struct Unrolled<std::integer_sequence<int, I...>> {
+    ALWAYS_INLINE void operator()(auto body) const { (body(std::integral_constant<int, I>{}), ...); }
+};
+
+// unrolled<N>(body) calls body(i) for i in [0, N), with i a compile-time constant.
+template <int N>
+constexpr Unrolled<std::make_integer_sequence<int, N>> unrolled;
+
+// Hides how an address or a stride was made, so that the compiler does not trade it for several others.
+ALWAYS_INLINE auto opaque(auto value) {
+    asm("" : "+r"(value));
+    return value;
 }
 
 // Lane i of the result is lane Pick{}(i) of a followed by b.

@@ -15,12 +15,6 @@ constexpr i64 odd_lines(i64 count) {
     return round_up(count, LINE) | LINE;
 }
 
-// Keeps the compiler from trading a pointer or a stride for several others.
-ALWAYS_INLINE auto opaque(auto value) {
-    asm("" : "+r"(value));
-    return value;
-}
-
 // The fewest tiles that cover some rows. They are of near-equal height, since a last one of a row or two is slow.
 struct Split {
     i64 first, count, least, taller;

@@ -286,7 +286,8 @@ ChooseLoops table_folds(const Problem& problem, DType held) {
         using T = typename R::Lane;
         if constexpr (std::is_same_v<T, double> && !R::SELECTS && R::PARTS <= 2 && !std::is_same_v<R, Count<T>>)
             if (problem.term == DType::f32) return TableFold<Folding<R>, float>::for_width;
-        if constexpr (R::ARRAYS == 1)
+        // A replacement without positions only moves bits, so integers serve for these.
+        if constexpr (R::ARRAYS == 1 && !IS_AMONG<R, Replace<double>, Replace<u64>>)
             if (problem.term == held && !problem.lifts) return TableFold<Folding<R>, T>::for_width;
         return nullptr;
     });

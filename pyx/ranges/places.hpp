@@ -1,5 +1,6 @@
 // A flat array of places along an axis, such as the starts of ranges or the order of rows.
 #pragma once
+#include "core/converter.hpp"
 #include "core/indices.hpp"
 
 // One of a kernel's arrays, with a stride that counts elements. It may be absent.

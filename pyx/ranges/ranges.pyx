@@ -1,3 +1,4 @@
+# distutils: sources = pyx/core/converter.cpp
 """Ranges: finding them from times and labels, and reducing them. Each function makes a kernel from a planner's record."""
 
 from libc.stdint cimport uint64_t
@@ -7,13 +8,12 @@ from libcpp.vector cimport vector
 from kernel cimport DType, Interpolation, Kernel, Reducer, fields, i64, wrap
 
 
-cdef extern from "ranges/places.hpp":
+cdef extern from "ranges/kernels.hpp":
     cdef struct Flat:
         int place
         DType dtype
         i64 stride
 
-cdef extern from "ranges/group_order.hpp":
     cdef struct Ordering:
         Flat labels
         i64 length, tasks
@@ -22,7 +22,6 @@ cdef extern from "ranges/group_order.hpp":
 
     Kernel* make_group_order(Ordering) except +
 
-cdef extern from "ranges/trailing.hpp":
     cdef struct Trail:
         Flat times, firsts
         i64 length, tasks
@@ -33,7 +32,6 @@ cdef extern from "ranges/trailing.hpp":
 
     Kernel* make_trailing(Trail) except +
 
-cdef extern from "ranges/problem.hpp":
     cdef struct Lines:
         Flat along
         vector[i64] strides
@@ -60,10 +58,7 @@ cdef extern from "ranges/problem.hpp":
         vector[Quantile] quantiles
         Tiling tiling
 
-cdef extern from "ranges/folds.hpp":
-    Kernel* new_range_folds "new RangeFolds"(Problem) except +
-
-cdef extern from "ranges/ranked.hpp":
+    Kernel* make_range_folds(Problem) except +
     Kernel* make_ranked_ranges(Problem) except +
 
 
@@ -76,7 +71,7 @@ def trailing(trail):
 
 
 def folds(problem):
-    return wrap(new_range_folds(fields(problem)))
+    return wrap(make_range_folds(fields(problem)))
 
 
 def ranked(problem):

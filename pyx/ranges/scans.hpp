@@ -35,11 +35,6 @@ struct Finishing {
     u64 missing;
 };
 
-template <class R, class S>
-ALWAYS_INLINE S chosen(auto mask, S a, S b) {
-    return make_state<R>([&](int p) INLINE_LAMBDA { return mask ? part_of<R>(a, p) : part_of<R>(b, p); });
-}
-
 // `M` is a reducer's monoid.
 template <class M>
 class Scans {
@@ -61,10 +56,10 @@ class Scans {
                 constexpr int STEP = (FORWARD ? -1 : 1) * (1 << level);
                 const auto neighbour = [](int i) { return i + STEP >= 0 && i + STEP < N ? i + STEP : i; };
                 const Vec<i64> is_edge = (iota<i64>() + STEP < 0) | (iota<i64>() + STEP >= N);
-                state = chosen<M>((stops | is_edge) == 0, joined<FORWARD>(moved(state, neighbour), state), state);
+                state = choose<M>((stops | is_edge) == 0, joined<FORWARD>(moved(state, neighbour), state), state);
                 stops |= shuffle(stops, stops, neighbour);
             });
-            state = chosen<M>(stops == 0, joined<FORWARD>(carry, state), state);
+            state = choose<M>(stops == 0, joined<FORWARD>(carry, state), state);
             store_state<M>(Whole{}, to.lanes<M>() + at, to.pitch, state);
             carry = moved(state, [](int) { return FORWARD ? N - 1 : 0; });
         }
@@ -76,7 +71,7 @@ class Scans {
         for (i64 k = 0; k < ranges.count; k += N) {
             const State<M> front = picked(suffixes, ranges.starts + k), back = picked(prefixes + -1, ranges.ends + k);
             const auto has_back = load(ranges.ends + k) > load(ranges.cuts + k);
-            store_state<M>(Whole{}, to.lanes<M>() + k, to.pitch, chosen<M>(has_back, M::combine(front, back), front));
+            store_state<M>(Whole{}, to.lanes<M>() + k, to.pitch, choose<M>(has_back, M::combine(front, back), front));
         }
     }
 

@@ -1,3 +1,4 @@
+# distutils: sources = pyx/core/converter.cpp
 """Resampling and distances, from the planners' records. kernels.hpp describes their fields."""
 
 from libc.stdint cimport uint64_t

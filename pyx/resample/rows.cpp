@@ -1,5 +1,6 @@
 #include "resample/rows.hpp"
 
+#include "core/converter.hpp"
 #include "resample/vectors.hpp"
 
 namespace resample {

@@ -5,11 +5,6 @@
 namespace resample {
 
 template <class V>
-ALWAYS_INLINE V magnitude(V values) {
-    return larger(values, -values);
-}
-
-template <class V>
 ALWAYS_INLINE V clamped(V values, Element<V> least, Element<V> most) {
     return smaller(larger(values, splat(least)), splat(most));
 }

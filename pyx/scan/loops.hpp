@@ -186,7 +186,7 @@ class LoopsOf final : public Loops {
                 states[column / N] = state;
             };
             i64 column = 0;
-            if constexpr (R::IS_TUNED)
+            if constexpr (R::IS_TUNED && PASS == Pass::scan)
                 for (; column + N <= panel.columns; column += N) go_down(column, N);
             for (; column < panel.columns; column += N) go_down(column, std::min(N, panel.columns - column));
         }
@@ -221,7 +221,7 @@ class LoopsOf final : public Loops {
     // and has no long chain of them.
     template <bool FLIPS>
     ALWAYS_INLINE static S unit_total(const R& rule, const Panel& panel, i64 row, i64 done) {
-        constexpr int IN_REGISTERS = R::IS_TUNED ? 8 : 4, BRANCHES = BLOCK_UNIT / (N * IN_REGISTERS);
+        constexpr int IN_REGISTERS = R::IS_TUNED ? 8 : 2, BRANCHES = BLOCK_UNIT / (N * IN_REGISTERS);
         const Cursor<R, Stored> cursor(panel);
         const auto column = [&](i64 vector) INLINE_LAMBDA {
             return FLIPS ? panel.columns - done - (vector + 1) * N : done + vector * N;

@@ -36,12 +36,6 @@ ALWAYS_INLINE V flipped(V values, i64 count) {
     return permute(values, (Pick(count - 1) - iota<Pick>()) & (WIDTH<V> - 1));
 }
 
-template <class V>
-ALWAYS_INLINE V magnitude(V values) {
-    using Mask = Vec<Bits<Element<V>>>;
-    return V(Mask(values) & std::numeric_limits<Element<Mask>>::max());
-}
-
 // The state whose parts are change(part of a, part of b, ...).
 template <class M, class Change, class... S>
 ALWAYS_INLINE auto each_part(Change change, S... states) {
@@ -58,11 +52,6 @@ ALWAYS_INLINE Parts<V, PARTS> padded(V first, Others... others) {
 template <class M>
 ALWAYS_INLINE State<M> last_state(State<M> states) {
     return each_part<M>([](auto part) INLINE_LAMBDA { return last_lane(part); }, states);
-}
-
-template <class M>
-ALWAYS_INLINE State<M> choose(auto mask, State<M> where_set, State<M> elsewhere) {
-    return each_part<M>([&](auto a, auto b) INLINE_LAMBDA { return mask ? a : b; }, where_set, elsewhere);
 }
 
 // Each lane becomes the combination of itself and those before it.

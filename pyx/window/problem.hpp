@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/dtypes.hpp"
+#include "core/converter.hpp"
 #include "core/reducers.hpp"
 #include "window/axis.hpp"
 
@@ -34,10 +34,9 @@ struct Problem {
 
     template <class T>
     T read(const std::string& bytes) const {
-        return with_type(dtype, [&](auto value) {
-            bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
-            return convert<T>(value);
-        });
+        T value;
+        read_as(dtype, bytes.data(), 1, &value, 1);
+        return value;
     }
 };
 

@@ -1,6 +1,7 @@
 // Turns terms of any dtype and stride into states.
 #pragma once
 #include "core/access.hpp"
+#include "core/converter.hpp"
 #include "core/reducers/state.hpp"
 
 // Values that lie `stride` elements apart.

@@ -92,21 +92,22 @@ constexpr bool HAS_RUNNING = requires { typename R::Running; };
 
 constexpr int RUNNING_TERMS = 256;
 
-// The one value get(0), or the parts get(0), get(1) and so on.
-template <int N, class Get>
-ALWAYS_INLINE auto make_parts(Get get) {
-    if constexpr (N == 1) return get(0);
-    else
-        return [&]<int... P>(std::integer_sequence<int, P...>) INLINE_LAMBDA {
-            return Parts<decltype(get(0)), N>{get(P)...};
-        }(std::make_integer_sequence<int, N>{});
-}
+template <class Numbers>
+struct PartsMaker;
 
-template <class R, class Get>
-ALWAYS_INLINE auto make_state(Get get) {
-    static_assert(R::PARTS <= MOST_PARTS);
-    return make_parts<R::PARTS>(get);
-}
+template <int... P>
+struct PartsMaker<std::integer_sequence<int, P...>> {
+    static_assert(sizeof...(P) <= MOST_PARTS);
+
+    ALWAYS_INLINE auto operator()(auto get) const { return OneOrParts<decltype(get(0)), sizeof...(P)>{get(P)...}; }
+};
+
+// make_parts<N>(get) is the one value get(0), or the parts get(0), get(1) and so on.
+template <int N>
+constexpr PartsMaker<std::make_integer_sequence<int, N>> make_parts;
+
+template <class R>
+constexpr auto make_state = make_parts<R::PARTS>;
 
 template <class R, class S>
 ALWAYS_INLINE auto part_of(S state, int p) {
@@ -151,11 +152,16 @@ ALWAYS_INLINE S combine_both(S running, S a, S b) {
     else return R::combine(R::combine(running, a), b);
 }
 
+template <class R, class S>
+ALWAYS_INLINE S choose(auto mask, S where_set, S elsewhere) {
+    return make_state<R>([&](int p)
+                             INLINE_LAMBDA { return mask ? part_of<R>(where_set, p) : part_of<R>(elsewhere, p); });
+}
+
 // `state` in the lanes where `mask` is set, and the identity in the others.
 template <class R, class S>
 ALWAYS_INLINE S only_where(auto mask, S state) {
-    return make_state<R>([&](int p)
-                             INLINE_LAMBDA { return mask ? part_of<R>(state, p) : part_of<R>(R::identity(), p); });
+    return choose<R>(mask, state, R::identity());
 }
 
 // Every lane becomes the combination of all, for a reducer that commutes.

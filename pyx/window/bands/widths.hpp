@@ -4,9 +4,6 @@
 
 namespace window {
 
-template <class T, class... Others>
-constexpr bool IS_AMONG = (std::is_same_v<T, Others> || ...);
-
 // Calls visit(T{}), or gives a null result. A bool is compared as its byte.
 template <class Visit>
 auto with_band_type(DType dtype, Visit visit) -> decltype(visit(float{})) {

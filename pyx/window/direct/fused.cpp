@@ -1,6 +1,7 @@
 // The fused kernel, for small windows: one pass from the source to the results, with no intermediate.
 #include "window/direct/forms.hpp"
 #include "window/direct/tile.hpp"
+#include "window/permuted/permuted.hpp"
 
 namespace window {
 namespace {
@@ -19,7 +20,8 @@ struct Tally {
 template <class T>
 class Fused : public Linewise {
   public:
-    Fused(const Problem& problem, Walking walking, Folders<T> folders) : Linewise(problem, walking), folders_(folders) {
+    [[gnu::cold]] Fused(const Problem& problem, Walking walking, Folders<T> folders)
+        : Linewise(problem, walking), folders_(folders) {
         line_step_ = lines_.axis.step();
         whole_rows_ = row_tiles_ == 1 && lines_.source_stride == columns_.axis.size * channels_;
         if (problem.dims.size() > 2) {
@@ -154,7 +156,7 @@ Splittable* make_for(const Problem& problem, Walking walking) {
         constexpr bool IS_FLOAT = std::is_floating_point_v<T>, ADDS = std::is_same_v<Monoid, Sum<T>> && !R::LIFTS;
         if constexpr (IS_MAX && IS_FLOAT)
             if (problem.has_positions) return new Fused(problem, walking, Forms<R, true>::choose(problem));
-        if constexpr (IS_MAX || IS_MIN || (ADDS && IS_FLOAT))
+        if constexpr (HAS_PERMUTES && (IS_MAX || IS_MIN || (ADDS && IS_FLOAT)))
             if (!problem.has_positions) return new Fused(problem, walking, Forms<Monoid, false>::choose(problem));
         return nullptr;
     });
@@ -165,8 +167,6 @@ Splittable* make_for(const Problem& problem, Walking walking) {
 Splittable* make_fused(const Problem& problem, Walking walking) {
     switch (problem.working) {
         case DType::u8: return make_for<std::uint8_t>(problem, walking);
-        case DType::i16: return make_for<std::int16_t>(problem, walking);
-        case DType::u16: return make_for<std::uint16_t>(problem, walking);
         case DType::f32: return make_for<float>(problem, walking);
         case DType::f64: return make_for<double>(problem, walking);
         default: throw std::invalid_argument("the fused kernel has no loops for that dtype");

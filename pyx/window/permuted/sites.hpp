@@ -69,13 +69,6 @@ struct FirstMaximum {
     ALWAYS_INLINE static Vec<T> value(Key key) { return Vec<T>(by_sign(key.part[0])); }
 };
 
-// Hides where an address came from, so that it is worked out once and its neighbours are indexed from it.
-template <class T>
-ALWAYS_INLINE const T* opaque(const T* address) {
-    asm("" : "+r"(address));
-    return address;
-}
-
 // A place where a group is computed: offsets into the source, the results and the positions.
 struct Site {
     i64 from, to, position;

@@ -17,7 +17,7 @@ class Numbers : public Codec {
     using Finished = std::conditional_t<R::NEEDS_COUNT && std::is_integral_v<T>, double, T>;
 
   public:
-    explicit Numbers(const Problem& problem)
+    [[gnu::cold]] explicit Numbers(const Problem& problem)
         : Codec(PassesFor<typename R::Monoid>::table()),
           source_(problem.source),
           second_(problem.second),
@@ -154,7 +154,7 @@ class Keys : public Codec {
 
   public:
     template <bool MAX, bool SKIPS_NAN>
-    Keys(const Problem& problem, Extreme<T, MAX, SKIPS_NAN>)
+    [[gnu::cold]] Keys(const Problem& problem, Extreme<T, MAX, SKIPS_NAN>)
         : Codec(PassesFor<Op>::table()),
           dtype_(problem.dtype),
           read_(converter(dtype_, dtype_for<T>())),

@@ -32,10 +32,12 @@ struct Passes {
     void (*combine)(const Rows& rows, const i64* shifts, int count, i64 part_pitch, Prefetcher& prefetcher);
     // Combines all the values in `bytes` into one.
     void (*collapse)(char* to, const char* from, i64 bytes, i64 part_pitch);
-    // Every window of one row of single values. `scratch` has room for a window.
+    // Every window of one row of single values, which have few parts. `scratch` has room for a window.
     void (*double_in_lanes)(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch,
                             Prefetcher& prefetcher);
 };
+
+constexpr int FEW_PARTS = 4;  // of a state, of which several vectors fit in the registers
 
 template <class Op>
 class PassesFor {
@@ -43,6 +45,8 @@ class PassesFor {
     using V = State<Op>;
     static constexpr int L = LANES<T>;
     static constexpr int CHAINS = 4;  // of combines side by side, which hide the latency of each
+    // A long combine hides its own latency, and would take long to compile in every unrolled loop.
+    static constexpr bool UNROLLS = Op::PARTS <= 2 && !std::is_same_v<Op, LogSumExp<T>>;
 
     template <class Access>
     struct OfStates {
@@ -62,8 +66,9 @@ class PassesFor {
         constexpr int MOST = Op::PARTS == 1 ? CHAINS : CHAINS / 2;
         const OfStates<Whole> whole{{}, part_pitch};
         i64 x = 0;
-        for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES)
-            body(x, std::integral_constant<int, MOST>{}, whole);
+        if constexpr (Op::PARTS <= FEW_PARTS)
+            for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES)
+                body(x, std::integral_constant<int, MOST>{}, whole);
         for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, whole);
         if (x < bytes)
             body(x, std::integral_constant<int, 1>{}, OfStates<Partial>{{i64((bytes - x) / sizeof(T))}, part_pitch});
@@ -86,12 +91,15 @@ class PassesFor {
                 input += from_step;
             };
             const auto take_many = [&](i64 taps) INLINE_LAMBDA {
-                for (; taps > 1; taps -= 2, input += 2 * from_step) {
-                    UNROLLED for (int v = 0; v < N; v++)
-                        running[v] = combine_both<Op>(running[v], access.get(at(input) + v * L),
-                                                      access.get(at(input + from_step) + v * L));
-                }
-                if (taps) take();
+                if constexpr (UNROLLS) {
+                    for (; taps > 1; taps -= 2, input += 2 * from_step) {
+                        UNROLLED for (int v = 0; v < N; v++)
+                            running[v] = combine_both<Op>(running[v], access.get(at(input) + v * L),
+                                                          access.get(at(input + from_step) + v * L));
+                    }
+                    if (taps) take();
+                } else
+                    for (; taps > 0; taps--) take();
             };
             const auto use = [&]() INLINE_LAMBDA {
                 UNROLLED for (int v = 0; v < N; v++) {
@@ -132,7 +140,7 @@ class PassesFor {
                     use();
                     input += restart;
                 }
-            } else if (sweep.taps == 1 && sweep.use != Sweep::Use::keep) {
+            } else if (UNROLLS && sweep.taps == 1 && sweep.use != Sweep::Use::keep) {
                 for (i64 left = sweep.outputs; left > 0; left--) {
                     take();
                     use();
@@ -192,7 +200,7 @@ class PassesFor {
         const Rows rows = given;
         Prefetcher::Cursor ahead(prefetcher);
         const i64 wide = rows.width / (MOST * VECTOR_BYTES) * (MOST * VECTOR_BYTES);
-        const bool side_by_side = rows.batch >= CHAINS && rows.width >= VECTOR_BYTES;
+        const bool side_by_side = UNROLLS && rows.batch >= CHAINS && rows.width >= VECTOR_BYTES;
         for (i64 block = 0; block < rows.batch && (wide || !side_by_side); block++) {
             const char* const from = rows.from + block * rows.from_batch;
             char* const to = rows.to + block * rows.to_batch;
@@ -234,7 +242,7 @@ class PassesFor {
 
     static void double_in_lanes(const char* from, char* to, i64 outputs, i64 window, char* scratch, i64 part_pitch,
                                 Prefetcher& prefetcher) {
-        if constexpr (sizeof(T) >= 4)
+        if constexpr (sizeof(T) >= 4 && Op::PARTS <= FEW_PARTS)
             LaneDoubling<Op>::run(at(from), at(to), outputs, window, part_pitch / sizeof(T), at(scratch), prefetcher);
     }
 

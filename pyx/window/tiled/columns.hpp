@@ -41,8 +41,9 @@ class Columns : public Kernel {
         const char* second;  // the source, or the second of two
     };
 
-    Columns(Tiling tiling, Slide slide, Statistic statistic)
+    [[gnu::noinline]] Columns(Tiling tiling, Slide slide, Statistic statistic)
         : tiles_(std::move(tiling)), slide_(std::move(slide)), statistic_(statistic) {}
+    [[gnu::noinline]] ~Columns() override {}
 
     // Leaves each output at its entry of `out`.
     virtual void run_tile(const Tile& tile, const char* source, const Scratch& scratch) const = 0;
@@ -62,6 +63,24 @@ class Columns : public Kernel {
     // Calls column(in, out, pitch, outputs), where the vectors of a column lie `pitch` values apart.
     template <class Column>
     void each_column(const Tile& tile, const Scratch& scratch, Column column) const {
+        const auto call = [](const void* context, const T* in, T* out, i64 pitch, i64 outputs) {
+            (*static_cast<const Column*>(context))(in, out, pitch, outputs);
+        };
+        visit_columns(tile, scratch, call, &column);
+    }
+
+    const Tiles tiles_;
+    const Slide slide_;
+    const Statistic statistic_;
+    i64 state_bytes_ = 0, sources_ = 1, layers_ = 1;
+    bool scatters_to_result_ = false;
+
+  private:
+    using Visit = void (*)(const void* context, const T* in, T* out, i64 pitch, i64 outputs);
+
+    // Compiled once, for all the statistics.
+    [[gnu::noinline]] void visit_columns(const Tile& tile, const Scratch& scratch, Visit visit,
+                                         const void* context) const {
         const int dim = slide_.dim;
         const i64 pitch = tiles_.pitches[dim], outputs = tile.outputs[dim];
         if (!slide_.segments) {
@@ -69,7 +88,7 @@ class Columns : public Kernel {
             return tile.each_step(dim, tile.outputs, nullptr, [&](i64 entry, i64, i64) {
                 for (i64 x = 0; x < span; x += L) {
                     const i64 at = entry + std::max<i64>(std::min(x, span - L), 0);
-                    column(scratch.in + at, scratch.out + at, pitch, outputs);
+                    visit(context, scratch.in + at, scratch.out + at, pitch, outputs);
                 }
             });
         }
@@ -86,7 +105,7 @@ class Columns : public Kernel {
                 for (const char*& row : sources) row += layer_size() * sizeof(T);
             }
             for (i64 c = 0; c < pitch; c++)
-                column(scratch.block_in + c * L, scratch.block_out + c * L, pitch * L, length);
+                visit(context, scratch.block_in + c * L, scratch.block_out + c * L, pitch * L, length);
             for (i64 layer = 0; layer < layers_; layer++) {
                 const char* const block = reinterpret_cast<char*>(scratch.block_out + layer * layer_size());
                 Interleaver<sizeof(T)>::scatter(results, length * bytes, block, VECTOR_BYTES);
@@ -107,13 +126,6 @@ class Columns : public Kernel {
         if (count) flush();
     }
 
-    const Tiles tiles_;
-    const Slide slide_;
-    const Statistic statistic_;
-    i64 state_bytes_ = 0, sources_ = 1, layers_ = 1;
-    bool scatters_to_result_ = false;
-
-  private:
     i64 halo() const { return tiles_.extents[slide_.dim] - tiles_.tiling.dims[slide_.dim].tile; }
 
     i64 block_size() const {

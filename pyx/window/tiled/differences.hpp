@@ -66,8 +66,8 @@ class Differences {
             double* const to = plane.to + at;
             const auto is_doubtful = [&](int v) INLINE_LAMBDA {
                 const V centre = load(from + centre_ + v * L);
-                const V distance = magnitudes(access.get(to + v * L) - centre * total_);
-                return (distance != 0) & ((distance <= magnitudes(centre) * nearness_) | ~(distance < INFINITE));
+                const V distance = ::magnitude(access.get(to + v * L) - centre * total_);
+                return (distance != 0) & ((distance <= ::magnitude(centre) * nearness_) | ~(distance < INFINITE));
             };
             decltype(is_doubtful(0)) doubts{};
             unrolled<N>([&](int v) INLINE_LAMBDA { doubts |= is_doubtful(v); });
@@ -76,15 +76,13 @@ class Differences {
             add_pairs(from, sums);
             unrolled<N>([&](int v) INLINE_LAMBDA {
                 const V again = load(from + centre_ + v * L) * total_ + sums[v];
-                const auto is_better = is_doubtful(v) & (magnitudes(again) < INFINITE);
+                const auto is_better = is_doubtful(v) & (::magnitude(again) < INFINITE);
                 access.put(to + v * L, is_better ? again : access.get(to + v * L));
             });
         });
     }
 
   private:
-    ALWAYS_INLINE static V magnitudes(V values) { return V(Vec<i64>(values) & INT64_MAX); }
-
     // The sum of the weights, with Kahan's compensation, and that of their magnitudes.
     static std::pair<double, double> totals_of(std::span<const Tap> taps) {
         double total = 0, excess = 0, magnitude = 0;

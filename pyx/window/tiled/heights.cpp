@@ -15,7 +15,7 @@ class RaisedExtremes : public Kernel {
     static constexpr int VECTORS = 4;  // which hide a combine's latency, and fit in a buffer's slack
 
   public:
-    RaisedExtremes(Tiling tiling, Relief relief)
+    [[gnu::cold]] RaisedExtremes(Tiling tiling, Relief relief)
         : tiles_(std::move(tiling)), relief_(std::move(relief)), heights_(relief_.taps.size()) {
         relief_.heights.copy(reinterpret_cast<char*>(heights_.data()), heights_.size() * sizeof(T));
         relief_.init.copy(reinterpret_cast<char*>(&start_), sizeof(T));

@@ -140,8 +140,8 @@ class Moving : public Columns<T> {
     using typename Columns<T>::Scratch;
 
   public:
-    Moving(Tiling tiling, Slide slide, i64 window, const std::vector<Tiling>& others, Statistic statistic,
-           bool skips_nan)
+    [[gnu::cold]] Moving(Tiling tiling, Slide slide, i64 window, const std::vector<Tiling>& others, Statistic statistic,
+                         bool skips_nan)
         : Columns<T>(std::move(tiling), std::move(slide), statistic),
           others_(others.begin(), others.end()),
           window_(window),

@@ -11,7 +11,6 @@ MOST_TAPS = 128  # their offsets are listed for each plane
 MOST_COLUMNS, MOST_STRIDED_COLUMNS = 16, 4  # each is a load, and at stride 2 a shuffle too
 LINES_AT_ONCE = 4  # with fewer, the fused kernel waits on one long chain of combines
 MOST_PIXEL_CHANNELS = 256  # more fill whole rows by themselves
-_WIDEST_INTEGER = 2  # bytes, that it has loops for
 _WIDE_ROW = 4  # vectors, which the separable kernel takes at once
 # Where it beats the permuting kernel.
 _SHARED_READS = 1.5  # of each input, by windows over channels
@@ -24,9 +23,9 @@ def accepts(job: Job) -> bool:
     window, reducer, dims, working = job.window, job.reducer, job.dims, job.working
     if not window.source == window.dtype == working or not (reducer.adds or reducer.compares) or reducer.skips_nan:
         return False
-    if working.kind != "f" and not (
-        reducer.selects and window.returns == "values" and working.itemsize <= _WIDEST_INTEGER
-    ):
+    if window.returns == "values" and not job.compiled.HAS_PERMUTES:  # on SSE2 a pass for each axis is as fast
+        return False
+    if working.kind != "f" and not (reducer.selects and window.returns == "values" and working.itemsize == 1):
         return False
     if dims[-1].source_stride != 1 or any(dim.source_stride < 0 or dim.axis.size == 0 for dim in dims):
         return False

@@ -15,6 +15,7 @@ _LANE_SUM_VECTORS, _MOST_LANE_SUM_READS = 4, 4  # a window so long repays combin
 _LONG_ROW_VECTORS, _MOST_ROW_LANES = 6, 16  # a shorter row is better transposed
 _NARROWEST_DOUBLED_IN_LANES = 4  # bytes; shifting narrower values across lanes is slow
 _LONGEST_COSTLY_IN_LANES, _LEAST_WINDOWS_IN_LANE = 16, 4  # with both exceeded, transposed rows save combines
+_FEW_PARTS = 4  # of a state that can be doubled within lanes, as in passes.hpp
 _LONG_WINDOW_VECTORS = 2, 8  # for rows that fill half the lanes at most, and for more: too long to transpose
 # The longest window to double through memory. Small values take many shuffles to transpose, so they go on longer.
 _LONGEST_DOUBLED, _LONGEST_DOUBLED_SMALL, _LONGEST_DOUBLED_COSTLY = 64, 1024, 3
@@ -60,6 +61,7 @@ class Passes:
         self.state_bytes = 2 * item if has_positions else item * len(reducer.state)
         self.lanes: int = job.compiled.VECTOR_BYTES // self.value_bytes
         self.has_small_values = self.value_bytes < _NARROWEST_DOUBLED_IN_LANES
+        self.parts = len(reducer.state)
         self.costly = reducer.is_costly or (has_positions and item == POSITION_BYTES)
         converts = (
             window.source != job.working
@@ -145,6 +147,8 @@ class Passes:
         """It takes more combines than transposed rows do, but no shuffling through memory, and needs only one row."""
         is_one_row = place == self.narrow and self.inner[place] == 1  # a narrow dim before it allows no margins
         if not is_one_row or axis.dilation > 1 or self.has_small_values or abs(axis.low) > axis.outputs:
+            return False
+        if self.parts > _FEW_PARTS:
             return False
         rows = math.prod([other.outputs for other in self.axes[:place]])
         fills_lanes = rows * axis.outputs >= _LEAST_WINDOWS_IN_LANE * self.lanes * axis.window

@@ -1,6 +1,8 @@
 // Quantiles and ranks of ranges, which no state of a fixed size can hold.
-#pragma once
+#include "ranges/kernels.hpp"
 #include "ranges/rankings.hpp"
+
+namespace {
 
 // T is double, or a 64-bit integer.
 template <class T>
@@ -78,7 +80,9 @@ class RankedRanges : public RangeKernel {
     const QuantileResults<T> results_{problem_.results[0].along.dtype};
 };
 
-inline Kernel* make_ranked_ranges(const Problem& problem) {
+}  // namespace
+
+Kernel* make_ranked_ranges(const Problem& problem) {
     if (problem.lane == DType::f64) return new RankedRanges<double>(problem);
     if (problem.lane == DType::u64) return new RankedRanges<u64>(problem);
     return new RankedRanges<i64>(problem);

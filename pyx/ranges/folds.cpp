@@ -1,6 +1,8 @@
 // Folds ranges with a reducer that has a state, at a cost for each that does not depend on its length.
-#pragma once
+#include "ranges/kernels.hpp"
 #include "ranges/pyramid.hpp"
+
+namespace {
 
 class RangeFolds : public RangeKernel {
   public:
@@ -163,3 +165,7 @@ class RangeFolds : public RangeKernel {
 
     const FoldLoops &loops_ = fold_loops(problem_), &counting_ = *FoldLoops::of(Count<double>{});
 };
+
+}  // namespace
+
+Kernel* make_range_folds(const Problem& problem) { return new RangeFolds(problem); }

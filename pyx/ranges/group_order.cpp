@@ -1,19 +1,11 @@
 // Orders rows by their labels, stably. Labels that are sorted already are read once. Others take a counting sort for
 // each digit of their distance from the least, so a few thousand groups that are numbered densely take just one.
-#pragma once
 #include <bit>
 
 #include "core/caches.hpp"
-#include "ranges/places.hpp"
+#include "ranges/kernels.hpp"
 
-// The arrays are the labels, the order, the first place of each place's group, and whether the labels were sorted.
-struct Ordering {
-    Flat labels;
-    i64 length;
-    DType place;
-    i64 tasks;
-    int digit_bits;  // at most
-};
+namespace {
 
 template <class Place>
 class GroupOrder : public Kernel {
@@ -176,6 +168,8 @@ class GroupOrder : public Kernel {
     const Ordering plan_;
 };
 
-inline Kernel* make_group_order(const Ordering& plan) {
+}  // namespace
+
+Kernel* make_group_order(const Ordering& plan) {
     return with_place_type(plan.place, [&]<class Place>(Place) -> Kernel* { return new GroupOrder<Place>(plan); });
 }

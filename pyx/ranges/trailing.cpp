@@ -1,19 +1,9 @@
 // Finds where each row's trailing window starts, and checks its times on the way.
-#pragma once
 #include <bit>
 
-#include "ranges/places.hpp"
+#include "ranges/kernels.hpp"
 
-// The last two arrays are the starts, and the first place whose time is missing or falls. The times are dense.
-struct Trail {
-    Flat times, firsts;
-    i64 length;
-    DType place;
-    u64 whole_reach;  // for rows and for integer times
-    double reach;
-    bool is_strict, has_nat;
-    i64 tasks;
-};
+namespace {
 
 template <class Place>
 class Trailing : public Kernel {
@@ -153,7 +143,9 @@ class TrailingTimes : public Trailing<Place> {
     }
 };
 
-inline Kernel* make_trailing(const Trail& plan) {
+}  // namespace
+
+Kernel* make_trailing(const Trail& plan) {
     return with_place_type(plan.place, [&]<class Place>(Place) -> Kernel* {
         if (!plan.times.given()) return new TrailingRows<Place>(plan);
         if (is_float(plan.times.dtype)) return new TrailingTimes<Place, double>(plan);
