@@ -1,21 +1,18 @@
-"""Means whose sums overflow, as those of a raster's no-data value do. They are taken again, of scaled terms.
-
-A scatter in place has by then overwritten its target, so a mean that includes the target's own value stays infinite.
-"""
+"""Means whose sums overflow, as those of a raster's no-data value do. They are taken again, of scaled terms."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from adjoint_kernels.plugin import REDUCERS, Array, Layout, Plan, Scatter, Spec, Task, dtypes
+from adjoint_kernels.plugin import REDUCERS, Array, Gather, Layout, Plan, Scatter, Spec, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
 SCALE = 2.0**-64  # which leaves room for any number of terms, and is exact for all that matter in such a sum
 
 
 def mended(task: Task, plan: Callable[[Task], Plan]) -> Plan:
-    """The task's plan, which for a mean of floats costs nothing more until a sum overflows."""
+    """The task's plan, which for a mean of floats does nothing more until a sum overflows, unless it is in place."""
     primitive: Any = task.primitive
     algorithm, run = plan(task)
     floating = [place for place, layout in enumerate(task.operands) if dtypes.is_float(layout.dtype)]
@@ -42,7 +39,42 @@ def mended(task: Task, plan: Callable[[Task], Plan]) -> Plan:
                 means = np.where(np.isinf(means), np.nextafter(means, np.zeros_like(means)), means)
             np.copyto(result, means, where=np.isfinite(again) & ~np.isfinite(result))
 
+    if task.in_place and primitive.include_self:
+        return Plan(algorithm, _keeping_target(task, plan, run, mend))
     return Plan(algorithm, runtime.OverflowWatch(run, mend))
+
+
+def _keeping_target(
+    task: Task, plan: Callable[[Task], Plan], run: Callable[..., object], mend: Callable[..., None]
+) -> Callable[..., None]:
+    """A scatter in place overwrites terms, so they are first set aside: at most one for each update."""
+    scatter, (whole, *index_layouts, updates) = task.primitive, task.operands
+    assert isinstance(scatter, Scatter)
+
+    def overwrite(kept: Array, *others: Array) -> None:
+        run(others[-1], *others)  # the result is the target
+
+    if whole.size <= updates.size:
+        watch = runtime.OverflowWatch(overwrite, mend)
+        return lambda target, *others: watch(target.copy("K"), *others)
+    named, dense = (Layout.dense(Spec(each.shape, whole.dtype)) for each in (updates, whole))
+    gather = plan(Task(Gather(scatter.lookup, whole.dtype), (whole, *index_layouts), (named,))).run
+
+    def restore_and_mend(kept: Array, *others: Array) -> None:
+        *indices, _, result = others
+        restoring = Task(scatter._replace(reducer="replace"), (whole, *index_layouts, named), (dense,))
+        target = runtime.empty(*dense)
+        plan(restoring).run(result, *indices, kept, target)
+        mend(target, *others)
+
+    watch = runtime.OverflowWatch(overwrite, restore_and_mend)
+
+    def keep_and_run(target: Array, *others: Array) -> None:
+        kept = runtime.empty(*named)
+        gather(target, *others[: len(index_layouts)], kept)
+        watch(kept, *others)
+
+    return keep_and_run
 
 
 def _scaled(task: Task, places: Sequence[int]) -> Task:

@@ -1,5 +1,7 @@
 """A mean does not overflow where its sum does."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -38,6 +40,34 @@ def test_a_scatter_into_a_strided_target(cpu):
     target = whole[:, ::2]
     K.scatter_reduce(target, [0, 0], np.float32([[lowest, 1], [lowest, 3]]), "mean", include_self=False, out=target)
     assert whole.tolist() == [[lowest, 7, 2, 7], [7, 7, 7, 7]]
+
+
+@pytest.mark.parametrize("slots", [3, 5000])
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize("form", ["rows", "packed", "elements"])
+def test_a_scatter_in_place_that_includes_its_target(cpu, rng, form, dtype, slots):
+    lowest, index = ml_dtypes.finfo(dtype).min, np.array([2, 0, 2, -1, 1, 2])
+    target, updates = rng.random((slots, 8)).astype(dtype)[:, ::2], rng.random((6, 4)).astype(dtype)
+    target[2], updates[[0, 2], :3] = lowest, lowest / 2
+
+    def scatter(**options):
+        if form == "elements":
+            return K.scatter_along_axis(target, np.tile(index[:, None], 4), updates, 0, "mean", mode="drop", **options)
+        named = K.pack_index(index, slots, mode="drop") if form == "packed" else index
+        return K.scatter_reduce(target, named, updates, "mean", mode="drop", **options)
+
+    want = scatter()
+    assert scatter(out=target) is target and np.isfinite(want).all()
+    assert_same(target, want)
+
+
+def test_a_scatter_in_place_does_not_copy_a_large_target(cpu):
+    target = np.zeros(2**24, "float32")
+    tracemalloc.start()
+    K.scatter_reduce(target, [1, 1], np.float32([4, 5]), "mean", out=target)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert target[:3].tolist() == [0, 3, 0] and peak < target.nbytes // 4
 
 
 def test_a_weighted_mean_beyond_the_range_is_infinite(cpu):
