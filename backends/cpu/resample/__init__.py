@@ -4,7 +4,7 @@ from typing import Any
 
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
 from adjoint_kernels.backends.cpu.resample import distances, points, resize
-from adjoint_kernels.backends.cpu.resample.records import Job
+from adjoint_kernels.backends.cpu.resample.records import Job, check_size
 from adjoint_kernels.plugin import Deposit, Distances, Plan, Resize, Sample, SampleSlopes, Task
 
 
@@ -22,4 +22,10 @@ KERNELS: list[Kernel[Job]] = [
 
 
 def plan(task: Task, target: Target) -> Plan:
+    is_transpose = isinstance(task.primitive, Deposit) or getattr(task.primitive, "transposed", False)
+    if is_transpose and not task.operands[0].size:  # however long its other axes are
+        return Plan("zeros", lambda *arrays: arrays[-1].fill(0))
+    check_size(task.results[0])
+    if is_transpose:
+        check_size(task.operands[0])
     return target.choose(KERNELS, Job(task, target))

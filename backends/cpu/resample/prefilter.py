@@ -14,7 +14,7 @@ import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import through
 from adjoint_kernels.backends.cpu.resample.lines import Lines, Pass, plan_passes
-from adjoint_kernels.backends.cpu.resample.records import Job
+from adjoint_kernels.backends.cpu.resample.records import Job, check_size
 from adjoint_kernels.plugin import POLE, Array, Border, Layout, Plan, Spec, dtypes
 from adjoint_kernels.pyx import runtime
 
@@ -94,6 +94,7 @@ def on_coefficients(
     given = job.task.operands[0]
     if not axes or not given.size:
         return plan(given)
+    check_size(given)
     coefficients = Layout.dense(Spec(given.shape, working), given.order)
     solve, (details, then) = plan_prefilter(job, border, axes, given, coefficients, working), plan(coefficients)
     return Plan(f"{details}, after a spline's prefilter", through(coefficients, solve, then))

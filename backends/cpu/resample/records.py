@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint_kernels.backends.cpu.planning import Target, dtype_member
-from adjoint_kernels.plugin import Loop, Shape, Spline, Task, dtypes, merged_loops
+from adjoint_kernels.plugin import Layout, Loop, Shape, Spline, Task, dtypes, merged_loops
 
 # float32 sums of more terms than this could miss the accuracy that is promised.
 MOST_FLOAT32_TERMS = 1024
 NARROW_OFFSETS = 2**31  # that work in float32 can have, since offsets are as wide as values
+_MOST_VALUES = 2**56  # more than any memory holds, and few enough that a count of their bytes cannot overflow
 
 
 class Job(NamedTuple):
@@ -103,3 +104,9 @@ def arithmetic(
         missing=bits(nothing if spline.missing is None else spline.missing),
     )
     return Arithmetic(dtype_member(working), dtype_member(source), dtype_member(dtype), record, working.itemsize)
+
+
+def check_size(layout: Layout) -> None:
+    """Of an array for which a kernel may hold a float64 a value."""
+    if layout.size > _MOST_VALUES:
+        raise MemoryError(f"cannot allocate the memory to resample an array of shape {layout.shape}")

@@ -10,6 +10,9 @@ import pytest
 from support import assert_close, assert_same, assert_same_bits_at_any_thread_count, sample
 
 import adjoint_kernels as K
+from adjoint_kernels.dispatch import apply
+from adjoint_kernels.primitives.borders import Border
+from adjoint_kernels.primitives.resampling import Resize, Spline, Stretch
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 STRAYS = np.array(
@@ -122,3 +125,22 @@ def test_a_volume_of_one_sheet_in_any_layout(cpu, rng, order):
             wanted = both_ways(x, after)
         for got, want in zip(both_ways(x, after), wanted, strict=True):
             np.testing.assert_allclose(got, want, atol=1e-10)
+
+
+def test_vast_arrays_are_refused(cpu):
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        K.sample_transpose(np.ones(2, "float32"), [[1.0, 2.0]], (2**60 + 1,))
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        K.sample(np.broadcast_to(np.float16(1), 2**61), [[1.0, 2.0]], order=3)
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_the_transpose_of_a_vast_resizing(cpu, order):
+    def transposed(rows):
+        stretches, values = (Stretch(3, rows), Stretch(4, 10**18)), np.broadcast_to(np.float32(1), (rows, 10**18))
+        spline = Spline(order, Border("edge"), prefilter=order == 3)
+        return apply(Resize((3, 4), (0, 1), stretches, spline, values.dtype, values.dtype, transposed=True), values)
+
+    assert_same(transposed(0), np.zeros((3, 4), "float32"))
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        transposed(1)
