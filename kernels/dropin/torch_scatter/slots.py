@@ -173,8 +173,11 @@ def _owners(bounds: Array, length: int) -> Array:
     xp, batch = functions_of(bounds), bounds.shape[:-1]
     rows = math.prod(batch)
     origins = xp.arange(0, rows * length, length, **beside(bounds)).reshape((*batch, 1))
+    bounds = cast_like(bounds, origins)
+    before = xp.concatenate([bounds[..., :1], bounds[..., :-1]], -1)
+    bounds = xp.where(bounds < before, -1, bounds.clip(None, length))  # clipping alone would hide a decrease
     # The rows' ranges in one line, with a range for each end of a row and an empty one between rows.
-    edges = xp.concatenate([origins, cast_like(bounds, origins).clip(None, length) + origins, origins + length], -1)
+    edges = xp.concatenate([origins, bounds + origins, origins + length], -1)
     numbers = xp.tile(xp.arange(-1, bounds.shape[-1] + 1, **beside(bounds)), (rows,))[:-1]
     try:
         return read_slots(numbers, edges.reshape(-1), 0, rows * length, "ranges").reshape((*batch, length))

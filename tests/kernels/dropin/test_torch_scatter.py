@@ -223,7 +223,7 @@ def test_lists_and_an_out_of_another_shape_are_refused(name):
 
 
 @pytest.mark.parametrize("array", [np.array, torch.tensor])
-@pytest.mark.parametrize("indptr", [[0, 2, 1, 3], [-1, 2, 3]])
+@pytest.mark.parametrize("indptr", [[0, 2, 1, 3], [-1, 2, 3], [0, 2, 9, 7], [4, 3]])
 def test_ranges_that_run_backwards_are_refused(array, indptr):
     with pytest.raises(IndexError, match="indptr must not"):
         ts.segment_csr(array([1.0, 2.0, 3.0]), array(indptr))
