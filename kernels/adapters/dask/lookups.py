@@ -5,11 +5,14 @@ The exception is a scatter by labels that are at hand and sorted, where each chu
 
 import functools
 import itertools
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
+from dask import config
 from dask.array.core import normalize_chunks
+from dask.utils import parse_bytes
 
 from adjoint_kernels.adapters.dask.graph import Box, Cuts, Graph, Key, between, boxes, cuts, extent, held_values
 from adjoint_kernels.adapters.dask.partials import Moments, Partial
@@ -20,6 +23,8 @@ from adjoint_kernels.primitives import Gather, Scatter
 from adjoint_kernels.primitives.composites import as_tuple
 from adjoint_kernels.primitives.geometry import Along, Array, Lookup, Rows
 from adjoint_kernels.reducers import REDUCERS
+
+_MOST_CHUNKS = 2**15  # of a scatter's slots: 4 TiB at Dask's usual size, whose tasks take seconds to list
 
 
 class _Blocks:
@@ -136,6 +141,19 @@ def _rows_of(slots: range, size: int, labels: Array, chunks: Cuts) -> Cuts:
     return list(itertools.starmap(range, itertools.pairwise(edges)))
 
 
+def _refuse_vast(operation: Scatter, carried: Sequence[Cuts]) -> None:
+    """Its slots get chunks of Dask's usual size, each with its own tasks, however few the updates are."""
+    table, usual = operation.lookup.table, parse_bytes(config.get("array.chunk-size"))
+    slots = math.prod(table[axis] for axis in operation.lookup.axes)
+    slot_bytes = math.prod(max(map(len, parts)) for parts in carried) * operation.dtype.itemsize
+    chunks = min(slots, slots * slot_bytes // usual)
+    if chunks > _MOST_CHUNKS:
+        raise MemoryError(
+            f"a result of shape {table} is too vast: its {slots} slots would be cut into about {chunks} chunks, and "
+            f"at most {_MOST_CHUNKS} are allowed; give it fewer slots, or raise Dask's setting array.chunk-size"
+        )
+
+
 def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
     graph, lookup, reducer = Graph(operation, operands), operation.lookup, REDUCERS[operation.reducer]
     updates = operands[-reducer.arrays :]
@@ -168,6 +186,7 @@ def scatter(operation: Scatter, operands: Sequence[Array]) -> list[Array]:
 
     if target is not None:
         return graph.arrays(blocks.table_cuts(target.chunks, values), block)
+    _refuse_vast(operation, [values[place] for place in blocks.to_table])
     carried = {axis: tuple(map(len, values[place])) for axis, place in blocks.from_table.items()}
     wanted = tuple(carried.get(axis, "auto" if all(lookup.table) else -1) for axis in range(len(lookup.table)))
     tables = blocks.table_cuts(normalize_chunks(wanted, lookup.table, dtype=operation.dtype), values)

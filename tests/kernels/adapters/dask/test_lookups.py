@@ -53,3 +53,12 @@ def test_a_bad_label_is_still_named_at_compute_time(labels, words):
     lazy = K.segment_sum(da.ones(4, chunks=2), labels, 2)
     with pytest.raises(IndexError, match=words):
         lazy.compute()
+
+
+@pytest.mark.parametrize("reducer", ["skew", "sum", "median"])
+@pytest.mark.parametrize("size", [10**13, 10**17])
+def test_a_vast_number_of_segments_is_refused_at_once(reducer, size):
+    data, index = da.ones((6, 2), chunks=(3, 1)), np.array([1, 0, 2, 2, 1, 0])
+    with pytest.raises(MemoryError, match=f"its {size} slots would be cut into"):
+        K.segment_reduce(data, index, size, reducer)
+    assert K.segment_reduce(data, index, 10**9, reducer).shape == (10**9, 2)
