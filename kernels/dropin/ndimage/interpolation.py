@@ -252,7 +252,7 @@ def distance_transform_edt(
     found = distance_transform(mask, spacing, out=out)
     if kind_of(found) is not NUMPY:
         found = namespace(found).where(found == math.inf, _from_outside(found, spacing), found)
-    elif found.size and found.flat[0] == math.inf:
+    elif found.size and found.item(0) == math.inf:
         found[...] = _from_outside(found, spacing)
     if out is None:
         return found

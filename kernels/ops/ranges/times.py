@@ -32,7 +32,7 @@ def times_argument(value: Any) -> Array:
     """A flat NumPy array of dates, durations or real numbers. Times with a zone become UTC."""
     times = value if type(value) is np.ndarray else _on_host(unlabelled(value))
     if times.dtype == object:
-        classes = set(map(type, times.flat))
+        classes = set(map(type, times.ravel()))
         times = times.astype(next((name for name, held in _OBJECTS.items() if classes <= held), object))
     if times.dtype.kind not in "Mm" and dtypes.kind(times.dtype) not in "uif":
         raise TypeError(

@@ -53,7 +53,7 @@ def _reads_all(stops_at_nan: bool) -> Condition:
     """Bottleneck stops at the first value that settles the answer, and never looks at integers."""
 
     def holds(call: Arguments) -> bool:
-        return call.a.dtype.kind == "f" and not (np.isnan(call.a.flat[:_FIRST_VALUES]) == stops_at_nan).any()
+        return call.a.dtype.kind == "f" and not (np.isnan(call.a.squeeze().flat[:_FIRST_VALUES]) == stops_at_nan).any()
 
     return Condition("an answer that is soon known", holds, is_for_speed=True)
 

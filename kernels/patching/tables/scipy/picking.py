@@ -55,7 +55,7 @@ def _has_harmless_heights(call: Arguments) -> bool:
     if call.structure is None:
         return True
     x, heights = call.input, np.asarray(call.structure, np.float64)
-    tallest, cval = abs(heights).max(), float(call.cval) if fills(call) else float(x.flat[0])
+    tallest, cval = abs(heights).max(), float(call.cval) if fills(call) else float(x.item(0))
     if x.dtype.kind == "f":
         return holds(x.dtype, tallest) and math.isfinite(tallest)
     ends = min(float(x.min()), cval) - tallest, max(float(x.max()), cval) + tallest

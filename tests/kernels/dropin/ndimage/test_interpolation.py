@@ -150,3 +150,7 @@ def test_errors_are_of_scipys_types(error, name, args, options):
 def test_whole_turns_of_a_vast_angle_change_nothing(rng):
     x = rng.random((5, 7))
     np.testing.assert_array_equal(ndimage.rotate(x, 1e18), ndimage.rotate(x, 10**18 % 360))
+
+
+def test_distances_in_a_mask_with_no_zero_and_over_32_axes():
+    assert_as_scipy("distance_transform_edt", np.ones((2, *[1] * 31, 3)), tolerance=1e-12)
