@@ -3,7 +3,7 @@
 from typing import Any
 
 from adjoint_kernels.backends.cpu.planning import Kernel, Target
-from adjoint_kernels.backends.cpu.resample import distances, points, resize
+from adjoint_kernels.backends.cpu.resample import distances, points, resize, signals
 from adjoint_kernels.backends.cpu.resample.records import Job, check_size
 from adjoint_kernels.plugin import Deposit, Distances, Plan, Resize, Sample, SampleSlopes, Task
 
@@ -16,6 +16,7 @@ KERNELS: list[Kernel[Job]] = [
     Kernel("blocks of points", points.plan_sample, _is(Sample)),
     Kernel("slopes at blocks of points", points.plan_slopes, _is(SampleSlopes)),
     Kernel("deposits by slab", points.plan_deposit, _is(Deposit)),
+    Kernel("the points of a long axis", signals.plan, signals.accepts, signals.suits),
     Kernel("blended and permuted rows", resize.plan, _is(Resize)),
     Kernel("envelopes of parabolas", distances.plan, _is(Distances)),
 ]

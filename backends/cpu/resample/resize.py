@@ -23,7 +23,7 @@ _MOST_CHANNELS = 64  # that are permuted with their row. More make a row of thei
 _FEW_CHANNELS = 4  # that are better taken as planes than as rows, if there are gaps between them
 _SPARSEST = 128  # inputs for each output of a row. At more, reading only those that are needed is faster.
 _STRIP_SHARE = 16  # a strip has a value for so many bytes of a tile, since several rows and their weights share it
-_MOST_KEPT = 16384  # outputs along the axes, whose weights the plan then keeps instead of finding them in each call
+MOST_KEPT = 16384  # outputs along the axes, whose weights the plan then keeps instead of finding them in each call
 _SHEETS = 4  # of a volume, that a task takes at least
 _VALUE_COST = 3  # times the bytes of a value in the working type
 
@@ -61,7 +61,7 @@ class _Axes(NamedTuple):
     channels: int = 1
 
 
-def _axes(stretches: dict[int, Stretch], source: Layout, result: Layout) -> _Axes:
+def axes_of(stretches: dict[int, Stretch], source: Layout, result: Layout) -> _Axes:
     """A row is the untouched axes that are innermost in memory, with the resized one round them if they are short."""
     order = [axis for axis in result.order if axis in stretches or result.shape[axis] > 1]
     resized = [axis for axis in order if axis in stretches]
@@ -105,7 +105,7 @@ def _working(resize: Resize) -> dtypes.DType:
 
 
 def _plan_rows(job: Job, resize: Resize, stretches: dict[int, Stretch], source: Layout, result: Layout) -> Plan:
-    machine, working, axes = job.target.machine, _working(resize), _axes(stretches, source, result)
+    machine, working, axes = job.target.machine, _working(resize), axes_of(stretches, source, result)
     types = arithmetic(job, resize.spline, working, source.dtype, result.dtype, adds=resize.transposed)
     sizes = [loop.size for loop in axes.planes]
     read = min(source.size, result.size * (resize.spline.order + 1) ** len(stretches))
@@ -130,22 +130,26 @@ def _plan_rows(job: Job, resize: Resize, stretches: dict[int, Stretch], source: 
         channels=axes.channels,
         slab=slab,
         strip=max(machine.tile_bytes // _STRIP_SHARE // axes.channels, 1),
-        keeps_tables=table_values <= _MOST_KEPT,
+        keeps_tables=table_values <= MOST_KEPT,
         tasks=tasks,
     )
     table_bytes = record.keeps_tables * table_values * types.spline.taps * 2 * working.itemsize
     return job.target.driven(job.compiled.resize(record), work, table_bytes=table_bytes)
 
 
+def stretched_and_filtered(resize: Resize) -> tuple[dict[int, Stretch], list[int]]:
+    """The axes that need each step. Along one that stays as it is, a cubic spline and its prefilter undo each other."""
+    spline, pairs = resize.spline, zip(resize.axes, resize.stretches, strict=True)
+    is_cubic = spline.order > 1
+    stretches = {axis: each for axis, each in pairs if not each.is_identity or (is_cubic and not spline.prefilter)}
+    return stretches, list(stretches if is_cubic else resize.axes) if spline.prefilter else []
+
+
 def plan(job: Job) -> Plan:
     resize, (x,), (result,) = job.task.primitive, job.task.operands, job.task.results
     assert isinstance(resize, Resize)
     spline, working = resize.spline, _working(resize)
-    # Along an axis that stays as it is, a cubic spline and its prefilter undo each other.
-    is_cubic = spline.order > 1
-    pairs = zip(resize.axes, resize.stretches, strict=True)
-    stretches = {axis: each for axis, each in pairs if not each.is_identity or (is_cubic and not spline.prefilter)}
-    filtered = list(stretches if is_cubic else resize.axes) if spline.prefilter else []
+    stretches, filtered = stretched_and_filtered(resize)
     if filtered and not stretches:
         run = plan_prefilter(job, spline.border, filtered, x, result, working, resize.transposed)
         return Plan(", with only a spline's prefilter to do", run)

@@ -144,3 +144,22 @@ def test_the_transpose_of_a_vast_resizing(cpu, order):
     assert_same(transposed(0), np.zeros((3, 4), "float32"))
     with pytest.raises(MemoryError, match="cannot allocate"):
         transposed(1)
+
+
+@pytest.mark.parametrize(("dtype", "order"), [("int16", 0), ("float32", 1), ("float32", 3), ("float64", 3)])
+@pytest.mark.parametrize(
+    ("shape", "axis", "pad_mode"), [((15_000,), 0, "edge"), ((2, 40_000), 1, "constant"), ((9_000, 3), 0, "reflect")]
+)
+def test_long_signals_are_resized_by_sampling(cpu, rng, dtype, order, shape, axis, pad_mode):
+    x, options = rng.integers(-99, 99, shape).astype(dtype), {"axis": axis, "order": order, "pad_mode": pad_mode}
+
+    def both_ways():
+        if dtype == "int16":
+            return K.resize(x, 19_997, **options)
+        y, pullback = K.vjp(K.resize, x, 19_997, **options)
+        return np.concatenate([y.ravel(), pullback(y)[0].ravel()])
+
+    assert "long axis" in K.explain(K.resize, x, 19_997, **options).algorithm
+    found = both_ways()
+    with K.use_backend("reference"):
+        np.testing.assert_allclose(found, both_ways(), rtol=0, atol=2e-4 if dtype == "float32" else 1e-9)
