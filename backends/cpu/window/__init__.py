@@ -23,6 +23,7 @@ from adjoint_kernels.backends.cpu.window.tiled import (
     square_median,
 )
 from adjoint_kernels.backends.cpu.window.tiled.sliding import SlidingJob
+from adjoint_kernels.backends.cpu.window.tiled.tiles import SHORT_ROW
 from adjoint_kernels.lazy import cached_property
 from adjoint_kernels.plugin import REDUCERS, Plan, Sliding, Task, WindowReduce
 
@@ -102,7 +103,7 @@ def _plan_general(task: Task, target: Target) -> Plan:
 
 
 def _runs_suit(choice: Choice) -> bool:
-    """Doubling across the ends of rows beats transposing them, for a modest window."""
+    """Doubling across the ends of rows beats transposing them, for a modest window and tiny rows."""
     window, axes = choice.window, choice.window.axes
     if window.returns != "values" or not REDUCERS[window.reducer].selects or window.source != choice.job.working:
         return False
@@ -111,7 +112,8 @@ def _runs_suit(choice: Choice) -> bool:
         for a in axes
     ):
         return False
-    return max(choice.passes.interleave) > 1 and choice.job.dims[-1].source_stride == 1
+    last = choice.job.dims[-1]
+    return last.axis.size <= SHORT_ROW and last.source_stride == 1 and max(choice.passes.interleave) > 1
 
 
 def _permuting_suits(choice: Choice) -> bool:
