@@ -40,7 +40,12 @@ def assert_alike(got, want, tolerance):
         assert got == want
 
 
-def share_taken(library, draw, count, tolerance=0):
+def was_taken(patched, route=None):
+    """By that route, or else by any."""
+    return any(calls for name, (calls, _) in patched.report(raw=True).items() if route in (None, name))
+
+
+def share_taken(library, draw, count, tolerance=0, route=None):
     """Asserts that patching changes nothing but floats, by `tolerance` roundings, in the calls of `draw(rng)`."""
     wanted, taken = [outcome(draw, seed) for seed in range(count)], 0
     with K.patch(library, always=True):
@@ -51,7 +56,7 @@ def share_taken(library, draw, count, tolerance=0):
                 assert_alike(got, want, tolerance)
             except AssertionError as error:
                 raise AssertionError(f"seed {seed}: {draw(np.random.default_rng(seed))}") from error
-            taken += any(calls for calls, _ in patched.report(raw=True).values())
+            taken += was_taken(patched, route)
     return taken / count
 
 

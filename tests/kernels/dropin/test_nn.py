@@ -5,10 +5,13 @@ import functools
 import io
 import pickle
 
+import numpy as np
 import pytest
 import torch
-from support import TESTS
-from support.spies import Recording
+from support import EXAMPLES, TESTS
+from support.patched import one, rarely
+from support.spies import Counting, Recording
+from support.torch_calls import assert_same_outcome, outcome
 from torch import nn
 from torch.ao import quantization
 from torch.utils.flop_counter import FlopCounterMode
@@ -50,6 +53,40 @@ def test_only_the_model_and_its_gradients_run_here(plain, x):
     assert [kernels_run(each.backward) for each in (before, loss, after)] == [0, 2, 0]
     for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(2 * ours.grad, theirs.grad, rtol=1e-4, atol=1e-3)
+
+
+def draw_model(rng):
+    """With its input, which now and then does not fit it."""
+    channels, side = one(rng, 1, 3, 16), one(rng, 5, 12, 20)
+    taps, stride, padding = one(rng, 2, 3), one(rng, 1, 2), one(rng, 0, 1)
+    layers = [
+        nn.Conv2d(channels, channels, taps, stride, padding, groups=channels, bias=one(rng, True, False)),
+        nn.MaxPool2d(taps, stride, padding, ceil_mode=one(rng, True, False)),
+        nn.AvgPool2d(taps, stride, padding, count_include_pad=one(rng, True, False)),
+        one(rng, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)(one(rng, 3, 4)),
+        nn.LeakyReLU(inplace=True),
+    ]
+    model = nn.Sequential(*(layers[place] for place in [rng.integers(4), *rng.integers(5, size=rng.integers(3))]))
+    if rng.random() < 0.5:
+        model.extend([nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * channels, one(rng, 1, 7))])
+    x = torch.randn(one(rng, 1, 4), rarely(rng, channels, channels + 1), side, side + 1, dtype=torch.float64)
+    x = x.contiguous(memory_format=one(rng, torch.contiguous_format, torch.channels_last))
+    return model.double(), x.requires_grad_()
+
+
+def test_drawn_models(monkeypatch):
+    monkeypatch.setattr(dropin_nn._Scope, "always", True)  # small calls too
+    taken, backend = 0, Counting()
+    for seed in range(EXAMPLES // 2):
+        plain, x = draw_model(np.random.default_rng(seed))
+        model, weights = accelerate(copy.deepcopy(plain)), dict(plain.named_parameters())
+        with K.use_backend(backend):
+            want = outcome(torch.func.functional_call, plain, weights, x)
+            assert not backend.runs
+            assert_same_outcome(outcome(torch.func.functional_call, model, weights, x), want, 1e-10)
+        taken += bool(backend.runs)
+        backend.runs.clear()
+    assert taken > 0.5 * (EXAMPLES // 2)
 
 
 def test_it_outlasts_an_error_and_a_patch(plain, x):

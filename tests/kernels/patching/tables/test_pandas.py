@@ -112,8 +112,13 @@ def draw_table(rng):
 def draw_windows(rng, selected):
     length = rarely(rng, one(rng, int(rng.integers(1, 30)), f"{rng.integers(1, 40)}s"), 0, -1, 500)
     options = {"min_periods": rarely(rng, one(rng, None, 1, 2), 0, 40), "center": rng.random() < 0.3}
-    options |= {"closed": one(rng, None, None, "left", "both", "neither"), "step": rarely(rng, None, 2)}
+    options |= {"closed": one(rng, None, None, "left", "both", "neither")}
+    options |= rarely(rng, {}, {"step": 2})  # which groups do not take, even as None
     return selected.rolling(length, **options) if rng.random() < 0.85 else selected.expanding(one(rng, 0, 1, 4))
+
+
+def labels(found):
+    return type(found), [(axis.names, axis.tolist()) for axis in found.axes]
 
 
 def draw(name, rng):
@@ -131,7 +136,7 @@ def draw(name, rng):
         else:
             found = STATISTICS[name](draw_windows(rng, selected))
         values = np.square(found.to_numpy()) if name == "std" else found.to_numpy()  # a root magnifies pandas' drift
-        return type(found), [(axis.names, axis.tolist()) for axis in found.axes], values.copy()
+        return labels(found), values.copy()
 
     return function, (), {}
 
@@ -139,7 +144,52 @@ def draw(name, rng):
 @pytest.mark.parametrize("name", [*STATISTICS, "rank", "ewm"])
 def test_drawn_calls(name):
     tolerance = {"skew": 1e9, "kurt": 1e9, "var": 1e4, "std": 1e4}.get(name, 200)  # pandas' running moments drift
-    assert share_taken("pandas", functools.partial(draw, name), EXAMPLES, tolerance) > 0.15
+    assert share_taken("pandas", functools.partial(draw, name), EXAMPLES, tolerance) > 0.3
+
+
+def draw_pairs(name, rng):
+    def function():
+        table = draw_table(rng)
+        if name == "corr" and VERSION < (3, 1):  # there, the correlation of equal terms is a rounding error over 0
+            table[["x", "n"]] += rng.random((len(table), 2))
+        table = rarely(rng, table[~table.index.duplicated()], table)
+        other = table["n"].where(rng.random(len(table)) < one(rng, 1, 0.8))
+        other = rarely(rng, one(rng, None, other, other, table[["n", "x"]]), other[2:], other.to_numpy())
+        windows = draw_windows(rng, one(rng, *SELECTIONS.values())(table))
+        found = getattr(windows, name)(other, one(rng, None, None, False, True), rarely(rng, one(rng, 0, 1), 2))
+        return labels(found), found.to_numpy().copy()
+
+    return function, (), {}
+
+
+@pytest.mark.parametrize("name", ["cov", "corr"])
+def test_drawn_pairs(name):
+    tolerance = {"cov": 1e4, "corr": 1e8}[name]
+    assert share_taken("pandas", functools.partial(draw_pairs, name), EXAMPLES // 2, tolerance, f"pandas.{name}") > 0.3
+
+
+def draw_groups_by_time(rng):
+    def function():
+        table = draw_table(rng).rename_axis("time").reset_index()
+        table["time"] = table["time"].mask(rng.random(len(table)) < rarely(rng, 0, 0.05))
+        # Times that ascend throughout, only within each group, or not at all.
+        table = table.sort_values(one(rng, "time", "side", "side", "side", "n"), kind="stable")
+        on = one(rng, "time", None)
+        table = table.reset_index(drop=True) if on else table.set_index("time")
+        options = {"observed": True, "sort": one(rng, True, False), "as_index": rarely(rng, True, False)}
+        groups = table.groupby(
+            one(rng, "side", "side", ["key", "side"], table["side"].where(table["n"] > 0)), **options
+        )
+        closed, center = one(rng, None, "left", "both", "neither"), rng.random() < 0.3
+        windows = groups.rolling(f"{rng.integers(1, 40)}s", one(rng, None, 2), center, on=on, closed=closed)
+        found = getattr(windows["x"], one(rng, "count", "sum", "mean", "median", "max"))()
+        return labels(found), found.to_numpy("float64", copy=True)
+
+    return function, (), {}
+
+
+def test_drawn_groups_by_time():
+    assert share_taken("pandas", draw_groups_by_time, EXAMPLES, 200, "pandas.groupby.check_times") > 0.3
 
 
 def test_the_mean_of_equal_terms_is_that_term():

@@ -1,5 +1,6 @@
 """`patch("torch")`, against PyTorch unpatched."""
 
+import functools
 import json
 import math
 import random
@@ -20,6 +21,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import adjoint_kernels as K
 from adjoint_kernels.patching.tables import routes_of
 from adjoint_kernels.patching.tables.torch import products
+from adjoint_kernels.patching.tables.torch.common import FLOATS
 
 
 @pytest.fixture(autouse=True)
@@ -27,13 +29,18 @@ def _seeded():
     torch.manual_seed(0)
 
 
-def compare(calls, *taken, always=True, tolerance=1e-4):
-    """Just those routes must have had a call taken."""
+def calls_taken(calls, always=True, tolerance=1e-4):
+    """By route, once each call has been found to give what it gives unpatched."""
     wanted = [outcome(*call) for call in calls]
     with K.patch("torch", always=always) as patched:
         for call, want in zip(calls, wanted, strict=True):
             assert_same_outcome(outcome(*call), want, tolerance)
-    assert {name for name, (count, _) in patched.report(raw=True).items() if count} == {f"torch.{x}" for x in taken}
+    return {name.removeprefix("torch."): count for name, (count, _) in patched.report(raw=True).items() if count}
+
+
+def compare(calls, *taken, **options):
+    """Just those routes must have had a call taken."""
+    assert set(calls_taken(calls, **options)) == set(taken)
 
 
 def values(*shape, dtype=torch.float32):
@@ -137,6 +144,66 @@ def test_embeddings_and_bags(sparse):
                 calls.append((F.embedding_bag, index.to(kind), table, offsets.to(kind), *options))
     dense = "embedding_dense_backward", "_embedding_bag_dense_backward"
     compare(calls, "index_select", *(["_embedding_bag_sparse_backward"] if sparse else dense))
+
+
+def drawn_values(draw, *shape, dtype):
+    """Now and then with NaN or an infinity."""
+    x = torch.randn(shape, dtype=dtype)
+    special = draw.choice([0, 0, 0, math.nan, math.inf, -math.inf])
+    return in_any_order(draw, x.masked_fill(x > 1.5, special).requires_grad_())
+
+
+def drawn_lookup(draw):
+    """A flat index, a table, and the options that embeddings and bags share."""
+    rows, count, dtype = draw.choice([1, 4, 50]), draw.choice([1, 6, 30, 300]), draw.choice(FLOATS)
+    index = torch.randint(rows, (count,), dtype=draw.choice([torch.int64, torch.int32]))
+    index[0] = rows if draw.random() < 0.05 else index[0]
+    padding = draw.choice([0, -1]) if draw.random() < 0.2 else None
+    options = {"padding_idx": padding, "scale_grad_by_freq": draw.random() < 0.1}
+    return in_any_order(draw, index), drawn_values(draw, rows, draw.choice([1, 5, 16, 70]), dtype=dtype), options
+
+
+def test_drawn_embeddings():
+    draw, calls = random.Random(0), []
+    for _ in range(EXAMPLES):
+        index, table, options = drawn_lookup(draw)
+        index = index.reshape(draw.choice([(-1,), (math.gcd(len(index), 3), -1), (-1, 1, 1)]))
+        calls.append((functools.partial(F.embedding, **options), in_any_order(draw, index), table))
+    assert calls_taken(calls)["embedding_dense_backward"] > 0.5 * EXAMPLES
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_drawn_bags(layout):
+    draw, calls = random.Random(0), []
+
+    def bags(options, index, table, offsets, weights):
+        return F.embedding_bag(index, table, offsets, sparse=layout == "sparse", per_sample_weights=weights, **options)
+
+    for _ in range(EXAMPLES):
+        index, table, options = drawn_lookup(draw)
+        offsets = [0, *sorted(draw.choices(range(len(index) + 1), k=draw.choice([0, 2, 9])))]
+        options |= {"mode": draw.choice(["sum", "sum", "mean", "mean", "max"])}
+        if draw.random() < 0.3:
+            offsets, options["include_last_offset"] = [*offsets, len(index)], True
+        offsets = torch.tensor(offsets, dtype=index.dtype)
+        if draw.random() < 0.25:
+            index, offsets = index.reshape(math.gcd(len(index), 3), -1), None
+        is_weighted = draw.random() < (0.5 if options["mode"] == "sum" else 0.05)
+        weights = in_any_order(draw, values(*index.shape, dtype=table.dtype)) if is_weighted else None
+        calls.append((bags, options, index, table, offsets, weights))
+    assert calls_taken(calls)[f"_embedding_bag_{layout}_backward"] > 0.3 * EXAMPLES
+
+
+@pytest.mark.parametrize(("scan", "route"), [(torch.cumsum, "cumsum"), (torch.logcumsumexp, "_logcumsumexp")])
+def test_drawn_scans(scan, route):
+    draw, calls = random.Random(0), []
+    for _ in range(EXAMPLES):
+        shape = draw.sample([draw.choice([0, 1, 9, 40, 40, 300]), 1, 3, 17], draw.choice([0, 1, 2, 2, 3, 3, 4]))
+        x = drawn_values(draw, *shape, dtype=draw.choice(FLOATS))
+        axis = draw.randrange(-x.ndim, x.ndim) if x.ndim and draw.random() < 0.95 else x.ndim
+        dtype = {"dtype": draw.choice(FLOATS)} if scan is torch.cumsum and draw.random() < 0.2 else {}
+        calls.append((functools.partial(scan, **dtype), x, axis))
+    assert calls_taken(calls)[route] > 0.5 * EXAMPLES
 
 
 def test_scans_with_nan_and_infinities():

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import io
 import math
 import pickle
@@ -9,8 +10,11 @@ import re
 import zipfile
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
+from support import EXAMPLES
+from support.patched import one, rarely
 from torch_geometric import EdgeIndex, nn, utils
 
 import adjoint_kernels as K
@@ -18,6 +22,7 @@ import adjoint_kernels as K
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Sparse", "ignore:Converting a tensor")
 
 NODES, TARGETS, EDGES, WIDTH = 30, 21, 160, 6
+FLOWS = "source_to_target", "target_to_source"
 PROPAGATE, SCATTER, SOFTMAX = (f"torch_geometric.{name}" for name in ("propagate", "scatter", "softmax"))
 
 
@@ -114,7 +119,7 @@ def signed(layer, edge_index):
     return [edge_index, edge_index[:, ::2]] if isinstance(layer, nn.SignedConv) else [edge_index]
 
 
-@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+@pytest.mark.parametrize("flow", FLOWS)
 @pytest.mark.parametrize("make", WEIGHTED + BIPARTITE + OTHERS, ids=name_of)
 def test_a_stock_layer_is_fused(make, flow):
     layer, edge_index = make(flow=flow), edges()
@@ -214,6 +219,70 @@ def test_softmax(odd):
             src.detach()[torch.rand(shape) < 0.4] = odd
         taken = compared(functools.partial(softmax, src, index, None, size, dim), src)
         assert taken[SOFTMAX] == (odd in (None, math.inf))
+
+
+def draw_index(rng, size, count):
+    """Now and then with one that is out of range."""
+    index = torch.randint(size, (count,))
+    index[:1] = rarely(rng, 0, -1, size)
+    return index.sort().values if rng.random() < 0.2 else index
+
+
+def draw_grouped(rng):
+    """Values, their index, its axis and its size."""
+    size, count = one(rng, 1, 5, 60), rarely(rng, one(rng, 1, 9, 200), 0)
+    before, after = one(rng, (), (), (3,)), one(rng, (), (1,), (5,), (2, 17))
+    src = features(*before, count, *after, dtype=one(rng, torch.float32, torch.float64)).detach()
+    src[torch.rand(src.shape) < 0.2] = rarely(rng, one(rng, 0, 0.3), math.nan, math.inf, -math.inf)
+    src = src.transpose(0, -1).contiguous().transpose(0, -1) if rng.random() < 0.2 else src
+    dim, given = len(before) - one(rng, 0, src.ndim), one(rng, None, size, size + 3)
+    return src.requires_grad_(rng.random() < 0.7), draw_index(rng, size, count), dim, given
+
+
+def draw_scatter(rng):
+    src, *others = draw_grouped(rng)
+    reduce = rarely(rng, one(rng, "sum", "add", "mean", "max", "min", "amax", "amin"), "mul", "median")
+    return functools.partial(scatter, src, *others, reduce), [src]
+
+
+def draw_softmax(rng):
+    src, index, dim, size = draw_grouped(rng)
+    return functools.partial(softmax, src, index, None, size, dim), [src]
+
+
+def draw_layer(rng):
+    nodes, count, flow = one(rng, 1, 7, 60), rarely(rng, one(rng, 1, 9, 200), 0), one(rng, *FLOWS)
+    x, weights = features(nodes, WIDTH), []
+    edge_index = torch.stack([draw_index(rng, nodes, count) for _ in range(2)])
+    if rng.random() < 0.4:
+        layer = nn.SimpleConv(one(rng, "sum", "mean", "max", "min"), one(rng, None, "self_loop"), flow=flow)
+    else:
+        layer = one(rng, *WEIGHTED, *BIPARTITE, nn.AGNNConv)(flow=flow)
+    if "edge_weight" in inspect.signature(layer.forward).parameters and rng.random() < 0.5:
+        weights = [torch.rand(count).requires_grad_(rng.random() < 0.5)]
+    args = x.requires_grad_(rng.random() < 0.7), *signed(layer, edge_index), *weights
+    return functools.partial(layer, *args), [*args, *layer.parameters()]
+
+
+def refusal(function):
+    try:
+        function()
+    except Exception as error:
+        return repr(error)
+
+
+@pytest.mark.parametrize(("draw", "route"), [(draw_scatter, SCATTER), (draw_softmax, SOFTMAX), (draw_layer, PROPAGATE)])
+def test_drawn_calls(draw, route):
+    taken = 0
+    for seed in range(EXAMPLES // 2):
+        torch.manual_seed(seed)
+        function, tensors = draw(np.random.default_rng(seed))
+        if error := refusal(function):
+            with K.patch("torch_geometric", always=True):
+                assert refusal(function) == error, seed
+        else:
+            taken += bool(compared(function, *(each for each in tensors if each.requires_grad))[route])
+    assert taken > 0.4 * (EXAMPLES // 2)
 
 
 @pytest.mark.parametrize(

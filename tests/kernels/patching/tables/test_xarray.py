@@ -1,5 +1,6 @@
 """Patched xarray gives what xarray gives, by each of its engines, and its calls are really taken."""
 
+import functools
 import warnings
 
 import dask
@@ -9,7 +10,7 @@ import pytest
 import xarray as xr
 from distributed import Client
 from support import EXAMPLES
-from support.patched import one, rarely
+from support.patched import one, rarely, was_taken
 
 import adjoint_kernels as K
 
@@ -95,6 +96,17 @@ def along(rng, array):
     )()
 
 
+def positions(name, rng, array):
+    """Mostly without the slices that are all NaN, which are an error."""
+    array = rarely(rng, array.isel(x=slice(3, None), y=slice(1, None)), array)
+    array = array.round(one(rng, -1, 0, 9)) if array.dtype.kind == "f" else array  # for ties
+    if rng.random() < 0.25:
+        return getattr(array, name.replace("arg", "idx"))("time")
+    dim = one(rng, "time", "time", "x", ["time", "y"], ...)
+    found = getattr(array, name)(dim, skipna=rarely(rng, None, False), keep_attrs=one(rng, None, False))
+    return found["time"] if isinstance(found, dict) else found
+
+
 def outcome(call, seed, chunks=None):
     rng = np.random.default_rng(seed)
     array = field(rng, one(rng, "float32", "float32", "float64", "float64", "int32", "bool"))
@@ -109,7 +121,7 @@ def outcome(call, seed, chunks=None):
     return found, (found.dtype, lazy_dtype) if chunks else (found.dtype, {str(each.message) for each in caught})
 
 
-def share_taken(call, seeds, chunks=None):
+def share_taken(call, seeds, chunks=None, route=None):
     taken = 0
     for seed in seeds:
         want, want_besides = outcome(call, seed, chunks)
@@ -120,7 +132,7 @@ def share_taken(call, seeds, chunks=None):
             tolerance = 2e-5 if "float32" in (want.dtype, outcome(lambda _, array: array, seed)[0].dtype) else 1e-11
             xr.testing.assert_allclose(got, want, rtol=tolerance, atol=10 * tolerance)
             xr.testing.assert_identical(got.copy(data=want.data), want)
-        taken += any(calls for calls, _ in patched.report(raw=True).values())
+        taken += was_taken(patched, route)
     return taken / len(seeds)
 
 
@@ -129,6 +141,11 @@ def share_taken(call, seeds, chunks=None):
 def test_each_engines_answers_warnings_and_errors(call, engine):
     with xr.set_options(**ENGINES[engine]):
         assert share_taken(call, range(EXAMPLES * 2 // 3)) > 0.15
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_drawn_positions(name):
+    assert share_taken(functools.partial(positions, name), range(EXAMPLES // 2), route=f"xarray.nan{name}") > 0.3
 
 
 @pytest.mark.parametrize("call", [rolling, whole, coarse, groups, along])
