@@ -29,7 +29,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 	@touch $@
 
 build: .venv/installed
-	@echo "Compiling the kernels that changed; all of them take about ten minutes on two cores"
+	@echo "Compiling the kernels that changed; each instruction set takes about two minutes on two cores"
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
 test: build .venv/test.group
@@ -90,7 +90,9 @@ test-wide: build .venv/test.group
 
 include tests/platforms.mk
 
-demo: build .venv/demo.group
+# It needs only the kernels that this CPU will run, which take a third as long to compile.
+demo: .venv/installed .venv/demo.group
+	KERNELS_BUILD_ISAS=$(lastword $(CPU_ISAS)) $(MAKE) --no-print-directory build
 	$(BIN)/python examples/programs/cells.py
 	$(BIN)/python -m adjoint_kernels examples/programs/cells.py
 	$(BIN)/python examples/pool_photograph.py

@@ -47,6 +47,8 @@ FLAGS = ["-std=c++20", "-O2", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-
 SILENCED = ["-Wno-psabi", "-Wno-unused-function", "-Wno-bitwise-conditional-parentheses"]
 # GCC collects its garbage only beyond 512 MB, which saves about a tenth of its time. Clang has no use for that.
 FLAGS += ["--param=ggc-min-heapsize=524288", "-Wno-unused-command-line-argument"]
+# A family's Cython module only converts records. Python's header repeats some macros of the precompiled ones.
+GLUE_FLAGS = ["-O1", "-w"]
 DIRECTIVES = "language_level=3,boundscheck=False,wraparound=False,cdivision=True,freethreading_compatible=True"
 PRECOMPILED = Path("pyx/core/precompiled.hpp")
 USER_FLAGS = shlex.split(os.environ.get("KERNELS_BUILD_FLAGS", ""))
@@ -169,9 +171,8 @@ class BuildExt(build_ext):
             list(pool.map(translate, {ext.sources[0] for ext in self.extensions}))
             jobs = {self.object_file(ext, source): (ext, source) for ext in self.extensions for source in ext.sources}
             stale = [job for name, job in jobs.items() if self.force or newer_group(inputs(job[1]), name)]
-            kernels = [(ext, source) for ext, source in stale if self.reads_precompiled(source)]
-            folders = {self.object_folder(ext, source): ext for ext, source in kernels}
-            list(pool.map(self.precompile, folders, folders.values()))
+            headers = {self.precompiled(ext): ext for ext, _ in stale if self.precompiled(ext)}
+            list(pool.map(self.precompile, headers, headers.values()))
             # Those that include the most come first, so that the cores end together on short ones.
             stale.sort(key=lambda job: -len(inputs(job[1])))
             list(pool.map(lambda job: self.compile_file(*job), stale))
@@ -201,12 +202,13 @@ class BuildExt(build_ext):
     def is_zig(self) -> bool:
         return "ziglang" in self.compiler.compiler_cxx
 
-    def reads_precompiled(self, source: str) -> bool:
-        """Cython's files must start with Python's header."""
-        return source.endswith(".cpp") and "runtime" not in Path(source).parts and not self.is_zig()
+    def precompiled(self, ext: Extension) -> Path | None:
+        """The copy of the common headers for a family's instruction set, beside which their parsed form lies."""
+        if ext.name.endswith(RUNTIME) or self.is_zig():
+            return None
+        return Path(self.build_temp, ext.name.rpartition(".")[0], PRECOMPILED.name)
 
-    def precompile(self, folder: str, ext: Extension) -> None:
-        header = Path(folder, PRECOMPILED.name)
+    def precompile(self, header: Path, ext: Extension) -> None:
         header.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(PRECOMPILED, header)
         command = [*self.compiler.compiler_so_cxx, *ext.extra_compile_args, "-x", "c++-header"]
@@ -216,10 +218,10 @@ class BuildExt(build_ext):
         folder, flags = self.object_folder(ext, source), ext.extra_compile_args
         if self.is_zig():  # which spells a CPU its own way, and would spend a register
             flags = [re.sub("x86-64-", "x86_64_", flag) for flag in flags] + ["-fomit-frame-pointer"]
-        if source.endswith(".pyx") and "runtime" not in Path(source).parts:  # which only converts records
-            flags = [*flags, "-O1"]
-        if self.reads_precompiled(source):
-            flags = [*flags, "-include", str(Path(folder, PRECOMPILED.name))]
+        if source.endswith(".pyx") and not ext.name.endswith(RUNTIME):
+            flags = [*flags, *GLUE_FLAGS]
+        if header := self.precompiled(ext):
+            flags = [*flags, "-include", str(header)]
         file = str(translation(source))
         self.compiler.compile([file], folder, ext.define_macros, ext.include_dirs, extra_postargs=flags)
 

@@ -11,8 +11,10 @@
 #include <span>
 #include <stdexcept>
 #include <vector>
-#if defined(__x86_64__)
+#if defined(__SSE3__)
 #include <immintrin.h>
+#elif defined(__x86_64__)
+#include <emmintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif

@@ -219,20 +219,19 @@ class LoopsOf final : public Loops {
 
     // The total of the BLOCK_UNIT steps after the first `done`. A tree of pairs takes one `combine` for each vector,
     // and has no long chain of them.
-    template <bool FLIPS>
-    ALWAYS_INLINE static S unit_total(const R& rule, const Panel& panel, i64 row, i64 done) {
+    ALWAYS_INLINE static S unit_total(const R& rule, const Panel& panel, i64 row, i64 done, auto flips) {
         constexpr int IN_REGISTERS = R::IS_TUNED ? 8 : 2, BRANCHES = BLOCK_UNIT / (N * IN_REGISTERS);
         const Cursor<R, Stored> cursor(panel);
         const auto column = [&](i64 vector) INLINE_LAMBDA {
-            return FLIPS ? panel.columns - done - (vector + 1) * N : done + vector * N;
+            return flips ? panel.columns - done - (vector + 1) * N : done + vector * N;
         };
-        const auto read = [&](i64 vector) INLINE_LAMBDA { return cursor.read(row, column(vector), N, FLIPS); };
+        const auto read = [&](i64 vector) INLINE_LAMBDA { return cursor.read(row, column(vector), N, flips); };
         if constexpr (R::HAS_QUICK_TOTAL) {
             const S total = rule.quick_total(read);
             if (std::isfinite(total.part[0][0])) return total;
         }
         const auto summary = [&](i64 vector) INLINE_LAMBDA {
-            return R::summary(lift(rule, read(vector), positions(panel, column(vector), N, FLIPS)));
+            return R::summary(lift(rule, read(vector), positions(panel, column(vector), N, flips)));
         };
         S branches[BRANCHES];
         for (int b = 0; b < BRANCHES; b++) branches[b] = folded<M, IN_REGISTERS>(summary, b * IN_REGISTERS);
@@ -245,8 +244,10 @@ class LoopsOf final : public Loops {
         for (i64 row = 0; row < panel.rows; row++) {
             if (panel.is_fresh) totals[row] = M::identity();
             for (i64 done = 0; done < panel.columns; done += BLOCK_UNIT) {
-                const S more = panel.reverse ? unit_total<true>(rule, panel, row, done)
-                                             : unit_total<false>(rule, panel, row, done);
+                S more;
+                if constexpr (!R::IS_TUNED) more = unit_total(rule, panel, row, done, panel.reverse);
+                else if (panel.reverse) more = unit_total(rule, panel, row, done, std::true_type{});
+                else more = unit_total(rule, panel, row, done, std::false_type{});
                 totals[row] = M::combine(totals[row], more);
             }
         }

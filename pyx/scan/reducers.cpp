@@ -6,6 +6,8 @@ namespace {
 
 template <class R>
 struct Running : Rule<typename R::Monoid> {
+    static constexpr bool IS_TUNED = !std::is_unsigned_v<typename R::Lane> && !IS_AMONG<R, Prod<i64>, Count<double>>;
+
     ALWAYS_INLINE static auto lift(auto inputs) { return R::lift(inputs.part[0]); }
     ALWAYS_INLINE static auto finish(auto state) { return R::finish(state, Vec<typename R::Lane>{}); }
 };

@@ -45,8 +45,11 @@ class PassesFor {
     using V = State<Op>;
     static constexpr int L = LANES<T>;
     static constexpr int CHAINS = 4;  // of combines side by side, which hide the latency of each
-    // A long combine hides its own latency, and would take long to compile in every unrolled loop.
-    static constexpr bool UNROLLS = Op::PARTS <= 2 && !std::is_same_v<Op, LogSumExp<T>>;
+    // Unrolled loops take long to compile. Rare reducers have none, and long combines, which hide their own latency,
+    // few.
+    static constexpr bool HAS_BLOCKS =
+        Op::PARTS <= FEW_PARTS && !std::is_same_v<T, u64> && !std::is_same_v<Op, Prod<T>>;
+    static constexpr bool UNROLLS = HAS_BLOCKS && Op::PARTS <= 2 && !std::is_same_v<Op, LogSumExp<T>>;
 
     template <class Access>
     struct OfStates {
@@ -66,7 +69,7 @@ class PassesFor {
         constexpr int MOST = Op::PARTS == 1 ? CHAINS : CHAINS / 2;
         const OfStates<Whole> whole{{}, part_pitch};
         i64 x = 0;
-        if constexpr (Op::PARTS <= FEW_PARTS)
+        if constexpr (HAS_BLOCKS)
             for (; x + MOST * VECTOR_BYTES <= bytes; x += MOST * VECTOR_BYTES)
                 body(x, std::integral_constant<int, MOST>{}, whole);
         for (; x + VECTOR_BYTES <= bytes; x += VECTOR_BYTES) body(x, std::integral_constant<int, 1>{}, whole);
@@ -112,7 +115,7 @@ class PassesFor {
             };
             UNROLLED for (int v = 0; v < N; v++)
                 running[v] = sweep.resumes ? carried.get(at(carry + x) + v * L) : Op::identity();
-            if (USE == Sweep::Use::fold && sweep.taps) {
+            if constexpr (USE == Sweep::Use::fold) {
                 i64 left = sweep.outputs;
                 const bool in_pairs =
                     sweep.taps > 2 && sweep.advance == sweep.input_step;  // that share all taps but one
@@ -165,7 +168,7 @@ class PassesFor {
                 ahead.refill();
                 const char* from = rows.from + block * rows.from_batch + each->input * rows.from_row;
                 char* to = rows.to + block * rows.to_batch + each->output * rows.to_row;
-                if (each->use == Sweep::Use::fold)
+                if (each->use == Sweep::Use::fold && each->taps)
                     sweep_one<Sweep::Use::fold>(rows, from, to, *each, carry, part_pitch, ahead);
                 else if (each->use == Sweep::Use::merge)
                     sweep_one<Sweep::Use::merge>(rows, from, to, *each, carry, part_pitch, ahead);
@@ -195,7 +198,7 @@ class PassesFor {
     }
 
     static void combine(const Rows& given, const i64* shifts, int count, i64 part_pitch, Prefetcher& prefetcher) {
-        constexpr int MOST = std::max(2 * CHAINS / Op::PARTS / Op::PARTS, 1);
+        constexpr int MOST = HAS_BLOCKS ? std::max(2 * CHAINS / Op::PARTS / Op::PARTS, 1) : 1;
         const OfStates<Whole> whole{{}, part_pitch};
         const Rows rows = given;
         Prefetcher::Cursor ahead(prefetcher);

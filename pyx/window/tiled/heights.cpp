@@ -6,17 +6,23 @@
 namespace window {
 namespace {
 
-template <class R>
+template <class T>
 class RaisedExtremes : public Kernel {
-    using T = typename R::Lane;
     using V = Vec<T>;
-    using Winning = WithPosition<R>;
     static constexpr int L = LANES<T>;
     static constexpr int VECTORS = 4;  // which hide a combine's latency, and fit in a buffer's slack
 
   public:
-    [[gnu::cold]] RaisedExtremes(Tiling tiling, Relief relief)
+    RaisedExtremes(Tiling tiling, Relief relief)
         : tiles_(std::move(tiling)), relief_(std::move(relief)), heights_(relief_.taps.size()) {
+        with_reducer<T>(relief_.reducer, [&]<class R>(R) {
+            if constexpr (IS_AMONG<R, Extreme<T, true, R::SKIPS_NAN>, Extreme<T, false, R::SKIPS_NAN>>) {
+                find_values_ = &RaisedExtremes::find_values<R>;
+                find_winners_ = &RaisedExtremes::find_winners<R>;
+                start_ = R::template identity<T>();
+                return true;
+            } else return false;
+        });
         relief_.heights.copy(reinterpret_cast<char*>(heights_.data()), heights_.size() * sizeof(T));
         relief_.init.copy(reinterpret_cast<char*>(&start_), sizeof(T));
     }
@@ -32,8 +38,8 @@ class RaisedExtremes : public Kernel {
             T* const marks = tiles_.take_buffer<T>(arena);
             const T gap = 0;
             tile.load(source, terms, &gap);
-            if (positions || tile.has_gaps()) find_winners(tile, terms, results, marks);
-            else find_values(tile, terms, results);
+            if (positions || tile.has_gaps()) (this->*find_winners_)(tile, terms, results, marks);
+            else (this->*find_values_)(tile, terms, results);
             if (positions) store_positions(tile, marks, tiles_.take_buffer<i64>(arena), positions);
             if constexpr (std::is_same_v<T, i64>) saturate_to(tiles_.tiling.dtype, results, tiles_.size);
             if (values) tile.store(results, values);
@@ -51,6 +57,7 @@ class RaisedExtremes : public Kernel {
         });
     }
 
+    template <class R>
     void find_values(const Tile& tile, const T* terms, T* results) const {
         each_entry(tile, VECTORS * L, [&](i64 entry) INLINE_LAMBDA {
             V best[VECTORS];
@@ -67,7 +74,9 @@ class RaisedExtremes : public Kernel {
 
     // `marks` first tells terms from gaps. No window reads an entry before its own, so each output's mark can then
     // give way to the number of its winning tap.
+    template <class R>
     void find_winners(const Tile& tile, const T* terms, T* results, T* marks) const {
+        using Winning = WithPosition<R>;
         const T gap = 0;
         fill(marks, tiles_.size, T(1));
         if (tile.has_gaps()) tile.fill_gaps(marks, &gap, sizeof(T));
@@ -91,7 +100,7 @@ class RaisedExtremes : public Kernel {
     void store_positions(const Tile& tile, const T* winners, i64* sources, char* positions) const {
         tile.find_positions(sources);
         each_entry(tile, 1, [&](i64 entry) INLINE_LAMBDA {
-            const i64 tap = std::bit_cast<typename Winning::Position>(winners[entry]);
+            const i64 tap = std::bit_cast<Bits<T>>(winners[entry]);
             sources[entry] = tap < 0 ? -1 : sources[entry + relief_.taps[tap]];
         });
         tile.store(sources, sizeof(i64), nullptr, positions, sizeof(i64));
@@ -100,19 +109,16 @@ class RaisedExtremes : public Kernel {
     const Tiles tiles_;
     const Relief relief_;
     std::vector<T> heights_;
-    T start_ = R::template identity<T>();
+    T start_;
+    void (RaisedExtremes::*find_values_)(const Tile&, const T*, T*) const;
+    void (RaisedExtremes::*find_winners_)(const Tile&, const T*, T*, T*) const;
 };
 
 }  // namespace
 
 Kernel* make_raised_extremes(Tiling tiling, Relief relief) {
-    const auto make = [&]<class T>(T) {
-        return with_reducer<T>(relief.reducer, [&]<class R>(R) -> Kernel* {
-            constexpr bool SKIPS = R::SKIPS_NAN;
-            if constexpr (std::is_same_v<R, Extreme<T, true, SKIPS>> || std::is_same_v<R, Extreme<T, false, SKIPS>>)
-                return new RaisedExtremes<R>(std::move(tiling), std::move(relief));
-            else return nullptr;
-        });
+    const auto make = [&]<class T>(T) -> Kernel* {
+        return new RaisedExtremes<T>(std::move(tiling), std::move(relief));
     };
     switch (tiling.working) {
         case DType::i64: return relief.is_unsigned ? make(u64{}) : make(i64{});

@@ -44,7 +44,7 @@ def _plan(job: Job) -> Plan:
     place, step = job.folded.indices.start, ceil_div(job.rows, _SAMPLES)
 
     def run(*arrays: Array) -> None:
-        sample = arrays[place].flat[::step]
+        sample = arrays[place].squeeze().flat[::step]  # which takes at most 32 axes
         (in_order if (sample[1:] >= sample[:-1]).all() else halves).run(*arrays)
 
     in_tables = "in two large tables" if job.rounds or job.threads > 1 else "in one large table"
