@@ -10,7 +10,7 @@ from adjoint_kernels.backends.cuda.arguments import Fields, Pointer
 from adjoint_kernels.backends.cuda.catalogue import GATHERED_WORDS, THREADS, WARP
 from adjoint_kernels.backends.cuda.program import VECTOR_BYTES, Program, count_of, cover, extents, walk
 from adjoint_kernels.backends.cuda.reducers import STORED, Second
-from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Shape, Spec, dtypes
+from adjoint_kernels.plugin import REDUCERS, Layout, Loop, Reduction, Shape, Spec, dtypes
 
 
 def sharing(count: int) -> int:
@@ -66,11 +66,11 @@ def clear(program: Program, values: Pointer | None, positions: Pointer | None) -
 
 
 @contextlib.contextmanager
-def censoring(program: Program, reducer: str, results: Fields) -> Iterator[tuple[str, Pointer]]:
+def censoring(program: Program, reducer: str, results: Fields) -> Iterator[tuple[Reduction, Pointer]]:
     """`min_count` for a state that has no count. The body counts the terms, by this reducer and into this array."""
     size = program.task.results[0].size
     counts = program.scratch(size, 8)
-    yield "nansum" if REDUCERS[reducer].skips_nan else "sum", counts
+    yield REDUCERS["nansum" if REDUCERS[reducer].skips_nan else "sum"], counts
     program.launch("censor", size, results=results, counts=counts, count=size)
 
 

@@ -141,4 +141,4 @@ def range_reduce(program: Program, reduction: RangeReduce) -> None:
     _by_tree(program, reduction, results)
     if record.selects and reduction.statistic.min_count:  # its state has no count
         with moves.censoring(program, reduction.reducer, results) as (counter, counts):
-            _by_tree(program, reduction._replace(reducer=counter), destination(None, counts, reduction.dtype))
+            _by_tree(program, reduction._replace(reducer=counter.name), destination(None, counts, reduction.dtype))

@@ -118,7 +118,7 @@ def scan(program: Program, running: Scan) -> None:
         scanner.reduce(running.reducer, arrays, dtype, results, running.empty)
     if running.statistic.min_count and (record.selects or multiplies_floats):  # whose states have no count
         with moves.censoring(program, running.reducer, results) as (counter, counts):
-            scanner.reduce(counter, arrays, dtypes.FLOAT64, destination(None, counts, dtypes.FLOAT64))
+            scanner.reduce(counter.name, arrays, dtypes.FLOAT64, destination(None, counts, dtypes.FLOAT64))
 
 
 def recurrence(program: Program, recurring: Recurrence) -> None:

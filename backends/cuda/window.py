@@ -166,7 +166,7 @@ def window_reduce(program: Program, window: WindowReduce) -> None:
     if reducer.selects and window.statistic.min_count and not terms.reducer.counts:
         results = with_statistic(destination(values, winners, window.dtype), window.reducer, window.statistic)
         with moves.censoring(program, window.reducer, results) as (counter, counts):
-            _reduce(program, window._replace(reducer=counter, init=None, statistic=Statistic()), None, counts)
+            _reduce(program, window._replace(reducer=counter.name, init=None, statistic=Statistic()), None, counts)
 
 
 def axis_reduce(program: Program, reduction: AxisReduce) -> None:

@@ -63,6 +63,7 @@ def test_it_runs_and_gives_the_same_right_bits_at_any_thread_count(cpu, rng, fam
     lacks_instruction = {
         "several rows to a vector": cpu == "baseline",
         "one pass that permutes taps into lanes": not backend.target.compiled("window").HAS_PERMUTES,
+        "one fused pass with a plane in each lane": not backend.target.compiled("window").HAS_PERMUTES,
         "register tiles of bfloat16 pairs": not backend.target.compiled("dense").has_pair_tiles(),
     }
     assert ran or lacks_instruction[kernel]

@@ -1,6 +1,4 @@
-"""Plans the correlation that reads pixels in place, for channels that come last and fill vectors."""
-
-import math
+"""Plans the correlation that reads pixels in place: for channels that come last, or that are worth moving there."""
 
 from adjoint_kernels.backends.cpu.copies import copier
 from adjoint_kernels.backends.cpu.planning import dtype_member
@@ -47,20 +45,28 @@ def suits(job: Job) -> bool:
     return vectors >= 1 if _is_strided(job) else vectors >= _BLOCK_VECTORS and _is_large(job)
 
 
+def _record(job: Job, dim: Dim) -> PixelDim:
+    source_stride, result_stride, *_ = dim.strides
+    axis = Axis(job.target.compiled("window").AxisKind.sliding, *dim.axis)
+    return PixelDim(axis, source_stride, result_stride, 0 if dim is UNIT else job.strides(0)[dim.place])
+
+
 def plan(job: Job) -> Plan:
-    images, between, channels = _dims(job)
-    outer = images, *between
-    compiled, strides = job.target.compiled("window"), job.strides(0)
-    dims = [
-        PixelDim(Axis(compiled.AxisKind.sliding, *dim.axis), *dim.strides[:2], 0 if dim is UNIT else strides[dim.place])
-        for dim in outer
-    ]
+    images, (lines, columns), channels = _dims(job)
     work = job.result.size / job.lanes * (job.taps[0] + STORE_CYCLES) * BYTES_PER_CYCLE
     work += job.source.size * job.working.itemsize
-    tasks = min(job.target.machine.tasks(work), math.prod([dim.axis.outputs for dim in outer]))
-    types = dtype_member(job.working), dtype_member(job.weights[0].dtype)
-    pixels = Pixels(*dims, channels.axis.size, channels.strides[-1], *types, _is_large(job), tasks)
-    return job.target.driven(compiled.depthwise(pixels), work)
+    pixels = Pixels(
+        images=_record(job, images),
+        lines=_record(job, lines),
+        columns=_record(job, columns),
+        channels=channels.axis.size,
+        channel_weight_stride=channels.strides[-1],
+        dtype=dtype_member(job.working),
+        weights_dtype=dtype_member(job.weights[0].dtype),
+        prefetches=_is_large(job),
+        tasks=min(job.target.machine.tasks(work), job.result.size // channels.axis.size),
+    )
+    return job.target.driven(job.target.compiled("window").depthwise(pixels), work)
 
 
 def _channels_last(job: Job) -> Job:
