@@ -238,7 +238,7 @@ class _Case:
             assert isinstance(gradients, TypeError | MemoryError), f"vjp refuses what the op takes: {gradients!r}"
             return
         assert all(each is None or each.flags.writeable for each in got), "a gradient is read-only"
-        if len(got) > 1 and len(nested) == len(got) and draw.chance(0.2):
+        if len(got) > 1 and not any(isinstance(each, tuple) for each in nested) and draw.chance(0.2):
             self.check_one_gradient(cotangents, gradients, of_gradients)
         tangents = [seed if draw.chance(0.9) else None for seed in self.seeds(gradients)]
         tangent = _outcome(pushed, held, laid_out(tangents))
@@ -263,7 +263,7 @@ class _Case:
         if gradients[place] is not None:
             pullback = K.vjp(held.op, *held.args, wrt=[place], **held.kwargs)[1]
             want = tuple(each if at == place else None for at, each in enumerate(gradients))
-            self.compare("wrt=", pullback(*cotangents), want, doubts)
+            self.compare("wrt=", pullback(cotangents[0] if len(cotangents) == 1 else tuple(cotangents)), want, doubts)
 
     @np.errstate(all="ignore")
     def check_slope(self, result, tangents, tangent, doubts):
