@@ -12,6 +12,7 @@ Scalar: TypeAlias = bool | int | float | complex
 
 BOOL, INT32, INT64, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint64"))
 FLOAT32, FLOAT64 = map(np.dtype, ("float32", "float64"))
+MEAN_SCALE = 2.0**-64  # for the terms of a sum that overflows: it leaves room, and is exact for all that matter there
 _KINDS = "buifc"  # a value casts `same_kind` to its own kind and to those after it
 
 

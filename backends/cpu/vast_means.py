@@ -8,8 +8,6 @@ import numpy as np
 from adjoint_kernels.plugin import REDUCERS, Array, Gather, Layout, Plan, Scatter, Spec, Task, dtypes
 from adjoint_kernels.pyx import runtime
 
-SCALE = 2.0**-64  # which leaves room for any number of terms, and is exact for all that matter in such a sum
-
 
 def mended(task: Task, plan: Callable[[Task], Plan]) -> Plan:
     """The task's plan, which for a mean of floats does nothing more until a sum overflows, unless it is in place."""
@@ -30,11 +28,13 @@ def mended(task: Task, plan: Callable[[Task], Plan]) -> Plan:
                 return
             for place in places:
                 terms = operands[place]
-                operands[place] = np.multiply(terms, terms.dtype.type(SCALE), out=np.empty(terms.shape, terms.dtype))
+                operands[place] = np.multiply(
+                    terms, terms.dtype.type(dtypes.MEAN_SCALE), out=np.empty(terms.shape, terms.dtype)
+                )
             scaled = _scaled(task, places)
             again = runtime.empty(*scaled.results[0])
             plan(scaled).run(*operands, again)
-            means = again / np.array(SCALE, result.dtype)
+            means = again / np.array(dtypes.MEAN_SCALE, result.dtype)
             if not getattr(primitive, "weighted", False):  # then only rounding can take a mean beyond its terms
                 means = np.where(np.isinf(means), np.nextafter(means, np.zeros_like(means)), means)
             np.copyto(result, means, where=np.isfinite(again) & ~np.isfinite(result))
@@ -80,7 +80,7 @@ def _keeping_target(
 def _scaled(task: Task, places: Sequence[int]) -> Task:
     primitive: Any = task.primitive
     if border := getattr(primitive, "border", None):
-        primitive = primitive._replace(border=border._replace(value=border.value * SCALE))
+        primitive = primitive._replace(border=border._replace(value=border.value * dtypes.MEAN_SCALE))
     operands = [Layout.dense(Spec(x.shape, x.dtype)) if place in places else x for place, x in enumerate(task.operands)]
     (result,) = task.results  # which has gaps, if it is a scatter's strided target
     return Task(primitive, tuple(operands), (Layout.dense(Spec(result.shape, result.dtype), result.order),))

@@ -3,6 +3,7 @@
 A quantile needs all its terms at once, so it joins the chunks along the reduced axes, and keeps the others.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent, in_whole, results_of
-from adjoint_kernels.adapters.dask.partials import Partial
+from adjoint_kernels.adapters.dask.partials import Partial, means_of, scaled_sums
 from adjoint_kernels.arrays.kinds import NUMPY
 from adjoint_kernels.dispatch import apply, conform
 from adjoint_kernels.dtypes import INT64
@@ -61,14 +62,16 @@ def _partial(reduction: AxisReduce, box: Box, chunk: Array) -> Partial:
     wide = dtypes.working(reduction.dtype)
     if reducer.divides:
         local, wide = local._replace(reducer="nan" * reducer.skips_nan + "sum"), dtypes.for_mean(wide)
-    return Partial(reduction, apply(local._replace(dtype=wide), chunk), counts)
+    add_up = functools.partial(apply, local._replace(dtype=wide))
+    values = add_up(chunk)
+    return Partial(reduction, values, counts, scaled=scaled_sums(values, chunk, add_up) if reducer.divides else None)
 
 
 def _finished(reduction: AxisReduce, partial: Partial) -> tuple[Array, ...]:
     values, positions, dtype = partial.values, partial.positions, reduction.dtype
     counts = reduction.terms if partial.counts is None else partial.counts
     if REDUCERS[reduction.reducer].divides:
-        values = values / np.asarray(counts, dtypes.real(values.dtype))
+        values = means_of(values, partial.scaled, counts)
         if dtypes.kind(dtype) in "ui":
             limits = np.iinfo(dtype)
             values = np.rint(values).clip(limits.min, math.nextafter(limits.max + 1, 0))

@@ -14,6 +14,7 @@ import numpy as np
 
 from adjoint_kernels import dtypes
 from adjoint_kernels.adapters.dask.graph import Box, Graph, Key, boxes, cuts, extent
+from adjoint_kernels.adapters.dask.partials import means_of
 from adjoint_kernels.dispatch import apply
 from adjoint_kernels.dtypes import FLOAT64, INT64
 from adjoint_kernels.ops.moments.states import MomentState
@@ -57,12 +58,16 @@ def _scan(scan: Scan, operands: Sequence[Array]) -> list[Array]:
         wide = FLOAT64 if dtypes.is_float(scan.dtype) else scan.dtype
         return [_by_chunks(scan._replace(source=wide, dtype=wide), operands)[0].astype(scan.dtype)]
     wide = np.result_type(FLOAT64, dtypes.working(scan.dtype)) if reducer.divides else dtypes.working(scan.dtype)
-    (values,) = _by_chunks(
-        scan._replace(reducer="nansum" if reducer.skips_nan else "sum", dtype=wide), operands, _added
-    )
+    summing = scan._replace(reducer="nansum" if reducer.skips_nan else "sum", dtype=wide)
+    (values,) = _by_chunks(summing, operands, _added)
     if reducer.divides:
         counts = _counts(scan, operands)
-        values = da.where(counts > 0, values / da.maximum(counts, 1), np.nan)
+        if scan.source == FLOAT64:  # whose sums can overflow
+            (scaled,) = _by_chunks(summing, [operands[0] * dtypes.MEAN_SCALE, *operands[1:]], _added)
+            values = da.core.elemwise(means_of, values, scaled, da.maximum(counts, 1), dtype=wide)
+        else:
+            values = values / da.maximum(counts, 1)
+        values = da.where(counts > 0, values, np.nan)
         if dtypes.kind(scan.dtype) in "ui":  # the mean of one term, which rounds and saturates as any mean does
             alone = Series((*values.shape, 1), values.ndim)
             return [apply(Scan(alone, "mean", FLOAT64, scan.dtype), values[..., None])[..., 0]]

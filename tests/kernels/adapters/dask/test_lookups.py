@@ -62,3 +62,20 @@ def test_a_vast_number_of_segments_is_refused_at_once(reducer, size):
     with pytest.raises(MemoryError, match=f"its {size} slots would be cut into"):
         K.segment_reduce(data, index, size, reducer)
     assert K.segment_reduce(data, index, 10**9, reducer).shape == (10**9, 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("chunk", [1, 4])
+def test_a_mean_does_not_overflow_where_its_sum_does(dtype, chunk):
+    x, index = np.full((9, 3), np.finfo(dtype).min), np.arange(9) % 2
+    x[:, 1], x[4, 2] = 1e-30, -np.inf
+    for call in (
+        lambda x: K.mean(x, 0),
+        lambda x: K.reduce(x, "nanmean", 0),
+        lambda x: K.scan(x, "mean", 0),
+        lambda x: K.segment_reduce(x, index, 2, "mean"),
+        lambda x: K.scatter_reduce(x[:2], index, x, "mean"),
+    ):
+        found = call(da.from_array(x, (chunk, 3))).compute()
+        assert np.isfinite(found[..., 0]).all()
+        np.testing.assert_allclose(found, call(x), rtol=1e-6)
