@@ -25,7 +25,7 @@ void convert_line(const void* source, i64 from_stride, void* result, i64 to_stri
     To* const to = static_cast<To*>(result);
     if constexpr (!IS_TUNED<To, From>) {
         for (i64 i = 0; i < count; i++) to[i * to_stride] = convert<To>(from[i * from_stride]);
-    } else if (from_stride == 0 && to_stride == 1) {
+    } else if (from_stride == 0 && to_stride == 1 && count) {  // an empty array has no value to read
         using Word = std::conditional_t<IS_HALF<To>, std::uint16_t, std::conditional_t<sizeof(To) == 1, char, To>>;
         fill(static_cast<Word*>(result), count, __builtin_bit_cast(Word, convert<To>(*from)));
     } else if (std::is_same_v<To, From> && from_stride == 1 && to_stride == 1) {

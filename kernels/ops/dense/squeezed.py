@@ -19,7 +19,7 @@ class Squeezed(NamedTuple):
 
     @property
     def algorithm(self) -> str:
-        return self.inner.algorithm  # type: ignore[no-any-return]
+        return "whole windows" if isinstance(self.inner, Primitive) else self.inner.algorithm
 
     @property
     def variadic(self) -> bool:
@@ -38,7 +38,7 @@ class Squeezed(NamedTuple):
 
     @property
     def primitives(self) -> tuple[Primitive, ...]:
-        return self.inner.primitives  # type: ignore[no-any-return]
+        return (self.inner,) if isinstance(self.inner, Primitive) else self.inner.primitives
 
     def run(self, *operands: Array) -> Any:
         return self.squeezed(apply(self.inner, *operands))

@@ -171,3 +171,8 @@ def test_powers_that_underflow_give_nan_and_no_wrong_number(cpu, rng, reducer, s
     assert np.isnan(K.reduce(x * scale, reducer))
     assert np.isnan(K.reduce_window(x * scale, reducer, 20)).all()
     np.testing.assert_allclose(K.reduce(x * 1e-60, reducer), K.reduce(x, reducer))
+
+
+def test_a_pair_of_two_dtypes_is_explained(cpu):
+    pair = np.ones((4, 3), "int16"), np.ones((4, 3), "float32")
+    assert K.explain(K.reduce, pair, "cov", 0).backend == "cpu"

@@ -150,3 +150,9 @@ def test_memory_is_a_few_numbers_for_each_row(cpu, rng):
 def test_bad_arguments_are_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_nothing_is_read_from_an_empty_array(cpu):
+    """Its strides are 0, as a broadcast's are. Only a sanitizer would see the read."""
+    found = K.reduce_ranges(np.empty((3, 0), "float32"), "nanmin", K.Ranges([0], [0]), axis=1)
+    assert found.shape == (3, 1) and np.isnan(found).all()
