@@ -38,6 +38,11 @@ def _described(value):
     return f"({', '.join(map(_described, value))})" if type(value) is tuple else repr(value)
 
 
+def _promised_bits(x):
+    """A NaN's sign and payload are no part of the contract."""
+    return x[x == x].tobytes(), (x != x).tobytes()
+
+
 def _outcome(function, *args, **kwargs):
     """The result, or the error if it is of a listed type and the library itself has worded it."""
     try:
@@ -172,7 +177,7 @@ class _Case:
         with threads(self.draw.one(1, 2, 4)):
             second = self.held.run()
         for a, b in zip(as_tuple(first), as_tuple(second), strict=True):
-            assert a.tobytes() == b.tobytes(), "a second call gives other bits"
+            assert _promised_bits(a) == _promised_bits(b), "a second call gives other bits"
             if self.held.op is not K.expand_dims:
                 assert type(b) is np.ndarray and b.flags.writeable, "a result is not a plain, writable array"
                 assert not any(np.may_share_memory(b, x) for x in (a, *arrays_of(self.held))), "a result is shared"

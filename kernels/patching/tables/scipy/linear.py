@@ -40,8 +40,10 @@ def _stepwise(call: Arguments, gain: float, build: Any, *options: Any) -> Array:
     """No sum is more than `gain` times as large as the input."""
     from adjoint_kernels.dropin.ndimage.output import Output
 
-    if result_dtype(call).kind != "f" and not gain * max(magnitude(call.input), abs(call.cval)) < _LARGEST_SUM:
-        raise PassOn("sums that may overflow")
+    if result_dtype(call).kind != "f":
+        most = float(max(magnitude(call.input), abs(call.cval)))
+        if not float(gain) * most < _LARGEST_SUM:  # NumPy's own floats would warn of 0 times an infinity
+            raise PassOn("sums that may overflow")
     return Output(call.output, call.input).filtered(build, *options, is_stepwise=True)
 
 

@@ -348,3 +348,10 @@ def test_dask_image_gains_on_threads_and_its_graph_does_not_need_the_patch(rng):
         assert_alike(lazy.compute(scheduler="threads"), want, 0)
         assert b"adjoint" not in cloudpickle.dumps(lazy)
     assert patched.report(raw=True)["scipy.ndimage.median_filter"][0] >= 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_weights_of_0_and_an_infinite_constant_give_no_warning():
+    x = np.ones((9, 9), "uint8")
+    with K.patch("scipy", always=True):
+        assert not ndimage.correlate1d(x, np.zeros(3), mode="wrap", cval=np.inf).any()
