@@ -12,7 +12,7 @@ _UPDATES_PER_THREAD = 3  # if it gives work to a thread that would have none
 
 _LEAST_LONG_TABLES = 4  # a long scatter that affords fewer is cut in halves, which many threads can partition
 _LEAST_OWNERS = 8  # of one table's slots. Each sifts the whole index, so fewer take longer than one thread does
-_SPILL = 8  # a brief scatter's table may be so many times what a core's cache holds, and lie in the shared cache
+_SPILL = 8  # the table of a brief scatter, or of a plane, may be so many times what a core's cache holds
 _SIDE_BY_SIDE = 8  # planes, which fill a vector of float64
 _LEAST_FILL = 0.75  # of those vectors, below which the transposition does not pay
 _LEAST_TURNED_ROWS = 16  # fewer are transposed a value at a time
@@ -35,13 +35,14 @@ def accepts(job: Job) -> bool:
 
 def _suits(job: Job) -> bool:
     machine = job.machine
-    may_spill = job.is_brief and job.is_narrow and not job.counts
+    has_planes = job.planes > 1 and job.is_narrow  # which busy a few cores, at a third of a partition's work
+    may_spill = has_planes or (job.is_brief and job.is_narrow and not job.counts)
     if job.must_sort or job.table_bytes > machine.table_bytes * (_SPILL if may_spill else 1):
         return False
     if job.block * job.term.itemsize >= WIDE_BYTES:
         return job.work < 2 * machine.thread_bytes and (job.total == job.term or job.carries)
     most_chunks = _chunks(job) if job.rounds else _chunks(job, machine.least_tasks)
-    return job.is_brief or job.panels * most_chunks >= _LEAST_LONG_TABLES
+    return job.is_brief or has_planes or job.panels * most_chunks >= _LEAST_LONG_TABLES
 
 
 def _side_by_side_suits(job: Job) -> bool:
@@ -53,7 +54,8 @@ def _side_by_side_suits(job: Job) -> bool:
     is_wide = turned.width >= _SIDE_BY_SIDE or job.reducer.is_moment  # whose arithmetic repays a partial vector
     fills_vectors = is_wide and turned.width >= _LEAST_FILL * round_up(turned.width, _SIDE_BY_SIDE)
     has_updates = turned.plane_rows >= max(turned.plane_slots / 2, _LEAST_TURNED_ROWS)
-    return is_quick and is_dense and fills_vectors and has_updates and _suits(turned)
+    leaves_cache = job.table_bytes <= job.machine.table_bytes < turned.table_bytes
+    return is_quick and is_dense and fills_vectors and has_updates and not leaves_cache and _suits(turned)
 
 
 def kernel(job: Job, chunks: int, threads: int, halves: bool = False) -> object:
