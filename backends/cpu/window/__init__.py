@@ -225,7 +225,7 @@ _PLAIN: tuple[Kernel[Choice], ...] = (
         lambda choice: Passes(choice.in_lanes or choice.job).plan(),
         accepts=lambda choice: choice.in_lanes,
     ),
-    _BANDS,
+    _BANDS._replace(suits=lambda choice: _BANDS.suits(choice) and not fused.outruns_bands(choice.job)),
     Kernel(
         "one fused pass over every tap",
         lambda choice: fused.plan(choice.job),

@@ -12,6 +12,7 @@ MOST_COLUMNS, MOST_STRIDED_COLUMNS = 16, 4  # each is a load, and at stride 2 a 
 LINES_AT_ONCE = 4  # with fewer, the fused kernel waits on one long chain of combines
 MOST_PIXEL_CHANNELS = 256  # more fill whole rows by themselves
 _WIDE_ROW = 4  # vectors, which the separable kernel takes at once
+_SMALL_ROW_BYTES = 1024  # in a plane on which it beats the bands
 # Where it beats the permuting kernel.
 _SHARED_READS = 1.5  # of each input, by windows over channels
 _PAIR, _FILLED_ROW = 2, 2  # at stride 1: with more taps than these, in rows of so many vectors
@@ -68,6 +69,16 @@ def excels(job: Job) -> bool:
         return last.axis.outputs >= _LEAST_FILL * job.lanes
     is_square = bool(outer) and not outer[-1].untouched and last.axis.window <= _MOST_UNROLLED
     return is_square and job.working == dtypes.FLOAT32 and last.axis.outputs > job.lanes
+
+
+def outruns_bands(job: Job) -> bool:
+    """Beyond the caches, it fetches ahead across the ends of small planes, and bands start afresh in each."""
+    dims, item = job.dims, job.working.itemsize
+    is_unrolled = [dim.axis.most_taps for dim in dims] == [1, _MOST_UNROLLED, _MOST_UNROLLED]
+    if not (is_unrolled and dtypes.is_float(job.working)) or dims[-1].axis.size * item > _SMALL_ROW_BYTES:
+        return False
+    is_large = 2 * math.prod([dim.axis.size for dim in dims]) * item > job.target.machine.large_bytes
+    return is_large and accepts(job) and suits(job)
 
 
 def plan(job: Job) -> Plan:
