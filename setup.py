@@ -219,7 +219,7 @@ class BuildExt(build_ext):
         if self.is_zig():  # which spells a CPU its own way, and would spend a register
             flags = [re.sub("x86-64-", "x86_64_", flag) for flag in flags] + ["-fomit-frame-pointer"]
         if source.endswith(".pyx") and not ext.name.endswith(RUNTIME):
-            flags = [*flags, *GLUE_FLAGS]
+            flags = [*flags, *GLUE_FLAGS, *USER_FLAGS]  # the user's have the last word, as in the parsed headers
         if header := self.precompiled(ext):
             flags = [*flags, "-include", str(header)]
         file = str(translation(source))
