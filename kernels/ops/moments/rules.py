@@ -134,7 +134,7 @@ class OfMoments(Derivative[Any], of=MomentSlopes):
                 parts.append(apply(further, *given[:count], tangents[place], *given[count:]))
         for place in range(count, len(given)):
             if tangents[place] is not None:
-                parts.append(apply(slopes, *given[:place], tangents[place], *given[place + 1 :]))
+                parts.append(apply(slopes, *replaced(given, place, tangents[place])))
         return total(parts)
 
     @property

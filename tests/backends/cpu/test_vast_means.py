@@ -1,11 +1,9 @@
 """A mean does not overflow where its sum does."""
 
-import tracemalloc
-
 import ml_dtypes
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, peak_bytes
 
 import adjoint_kernels as K
 from adjoint_kernels.dropin import bottleneck
@@ -63,10 +61,7 @@ def test_a_scatter_in_place_that_includes_its_target(cpu, rng, form, dtype, slot
 
 def test_a_scatter_in_place_does_not_copy_a_large_target(cpu):
     target = np.zeros(2**24, "float32")
-    tracemalloc.start()
-    K.scatter_reduce(target, [1, 1], np.float32([4, 5]), "mean", out=target)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    _, peak = peak_bytes(lambda: K.scatter_reduce(target, [1, 1], np.float32([4, 5]), "mean", out=target))
     assert target[:3].tolist() == [0, 3, 0] and peak < target.nbytes // 4
 
 
